@@ -1,0 +1,17 @@
+//! From samples to the stack tree.
+//!
+//! Each worker counts stacks of unnamed sites in a [`Trie`] of its own. Once the sites have names,
+//! the tries become the parts of an [`Aggregate`], which merges them into one sorted tree.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod aggregate;
+mod merge;
+mod naming;
+mod transform;
+mod trie;
+
+pub use aggregate::{Aggregate, Part, WeightOverflow};
+pub use naming::{Naming, RootField};
+pub use transform::{Shaped, Transformer, Transforms};
+pub use trie::{ContextKey, Trie};

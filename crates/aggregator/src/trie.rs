@@ -1,0 +1,218 @@
+//! One worker's count of stacks, each shared prefix stored once.
+//!
+//! A thread's consecutive samples differ only near the leaf, so insertion starts from the path of
+//! the thread's last stack and touches only the frames that changed.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use stackmill_model::{Context, SiteId, Tally, Text};
+
+/// No node. Node 0 is a root, so it is nobody's child or sibling.
+pub(crate) const NONE: u32 = 0;
+const PATHS: usize = 64;
+
+/// A [`Context`], borrowed from a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ContextKey<'a> {
+    pub comm: Option<&'a [u8]>,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub cpu: Option<u32>,
+    pub event: Option<&'a [u8]>,
+    pub file: Option<&'a [u8]>,
+}
+
+impl<'a> ContextKey<'a> {
+    #[inline]
+    pub fn of(context: &'a Context) -> Self {
+        let Context { comm, pid, tid, cpu, event, file } = context;
+        Self {
+            comm: comm.as_deref(),
+            pid: *pid,
+            tid: *tid,
+            cpu: *cpu,
+            event: event.as_deref(),
+            file: file.as_deref(),
+        }
+    }
+
+    fn to_context(self) -> Context {
+        let Self { comm, pid, tid, cpu, event, file } = self;
+        Context {
+            comm: comm.map(Text::from),
+            pid,
+            tid,
+            cpu,
+            event: event.map(Text::from),
+            file: file.map(Text::from),
+        }
+    }
+}
+
+/// A node's index is greater than its parent's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RawNode {
+    /// Meaningless at a root.
+    pub site: u32,
+    pub parent: u32,
+    pub first_child: u32,
+    pub next_sibling: u32,
+    pub own: Tally,
+}
+
+/// The last stack of some thread.
+#[derive(Clone, Debug, Default)]
+struct Path {
+    /// An index into `Trie::roots`.
+    root: Option<usize>,
+    sites: Vec<SiteId>,
+    /// For each site, its node, and the value of `samples` when it joined the path.
+    nodes: Vec<(u32, u64)>,
+    samples: u64,
+}
+
+#[derive(Debug)]
+pub struct Trie {
+    pub(crate) nodes: Vec<RawNode>,
+    pub(crate) roots: Vec<(Context, u32)>,
+    root_index: HashTable<usize>,
+    /// Finds children by parent and site. A first child is not in it: most nodes have only one.
+    later_children: HashTable<u32>,
+    hasher: RandomState,
+    paths: Vec<Path>,
+    /// For each site, how many frames of how many samples lay at it, up to the current paths.
+    hits: Vec<u64>,
+    /// Weights are in units of `10^-decimals`.
+    pub(crate) decimals: u8,
+    pub(crate) total_weight: u128,
+}
+
+impl Default for Trie {
+    fn default() -> Self {
+        let (nodes, roots, root_index, later_children, hasher, hits) = Default::default();
+        let paths = vec![Path::default(); PATHS];
+        Self { nodes, roots, root_index, later_children, hasher, paths, hits, decimals: 0, total_weight: 0 }
+    }
+}
+
+impl Trie {
+    /// Counts a stack, root first. `thread` is any number that stays the same for one thread.
+    #[inline]
+    pub fn add(
+        &mut self,
+        context: &ContextKey<'_>,
+        thread: u64,
+        stack: &[SiteId],
+        mut tally: Tally,
+        decimals: u8,
+    ) {
+        if decimals != self.decimals {
+            self.refine(decimals);
+            let weight = u128::from(tally.weight) * 10u128.pow((self.decimals - decimals).into());
+            // What does not fit still counts towards the total, which then shows the overflow.
+            self.total_weight = self.total_weight.saturating_add(weight - u128::from(weight as u64));
+            tally.weight = weight as u64;
+        }
+        self.total_weight = self.total_weight.saturating_add(tally.weight.into());
+
+        let slot = thread as usize % PATHS;
+        let same_root = self.paths[slot].root.filter(|&root| ContextKey::of(&self.roots[root].0) == *context);
+        let root = same_root.unwrap_or_else(|| self.root(context));
+        let shared = if same_root.is_some() { common_prefix(&self.paths[slot].sites, stack) } else { 0 };
+        self.shorten(slot, shared);
+        let mut node = self.paths[slot].nodes.last().map_or(self.roots[root].1, |&(node, _)| node);
+        for &site in &stack[shared..] {
+            node = self.child(node, site.0);
+            let path = &mut self.paths[slot];
+            path.sites.push(site);
+            path.nodes.push((node, path.samples));
+        }
+        let path = &mut self.paths[slot];
+        (path.root, path.samples) = (Some(root), path.samples.wrapping_add(tally.samples));
+        self.nodes[node as usize].own += tally;
+    }
+
+    #[inline]
+    fn shorten(&mut self, slot: usize, len: usize) {
+        let path = &mut self.paths[slot];
+        for (site, &(_, since)) in path.sites[len..].iter().zip(&path.nodes[len..]) {
+            let site = site.0 as usize;
+            if site >= self.hits.len() {
+                self.hits.resize(site + 1, 0);
+            }
+            self.hits[site] = self.hits[site].saturating_add(path.samples.wrapping_sub(since));
+        }
+        path.sites.truncate(len);
+        path.nodes.truncate(len);
+    }
+
+    fn root(&mut self, context: &ContextKey<'_>) -> usize {
+        let (roots, hasher) = (&mut self.roots, &self.hasher);
+        let key_of = |&root: &usize| ContextKey::of(&roots[root].0);
+        let entry = self.root_index.entry(
+            hasher.hash_one(context),
+            |root| key_of(root) == *context,
+            |root| hasher.hash_one(key_of(root)),
+        );
+        *entry
+            .or_insert_with(|| {
+                roots.push((context.to_context(), self.nodes.len() as u32));
+                self.nodes.push(RawNode { parent: self.nodes.len() as u32, ..RawNode::default() });
+                roots.len() - 1
+            })
+            .get()
+    }
+
+    #[inline]
+    fn child(&mut self, parent: u32, site: u32) -> u32 {
+        let (first, new) = (self.nodes[parent as usize].first_child, self.nodes.len() as u32);
+        let mut next_sibling = NONE;
+        if first == NONE {
+            self.nodes[parent as usize].first_child = new;
+        } else if self.nodes[first as usize].site == site {
+            return first;
+        } else {
+            let key_of = |&node: &u32| (self.nodes[node as usize].parent, self.nodes[node as usize].site);
+            let hash =
+                |(parent, site): (u32, u32)| self.hasher.hash_one(u64::from(parent) << 32 | u64::from(site));
+            let entry = self.later_children.entry(
+                hash((parent, site)),
+                |node| key_of(node) == (parent, site),
+                |node| hash(key_of(node)),
+            );
+            let found = *entry.or_insert(new).get();
+            if found != new {
+                return found;
+            }
+            next_sibling = std::mem::replace(&mut self.nodes[first as usize].next_sibling, new);
+        }
+        self.nodes.push(RawNode { site, parent, next_sibling, ..RawNode::default() });
+        new
+    }
+
+    /// Changes to at least this many decimals.
+    pub(crate) fn refine(&mut self, decimals: u8) {
+        if decimals > self.decimals {
+            let factor = 10u64.pow((decimals - self.decimals).into());
+            self.nodes.iter_mut().for_each(|node| node.own.weight = node.own.weight.wrapping_mul(factor));
+            self.total_weight = self.total_weight.saturating_mul(factor.into());
+            self.decimals = decimals;
+        }
+    }
+
+    /// Ends insertion. Returns, for each site, how many frames of the samples lay at it.
+    pub fn close(&mut self) -> Vec<u64> {
+        (0..PATHS).for_each(|slot| self.shorten(slot, 0));
+        (self.later_children, self.root_index, self.paths) = Default::default();
+        std::mem::take(&mut self.hits)
+    }
+}
+
+#[inline]
+fn common_prefix(a: &[SiteId], b: &[SiteId]) -> usize {
+    let blocks = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let whole = 8 * blocks.take_while(|(a, b)| a.map(|site| site.0) == b.map(|site| site.0)).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}

@@ -1,0 +1,52 @@
+//! One module for each command.
+
+mod fold;
+mod info;
+
+use std::io::{self, Write};
+
+use clap::Subcommand;
+use stackmill::{Config, Error, Pipeline};
+
+use crate::console::{Console, Exit};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Turn traces into folded stacks, a flame graph or another output
+    Fold(Box<fold::Fold>),
+    /// Tell what a trace holds, and which of its modules can be named
+    Info(Box<info::Info>),
+}
+
+impl Command {
+    pub fn run(self) -> Exit {
+        match self {
+            Self::Fold(command) => command.run(),
+            Self::Info(command) => command.run(),
+        }
+    }
+}
+
+/// Builds the pipeline and runs `job` on it under a progress bar.
+fn execute<T>(
+    config: Config,
+    console: Console,
+    shares_terminal: bool,
+    job: impl FnOnce(Pipeline) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let pipeline = Pipeline::new(config)?;
+    console.watch(pipeline.progress(), shares_terminal, || job(pipeline))
+}
+
+/// Prints an answer as one line of JSON, or else as its tables.
+fn print(
+    answer: &(impl serde::Serialize + std::fmt::Display),
+    as_json: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if !as_json {
+        return write!(out, "{answer}");
+    }
+    serde_json::to_writer(&mut *out, answer)?;
+    writeln!(out)
+}

@@ -1,0 +1,132 @@
+//! What the user sees besides the data: progress, the summary and errors, all on standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+use std::{env, fmt, thread};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use stackmill::{Error, ErrorKind, Progress, Severity, Summary};
+
+/// A quick run shows no bar at all.
+const FIRST_DRAW: Duration = Duration::from_millis(300);
+const REDRAW: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Whole = 0,
+    NoResult = 1,
+    Usage = 2,
+    Partial = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Console {
+    pub is_quiet: bool,
+}
+
+impl Console {
+    /// Shows a progress bar while `work` runs. `shares_terminal` is whether data goes there too.
+    pub fn watch<T>(self, progress: Progress, shares_terminal: bool, work: impl FnOnce() -> T) -> T {
+        if self.is_quiet || !io::stderr().is_terminal() || shares_terminal && io::stdout().is_terminal() {
+            return work();
+        }
+        let (running, finished) = channel::<()>();
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let (mut bar, mut wait) = (None, FIRST_DRAW);
+                while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                    let bar = bar.get_or_insert_with(|| new_bar(progress.bytes_total()));
+                    bar.set_message(progress.activity());
+                    bar.set_position(progress.bytes_read());
+                    wait = REDRAW;
+                }
+                bar.inspect(ProgressBar::finish_and_clear);
+            });
+            let _running = running;
+            work()
+        })
+    }
+
+    /// Ends a run with its summary or its error.
+    pub fn conclude(self, result: Result<Summary, Error>) -> Exit {
+        let summary = match result {
+            Ok(summary) => summary,
+            Err(error) if error.kind() == ErrorKind::ClosedPipe => return Exit::Whole,
+            Err(error) => {
+                return fail(
+                    if error.kind() == ErrorKind::Usage { Exit::Usage } else { Exit::NoResult },
+                    error,
+                );
+            }
+        };
+        if !self.is_quiet {
+            say(format_args!("{summary}"));
+        }
+        for notice in &summary.notices {
+            match notice.severity {
+                Severity::Damage => labelled("error", RED, &notice.message),
+                _ if self.is_quiet => {}
+                Severity::Warning => labelled("warning", YELLOW, &notice.message),
+                _ => labelled("note", CYAN, &notice.message),
+            }
+        }
+        if summary.is_partial() { Exit::Partial } else { Exit::Whole }
+    }
+
+    /// Prints data, and then ends the run as [`Self::conclude`] does.
+    pub fn print_and_conclude<T>(
+        self,
+        result: Result<(T, Summary), Error>,
+        print: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+    ) -> Exit {
+        if let Ok((data, _)) = &result {
+            let mut out = io::BufWriter::new(io::stdout().lock());
+            match print(data, &mut out).and_then(|()| out.flush()) {
+                Ok(()) => {}
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Whole,
+                Err(error) => {
+                    return fail(Exit::NoResult, format_args!("cannot write standard output: {error}"));
+                }
+            }
+        }
+        self.conclude(result.map(|(_, summary)| summary))
+    }
+}
+
+pub fn fail(exit: Exit, message: impl fmt::Display) -> Exit {
+    labelled("error", RED, message);
+    exit
+}
+
+fn new_bar(total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{bar:30} {bytes} of {total_bytes}, {eta} left  {wide_msg}"),
+        None => (ProgressBar::new_spinner(), "{spinner} {bytes}, {bytes_per_sec}  {wide_msg}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+const RED: u8 = 31;
+const YELLOW: u8 = 33;
+const CYAN: u8 = 36;
+
+fn labelled(label: &str, colour: u8, message: impl fmt::Display) {
+    if io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
+        say(format_args!("\x1b[1;{colour}m{label}:\x1b[0m {message}"));
+    } else {
+        say(format_args!("{label}: {message}"));
+    }
+}
+
+/// With standard error closed, there is nobody left to tell.
+fn say(line: fmt::Arguments<'_>) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,34 @@
+//! The `stackmill` command: arguments in, messages and an exit code out.
+
+mod commands;
+mod console;
+mod options;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Turns profiler traces into folded stacks, flame graphs and reports
+#[derive(Parser)]
+#[command(name = "stackmill", version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  The whole input was read
+  1  No result; existing output files are untouched
+  2  Wrong usage, or a filter that the input cannot answer
+  3  A result was written, but part of the input was damaged, cut off or unreadable";
+
+fn main() -> ExitCode {
+    Arguments::parse().command.run().into()
+}

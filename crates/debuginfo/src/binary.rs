@@ -1,0 +1,188 @@
+//! A program or library together with its debug information. Each part is read when first needed,
+//! once, and shared by all threads.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use crate::cfi::{self, Cfi, RuleContext, RuleRange};
+use crate::dwarf::{DwarfIndex, UnitCounts};
+use crate::elf::{Elf, LinkAddr, Machine};
+use crate::finder::{Attempt, Finder};
+use crate::go_table::GoTable;
+use crate::symbols::SymbolTable;
+
+/// How much to find out about an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Detail {
+    pub inlines: bool,
+    pub lines: bool,
+    /// False only to measure what the index buys: each look-up then walks its unit again.
+    pub indexed: bool,
+}
+
+/// One function at an address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame<'a> {
+    /// Mangled, where the language mangles.
+    pub name: &'a [u8],
+    pub file: Option<Vec<u8>>,
+    pub line: u32,
+    pub inlined: bool,
+}
+
+/// The best that a binary has for names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NameSource {
+    Dwarf,
+    GoTable,
+    Symbols,
+    ExportedSymbols,
+    Nothing,
+}
+
+#[derive(Debug)]
+pub struct Binary {
+    pub elf: Arc<Elf>,
+    /// Where it was installed, which is where its debug link counts from.
+    home: PathBuf,
+    finder: Arc<Finder>,
+    debug: OnceLock<Result<Arc<Elf>, Vec<Attempt>>>,
+    dwarf: OnceLock<Option<DwarfIndex>>,
+    symbols: OnceLock<SymbolTable>,
+    go_table: OnceLock<Option<GoTable>>,
+    cfi: Cfi,
+}
+
+impl Binary {
+    pub fn new(elf: Elf, home: PathBuf, finder: Arc<Finder>) -> Self {
+        let (debug, dwarf, symbols, go_table, cfi) = Default::default();
+        Self { elf: Arc::new(elf), home, finder, debug, dwarf, symbols, go_table, cfi }
+    }
+
+    /// The file that holds its DWARF, which may be the binary itself; or else what was tried.
+    pub fn debug_file(&self) -> Result<&Arc<Elf>, &[Attempt]> {
+        let find = || match self.elf.has_dwarf() {
+            true => Ok(self.elf.clone()),
+            false => self.finder.debug_file(&self.elf, &self.home).map(Arc::new),
+        };
+        self.debug.get_or_init(find).as_ref().map_err(Vec::as_slice)
+    }
+
+    fn dwarf(&self) -> Option<&DwarfIndex> {
+        let load = || DwarfIndex::new(self.debug_file().ok()?.clone(), &self.elf.path, self.finder.clone());
+        self.dwarf.get_or_init(load).as_ref()
+    }
+
+    fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_file().ok().map(|debug| &**debug)))
+    }
+
+    fn go_table(&self) -> Option<&GoTable> {
+        self.go_table.get_or_init(|| GoTable::new(&self.elf)).as_ref()
+    }
+
+    /// Does ahead of time what the first look-up would have to wait for.
+    pub fn prepare(&self) {
+        self.dwarf();
+    }
+
+    pub fn name_source(&self) -> NameSource {
+        match () {
+            () if self.dwarf().is_some() => NameSource::Dwarf,
+            () if self.go_table().is_some() => NameSource::GoTable,
+            () if self.symbols().is_empty() => NameSource::Nothing,
+            () if self.symbols().is_full => NameSource::Symbols,
+            () => NameSource::ExportedSymbols,
+        }
+    }
+
+    /// The functions at an address, innermost first; none if it has no name.
+    pub fn frames(&self, address: LinkAddr, detail: Detail) -> Vec<SourceFrame<'_>> {
+        let mut frames = self.dwarf().map(|dwarf| dwarf.frames(address, detail)).unwrap_or_default();
+        if frames.is_empty() {
+            let from_go = self.go_table().and_then(|table| table.frames(&self.elf, address, detail));
+            frames = from_go.unwrap_or_else(|| vec![SourceFrame::default()]);
+        }
+        if let Some(outermost) = frames.last_mut() {
+            self.improve_from_symbols(outermost, address);
+        }
+        if frames.last().is_some_and(|outermost| outermost.name.is_empty()) {
+            return Vec::new();
+        }
+        frames.retain(|frame| !frame.name.is_empty() && (detail.inlines || !frame.inlined));
+        frames
+    }
+
+    /// GCC gives C++ functions with internal linkage no qualified name in DWARF, and glibc's DWARF
+    /// has the hidden aliases of its public functions. The symbol table knows better in both cases.
+    fn improve_from_symbols<'a>(&'a self, frame: &mut SourceFrame<'a>, address: LinkAddr) {
+        let is_mangled = |name: &[u8]| name.starts_with(b"_Z") || name.starts_with(b"_R");
+        let is_poor = frame.name.is_empty() || frame.name.starts_with(b"__GI_");
+        let may_be_mangled =
+            || !is_mangled(frame.name) && self.dwarf().is_some_and(|dwarf| dwarf.mangles(address));
+        if (is_poor || may_be_mangled())
+            && let Some(symbol) = self.symbols().find(address)
+            && (is_poor || is_mangled(symbol.name))
+        {
+            // The suffix marks a clone or a cold part of the same function.
+            let suffix = memchr::memchr(b'.', symbol.name).filter(|_| !frame.name.is_empty());
+            let is_legacy_rust = symbol.name.contains(&b'$');
+            frame.name = &symbol.name[..suffix.filter(|_| !is_legacy_rust).unwrap_or(symbol.name.len())];
+        }
+    }
+
+    /// The address of a symbol in the binary's code.
+    pub fn address_of_symbol(&self, name: &[u8]) -> Option<LinkAddr> {
+        self.symbols().iter().find(|symbol| symbol.name == name).map(|symbol| symbol.address)
+    }
+
+    pub fn rule(&self, address: LinkAddr, context: &mut RuleContext) -> Option<RuleRange> {
+        let with_debug_frame = || match self.elf.section(".debug_frame") {
+            Some(_) => Some(&self.elf),
+            None => self.debug_file().ok(),
+        };
+        let for_one_address = |rule| RuleRange { addresses: address.0..address.0.saturating_add(1), rule };
+        (self.cfi.in_eh_frame(&self.elf, address, context))
+            .or_else(|| cfi::known_code(&self.elf, address).map(for_one_address))
+            .or_else(|| self.cfi.in_debug_frame(with_debug_frame()?, address, context))
+    }
+
+    /// Whether the code at an address returns from a signal handler. A handler "returns" to the
+    /// first byte of that code, although no call lies before it.
+    pub fn is_signal_return(&self, address: LinkAddr) -> bool {
+        match (self.elf.machine, self.elf.bytes_at(address)) {
+            // mov $15, %rax or %eax; syscall
+            (
+                Machine::X86_64,
+                [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..],
+            ) => true,
+            // mov x8, #139; svc #0
+            (Machine::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4, ..]) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether this gives the same names as `other`, a copy of the same build found for another trace.
+    pub fn serves_as(&self, other: &Self) -> bool {
+        let is_same_copy = self.elf.bytes.len() == other.elf.bytes.len();
+        let has_all = || self.debug.get().is_some_and(Result::is_ok) && self.missing_parts().is_empty();
+        is_same_copy && (self.finder.folders == other.finder.folders || self.elf.has_dwarf() || has_all())
+    }
+
+    /// Counts only what has been loaded.
+    pub fn unit_counts(&self) -> UnitCounts {
+        self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::counts).unwrap_or_default()
+    }
+
+    /// The split DWARF or dwz files that were needed and not found.
+    pub fn missing_parts(&self) -> Vec<PathBuf> {
+        self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::missing_parts).unwrap_or_default()
+    }
+
+    /// An upper estimate of the memory that it holds.
+    pub fn footprint(&self) -> u64 {
+        let debug = self.debug.get().and_then(|debug| debug.as_ref().ok());
+        self.elf.footprint()
+            + debug.filter(|debug| !Arc::ptr_eq(debug, &self.elf)).map_or(0, |debug| debug.footprint())
+    }
+}

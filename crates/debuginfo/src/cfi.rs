@@ -1,0 +1,176 @@
+//! Call frame information: finds the unwind rule for an address.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, RegisterRule,
+    RunTimeEndian, UnwindContext, UnwindExpression, UnwindSection, Vendor,
+};
+
+use crate::elf::{Elf, LinkAddr, Machine};
+use crate::plt;
+use crate::range_map::RangeMap;
+use crate::rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};
+
+type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+
+const X86_64_SP: u8 = 7;
+const AARCH64_LR: u16 = 30;
+const AARCH64_SP: u16 = 31;
+/// How far the loader's entry code, which has no unwind information, reaches.
+const ENTRY_CODE: u64 = 0x60;
+
+/// Scratch space for evaluating call frame information; each thread keeps one.
+#[derive(Debug, Default)]
+pub struct RuleContext(UnwindContext<usize>);
+
+/// A rule, and the addresses for which it holds.
+#[derive(Clone, Debug)]
+pub struct RuleRange {
+    pub addresses: Range<u64>,
+    pub rule: Rule,
+}
+
+/// Search tables for the sections that bring none, built when first needed.
+#[derive(Debug, Default)]
+pub(crate) struct Cfi {
+    eh_frame: OnceLock<RangeMap>,
+    debug_frame: OnceLock<RangeMap>,
+}
+
+impl Cfi {
+    pub fn in_eh_frame(&self, elf: &Elf, address: LinkAddr, context: &mut RuleContext) -> Option<RuleRange> {
+        let start_of = |name| elf.section(name).map_or(0, |section| section.addresses.start);
+        let bases = BaseAddresses::default()
+            .set_eh_frame(start_of(".eh_frame"))
+            .set_eh_frame_hdr(start_of(".eh_frame_hdr"))
+            .set_text(start_of(".text"));
+        let mut section = EhFrame::new(elf.data(".eh_frame"), elf.endian);
+        section.set_vendor(vendor(elf));
+        let header = EhFrameHdr::new(elf.data(".eh_frame_hdr"), elf.endian).parse(&bases, 8).ok();
+        let offset = match header.as_ref().and_then(|header| header.table()) {
+            Some(table) => {
+                table.lookup(address.0, &bases).ok()?.direct().ok()?.checked_sub(start_of(".eh_frame"))?
+            }
+            None => self.eh_frame.get_or_init(|| index(&section, &bases, elf)).get(address.0)?.into(),
+        };
+        rule_at(&section, &bases, offset.try_into().ok()?, address, context)
+    }
+
+    pub fn in_debug_frame(
+        &self,
+        elf: &Elf,
+        address: LinkAddr,
+        context: &mut RuleContext,
+    ) -> Option<RuleRange> {
+        let bases = BaseAddresses::default();
+        let mut section = DebugFrame::new(elf.data(".debug_frame"), elf.endian);
+        section.set_vendor(vendor(elf));
+        let offset = self.debug_frame.get_or_init(|| index(&section, &bases, elf)).get(address.0)?;
+        rule_at(&section, &bases, offset as usize, address, context)
+    }
+}
+
+fn vendor(elf: &Elf) -> Vendor {
+    if elf.machine == Machine::Aarch64 { Vendor::AArch64 } else { Vendor::Default }
+}
+
+/// Maps addresses to the offsets of their entries, as far as the section is readable.
+fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses, elf: &Elf) -> RangeMap {
+    let mut ranges = Vec::new();
+    let mut entries = section.entries(bases);
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(fde) = partial.parse(S::cie_from_offset)
+            && elf.is_code(fde.initial_address())
+        {
+            ranges.push((fde.initial_address()..fde.end_address(), fde.offset() as u32));
+        }
+    }
+    RangeMap::new(ranges)
+}
+
+fn rule_at<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    offset: usize,
+    address: LinkAddr,
+    context: &mut RuleContext,
+) -> Option<RuleRange> {
+    let fde = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
+    if !fde.contains(address.0) {
+        return None;
+    }
+    let row = fde.unwind_info_for_address(section, bases, &mut context.0, address.0).ok()?;
+    let copy = |found: &UnwindExpression<usize>| Some(Expression(found.get(section).ok()?.0.slice().into()));
+    let return_register = fde.cie().return_address_register().0;
+    let mut rule = GeneralRule {
+        cfa: match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => Recovery::Register(register.0, *offset),
+            CfaRule::Expression(expression) => Recovery::ResultOf(copy(expression)?),
+        },
+        // A link register that has no rule still holds the return address.
+        return_address: if return_register == AARCH64_LR {
+            Recovery::Register(AARCH64_LR, 0)
+        } else {
+            Recovery::Undefined
+        },
+        registers: Vec::new(),
+        is_signal_frame: fde.is_signal_trampoline(),
+    };
+    for (register, how) in row.registers() {
+        let recovery = match how {
+            RegisterRule::SameValue => Recovery::Register(register.0, 0),
+            RegisterRule::Offset(offset) => Recovery::At(*offset),
+            RegisterRule::ValOffset(offset) => Recovery::Is(*offset),
+            RegisterRule::Register(other) => Recovery::Register(other.0, 0),
+            RegisterRule::Expression(expression) => Recovery::AtResultOf(copy(expression)?),
+            RegisterRule::ValExpression(expression) => Recovery::ResultOf(copy(expression)?),
+            _ => Recovery::Undefined,
+        };
+        if register.0 == return_register {
+            rule.return_address = recovery;
+        } else if register.0 <= AARCH64_SP {
+            rule.registers.push((register.0, recovery));
+        }
+    }
+    Some(RuleRange { addresses: row.start_address()..row.end_address(), rule: rule.simplified() })
+}
+
+/// A rule for the code that linkers and loaders write without call frame information.
+pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<Rule> {
+    if address.0.checked_sub(elf.entry).is_some_and(|within| within < ENTRY_CODE) && is_loader_entry(elf) {
+        return Some(Rule::Outermost);
+    }
+    let section =
+        elf.sections.iter().find(|section| section.is_code && section.addresses.contains(&address.0))?;
+    let (within, code) = (address.0 - section.addresses.start, elf.bytes_at(address));
+    let pushed_words = match elf.machine {
+        Machine::Aarch64 if plt::is_plt(section) => {
+            let (cfa, return_address) =
+                (Recovery::Register(AARCH64_SP, 0), Recovery::Register(AARCH64_LR, 0));
+            return Some(
+                GeneralRule { cfa, return_address, registers: Vec::new(), is_signal_frame: false }
+                    .simplified(),
+            );
+        }
+        // A lazy stub pushes its number and jumps to the first entry, which pushes once more.
+        Machine::X86_64 if &*section.name == b".plt" && within < 16 => 1 + i32::from(within >= 6),
+        Machine::X86_64 if plt::is_plt(section) => matches!(code, [0xe9, ..] | [0xf2, 0xe9, ..]).into(),
+        // These are `[endbr64] sub $8,%rsp; …; add $8,%rsp; ret`.
+        Machine::X86_64 if matches!(&*section.name, b".init" | b".fini") => {
+            (within > 0 && !matches!(code, [0x48, 0x83, 0xec, 0x08, ..] | [0xc3, ..])).into()
+        }
+        _ => return None,
+    };
+    Some(Rule::Simple(SimpleRule::new(X86_64_SP, 8 + 8 * pushed_words, -8)))
+}
+
+/// A library's entry point means nothing; a loader's begins by passing on the stack pointer.
+fn is_loader_entry(elf: &Elf) -> bool {
+    let code = elf.bytes_at(LinkAddr(elf.entry));
+    let moves_sp: [&[u8]; 2] = [&[0x48, 0x89, 0xe7], &[0xe0, 0x03, 0x00, 0x91]];
+    elf.entry != 0
+        && moves_sp.iter().any(|bytes| memchr::memmem::find(&code[..code.len().min(20)], bytes).is_some())
+}

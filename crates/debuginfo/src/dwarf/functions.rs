@@ -1,0 +1,124 @@
+//! The inline index of a unit: its functions, and within each the calls that were inlined.
+//!
+//! One quick pass finds the functions. A function's inlined calls are read at its first hit, since
+//! samples touch few of a unit's functions and range lists are the costly part.
+
+use std::iter;
+use std::sync::OnceLock;
+
+use super::scan::{Kind, Plans, Scanner};
+use super::unit::{Extent, View};
+use crate::range_map::RangeMap;
+
+pub(super) struct Functions {
+    plans: Plans,
+    list: Vec<Function>,
+    by_address: RangeMap,
+}
+
+pub(super) struct Function {
+    /// The offset of its entry in the unit.
+    pub entry: usize,
+    instances: OnceLock<Box<Instances>>,
+}
+
+/// One inlined call.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instance {
+    pub entry: u32,
+    /// The instance that it lies in.
+    parent: Option<u32>,
+    pub call_file: u32,
+    pub call_line: u32,
+}
+
+pub(super) struct Instances {
+    list: Vec<Instance>,
+    innermost: RangeMap,
+}
+
+/// A function, with the plans for reading on in its unit.
+#[derive(Clone, Copy)]
+pub(super) struct Found<'s> {
+    pub entry: usize,
+    function: &'s Function,
+    plans: &'s Plans,
+}
+
+impl<'s> View<'s, '_> {
+    pub fn functions(self) -> &'s Functions {
+        self.slot.functions.get_or_init(|| Functions::of(self))
+    }
+}
+
+impl Functions {
+    pub fn of(view: View<'_, '_>) -> Self {
+        let plans = Plans::of(view);
+        let (mut list, mut ranges) = (Vec::new(), Vec::new());
+        let entries = Scanner::new(view, &plans, view.root.unit.root_offset().0);
+        for entry in entries.filter(|entry| entry.kind == Kind::Function) {
+            let (mut extent, known_ranges) = (Extent::default(), ranges.len());
+            view.attributes(entry.offset, |attribute| extent.note(attribute));
+            extent.ranges(view, |range| ranges.push((range, list.len() as u32)));
+            if ranges.len() > known_ranges {
+                list.push(Function { entry: entry.offset, instances: OnceLock::new() });
+            }
+        }
+        Self { plans, list, by_address: RangeMap::new(ranges) }
+    }
+
+    pub fn at(&self, address: u64) -> Option<Found<'_>> {
+        let function = &self.list[self.by_address.get(address)? as usize];
+        Some(Found { entry: function.entry, function, plans: &self.plans })
+    }
+}
+
+impl<'s> Found<'s> {
+    pub fn instances(self, view: View<'_, '_>) -> &'s Instances {
+        self.function.instances.get_or_init(|| Box::new(Instances::of(view, self.plans, self.entry)))
+    }
+}
+
+impl Instances {
+    fn of(view: View<'_, '_>, plans: &Plans, function: usize) -> Self {
+        let (mut list, mut ranges) = (Vec::new(), Vec::new());
+        // The depth and index of each instance around the current entry.
+        let mut open: Vec<(isize, u32)> = Vec::new();
+        let mut nested_function = None;
+        for entry in Scanner::new(view, plans, function).skip(1).take_while(|entry| entry.depth > 0) {
+            nested_function.take_if(|&mut depth| entry.depth <= depth);
+            while open.pop_if(|&mut (depth, _)| entry.depth <= depth).is_some() {}
+            match entry.kind {
+                _ if nested_function.is_some() => {}
+                Kind::Function | Kind::AbstractFunction => nested_function = Some(entry.depth),
+                Kind::Other => {}
+                Kind::Inlined => {
+                    let parent = open.last().map(|&(_, index)| index);
+                    let mut instance =
+                        Instance { entry: entry.offset as u32, parent, call_file: 0, call_line: 0 };
+                    let mut extent = Extent::default();
+                    view.attributes(entry.offset, |attribute| match attribute.name() {
+                        gimli::DW_AT_call_file => {
+                            instance.call_file = attribute.udata_value().unwrap_or(0) as u32
+                        }
+                        gimli::DW_AT_call_line => {
+                            instance.call_line = attribute.udata_value().unwrap_or(0) as u32
+                        }
+                        _ => extent.note(attribute),
+                    });
+                    // An instance comes after those around it, so the greatest index is the innermost.
+                    extent.ranges(view, |range| ranges.push((range, list.len() as u32)));
+                    open.push((entry.depth, list.len() as u32));
+                    list.push(instance);
+                }
+            }
+        }
+        Self { list, innermost: RangeMap::new(ranges) }
+    }
+
+    /// Innermost first.
+    pub fn chain_at(&self, address: u64) -> impl Iterator<Item = &Instance> {
+        let get = |index: Option<u32>| Some(&self.list[index? as usize]);
+        iter::successors(get(self.innermost.get(address)), move |instance| get(instance.parent))
+    }
+}

@@ -1,0 +1,98 @@
+//! A unit's line table and source files.
+
+use gimli::{DebugLine, IncompleteLineProgram};
+
+use super::Slice;
+use super::unit::View;
+use crate::range_map::RangeMap;
+
+pub(super) type FileTable<'a> = IncompleteLineProgram<Slice<'a>>;
+
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    address: u64,
+    file: u32,
+    line: u32,
+}
+
+pub(super) struct Lines {
+    rows: Vec<Row>,
+    /// Where each run of rising addresses starts in `rows`, and finally where the last ends.
+    sequences: Vec<usize>,
+    by_address: RangeMap,
+}
+
+impl<'s, 'a> View<'s, 'a> {
+    fn file_table(self) -> Option<&'s FileTable<'a>> {
+        let read = || {
+            let (unit, elf) = (&self.root.unit, self.units.elf);
+            let section = DebugLine::new(elf.data(".debug_line"), elf.endian);
+            section
+                .program(self.root.line_offset?, unit.address_size(), unit.comp_dir, unit.name)
+                .ok()
+                .map(Box::new)
+        };
+        self.slot.files.get_or_init(read).as_deref()
+    }
+
+    pub fn lines(self) -> Option<&'s Lines> {
+        self.slot.lines.get_or_init(|| Some(Lines::of(self.file_table()?.clone(), self))).as_ref()
+    }
+
+    /// The path of one of the unit's source files, from the folder that it was compiled in.
+    pub fn file_path(self, index: u64) -> Option<Vec<u8>> {
+        let header = self.file_table()?.header();
+        let file = header.file(index).filter(|_| index != 0 || header.version() >= 5)?;
+        // Folder 0 is that of the compilation.
+        let folder = file
+            .directory(header)
+            .filter(|_| file.directory_index() != 0)
+            .and_then(|folder| self.text(folder));
+        let parts = [
+            self.root.unit.comp_dir.map(|folder| folder.slice()),
+            folder,
+            Some(self.text(file.path_name())?),
+        ];
+        let mut path = Vec::new();
+        for part in parts.into_iter().flatten() {
+            if part.starts_with(b"/") {
+                path.clear();
+            } else if !path.is_empty() && !path.ends_with(b"/") {
+                path.push(b'/');
+            }
+            path.extend_from_slice(part);
+        }
+        Some(path)
+    }
+}
+
+impl Lines {
+    fn of(program: FileTable<'_>, view: View<'_, '_>) -> Self {
+        let (mut rows, mut sequences, mut ranges) = (Vec::<Row>::new(), vec![0], Vec::new());
+        let mut program = program.rows();
+        while let Ok(Some((_, row))) = program.next_row() {
+            if !row.end_sequence() {
+                let line = row.line().map_or(0, |line| line.get() as u32);
+                rows.push(Row { address: row.address(), file: row.file_index() as u32, line });
+                continue;
+            }
+            let start = sequences[sequences.len() - 1];
+            match rows.get(start).filter(|first| view.units.elf.is_code(first.address)) {
+                Some(first) => {
+                    ranges.push((first.address..row.address(), sequences.len() as u32 - 1));
+                    sequences.push(rows.len());
+                }
+                None => rows.truncate(start),
+            }
+        }
+        Self { rows, sequences, by_address: RangeMap::new(ranges) }
+    }
+
+    /// The file index and line of an address.
+    pub fn position(&self, address: u64) -> Option<(u64, u32)> {
+        let sequence = self.by_address.get(address)? as usize;
+        let rows = &self.rows[self.sequences[sequence]..self.sequences[sequence + 1]];
+        let row = rows[..rows.partition_point(|row| row.address <= address)].last()?;
+        Some((row.file.into(), row.line))
+    }
+}

@@ -1,0 +1,55 @@
+//! Follows an entry's references to the one that names it, across units and files.
+
+use gimli::AttributeValue;
+
+use super::Slice;
+use super::unit::{Units, View};
+
+/// References can form a loop.
+const MAX_HOPS: usize = 16;
+
+impl<'s, 'a> View<'s, 'a> {
+    /// The linkage name of a function or inlined call, or else its plain name.
+    pub fn name_of(self, entry: usize) -> Option<&'a [u8]> {
+        let mut plain = None;
+        let mut next = Some((self, entry));
+        for _ in 0..MAX_HOPS {
+            let Some((view, entry)) = next else { break };
+            let (mut linkage, mut name, mut origin) = (None, None, None);
+            view.attributes(entry, |attribute| match attribute.name() {
+                gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
+                    linkage = Some(attribute.raw_value())
+                }
+                gimli::DW_AT_name => name = Some(attribute.raw_value()),
+                gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
+                    origin = Some(attribute.raw_value())
+                }
+                _ => {}
+            });
+            if let Some(linkage) = linkage.and_then(|value| view.text(value)) {
+                return Some(linkage);
+            }
+            plain = plain.or_else(|| view.text(name?));
+            next = origin.and_then(|reference| view.follow(reference));
+        }
+        plain
+    }
+
+    pub fn text(self, value: AttributeValue<Slice<'a>>) -> Option<&'a [u8]> {
+        Some(self.units.dwarf.attr_string(&self.root.unit, value).ok()?.slice())
+    }
+
+    /// The unit that a reference leads into, and the offset there.
+    pub fn follow(self, reference: AttributeValue<Slice<'a>>) -> Option<(Self, usize)> {
+        let within = |units: &'s Units<'a>, offset: usize| {
+            let slot = &units.slots[units.position_of(offset)?];
+            Some((units.view(slot)?, offset - slot.header.offset().0))
+        };
+        match reference {
+            AttributeValue::UnitRef(offset) => Some((self, offset.0)),
+            AttributeValue::DebugInfoRef(offset) => within(self.units, offset.0),
+            AttributeValue::DebugInfoRefSup(offset) => within(self.units.supplement.as_ref()?, offset.0),
+            _ => None,
+        }
+    }
+}

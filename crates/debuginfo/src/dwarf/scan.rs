@@ -1,0 +1,178 @@
+//! Steps through a unit's entries as fast as their encoding allows.
+//!
+//! Most entries describe types and variables. Their size follows from their abbreviation, often
+//! without a look at the entry, so each abbreviation is compiled once into a plan for skipping.
+
+use gimli::{Abbreviation, Attribute, EntriesRaw, Reader, UnitOffset};
+
+use super::Slice;
+use super::unit::View;
+
+/// Abbreviation codes are small and dense; larger ones are stepped over the slow way.
+const MAX_PLANNED_CODE: u64 = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// A function that has code.
+    Function,
+    /// A function without: a declaration, or the description that inlined instances share.
+    AbstractFunction,
+    Inlined,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stride {
+    Leb128,
+    /// Bytes after their count, in LEB128.
+    Counted,
+    CString,
+    /// A rare form; gimli skips the whole entry.
+    Unplanned,
+}
+
+#[derive(Clone, Debug)]
+struct Plan {
+    kind: Kind,
+    has_children: bool,
+    /// Each attribute of variable size, after so many bytes of fixed size.
+    variable: Box<[(u32, Stride)]>,
+    tail: u32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Plans(Vec<Option<Plan>>);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub offset: usize,
+    pub kind: Kind,
+    /// Relative to the first entry of the scan.
+    pub depth: isize,
+}
+
+pub(super) struct Scanner<'s, 'a> {
+    view: View<'s, 'a>,
+    plans: &'s Plans,
+    rest: Slice<'a>,
+    end: usize,
+    depth: isize,
+}
+
+impl Plans {
+    pub fn of(view: View<'_, '_>) -> Self {
+        let unit = &view.root.unit;
+        let codes = (1..MAX_PLANNED_CODE).map_while(|code| unit.abbreviations.get(code));
+        Self([None].into_iter().chain(codes.map(|abbreviation| Some(Plan::of(abbreviation, view)))).collect())
+    }
+}
+
+impl Plan {
+    fn of(abbreviation: &Abbreviation, view: View<'_, '_>) -> Self {
+        let (mut variable, mut fixed) = (Vec::new(), 0u32);
+        for attribute in abbreviation.attributes() {
+            if let Some(size) = attribute.size(&view.root.unit.header) {
+                fixed = fixed.saturating_add(size as u32);
+                continue;
+            }
+            let stride = match attribute.form() {
+                gimli::DW_FORM_udata
+                | gimli::DW_FORM_sdata
+                | gimli::DW_FORM_ref_udata
+                | gimli::DW_FORM_strx => Stride::Leb128,
+                gimli::DW_FORM_addrx | gimli::DW_FORM_rnglistx | gimli::DW_FORM_loclistx => Stride::Leb128,
+                gimli::DW_FORM_exprloc | gimli::DW_FORM_block => Stride::Counted,
+                gimli::DW_FORM_string => Stride::CString,
+                _ => Stride::Unplanned,
+            };
+            variable.push((std::mem::take(&mut fixed), stride));
+        }
+        let mut names = abbreviation.attributes().iter().map(|attribute| attribute.name());
+        let kind = match abbreviation.tag() {
+            gimli::DW_TAG_subprogram
+                if names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges)) =>
+            {
+                Kind::Function
+            }
+            gimli::DW_TAG_subprogram => Kind::AbstractFunction,
+            gimli::DW_TAG_inlined_subroutine => Kind::Inlined,
+            _ => Kind::Other,
+        };
+        Self { kind, has_children: abbreviation.has_children(), variable: variable.into(), tail: fixed }
+    }
+
+    #[inline]
+    fn skip<'a>(&self, mut rest: Slice<'a>) -> Option<Slice<'a>> {
+        for &(fixed, stride) in &self.variable {
+            rest.skip(fixed as usize).ok()?;
+            match stride {
+                Stride::Leb128 => rest.skip_leb128().ok()?,
+                Stride::Counted => rest.read_uleb128().and_then(|len| rest.skip(len as usize)).ok()?,
+                Stride::CString => _ = rest.read_null_terminated_slice().ok()?,
+                Stride::Unplanned => return None,
+            }
+        }
+        rest.skip(self.tail as usize).ok().map(|()| rest)
+    }
+}
+
+impl<'s, 'a> Scanner<'s, 'a> {
+    pub fn new(view: View<'s, 'a>, plans: &'s Plans, offset: usize) -> Self {
+        let rest =
+            view.root.unit.range_from(UnitOffset(offset)..).unwrap_or(Slice::new(&[], view.units.elf.endian));
+        Self { view, plans, rest, end: offset + rest.len(), depth: 0 }
+    }
+
+    #[cold]
+    fn skip_unplanned(&mut self, offset: usize) -> Option<(Kind, bool)> {
+        let mut entries = self.view.root.unit.entries_raw(Some(UnitOffset(offset))).ok()?;
+        let abbreviation = entries.read_abbreviation().ok()??;
+        entries.skip_attributes(abbreviation.attributes()).ok()?;
+        self.rest.skip(entries.next_offset().0.checked_sub(self.end - self.rest.len())?).ok()?;
+        let plan = self.plans.0.get(abbreviation.code() as usize).and_then(Option::as_ref);
+        Some((
+            plan.map_or_else(|| Plan::of(abbreviation, self.view).kind, |plan| plan.kind),
+            abbreviation.has_children(),
+        ))
+    }
+}
+
+/// Ends at the unit's end, or at the first entry that cannot be read.
+impl Iterator for Scanner<'_, '_> {
+    type Item = Entry;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry> {
+        loop {
+            let offset = self.end - self.rest.len();
+            let code = self.rest.read_uleb128().ok()?;
+            if code == 0 {
+                self.depth -= 1;
+                continue;
+            }
+            let plan = self.plans.0.get(code as usize).and_then(Option::as_ref);
+            let (kind, has_children) = match plan.and_then(|plan| Some((plan, plan.skip(self.rest)?))) {
+                Some((plan, rest)) => {
+                    self.rest = rest;
+                    (plan.kind, plan.has_children)
+                }
+                None => self.skip_unplanned(offset)?,
+            };
+            let entry = Entry { offset, kind, depth: self.depth };
+            self.depth += isize::from(has_children);
+            return Some(entry);
+        }
+    }
+}
+
+impl<'a> View<'_, 'a> {
+    /// Visits the attributes of the entry at an offset into the unit.
+    #[inline]
+    pub fn attributes(self, offset: usize, mut visit: impl FnMut(&Attribute<Slice<'a>>)) -> Option<()> {
+        let mut entries: EntriesRaw<'_, _> = self.root.unit.entries_raw(Some(UnitOffset(offset))).ok()?;
+        for &specification in entries.read_abbreviation().ok()??.attributes() {
+            visit(&entries.read_attribute_inline(specification).ok()?);
+        }
+        Some(())
+    }
+}

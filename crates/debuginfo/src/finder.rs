@@ -1,0 +1,253 @@
+//! Where binaries and their debug files live. A file with another build ID is never returned.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use object::Object;
+
+use crate::debuginfod::{Artifact, Debuginfod};
+use crate::elf::{Elf, ElfError};
+
+const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+
+/// A place that was tried in vain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub place: String,
+    /// `None` if there simply was no such file.
+    pub refusal: Option<String>,
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.refusal.as_deref().unwrap_or("not found"))
+    }
+}
+
+/// How a candidate for a binary was arrived at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Under the root that the user gave.
+    Sysroot,
+    /// At the recorded path, here or in the root of the running process.
+    Recorded,
+    /// By its name, in a folder that is searched.
+    Folder,
+}
+
+/// A binary that a process had mapped.
+pub struct Wanted<'a> {
+    pub path: &'a Path,
+    pub build_id: Option<&'a [u8]>,
+    /// More paths that may lead to the very file, such as those under `/proc`.
+    pub aliases: Vec<PathBuf>,
+    /// Judges a candidate when no build ID was recorded.
+    pub vouch: &'a dyn Fn(&File, &Elf, Route) -> Result<(), String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Finder {
+    pub sysroot: Option<PathBuf>,
+    /// Searched by file name and by build ID.
+    pub folders: Vec<PathBuf>,
+    pub debuginfod: Option<std::sync::Arc<Debuginfod>>,
+}
+
+/// Tries candidates in turn and remembers why each failed.
+#[derive(Default)]
+struct Search {
+    attempts: Vec<Attempt>,
+}
+
+impl Search {
+    fn open(&mut self, path: &Path, check: impl FnOnce(&File, &Elf) -> Result<(), String>) -> Option<Elf> {
+        let place = path.display().to_string();
+        if self.attempts.iter().any(|attempt| attempt.place == place) {
+            return None;
+        }
+        let opened = Elf::open_regular(path).and_then(|file| Ok((Elf::from_file(&file, path)?, file)));
+        let refusal = match opened {
+            Ok((elf, file)) => match check(&file, &elf) {
+                Ok(()) => return Some(elf),
+                Err(refusal) => Some(refusal),
+            },
+            Err(ElfError::Io(error))
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                None
+            }
+            Err(ElfError::NotRegular) if path.is_dir() => None,
+            Err(error) => Some(error.to_string()),
+        };
+        self.attempts.push(Attempt { place, refusal });
+        None
+    }
+
+    fn download(&mut self, finder: &Finder, id: &[u8], artifact: Artifact) -> Option<Elf> {
+        let fetched = finder.debuginfod.as_ref()?.fetch(id, artifact);
+        fetched
+            .map_err(|refusal| self.attempts.push(Attempt { place: "debuginfod".to_owned(), refusal }))
+            .ok()
+    }
+}
+
+impl Finder {
+    /// The file that was mapped, with its code.
+    pub fn binary(&self, wanted: &Wanted<'_>) -> Result<Elf, Vec<Attempt>> {
+        let mut candidates = Vec::new();
+        candidates.extend(self.sysroot.iter().map(|root| (under(root, wanted.path), Route::Sysroot)));
+        if wanted.path.is_absolute() {
+            candidates.push((wanted.path.to_owned(), Route::Recorded));
+        }
+        candidates.extend(wanted.aliases.iter().map(|path| (path.clone(), Route::Recorded)));
+        let by_id = wanted.build_id.into_iter().flat_map(|id| self.by_build_id(id, &["", "/elf", "/vdso"]));
+        let by_name = self.folders.iter().flat_map(|folder| {
+            wanted
+                .path
+                .file_name()
+                .map(|name| folder.join(name))
+                .into_iter()
+                .chain([under(folder, wanted.path)])
+        });
+        candidates.extend(by_name.chain(by_id).map(|path| (path, Route::Folder)));
+
+        let mut search = Search::default();
+        let found = candidates.iter().find_map(|(path, route)| {
+            search.open(path, |file, elf| match wanted.build_id {
+                _ if !elf.has_code() => Err("it is a debug file, without code".to_owned()),
+                Some(id) => same_build(elf, id),
+                None => (wanted.vouch)(file, elf, *route),
+            })
+        });
+        found.or_else(|| search.download(self, wanted.build_id?, Artifact::Executable)).ok_or(search.attempts)
+    }
+
+    /// The debug file for a binary that is itself missing.
+    pub fn lone_debug_file(&self, path: &Path, id: &[u8]) -> Option<Elf> {
+        let mut search = Search::default();
+        let candidates = self.debug_candidates(path, Some(id), None);
+        let found = candidates.iter().find_map(|path| search.open(path, |_, elf| same_build(elf, id)));
+        found.or_else(|| search.download(self, id, Artifact::DebugInfo))
+    }
+
+    /// The separate debug file of `binary`, which was installed at `home`.
+    pub(crate) fn debug_file(&self, binary: &Elf, home: &Path) -> Result<Elf, Vec<Attempt>> {
+        let link = binary.object().and_then(|file| file.gnu_debuglink().ok()?);
+        let id = binary.build_id.as_deref();
+        let link_name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
+        let mut candidates = self.debug_candidates(home, id, link_name);
+        let beside = binary.path.parent().zip(link_name);
+        candidates.extend(
+            beside.into_iter().flat_map(|(dir, name)| [dir.join(name), dir.join(".debug").join(name)]),
+        );
+
+        let check = |_: &File, elf: &Elf| match (id, link) {
+            _ if !elf.has_dwarf() && (elf.has_code() || elf.section(".symtab").is_none()) => {
+                Err("it has no debug information".to_owned())
+            }
+            (Some(id), _) => same_build(elf, id),
+            (None, Some((_, checksum))) if crc32fast::hash(&elf.bytes) == checksum => Ok(()),
+            _ => Err("its checksum is not the one in the binary's debug link".to_owned()),
+        };
+        let mut search = Search::default();
+        let found =
+            candidates.iter().filter(|&path| *path != binary.path).find_map(|path| search.open(path, check));
+        found.or_else(|| search.download(self, id?, Artifact::DebugInfo)).ok_or(search.attempts)
+    }
+
+    fn debug_candidates(&self, home: &Path, id: Option<&[u8]>, link_name: Option<&OsStr>) -> Vec<PathBuf> {
+        let mut candidates =
+            Vec::from_iter(id.into_iter().flat_map(|id| self.by_build_id(id, &[".debug", "/debug", "/elf"])));
+        if let Some((dir, name)) = home.parent().zip(link_name) {
+            let system = under(Path::new(SYSTEM_DEBUG_DIR), dir);
+            let installed = [dir.join(name), dir.join(".debug").join(name), system.join(name)];
+            candidates.extend(installed.iter().flat_map(|path| self.rooted(path)));
+            candidates.extend(
+                self.folders.iter().flat_map(|folder| [folder.join(name), under(folder, dir).join(name)]),
+            );
+        }
+        // A copy from before the binary was stripped.
+        if let Some(name) = home.file_name().filter(|_| id.is_some()) {
+            let copies = self.folders.iter().map(|folder| folder.join(name));
+            candidates.extend(copies.flat_map(|copy| [copy.with_added_extension("debug"), copy]));
+        }
+        candidates
+    }
+
+    /// The file into which dwz moved what several debug files share, or else the path it should have.
+    pub(crate) fn supplement(&self, debug: &Elf) -> Option<Result<Elf, PathBuf>> {
+        let (name, id, has_id) = match debug.object()?.gnu_debugaltlink() {
+            Ok(Some((name, id))) => (name, id, true),
+            _ => debug_sup(debug).map(|(name, checksum)| (name, checksum, false))?,
+        };
+        let name = Path::new(OsStr::from_bytes(name));
+        let mut candidates =
+            self.beside(name, &debug.path.canonicalize().unwrap_or_else(|_| debug.path.clone()));
+        candidates.extend(self.by_build_id(id, &[".debug"]));
+        let check = |_: &File, elf: &Elf| match debug_sup(elf) {
+            Some((_, checksum)) if !has_id && checksum == id => Ok(()),
+            _ => same_build(elf, id),
+        };
+        let mut search = Search::default();
+        let found = candidates.iter().find_map(|path| search.open(path, check));
+        Some(found.or_else(|| search.download(self, id, Artifact::DebugInfo)).ok_or_else(|| name.to_owned()))
+    }
+
+    /// The places for a file that another, at `referrer`, names by a path from when it was built.
+    pub(crate) fn beside(&self, name: &Path, referrer: &Path) -> Vec<PathBuf> {
+        let dir = referrer.parent().unwrap_or(Path::new(""));
+        let mut candidates = if name.is_absolute() { self.rooted(name) } else { vec![dir.join(name)] };
+        let folders = [dir].into_iter().chain(self.folders.iter().map(PathBuf::as_path));
+        candidates.extend(folders.filter_map(|folder| Some(folder.join(name.file_name()?))));
+        candidates
+    }
+
+    /// An absolute path under the sysroot, and as it is.
+    pub fn rooted(&self, path: &Path) -> Vec<PathBuf> {
+        self.sysroot.iter().map(|root| under(root, path)).chain([path.to_owned()]).collect()
+    }
+
+    /// `.build-id/ab/cdef…` with each suffix, in the folders, the system's folder and perf's cache.
+    pub fn by_build_id(&self, id: &[u8], suffixes: &[&str]) -> Vec<PathBuf> {
+        let Some((first, rest)) = id.split_first() else { return Vec::new() };
+        let perf_cache = env::var_os("PERF_BUILDID_DIR")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".debug")));
+        let folders = self.folders.iter().flat_map(|folder| [folder.clone(), folder.join(".debug")]);
+        let roots = folders.chain(self.rooted(Path::new(SYSTEM_DEBUG_DIR))).chain(perf_cache);
+        let name = format!(".build-id/{first:02x}/{}", hex(rest));
+        let roots = roots.filter(|root| root.join(".build-id").is_dir());
+        roots
+            .flat_map(|root| {
+                suffixes.iter().map(|suffix| root.join(name.clone() + suffix)).collect::<Vec<_>>()
+            })
+            .collect()
+    }
+}
+
+fn same_build(elf: &Elf, id: &[u8]) -> Result<(), String> {
+    match &elf.build_id {
+        _ if elf.has_build_id(id) => Ok(()),
+        Some(own) => Err(format!("it is another build: its build ID is {}, not {}", hex(own), hex(id))),
+        None => Err(format!("it is another build: it has no build ID, and {} is wanted", hex(id))),
+    }
+}
+
+/// The file name and checksum in DWARF 5's form of the link to a supplement.
+fn debug_sup(elf: &Elf) -> Option<(&[u8], &[u8])> {
+    let link = elf.data(".debug_sup").get(3..)?;
+    let (name, rest) = link.split_at(memchr::memchr(0, link)?);
+    Some((name, rest.get(2..)?))
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

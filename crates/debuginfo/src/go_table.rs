@@ -1,0 +1,199 @@
+//! Go's own function table, which stays in a stripped binary because the runtime needs it.
+//!
+//! Names are read from the layouts of Go 1.2 onwards; lines and inlined calls from 1.18 onwards.
+
+use gimli::{EndianSlice, Reader, RunTimeEndian};
+
+use crate::binary::{Detail, SourceFrame};
+use crate::elf::{Elf, LinkAddr};
+
+const MAX_INLINE_DEPTH: usize = 256;
+/// Which of a function's tables by address, and which of its data, describe inlined calls.
+const INLINE_INDEX_TABLE: usize = 2;
+const INLINE_TREE_DATA: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Version {
+    Go1_2,
+    Go1_16,
+    Go1_18,
+    Go1_20,
+}
+
+/// Where the parts of the table lie in its section.
+#[derive(Clone, Debug)]
+pub(crate) struct GoTable {
+    section: &'static str,
+    version: Version,
+    word: usize,
+    instruction_size: u64,
+    count: usize,
+    text: u64,
+    names: usize,
+    units: usize,
+    files: usize,
+    by_address: usize,
+    functions: usize,
+    /// The address from which the functions' data are counted.
+    data_base: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct View<'a>(&'a [u8], RunTimeEndian);
+
+impl<'a> View<'a> {
+    fn number(self, at: usize, size: usize) -> Option<u64> {
+        EndianSlice::new(self.0.get(at..)?, self.1).read_uint(size).ok()
+    }
+
+    fn index(self, at: usize, size: usize) -> Option<usize> {
+        self.number(at, size).and_then(|number| u32::try_from(number).ok()).map(|number| number as usize)
+    }
+
+    fn text(self, at: usize) -> Option<&'a [u8]> {
+        Some(EndianSlice::new(self.0.get(at..)?, self.1).read_null_terminated_slice().ok()?.slice())
+    }
+}
+
+impl GoTable {
+    pub fn new(elf: &Elf) -> Option<Self> {
+        let section =
+            [".gopclntab", ".data.rel.ro.gopclntab"].into_iter().find(|name| elf.section(name).is_some())?;
+        let view = View(elf.data(section), elf.endian);
+        let version = match view.number(0, 4)? {
+            0xffff_fffb => Version::Go1_2,
+            0xffff_fffa => Version::Go1_16,
+            0xffff_fff0 => Version::Go1_18,
+            0xffff_fff1 => Version::Go1_20,
+            _ => return None,
+        };
+        let word = view.index(7, 1).filter(|word| matches!(word, 4 | 8))?;
+        let first_part = if version >= Version::Go1_18 { 3 } else { 2 };
+        let part = |index: usize| match version {
+            Version::Go1_2 => Some(if index == 4 { 8 + word } else { 0 }),
+            _ => view.index(8 + (first_part + index) * word, word),
+        };
+        let module = module_data(elf, elf.section(section)?.addresses.start, word);
+        let field = |index: usize| module?.number(index * word, word).filter(|&address| address != 0);
+        let text = view.number(8 + 2 * word, word).filter(|&text| text != 0).or(field(22));
+        Some(Self {
+            section,
+            version,
+            word,
+            instruction_size: view.number(6, 1)?,
+            count: view.index(8, word)?,
+            text: if version < Version::Go1_18 {
+                0
+            } else {
+                text.or(elf.section(".text").map(|text| text.addresses.start))?
+            },
+            names: part(0)?,
+            units: part(1)?,
+            files: part(2)?,
+            by_address: part(3)?,
+            functions: part(4)?,
+            data_base: field(if version == Version::Go1_20 { 40 } else { 38 }),
+        })
+    }
+
+    /// The functions at an address, innermost first.
+    pub fn frames<'a>(
+        &self,
+        elf: &'a Elf,
+        address: LinkAddr,
+        detail: Detail,
+    ) -> Option<Vec<SourceFrame<'a>>> {
+        let view = View(elf.data(self.section), elf.endian);
+        let (entry, function) = self.function_at(view, address.0)?;
+        let name = view.text(self.names + view.index(function, 4)?)?;
+        let mut frames = Vec::new();
+        let mut within = address.0 - entry;
+        while frames.len() < MAX_INLINE_DEPTH
+            && let Some((name, call)) = self.inlined_at(elf, view, function, within)
+        {
+            frames.push(self.frame(view, function, name, within, detail));
+            within = call;
+        }
+        frames.push(SourceFrame { inlined: false, ..self.frame(view, function, name, within, detail) });
+        Some(frames)
+    }
+
+    /// The function's first address, and where its record goes on after that.
+    fn function_at(&self, view: View<'_>, address: u64) -> Option<(u64, usize)> {
+        let size = if self.version >= Version::Go1_18 { 4 } else { self.word };
+        let entry =
+            |index: usize| self.text.checked_add(view.number(self.functions + 2 * size * index, size)?);
+        let (mut low, mut high) = (0, self.count);
+        if address < entry(low)? || entry(high)? <= address {
+            return None;
+        }
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            *(if entry(middle)? <= address { &mut low } else { &mut high }) = middle;
+        }
+        let base = if self.version == Version::Go1_2 { 0 } else { self.functions };
+        Some((entry(low)?, base + view.index(self.functions + (2 * low + 1) * size, size)? + size))
+    }
+
+    fn frame<'a>(
+        &self,
+        view: View<'a>,
+        function: usize,
+        name: &'a [u8],
+        within: u64,
+        detail: Detail,
+    ) -> SourceFrame<'a> {
+        let value = |field| self.value_at(view, view.index(function + field, 4)?, within);
+        let position = || {
+            let unit = view.index(function + 28, 4)?;
+            let file = view.text(self.files + view.index(self.units + 4 * (unit + value(16)?), 4)?)?;
+            Some((file.to_vec(), value(20)? as u32))
+        };
+        let (file, line) = (detail.lines && self.version >= Version::Go1_18).then(position).flatten().unzip();
+        SourceFrame { name, file, line: line.unwrap_or(0), inlined: true }
+    }
+
+    /// The name of the innermost call inlined at a place, and a place that belongs to its caller.
+    fn inlined_at<'a>(
+        &self,
+        elf: &Elf,
+        view: View<'a>,
+        function: usize,
+        within: u64,
+    ) -> Option<(&'a [u8], u64)> {
+        let (tables, call_size, name_at, caller_at) = match self.version {
+            Version::Go1_18 => (function + 36, 20, 12, 16),
+            Version::Go1_20 => (function + 40, 16, 4, 8),
+            _ => return None,
+        };
+        let table_count = view.index(function + 24, 4).filter(|&count| count > INLINE_INDEX_TABLE)?;
+        view.index(tables - 1, 1).filter(|&data_count| data_count > INLINE_TREE_DATA)?;
+        let call =
+            call_size * self.value_at(view, view.index(tables + 4 * INLINE_INDEX_TABLE, 4)?, within)?;
+        let tree = view.number(tables + 4 * (table_count + INLINE_TREE_DATA), 4)?;
+        let tree = View(elf.bytes_at(LinkAddr(self.data_base?.checked_add(tree)?)), elf.endian);
+        Some((view.text(self.names + tree.index(call + name_at, 4)?)?, tree.number(call + caller_at, 4)?))
+    }
+
+    /// Looks a place up in a table of value and address deltas. A negative value means none.
+    fn value_at(&self, view: View<'_>, table: usize, within: u64) -> Option<usize> {
+        let mut deltas =
+            EndianSlice::new(view.0.get(self.by_address + table..).filter(|_| table != 0)?, view.1);
+        let (mut value, mut end) = (-1i32, 0u64);
+        while end <= within {
+            let zigzag = deltas.read_uleb128().ok().filter(|&zigzag| zigzag != 0 || end == 0)? as u32;
+            value = value.wrapping_add((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
+            end = end.saturating_add(deltas.read_uleb128().ok()?.saturating_mul(self.instruction_size));
+        }
+        value.try_into().ok()
+    }
+}
+
+/// The runtime's `moduledata`, which has no symbol here, but starts with the table's address.
+fn module_data(elf: &Elf, table: u64, word: usize) -> Option<View<'_>> {
+    [".go.module", ".noptrdata"].into_iter().find_map(|name| {
+        let data = View(elf.data(name), elf.endian);
+        let start = (0..data.0.len()).step_by(word).find(|&at| data.number(at, word) == Some(table))?;
+        Some(View(&data.0[start..], elf.endian))
+    })
+}

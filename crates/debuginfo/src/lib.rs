@@ -1,0 +1,27 @@
+//! ELF and DWARF: finding files, unwind rules, symbols and inline chains. It knows no traces.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod binary;
+mod cfi;
+mod debuginfod;
+mod demangle;
+mod dwarf;
+mod elf;
+mod finder;
+mod go_table;
+mod plt;
+mod range_map;
+mod relocate;
+mod rule;
+mod symbols;
+
+pub use binary::{Binary, Detail, NameSource, SourceFrame};
+pub use cfi::{RuleContext, RuleRange};
+pub use debuginfod::{Debuginfod, DownloadProgress};
+pub use demangle::demangle;
+pub use dwarf::UnitCounts;
+pub use elf::{Elf, ElfError, LinkAddr, Machine};
+pub use finder::{Attempt, Finder, Route, Wanted};
+pub use range_map::RangeMap;
+pub use rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};

@@ -1,0 +1,131 @@
+//! How to get from a frame to its caller, in a form that is ready to apply.
+
+use std::sync::Arc;
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
+
+/// An expression can loop.
+const MAX_EXPRESSION_STEPS: u32 = 1000;
+
+#[derive(Clone, Debug)]
+pub enum Rule {
+    Simple(SimpleRule),
+    General(Arc<GeneralRule>),
+    /// The frame has no caller.
+    Outermost,
+}
+
+/// The rule of nearly every frame: the frame address (CFA) is a register plus an offset, and the
+/// return address and saved registers lie at offsets from it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SimpleRule {
+    pub cfa_offset: i32,
+    pub cfa_register: u8,
+    saved_len: u8,
+    pub return_offset: i16,
+    saved: [(u8, i16); 11],
+}
+
+impl SimpleRule {
+    pub fn new(cfa_register: u8, cfa_offset: i32, return_offset: i16) -> Self {
+        Self { cfa_register, cfa_offset, return_offset, ..Self::default() }
+    }
+
+    /// Adds a saved register, if there is room.
+    pub fn saving(mut self, register: u8, offset: i16) -> Option<Self> {
+        *self.saved.get_mut(usize::from(self.saved_len))? = (register, offset);
+        self.saved_len += 1;
+        Some(self)
+    }
+
+    #[inline]
+    pub fn saved(&self) -> &[(u8, i16)] {
+        &self.saved[..self.saved_len.into()]
+    }
+}
+
+/// Where a value of the caller is found.
+#[derive(Clone, Debug)]
+pub enum Recovery {
+    Undefined,
+    /// In memory, at this offset from the CFA.
+    At(i64),
+    /// It is the CFA plus this.
+    Is(i64),
+    /// It is this register plus an offset.
+    Register(u16, i64),
+    /// In memory, at an address to be computed.
+    AtResultOf(Expression),
+    ResultOf(Expression),
+}
+
+#[derive(Clone, Debug)]
+pub struct GeneralRule {
+    pub cfa: Recovery,
+    pub return_address: Recovery,
+    /// Those not listed keep their values.
+    pub registers: Vec<(u16, Recovery)>,
+    /// The caller was interrupted, so its address is exact, not a return address.
+    pub is_signal_frame: bool,
+}
+
+impl GeneralRule {
+    /// The compact form, where there is one.
+    pub(crate) fn simplified(self) -> Rule {
+        match self.return_address {
+            Recovery::Undefined => Rule::Outermost,
+            _ => self.as_simple().map_or_else(|| Rule::General(Arc::new(self)), Rule::Simple),
+        }
+    }
+
+    fn as_simple(&self) -> Option<SimpleRule> {
+        let (&Recovery::Register(base, offset), &Recovery::At(return_offset), false) =
+            (&self.cfa, &self.return_address, self.is_signal_frame)
+        else {
+            return None;
+        };
+        let rule =
+            SimpleRule::new(base.try_into().ok()?, offset.try_into().ok()?, return_offset.try_into().ok()?);
+        self.registers.iter().try_fold(rule, |rule, (register, recovery)| match *recovery {
+            Recovery::At(offset) => rule.saving((*register).try_into().ok()?, offset.try_into().ok()?),
+            _ => None,
+        })
+    }
+}
+
+/// A DWARF expression of a little-endian, 64-bit machine.
+#[derive(Clone, Debug)]
+pub struct Expression(pub(crate) Box<[u8]>);
+
+impl Expression {
+    /// Evaluates it, with `cfa` on the stack if given. `None` if a register or memory is unknown.
+    pub fn evaluate(
+        &self,
+        cfa: Option<u64>,
+        register: impl Fn(u16) -> Option<u64>,
+        mut memory: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<u64> {
+        let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+        let mut evaluation = gimli::Expression(EndianSlice::new(&self.0, LittleEndian)).evaluation(encoding);
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        cfa.inspect(|&cfa| evaluation.set_initial_value(cfa));
+        let mut state = evaluation.evaluate().ok()?;
+        loop {
+            let resumed = match state {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresRegister { register: number, .. } => {
+                    evaluation.resume_with_register(Value::Generic(register(number.0)?))
+                }
+                EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => evaluation
+                    .resume_with_memory(Value::Generic(memory(address)? & u64::MAX >> (64 - 8 * size))),
+                _ => return None,
+            };
+            state = resumed.ok()?;
+        }
+        match evaluation.as_result().first()?.location {
+            Location::Address { address } => Some(address),
+            Location::Value { value } => value.to_u64(u64::MAX).ok(),
+            _ => None,
+        }
+    }
+}

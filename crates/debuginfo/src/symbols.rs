@@ -1,0 +1,145 @@
+//! Function names from symbol tables.
+
+use std::cmp::Reverse;
+use std::io::Read;
+use std::ops::Range;
+
+use object::{Object, ObjectSymbol, SymbolKind};
+
+use crate::elf::{Elf, LinkAddr, Machine};
+use crate::plt;
+use crate::range_map::RangeMap;
+
+const MAX_MINI_DEBUG_INFO: u32 = 256 << 20;
+
+#[derive(Clone, Debug)]
+struct Entry {
+    addresses: Range<u64>,
+    name: Range<usize>,
+    /// Without a size of its own, a symbol reaches to the next one.
+    has_size: bool,
+    /// Among aliases, the greatest is the name that callers use.
+    preference: (bool, Reverse<usize>, bool, Reverse<usize>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    pub address: LinkAddr,
+}
+
+#[derive(Debug, Default)]
+pub struct SymbolTable {
+    entries: Vec<Entry>,
+    names: Vec<u8>,
+    map: RangeMap,
+    /// Whether there was more than the exported symbols.
+    pub is_full: bool,
+}
+
+impl SymbolTable {
+    /// Gathers the symbols of a binary and its debug file, its MiniDebugInfo and its PLT stubs.
+    pub fn new(binary: &Elf, debug: Option<&Elf>) -> Self {
+        let mut table = Self::default();
+        let with_symbols = |elf: &&Elf| elf.section(".symtab").is_some();
+        match debug.filter(with_symbols).or(Some(binary).filter(with_symbols)) {
+            Some(elf) => table.add(elf, false),
+            None => {
+                table.add(binary, true);
+                mini_debug_info(binary).inspect(|embedded| table.add(embedded, false));
+            }
+        }
+        table.index();
+        let stubs = plt::stubs(binary, |address| table.find(address).map(|symbol| symbol.name.to_vec()));
+        if !stubs.is_empty() {
+            for (addresses, name) in stubs {
+                table.push(addresses, &name, true, (true, true));
+            }
+            table.index();
+        }
+        table
+    }
+
+    fn add(&mut self, elf: &Elf, dynamic: bool) {
+        let Some(file) = elf.object() else { return };
+        self.is_full |= !dynamic;
+        // Only then does `@` start a version; in Go it can be part of a name.
+        let has_versions = elf.sections.iter().any(|section| &*section.name == b".gnu.version");
+        for symbol in if dynamic { file.dynamic_symbols() } else { file.symbols() } {
+            let section = symbol.section_index().and_then(|index| elf.section_at(index));
+            let (Some(section), Ok(name)) = (section.filter(|section| section.is_code), symbol.name_bytes())
+            else {
+                continue;
+            };
+            let is_function = symbol.kind() == SymbolKind::Text;
+            // `$x` and its kin mark instruction sets on Arm.
+            let is_marker = name.is_empty() || name.starts_with(b"$") || name.starts_with(b".L");
+            if is_marker || !(is_function || symbol.kind() == SymbolKind::Unknown) {
+                continue;
+            }
+            // The lowest bit of an Arm function's address selects Thumb.
+            let value = symbol.address() & !u64::from(elf.machine == Machine::Arm);
+            let start = value.wrapping_add(if elf.is_relocatable { section.addresses.start } else { 0 });
+            let end =
+                if symbol.size() == 0 { section.addresses.end } else { start.saturating_add(symbol.size()) };
+            let unversioned = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
+            let name = if has_versions { unversioned } else { name };
+            self.push(start..end, name, symbol.size() > 0, (is_function, symbol.is_global()));
+        }
+    }
+
+    fn push(
+        &mut self,
+        addresses: Range<u64>,
+        name: &[u8],
+        has_size: bool,
+        (is_function, is_global): (bool, bool),
+    ) {
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        let preference = (is_function, Reverse(underscores), is_global, Reverse(name.len()));
+        let start = self.names.len();
+        self.names.extend_from_slice(name);
+        self.entries.push(Entry { addresses, name: start..self.names.len(), has_size, preference });
+    }
+
+    fn index(&mut self) {
+        self.entries.sort_by_key(|entry| (entry.addresses.start, entry.preference));
+        let mut next_start = (u64::MAX, u64::MAX);
+        for entry in self.entries.iter_mut().rev() {
+            if entry.addresses.start < next_start.0 {
+                next_start = (entry.addresses.start, next_start.0);
+            }
+            if !entry.has_size {
+                entry.addresses.end = entry.addresses.end.min(next_start.1);
+            }
+        }
+        // The map takes the last entry: a function before a label in it, and an inner before an outer.
+        self.entries.sort_by_key(|entry| entry.has_size);
+        self.map = RangeMap::new(self.entries.iter().map(|entry| entry.addresses.clone()).zip(0..).collect());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn find(&self, address: LinkAddr) -> Option<Symbol<'_>> {
+        Some(self.symbol(&self.entries[self.map.get(address.0)? as usize]))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.entries.iter().map(|entry| self.symbol(entry))
+    }
+
+    fn symbol(&self, entry: &Entry) -> Symbol<'_> {
+        Symbol { name: &self.names[entry.name.clone()], address: LinkAddr(entry.addresses.start) }
+    }
+}
+
+/// The compressed symbol table that Fedora and Android leave in stripped binaries.
+fn mini_debug_info(binary: &Elf) -> Option<Elf> {
+    let packed = Some(binary.data(".gnu_debugdata")).filter(|packed| !packed.is_empty())?;
+    let reader = lzma_rust2::XzReader::new_mem_limit(packed, true, MAX_MINI_DEBUG_INFO >> 10);
+    let mut bytes = Vec::new();
+    reader.take(MAX_MINI_DEBUG_INFO.into()).read_to_end(&mut bytes).ok()?;
+    Elf::parse(bytes.into(), &binary.path).ok()
+}

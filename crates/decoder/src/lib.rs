@@ -1,0 +1,67 @@
+//! Trace formats: bytes in, batches of samples out.
+//!
+//! A decoder does only what has to be sequential: it finds record boundaries, orders records and
+//! tracks state. The batches that it returns do the rest on the workers.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod cursor;
+mod fields;
+mod format;
+mod perf;
+
+use std::sync::Arc;
+
+use stackmill_model::{Batch, Event, Notice, Source};
+
+pub use format::{FORMATS, Format};
+
+/// What a decoder reads.
+pub struct Trace {
+    pub source: Box<dyn Source>,
+    /// The other files of a recording that is a folder.
+    pub parts: Vec<Box<dyn Source>>,
+    /// Weigh stacks by the time that their thread then spent switched out.
+    pub off_cpu: bool,
+}
+
+pub enum Step {
+    Batch(Box<dyn Batch>),
+    /// The input has nothing new yet.
+    Waiting,
+    End,
+}
+
+/// Why there is no result at all. Damage that leaves something to read is a [`Notice`].
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("{0}")]
+    Unreadable(String),
+    /// The trace is sound, but cannot answer what was asked.
+    #[error("{0}")]
+    Unanswerable(String),
+}
+
+/// What a decoder learned besides the samples.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Samples that the recorder dropped.
+    pub lost: u64,
+    pub notices: Vec<Notice>,
+}
+
+pub trait Decoder {
+    fn step(&mut self) -> Result<Step, DecodeError>;
+
+    /// The zero of relative times, where that is not simply the first sample's time.
+    fn origin(&self) -> Option<u64> {
+        None
+    }
+
+    /// The events that the trace declares ahead of their samples.
+    fn events(&self) -> Vec<Arc<Event>> {
+        Vec::new()
+    }
+
+    fn finish(self: Box<Self>) -> Findings;
+}

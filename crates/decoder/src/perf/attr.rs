@@ -1,0 +1,179 @@
+//! `perf_event_attr`: what an event is, and how its records are laid out.
+
+use stackmill_model::Unit;
+
+use super::abi::{field, flag};
+use crate::fields::Endian;
+
+const SOFTWARE: u32 = 1;
+const TRACEPOINT: u32 = 2;
+const SMALLEST_SIZE: usize = 64;
+
+/// Offsets of the fixed fields in a sample record, or 0 for one that is absent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Head {
+    pub ip: u8,
+    pub tid: u8,
+    pub time: u8,
+    pub id: u8,
+    pub cpu: u8,
+    pub period: u8,
+    /// Where the fields of variable length begin.
+    pub end: u8,
+}
+
+/// Distances of a trailer's fields from the record's end, or 0 for one that is absent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trailer {
+    pub tid: u8,
+    pub time: u8,
+    pub id: u8,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attr {
+    pub kind: u32,
+    pub config: u64,
+    pub sample_type: u64,
+    pub read_format: u64,
+    pub branch_type: u64,
+    pub user_registers: u64,
+    pub head: Head,
+    pub trailer: Trailer,
+    period: u64,
+    flags: u64,
+    clock: i32,
+}
+
+impl Attr {
+    /// Parses an attr of any age, and returns its length too. Missing fields are zero.
+    pub fn parse(bytes: &[u8], endian: Endian) -> Option<(Self, usize)> {
+        let size = (endian.u32(bytes, 4)? as usize).clamp(SMALLEST_SIZE, bytes.len().max(SMALLEST_SIZE));
+        let bytes = bytes.get(..size)?;
+        let word = |at| endian.u64(bytes, at).unwrap_or(0);
+        let flags = match endian {
+            Endian::Little => word(40),
+            // Big-endian compilers fill bit fields from the top.
+            Endian::Big => word(40).reverse_bits(),
+        };
+        let sample_type = word(24);
+        let has_trailer = flags >> flag::SAMPLE_ID_ALL & 1 == 1;
+        let attr = Self {
+            kind: endian.u32(bytes, 0)?,
+            config: word(8),
+            sample_type,
+            read_format: word(32),
+            branch_type: word(72),
+            user_registers: word(80),
+            head: Head::of(sample_type),
+            trailer: Trailer::of(if has_trailer { sample_type } else { 0 }),
+            period: word(16),
+            flags,
+            clock: endian.i32(bytes, 92).unwrap_or(0),
+        };
+        Some((attr, size))
+    }
+
+    #[inline]
+    pub fn has(&self, field: u64) -> bool {
+        self.sample_type & field != 0
+    }
+
+    #[inline]
+    pub fn flag(&self, bit: u32) -> bool {
+        self.flags >> bit & 1 == 1
+    }
+
+    /// The weight of a sample that holds no period.
+    pub fn fixed_period(&self) -> u64 {
+        if self.flag(flag::FREQ) { 1 } else { self.period }
+    }
+
+    pub fn uses_monotonic_clock(&self) -> bool {
+        self.flag(flag::USE_CLOCKID) && self.clock == 1
+    }
+
+    /// Whether it only carries mappings and names.
+    pub fn is_dummy(&self) -> bool {
+        (self.kind, self.config) == (SOFTWARE, 9)
+    }
+
+    pub fn counts_context_switches(&self) -> bool {
+        (self.kind, self.config) == (SOFTWARE, 3)
+    }
+
+    pub fn is_bpf_output(&self) -> bool {
+        (self.kind, self.config) == (SOFTWARE, 10)
+    }
+
+    pub fn tracepoint_id(&self) -> Option<u64> {
+        (self.kind == TRACEPOINT).then_some(self.config)
+    }
+
+    pub fn unit(&self) -> Unit {
+        match (self.kind, self.config) {
+            (SOFTWARE, 0 | 1) => Unit::Nanoseconds,
+            _ => Unit::Events,
+        }
+    }
+
+    /// The name that perf makes up for an event when the file holds none.
+    pub fn default_name(&self) -> String {
+        const HARDWARE_NAMES: &str = "cycles instructions cache-references cache-misses branches branch-misses \
+            bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
+        const SOFTWARE_NAMES: &str = "cpu-clock task-clock page-faults context-switches cpu-migrations \
+            minor-faults major-faults alignment-faults emulation-faults dummy bpf-output cgroup-switches";
+        // On a hybrid CPU the upper half of `config` names the core type.
+        let listed =
+            |names: &'static str| names.split(' ').nth(self.config as u32 as usize).map(str::to_owned);
+        let name = match self.kind {
+            0 => listed(HARDWARE_NAMES),
+            SOFTWARE => listed(SOFTWARE_NAMES),
+            TRACEPOINT => return format!("tracepoint-{}", self.config),
+            3 => self.cache_event_name(),
+            4 => Some(format!("r{:x}", self.config)),
+            _ => None,
+        };
+        let modifier = match (self.flag(flag::EXCLUDE_USER), self.flag(flag::EXCLUDE_KERNEL)) {
+            (true, false) => ":k",
+            (false, true) => ":u",
+            _ => "",
+        };
+        name.unwrap_or_else(|| format!("pmu{}-{:#x}", self.kind, self.config)) + modifier
+    }
+
+    fn cache_event_name(&self) -> Option<String> {
+        let [cache, operation, result, ..] = self.config.to_le_bytes().map(usize::from);
+        let cache = *["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"].get(cache)?;
+        let accesses = ["loads", "stores", "prefetches"];
+        let misses = ["load-misses", "store-misses", "prefetch-misses"];
+        Some(format!("{cache}-{}", [accesses, misses].get(result)?.get(operation)?))
+    }
+}
+
+/// Gives each selected word its offset, counting on from `next`.
+fn placer(sample_type: u64, mut next: u8) -> impl FnMut(u64) -> u8 {
+    move |field| {
+        let offset = next;
+        next += if sample_type & field == 0 { 0 } else { 8 };
+        if next > offset || field == 0 { offset } else { 0 }
+    }
+}
+
+impl Head {
+    fn of(sample_type: u64) -> Self {
+        use field::{ADDR, CPU, ID, IDENTIFIER, IP, PERIOD, STREAM_ID, TID, TIME};
+        let order = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD, 0];
+        let [identifier, ip, tid, time, _, id, _, cpu, period, end] = order.map(placer(sample_type, 8));
+        Self { ip, tid, time, id: if identifier == 0 { id } else { identifier }, cpu, period, end }
+    }
+}
+
+impl Trailer {
+    fn of(sample_type: u64) -> Self {
+        use field::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
+        let order = [IDENTIFIER, CPU, STREAM_ID, ID, TIME, TID];
+        let [identifier, _, _, id, time, tid] = order.map(placer(sample_type, 8));
+        Self { tid, time, id: if identifier == 0 { id } else { identifier } }
+    }
+}

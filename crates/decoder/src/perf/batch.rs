@@ -1,0 +1,193 @@
+//! A run of samples on its way to a worker, borrowed from the input.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use stackmill_model::{Batch, Event, Host, NativeStack, Place, Sample, Stack, Visitor};
+
+use super::abi::record;
+use super::events::{EventIndex, Events};
+use super::held::Pending;
+use super::records::Record;
+use super::sample::{BpfWait, SampleRecord};
+use super::stack::{Scratch, user_state};
+use super::tasks::Task;
+use crate::cursor::Chunk;
+
+/// A batch is full at this many bytes of records.
+const BATCH_BYTES: usize = 2 << 20;
+/// `perf record --off-cpu` stamps the waits that it sums up with times from here on.
+const FALSE_TIMES: u64 = 0xffff_ffff_0000_0000;
+const NONE: u32 = u32::MAX;
+
+/// Where a sample differs from what its record says.
+#[derive(Clone, Debug, Default)]
+pub struct Amendment {
+    pub event: Option<Arc<Event>>,
+    pub weight: Option<u64>,
+    /// When the wait began, if the weight is one.
+    pub wait_start: Option<u64>,
+    /// The user part of the call chain, from a later record.
+    pub deferred: Option<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Item {
+    chunk: u32,
+    at: u32,
+    len: u16,
+    event: EventIndex,
+    task: u32,
+    amendment: u32,
+}
+
+#[derive(Debug, Default)]
+struct Samples {
+    events: Arc<Events>,
+    host: Arc<Host>,
+    /// Each with its offset in the file.
+    chunks: Vec<(Bytes, u64)>,
+    tasks: Vec<Task>,
+    amendments: Vec<Amendment>,
+    items: Vec<Item>,
+    rejected: Vec<(u64, &'static str)>,
+    bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct BatchBuilder {
+    samples: Samples,
+    /// The originals of `samples.chunks`.
+    chunks: Vec<Rc<Chunk>>,
+}
+
+impl BatchBuilder {
+    pub fn add_task(&mut self, task: Task) -> u32 {
+        self.samples.tasks.push(task);
+        self.samples.tasks.len() as u32 - 1
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: &Record, event: EventIndex, task: u32) {
+        // Time order jumps between a few chunks, at most one for each CPU.
+        let recent = self.chunks.iter().rev().take(16).position(|known| Rc::ptr_eq(known, &record.chunk));
+        if recent.is_none() {
+            self.chunks.push(record.chunk.clone());
+            self.samples.chunks.push((record.chunk.bytes.clone(), record.chunk.offset));
+        }
+        let chunk = (self.chunks.len() - 1 - recent.unwrap_or(0)) as u32;
+        let len = record.len as u16;
+        self.samples.items.push(Item { chunk, at: record.at, len, event, task, amendment: NONE });
+        self.samples.bytes += usize::from(len);
+    }
+
+    pub fn push_amended(&mut self, pending: Pending) {
+        let task = self.add_task(pending.task);
+        self.push(&pending.record, pending.event, task);
+        if let Some(item) = self.samples.items.last_mut() {
+            item.amendment = self.samples.amendments.len() as u32;
+            self.samples.amendments.push(pending.amendment);
+            self.samples.bytes += size_of::<Task>() + size_of::<Amendment>();
+        }
+    }
+
+    pub fn reject(&mut self, offset: u64, cause: &'static str) {
+        self.samples.rejected.push((offset, cause));
+        self.samples.bytes += 64;
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.samples.bytes >= BATCH_BYTES
+    }
+
+    /// Returns what has been gathered, if anything, and starts anew.
+    pub fn take(&mut self, events: &Arc<Events>, host: &Arc<Host>) -> Option<Box<dyn Batch>> {
+        self.chunks.clear();
+        let next = Samples { items: Vec::with_capacity(self.samples.items.len()), ..Samples::default() };
+        let samples = std::mem::replace(&mut self.samples, next);
+        (samples.bytes > 0)
+            .then(|| Box::new(Samples { events: events.clone(), host: host.clone(), ..samples }) as _)
+    }
+}
+
+impl Batch for Samples {
+    fn weight(&self) -> usize {
+        self.bytes
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        let mut scratch = Scratch::default();
+        for item in &self.items {
+            if let Err(cause) = self.decode_item(item, &mut scratch, visitor) {
+                visitor.reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause);
+            }
+        }
+        for &(offset, cause) in &self.rejected {
+            visitor.reject(Place::Byte(offset), cause);
+        }
+    }
+}
+
+impl Samples {
+    #[inline]
+    fn decode_item(
+        &self,
+        item: &Item,
+        scratch: &mut Scratch,
+        visitor: &mut dyn Visitor,
+    ) -> Result<(), &'static str> {
+        let bytes = &self.chunks[item.chunk as usize].0[item.at as usize..][..item.len.into()];
+        let (described, endian) = (self.events.get(item.event), self.events.endian);
+        let record = SampleRecord { bytes, attr: &described.attr, endian };
+        if endian.u32(bytes, 0) != Some(record::SAMPLE) {
+            return Err("the sample changed while the file was being read");
+        }
+        let task = &self.tasks[item.task as usize];
+        let has_ids = described.attr.head.tid != 0 || described.is_bpf_off_cpu;
+        let mut sample = Sample {
+            time: record.time(),
+            pid: has_ids.then_some(task.pid.into()),
+            tid: has_ids.then_some(task.tid.into()),
+            cpu: record.cpu(),
+            comm: has_ids.then_some(&task.comm),
+            ..Sample::new(&described.event, record.period())
+        };
+        let amendment = self.amendments.get(item.amendment as usize);
+        if let Some(amendment) = amendment {
+            sample.event = amendment.event.as_ref().unwrap_or(sample.event);
+            sample.weight = amendment.weight.unwrap_or(sample.weight);
+            sample.is_interval = amendment.wait_start.is_some();
+            sample.time = amendment.wait_start.or(sample.time);
+        }
+        let mut bpf_wait = None;
+        if described.is_bpf_off_cpu {
+            bpf_wait = record.body().and_then(|body| BpfWait::parse(body.raw, endian));
+            sample.weight = bpf_wait.map_or(sample.weight, |wait| wait.nanoseconds);
+            // A wait is recorded as it ends.
+            sample.time =
+                sample.time.filter(|&end| end < FALSE_TIMES).map(|end| end.saturating_sub(sample.weight));
+            sample.is_interval = true;
+        }
+        if !visitor.admit(&mut sample) {
+            return Ok(());
+        }
+        let mut body = record.body().ok_or("a size in the sample reaches past its end")?;
+        let mut misc = endian.u16(bytes, 4).unwrap_or(0);
+        if let Some(wait) = bpf_wait {
+            (body.callchain, misc) = (wait.callchain, 0);
+        }
+        let deferred = amendment.and_then(|amendment| Some(amendment.deferred.as_ref()?.as_chunks().0));
+        let segments = scratch.segments(&record, &body, deferred, misc);
+        let user = user_state(&record, &body, self.host.machine.as_deref());
+        let stack = NativeStack {
+            segments: segments.as_slice(),
+            user: user.as_ref(),
+            space: &task.space,
+            kernel: &task.kernel,
+        };
+        visitor.keep(&sample, Stack::Native(&stack));
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Counts what a recording lost or holds besides samples, for the summary.
+
+use stackmill_model::Notice;
+use stackmill_model::text::counted;
+
+use super::abi::{misc, record};
+use crate::fields::Endian;
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    lost_records: u64,
+    lost_samples: u64,
+    throttles: u64,
+    hardware_trace_bytes: u64,
+    unknown_records: u64,
+    /// The number of records that were too short for their type, and the offset of the first.
+    malformed: Option<(u64, u64)>,
+}
+
+impl Ledger {
+    pub fn count(&mut self, kind: u32, bytes: &[u8], endian: Endian) {
+        let word = |at| endian.u64(bytes, at).unwrap_or(0);
+        let is_deliberate = endian.u16(bytes, 4).is_some_and(|flags| flags & misc::LOST_TO_FILTER != 0);
+        let (counter, amount) = match kind {
+            record::LOST => (&mut self.lost_records, word(16)),
+            record::LOST_SAMPLES if !is_deliberate => (&mut self.lost_samples, word(8)),
+            record::THROTTLE => (&mut self.throttles, 1),
+            record::AUXTRACE => (&mut self.hardware_trace_bytes, word(8)),
+            _ => (&mut self.unknown_records, u64::from(!record::is_known(kind))),
+        };
+        *counter = counter.saturating_add(amount);
+    }
+
+    pub fn malformed(&mut self, offset: u64) {
+        self.malformed.get_or_insert((0, offset)).0 += 1;
+    }
+
+    /// perf's closing totals cover the same losses as the kernel's records, so they are not added.
+    pub fn lost(&self) -> u64 {
+        self.lost_records.max(self.lost_samples)
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if let Some((count, offset)) = self.malformed {
+            let records = counted(count, "record");
+            notices
+                .push(Notice::damage(format!("byte {offset}: skipped {records} too short for their type")));
+        }
+        if self.lost() > 0 {
+            notices.push(Notice::warning(format!(
+                "the recorder lost {}; record with a larger buffer (`-m`) or a lower rate (`-F`)",
+                counted(self.lost(), "sample")
+            )));
+        }
+        if self.throttles > 0 {
+            notices.push(Notice::warning(format!(
+                "the kernel paused sampling {}, so busy stretches weigh too little; record at a lower rate (`-F`)",
+                counted(self.throttles, "time")
+            )));
+        }
+        if self.hardware_trace_bytes > 0 {
+            notices.push(Notice::note(format!(
+                "stepped over {} of hardware trace; `perf inject --itrace` turns it into samples",
+                counted(self.hardware_trace_bytes, "byte")
+            )));
+        }
+        if self.unknown_records > 0 {
+            notices.push(Notice::note(format!(
+                "skipped {} of unknown type",
+                counted(self.unknown_records, "record")
+            )));
+        }
+        notices
+    }
+}

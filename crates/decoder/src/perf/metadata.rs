@@ -1,0 +1,155 @@
+//! What a recording says about itself: features, and the records that stand for them in a pipe.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use foldhash::HashMap;
+use stackmill_model::{BuildId, Host, Mode, Text};
+
+use super::abi::{self, feature, misc, record};
+use super::attr::Attr;
+use super::events::{EventIndex, Events};
+use super::tracepoint;
+use crate::fields::{Endian, Fields, until_nul};
+
+pub const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
+const UPDATE_NAME: u64 = 2;
+
+#[derive(Debug, Default)]
+pub struct Metadata {
+    pub host: Arc<Host>,
+    /// `None` for a path that was recorded with several IDs, which cannot be told apart.
+    pub build_ids: HashMap<Text, Option<BuildId>>,
+    /// Where `sched:sched_switch` keeps the id of the thread that runs next.
+    pub next_pid_offset: Option<usize>,
+    pub tsc: Option<(u64, u64, u64)>,
+    pub unknown_features: u64,
+}
+
+impl Metadata {
+    /// Takes in one feature section. `None` means that it is damaged.
+    pub fn feature(&mut self, bit: u64, content: &[u8], events: &mut Events) -> Option<()> {
+        let mut fields = Fields::new(content, events.endian);
+        let lossy = |text: &[u8]| Some(text.to_str_lossy().into_owned());
+        match bit {
+            _ if content.is_empty() => {}
+            feature::TRACING_DATA => self.tracing_data(content, events),
+            feature::BUILD_ID => {
+                while !fields.rest.is_empty() {
+                    let size = events.endian.u16(fields.rest, 6)?;
+                    self.build_id(fields.take(size.into())?, events.endian)?;
+                }
+            }
+            feature::OSRELEASE => Arc::make_mut(&mut self.host).release = lossy(string(&mut fields)?),
+            feature::ARCH => Arc::make_mut(&mut self.host).machine = lossy(string(&mut fields)?),
+            feature::EVENT_DESC => event_names(fields, events)?,
+            feature::SIMPLEPERF_META => simpleperf_tracepoint_names(content, events),
+            _ => self.unknown_features += u64::from(!feature::is_known(bit)),
+        }
+        Some(())
+    }
+
+    /// Whether [`Self::record`] wants records of this type.
+    pub fn is_in(kind: u32) -> bool {
+        use record::{
+            EVENT_UPDATE, HEADER_ATTR, HEADER_BUILD_ID, HEADER_FEATURE, HEADER_TRACING_DATA, TIME_CONV,
+        };
+        matches!(kind, HEADER_ATTR | HEADER_TRACING_DATA | HEADER_BUILD_ID | EVENT_UPDATE | TIME_CONV)
+            || matches!(kind, HEADER_FEATURE | record::SIMPLEPERF_TRACING_DATA)
+    }
+
+    /// Takes in one of perf's own records. `None` means that it is damaged.
+    pub fn record(&mut self, kind: u32, bytes: &[u8], events: &mut Events) -> Option<()> {
+        let mut fields = Fields::new(bytes.get(8..)?, events.endian);
+        match kind {
+            record::HEADER_ATTR => {
+                let (attr, size) = Attr::parse(fields.rest, events.endian)?;
+                events.add(attr, fields.rest.get(size..)?.as_chunks().0)?;
+            }
+            record::HEADER_BUILD_ID => self.build_id(bytes, events.endian)?,
+            record::HEADER_FEATURE => self.feature(fields.u64()?, fields.rest, events)?,
+            record::EVENT_UPDATE => {
+                if let (UPDATE_NAME, Some(index)) = (fields.u64()?, events.by_id(fields.u64()?)) {
+                    events.rename(index, until_nul(fields.rest));
+                }
+            }
+            record::TIME_CONV => self.tsc = Some((fields.u64()?, fields.u64()?, fields.u64()?)),
+            _ => self.tracing_data(fields.rest, events),
+        }
+        Some(())
+    }
+
+    fn build_id(&mut self, entry: &[u8], endian: Endian) -> Option<()> {
+        let flags = endian.u16(entry, 4)?;
+        let (id, path) = (entry.get(12..36)?, until_nul(entry.get(36..)?));
+        let len = if flags & misc::BUILD_ID_SIZE == 0 { 20 } else { usize::from(id[20]).min(20) };
+        let Some(id) = build_id(&id[..len]) else { return Some(()) };
+        let is_module = path.starts_with(b"[") || path.contains_str(".ko");
+        match abi::mode(flags) {
+            Mode::Kernel if path.starts_with(KERNEL_NAME) || !is_module => {
+                Arc::make_mut(&mut self.host).kernel_build_id = Some(id);
+            }
+            Mode::Kernel | Mode::User => {
+                let known = self.build_ids.entry(path.into()).or_insert_with(|| Some(id.clone()));
+                known.take_if(|known| *known != id);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn tracing_data(&mut self, data: &[u8], events: &mut Events) {
+        let mut names = HashMap::default();
+        for format in tracepoint::formats(data).unwrap_or_default() {
+            if format.name == "sched:sched_switch" {
+                self.next_pid_offset = format.offset_of("next_pid");
+            }
+            names.insert(format.id, format.name);
+        }
+        name_tracepoints(&names, events);
+    }
+}
+
+/// A recorded build ID; all zeros means none.
+pub fn build_id(bytes: &[u8]) -> Option<BuildId> {
+    bytes.iter().any(|&byte| byte != 0).then(|| BuildId(bytes.into()))
+}
+
+fn string<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {
+    let len = fields.u32()?;
+    fields.take(len.into()).map(until_nul)
+}
+
+fn event_names(mut fields: Fields<'_>, events: &mut Events) -> Option<()> {
+    let (count, attr_size) = (fields.u32()?, fields.u32()?);
+    for position in 0..count {
+        fields.take(attr_size.into())?;
+        let id_count = fields.u32()?;
+        let name = string(&mut fields)?;
+        let by_id =
+            fields.words(id_count.into())?.first().and_then(|&id| events.by_id(events.endian.word(id)));
+        events.rename(by_id.or(EventIndex::try_from(position).ok())?, name);
+    }
+    Some(())
+}
+
+/// simpleperf lists its events as lines of `name,type,config` under one key.
+fn simpleperf_tracepoint_names(meta: &[u8], events: &mut Events) {
+    let list = meta.split_str("\0").skip_while(|&key| key != b"event_type_info").nth(1).unwrap_or_default();
+    let names = list.lines().filter_map(|line| {
+        let (name, id) = line.to_str().ok()?.rsplit_once(",2,")?;
+        Some((id.parse().ok()?, name.to_owned()))
+    });
+    name_tracepoints(&names.collect(), events);
+}
+
+fn name_tracepoints(names: &HashMap<u64, String>, events: &mut Events) {
+    for index in (0..=EventIndex::MAX).take(events.all().len()) {
+        let described = events.get(index);
+        if !described.has_name
+            && let Some(name) = described.attr.tracepoint_id().and_then(|id| names.get(&id))
+        {
+            events.rename(index, name.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! perf.data, as perf and simpleperf write it: files, pipes and folders.
+
+mod abi;
+mod attr;
+mod batch;
+mod events;
+mod header;
+mod held;
+mod inflate;
+mod ledger;
+mod machine;
+mod metadata;
+mod modules;
+mod off_cpu;
+mod order;
+mod recording;
+mod records;
+mod sample;
+mod stack;
+mod tasks;
+mod timeline;
+mod tracepoint;
+
+use std::sync::Arc;
+
+use stackmill_model::{Event, Source};
+
+use self::header::{Header, Shortfall};
+use self::recording::Recording;
+use crate::cursor::Cursor;
+use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "perf-data",
+    recognises: |head| header::byte_order(head).is_some(),
+    needs_seeking: header::is_finished_file,
+    open: |Trace { source, parts, off_cpu }| {
+        Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), parts)), off_cpu, recording: None }))
+    },
+};
+
+struct PerfData {
+    /// Until the header has arrived.
+    unopened: Option<(Cursor, Vec<Box<dyn Source>>)>,
+    off_cpu: bool,
+    recording: Option<Recording>,
+}
+
+impl Decoder for PerfData {
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        if let Some((mut cursor, parts)) = self.unopened.take() {
+            match Header::read(&mut cursor) {
+                Ok(header) => self.recording = Some(Recording::new(cursor, header, parts, self.off_cpu)),
+                Err(Shortfall::Waiting) => self.unopened = Some((cursor, parts)),
+                Err(Shortfall::Damaged(cause)) => return Err(DecodeError::Unreadable(cause)),
+            }
+        }
+        self.recording.as_mut().map_or(Ok(Step::Waiting), Recording::step)
+    }
+
+    fn origin(&self) -> Option<u64> {
+        self.recording.as_ref()?.origin()
+    }
+
+    fn events(&self) -> Vec<Arc<Event>> {
+        self.recording.as_ref().map(Recording::events).unwrap_or_default()
+    }
+
+    fn finish(self: Box<Self>) -> Findings {
+        self.recording.map(Recording::finish).unwrap_or_default()
+    }
+}

@@ -1,0 +1,99 @@
+//! Weighs the sample taken as a thread leaves its CPU by the time until it runs again.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_model::text::counted;
+use stackmill_model::{Event, Notice, Unit};
+
+use super::abi::{field, flag};
+use super::events::{EventIndex, Events};
+use super::held::Held;
+use crate::DecodeError;
+
+const HOW_TO_RECORD: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
+
+#[derive(Debug)]
+pub struct OffCpu {
+    /// The event whose samples are taken at a switch.
+    pub source: EventIndex,
+    pub event: Arc<Event>,
+    /// Without switch records, a wait ends at the `sched_switch` that names the thread as next.
+    pub next_pid_offset: Option<usize>,
+    /// The threads that are switched out with a sample, and since when.
+    stopped: HashMap<i32, u64>,
+    endless_waits: u64,
+    stackless_waits: u64,
+}
+
+impl OffCpu {
+    /// `None` for a recording whose waits were already measured, by `perf record --off-cpu`.
+    pub fn new(events: &Events, next_pid_offset: Option<usize>) -> Result<Option<Self>, DecodeError> {
+        let all = events.all();
+        if all.iter().any(|described| described.is_bpf_off_cpu) {
+            return Ok(None);
+        }
+        let refuse = |lack| DecodeError::Unanswerable(format!("--off-cpu needs {lack}; {HOW_TO_RECORD}"));
+        let tracepoint =
+            all.iter().position(|described| described.event.plain_name() == "sched:sched_switch");
+        let source = tracepoint
+            .or_else(|| all.iter().position(|described| described.attr.counts_context_switches()))
+            .ok_or_else(|| refuse("a stack for each context switch, and this recording has none"))?;
+        let has_records = all.iter().any(|described| described.attr.flag(flag::CONTEXT_SWITCH));
+        let next_pid_offset = next_pid_offset
+            .filter(|_| !has_records && tracepoint.is_some() && all[source].attr.has(field::RAW));
+        if !has_records && next_pid_offset.is_none() {
+            return Err(refuse("to know when threads ran again, and this recording does not say"));
+        }
+        let event = Event::new(all[source].event.name.clone(), Unit::Nanoseconds);
+        Ok(Some(Self {
+            source: source as EventIndex,
+            event: Arc::new(Event { family: Event::OFF_CPU.to_owned(), ..event }),
+            next_pid_offset,
+            stopped: HashMap::default(),
+            endless_waits: 0,
+            stackless_waits: 0,
+        }))
+    }
+
+    /// Call before holding the sample of a thread that is about to stop.
+    pub fn sampled(&mut self, tid: i32, time: u64, held: &mut Held) {
+        if self.stopped.insert(tid, time).is_some() {
+            self.endless_waits += 1;
+            held.update(tid, |pending| pending.stopped_at = None);
+        }
+    }
+
+    /// The switch record is stamped a little after the sample, and is the more exact.
+    pub fn switched_out(&mut self, tid: i32, time: u64) {
+        match self.stopped.get_mut(&tid) {
+            Some(since) => *since = time,
+            None => self.stackless_waits += u64::from(tid > 0),
+        }
+    }
+
+    pub fn switched_in(&mut self, tid: i32, time: u64, held: &mut Held) {
+        let Some(since) = self.stopped.remove(&tid) else { return };
+        held.update(tid, |pending| {
+            if pending.stopped_at.take().is_some() {
+                pending.amendment.event = Some(self.event.clone());
+                pending.amendment.weight = Some(time.saturating_sub(since));
+                pending.amendment.wait_start = Some(since);
+            }
+        });
+    }
+
+    pub fn forget(&mut self, tid: i32) {
+        self.stopped.remove(&tid);
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = Notice> {
+        let lacks = [(self.endless_waits, "end"), (self.stackless_waits, "stack")];
+        lacks.into_iter().filter(|&(count, _)| count > 0).map(|(count, lack)| {
+            Notice::warning(format!(
+                "left out {} whose {lack} was not recorded; {HOW_TO_RECORD}",
+                counted(count, "wait")
+            ))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Puts the records of all CPUs into time order.
+//!
+//! perf copies each CPU's buffer in turn and marks the end of each pass. The next pass can still
+//! hold earlier times than this one, but the pass after it cannot, so the watermark lags a round.
+
+use std::collections::VecDeque;
+
+use super::events::EventIndex;
+use super::records::Record;
+
+/// How many bytes of records wait in a trace that marks no rounds.
+const LIMIT_WITHOUT_ROUNDS: usize = 48 << 20;
+/// The same where rounds are marked. Only very large buffers on many CPUs reach it.
+const LIMIT_WITH_ROUNDS: usize = 1 << 30;
+
+/// A record, and what had to be read from it anyway to queue it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// 0 where the record has none.
+    pub time: u64,
+    pub record: Record,
+    pub pid: i32,
+    pub tid: i32,
+    pub kind: u32,
+    /// Set for samples only.
+    pub event: EventIndex,
+}
+
+#[derive(Debug, Default)]
+pub struct Queue {
+    waiting: Vec<Entry>,
+    waiting_bytes: usize,
+    released: VecDeque<Entry>,
+    watermark: u64,
+    latest_in_round: u64,
+    has_rounds: bool,
+    latest_released: u64,
+    /// Records that came after later ones had been released.
+    pub late: u64,
+}
+
+impl Queue {
+    #[inline]
+    pub fn push(&mut self, entry: Entry) {
+        self.latest_in_round = self.latest_in_round.max(entry.time);
+        self.late += u64::from(entry.time < self.latest_released);
+        self.waiting_bytes += entry.record.len as usize;
+        self.waiting.push(entry);
+        if self.waiting_bytes > if self.has_rounds { LIMIT_WITH_ROUNDS } else { LIMIT_WITHOUT_ROUNDS } {
+            self.sort();
+            self.release(self.waiting.len().div_ceil(2));
+        }
+    }
+
+    /// For a record that has no place in time.
+    pub fn push_now(&mut self, entry: Entry) {
+        self.released.push_back(entry);
+    }
+
+    pub fn finish_round(&mut self) {
+        self.has_rounds = true;
+        self.release_until(self.watermark);
+        // The round's own latest time, so that one corrupt time cannot spoil the rest of the file.
+        if self.latest_in_round != 0 {
+            self.watermark = std::mem::take(&mut self.latest_in_round);
+        }
+    }
+
+    pub fn release_until(&mut self, time: u64) {
+        self.sort();
+        self.release(self.waiting.partition_point(|entry| entry.time <= time));
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Entry> {
+        self.released.pop_front()
+    }
+
+    #[inline]
+    pub fn has_released(&self) -> bool {
+        !self.released.is_empty()
+    }
+
+    /// Stable, and linear in the common case of one sorted run for each CPU.
+    fn sort(&mut self) {
+        self.waiting.sort_by_key(|entry| entry.time);
+    }
+
+    fn release(&mut self, count: usize) {
+        let due = &self.waiting[..count];
+        self.waiting_bytes -= due.iter().map(|entry| entry.record.len as usize).sum::<usize>();
+        self.latest_released = due.last().map_or(self.latest_released, |last| last.time);
+        self.released.extend(self.waiting.drain(..count));
+    }
+}

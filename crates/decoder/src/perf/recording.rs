@@ -1,0 +1,275 @@
+//! An open recording: its records flow through the time-order queue into the timeline.
+
+use std::sync::Arc;
+
+use stackmill_model::text::counted;
+use stackmill_model::{Event, Notice, Source};
+
+use super::abi::record;
+use super::events::Events;
+use super::header::{Container, Header};
+use super::ledger::Ledger;
+use super::machine::Machine;
+use super::metadata::Metadata;
+use super::off_cpu::OffCpu;
+use super::order::{Entry, Queue};
+use super::records::{Next, Record, Records};
+use super::sample::SampleRecord;
+use super::timeline::Timeline;
+use crate::cursor::Cursor;
+use crate::{DecodeError, Findings, Step};
+
+/// How many bytes are read from one file of a folder before the one that lags is chosen again.
+const TURN_BYTES: u32 = 128 << 10;
+
+/// One file of the recording.
+struct Part {
+    records: Records,
+    /// The last time read from it; `None` once it has ended.
+    reached: Option<u64>,
+}
+
+pub struct Recording {
+    parts: Vec<Part>,
+    events: Arc<Events>,
+    queue: Queue,
+    timeline: Timeline,
+    ledger: Ledger,
+    /// Whether `--off-cpu` has yet to be set up, which needs the events.
+    wants_off_cpu: bool,
+    notices: Vec<Notice>,
+}
+
+impl Recording {
+    pub fn new(
+        cursor: Cursor,
+        mut header: Header,
+        others: Vec<Box<dyn Source>>,
+        wants_off_cpu: bool,
+    ) -> Self {
+        let (mut metadata, mut notices) = (Metadata::default(), Vec::new());
+        let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
+        let is_cut_off = limit.zip(cursor.source().size()).is_some_and(|(limit, size)| size < limit);
+        if let Some(offset) = header.read_features(&cursor, &mut metadata).filter(|_| !is_cut_off) {
+            notices.push(Notice::damage(format!(
+                "byte {offset}: the metadata after the samples is damaged, so event names or build IDs may be missing"
+            )));
+        }
+        if header.container == Container::Unfinished {
+            notices.push(Notice::damage(
+                "the recording is unfinished: perf was killed or is still running; every whole sample was read",
+            ));
+        }
+        if header.is_folder() && others.is_empty() {
+            notices.push(Notice::damage(
+                "this is only the header of a `perf record --threads` recording; name the folder that holds it",
+            ));
+        }
+        let endian = header.events.endian;
+        let others = others.into_iter().map(|source| Records::new(Cursor::new(source), endian, None));
+        let parts = [Records::new(cursor, endian, limit)].into_iter().chain(others);
+        Self {
+            parts: parts.map(|records| Part { records, reached: Some(0) }).collect(),
+            events: Arc::new(header.events),
+            queue: Queue::default(),
+            timeline: Timeline::new(Machine::new(metadata)),
+            ledger: Ledger::default(),
+            wants_off_cpu,
+            notices,
+        }
+    }
+
+    pub fn step(&mut self) -> Result<Step, DecodeError> {
+        loop {
+            self.gather()?;
+            if self.timeline.batch.is_full() {
+                return Ok(self.take_batch_or(Step::Waiting));
+            }
+            let lagging =
+                (0..self.parts.len()).filter_map(|part| Some((self.parts[part].reached?, part))).min();
+            match lagging {
+                Some((_, part)) if !self.read(part) => return Ok(self.take_batch_or(Step::Waiting)),
+                Some(_) => {}
+                None => {
+                    self.queue.release_until(u64::MAX);
+                    if self.queue.has_released() {
+                        continue;
+                    }
+                    if self.timeline.held.is_empty() {
+                        self.prepare_off_cpu()?;
+                        return Ok(self.take_batch_or(Step::End));
+                    }
+                    self.timeline.held.give_up_all();
+                }
+            }
+        }
+    }
+
+    fn take_batch_or(&mut self, otherwise: Step) -> Step {
+        self.timeline.invalidate();
+        self.timeline
+            .batch
+            .take(&self.events, &self.timeline.machine.metadata.host)
+            .map_or(otherwise, Step::Batch)
+    }
+
+    /// Moves released records through the timeline until a batch is full.
+    fn gather(&mut self) -> Result<(), DecodeError> {
+        while !self.timeline.batch.is_full() {
+            if !self.timeline.held.is_empty()
+                && let Some(pending) = self.timeline.held.pop()
+            {
+                self.timeline.batch.push_amended(pending);
+                continue;
+            }
+            let Some(entry) = self.queue.pop() else { break };
+            if self.wants_off_cpu && entry.kind == record::SAMPLE {
+                self.prepare_off_cpu()?;
+            }
+            let offset = entry.record.offset();
+            if self.timeline.apply(entry, &self.events).is_none() {
+                self.ledger.malformed(offset);
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare_off_cpu(&mut self) -> Result<(), DecodeError> {
+        if std::mem::take(&mut self.wants_off_cpu) {
+            self.timeline.off_cpu =
+                OffCpu::new(&self.events, self.timeline.machine.metadata.next_pid_offset)?;
+        }
+        Ok(())
+    }
+
+    /// Reads one turn's worth of a file. Returns false if it has nothing new yet.
+    fn read(&mut self, part: usize) -> bool {
+        let mut bytes = 0;
+        while bytes < TURN_BYTES {
+            match self.parts[part].records.next(&self.events) {
+                Next::Record(kind, record) => {
+                    bytes += record.len;
+                    let time =
+                        if kind == record::SAMPLE { self.sample(record) } else { self.other(kind, record) };
+                    // The main file holds the preamble, which has to be read before the others.
+                    if part > 0 && time != 0 {
+                        self.parts[part].reached = Some(time);
+                    }
+                }
+                Next::Waiting => return bytes > 0,
+                Next::End => {
+                    self.parts[part].reached = None;
+                    break;
+                }
+            }
+        }
+        true
+    }
+
+    /// Queues a sample and returns its time.
+    #[inline]
+    fn sample(&mut self, record: Record) -> u64 {
+        let bytes = record.bytes();
+        let Some(event) = self.events.of_sample(bytes) else {
+            self.timeline.batch.reject(record.offset(), "the sample belongs to no event of the recording");
+            return 0;
+        };
+        let attr = &self.events.get(event).attr;
+        if bytes.len() < attr.head.end.into() {
+            self.timeline.batch.reject(record.offset(), "the sample is too short for its event");
+            return 0;
+        }
+        let sample = SampleRecord { bytes, attr, endian: self.events.endian };
+        let (time, (pid, tid)) = (sample.time().unwrap_or(0), sample.pid_and_tid().unwrap_or((-1, -1)));
+        // Where the other records have no times, only the file's order relates them to samples.
+        let is_timed = attr.trailer.time != 0;
+        let entry = Entry { time, record, pid, tid, kind: record::SAMPLE, event };
+        if is_timed {
+            self.queue.push(entry)
+        } else {
+            self.queue.push_now(entry)
+        }
+        time
+    }
+
+    /// Handles or queues any other record, and returns its time.
+    fn other(&mut self, kind: u32, record: Record) -> u64 {
+        use record::{CALLCHAIN_DEFERRED, COMM, EXIT, FORK, KSYMBOL, MMAP, MMAP2, SWITCH, SWITCH_CPU_WIDE};
+        let (bytes, endian) = (record.bytes(), self.events.endian);
+        match kind {
+            MMAP | MMAP2 | COMM | FORK | EXIT | KSYMBOL | CALLCHAIN_DEFERRED => {
+                return self.enqueue(kind, record);
+            }
+            SWITCH | SWITCH_CPU_WIDE if self.wants_off_cpu || self.timeline.off_cpu.is_some() => {
+                return self.enqueue(kind, record);
+            }
+            record::FINISHED_ROUND if self.parts.len() == 1 => self.queue.finish_round(),
+            _ if Metadata::is_in(kind) => {
+                let machine = &mut self.timeline.machine;
+                if machine.metadata.record(kind, bytes, Arc::make_mut(&mut self.events)).is_none() {
+                    self.ledger.malformed(record.offset());
+                }
+                machine.refresh_kernel();
+            }
+            _ => self.ledger.count(kind, bytes, endian),
+        }
+        0
+    }
+
+    fn enqueue(&mut self, kind: u32, record: Record) -> u64 {
+        let (bytes, endian) = (record.bytes(), self.events.endian);
+        let trailer = self.events.of_trailer(bytes).map(|attr| attr.trailer).unwrap_or_default();
+        let time = self.events.trailer_word(bytes, trailer.time).and_then(|word| endian.u64(word, 0));
+        let time = time.filter(|&time| time != u64::MAX).unwrap_or(0);
+        let id = |at| self.events.trailer_word(bytes, trailer.tid).and_then(|word| endian.i32(word, at));
+        let (pid, tid) = (id(0).unwrap_or(-1), id(4).unwrap_or(-1));
+        let entry = Entry { time, record, pid, tid, kind, event: 0 };
+        if time == 0 {
+            self.queue.push_now(entry)
+        } else {
+            self.queue.push(entry)
+        }
+        time
+    }
+
+    pub fn origin(&self) -> Option<u64> {
+        self.timeline.origin
+    }
+
+    pub fn events(&self) -> Vec<Arc<Event>> {
+        let sampled = self.events.all().iter().filter(|described| !described.attr.is_dummy());
+        let off_cpu = self.timeline.off_cpu.iter().map(|off_cpu| &off_cpu.event);
+        sampled.map(|described| &described.event).chain(off_cpu).cloned().collect()
+    }
+
+    pub fn finish(mut self) -> Findings {
+        let is_folder = self.parts.len() > 1;
+        for (index, part) in self.parts.into_iter().enumerate() {
+            for mut notice in part.records.notices {
+                if is_folder && index > 0 {
+                    notice.message.insert_str(0, &format!("data.{}: ", index - 1));
+                }
+                self.notices.push(notice);
+            }
+        }
+        self.notices.extend(self.ledger.notices());
+        self.notices.extend(self.timeline.off_cpu.iter().flat_map(OffCpu::notices));
+        let machine = &self.timeline.machine;
+        if machine.maps_timed_out {
+            self.notices.push(Notice::warning(
+                "perf gave up reading the mappings of a running process; record with a larger `--proc-map-timeout`",
+            ));
+        }
+        if machine.metadata.unknown_features > 0 {
+            let features = counted(machine.metadata.unknown_features, "feature section");
+            self.notices.push(Notice::note(format!("skipped {features} of unknown type")));
+        }
+        if self.queue.late > 0 {
+            let records = counted(self.queue.late, "record");
+            self.notices.push(Notice::note(format!(
+                "{records} came too late for time order, and were taken as they came"
+            )));
+        }
+        Findings { lost: self.ledger.lost(), notices: self.notices }
+    }
+}

@@ -1,0 +1,326 @@
+//! Cuts a stream into records, unpacks compressed ones, and finds its feet again after damage.
+
+use std::rc::Rc;
+
+use stackmill_model::Notice;
+use stackmill_model::text::Grouped;
+
+use super::abi::record;
+use super::events::Events;
+use super::inflate::Inflater;
+use super::sample::SampleRecord;
+use crate::cursor::{Chunk, Cursor, Supply};
+use crate::fields::Endian;
+
+const HEADER: usize = 8;
+/// How many sound records in a row end a damaged stretch.
+const PROOF: usize = 4;
+const PROOF_BYTES: usize = (PROOF + 1) << 16;
+const MAX_TRACING_DATA: usize = 64 << 20;
+const MAX_REPORTS: usize = 8;
+
+/// A whole record inside a chunk.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub chunk: Rc<Chunk>,
+    pub at: u32,
+    pub len: u32,
+}
+
+impl Record {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.chunk.bytes[self.at as usize..][..self.len as usize]
+    }
+
+    /// Where it lies in the file; inside compressed data, a little after its payload's start.
+    pub fn offset(&self) -> u64 {
+        self.chunk.offset + u64::from(self.at)
+    }
+}
+
+pub enum Next {
+    Record(u32, Record),
+    Waiting,
+    End,
+}
+
+enum Compression {
+    Unseen,
+    Active(Box<Inflater>),
+    /// Each payload depends on those before it, so nothing after damage can be unpacked.
+    Broken,
+}
+
+pub struct Records {
+    pub cursor: Cursor,
+    endian: Endian,
+    /// Where the records end, if the header says.
+    limit: Option<u64>,
+    compression: Compression,
+    /// Unpacked records that are still to be handed out.
+    inner: (Rc<Chunk>, usize),
+    /// Where the damaged stretch that is being searched began.
+    damaged_from: Option<u64>,
+    has_ended: bool,
+    pub notices: Vec<Notice>,
+}
+
+impl Records {
+    pub fn new(cursor: Cursor, endian: Endian, limit: Option<u64>) -> Self {
+        Self {
+            cursor,
+            endian,
+            limit,
+            compression: Compression::Unseen,
+            inner: Default::default(),
+            damaged_from: None,
+            has_ended: false,
+            notices: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn next(&mut self, events: &Events) -> Next {
+        if let Compression::Unseen = self.compression
+            && let Some((kind @ record::SAMPLE, len @ HEADER..)) = header(self.available(), self.endian)
+            && len <= self.available().len()
+            && self.damaged_from.is_none()
+        {
+            return Next::Record(kind, self.take(len));
+        }
+        self.next_of_any_kind(events)
+    }
+
+    fn next_of_any_kind(&mut self, events: &Events) -> Next {
+        loop {
+            if let Some(next) = self.next_unpacked() {
+                return next;
+            }
+            if self.has_ended {
+                self.check_unpacked_end();
+                return Next::End;
+            }
+            let step = match self.damaged_from {
+                Some(from) => self.search(from, events).map(|()| None),
+                None => self.read_record(),
+            };
+            match step {
+                Ok(Some(next)) => return next,
+                Ok(None) => {}
+                Err(Supply::Waiting) => return Next::Waiting,
+                Err(_) => self.end(),
+            }
+        }
+    }
+
+    /// The unread bytes of the current chunk that lie before the limit.
+    #[inline]
+    fn available(&self) -> &[u8] {
+        let rest = self.cursor.rest();
+        let allowed = self.limit.map_or(u64::MAX, |limit| limit.saturating_sub(self.cursor.offset()));
+        &rest[..allowed.min(rest.len() as u64) as usize]
+    }
+
+    fn need(&mut self, len: usize) -> Result<(), Supply> {
+        let allowed = self.limit.map_or(u64::MAX, |limit| limit.saturating_sub(self.cursor.offset()));
+        match self.cursor.need(allowed.min(len as u64) as usize) {
+            Supply::Ready if allowed >= len as u64 => Ok(()),
+            Supply::Waiting => Err(Supply::Waiting),
+            _ => Err(Supply::End),
+        }
+    }
+
+    /// Reads ahead as far as `len`, or as far as the input goes.
+    fn look_ahead(&mut self, len: usize) -> Result<(), Supply> {
+        self.need(len).or_else(|supply| if supply == Supply::End { Ok(()) } else { Err(supply) })
+    }
+
+    #[inline]
+    fn take(&mut self, len: usize) -> Record {
+        let (chunk, at) = self.cursor.place();
+        let record = Record { chunk: chunk.clone(), at: at as u32, len: len as u32 };
+        self.cursor.skip(len as u64);
+        record
+    }
+
+    fn read_record(&mut self) -> Result<Option<Next>, Supply> {
+        self.need(HEADER)?;
+        let (kind, mut len) = header(self.available(), self.endian).ok_or(Supply::End)?;
+        if !record::is_known(kind) && len >= HEADER {
+            self.look_ahead(len + HEADER)?;
+        }
+        if !self.is_believable(kind, len) {
+            self.damaged_from = Some(self.cursor.offset());
+            return Ok(None);
+        }
+        let is_whole = self.need(len);
+        if matches!(kind, record::COMPRESSED | record::COMPRESSED2) && is_whole != Err(Supply::Waiting) {
+            // Even a payload that is cut off holds whole records.
+            self.unpack(kind, len.min(self.available().len()));
+            self.cursor.skip(is_whole.map(|()| len as u64)?);
+            return Ok(None);
+        }
+        is_whole?;
+        let mut payload = 0;
+        if kind == record::AUXTRACE {
+            payload = self.endian.u64(&self.available()[..len], HEADER).unwrap_or(0);
+        } else if kind == record::HEADER_TRACING_DATA && len <= 16 {
+            let size = self.endian.u32(&self.available()[..len], HEADER).unwrap_or(0) as usize;
+            len += size.min(MAX_TRACING_DATA);
+            payload = size.saturating_sub(MAX_TRACING_DATA) as u64;
+            self.need(len)?;
+        }
+        let record = self.take(len);
+        self.cursor.skip(payload);
+        Ok(Some(Next::Record(kind, record)))
+    }
+
+    /// An unknown type passes for a newer record only if another record follows it.
+    fn is_believable(&self, kind: u32, len: usize) -> bool {
+        let leads_on = || match self.available().get(len..) {
+            Some([]) => true,
+            Some(after) => header(after, self.endian).is_some_and(|(next, next_len)| {
+                next_len >= HEADER && (next == kind || (1..1 << 16).contains(&next))
+            }),
+            None => false,
+        };
+        len >= HEADER && (record::is_known(kind) || kind != 0 && leads_on())
+    }
+
+    /// Skips to the next run of sound records.
+    fn search(&mut self, from: u64, events: &Events) -> Result<(), Supply> {
+        if self.cursor.offset() == from {
+            self.look_ahead(64)?;
+        }
+        let is_console_text = self.available().trim_ascii_start().starts_with(b"[ perf record:");
+        let is_found = loop {
+            self.cursor.skip(1);
+            self.look_ahead(PROOF_BYTES)?;
+            if self.available().is_empty() || starts_sound_run(self.available(), events) {
+                break !self.available().is_empty();
+            }
+        };
+        self.damaged_from = None;
+        let (to, skipped) = (self.cursor.offset(), Grouped(self.cursor.offset() - from));
+        if is_console_text {
+            let text = format!("byte {from}: perf's own messages lie among the records, and were skipped");
+            self.notices.push(Notice::warning(text));
+            return Ok(());
+        }
+        self.report(match is_found {
+            true => format!(
+                "byte {from}: no record starts here; skipped {skipped} bytes and went on at byte {to}"
+            ),
+            false => format!("byte {from}: no record starts here, nor in the {skipped} bytes that follow"),
+        });
+        if let Compression::Active(_) = self.compression {
+            self.break_compression("the damage hit it");
+        }
+        Ok(())
+    }
+
+    fn unpack(&mut self, kind: u32, len: usize) {
+        if let Compression::Unseen = self.compression {
+            match Inflater::new(self.endian) {
+                Ok(inflater) => self.compression = Compression::Active(Box::new(inflater)),
+                Err(error) => self.break_compression(&error.to_string()),
+            }
+        }
+        let Compression::Active(inflater) = &mut self.compression else { return };
+        let (chunk, at) = self.cursor.place();
+        let mut payload = chunk.bytes.slice(at + HEADER..at + len);
+        if kind == record::COMPRESSED2 {
+            let size = self.endian.u64(&payload, 0).unwrap_or(0);
+            payload = payload.split_off(payload.len().min(8));
+            payload.truncate(size.try_into().unwrap_or(usize::MAX));
+        }
+        inflater.feed(payload);
+    }
+
+    fn next_unpacked(&mut self) -> Option<Next> {
+        loop {
+            let (chunk, at) = &mut self.inner;
+            if let Some((kind, len)) = header(&chunk.bytes[*at..], self.endian) {
+                let record = Record { chunk: chunk.clone(), at: *at as u32, len: len as u32 };
+                *at += len;
+                return Some(Next::Record(kind, record));
+            }
+            let Compression::Active(inflater) = &mut self.compression else { return None };
+            match inflater.records() {
+                Ok(bytes) => self.inner = (Rc::new(Chunk { bytes: bytes?, offset: self.cursor.offset() }), 0),
+                Err(error) => self.break_compression(&error.to_string()),
+            }
+        }
+    }
+
+    fn break_compression(&mut self, cause: &str) {
+        self.compression = Compression::Broken;
+        let offset = self.cursor.offset();
+        self.report(format!(
+            "byte {offset}: the compressed records cannot be unpacked from here on: {cause}"
+        ));
+    }
+
+    fn check_unpacked_end(&mut self) {
+        if let Compression::Active(inflater) = std::mem::replace(&mut self.compression, Compression::Broken)
+            && inflater.fragment() > 0
+            && self.notices.is_empty()
+        {
+            self.report(format!("byte {}: the last compressed record is cut off", self.cursor.offset()));
+        }
+    }
+
+    fn end(&mut self) {
+        self.has_ended = true;
+        let (offset, received) = (self.cursor.offset(), self.cursor.received());
+        if let Some(failure) = self.cursor.failure() {
+            self.report(failure);
+        } else if let Some(limit) = self.limit.filter(|&limit| received < limit) {
+            self.report(format!(
+                "byte {}: the file is cut off; it ends at byte {received}, but its records should run to byte {limit}",
+                offset.min(received)
+            ));
+        } else if offset != self.limit.unwrap_or(received) {
+            self.report(format!("byte {}: the last record is cut off", offset.min(received)));
+        }
+    }
+
+    fn report(&mut self, message: String) {
+        match self.notices.len() {
+            ..MAX_REPORTS => self.notices.push(Notice::damage(message)),
+            MAX_REPORTS => self.notices.push(Notice::damage("there is more damage further on")),
+            _ => {}
+        }
+    }
+}
+
+/// The type and length of the record that `bytes` starts with.
+#[inline]
+fn header(bytes: &[u8], endian: Endian) -> Option<(u32, usize)> {
+    Some((endian.u32(bytes, 0)?, endian.u16(bytes, 6)?.into()))
+}
+
+/// Whether `bytes` starts with several records that make sense, or with one that does and ends it.
+fn starts_sound_run(mut bytes: &[u8], events: &Events) -> bool {
+    let endian = events.endian;
+    let is_sample = |bytes: &[u8]| {
+        let attr = &events.get(events.of_sample(bytes)?).attr;
+        SampleRecord { bytes, attr, endian }.body().map(drop)
+    };
+    for position in 0..PROOF {
+        let Some((kind, len)) = header(bytes, endian) else { return position > 0 && bytes.is_empty() };
+        let is_sound = match (kind, bytes.get(..len)) {
+            (_, None) => return position > 1 && record::is_known(kind),
+            (record::SAMPLE, Some(sample)) => len % 8 == 0 && is_sample(sample).is_some(),
+            (record::FINISHED_ROUND, _) => len == HEADER,
+            _ if record::is_from_kernel(kind) => len % 8 == 0 && len >= 16,
+            _ => position > 0 && record::is_known(kind) && len >= HEADER,
+        };
+        if !is_sound {
+            return false;
+        }
+        bytes = &bytes[len..];
+    }
+    true
+}

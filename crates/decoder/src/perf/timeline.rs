@@ -1,0 +1,186 @@
+//! Takes records in time order, and gathers the samples into batches with their thread's state.
+
+use foldhash::HashMap;
+use stackmill_model::Mode;
+
+use super::abi::{self, flag, misc, record};
+use super::batch::{Amendment, BatchBuilder};
+use super::events::Events;
+use super::held::{Held, Pending};
+use super::machine::Machine;
+use super::off_cpu::OffCpu;
+use super::order::Entry;
+use super::sample::{BpfWait, SampleRecord};
+use crate::fields::Fields;
+
+/// Which of a batch's tasks stands for a thread. It holds only while `epoch` is current.
+#[derive(Clone, Copy, Debug, Default)]
+struct Shortcut {
+    epoch: u64,
+    pid: i32,
+    tid: i32,
+    task: u32,
+}
+
+pub struct Timeline {
+    pub machine: Machine,
+    pub batch: BatchBuilder,
+    pub held: Held,
+    pub off_cpu: Option<OffCpu>,
+    /// The time of the first sample.
+    pub origin: Option<u64>,
+    /// For each thread, or for -1 where threads share them, the last total of each counter.
+    counters: HashMap<i32, HashMap<u64, u64>>,
+    shortcuts: Box<[Shortcut; 256]>,
+    epoch: u64,
+}
+
+impl Timeline {
+    pub fn new(machine: Machine) -> Self {
+        Self {
+            machine,
+            batch: BatchBuilder::default(),
+            held: Held::default(),
+            off_cpu: None,
+            origin: None,
+            counters: HashMap::default(),
+            shortcuts: Box::new([Shortcut::default(); 256]),
+            epoch: 1,
+        }
+    }
+
+    /// Call when a batch is taken, or when anything that a task holds changes.
+    pub fn invalidate(&mut self) {
+        self.epoch += 1;
+    }
+
+    /// `None` means that the record is too short for its type.
+    #[inline]
+    pub fn apply(&mut self, entry: Entry, events: &Events) -> Option<()> {
+        if entry.kind != record::SAMPLE {
+            return self.apply_other(&entry, events);
+        }
+        let described = events.get(entry.event);
+        if self.origin.is_none() && described.attr.head.time != 0 {
+            self.origin = Some(entry.time);
+        }
+        let is_plain = !described.attr.has(abi::field::READ)
+            && !described.attr.flag(flag::DEFER_CALLCHAIN)
+            && !described.is_bpf_off_cpu;
+        if is_plain && self.off_cpu.is_none() && self.held.is_empty() {
+            let task = self.task_of(&entry, events);
+            self.batch.push(&entry.record, entry.event, task);
+        } else if self.apply_special(&entry, events).is_none() {
+            self.batch.reject(entry.record.offset(), "a size in the sample reaches past its end");
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn task_of(&mut self, entry: &Entry, events: &Events) -> u32 {
+        let Entry { pid, tid, .. } = *entry;
+        let shortcut = &mut self.shortcuts[tid as u8 as usize];
+        if (shortcut.epoch, shortcut.pid, shortcut.tid) != (self.epoch, pid, tid) {
+            let task = self.batch.add_task(self.machine.tasks.snapshot(pid, tid, mode_of(entry, events)));
+            *shortcut = Shortcut { epoch: self.epoch, pid, tid, task };
+        }
+        shortcut.task
+    }
+
+    /// A sample that stands for several, or that has to wait, or that is behind one that waits.
+    fn apply_special(&mut self, entry: &Entry, events: &Events) -> Option<()> {
+        let described = events.get(entry.event);
+        let sample =
+            SampleRecord { bytes: entry.record.bytes(), attr: &described.attr, endian: events.endian };
+        let body = sample.body()?;
+        let (mut pid, mut tid) = (entry.pid, entry.tid);
+        if let Some(wait) = BpfWait::parse(body.raw, events.endian).filter(|_| described.is_bpf_off_cpu) {
+            let (first, second) = wait.ids;
+            let is_swapped = self.machine.tasks.is_thread_of(second, first);
+            (pid, tid) = if is_swapped { (second, first) } else { (first, second) };
+        }
+        let mut pending = Pending {
+            record: entry.record.clone(),
+            event: entry.event,
+            task: self.machine.tasks.snapshot(pid, tid, mode_of(entry, events)),
+            amendment: Amendment::default(),
+            cookie: sample.deferred_cookie(&body).filter(|_| described.attr.flag(flag::DEFER_CALLCHAIN)),
+            stopped_at: None,
+        };
+        if let Some(off_cpu) = self.off_cpu.as_mut().filter(|off_cpu| off_cpu.source == entry.event) {
+            if let Some(next) = off_cpu.next_pid_offset.and_then(|at| events.endian.i32(body.raw, at)) {
+                off_cpu.switched_in(next, entry.time, &mut self.held);
+            }
+            // Every CPU's idle task has the id 0, and none of them waits for anything.
+            if tid > 0 {
+                off_cpu.sampled(tid, entry.time, &mut self.held);
+                pending.stopped_at = Some(entry.time);
+            }
+        } else if sample.has_counters() {
+            let is_per_thread = described.attr.flag(flag::INHERIT) && described.attr.head.tid != 0;
+            let totals = self.counters.entry(if is_per_thread { tid } else { -1 }).or_default();
+            for (id, total) in sample.counters(&body) {
+                let Some(owner) = events.by_id(id) else {
+                    self.batch.reject(entry.record.offset(), "a counter in the sample belongs to no event");
+                    continue;
+                };
+                let previous = totals.insert(id, total).unwrap_or(0);
+                // A smaller total is that of a new thread with an old thread's id.
+                let increase = total.checked_sub(previous).unwrap_or(total);
+                if increase != 0 {
+                    let event = Some(events.get(owner).event.clone());
+                    let amendment = Amendment { event, weight: Some(increase), ..Amendment::default() };
+                    self.held.push(Pending { amendment, ..pending.clone() });
+                }
+            }
+            return Some(());
+        }
+        self.held.push(pending);
+        Some(())
+    }
+
+    fn apply_other(&mut self, entry: &Entry, events: &Events) -> Option<()> {
+        let bytes = entry.record.bytes();
+        match (entry.kind, &mut self.off_cpu) {
+            (record::SWITCH | record::SWITCH_CPU_WIDE, Some(off_cpu)) => {
+                match events.endian.u16(bytes, 4)? & misc::SWITCH_OUT {
+                    0 => off_cpu.switched_in(entry.tid, entry.time, &mut self.held),
+                    _ => off_cpu.switched_out(entry.tid, entry.time),
+                }
+            }
+            (record::CALLCHAIN_DEFERRED, _) => {
+                let mut fields = Fields::new(&bytes[8..], events.endian);
+                let (cookie, count) = (fields.u64()?, fields.u64()?);
+                let chain = bytes::Bytes::copy_from_slice(fields.words(count)?.as_flattened());
+                self.held.update(entry.tid, |pending| {
+                    if pending.cookie.take() == Some(cookie) {
+                        pending.amendment.deferred = Some(chain.clone());
+                    }
+                });
+            }
+            _ => {
+                self.invalidate();
+                self.machine.apply(entry, events)?;
+                // The waits that BPF sums up come last, and need the threads that have gone.
+                if entry.kind == record::EXIT && !events.all().iter().any(|event| event.is_bpf_off_cpu) {
+                    self.retire(entry.time);
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn retire(&mut self, now: u64) {
+        while let Some(tid) = self.machine.tasks.retire(now) {
+            self.counters.remove(&tid);
+            self.held.give_up(tid);
+            if let Some(off_cpu) = &mut self.off_cpu {
+                off_cpu.forget(tid);
+            }
+        }
+    }
+}
+
+fn mode_of(entry: &Entry, events: &Events) -> Mode {
+    abi::mode(events.endian.u16(entry.record.bytes(), 4).unwrap_or(0))
+}

@@ -1,0 +1,52 @@
+//! The boundary between a decoder's sequential part and the workers.
+
+use std::fmt;
+
+use crate::{Sample, SiteTable, Stack};
+
+/// Where in the input something lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Byte(u64),
+    /// From 1. A batch counts from its own first line, and the pipeline adds the lines before.
+    Line(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Byte(offset) => write!(f, "byte {offset}"),
+            Self::Line(line) => write!(f, "line {line}"),
+        }
+    }
+}
+
+/// A stretch of samples that can be decoded on any thread, any number of times.
+pub trait Batch: Send {
+    /// The bytes of input that it keeps alive.
+    fn weight(&self) -> usize;
+
+    /// Shows each sample to the visitor, in order.
+    fn decode(&self, visitor: &mut dyn Visitor);
+}
+
+/// Receives a batch's samples. Each one ends in `admit` refusing it, in `keep` or in `reject`.
+pub trait Visitor {
+    /// Whether the sample passes the filters. If not, its stack need not be read.
+    /// An interval is clipped to the time window.
+    fn admit(&mut self, sample: &mut Sample<'_>) -> bool;
+
+    fn keep(&mut self, sample: &Sample<'_>, stack: Stack<'_>);
+
+    /// Counts a record that cannot be read.
+    fn reject(&mut self, place: Place, cause: &str);
+
+    /// Where frames that the trace itself names are entered.
+    fn sites(&mut self) -> &mut SiteTable;
+
+    /// Tells how many lines a batch of text held, and how many of them belong to no record.
+    fn count_lines(&mut self, _all: u64, _skipped: u64) {}
+
+    /// Counts an oddity that loses no sample, for the summary: "3 × `what`".
+    fn remark(&mut self, _what: &'static str, _count: u64) {}
+}

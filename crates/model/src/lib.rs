@@ -1,0 +1,31 @@
+//! What stackmill's stages pass to each other. No I/O happens here.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod batch;
+mod location;
+mod module;
+mod notice;
+mod profile;
+mod rows;
+mod sample;
+mod site;
+mod source;
+mod space;
+mod stack;
+pub mod text;
+mod tree;
+
+pub use batch::{Batch, Place, Visitor};
+pub use location::{Frame, Location, ModuleName, Origin};
+pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
+pub use notice::{Notice, Severity};
+pub use profile::{Context, FrameName, Label, Measure, Profile, StackTree};
+pub use rows::{Row, RowBlock};
+pub use sample::{Event, Sample, Unit};
+pub use site::{CodeSite, Site, SiteId, SiteTable};
+pub use source::{Fill, Source};
+pub use space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessAddr};
+pub use stack::{Arch, Mode, NativeStack, Registers, Segment, Stack, UserState, Word};
+pub use text::Text;
+pub use tree::{Node, Step, Tally, Tree};

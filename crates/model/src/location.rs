@@ -1,0 +1,79 @@
+//! Places in code with their names.
+
+use std::sync::Arc;
+
+use crate::text::{UNKNOWN, base_name};
+use crate::{BuildId, Text};
+
+/// What kind of code a frame lies in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Origin {
+    #[default]
+    User,
+    Kernel,
+    Jit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleName {
+    pub path: Text,
+    pub build_id: Option<BuildId>,
+}
+
+/// One function on a stack, real or inlined.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    pub function: Text,
+    /// The mangled name, where it differs.
+    pub linkage_name: Option<Text>,
+    pub file: Option<Text>,
+    /// 0 when unknown.
+    pub line: u32,
+    pub inlined: bool,
+}
+
+impl Frame {
+    pub fn named(function: impl Into<Text>) -> Self {
+        Self { function: function.into(), ..Self::default() }
+    }
+}
+
+/// One address and the functions that were executing at it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location {
+    pub module: Option<Arc<ModuleName>>,
+    /// In the module's file, without the return-address adjustment.
+    pub offset: Option<u64>,
+    /// Set where the address is the same for every sample: in logs, the kernel and JIT code.
+    pub address: Option<u64>,
+    pub origin: Origin,
+    /// Innermost first. An unnamed location has one stand-in frame.
+    pub frames: Vec<Frame>,
+    pub is_unnamed: bool,
+}
+
+impl Location {
+    /// A frame of which only the name is known.
+    pub fn named(function: impl Into<Text>) -> Self {
+        Self { frames: vec![Frame::named(function)], ..Self::default() }
+    }
+
+    /// The stand-in for a stack without frames.
+    pub fn unknown() -> Self {
+        Self::default().into_unnamed(false)
+    }
+
+    /// Replaces the frames with `[libfoo.so]`, or if `with_address` with `libfoo.so+0x1a2b`.
+    pub fn into_unnamed(self, with_address: bool) -> Self {
+        let module = self.module.as_ref().map(|module| base_name(&module.path));
+        let position = self.offset.or(self.address).filter(|_| with_address);
+        let function = match (module, position) {
+            (Some(module), Some(position)) => [module, format!("+{position:#x}").as_bytes()].concat(),
+            (Some(module @ [b'[', .., b']']), None) => module.to_vec(),
+            (Some(module), None) => [b"[", module, b"]"].concat(),
+            (None, Some(address)) => format!("{address:#x}").into_bytes(),
+            (None, None) => UNKNOWN.to_vec(),
+        };
+        Self { frames: vec![Frame::named(function)], is_unnamed: true, ..self }
+    }
+}

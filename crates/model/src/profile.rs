@@ -1,0 +1,72 @@
+//! Finished profiles, as the aggregator hands them to the sinks.
+
+use std::sync::Arc;
+
+use crate::text::Decimal;
+use crate::{Location, Origin, Text, Tree, Unit};
+
+/// What the weights of a profile mean.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Measure {
+    pub event: String,
+    pub unit: Unit,
+    /// Weights are in units of `10^-decimals`.
+    pub decimals: u8,
+}
+
+impl Measure {
+    pub fn decimal(&self, units: u64) -> Decimal {
+        Decimal { units, decimals: self.decimals }
+    }
+}
+
+/// Whose stacks lie under one root. Only the fields that some output needs are set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Context {
+    pub comm: Option<Text>,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub cpu: Option<u32>,
+    pub event: Option<Text>,
+    pub file: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Label {
+    Context(Context),
+    Location(Arc<Location>),
+}
+
+/// Stacks of addresses: each child of the root is a context, and all below it are locations.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub tree: Tree,
+    /// Sorted and distinct.
+    pub labels: Vec<Label>,
+    pub measure: Measure,
+}
+
+/// A frame's text, and what is known of every frame that bears it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrameName {
+    pub text: Text,
+    /// `None` for a root that `--by` adds.
+    pub origin: Option<Origin>,
+    pub is_always_inlined: bool,
+    pub is_unnamed: bool,
+}
+
+/// Stacks of names, with inline frames spelled out.
+#[derive(Clone, Debug)]
+pub struct StackTree {
+    pub tree: Tree,
+    /// Sorted by bytes and distinct.
+    pub names: Vec<FrameName>,
+    pub measure: Measure,
+}
+
+impl StackTree {
+    pub fn name(&self, node: usize) -> &FrameName {
+        &self.names[self.tree.nodes[node].label as usize]
+    }
+}

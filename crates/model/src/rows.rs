@@ -1,0 +1,35 @@
+//! Named samples, for the outputs that keep each one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::text::Decimal;
+use crate::{Event, Location, Text};
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub time: Option<u64>,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub cpu: Option<u32>,
+    pub comm: Option<Text>,
+    pub event: Arc<Event>,
+    pub weight: Decimal,
+    /// Its part of [`RowBlock::stacks`].
+    pub stack: Range<usize>,
+}
+
+/// The kept samples of one batch, in order.
+#[derive(Clone, Debug, Default)]
+pub struct RowBlock {
+    pub rows: Vec<Row>,
+    /// Each row's stack, root first: an index into `locations` and the run-time address.
+    pub stacks: Vec<(u32, Option<u64>)>,
+    pub locations: Vec<Arc<Location>>,
+}
+
+impl RowBlock {
+    pub fn stack(&self, row: &Row) -> &[(u32, Option<u64>)] {
+        &self.stacks[row.stack.clone()]
+    }
+}

@@ -1,0 +1,86 @@
+//! Distinct places in code, before they have names.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::{FileOffset, Location, Module, ProcessAddr};
+
+/// An index into one worker's [`SiteTable`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(pub u32);
+
+#[derive(Clone, Debug)]
+pub struct CodeSite {
+    pub module: Arc<Module>,
+    pub offset: FileOffset,
+    /// A return address belongs to the call before it.
+    pub is_return: bool,
+    /// Which of the functions that a JIT put here over time; 0 elsewhere.
+    pub incarnation: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Site {
+    Code(CodeSite),
+    /// An address outside every module.
+    Unmapped(ProcessAddr),
+    /// A frame that the trace itself names.
+    Described(Arc<Location>),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Keyed {
+    start: usize,
+    len: u32,
+    id: SiteId,
+}
+
+/// The sites that one worker has met.
+#[derive(Debug, Default)]
+pub struct SiteTable {
+    sites: Vec<Site>,
+    keyed: HashTable<Keyed>,
+    keys: Vec<u8>,
+    hasher: RandomState,
+}
+
+impl SiteTable {
+    /// Adds a site that the caller knows to be new.
+    pub fn push(&mut self, site: Site) -> SiteId {
+        self.sites.push(site);
+        SiteId(self.sites.len() as u32 - 1)
+    }
+
+    /// The site that `key` stands for, such as a line of a log. `describe` runs only for a new
+    /// key, and may find that it is no frame.
+    #[inline]
+    pub fn describe(&mut self, key: &[u8], describe: impl FnOnce() -> Option<Location>) -> Option<SiteId> {
+        let hash = self.hasher.hash_one(key);
+        let keys = &self.keys;
+        match self.keyed.find(hash, |known| keys[known.start..][..known.len as usize] == *key) {
+            Some(known) => Some(known.id),
+            None => Some(self.insert(hash, key, describe()?)),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, hash: u64, key: &[u8], location: Location) -> SiteId {
+        let id = self.push(Site::Described(Arc::new(location)));
+        let entry = Keyed { start: self.keys.len(), len: key.len() as u32, id };
+        self.keys.extend_from_slice(key);
+        let rehash = |known: &Keyed| self.hasher.hash_one(&self.keys[known.start..][..known.len as usize]);
+        self.keyed.insert_unique(hash, entry, rehash);
+        id
+    }
+
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.sites[id.0 as usize]
+    }
+
+    pub fn as_slice(&self) -> &[Site] {
+        &self.sites
+    }
+}

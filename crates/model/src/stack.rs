@@ -1,0 +1,84 @@
+//! A sample's stack as the trace holds it, borrowed from the input.
+
+use crate::{AddressSpace, KernelSpace, SiteId};
+
+/// A little-endian address, at any alignment.
+pub type Word = [u8; 8];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Stack<'a> {
+    /// Addresses that still need mapping, and perhaps unwinding.
+    Native(&'a NativeStack<'a>),
+    /// Frames that the decoder has entered in the worker's site table, root first.
+    Sites(&'a [SiteId]),
+}
+
+/// The privilege level that a run of addresses belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Kernel,
+    User,
+    Hypervisor,
+    GuestKernel,
+    GuestUser,
+}
+
+/// A run of a call chain, leaf first.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment<'a> {
+    pub mode: Mode,
+    pub addresses: &'a [Word],
+    /// Whether all but the first are return addresses. A branch record holds the calls themselves.
+    pub has_return_addresses: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct NativeStack<'a> {
+    /// Leaf first.
+    pub segments: &'a [Segment<'a>],
+    pub user: Option<&'a UserState<'a>>,
+    pub space: &'a AddressSpace,
+    pub kernel: &'a KernelSpace,
+}
+
+/// The instruction sets whose stacks can be unwound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+/// General registers by DWARF number.
+#[derive(Clone, Debug, Default)]
+pub struct Registers {
+    values: [u64; 32],
+    known: u32,
+}
+
+impl Registers {
+    #[inline]
+    pub fn get(&self, number: u16) -> Option<u64> {
+        let value = *self.values.get(usize::from(number))?;
+        (self.known >> number & 1 == 1).then_some(value)
+    }
+
+    /// Sets a register, or with `None` forgets it. Other than general registers are ignored.
+    #[inline]
+    pub fn set(&mut self, number: u16, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(number)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
+        }
+    }
+}
+
+/// A thread's user-mode state when it was sampled.
+#[derive(Clone, Debug)]
+pub struct UserState<'a> {
+    /// `None` for an instruction set that cannot be unwound.
+    pub arch: Option<Arch>,
+    pub pc: Option<u64>,
+    pub registers: Registers,
+    /// The valid bytes from the stack pointer upwards, if the recorder copies stacks at all.
+    pub memory: Option<&'a [u8]>,
+}

@@ -1,0 +1,111 @@
+//! Turns the accounts of a trace into what is missing and what to do about it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use stackmill_model::text::{counted, percent};
+use stackmill_model::{ModuleName, Notice};
+use stackmill_symbolizer::Status;
+
+use crate::naming::ModuleUse;
+use crate::summary::{FrameCounts, StackCounts, share};
+use crate::worker::EventCount;
+
+/// Below this percentage, a shortcoming shows in the figures but gets no advice.
+const WORTH_ADVICE: f64 = 1.0;
+const MAX_MODULE_NOTICES: usize = 6;
+const MAX_EVENTS_LISTED: usize = 12;
+
+pub(crate) fn on_stacks(stacks: StackCounts) -> impl Iterator<Item = Notice> {
+    let kinds = [
+        (
+            stacks.truncated,
+            "were cut short: record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
+        ),
+        (
+            stacks.broken,
+            "end early, in code without unwind information: a binary that is missing, or one that is not x86-64 or aarch64",
+        ),
+    ];
+    let notable = kinds.into_iter().filter(move |&(count, _)| percent(count, stacks.total()) >= WORTH_ADVICE);
+    notable.map(move |(count, advice)| {
+        Notice::warning(format!("{} of stacks {advice}", share(count, stacks.total())))
+    })
+}
+
+pub(crate) fn on_modules(modules: &BTreeMap<ModuleName, ModuleUse>, frames: FrameCounts) -> Vec<Notice> {
+    let mut modules: Vec<_> = modules.iter().collect();
+    modules.sort_by_key(|(_, used)| (used.standing.status != Status::Mismatch, Reverse(used.frames.total())));
+    let mut notices: Vec<_> =
+        modules.iter().filter_map(|(name, used)| on_module(name, used, frames.total())).collect();
+    if notices.len() > MAX_MODULE_NOTICES + 1 {
+        let more = counted(notices.split_off(MAX_MODULE_NOTICES).len() as u64, "more module");
+        notices.push(Notice::warning(format!("{more} lack names; `stackmill info` lists them all")));
+    }
+    let unverified = modules
+        .iter()
+        .filter(|(_, used)| used.standing.is_unverified && used.standing.status != Status::Jitdump);
+    let unverified: Vec<_> = unverified.filter_map(|(_, used)| used.standing.source.as_deref()).collect();
+    if let [first, others @ ..] = &unverified[..] {
+        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        notices.push(Notice::warning(format!(
+            "the trace has no build ID to confirm that {first}{others} is what was recorded; record with `--buildid-mmap`"
+        )));
+    }
+    let outside = frames.unnamed.saturating_sub(modules.iter().map(|(_, used)| used.frames.unnamed).sum());
+    if percent(outside, frames.total()) >= WORTH_ADVICE {
+        notices.push(Notice::warning(format!(
+            "{} of frames lie in no known module, as happens in code without frame pointers; \
+             build with them, or record with `--call-graph dwarf`",
+            share(outside, frames.total())
+        )));
+    }
+    notices
+}
+
+fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Notice> {
+    let (path, standing) = (String::from_utf8_lossy(&name.path), &used.standing);
+    let is_notable = percent(used.frames.unnamed, all_frames) >= WORTH_ADVICE;
+    let lack = format!("no names for {path} ({} of frames)", share(used.frames.unnamed, all_frames));
+    let refusal = standing.refusal.as_deref();
+    let is_kernel = path == "[kernel.kallsyms]";
+    Some(Notice::warning(match standing.status {
+        Status::Missing | Status::Mismatch => {
+            let remedy = match &*path {
+                _ if is_kernel => "pass --kallsyms or --vmlinux",
+                _ if standing.tried.iter().any(|place| place.contains("/perf-") && place.contains(".map")) => {
+                    "have the runtime write a perf map or a jitdump"
+                }
+                "[vdso]" => "`perf archive` on the recording machine packs it",
+                _ => "put the recorded file beside the trace, or use --debug-dir or --sysroot",
+            };
+            format!("{lack}: {}; {remedy}", refusal.unwrap_or("not found"))
+        }
+        Status::Stripped | Status::ExportedSymbols if is_notable && path != "[vdso]" => {
+            let refusal = refusal.map(|refusal| format!(" ({refusal})")).unwrap_or_default();
+            format!("{lack}: it is stripped{refusal}; install its debug package, use --debug-dir, or set DEBUGINFOD_URLS")
+        }
+        Status::Trace if is_notable => format!("{lack}: the trace has none"),
+        Status::Jitdump if standing.is_unverified => {
+            "JIT code was replaced during the recording, and its times are on another clock; record with `-k mono`".to_owned()
+        }
+        _ if !standing.missing_parts.is_empty() => {
+            let (first, count) = (&standing.missing_parts[0], standing.missing_parts.len() as u64);
+            format!("{path} lacks inlined frames: {} not found, such as {first}; use --debug-dir", counted(count, "debug file"))
+        }
+        Status::Dwarf => return None,
+        // A debug file or kernel image that was found, or given, and is the wrong one.
+        _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.contains("build ID") || refusal.contains("checksum") || is_kernel)?),
+    }))
+}
+
+/// Events with their numbers of samples, for a message.
+pub(crate) fn event_list<'a>(events: impl Iterator<Item = &'a EventCount>) -> String {
+    let mut listed: Vec<_> =
+        events.map(|count| format!("{} ({})", count.event.name, counted(count.read, "sample"))).collect();
+    if listed.len() > MAX_EVENTS_LISTED {
+        let more = listed.split_off(MAX_EVENTS_LISTED).len();
+        listed.push(format!("and {more} more"));
+    }
+    listed.join(", ")
+}

@@ -1,0 +1,143 @@
+//! What to run. Each field is named after its command-line option.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use stackmill_filter::TimeRange;
+
+/// The source, the stages and the outputs of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// The traces to merge. `-` is standard input, and none means `perf.data`.
+    pub traces: Vec<PathBuf>,
+    /// The traces' format. By default their content decides.
+    pub input_format: Option<String>,
+    /// Which samples to keep.
+    pub filters: Filters,
+    /// What their stacks look like.
+    pub shape: Shape,
+    /// How frames are named.
+    pub names: Names,
+    /// The files to write. `-` is standard output, which is also the default.
+    pub output: Vec<PathBuf>,
+    /// The outputs' format. By default each file's extension decides.
+    pub format: Option<String>,
+    /// Where to write the [`Summary`](crate::Summary) as JSON.
+    pub stats: Option<PathBuf>,
+    /// The number of workers; by default, of cores. No byte of the output depends on it.
+    pub jobs: Option<NonZeroUsize>,
+}
+
+impl Config {
+    /// The default options for these traces.
+    pub fn new(traces: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { traces: traces.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// A sample has to pass every filter, by matching any of that filter's values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Filters {
+    /// Counted from the trace's earliest sample.
+    pub time: Option<TimeRange>,
+    /// On the trace's own clock.
+    pub time_abs: Option<TimeRange>,
+    /// Process ids.
+    pub pid: Vec<i64>,
+    /// Thread ids.
+    pub tid: Vec<i64>,
+    /// CPU numbers.
+    pub cpu: Vec<u32>,
+    /// Globs for the thread's name at the time of the sample.
+    pub comm: Vec<String>,
+    /// Event names. The default is the first event that has samples.
+    pub event: Vec<String>,
+}
+
+/// The roots, the weights and the transforms of stacks. Patterns are regular expressions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Shape {
+    /// The root frames. The default is the thread's name, where the input has one.
+    pub by: Vec<By>,
+    /// What a sample weighs.
+    pub weight: Weight,
+    /// Weigh stacks by the nanoseconds that their thread then spent switched out.
+    pub off_cpu: bool,
+    /// Add `_[k]`, `_[j]` and `_[i]` to kernel, JIT and inlined frames.
+    pub annotate: bool,
+    /// Keep only stacks with a matching frame.
+    pub focus: Vec<String>,
+    /// Drop stacks with a matching frame.
+    pub ignore: Vec<String>,
+    /// Remove matching frames.
+    pub hide: Vec<String>,
+    /// Remove all callers of the outermost matching frame.
+    pub root_at: Vec<String>,
+    /// Merge directly repeated frames.
+    pub collapse_recursion: bool,
+    /// Put the leaf first.
+    pub reverse: bool,
+}
+
+/// How frames are named, and where names are sought.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Names {
+    /// Leave out inlined frames.
+    pub no_inline: bool,
+    /// Leave names mangled.
+    pub no_demangle: bool,
+    /// Add `file:line`.
+    pub lines: bool,
+    /// Show unnamed frames as `module+0xoffset`.
+    pub addrs: bool,
+    /// More folders to search for binaries and debug files, besides the trace's own.
+    pub debug_dir: Vec<PathBuf>,
+    /// A copy of the recording machine's file system.
+    pub sysroot: Option<PathBuf>,
+    /// A copy of the recording machine's `/proc/kallsyms`.
+    pub kallsyms: Option<PathBuf>,
+    /// The recorded kernel's image.
+    pub vmlinux: Option<PathBuf>,
+}
+
+/// A root frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum By {
+    /// The thread's name.
+    Comm,
+    /// The process id.
+    Pid,
+    /// The thread id.
+    Tid,
+    /// The CPU number.
+    Cpu,
+    /// The event's name.
+    Event,
+    /// The trace's path.
+    File,
+    /// No root frame.
+    None,
+}
+
+/// What a sample weighs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Weight {
+    /// The event's own weight: a period, bytes or nanoseconds.
+    #[default]
+    Event,
+    /// Each sample counts as one.
+    Samples,
+}

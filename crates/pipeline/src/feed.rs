@@ -1,0 +1,84 @@
+//! The sequential stage: runs the decoder, settles the filter, and hands out batches.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use stackmill_decoder::{DecodeError, Findings, Step};
+use stackmill_filter::{Criteria, Filter, Survey};
+use stackmill_model::{Batch, Event};
+
+use crate::error::input_name;
+use crate::open::Opened;
+use crate::worker::BatchResult;
+use crate::{Error, ErrorKind};
+
+/// How much input is held back while the default event is in doubt.
+const MAX_SURVEY_BYTES: usize = 64 << 20;
+
+pub(crate) struct Job {
+    pub number: u64,
+    pub batch: Box<dyn Batch>,
+    /// `None` before the first sample.
+    pub filter: Option<Arc<Filter>>,
+    pub reply: Sender<BatchResult>,
+}
+
+/// Where batches go. The receipts let the collector take their results in order, and since that
+/// channel is bounded, a slow sink stops the reader.
+pub(crate) struct Outlet {
+    pub jobs: Sender<Job>,
+    pub receipts: Sender<Receiver<BatchResult>>,
+}
+
+/// What the sequential stage knows at the end.
+pub(crate) struct Fed {
+    pub format: &'static str,
+    pub findings: Findings,
+    pub filter: Arc<Filter>,
+    pub survey: Survey,
+    pub declared: Vec<Arc<Event>>,
+}
+
+pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Outlet) -> Result<Fed, Error> {
+    let Opened { format, mut decoder, mut notices } = opened;
+    let unanswerable = |cause: String| Error::usage(format_args!("{}: {cause}", input_name(path)));
+    let (mut survey, mut filter) = (Survey::default(), None);
+    let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
+    loop {
+        let step = decoder.step().map_err(|error| match error {
+            DecodeError::Unreadable(cause) => Error::input(path, cause),
+            DecodeError::Unanswerable(cause) => unanswerable(cause),
+        })?;
+        let has_ended = !matches!(step, Step::Batch(_));
+        if let Step::Batch(batch) = step {
+            if filter.is_none() {
+                batch.decode(&mut survey);
+                held_bytes += if survey.is_empty() { 0 } else { batch.weight() };
+            }
+            held.push_back(batch);
+        }
+        if filter.is_none() {
+            let declared = decoder.events();
+            if has_ended || held_bytes >= MAX_SURVEY_BYTES || criteria.is_settled_by(&survey, &declared) {
+                let settled = criteria.settle(&survey, &declared, decoder.origin());
+                filter = Some(Arc::new(settled.map_err(|cause| unanswerable(cause.to_string()))?));
+            }
+        }
+        while let Some(batch) = held.pop_front_if(|_| filter.is_some() || survey.is_empty()) {
+            let (reply, receipt) = bounded(1);
+            number += 1;
+            let job = Job { number, batch, filter: filter.clone(), reply };
+            if outlet.receipts.send(receipt).is_err() || outlet.jobs.send(job).is_err() {
+                return Err(Error::new(ErrorKind::Internal, "a later stage has stopped"));
+            }
+        }
+        if let Some(filter) = filter.take_if(|_| has_ended) {
+            let declared = decoder.events();
+            let mut findings = decoder.finish();
+            findings.notices.append(&mut notices);
+            return Ok(Fed { format, findings, filter, survey, declared });
+        }
+    }
+}

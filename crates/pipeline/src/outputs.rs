@@ -1,0 +1,204 @@
+//! The outputs of a run, which are written in one pass and appear together at its end.
+
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use stackmill_aggregator::{Aggregate, Naming, RootField};
+use stackmill_model::{Notice, RowBlock, StackTree};
+use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
+
+use crate::plan::Plan;
+use crate::worker::Needs;
+use crate::{Config, Error, ErrorKind, Summary, Weight};
+
+struct Output {
+    path: PathBuf,
+    format: &'static Format,
+    /// Set from the start for the formats that write each sample as it comes.
+    stream: Option<(Box<dyn RowWriter>, Destination)>,
+}
+
+pub(crate) struct Outputs {
+    list: Vec<Output>,
+    finished: Vec<(PathBuf, Finished)>,
+    pub notices: Vec<Notice>,
+}
+
+impl Outputs {
+    /// Fails now, not after the reading, if an output cannot be written.
+    pub fn open(config: &Config, paths: &[PathBuf]) -> Result<Self, Error> {
+        let unknown = |name| {
+            Error::usage(format_args!(
+                "there is no output format `{name}`; the formats are {}",
+                Format::list()
+            ))
+        };
+        let chosen = config
+            .format
+            .as_deref()
+            .map(|name| Format::named(name).ok_or_else(|| unknown(name)))
+            .transpose()?;
+        check_distinct(&config.traces, paths.iter().chain(&config.stats))?;
+        config.stats.as_deref().map_or(Ok(()), check_writable)?;
+        let mut outputs = Self { list: Vec::new(), finished: Vec::new(), notices: Vec::new() };
+        for path in paths {
+            let format = chosen.or_else(|| Format::of(path)).unwrap_or_else(|| {
+                let is_telling = path.extension().is_some_and(|ending| ending != "gz" && ending != "zst");
+                let doubt = format!(
+                    "{} has the extension of no format, and is folded text; --format chooses",
+                    path.display()
+                );
+                outputs.notices.extend(is_telling.then(|| Notice::warning(doubt)));
+                &FORMATS[0]
+            });
+            let stream = match format.writer {
+                Writer::Samples(writer) => Some((writer(), create(path)?)),
+                _ => check_writable(path).map(|()| None)?,
+            };
+            outputs.list.push(Output { path: path.clone(), format, stream });
+        }
+        Ok(outputs)
+    }
+
+    pub fn needs(&self, plan: &Plan) -> Needs {
+        let mut needs = Needs {
+            counts_samples: plan.config.shape.weight == Weight::Samples,
+            transforms: plan.transforms.clone(),
+            ..Needs::default()
+        };
+        for output in &self.list {
+            match output.format.writer {
+                Writer::Names { .. } => needs.tree.get_or_insert_default().extend(&plan.naming.roots),
+                Writer::Addresses(_) => {
+                    let labels = [RootField::Comm, RootField::Pid, RootField::Tid];
+                    needs.tree.get_or_insert_default().extend(labels.iter().chain(&plan.naming.roots));
+                    needs.lines = true;
+                }
+                Writer::Samples(_) => needs.rows = true,
+            }
+        }
+        needs
+    }
+
+    pub fn write_rows(&mut self, block: &RowBlock) -> Result<(), Error> {
+        for output in &mut self.list {
+            if let Some((writer, destination)) = &mut output.stream {
+                writer.rows(block, destination.out()).map_err(|cause| Error::output(&output.path, cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes all but the statistics. A pipe that has closed by now does not cost the files.
+    pub fn write_profile(
+        &mut self,
+        aggregate: &Aggregate,
+        naming: &Naming,
+        caption: &Caption,
+    ) -> Result<(), Error> {
+        let mut closed = Ok(());
+        // By whether its names were made foldable.
+        let mut named: Option<(bool, StackTree)> = None;
+        for Output { path, format, stream } in std::mem::take(&mut self.list) {
+            let result = match (format.writer, stream) {
+                (_, Some((mut writer, destination))) => {
+                    self.complete(&path, destination, |out| writer.finish(out))
+                }
+                (Writer::Names { write, is_folded }, _) => {
+                    let foldable = is_folded && aggregate.has_unfoldable_names();
+                    named.take_if(|(was_foldable, _)| *was_foldable != foldable);
+                    let (_, tree) = named.get_or_insert_with(|| {
+                        (foldable, aggregate.named_tree(&Naming { foldable, ..naming.clone() }))
+                    });
+                    self.write(&path, |out| write(tree, caption, out))
+                }
+                (Writer::Addresses(write), _) => self.write(&path, |out| write(&aggregate.profile(), out)),
+                (Writer::Samples(_), None) => Ok(()),
+            };
+            match result {
+                Err(error) if error.kind() == ErrorKind::ClosedPipe => closed = Err(error),
+                other => other?,
+            }
+        }
+        if closed.is_err() {
+            self.publish()?;
+        }
+        closed
+    }
+
+    pub fn write(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        self.complete(path, create(path)?, write)
+    }
+
+    fn complete(
+        &mut self,
+        path: &Path,
+        mut destination: Destination,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let finished = write(destination.out()).and_then(|()| destination.finish());
+        self.finished.push((path.to_owned(), finished.map_err(|cause| Error::output(path, cause))?));
+        Ok(())
+    }
+
+    /// Writes the statistics, and gives every file its name.
+    pub fn finish(mut self, config: &Config, mut summary: Summary) -> Result<Summary, Error> {
+        summary.absorb(Summary { notices: std::mem::take(&mut self.notices), ..Summary::default() });
+        if let Some(path) = &config.stats {
+            self.write(path, |out| {
+                serde_json::to_writer(&mut *out, &summary)
+                    .map_err(io::Error::from)
+                    .and_then(|()| writeln!(out))
+            })?;
+        }
+        self.publish().map(|()| summary)
+    }
+
+    fn publish(&mut self) -> Result<(), Error> {
+        self.finished
+            .drain(..)
+            .try_for_each(|(path, finished)| finished.publish().map_err(|cause| Error::output(&path, cause)))
+    }
+}
+
+fn create(path: &Path) -> Result<Destination, Error> {
+    Destination::create(path).map_err(|cause| Error::output(path, cause))
+}
+
+/// Opening and closing a FIFO would end it for its reader, so only files are tried.
+fn check_writable(path: &Path) -> Result<(), Error> {
+    let is_stream = path.as_os_str() == "-"
+        || path.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir());
+    if is_stream { Ok(()) } else { create(path).map(drop) }
+}
+
+/// Refuses to write over a trace, or twice to one place.
+fn check_distinct<'a>(traces: &[PathBuf], outputs: impl Iterator<Item = &'a PathBuf>) -> Result<(), Error> {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let inputs: Vec<_> = traces
+        .iter()
+        .filter_map(|trace| identity(if trace.as_os_str() == "-" { Path::new("/dev/stdin") } else { trace }))
+        .collect();
+    let mut seen = Vec::new();
+    for path in outputs.filter(|path| path.as_os_str() != "/dev/null") {
+        if path.as_os_str() != "-" && identity(path).is_some_and(|file| inputs.contains(&file)) {
+            return Err(Error::usage(format_args!(
+                "{} is an input, and would be overwritten",
+                path.display()
+            )));
+        }
+        let absolute =
+            path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.clone());
+        if seen.contains(&absolute) {
+            return Err(Error::usage(format_args!("{} is given twice as an output", path.display())));
+        }
+        seen.push(absolute);
+    }
+    Ok(())
+}

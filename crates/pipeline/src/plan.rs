@@ -1,0 +1,165 @@
+//! A configuration, checked once and turned into each stage's settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, thread};
+
+use regex::bytes::RegexSet;
+use stackmill_aggregator::{Naming, RootField, Transforms};
+use stackmill_decoder::Format;
+use stackmill_filter::{Criteria, EventChoice};
+use stackmill_symbolizer::{Debuginfod, Library, Options, Shelf};
+
+use crate::{By, Config, Error, Filters, Progress, Shape};
+
+/// More workers than this only cost memory.
+const MAX_JOBS: usize = 1024;
+
+pub(crate) struct Plan {
+    pub config: Config,
+    pub format: Option<&'static Format>,
+    pub criteria: Criteria,
+    pub transforms: Transforms,
+    pub naming: Naming,
+    pub jobs: usize,
+    pub shelf: Arc<Shelf>,
+    pub progress: Progress,
+}
+
+impl Plan {
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        if config.traces.is_empty() {
+            config.traces.push("perf.data".into());
+        }
+        if config.traces.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+            return Err(Error::usage("standard input can be read only once"));
+        }
+        let unknown = |name| {
+            Error::usage(format_args!(
+                "there is no input format `{name}`; the formats are {}",
+                Format::list()
+            ))
+        };
+        let format =
+            config.input_format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name)));
+        let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
+        let progress = Progress::default();
+        let watcher = progress.clone();
+        Ok(Self {
+            format: format.transpose()?,
+            criteria: criteria(&config.filters, config.shape.off_cpu)?,
+            transforms: transforms(&config.shape)?,
+            naming: Naming {
+                roots: roots(&config.shape.by)?,
+                lines: config.names.lines,
+                annotate: config.shape.annotate,
+                foldable: false,
+            },
+            jobs: jobs.min(MAX_JOBS),
+            shelf: Arc::new(Shelf::new(Debuginfod::from_env(Arc::new(move |download| {
+                watcher.set_download(download)
+            })))),
+            progress,
+            config,
+        })
+    }
+
+    /// Refuses a mistyped path before anything is read. One for names would only show as their lack.
+    pub fn check_inputs(&self) -> Result<(), Error> {
+        self.progress.set_total(crate::open::total_size(&self.config.traces)?);
+        let names = &self.config.names;
+        for path in names.debug_dir.iter().chain(&names.sysroot).chain(&names.kallsyms).chain(&names.vmlinux)
+        {
+            path.metadata().map_err(|cause| Error::input(path, cause))?;
+        }
+        Ok(())
+    }
+
+    pub fn library(&self, trace: &Path, wants_lines: bool) -> Arc<Library> {
+        let names = &self.config.names;
+        let metadata = trace
+            .metadata()
+            .ok()
+            .filter(|metadata| trace.as_os_str() != "-" && (metadata.is_file() || metadata.is_dir()));
+        let parent = trace
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .map_or(PathBuf::from("."), Path::to_owned);
+        // The benchmarks show what each of these buys by turning it off.
+        let without = env::var("STACKMILL_BENCH_WITHOUT").unwrap_or_default();
+        let options = Options {
+            no_inline: names.no_inline,
+            no_demangle: names.no_demangle,
+            lines: names.lines || wants_lines,
+            addresses: names.addrs,
+            folders: names.debug_dir.iter().cloned().chain([parent]).collect(),
+            sysroot: names.sysroot.clone(),
+            kallsyms: names.kallsyms.clone(),
+            vmlinux: names.vmlinux.clone(),
+            recorded_until: metadata.and_then(|metadata| metadata.modified().ok()),
+            without_rule_cache: without == "cfi-cache",
+            without_inline_index: without == "inline-index",
+        };
+        Arc::new(Library::new(options, self.shelf.clone()))
+    }
+}
+
+fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {
+    Ok(Criteria {
+        time: filters.time,
+        time_abs: filters.time_abs,
+        pids: filters.pid.clone(),
+        tids: filters.tid.clone(),
+        cpus: filters.cpu.clone(),
+        comms: Criteria::compile_comms(&filters.comm)
+            .map_err(|cause| Error::usage(format_args!("--comm: {cause}")))?,
+        events: match (&filters.event[..], off_cpu) {
+            ([], false) => EventChoice::First,
+            (names, false) => EventChoice::Named(names.to_vec()),
+            ([], true) => EventChoice::OffCpu,
+            (_, true) => {
+                return Err(Error::usage("--off-cpu chooses its own event, so --event cannot go with it"));
+            }
+        },
+    })
+}
+
+/// Compiles the patterns of one option.
+pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<RegexSet, Error> {
+    RegexSet::new(patterns).map_err(|cause| {
+        let cause = cause.to_string();
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::usage(format_args!(
+            "{option} `{}` is not a regular expression: {cause}",
+            patterns.join("`, `")
+        ))
+    })
+}
+
+fn transforms(shape: &Shape) -> Result<Transforms, Error> {
+    Ok(Transforms {
+        focus: patterns("--focus", &shape.focus)?,
+        ignore: patterns("--ignore", &shape.ignore)?,
+        hide: patterns("--hide", &shape.hide)?,
+        root_at: patterns("--root-at", &shape.root_at)?,
+        collapse_recursion: shape.collapse_recursion,
+        reverse: shape.reverse,
+    })
+}
+
+fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
+    let field = |by: &By| match by {
+        By::Comm => Ok(RootField::Comm),
+        By::Pid => Ok(RootField::Pid),
+        By::Tid => Ok(RootField::Tid),
+        By::Cpu => Ok(RootField::Cpu),
+        By::Event => Ok(RootField::Event),
+        By::File => Ok(RootField::File),
+        By::None => Err(Error::usage("--by none cannot go with other values")),
+    };
+    match by {
+        [] => Ok(vec![RootField::Comm]),
+        [By::None] => Ok(Vec::new()),
+        _ => by.iter().map(field).collect(),
+    }
+}

@@ -1,0 +1,57 @@
+//! How far a run has come.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+#[derive(Debug, Default)]
+struct State {
+    total: Option<u64>,
+    stage: &'static str,
+    download: Option<(u64, Option<u64>)>,
+}
+
+/// A view of a running pipeline. Clones show the same run.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub(crate) read: stackmill_reader::Progress,
+    state: Arc<Mutex<State>>,
+}
+
+impl Progress {
+    /// The bytes read so far, before decompression.
+    pub fn bytes_read(&self) -> u64 {
+        self.read.bytes()
+    }
+
+    /// The size of all inputs, unless one is a pipe.
+    pub fn bytes_total(&self) -> Option<u64> {
+        self.state().total
+    }
+
+    /// A few words on what is being done, for people.
+    pub fn activity(&self) -> String {
+        let state = self.state();
+        match state.download {
+            Some((received, Some(size))) => {
+                format!("downloading debug information, {} of {} MiB", received >> 20, size >> 20)
+            }
+            Some((received, None)) => format!("downloading debug information, {} MiB", received >> 20),
+            None => state.stage.to_owned(),
+        }
+    }
+
+    pub(crate) fn set_total(&self, total: Option<u64>) {
+        self.state().total = total;
+    }
+
+    pub(crate) fn set_stage(&self, stage: &'static str) {
+        self.state().stage = stage;
+    }
+
+    pub(crate) fn set_download(&self, download: Option<(u64, Option<u64>)>) {
+        self.state().download = download;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,83 @@
+//! Names samples at once, on the worker, for the outputs that keep each sample.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_aggregator::{Transformer, Transforms};
+use stackmill_model::text::Decimal;
+use stackmill_model::{Location, Row, RowBlock, Sample, SiteId, SiteTable, Text};
+use stackmill_symbolizer::{Library, Namer};
+
+pub(crate) struct RowBuilder {
+    namer: Namer,
+    /// By site; a site that no kept stack has reached yet holds a stand-in.
+    locations: Vec<Arc<Location>>,
+    unnamed: Arc<Location>,
+    transformer: Transformer,
+    block: RowBlock,
+    /// Where the transformer's locations are in the block.
+    in_block: HashMap<SiteId, u32>,
+}
+
+impl RowBuilder {
+    pub fn new(library: Arc<Library>, transforms: &Transforms) -> Self {
+        Self {
+            namer: Namer::new(library),
+            locations: Vec::new(),
+            unnamed: Arc::default(),
+            transformer: Transformer::new(transforms.clone()),
+            block: RowBlock::default(),
+            in_block: HashMap::default(),
+        }
+    }
+
+    /// Returns false if the transforms drop the sample.
+    pub fn add(
+        &mut self,
+        sample: &Sample<'_>,
+        weight: Decimal,
+        stack: &[SiteId],
+        addresses: &[u64],
+        sites: &SiteTable,
+    ) -> bool {
+        self.locations.resize(sites.as_slice().len(), self.unnamed.clone());
+        for &site in stack {
+            let location = &mut self.locations[site.0 as usize];
+            if Arc::ptr_eq(location, &self.unnamed) {
+                *location = self.namer.name(sites.get(site));
+            }
+        }
+        let Some(shaped) = self.transformer.apply(stack, |site| &self.locations[site.0 as usize]) else {
+            return false;
+        };
+        let start = self.block.stacks.len();
+        // The stand-in for an empty stack has no position, and is no frame of a row.
+        for (site, position) in shaped.sites.iter().filter_map(|&(site, position)| Some((site, position?))) {
+            let location = &shaped.locations[site.0 as usize];
+            let index = *self.in_block.entry(site).or_insert_with(|| {
+                self.block.locations.push(location.clone());
+                self.block.locations.len() as u32 - 1
+            });
+            self.block.stacks.push((index, addresses.get(position).copied().or(location.address)));
+        }
+        let last_comm = self.block.rows.last().and_then(|last| last.comm.clone());
+        self.block.rows.push(Row {
+            time: sample.time,
+            pid: sample.pid,
+            tid: sample.tid,
+            cpu: sample.cpu,
+            comm: sample
+                .comm
+                .map(|comm| last_comm.filter(|last| **last == *comm).unwrap_or_else(|| Text::from(comm))),
+            event: sample.event.clone(),
+            weight,
+            stack: start..self.block.stacks.len(),
+        });
+        true
+    }
+
+    pub fn take(&mut self) -> RowBlock {
+        self.in_block.clear();
+        std::mem::take(&mut self.block)
+    }
+}

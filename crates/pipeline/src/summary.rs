@@ -1,0 +1,235 @@
+//! The accounts of a run.
+
+use std::fmt;
+use std::ops::AddAssign;
+
+use serde::{Serialize, Serializer};
+use stackmill_model::text::{Decimal, Grouped, counted, percent};
+use stackmill_model::{Notice, Severity};
+
+macro_rules! counters {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: u64,)*
+        }
+
+        impl AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field = self.$field.saturating_add(other.$field);)*
+            }
+        }
+    };
+}
+
+counters! {
+    /// What became of the samples. Always, `read = kept + filtered + rejected`.
+    SampleCounts {
+        /// All samples in the input.
+        read,
+        /// Those in the result.
+        kept,
+        /// Those that a filter or a transform left out, other events' included.
+        filtered,
+        /// Those that could not be decoded.
+        rejected,
+        /// Those that the recorder itself dropped, and that are therefore not in the input.
+        lost,
+    }
+}
+
+counters! {
+    /// How the stacks ended that stackmill unwound. Call chains that came with the trace are in none.
+    StackCounts {
+        /// Reached the outermost frame.
+        complete,
+        /// Ran out of copied stack.
+        truncated,
+        /// Met code without unwind information.
+        broken,
+    }
+}
+
+counters! {
+    /// The frames of all samples that passed the filters, before any transform.
+    FrameCounts {
+        /// Those with a function's name.
+        named,
+        /// Those with only a module's name, or not even that.
+        unnamed,
+    }
+}
+
+counters! {
+    /// The look-ups in one cache.
+    CacheCounts {
+        /// Those that it answered.
+        hits,
+        /// Those that it did not.
+        misses,
+    }
+}
+
+counters! {
+    /// How much debug information had to be read.
+    DwarfCounts {
+        /// The compilation units of the binaries that samples touched.
+        units,
+        /// Those that samples touched.
+        units_indexed,
+    }
+}
+
+/// The workers' caches. Unlike the other figures, these depend on the number of workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Caches {
+    /// The cache of unwind rules.
+    pub cfi: CacheCounts,
+}
+
+/// What was read, what is missing, and what to do about it.
+///
+/// It displays as the lines of figures that end a run, without the notices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What became of the samples.
+    pub samples: SampleCounts,
+    /// How unwinding went.
+    pub stacks: StackCounts,
+    /// How naming went.
+    pub frames: FrameCounts,
+    /// How the caches did.
+    pub caches: Caches,
+    /// How much debug information was read.
+    pub dwarf: DwarfCounts,
+    /// Damage, warnings and notes, in that order.
+    pub notices: Vec<Notice>,
+}
+
+impl Summary {
+    /// Whether part of the input was damaged, cut off or unreadable.
+    pub fn is_partial(&self) -> bool {
+        self.notices.iter().any(|notice| notice.severity == Severity::Damage)
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.samples += other.samples;
+        let SampleCounts { kept, filtered, rejected, .. } = self.samples;
+        self.samples.read = kept.saturating_add(filtered).saturating_add(rejected);
+        self.stacks += other.stacks;
+        self.frames += other.frames;
+        self.caches.cfi += other.caches.cfi;
+        self.dwarf += other.dwarf;
+        self.notices.extend(other.notices);
+        self.notices.sort_by_key(|notice| notice.severity);
+    }
+}
+
+impl StackCounts {
+    pub(crate) fn total(&self) -> u64 {
+        self.complete.saturating_add(self.truncated).saturating_add(self.broken)
+    }
+}
+
+impl FrameCounts {
+    pub(crate) fn total(&self) -> u64 {
+        self.named.saturating_add(self.unnamed)
+    }
+}
+
+/// A percentage that is 0 or 100 only when it really is.
+pub(crate) fn share(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        _ if part == 0 => "0%".to_owned(),
+        _ if part >= whole => "100%".to_owned(),
+        ..0.1 => "<0.1%".to_owned(),
+        share => format!("{:.1}%", share.min(99.9)),
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let SampleCounts { read, kept, filtered, rejected, lost } = self.samples;
+        write!(
+            f,
+            "{} read: {} kept, {} filtered, {} rejected",
+            counted(read, "sample"),
+            Grouped(kept),
+            Grouped(filtered),
+            Grouped(rejected)
+        )?;
+        if lost > 0 {
+            write!(f, "; {} lost by the recorder", Grouped(lost))?;
+        }
+        let (stacks, frames) = (self.stacks.total(), self.frames.total());
+        if stacks > 0 {
+            let [complete, truncated, broken] =
+                [self.stacks.complete, self.stacks.truncated, self.stacks.broken]
+                    .map(|part| share(part, stacks));
+            write!(
+                f,
+                "\n{} unwound: {complete} complete, {truncated} truncated, {broken} broken",
+                counted(stacks, "stack")
+            )?;
+        }
+        if frames > 0 {
+            write!(f, "\n{}: {} named", counted(frames, "frame"), share(self.frames.named, frames))?;
+        }
+        Ok(())
+    }
+}
+
+/// A sum of weights. It is whole unless the input, such as folded text, has fractions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount {
+    billionths: u128,
+}
+
+const BILLION: u128 = 1_000_000_000;
+
+impl Amount {
+    /// The exact value, if it is whole and fits.
+    pub fn as_u64(self) -> Option<u64> {
+        (self.billionths / BILLION).try_into().ok().filter(|_| self.billionths.is_multiple_of(BILLION))
+    }
+
+    /// The nearest floating-point value.
+    pub fn as_f64(self) -> f64 {
+        self.billionths as f64 / BILLION as f64
+    }
+}
+
+#[doc(hidden)]
+impl From<Decimal> for Amount {
+    fn from(decimal: Decimal) -> Self {
+        Self { billionths: u128::from(decimal.units) * 10u128.pow(9 - u32::from(decimal.decimals)) }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.billionths = self.billionths.saturating_add(other.billionths);
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.as_u64() {
+            Some(whole) => Grouped(whole).fmt(f),
+            None => f.pad(&self.as_f64().to_string()),
+        }
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.as_u64() {
+            Some(whole) => serializer.serialize_u64(whole),
+            None => serializer.serialize_f64(self.as_f64()),
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The parallel stage: decodes a batch, filters, unwinds and counts, all on one thread and without
+//! allocating for a sample.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackmill_aggregator::{ContextKey, RootField, Transforms, Trie};
+use stackmill_filter::Filter;
+use stackmill_model::text::Decimal;
+use stackmill_model::{
+    Event, Location, Module, Place, RowBlock, Sample, Site, SiteId, SiteTable, Stack, Tally, Text, Unit,
+    Visitor,
+};
+use stackmill_symbolizer::{Ending, Library, Resolver};
+
+use crate::census::Census;
+use crate::feed::Job;
+use crate::rows::RowBuilder;
+use crate::summary::{Amount, Summary};
+
+/// How many rejected records are reported one by one.
+pub(crate) const MAX_REJECTIONS: usize = 5;
+
+/// What the outputs need of the samples.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Needs {
+    /// A tree, whose roots tell these fields apart.
+    pub tree: Option<Vec<RootField>>,
+    pub rows: bool,
+    pub census: bool,
+    /// Files and lines, even without `--lines`.
+    pub lines: bool,
+    pub counts_samples: bool,
+    pub transforms: Transforms,
+}
+
+/// What has to be taken in the order of the input.
+#[derive(Debug, Default)]
+pub(crate) struct BatchResult {
+    pub rows: Option<RowBlock>,
+    pub rejections: Vec<(Place, String)>,
+    pub lines: u64,
+}
+
+/// The samples of one event.
+#[derive(Clone, Debug)]
+pub(crate) struct EventCount {
+    pub event: Arc<Event>,
+    pub is_selected: bool,
+    /// The batch and the position in it of its first sample.
+    pub first_seen: (u64, usize),
+    pub read: u64,
+    pub kept: u64,
+    pub kept_weight: Amount,
+}
+
+/// What a worker has counted besides stacks.
+#[derive(Debug, Default)]
+pub(crate) struct Counts {
+    pub summary: Summary,
+    pub events: Vec<EventCount>,
+    pub remarks: BTreeMap<&'static str, u64>,
+    pub skipped_lines: u64,
+    pub deepest: usize,
+}
+
+/// All that a worker leaves behind.
+pub(crate) struct Harvest {
+    pub sites: SiteTable,
+    /// For each site, the number of frames at it.
+    pub hits: Vec<u64>,
+    pub trie: Option<Trie>,
+    pub census: Option<Census>,
+    pub counts: Counts,
+}
+
+pub(crate) struct Worker {
+    /// One bit for each [`RootField`] that the roots tell apart.
+    root_fields: u8,
+    counts_samples: bool,
+    file: Text,
+    filter: Option<Filter>,
+    sites: SiteTable,
+    unknown: Option<SiteId>,
+    resolver: Resolver,
+    trie: Option<Trie>,
+    /// Counted here only if there is no trie to do it.
+    hits: Vec<u64>,
+    rows: Option<RowBuilder>,
+    census: Option<Census>,
+    counts: Counts,
+    /// An index into `counts.events`.
+    event: usize,
+    /// The current batch's number, and how many of its samples have come.
+    position: (u64, usize),
+    result: BatchResult,
+}
+
+impl Worker {
+    pub fn new(needs: &Needs, library: &Arc<Library>, file: Text) -> Self {
+        Self {
+            root_fields: needs.tree.iter().flatten().fold(0, |bits, &field| bits | 1 << field as u8),
+            counts_samples: needs.counts_samples,
+            file,
+            filter: None,
+            sites: SiteTable::default(),
+            unknown: None,
+            resolver: Resolver::new(library.clone(), needs.rows),
+            trie: needs.tree.as_ref().map(|_| Trie::default()),
+            hits: Vec::new(),
+            rows: needs.rows.then(|| RowBuilder::new(library.clone(), &needs.transforms)),
+            census: needs.census.then(Census::default),
+            counts: Counts::default(),
+            event: 0,
+            position: (0, 0),
+            result: BatchResult::default(),
+        }
+    }
+
+    /// Returns the modules that the batch was the first to touch.
+    pub fn run(&mut self, job: Job) -> Vec<Arc<Module>> {
+        if self.filter.is_none() {
+            self.filter = job.filter.as_deref().cloned();
+        }
+        self.position = (job.number, 0);
+        job.batch.decode(self);
+        drop(job.batch);
+        self.result.rows = self.rows.as_mut().map(RowBuilder::take);
+        // The collector is gone only if the run has failed.
+        let _ = job.reply.send(std::mem::take(&mut self.result));
+        self.resolver.take_new_modules()
+    }
+
+    pub fn finish(mut self) -> Harvest {
+        let cfi = self.resolver.cache_counts();
+        (self.counts.summary.caches.cfi.hits, self.counts.summary.caches.cfi.misses) = (cfi.hits, cfi.misses);
+        let mut hits = self.trie.as_mut().map_or(self.hits, Trie::close);
+        hits.resize(self.sites.as_slice().len(), 0);
+        Harvest { sites: self.sites, hits, trie: self.trie, census: self.census, counts: self.counts }
+    }
+
+    #[cold]
+    fn switch_event(&mut self, event: &Arc<Event>) {
+        let events = &mut self.counts.events;
+        let known = events.iter().position(|known| Arc::ptr_eq(&known.event, event));
+        self.event =
+            known.or_else(|| events.iter().position(|known| known.event == *event)).unwrap_or(events.len());
+        match events.get_mut(self.event) {
+            // Text decoders make their events anew for each batch.
+            Some(known) if !Arc::ptr_eq(&known.event, event) => known.event = event.clone(),
+            Some(_) => {}
+            None => events.push(EventCount {
+                event: event.clone(),
+                is_selected: self.filter.as_ref().is_some_and(|filter| filter.selects(event)),
+                first_seen: self.position,
+                read: 0,
+                kept: 0,
+                kept_weight: Amount::default(),
+            }),
+        }
+    }
+}
+
+impl Visitor for Worker {
+    #[inline]
+    fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
+        self.position.1 += 1;
+        if !self.counts.events.get(self.event).is_some_and(|last| Arc::ptr_eq(&last.event, sample.event)) {
+            self.switch_event(sample.event);
+        }
+        let (event, count) = (&mut self.counts.events[self.event], sample.count);
+        event.read = event.read.saturating_add(count);
+        let is_admitted =
+            event.is_selected && self.filter.as_mut().is_some_and(|filter| filter.admits(sample));
+        let filtered = &mut self.counts.summary.samples.filtered;
+        *filtered = filtered.saturating_add(if is_admitted { count - sample.count } else { count });
+        is_admitted
+    }
+
+    #[inline]
+    fn keep(&mut self, sample: &Sample<'_>, stack: Stack<'_>) {
+        let (summary, count) = (&mut self.counts.summary, sample.count);
+        let (mut stack, addresses) = match stack {
+            Stack::Sites(sites) => (sites, &[][..]),
+            Stack::Native(native) => {
+                match self.resolver.resolve(sample, native, &mut self.sites) {
+                    Some(Ending::Complete) => summary.stacks.complete += count,
+                    Some(Ending::Truncated) => summary.stacks.truncated += count,
+                    Some(Ending::Broken) => summary.stacks.broken += count,
+                    None => {}
+                }
+                (self.resolver.stack(), self.resolver.addresses())
+            }
+        };
+        self.counts.deepest = self.counts.deepest.max(stack.len());
+        let is_empty = stack.is_empty();
+        if is_empty {
+            let unknown = || self.sites.push(Site::Described(Arc::new(Location::unknown())));
+            stack = std::slice::from_ref(self.unknown.get_or_insert_with(unknown));
+        }
+        let weight = match self.counts_samples && sample.event.unit != Unit::Samples {
+            true => Decimal { units: count, decimals: 0 },
+            false => Decimal { units: sample.weight, decimals: sample.decimals },
+        };
+        let is_dropped = self.rows.as_mut().is_some_and(|rows| {
+            !rows.add(sample, weight, if is_empty { &[] } else { stack }, addresses, &self.sites)
+        });
+        if let Some(trie) = &mut self.trie {
+            let has = |field: RootField| self.root_fields >> field as u8 & 1 == 1;
+            let context = ContextKey {
+                comm: sample.comm.filter(|_| has(RootField::Comm)),
+                pid: sample.pid.filter(|_| has(RootField::Pid)),
+                tid: sample.tid.filter(|_| has(RootField::Tid)),
+                cpu: sample.cpu.filter(|_| has(RootField::Cpu)),
+                event: has(RootField::Event).then_some(sample.event.family.as_bytes()),
+                file: has(RootField::File).then_some(&self.file),
+            };
+            let tally = Tally { weight: weight.units, samples: count };
+            trie.add(&context, sample.tid.unwrap_or(0) as u64, stack, tally, weight.decimals);
+        } else {
+            self.hits.resize(self.sites.as_slice().len(), 0);
+            stack.iter().for_each(|site| {
+                self.hits[site.0 as usize] = self.hits[site.0 as usize].saturating_add(count)
+            });
+        }
+        // A trie is transformed at the end, and what that drops is counted then.
+        let counter = if is_dropped && self.trie.is_none() {
+            &mut summary.samples.filtered
+        } else {
+            &mut summary.samples.kept
+        };
+        *counter = counter.saturating_add(count);
+        let event = &mut self.counts.events[self.event];
+        event.kept = event.kept.saturating_add(count);
+        if let Some(census) = &mut self.census {
+            event.kept_weight += weight.into();
+            census.observe(sample, self.position, stack, &self.sites);
+        }
+    }
+
+    fn reject(&mut self, place: Place, cause: &str) {
+        self.counts.summary.samples.rejected += 1;
+        if self.result.rejections.len() < MAX_REJECTIONS {
+            self.result.rejections.push((place, cause.to_owned()));
+        }
+    }
+
+    #[inline]
+    fn sites(&mut self) -> &mut SiteTable {
+        &mut self.sites
+    }
+
+    fn count_lines(&mut self, all: u64, skipped: u64) {
+        self.result.lines += all;
+        self.counts.skipped_lines += skipped;
+    }
+
+    fn remark(&mut self, what: &'static str, count: u64) {
+        *self.counts.remarks.entry(what).or_default() += count;
+    }
+}

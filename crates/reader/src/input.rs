@@ -1,0 +1,131 @@
+//! Opening a trace: whatever it is, the result is plain bytes.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use stackmill_model::{Fill, Source};
+
+use crate::file::{MappedFile, WINDOW};
+use crate::stream::{Rewound, SourceReader, Stream};
+use crate::unwrap::{Layer, MAX_LAYERS};
+
+/// The window for each of many files that are read side by side.
+const NARROW_WINDOW: usize = 256 << 10;
+
+/// The bytes read so far, counted before decompression so that they compare with file sizes.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    pub fn bytes(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn advance(&self, bytes: u64) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+struct Counted<R>(R, Progress);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| self.1.advance(read as u64))
+    }
+}
+
+/// An open trace whose first bytes can be looked at.
+pub struct Input {
+    head: Bytes,
+    rest: Box<dyn Source>,
+}
+
+impl Input {
+    /// Opens a file, FIFO or device; `-` is standard input.
+    pub fn open(path: &Path, progress: &Progress) -> io::Result<Self> {
+        Self::open_with_window(path, WINDOW, progress)
+    }
+
+    /// Opens one of many files that will be read side by side.
+    pub fn open_narrow(path: &Path, progress: &Progress) -> io::Result<Self> {
+        Self::open_with_window(path, NARROW_WINDOW, progress)
+    }
+
+    fn open_with_window(path: &Path, window: usize, progress: &Progress) -> io::Result<Self> {
+        let mut file = match path.as_os_str() == "-" {
+            true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+            false => File::open(path)?,
+        };
+        // Files in /proc claim to be empty, and some file systems cannot be mapped.
+        let metadata = file.metadata()?;
+        if metadata.is_file()
+            && metadata.len() > 0
+            && file.stream_position()? == 0
+            && stackmill_mapped::map(&file, 0, 1, stackmill_mapped::Paging::OnDemand).is_ok()
+        {
+            return Self::new(Box::new(MappedFile::new(file, window, progress.clone())?));
+        }
+        // A larger pipe means fewer wake-ups. It fails harmlessly on anything else.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+        Self::from_reader(file, progress)
+    }
+
+    pub fn from_reader(reader: impl Read + Send + 'static, progress: &Progress) -> io::Result<Self> {
+        Self::new(Box::new(Stream::new(Counted(reader, progress.clone()))))
+    }
+
+    fn new(mut source: Box<dyn Source>) -> io::Result<Self> {
+        for _ in 0..=MAX_LAYERS {
+            let input = Self::peek(source)?;
+            let Some(layer) = Layer::of(&input.head) else { return Ok(input) };
+            source = Box::new(Stream::new(layer.remove(SourceReader::new(input.into_source()))?));
+        }
+        Err(io::Error::other(format!("it is compressed more than {MAX_LAYERS} times over")))
+    }
+
+    fn peek(mut rest: Box<dyn Source>) -> io::Result<Self> {
+        let head = match rest.refill(&[])? {
+            Fill::More(head) => head,
+            Fill::Waiting | Fill::End => Bytes::new(),
+        };
+        Ok(Self { head, rest })
+    }
+
+    /// The first bytes: at least 256 KiB, unless the input is shorter.
+    pub fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    pub fn into_source(self) -> Box<dyn Source> {
+        Box::new(Rewound { head: Some(self.head), rest: self.rest })
+    }
+
+    /// Makes the input readable in any order, by copying a stream to an unnamed temporary file.
+    /// An error in the stream ends the copy early, and is returned beside what came before it.
+    pub fn into_seekable(self) -> io::Result<(Self, Option<io::Error>)> {
+        if self.rest.size().is_some() {
+            return Ok((self, None));
+        }
+        let explain = |error: io::Error| {
+            io::Error::other(format!(
+                "cannot copy it to a temporary file: {error}; set TMPDIR to a roomier folder"
+            ))
+        };
+        let mut copy = tempfile::tempfile().map_err(explain)?;
+        let mut source = self.into_source();
+        let cut = loop {
+            match source.refill(&[]) {
+                Ok(Fill::More(chunk)) => copy.write_all(&chunk).map_err(explain)?,
+                Ok(Fill::Waiting | Fill::End) => break None,
+                Err(error) => break Some(error),
+            }
+        };
+        Ok((Self::peek(Box::new(MappedFile::new(copy, WINDOW, Progress::default())?))?, cut))
+    }
+}

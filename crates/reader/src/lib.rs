@@ -1,0 +1,10 @@
+//! Turns files, pipes and compressed streams into chunks of bytes. It knows no trace format.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod file;
+mod input;
+mod stream;
+mod unwrap;
+
+pub use input::{Input, Progress};

@@ -1,0 +1,120 @@
+//! Anything that can only be read from front to back, through recycled buffers.
+
+use std::io::{self, Read};
+use std::mem;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use bytes::Bytes;
+use stackmill_model::{Fill, Source};
+
+const CHUNK: usize = 1 << 20;
+const SPARE_BUFFERS: usize = 32;
+
+/// A buffer that goes back to its stream when the last sample in it is done.
+struct Loan {
+    buffer: Vec<u8>,
+    len: usize,
+    home: SyncSender<Vec<u8>>,
+}
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // With enough spares, or with the stream gone, the buffer is simply freed.
+        let _ = self.home.try_send(mem::take(&mut self.buffer));
+    }
+}
+
+pub(crate) struct Stream {
+    /// `None` once it has ended or failed.
+    reader: Option<Box<dyn Read + Send>>,
+    /// Held back until the bytes before it have been handed out.
+    error: Option<io::Error>,
+    home: SyncSender<Vec<u8>>,
+    spares: Receiver<Vec<u8>>,
+}
+
+impl Stream {
+    pub(crate) fn new(reader: impl Read + Send + 'static) -> Self {
+        let (home, spares) = sync_channel(SPARE_BUFFERS);
+        Self { reader: Some(Box::new(reader)), error: None, home, spares }
+    }
+}
+
+impl Source for Stream {
+    fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+        let mut buffer = self.spares.try_recv().unwrap_or_default();
+        buffer.resize(CHUNK.max(2 * unread.len()), 0);
+        buffer[..unread.len()].copy_from_slice(unread);
+        let mut len = unread.len();
+        while len < buffer.len()
+            && let Some(reader) = &mut self.reader
+        {
+            match reader.read(&mut buffer[len..]) {
+                Ok(0) => self.reader = None,
+                Ok(read) => len += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => (self.reader, self.error) = (None, Some(error)),
+            }
+        }
+        if len > unread.len() {
+            return Ok(Fill::More(Bytes::from_owner(Loan { buffer, len, home: self.home.clone() })));
+        }
+        self.error.take().map_or(Ok(Fill::End), Err)
+    }
+}
+
+/// A source with its first chunk already taken, to be read again from the start.
+pub(crate) struct Rewound {
+    pub(crate) head: Option<Bytes>,
+    pub(crate) rest: Box<dyn Source>,
+}
+
+impl Source for Rewound {
+    fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+        match self.head.take().filter(|head| !head.is_empty()) {
+            Some(head) => Ok(Fill::More(head)),
+            None => self.rest.refill(unread),
+        }
+    }
+
+    fn size(&self) -> Option<u64> {
+        self.rest.size()
+    }
+
+    fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
+        self.rest.read_at(offset, len)
+    }
+}
+
+/// A source as an ordinary reader, for the libraries that want one.
+pub(crate) struct SourceReader {
+    source: Box<dyn Source>,
+    chunk: Bytes,
+}
+
+impl SourceReader {
+    pub(crate) fn new(source: Box<dyn Source>) -> Self {
+        Self { source, chunk: Bytes::new() }
+    }
+}
+
+impl Read for SourceReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.chunk.is_empty() {
+            match self.source.refill(&[])? {
+                Fill::More(chunk) => self.chunk = chunk,
+                Fill::Waiting => return Err(io::ErrorKind::WouldBlock.into()),
+                Fill::End => return Ok(0),
+            }
+        }
+        let part = self.chunk.split_to(buffer.len().min(self.chunk.len()));
+        buffer[..part.len()].copy_from_slice(&part);
+        Ok(part.len())
+    }
+}

@@ -1,0 +1,109 @@
+//! Where output goes. A file appears whole or not at all.
+
+use std::fs::{File, OpenOptions, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use flate2::write::GzEncoder;
+use tempfile::TempPath;
+
+const BUFFER: usize = 128 << 10;
+/// Level 6 takes several times as long, to save a few percent of this repetitive data.
+const GZIP_LEVEL: u32 = 3;
+
+enum Encoder {
+    Plain(File),
+    Gzip(GzEncoder<File>),
+    Zstd(zstd::Encoder<'static, File>),
+}
+
+impl Encoder {
+    fn inner(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Plain(file) => file,
+            Self::Gzip(encoder) => encoder,
+            Self::Zstd(encoder) => encoder,
+        }
+    }
+}
+
+impl Write for Encoder {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner().write(bytes)
+    }
+
+    /// Flushing a compressor would make its output depend on when that happened.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// An output that is being written. Dropped, it leaves no file behind.
+pub struct Destination {
+    out: BufWriter<Encoder>,
+    finished: Finished,
+}
+
+/// An output that is complete, but not yet under its name.
+#[must_use]
+pub struct Finished(Option<(TempPath, PathBuf)>);
+
+impl Destination {
+    /// `-` is standard output. A name that ends in `.gz` or `.zst` is compressed.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let existing = path.metadata().ok();
+        let is_descriptor =
+            path.starts_with("/dev/fd") || path.starts_with("/proc") || path == Path::new("/dev/stderr");
+        let (file, finished) = if path.as_os_str() == "-" || path == Path::new("/dev/stdout") {
+            (File::from(io::stdout().as_fd().try_clone_to_owned()?), Finished(None))
+        } else if is_descriptor || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            // A device or a FIFO is written to, never replaced.
+            (OpenOptions::new().append(true).open(path)?, Finished(None))
+        } else {
+            // Through a link, the file is replaced and the link stays.
+            let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let folder =
+                target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            folder.metadata()?;
+            let mut builder = tempfile::Builder::new();
+            builder.prefix(".stackmill-").suffix(".tmp").permissions(Permissions::from_mode(0o666));
+            let (file, temporary) = builder.tempfile_in(folder)?.into_parts();
+            existing.map_or(Ok(()), |existing| file.set_permissions(existing.permissions()))?;
+            (file, Finished(Some((temporary, target))))
+        };
+        let encoder = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "gz" => {
+                Encoder::Gzip(GzEncoder::new(file, flate2::Compression::new(GZIP_LEVEL)))
+            }
+            Some(extension) if extension == "zst" => Encoder::Zstd(zstd::Encoder::new(file, 0)?),
+            _ => Encoder::Plain(file),
+        };
+        Ok(Self { out: BufWriter::with_capacity(BUFFER, encoder), finished })
+    }
+
+    pub fn out(&mut self) -> &mut impl Write {
+        &mut self.out
+    }
+
+    pub fn finish(self) -> io::Result<Finished> {
+        let file = match self.out.into_inner().map_err(io::IntoInnerError::into_error)? {
+            Encoder::Plain(file) => file,
+            Encoder::Gzip(encoder) => encoder.finish()?,
+            Encoder::Zstd(encoder) => encoder.finish()?,
+        };
+        if self.finished.0.is_some() {
+            file.sync_all()?;
+        }
+        Ok(self.finished)
+    }
+}
+
+impl Finished {
+    /// Puts the file in place of whatever had its name.
+    pub fn publish(self) -> io::Result<()> {
+        self.0
+            .map_or(Ok(()), |(temporary, target)| temporary.persist(target).map_err(|failure| failure.error))
+    }
+}

@@ -1,0 +1,76 @@
+//! JSON Lines: one sample a line, its frames from the leaf.
+
+use std::io::{self, Write};
+
+use stackmill_model::{Frame, Location, RowBlock};
+
+use crate::RowWriter;
+
+struct JsonLines;
+
+pub(crate) fn writer() -> Box<dyn RowWriter> {
+    Box::new(JsonLines)
+}
+
+impl RowWriter for JsonLines {
+    fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()> {
+        let frames_of = |location: &Location| {
+            location.frames.iter().map(|frame| around_address(location, frame)).collect()
+        };
+        let encoded = block
+            .locations
+            .iter()
+            .map(|location| frames_of(location))
+            .collect::<io::Result<Vec<Vec<_>>>>()?;
+        let mut line = Vec::new();
+        for row in &block.rows {
+            line.clear();
+            line.push(b'{');
+            let numbers = [
+                ("time_ns", row.time.map(i128::from)),
+                ("pid", row.pid.map(i128::from)),
+                ("tid", row.tid.map(i128::from)),
+                ("cpu", row.cpu.map(i128::from)),
+            ];
+            for (key, number) in numbers {
+                number.map_or(Ok(()), |number| write!(line, "\"{key}\":{number},"))?;
+            }
+            row.comm.as_ref().map_or(Ok(()), |comm| text_field(&mut line, "comm", comm))?;
+            if row.event.is_named {
+                text_field(&mut line, "event", row.event.name.as_bytes())?;
+            }
+            write!(line, "\"weight\":{},\"frames\":[", row.weight)?;
+            for &(location, address) in block.stack(row).iter().rev() {
+                for (before, after) in &encoded[location as usize] {
+                    line.extend_from_slice(before);
+                    address.map_or(Ok(()), |address| write!(line, "\"address\":\"{address:#x}\","))?;
+                    line.extend_from_slice(after);
+                }
+            }
+            line.pop_if(|last| *last == b',');
+            line.extend_from_slice(b"]}\n");
+            out.write_all(&line)?;
+        }
+        out.flush()
+    }
+}
+
+/// A frame's text before and after its address, which alone can differ from sample to sample.
+fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    let (mut before, mut after) = (vec![b'{'], Vec::new());
+    text_field(&mut before, "function", &frame.function)?;
+    location.module.as_ref().map_or(Ok(()), |module| text_field(&mut before, "module", &module.path))?;
+    location.offset.map_or(Ok(()), |offset| write!(after, "\"offset\":\"{offset:#x}\","))?;
+    frame.file.as_ref().map_or(Ok(()), |file| text_field(&mut after, "file", file))?;
+    if frame.line != 0 {
+        write!(after, "\"line\":{},", frame.line)?;
+    }
+    write!(after, "\"inlined\":{}}},", frame.inlined)?;
+    Ok((before, after))
+}
+
+fn text_field(out: &mut Vec<u8>, key: &str, text: &[u8]) -> io::Result<()> {
+    write!(out, "\"{key}\":")?;
+    serde_json::to_writer(&mut *out, &String::from_utf8_lossy(text))?;
+    out.write_all(b",")
+}

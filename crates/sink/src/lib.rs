@@ -1,0 +1,44 @@
+//! Output formats, one module each, and the files that they are written to.
+//!
+//! This crate is internal to stackmill and has no stable interface.
+
+mod destination;
+mod folded;
+mod format;
+mod jsonl;
+mod svg;
+
+use std::io::{self, Write};
+
+use stackmill_model::{Profile, RowBlock, StackTree};
+
+pub use destination::{Destination, Finished};
+pub use format::{FORMATS, Format};
+
+/// What a format is made from.
+#[derive(Clone, Copy)]
+pub enum Writer {
+    /// The tree of names. With `is_folded`, none of them may hold `;` or a line break.
+    Names { write: fn(&StackTree, &Caption, &mut dyn Write) -> io::Result<()>, is_folded: bool },
+    /// The tree of addresses, under a root for each thread.
+    Addresses(fn(&Profile, &mut dyn Write) -> io::Result<()>),
+    /// Every sample, as it comes.
+    Samples(fn() -> Box<dyn RowWriter>),
+}
+
+/// Receives the kept samples in order.
+pub trait RowWriter {
+    fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()>;
+
+    fn finish(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Words for the formats that are meant to be looked at.
+#[derive(Clone, Debug, Default)]
+pub struct Caption {
+    pub title: String,
+    /// What the picture alone would hide, such as stacks that were cut short.
+    pub remarks: Vec<String>,
+}

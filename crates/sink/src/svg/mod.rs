@@ -1,0 +1,128 @@
+//! The flame graph: one SVG file that is a picture anywhere, and zooms and searches in a browser.
+
+mod colour;
+mod layout;
+
+use std::io::{self, Write};
+
+use quick_xml::escape::escape;
+use stackmill_model::text::{Grouped, percent, printable};
+use stackmill_model::{Measure, StackTree, Unit};
+
+use self::colour::Colour;
+use self::layout::{Bar, Layout};
+use crate::Caption;
+
+const ROW: usize = 17;
+const HEADER: usize = 66;
+const FOOTER: usize = 8;
+/// The width for which labels are cut, until the script fits them to the window.
+const NOMINAL_WIDTH: f64 = 1200.0;
+const CHARACTER_WIDTH: f64 = 7.25;
+/// The most of a name that is shown.
+const MAX_NAME: usize = 2000;
+
+/// How one kind of flame graph presents its bars.
+struct Look<'a> {
+    /// What follows the name in a bar's tooltip.
+    details: &'a dyn Fn(usize) -> String,
+    colour: &'a dyn Fn(usize) -> Colour,
+    subtitle: String,
+}
+
+pub(crate) fn write(stacks: &StackTree, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
+    let (tree, measure) = (&stacks.tree, &stacks.measure);
+    let details = |node: usize| {
+        let total = tree.nodes[node].total;
+        format!("{}, {:.2}%", amount(measure, total), percent(total, tree.total()))
+    };
+    let colour = |node| if node == 0 { Colour::ROOT } else { Colour::of(stacks.name(node)) };
+    let event =
+        Some(&measure.event).filter(|event| !amount(measure, 0).ends_with(*event) && !event.is_empty());
+    let subtitle =
+        amount(measure, tree.total()) + &event.map(|event| format!(" of {event}")).unwrap_or_default();
+    draw(stacks, caption, &Look { details: &details, colour: &colour, subtitle }, out)
+}
+
+/// A weight with its unit, as in `1,200 ns`.
+fn amount(measure: &Measure, weight: u64) -> String {
+    let unit = match measure.unit {
+        Unit::Samples => "samples",
+        Unit::Events => &measure.event,
+        Unit::Nanoseconds => "ns",
+        Unit::Bytes => "bytes",
+    };
+    match measure.decimals {
+        0 => format!("{} {unit}", Grouped(weight)),
+        _ => format!("{} {unit}", measure.decimal(weight)),
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    escape(printable(bytes)).into_owned()
+}
+
+fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let layout = Layout::of(stacks, MAX_NAME);
+    let height = HEADER + ROW * layout.rows + FOOTER;
+    let omitted = layout.omitted_below.map(|share| format!("frames under {share:.3}% are not drawn"));
+    let subtitle: Vec<_> =
+        [&look.subtitle].into_iter().chain(&caption.remarks).chain(&omitted).map(String::as_str).collect();
+    let (title, subtitle) = (text(caption.title.as_bytes()), text(subtitle.join(" · ").as_bytes()));
+    write!(
+        out,
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}" role="img" aria-label="Flame graph of {title}">
+<style>
+{style}</style>
+<rect id="page" width="100%" height="100%"/>
+<svg id="frames" x="0.5%" width="99%" height="{height}">
+"#,
+        style = include_str!("flame.css")
+    )?;
+    for bar in &layout.bars {
+        draw_bar(stacks, bar, height - FOOTER - ROW * (bar.depth + 1), look, out)?;
+    }
+    write!(
+        out,
+        r#"</svg>
+<g id="header">
+<rect width="100%" height="{band}"/>
+<text id="title" x="0.5%" y="20">{title}</text>
+<text id="subtitle" x="0.5%" y="38">{subtitle}</text>
+<text id="details" x="0.5%" y="55"> </text>
+</g>
+<script><![CDATA[
+{script}]]></script>
+</svg>
+"#,
+        band = HEADER - 4,
+        script = include_str!("flame.js")
+    )
+}
+
+fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let (total, weight) = (stacks.tree.total(), stacks.tree.nodes[bar.node].total);
+    let (x, width) = (percent(bar.start, total), if bar.node == 0 { 100.0 } else { percent(weight, total) });
+    let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
+    let mut name = printable(&whole_name[..whole_name.len().min(MAX_NAME)]);
+    name.extend((whole_name.len() > MAX_NAME).then_some('…'));
+    let details = text((look.details)(bar.node).as_bytes());
+    write!(
+        out,
+        r#"<g><title>{} ({details})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="{}"/>"#,
+        escape(&name),
+        ROW - 1,
+        (look.colour)(bar.node),
+    )?;
+    let room = ((width / 100.0 * NOMINAL_WIDTH - 6.0) / CHARACTER_WIDTH) as usize;
+    if room >= 3 {
+        let label = if name.chars().count() <= room {
+            name
+        } else {
+            name.chars().take(room - 1).chain(['…']).collect()
+        };
+        write!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text>"#, y + 12, escape(&label))?;
+    }
+    out.write_all(b"</g>\n")
+}

@@ -1,0 +1,121 @@
+//! Finds the file behind a mapping, and decides whether it is the recorded one.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use stackmill_debuginfo::{Elf, Route, Wanted};
+use stackmill_model::{Inode, Module};
+
+use crate::backing::{Backing, Image};
+use crate::kernel;
+use crate::library::Library;
+
+const DELETED: &[u8] = b" (deleted)";
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> Backing {
+    let installed = module.path.strip_suffix(DELETED).unwrap_or(&module.path);
+    let (path, build_id) = (path_of(installed), module.build_id.as_ref().map(|id| &*id.0));
+    let refused = RefCell::new(Vec::new());
+    let is_verified = Cell::new(true);
+    let vouch = |file: &File, elf: &Elf, route| {
+        let metadata = file.metadata().map_err(|error| error.to_string())?;
+        let identity = (metadata.dev(), metadata.ino());
+        if !elf.fits_mapping(module.span.0, module.span.1) {
+            return Err(
+                "it is another build: its code does not lie where the recorded mapping says".to_owned()
+            );
+        }
+        let verdict = is_recorded_file(file, module, inode, library);
+        // The trace's folder often holds the very file that the recorded path led to.
+        match &verdict {
+            Err(refusal) if route == Route::Recorded || refused.borrow().contains(&identity) => {
+                refused.borrow_mut().push(identity);
+                return Err(format!("{refusal}, and the trace has no build ID to check it by"));
+            }
+            _ => is_verified.set(verdict.is_ok()),
+        }
+        Ok(())
+    };
+    let wanted = Wanted { path, build_id, aliases: in_live_process(module.pid, installed), vouch: &vouch };
+    match library.finder.binary(&wanted) {
+        Ok(elf) => {
+            // The debug files of a container lie in its own root.
+            let home = if elf.path.starts_with("/proc")
+                && elf.path.ends_with(path.strip_prefix("/").unwrap_or(path))
+            {
+                elf.path.clone()
+            } else {
+                path.to_owned()
+            };
+            Backing::Image(Image {
+                binary: library.shelve(elf, home),
+                shift: None,
+                is_verified: is_verified.get(),
+            })
+        }
+        Err(attempts) => from_debug_file_alone(module, path, library).unwrap_or(Backing::Missing(attempts)),
+    }
+}
+
+/// Without a build ID, only the file's identity on this machine can tell.
+fn is_recorded_file(
+    file: &File,
+    module: &Module,
+    inode: Option<Inode>,
+    library: &Library,
+) -> Result<(), &'static str> {
+    let metadata = file.metadata().map_err(|_| "it cannot be examined")?;
+    match inode {
+        Some(inode) => {
+            // perf leaves the generation 0 for what was mapped before it started.
+            let generation = stackmill_mapped::inode_generation(file).filter(|_| inode.generation != 0);
+            if metadata.ino() != inode.number
+                || generation.is_some_and(|own| u64::from(own) != inode.generation)
+            {
+                return Err("it is not the file that was mapped");
+            }
+        }
+        None if module.host.release.is_some() && module.host.release == kernel::running_release() => {}
+        None => return Err("the trace is from another system"),
+    }
+    match library.options.recorded_until.zip(metadata.modified().ok()) {
+        Some((recorded, modified)) if modified > recorded => Err("it was changed after the recording"),
+        _ => Ok(()),
+    }
+}
+
+/// Where a process that still runs keeps the file: in its own root, or, if deleted, only in its maps.
+fn in_live_process(pid: i32, path: &[u8]) -> Vec<PathBuf> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let is_of_file = |line: &&[u8]| line.strip_suffix(DELETED).unwrap_or(line).ends_with(path);
+    let Some(range) =
+        maps.lines().find(is_of_file).and_then(|line| line.split_str(" ").next()?.split_once_str("-"))
+    else {
+        return Vec::new();
+    };
+    let [start, end] =
+        [range.0, range.1].map(|address| address.to_str_lossy().trim_start_matches('0').to_owned());
+    let in_root = [format!("/proc/{pid}/root").as_bytes(), path].concat();
+    let mapped = [format!("/proc/{pid}/map_files/{start}-{end}"), format!("/proc/{pid}/exe")];
+    [path_of(&in_root).to_owned()].into_iter().chain(mapped.map(PathBuf::from)).collect()
+}
+
+/// Gives names, though no unwinding unless it holds `.debug_frame`.
+fn from_debug_file_alone(module: &Module, path: &Path, library: &Library) -> Option<Backing> {
+    let elf = library.finder.lone_debug_file(path, &module.build_id.as_ref()?.0)?;
+    let shift = elf.address_of_code_mapping(module.span.1)?.0.wrapping_sub(module.span.0);
+    Some(Backing::Image(Image {
+        binary: library.shelve(elf, path.to_owned()),
+        shift: Some(shift),
+        is_verified: true,
+    }))
+}

@@ -1,0 +1,124 @@
+//! Names for code that a JIT compiled, from the files that its runtime writes for perf.
+
+mod dump;
+mod map;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use stackmill_debuginfo::{Attempt, Elf, Finder};
+use stackmill_model::text::base_name;
+use stackmill_model::{Frame, JitDump};
+
+use self::dump::Dump;
+use self::map::PerfMap;
+use crate::backing::{Standing, Status};
+use crate::files::path_of;
+use crate::shelf::lock;
+
+#[derive(Debug)]
+pub(crate) struct Jit {
+    dump: Option<RwLock<Dump>>,
+    map_paths: Vec<PathBuf>,
+    /// A runtime may write its map only as it exits, so it is sought again until it is found.
+    map: Mutex<Option<PerfMap>>,
+    tried: Vec<Attempt>,
+}
+
+impl Jit {
+    pub fn find(pid: i32, announced: Option<&JitDump>, finder: &Finder) -> Self {
+        let in_root = |path: &Path| {
+            PathBuf::from(format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
+        };
+        let places = |path: &Path| -> Vec<PathBuf> {
+            let in_folders =
+                finder.folders.iter().map(|folder| folder.join(path.file_name().unwrap_or_default()));
+            in_folders.chain(finder.rooted(path)).collect()
+        };
+        let mut tried = Vec::new();
+        let dump = announced.and_then(|announced| {
+            let path = path_of(&announced.path);
+            let mut candidates = places(path).into_iter().chain([in_root(path)]);
+            candidates.find_map(|path| {
+                let opened = Elf::open_regular(&path).map_err(|_| None);
+                let dump = opened.and_then(|file| {
+                    Dump::new(file, &path, announced).map_err(|cause| Some(cause.to_owned()))
+                });
+                dump.map_err(|refusal| tried.push(Attempt { place: path.display().to_string(), refusal }))
+                    .ok()
+            })
+        });
+        let map_path = |pid: i32| PathBuf::from(format!("/tmp/perf-{pid}.map"));
+        let mut map_paths = places(&map_path(pid));
+        // In a container, both the folder and the pid are the container's.
+        let inner_pid = pid_in_namespace(pid).or_else(|| pid_of_dump(&announced?.path));
+        map_paths.extend(inner_pid.map(|inner| in_root(&map_path(inner))));
+        let map = Mutex::new(open_map(&map_paths));
+        Self { dump: dump.map(RwLock::new), map_paths, map, tried }
+    }
+
+    /// Whether an address can mean different functions at different times.
+    pub fn has_history(&self) -> bool {
+        self.dump.is_some()
+    }
+
+    /// Which function lay at an address at some time: a number from 1, or 0 for none.
+    pub fn incarnation(&self, address: u64, time: Option<u64>) -> u32 {
+        let Some(dump) = &self.dump else { return 0 };
+        if dump.read().unwrap_or_else(PoisonError::into_inner).is_behind(time) {
+            dump.write().unwrap_or_else(PoisonError::into_inner).catch_up(time);
+        }
+        dump.read().unwrap_or_else(PoisonError::into_inner).incarnation(address, time)
+    }
+
+    pub fn frame(&self, address: u64, incarnation: u32, with_line: bool) -> Option<Frame> {
+        if let Some(dump) = self.dump.as_ref().filter(|_| incarnation != 0) {
+            return dump.read().unwrap_or_else(PoisonError::into_inner).frame(
+                address,
+                incarnation,
+                with_line,
+            );
+        }
+        let mut map = lock(&self.map);
+        if map.is_none() {
+            *map = open_map(&self.map_paths);
+        }
+        map.as_mut()?.name(address).map(Frame::named)
+    }
+
+    pub fn standing(&self) -> Standing {
+        if let Some(dump) = &self.dump {
+            let dump = dump.read().unwrap_or_else(PoisonError::into_inner);
+            return Standing {
+                is_unverified: dump.may_confuse_functions(),
+                ..Standing::from(Status::Jitdump, &dump.source)
+            };
+        }
+        let unfound =
+            self.map_paths.iter().map(|path| Attempt { place: path.display().to_string(), refusal: None });
+        match &*lock(&self.map) {
+            Some(map) => Standing::from(Status::PerfMap, &map.source),
+            None => Standing::without_names(&self.tried.iter().cloned().chain(unfound).collect::<Vec<_>>()),
+        }
+    }
+}
+
+fn open_map(paths: &[PathBuf]) -> Option<PerfMap> {
+    paths.iter().find_map(|path| Some(PerfMap::new(Elf::open_regular(path).ok()?, path)))
+}
+
+fn pid_in_namespace(pid: i32) -> Option<i32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find(|line| line.starts_with("NSpid:"))?.split_whitespace().last()?.parse().ok()
+}
+
+fn pid_of_dump(path: &[u8]) -> Option<i32> {
+    str::from_utf8(base_name(path).strip_prefix(b"jit-")?.strip_suffix(b".dump")?).ok()?.parse().ok()
+}
+
+/// The bytes of a growing file from `offset` on.
+fn read_from(file: &File, offset: u64) -> bytes::Bytes {
+    let len = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(offset));
+    stackmill_mapped::map(file, offset, len as usize, stackmill_mapped::Paging::OnDemand).unwrap_or_default()
+}

@@ -1,0 +1,121 @@
+//! The kernel's symbols as `/proc/kallsyms` lists them: `address type name [module]`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+/// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
+const MAX_FUNCTION: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    address: u64,
+    /// Where the type letter is in the text.
+    at: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Kallsyms {
+    pub source: String,
+    text: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+pub(crate) struct KernelSymbol<'a> {
+    kind: u8,
+    pub name: &'a [u8],
+    pub module: Option<&'a [u8]>,
+}
+
+impl Kallsyms {
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let mut text = Vec::with_capacity(16 << 20);
+        let read = File::open(path).and_then(|file| file.take(u32::MAX.into()).read_to_end(&mut text));
+        read.map_err(|error| error.to_string())?;
+        Self::parse(text, path.display().to_string())
+    }
+
+    fn parse(text: Vec<u8>, source: String) -> Result<Self, String> {
+        let (mut entries, mut is_hidden) = (Vec::new(), false);
+        let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+        for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
+            let line = &text[line_start.min(line_end)..line_end];
+            let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(16));
+            let (address, len) =
+                digits.take(16).fold((0, 0), |(sum, len), digit| (sum << 4 | u64::from(digit), len + 1));
+            if let (8.., [b' ', _, b' ', _, ..]) = (len, &line[len..]) {
+                is_hidden |= address == 0;
+                entries
+                    .extend((address != 0).then_some(Entry { address, at: (line_start + len + 1) as u32 }));
+            }
+            line_start = line_end + 1;
+        }
+        entries.sort_by_key(|entry| entry.address);
+        match (entries.is_empty(), is_hidden) {
+            (false, _) => Ok(Self { source, text, entries }),
+            (true, true) => {
+                Err("its addresses are hidden; run as root, or set the sysctl kernel.kptr_restrict to 0"
+                    .to_owned())
+            }
+            (true, false) => Err("it lists no symbols".to_owned()),
+        }
+    }
+
+    fn symbol(&self, entry: &Entry) -> KernelSymbol<'_> {
+        let line = self.text[entry.at as usize..].lines().next().unwrap_or_default();
+        let mut words = line[2..].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let name = words.next().unwrap_or_default();
+        let module = words.next().and_then(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
+        KernelSymbol { kind: line[0], name, module }
+    }
+
+    /// The function at an address.
+    pub fn find(&self, address: u64) -> Option<KernelSymbol<'_>> {
+        let below = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
+        let start = below.last().filter(|last| address - last.address < MAX_FUNCTION)?.address;
+        let aliases =
+            below.iter().rev().take_while(|entry| entry.address == start).map(|entry| self.symbol(entry));
+        let is_boundary =
+            |name: &[u8]| matches!(name, b"_etext" | b"_einittext") || name.ends_with(b"_text_end");
+        let code = aliases.filter(|symbol| b"tTwW".contains(&symbol.kind) && !is_boundary(symbol.name));
+        // Of several names for one address, perf shows the last listed.
+        code.min_by_key(|symbol| symbol.name.ends_with(b"_text_start"))
+    }
+
+    pub fn address_of(&self, name: &[u8]) -> Option<u64> {
+        self.entries.iter().find(|entry| self.symbol(entry).name == name).map(|entry| entry.address)
+    }
+
+    pub fn has_symbol_at(&self, address: u64) -> bool {
+        self.entries.binary_search_by_key(&address, |entry| entry.address).is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_ends_at_the_next_symbol() {
+        let text = "ffffffffc0001000 t probe\t[virtio]\r\nffffffff81000000 T start\nffffffff81000100 T _etext\n\
+                    ffffffff81000200 D jiffies";
+        let table = Kallsyms::parse(text.into(), String::new()).unwrap();
+        let find = |address| {
+            table.find(address).map(|symbol| (symbol.name.as_bstr(), symbol.module.map(<[u8]>::as_bstr)))
+        };
+        assert_eq!(find(0xffff_ffff_8100_00ff), Some(("start".into(), None)));
+        assert_eq!(find(0xffff_ffff_c000_1010), Some(("probe".into(), Some("virtio".into()))));
+        assert_eq!(
+            [find(0xffff_ffff_80ff_ffff), find(0xffff_ffff_8100_0100), find(0xffff_ffff_8100_0200)],
+            [None; 3]
+        );
+    }
+
+    #[test]
+    fn hidden_addresses_get_advice() {
+        let error = Kallsyms::parse(b"0000000000000000 T start\n".into(), String::new()).unwrap_err();
+        assert!(error.contains("kptr_restrict"), "{error}");
+    }
+}

@@ -1,0 +1,222 @@
+//! Names for the kernel and its modules, from sources that are known to be the recorded kernel's.
+
+mod kallsyms;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use stackmill_debuginfo::{Attempt, Elf};
+use stackmill_model::text::base_name;
+use stackmill_model::{Host, Module};
+
+pub(crate) use self::kallsyms::Kallsyms;
+use crate::backing::{Backing, Image, Standing, Status};
+use crate::files::path_of;
+use crate::library::Library;
+
+const RUNNING: &str = "/proc/kallsyms";
+const NO_ANCHOR: &str = "the recorder could not see kernel addresses; record as root, or with the sysctl \
+                         kernel.kptr_restrict at 0";
+
+#[derive(Debug, Default)]
+pub(crate) struct Kernel {
+    pub image: Option<Image>,
+    /// With what is added to a recorded address to undo KASLR.
+    symbols: Option<(Arc<Kallsyms>, u64)>,
+    /// Whether the trace was recorded on this machine since it started.
+    pub is_this_boot: bool,
+    attempts: Vec<Attempt>,
+}
+
+impl Kernel {
+    pub fn find(host: &Host, library: &Library) -> Self {
+        let mut kernel = Self::default();
+        match &library.options.kallsyms {
+            Some(path) => kernel.try_kallsyms(path, Kallsyms::read(path).map(Arc::new), |table| {
+                Ok(shift_in(table, host).unwrap_or(0))
+            }),
+            None => kernel.find_kallsyms(host, library),
+        }
+        kernel.find_image(host, library);
+        kernel
+    }
+
+    fn find_kallsyms(&mut self, host: &Host, library: &Library) {
+        let is_same_build = is_running(host).filter(|_| host.kernel_build_id.is_some());
+        let running = || {
+            library
+                .shelf
+                .running_kernel
+                .get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new))
+                .clone()
+        };
+        let table = if is_running(host) == Some(false) {
+            Err("this machine runs another kernel".to_owned())
+        } else {
+            running()
+        };
+        self.try_kallsyms(Path::new(RUNNING), table, |table| {
+            // Without a build ID, the kernel has to lie exactly where the recorded one did.
+            let ends_alike = host.kernel_end.is_some_and(|end| table.has_symbol_at(end));
+            match shift_in(table, host).ok_or(NO_ANCHOR)? {
+                shift if is_same_build == Some(true) => Ok(shift),
+                0 if ends_alike || host.release.is_some() => Ok(0),
+                _ => Err(
+                    "the trace is from another boot, and has no build ID to show that the kernel is the same",
+                ),
+            }
+        });
+        self.is_this_boot = matches!(self.symbols, Some((_, 0)));
+        let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
+        let cached = id.into_iter().flat_map(|id| library.finder.by_build_id(&id.0, &["/kallsyms"]));
+        if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
+            self.try_kallsyms(&path, Kallsyms::read(&path).map(Arc::new), |table| {
+                shift_in(table, host).ok_or(NO_ANCHOR)
+            });
+        }
+    }
+
+    fn try_kallsyms(
+        &mut self,
+        path: &Path,
+        table: Result<Arc<Kallsyms>, String>,
+        shift: impl FnOnce(&Kallsyms) -> Result<u64, &'static str>,
+    ) {
+        match table.and_then(|table| Ok((table.clone(), shift(&table)?))) {
+            Ok(symbols) => self.symbols = Some(symbols),
+            Err(refusal) => {
+                self.attempts.push(Attempt { place: path.display().to_string(), refusal: Some(refusal) })
+            }
+        }
+    }
+
+    fn find_image(&mut self, host: &Host, library: &Library) {
+        let id = host.kernel_build_id.as_ref().map(|id| &*id.0);
+        let found = match (&library.options.vmlinux, id) {
+            (Some(path), _) => match Elf::open(path).map_err(|error| error.to_string()) {
+                Ok(elf) if id.is_none_or(|id| elf.has_build_id(id)) => Some(elf),
+                opened => {
+                    let refusal = opened
+                        .err()
+                        .unwrap_or_else(|| "its build ID is not the recorded kernel's".to_owned());
+                    self.attempts
+                        .insert(0, Attempt { place: path.display().to_string(), refusal: Some(refusal) });
+                    None
+                }
+            },
+            (None, Some(id)) => {
+                let on_disk = installed_images(host, id, library)
+                    .iter()
+                    .find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(id)));
+                // A kernel's debug file is huge, so it is downloaded only when nothing else gives names.
+                on_disk.or_else(|| {
+                    self.symbols
+                        .is_none()
+                        .then(|| library.finder.lone_debug_file(Path::new("vmlinux"), id))?
+                })
+            }
+            (None, None) => None,
+        };
+        self.image = found.and_then(|elf| {
+            let path = elf.path.clone();
+            let binary = library.shelve(elf, path);
+            let shift = match &host.kernel_anchor {
+                Some((name, address)) => binary.address_of_symbol(name)?.0.wrapping_sub(*address),
+                None => library.options.vmlinux.is_some().then_some(0)?,
+            };
+            Some(Image { binary, shift: Some(shift), is_verified: id.is_some() })
+        });
+    }
+
+    /// The name of an address that lies in no recorded module.
+    pub fn symbol(&self, address: u64) -> Option<&[u8]> {
+        let (table, shift) = self.symbols.as_ref()?;
+        // Only the image moves as a whole from boot to boot.
+        table
+            .find(address.wrapping_add(*shift))
+            .filter(|symbol| symbol.module.is_none() || *shift == 0)
+            .map(|symbol| symbol.name)
+    }
+
+    pub fn module(&self, module: &Module, start: u64, library: &Library) -> Backing {
+        let path = path_of(&module.path);
+        if let Some(id) = &module.build_id {
+            let uncompressed =
+                module.path.find(".ko").map_or(&*module.path, |suffix| &module.path[..suffix + 3]);
+            let debug_path = [b"/usr/lib/debug", uncompressed].concat();
+            let mut candidates = library.finder.by_build_id(&id.0, &[".debug", "/debug", "/elf"]);
+            candidates.extend(
+                [&debug_path, uncompressed].into_iter().flat_map(|path| library.finder.rooted(path_of(path))),
+            );
+            candidates.extend(
+                library.finder.folders.iter().map(|folder| folder.join(path_of(base_name(uncompressed)))),
+            );
+            if let Some(elf) =
+                candidates.iter().find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(&id.0)))
+            {
+                return Backing::Image(Image {
+                    binary: library.shelve(elf, path.to_owned()),
+                    shift: Some(0),
+                    is_verified: true,
+                });
+            }
+        }
+        // `/lib/modules/…/snd-pcm.ko.xz` and `[snd_pcm]` are both `snd_pcm`.
+        let stem = base_name(&module.path).split(|byte| b"[].".contains(byte)).find(|part| !part.is_empty());
+        let name = stem.unwrap_or_default().replace("-", "_");
+        match &self.symbols {
+            Some((symbols, 0)) => Backing::KernelModule { symbols: symbols.clone(), name, start },
+            _ => Backing::Missing(vec![Attempt {
+                place: "a kallsyms file of the recorded boot".to_owned(),
+                refusal: None,
+            }]),
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        match (&self.image, &self.symbols) {
+            (Some(image), _) => image.standing(),
+            (None, Some((table, _))) => Standing {
+                source: Some(table.source.clone()),
+                ..Standing::after(Status::Kallsyms, &self.attempts)
+            },
+            (None, None) => Standing::after(Status::Missing, &self.attempts),
+        }
+    }
+}
+
+fn shift_in(table: &Kallsyms, host: &Host) -> Option<u64> {
+    let (name, address) = host.kernel_anchor.as_ref()?;
+    Some(table.address_of(name)?.wrapping_sub(*address))
+}
+
+/// Where distributions put an uncompressed kernel.
+fn installed_images(host: &Host, id: &[u8], library: &Library) -> Vec<PathBuf> {
+    let mut paths = library.finder.by_build_id(id, &[".debug", "/elf"]);
+    paths.extend(library.finder.folders.iter().map(|folder| folder.join("vmlinux")));
+    if let Some(release) = &host.release {
+        let installed = [
+            format!("/usr/lib/debug/boot/vmlinux-{release}"),
+            format!("/usr/lib/debug/lib/modules/{release}/vmlinux"),
+            format!("/lib/modules/{release}/build/vmlinux"),
+            format!("/boot/vmlinux-{release}"),
+        ];
+        paths.extend(installed.iter().flat_map(|path| library.finder.rooted(Path::new(path))));
+    }
+    paths
+}
+
+pub(crate) fn running_release() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.trim().to_owned())
+}
+
+/// Whether this machine runs the recorded kernel; `None` if the trace does not say which that was.
+pub(crate) fn is_running(host: &Host) -> Option<bool> {
+    match (&host.kernel_build_id, fs::read("/sys/kernel/notes")) {
+        // No more than 16 bytes, since a shorter ID may have been padded to 20.
+        (Some(id), Ok(notes)) => Some(notes.contains_str([b"GNU\0", &id.0[..id.0.len().min(16)]].concat())),
+        _ => Some(Some(host.release.as_ref()?) == running_release().as_ref()),
+    }
+}

@@ -1,0 +1,178 @@
+//! Gives a site its names.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
+use stackmill_model::{CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text};
+
+use crate::backing::{Backing, Image};
+use crate::library::Library;
+
+/// One thread's naming, with its caches of modules and demangled names.
+pub struct Namer {
+    library: Arc<Library>,
+    modules: HashMap<u64, (Arc<Backing>, Arc<ModuleName>)>,
+    /// By the address and length of a name's bytes, which `modules` keeps alive.
+    functions: HashMap<(usize, usize), Frame>,
+    files: HashSet<Text>,
+}
+
+impl Namer {
+    pub fn new(library: Arc<Library>) -> Self {
+        Self {
+            library,
+            modules: HashMap::default(),
+            functions: HashMap::default(),
+            files: HashSet::default(),
+        }
+    }
+
+    pub fn name(&mut self, site: &Site) -> Arc<Location> {
+        let with_address = self.library.options.addresses;
+        match site {
+            Site::Code(site) => Arc::new(self.name_code(site)),
+            Site::Unmapped(address) => Arc::new(
+                Location { address: Some(address.0), ..Location::default() }.into_unnamed(with_address),
+            ),
+            Site::Described(location) => self.restyle(location),
+        }
+    }
+
+    /// Applies the options to names that came with the trace.
+    fn restyle(&self, given: &Arc<Location>) -> Arc<Location> {
+        let options = &self.library.options;
+        if given.is_unnamed {
+            return Arc::new(Location::clone(given).into_unnamed(options.addresses));
+        }
+        let restyle = |frame: &Frame| {
+            let Frame { function, linkage_name, .. } = match &frame.linkage_name {
+                Some(mangled) if options.no_demangle => Frame::named(mangled.clone()),
+                Some(_) => frame.clone(),
+                None => self.frame_named(frame.function.clone()),
+            };
+            let (file, line) = if options.lines { (frame.file.clone(), frame.line) } else { (None, 0) };
+            Frame { function, linkage_name, file, line, inlined: frame.inlined }
+        };
+        let frames: Vec<_> =
+            given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(restyle).collect();
+        if frames == given.frames {
+            given.clone()
+        } else {
+            Arc::new(Location { frames, ..Location::clone(given) })
+        }
+    }
+
+    fn name_code(&mut self, site: &CodeSite) -> Location {
+        let (module, offset) = (&site.module, site.offset.0);
+        let (backing, name) = self.modules.entry(module.id).or_insert_with(|| {
+            let backing = self.library.backing(module);
+            let own_id = || Some(stackmill_model::BuildId(backing.binary()?.elf.build_id.clone()?));
+            let name = ModuleName {
+                path: module.path.clone(),
+                build_id: own_id().or_else(|| module.build_id.clone()),
+            };
+            (backing, Arc::new(name))
+        });
+        let (backing, name) = (backing.clone(), name.clone());
+        let (origin, offset_in_file, address) = match module.kind {
+            ModuleKind::File { .. } | ModuleKind::Vdso { .. } => (Origin::User, Some(offset), None),
+            ModuleKind::Jit { .. } => (Origin::Jit, None, Some(offset)),
+            ModuleKind::KernelModule { start } => {
+                (Origin::Kernel, Some(offset), Some(start.wrapping_add(offset)))
+            }
+            ModuleKind::Kernel | ModuleKind::KernelSymbol { .. } => (Origin::Kernel, None, Some(offset)),
+            ModuleKind::Foreign if module.path.ends_with(b"kallsyms]") => {
+                (Origin::Kernel, None, Some(offset))
+            }
+            ModuleKind::Foreign => (Origin::User, None, Some(offset)),
+        };
+        // `perf inject --jit` gives each compiled function a file of its own.
+        let is_injected = stackmill_model::text::base_name(&module.path).starts_with(b"jitted-");
+        let origin = if is_injected { Origin::Jit } else { origin };
+        let frames = self.frames(&backing, site);
+        let location = Location {
+            module: Some(name),
+            offset: offset_in_file,
+            address,
+            origin,
+            frames,
+            is_unnamed: false,
+        };
+        if location.frames.is_empty() {
+            location.into_unnamed(self.library.options.addresses)
+        } else {
+            location
+        }
+    }
+
+    fn frames(&mut self, backing: &Backing, site: &CodeSite) -> Vec<Frame> {
+        // A return address belongs to the call before it.
+        let offset = site.offset.0.wrapping_sub(site.is_return.into());
+        let name = match backing {
+            Backing::Image(image) => return self.frames_in(image, site),
+            Backing::Kernel(kernel) => {
+                let frames =
+                    kernel.image.as_ref().map(|image| self.frames_in(image, site)).unwrap_or_default();
+                if !frames.is_empty() {
+                    return frames;
+                }
+                kernel.symbol(offset)
+            }
+            Backing::KernelModule { symbols, name, start } => {
+                let symbol = symbols.find(start.wrapping_add(offset));
+                symbol.filter(|symbol| symbol.module == Some(name)).map(|symbol| symbol.name)
+            }
+            Backing::Jit(jit) => {
+                let frame = jit.frame(offset, site.incarnation, self.library.options.lines);
+                let named = frame.map(|frame| Frame {
+                    file: frame.file,
+                    line: frame.line,
+                    ..self.frame_named(frame.function)
+                });
+                return named.into_iter().collect();
+            }
+            Backing::Named(name) => Some(&**name),
+            Backing::Foreign | Backing::Missing(_) => None,
+        };
+        name.map(|name| self.cached_frame(name)).into_iter().collect()
+    }
+
+    fn frames_in(&mut self, image: &Image, site: &CodeSite) -> Vec<Frame> {
+        let is_signal_return = |address: LinkAddr| image.binary.is_signal_return(address);
+        let follows_call = site.is_return && !image.address(site.offset).is_some_and(is_signal_return);
+        let Some(address) = image.address(FileOffset(site.offset.0.wrapping_sub(follows_call.into()))) else {
+            return Vec::new();
+        };
+        let found = image.binary.frames(address, self.library.detail());
+        let convert = |SourceFrame { name, file, line, inlined }| {
+            let file = file.map(|path: Vec<u8>| self.shared_path(&path));
+            Frame { file, line, inlined, ..self.cached_frame(name) }
+        };
+        found.into_iter().map(convert).collect()
+    }
+
+    fn shared_path(&mut self, path: &[u8]) -> Text {
+        self.files.get(path).cloned().unwrap_or_else(|| {
+            let shared = Text::from(path);
+            self.files.insert(shared.clone());
+            shared
+        })
+    }
+
+    fn cached_frame(&mut self, name: &[u8]) -> Frame {
+        let key = (name.as_ptr().addr(), name.len());
+        self.functions.get(&key).cloned().unwrap_or_else(|| {
+            let frame = self.frame_named(name.into());
+            self.functions.insert(key, frame.clone());
+            frame
+        })
+    }
+
+    fn frame_named(&self, name: Text) -> Frame {
+        match (!self.library.options.no_demangle).then(|| demangle(&name)).flatten() {
+            Some(readable) => Frame { linkage_name: Some(name), ..Frame::named(readable.as_bytes()) },
+            None => Frame::named(name),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Turns a sample's call chain and registers into a stack of sites.
+
+use std::sync::Arc;
+
+use stackmill_model::{
+    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, UserState,
+};
+
+use crate::library::Library;
+use crate::rules::{CacheCounts, RuleCache};
+use crate::site_cache::{MappingCursor, Pointer, SiteCache};
+use crate::unwind::{AARCH64_LR, Ending, Unwinder, address_mask, returns_by_link_register};
+
+/// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
+const MAX_UNWOUND_FRAMES: usize = 16_384;
+const RECENT_THREADS: usize = 64;
+
+/// The callers in a thread's last call chain, root first. The next one mostly has the same.
+#[derive(Clone, Debug, Default)]
+struct Recent {
+    /// The version of the address space that the sites hold for.
+    version: Option<u64>,
+    addresses: Vec<u64>,
+    sites: Vec<SiteId>,
+}
+
+/// One worker's unwinder and caches. They are tied to one site table.
+pub struct Resolver {
+    cache: SiteCache,
+    rules: RuleCache,
+    recent: Vec<Recent>,
+    stack: Vec<SiteId>,
+    /// The run-time address of each frame, if they are wanted.
+    addresses: Option<Vec<u64>>,
+}
+
+impl Resolver {
+    pub fn new(library: Arc<Library>, wants_addresses: bool) -> Self {
+        Self {
+            rules: RuleCache::new(library.options.without_rule_cache),
+            cache: SiteCache::new(library),
+            recent: vec![Recent::default(); RECENT_THREADS],
+            stack: Vec::new(),
+            addresses: wants_addresses.then(Vec::new),
+        }
+    }
+
+    /// The last stack resolved, root first.
+    pub fn stack(&self) -> &[SiteId] {
+        &self.stack
+    }
+
+    pub fn addresses(&self) -> &[u64] {
+        self.addresses.as_deref().unwrap_or_default()
+    }
+
+    /// The modules first met since the last call.
+    pub fn take_new_modules(&mut self) -> Vec<Arc<Module>> {
+        std::mem::take(&mut self.cache.new_modules)
+    }
+
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.rules.counts
+    }
+
+    /// Returns how the stack ends, if it had to be unwound.
+    #[inline]
+    pub fn resolve(
+        &mut self,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> Option<Ending> {
+        self.stack.clear();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.clear();
+        }
+        let has_user_chain = native.segments.last().is_some_and(|last| last.mode == Mode::User);
+        let to_unwind = native.user.filter(|user| !has_user_chain && user.memory.is_some());
+        let ending = to_unwind.map(|user| self.unwind(user, sample.time, native, sites));
+        for segment in native.segments.iter().rev() {
+            if segment.mode == Mode::User {
+                self.add_user_chain(segment, sample, native, sites);
+                continue;
+            }
+            for (depth, &word) in segment.addresses.iter().enumerate().rev() {
+                let pointer =
+                    Pointer { address: ProcessAddr(u64::from_le_bytes(word)), is_return: depth > 0 };
+                let site = self.cache.privileged(pointer, segment.mode, native.kernel, sites);
+                self.push(site, pointer);
+            }
+        }
+        ending
+    }
+
+    #[inline]
+    fn push(&mut self, site: SiteId, pointer: Pointer) {
+        self.stack.push(site);
+        if let Some(addresses) = &mut self.addresses {
+            addresses.push(pointer.address.0);
+        }
+    }
+
+    #[inline]
+    fn add_user_chain(
+        &mut self,
+        chain: &Segment<'_>,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) {
+        let Some((&leaf, callers)) = chain.addresses.split_first() else { return };
+        let callers = callers.iter().rev().map(|&word| u64::from_le_bytes(word));
+        let mut mappings = MappingCursor::new(native.space);
+        let recent = &mut self.recent[sample.tid.unwrap_or(0) as usize % RECENT_THREADS];
+        let version = chain.has_return_addresses.then(|| native.space.version());
+        let shared = match version.is_some() && recent.version == version {
+            true => callers.clone().zip(&recent.addresses).take_while(|(new, old)| new == *old).count(),
+            false => 0,
+        };
+        recent.addresses.truncate(shared);
+        recent.sites.truncate(shared);
+        self.cache.met_history = false;
+        for address in callers.skip(shared) {
+            let pointer = Pointer { address: ProcessAddr(address), is_return: chain.has_return_addresses };
+            recent.addresses.push(address);
+            recent.sites.push(self.cache.user(
+                pointer,
+                mappings.find(pointer.instruction()),
+                sample.time,
+                sites,
+            ));
+        }
+        recent.version = version.filter(|_| !self.cache.met_history);
+        self.stack.extend_from_slice(&recent.sites);
+        if let Some(addresses) = &mut self.addresses {
+            addresses.extend_from_slice(&recent.addresses);
+        }
+        let nearest_caller = recent.addresses.last().copied();
+
+        let leaf = Pointer { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
+        let site = self.cache.user(leaf, mappings.find(leaf.address), sample.time, sites);
+        // On aarch64 a leaf often keeps its caller in the link register, where no chain shows it.
+        if let Some(UserState { arch: Some(arch @ Arch::Aarch64), registers, .. }) = native.user
+            && let Some(link) =
+                registers.get(AARCH64_LR).map(|link| link & address_mask(*arch, native.space, 0))
+            && nearest_caller != Some(link)
+            && self.rules.get(site, *arch, sites, &mut self.cache).is_some_and(returns_by_link_register)
+        {
+            let caller = Pointer { address: ProcessAddr(link), is_return: true };
+            let site = self.cache.user(caller, mappings.find(caller.instruction()), sample.time, sites);
+            self.push(site, caller);
+        }
+        self.push(site, leaf);
+    }
+
+    fn unwind(
+        &mut self,
+        user: &UserState<'_>,
+        time: Option<u64>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> Ending {
+        let mut mappings = MappingCursor::new(native.space);
+        let Some((arch, mut unwinder)) =
+            user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
+        else {
+            if let Some(address) = user.pc.map(ProcessAddr) {
+                let pointer = Pointer { address, is_return: false };
+                let site = self.cache.user(pointer, mappings.find(address), time, sites);
+                self.push(site, pointer);
+            }
+            return Ending::Broken;
+        };
+        let ending = loop {
+            let pointer = unwinder.pointer;
+            let site = self.cache.user(pointer, mappings.find(pointer.instruction()), time, sites);
+            self.push(site, pointer);
+            match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
+                Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => {}
+                Ok(()) => break Ending::Broken,
+                Err(ending) => break ending,
+            }
+        };
+        self.stack.reverse();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.reverse();
+        }
+        ending
+    }
+}

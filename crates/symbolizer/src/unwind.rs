@@ -1,0 +1,204 @@
+//! Steps from a frame to its caller, reading only the sample's copy of the stack.
+
+use stackmill_debuginfo::{GeneralRule, Recovery, Rule, SimpleRule};
+use stackmill_model::{AddressSpace, Arch, ProcessAddr, Registers, UserState};
+
+use crate::site_cache::Pointer;
+
+pub(crate) const AARCH64_LR: u16 = 30;
+/// A frame pointer further than this above the stack pointer is taken for some other value.
+const MAX_FRAME_DISTANCE: u64 = 1 << 20;
+
+/// Why an unwound stack ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    /// It reached the outermost frame.
+    Complete,
+    /// It ran out of copied stack.
+    Truncated,
+    /// It met code without unwind information.
+    Broken,
+}
+
+#[derive(Clone, Copy)]
+struct Memory<'a> {
+    start: u64,
+    bytes: &'a [u8],
+}
+
+impl Memory<'_> {
+    #[inline]
+    fn word(self, address: u64) -> Option<u64> {
+        let at = usize::try_from(address.wrapping_sub(self.start)).ok()?;
+        Some(u64::from_le_bytes(*self.bytes.get(at..)?.first_chunk()?))
+    }
+}
+
+pub(crate) struct Unwinder<'a> {
+    pub pointer: Pointer,
+    registers: Registers,
+    memory: Memory<'a>,
+    space: &'a AddressSpace,
+    arch: Arch,
+    sp_number: u16,
+    /// Clears the signature that pointer authentication puts above the address bits.
+    address_mask: u64,
+    /// Whether a value was wanted from outside the copy.
+    has_overrun: bool,
+    came_by_frame_pointer: bool,
+}
+
+/// The bits that a process's addresses can have. No file stores them, so its top mappings tell.
+pub(crate) fn address_mask(arch: Arch, space: &AddressSpace, sp: u64) -> u64 {
+    match arch {
+        Arch::X86_64 => u64::MAX,
+        Arch::Aarch64 => u64::MAX >> (space.end().0 | sp | u64::from(u32::MAX)).leading_zeros(),
+    }
+}
+
+impl<'a> Unwinder<'a> {
+    #[inline]
+    pub fn new(arch: Arch, state: &UserState<'a>, space: &'a AddressSpace) -> Option<Self> {
+        let sp_number = if arch == Arch::X86_64 { 7 } else { 31 };
+        let sp = state.registers.get(sp_number)?;
+        Some(Self {
+            pointer: Pointer { address: ProcessAddr(state.pc?), is_return: false },
+            registers: state.registers.clone(),
+            memory: Memory { start: sp, bytes: state.memory? },
+            space,
+            arch,
+            sp_number,
+            address_mask: address_mask(arch, space, sp),
+            has_overrun: false,
+            came_by_frame_pointer: false,
+        })
+    }
+
+    /// Moves to the caller, or says why there is none to move to.
+    #[inline]
+    pub fn step(&mut self, rule: Option<&Rule>) -> Result<(), Ending> {
+        let sp = self.registers.get(self.sp_number).ok_or(Ending::Broken)?;
+        let (came_by_frame_pointer, was_interrupted) = (self.came_by_frame_pointer, !self.pointer.is_return);
+        self.came_by_frame_pointer = rule.is_none();
+        let (found, is_signal_frame) = match rule {
+            Some(Rule::Simple(rule)) => (self.apply_simple(rule), false),
+            Some(Rule::General(rule)) => (self.apply_general(rule), rule.is_signal_frame),
+            Some(Rule::Outermost) => return Err(Ending::Complete),
+            None if came_by_frame_pointer && self.frame_pointer() == Some(0) => return Err(Ending::Complete),
+            None => (
+                self.follow_frame_pointer(sp).or_else(|| self.guess_leaf(sp).filter(|_| was_interrupted)),
+                false,
+            ),
+        };
+        let (caller_sp, address) =
+            found.ok_or(if self.has_overrun { Ending::Truncated } else { Ending::Broken })?;
+        let address = ProcessAddr(address & self.address_mask);
+        if address.0 == 0 {
+            return Err(Ending::Complete);
+        }
+        // Stacks grow down. Only a function that was stopped may have no frame of its own.
+        let is_progress =
+            caller_sp > sp || caller_sp == sp && was_interrupted && address != self.pointer.address;
+        if !is_progress && !is_signal_frame {
+            return Err(Ending::Broken);
+        }
+        self.registers.set(self.sp_number, Some(caller_sp));
+        self.pointer = Pointer { address, is_return: !is_signal_frame };
+        Ok(())
+    }
+
+    #[inline]
+    fn read(&mut self, address: u64) -> Option<u64> {
+        let word = self.memory.word(address);
+        self.has_overrun |= word.is_none();
+        word
+    }
+
+    /// Whether a register's slot has been popped. Compilers leave its rule standing in an epilogue,
+    /// but the slot is then below the stack pointer and the register has its value back.
+    #[inline]
+    fn is_popped(&self, slot: u64) -> bool {
+        slot < self.memory.start
+    }
+
+    /// Returns the caller's stack pointer and address, and restores its other registers.
+    #[inline]
+    fn apply_simple(&mut self, rule: &SimpleRule) -> Option<(u64, u64)> {
+        let cfa = self.registers.get(rule.cfa_register.into())?.wrapping_add_signed(rule.cfa_offset.into());
+        let address = self.read(cfa.wrapping_add_signed(rule.return_offset.into()))?;
+        for &(register, offset) in rule.saved() {
+            let slot = cfa.wrapping_add_signed(offset.into());
+            if !self.is_popped(slot) {
+                let value = self.read(slot);
+                self.registers.set(register.into(), value);
+            }
+        }
+        Some((cfa, address))
+    }
+
+    fn apply_general(&mut self, rule: &GeneralRule) -> Option<(u64, u64)> {
+        let cfa = self.recover(&rule.cfa, None)?;
+        let address = self.recover(&rule.return_address, Some(cfa))?;
+        let mut restored = self.registers.clone();
+        restored.set(self.sp_number, Some(cfa));
+        for (register, recovery) in &rule.registers {
+            if !matches!(recovery, Recovery::At(offset) if self.is_popped(cfa.wrapping_add_signed(*offset))) {
+                restored.set(*register, self.recover(recovery, Some(cfa)));
+            }
+        }
+        self.registers = restored;
+        Some((self.registers.get(self.sp_number)?, address))
+    }
+
+    fn recover(&mut self, recovery: &Recovery, cfa: Option<u64>) -> Option<u64> {
+        match recovery {
+            Recovery::Undefined => None,
+            Recovery::At(offset) => self.read(cfa?.wrapping_add_signed(*offset)),
+            Recovery::Is(offset) => Some(cfa?.wrapping_add_signed(*offset)),
+            Recovery::Register(number, offset) => {
+                Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
+            }
+            Recovery::AtResultOf(expression) | Recovery::ResultOf(expression) => {
+                let registers = self.registers.clone();
+                let result =
+                    expression.evaluate(cfa, |number| registers.get(number), |address| self.read(address))?;
+                if matches!(recovery, Recovery::AtResultOf(_)) { self.read(result) } else { Some(result) }
+            }
+        }
+    }
+
+    fn frame_pointer_number(&self) -> u16 {
+        if self.arch == Arch::X86_64 { 6 } else { 29 }
+    }
+
+    fn frame_pointer(&self) -> Option<u64> {
+        self.registers.get(self.frame_pointer_number())
+    }
+
+    /// The register may hold anything, so the step counts only if it leads into code.
+    fn follow_frame_pointer(&mut self, sp: u64) -> Option<(u64, u64)> {
+        let is_plausible = |&frame: &u64| frame % 8 == 0 && frame.wrapping_sub(sp) < MAX_FRAME_DISTANCE;
+        let frame = self.frame_pointer().filter(is_plausible)?;
+        let (caller_frame, address) = (self.read(frame)?, self.read(frame.checked_add(8)?)?);
+        if address != 0 || caller_frame != 0 {
+            self.space.find(ProcessAddr(address & self.address_mask))?;
+        }
+        self.registers.set(self.frame_pointer_number(), Some(caller_frame));
+        Some((frame.checked_add(16)?, address))
+    }
+
+    /// A stopped function without any frame still has its return address where the call put it.
+    fn guess_leaf(&mut self, sp: u64) -> Option<(u64, u64)> {
+        let (caller_sp, address) = match self.arch {
+            Arch::X86_64 => (sp.checked_add(8)?, self.read(sp)?),
+            Arch::Aarch64 => (sp, self.registers.get(AARCH64_LR)?),
+        };
+        self.came_by_frame_pointer = false;
+        self.space.find(ProcessAddr(address & self.address_mask)).map(|_| (caller_sp, address))
+    }
+}
+
+/// Whether a function has left its return address in the link register, and so has no frame record.
+pub(crate) fn returns_by_link_register(rule: &Rule) -> bool {
+    matches!(rule, Rule::General(rule) if matches!(rule.return_address, Recovery::Register(AARCH64_LR, 0)))
+}

@@ -1,0 +1,53 @@
+//! The vDSO, which has no file. Our own will do if the kernel is the recorded one.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use stackmill_debuginfo::{Attempt, Elf, Wanted};
+use stackmill_model::Module;
+
+use crate::backing::{Backing, Image};
+use crate::kernel::{self, Kernel};
+use crate::library::Library;
+
+const NAME: &str = "[vdso]";
+
+pub(crate) fn find(
+    module: &Module,
+    is_64_bit: bool,
+    library: &Library,
+    kernel: impl FnOnce() -> Arc<Kernel>,
+) -> Backing {
+    let path = Path::new(NAME);
+    let found = match &module.build_id {
+        Some(id) => own().filter(|elf| elf.has_build_id(&id.0)).or_else(|| {
+            let wanted =
+                Wanted { path, build_id: Some(&id.0), aliases: Vec::new(), vouch: &|_, _, _| Ok(()) };
+            library.finder.binary(&wanted).ok()
+        }),
+        None if is_64_bit != cfg!(target_pointer_width = "64") => None,
+        None => kernel::is_running(&module.host).unwrap_or_else(|| kernel().is_this_boot).then(own).flatten(),
+    };
+    match found {
+        Some(elf) => Backing::Image(Image {
+            binary: library.shelve(elf, path.to_owned()),
+            shift: None,
+            is_verified: true,
+        }),
+        None => Backing::Missing(vec![Attempt {
+            place: "this kernel, and perf's build-ID cache".to_owned(),
+            refusal: None,
+        }]),
+    }
+}
+
+fn own() -> Option<Elf> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let (start, end) = maps.lines().find(|line| line.ends_with(NAME))?.split(' ').next()?.split_once('-')?;
+    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let mut image = vec![0; usize::try_from(end.checked_sub(start)?).ok()?];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start).ok()?;
+    Elf::parse(image.into(), Path::new(NAME)).ok()
+}
