@@ -100,7 +100,8 @@ impl RuleCache {
         }
         (self.counts.hits, self.counts.misses) = (self.counts.hits - 1, self.counts.misses + 1);
         let Some(found) = binary.rule(address, &mut self.context) else {
-            return at_function_edge(image, address, arch)
+            return within_trampoline(image, address, arch)
+                .or_else(|| at_function_edge(image, address, arch))
                 .filter(|_| !site.is_return)
                 .map(|rule| self.push(rule));
         };
@@ -129,6 +130,13 @@ fn signal_frame(arch: Arch) -> Rule {
         registers,
         is_signal_frame: true,
     }))
+}
+
+/// A trampoline that was stopped at its system call, or in it, still has the kernel's frame.
+fn within_trampoline(image: &Image, address: LinkAddr, arch: Arch) -> Option<Rule> {
+    let distances: &[u64] = if arch == Arch::X86_64 { &[5, 7, 9] } else { &[4, 8] };
+    let mut starts = distances.iter().map(|&distance| LinkAddr(address.0.wrapping_sub(distance)));
+    starts.any(|start| image.binary.is_signal_return(start)).then(|| signal_frame(arch))
 }
 
 /// Where a function without call frame information has not yet set up its frame pointer, or has

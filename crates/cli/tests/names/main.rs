@@ -1,2 +1,11 @@
+//! Unwinding and naming, on committed fixtures and made-up traces.
+
 #[path = "../support/mod.rs"]
 mod support;
+
+mod aarch64;
+mod demo;
+mod finding;
+mod jit;
+mod kernel;
+mod made_up;

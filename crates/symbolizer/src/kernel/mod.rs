@@ -35,7 +35,8 @@ impl Kernel {
         let mut kernel = Self::default();
         match &library.options.kallsyms {
             Some(path) => kernel.try_kallsyms(path, Kallsyms::read(path).map(Arc::new), |table| {
-                Ok(shift_in(table, host).unwrap_or(0))
+                // Without an anchor, the user's word is all there is.
+                host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
             }),
             None => kernel.find_kallsyms(host, library),
         }
@@ -60,11 +61,12 @@ impl Kernel {
         self.try_kallsyms(Path::new(RUNNING), table, |table| {
             // Without a build ID, the kernel has to lie exactly where the recorded one did.
             let ends_alike = host.kernel_end.is_some_and(|end| table.has_symbol_at(end));
-            match shift_in(table, host).ok_or(NO_ANCHOR)? {
+            match shift_in(table, host)? {
                 shift if is_same_build == Some(true) => Ok(shift),
                 0 if ends_alike || host.release.is_some() => Ok(0),
                 _ => Err(
-                    "the trace is from another boot, and has no build ID to show that the kernel is the same",
+                    "the trace is from another boot, and has no build ID to show that the kernel is the same"
+                        .to_owned(),
                 ),
             }
         });
@@ -72,9 +74,7 @@ impl Kernel {
         let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
         let cached = id.into_iter().flat_map(|id| library.finder.by_build_id(&id.0, &["/kallsyms"]));
         if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
-            self.try_kallsyms(&path, Kallsyms::read(&path).map(Arc::new), |table| {
-                shift_in(table, host).ok_or(NO_ANCHOR)
-            });
+            self.try_kallsyms(&path, Kallsyms::read(&path).map(Arc::new), |table| shift_in(table, host));
         }
     }
 
@@ -82,7 +82,7 @@ impl Kernel {
         &mut self,
         path: &Path,
         table: Result<Arc<Kallsyms>, String>,
-        shift: impl FnOnce(&Kallsyms) -> Result<u64, &'static str>,
+        shift: impl FnOnce(&Kallsyms) -> Result<u64, String>,
     ) {
         match table.and_then(|table| Ok((table.clone(), shift(&table)?))) {
             Ok(symbols) => self.symbols = Some(symbols),
@@ -121,11 +121,17 @@ impl Kernel {
         };
         self.image = found.and_then(|elf| {
             let path = elf.path.clone();
+            let place = path.display().to_string();
             let binary = library.shelve(elf, path);
             let shift = match &host.kernel_anchor {
-                Some((name, address)) => binary.address_of_symbol(name)?.0.wrapping_sub(*address),
-                None => library.options.vmlinux.is_some().then_some(0)?,
+                Some((name, address)) => {
+                    let linked = binary.address_of_symbol(name).ok_or_else(|| lacks_anchor(name));
+                    linked.map(|linked| linked.0.wrapping_sub(*address))
+                }
+                None => library.options.vmlinux.as_ref().map(|_| 0).ok_or_else(|| NO_ANCHOR.to_owned()),
             };
+            let refuse = |refusal| self.attempts.insert(0, Attempt { place, refusal: Some(refusal) });
+            let shift = shift.map_err(refuse).ok()?;
             Some(Image { binary, shift: Some(shift), is_verified: id.is_some() })
         });
     }
@@ -187,9 +193,13 @@ impl Kernel {
     }
 }
 
-fn shift_in(table: &Kallsyms, host: &Host) -> Option<u64> {
-    let (name, address) = host.kernel_anchor.as_ref()?;
-    Some(table.address_of(name)?.wrapping_sub(*address))
+fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, String> {
+    let (name, address) = host.kernel_anchor.as_ref().ok_or(NO_ANCHOR)?;
+    Ok(table.address_of(name).ok_or_else(|| lacks_anchor(name))?.wrapping_sub(*address))
+}
+
+fn lacks_anchor(name: &[u8]) -> String {
+    format!("it has no symbol {}, by which the trace places the kernel", name.as_bstr())
 }
 
 /// Where distributions put an uncompressed kernel.

@@ -1,0 +1,29 @@
+//! Real aarch64 registers and stacks, with signed return addresses, at every instruction of a program.
+
+use std::fs;
+
+use crate::support::{stackmill, testdata};
+
+#[test]
+fn every_instruction_unwinds_as_in_gdb() {
+    let outcome = stackmill("fold --format jsonl --no-inline").arg(testdata("names/aarch64/perf.data")).ok();
+    let backtrace = |sample: &serde_json::Value| {
+        let frames = sample["frames"].as_array().unwrap().iter().map(|frame| {
+            format!("{}:{}", frame["address"].as_str().unwrap(), frame["function"].as_str().unwrap())
+        });
+        frames.collect::<Vec<_>>().join(" ")
+    };
+    let ours: Vec<_> = outcome.says("100% complete").json_lines().iter().map(backtrace).collect();
+    let expected = fs::read_to_string(testdata("names/aarch64/expected.txt")).unwrap();
+    assert_eq!(ours.len(), expected.lines().count());
+    for (ours, expected) in ours.iter().zip(expected.lines()) {
+        assert_eq!(ours, expected);
+    }
+}
+
+#[test]
+fn inlined_frames_and_signal_handlers_keep_their_callers() {
+    let stacks = stackmill("fold --by none").arg(testdata("names/aarch64/perf.data")).ok().stacks();
+    assert!(stacks.contains_key("_start;main;nested;with_alloca;inlined;leaf"), "{stacks:?}");
+    assert!(stacks.contains_key("_start;main;interrupted;sigreturn_trampoline;handler;leaf"), "{stacks:?}");
+}
