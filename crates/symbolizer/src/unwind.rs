@@ -159,9 +159,11 @@ impl<'a> Unwinder<'a> {
                 Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
             }
             Recovery::AtResultOf(expression) | Recovery::ResultOf(expression) => {
-                let registers = self.registers.clone();
-                let result =
-                    expression.evaluate(cfa, |number| registers.get(number), |address| self.read(address))?;
+                let (registers, pc) = (self.registers.clone(), self.pointer.address.0);
+                // The rule for a PLT works out from the program counter how much a stub has pushed.
+                let pc_number = if self.arch == Arch::X86_64 { 16 } else { 32 };
+                let register = |number| if number == pc_number { Some(pc) } else { registers.get(number) };
+                let result = expression.evaluate(cfa, register, |address| self.read(address))?;
                 if matches!(recovery, Recovery::AtResultOf(_)) { self.read(result) } else { Some(result) }
             }
         }

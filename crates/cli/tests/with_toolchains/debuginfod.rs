@@ -1,0 +1,105 @@
+//! The debuginfod client, against the real server and against faulty ones, all on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::lab::{DWARF, Lab, Running, SIMPLE};
+use crate::support::Run;
+
+const NAMELESS: &str = "[program];[program];[program];[program]";
+
+/// `program` is stripped, and `served` has what it lacks.
+fn stripped_recording() -> Lab {
+    let lab = Lab::new();
+    lab.sh("mkdir served; gcc -O2 -g simple.c -o served/program; gcc -O2 -g -no-pie simple.c -o sibling
+            dwz -m served/common.debug -M /gone/common.debug served/program sibling
+            strip -o program served/program");
+    lab.record(DWARF, "./program");
+    lab
+}
+
+fn fold(lab: &Lab, port: u16) -> Run {
+    let url = format!("http://127.0.0.1:{port}/");
+    lab.run("fold").env("DEBUGINFOD_URLS", url).env("DEBUGINFOD_CACHE_PATH", lab.path("cache"))
+}
+
+fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+/// Answers every request with `body`, announced as `length` bytes.
+fn serve_always(body: Vec<u8>, length: usize) -> u16 {
+    let (listener, port) = listen();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n");
+            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+        }
+    });
+    port
+}
+
+/// The server cannot be told to listen on loopback alone, so it gets a network with nothing else.
+#[test]
+fn the_real_server_supplies_names_and_binaries_and_fills_the_cache() {
+    let (lab, port) = (stripped_recording(), 8002);
+    let mut start = lab.shell(&format!(
+        "exec unshare --map-root-user --net \
+         sh -c 'ip link set lo up && echo && exec debuginfod -p {port} -d :memory: -F served >log 2>&1'"
+    ));
+    let mut server = Running(start.stdout(Stdio::piped()).spawn().unwrap());
+    server.0.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let enter = format!(
+        "nsenter --target {} --user --net --preserve-credentials env -i DEBUGINFOD_URLS=http://127.0.0.1:{port}",
+        server.0.id()
+    );
+    let id = lab.build_id("program");
+    for id in [&id, &lab.build_id("served/common.debug")] {
+        lab.sh(&format!(
+            "until rm -rf probe; {enter} DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id}; do
+                 [ $SECONDS -lt 30 ]; sleep 0.1
+             done"
+        ));
+    }
+    let fold_inside = || {
+        let mut run = lab.run("fold");
+        run.command =
+            lab.shell(&format!("{enter} DEBUGINFOD_CACHE_PATH=cache \"$0\" fold trace/perf.data \"$@\""));
+        run.arg(env!("CARGO_BIN_EXE_stackmill"))
+    };
+    assert_eq!(lab.hottest(""), NAMELESS);
+    assert_eq!(lab.hottest_in(fold_inside()), SIMPLE);
+    lab.sh(&format!("cmp served/program cache/{id}/debuginfo; rm program"));
+    assert_eq!(lab.hottest_in(fold_inside()), SIMPLE);
+    // The cache is enough now, and what elfutils cached will do as well.
+    let (_silent, port) = listen();
+    assert_eq!(lab.hottest_in(fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
+    lab.sh(&format!("rm -r cache/{id}; {enter} DEBUGINFOD_CACHE_PATH=cache debuginfod-find executable {id}"));
+    assert_eq!(lab.hottest_in(fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
+}
+
+#[test]
+fn a_silent_server_is_given_up() {
+    let (lab, (_silent, port)) = (stripped_recording(), listen());
+    let start = Instant::now();
+    fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1").ok().says("did not answer");
+    assert!(start.elapsed() < Duration::from_secs(30));
+}
+
+#[test]
+fn a_wrong_or_cut_file_is_neither_used_nor_cached() {
+    let lab = stripped_recording();
+    let [wrong, right] = ["sibling", "served/program"].map(|name| fs::read(lab.path(name)).unwrap());
+    let ports = [serve_always(wrong.clone(), wrong.len()), serve_always(right[..5000].to_vec(), right.len())];
+    fold(&lab, ports[0]).ok().says("not an ELF file with that build ID");
+    for port in ports {
+        assert_eq!(lab.hottest_in(fold(&lab, port)), NAMELESS);
+        assert_eq!(lab.sh("find cache -type f"), "");
+    }
+}

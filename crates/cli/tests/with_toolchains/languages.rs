@@ -1,0 +1,84 @@
+//! C++, Rust, Go, JavaScript and Java.
+
+use std::fs;
+
+use crate::lab::{FRAME_POINTERS, Lab};
+use crate::llvm::assert_same_chains;
+
+#[test]
+fn cpp_names_are_qualified_and_demangled() {
+    for compiler in ["g++", "g++ -flto", "clang++-19 -fuse-ld=lld"] {
+        let lab = Lab::recording(&format!("{compiler} -O2 -g shapes.cpp -o program"));
+        let stacks = lab.samples("").into_iter().map(|sample| lab.own_stack(&sample));
+        let paths: std::collections::BTreeSet<_> =
+            stacks.filter_map(|stack| Some(stack.split_once(";spin();outer")?.0.to_owned())).collect();
+        let expected = [
+            "_start;main;(anonymous namespace)::hidden(int);shapes::Box<int>::open(int) const;\
+             shapes::Box<int>::operator()(int) const",
+            "_start;main;guarded(int);Guard::~Guard()",
+        ];
+        assert_eq!(paths, expected.map(String::from).into(), "{compiler}");
+    }
+}
+
+#[test]
+fn rust_names_are_demangled_without_hashes() {
+    for flags in ["", "-C symbol-mangling-version=v0 -C lto", "-C split-debuginfo=packed"] {
+        let lab = Lab::recording(&format!("rustc --edition 2021 -O -g {flags} generic.rs -o program"));
+        let stack = lab.hottest("").replace(['<', '>'], "").replace("u8", "T");
+        assert!(stack.starts_with("_start;main;"), "{stack}");
+        assert!(
+            stack.contains(";generic::main;generic::CounterT::run;generic::spin;generic::inner"),
+            "{stack}"
+        );
+        assert_same_chains(&lab, "program");
+    }
+}
+
+#[test]
+fn a_stripped_go_program_is_named_from_its_own_table() {
+    let lab = Lab::new();
+    lab.sh("GOCACHE=$PWD/cache GOTOOLCHAIN=local go build -ldflags '-B 0x0123456789abcdef0123456789abcdef01234567' \
+            -o original inlining.go; cp original program");
+    lab.record(FRAME_POINTERS, "./program");
+    let in_main = |lab: &Lab| {
+        let stacks = lab.run("fold --lines --annotate").ok().stacks().into_iter();
+        stacks.filter(|(stack, _)| stack.contains("main.spin") && !stack.contains("sig")).collect::<Vec<_>>()
+    };
+    let unstripped = in_main(&lab);
+    assert_same_chains(&lab, "original");
+    lab.sh("strip program");
+    assert_eq!(lab.status(), "go-table");
+    assert_eq!(in_main(&lab), unstripped);
+    assert!(lab.hottest("").ends_with("main.spin;main.outer;main.inner"), "{}", lab.hottest(""));
+}
+
+/// The share of samples whose leaf is JIT code with `name` in its name. Removes the process's map.
+fn share_in(lab: &Lab, pid: &str, name: &str) -> f64 {
+    let stacks = lab.run("fold --annotate").ok().stacks();
+    let _ = fs::remove_file(format!("/tmp/perf-{pid}.map"));
+    let is_hot = |stack: &str| stack.ends_with("_[j]") && stack.rsplit(';').next().unwrap().contains(name);
+    let hot: u64 = stacks.iter().filter(|(stack, _)| is_hot(stack)).map(|(_, weight)| weight).sum();
+    hot as f64 / stacks.values().sum::<u64>() as f64
+}
+
+#[test]
+fn node_is_named_from_its_map_or_its_dump() {
+    for flag in ["--perf-basic-prof", "--perf-prof"] {
+        let lab = Lab::new();
+        let pid = lab
+            .record(&format!("{FRAME_POINTERS} -k mono"), &format!("node {flag} --no-turbo-inlining hot.js"));
+        let share = share_in(&lab, &pid, "hotLeaf");
+        assert!(share > 0.4, "{flag}: {share}");
+    }
+}
+
+#[test]
+fn java_is_named_from_its_map() {
+    let lab = Lab::new();
+    lab.sh("javac Hot.java");
+    let flags = "-XX:+UnlockDiagnosticVMOptions -XX:+PreserveFramePointer -XX:+DumpPerfMapAtExit -XX:-Inline";
+    let pid = lab.record(FRAME_POINTERS, &format!("java {flags} Hot"));
+    let share = share_in(&lab, &pid, "Hot.leaf(long)");
+    assert!(share > 0.4, "{share}");
+}

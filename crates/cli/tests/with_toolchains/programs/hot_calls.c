@@ -1,0 +1,34 @@
+/* Spends its time where other code is entered: in a PLT stub, the vDSO and signal delivery. */
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "spin.h"
+
+CALLED void through_plt(void) {
+    static volatile int value;
+    for (int i = 0; i < 80000000; i++)
+        value = abs(value);
+}
+
+CALLED void through_vdso(void) {
+    struct timespec now;
+    for (int i = 0; i < 3000000; i++)
+        clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+CALLED void handler(int number) {}
+
+CALLED void through_signals(void) {
+    signal(SIGUSR1, handler);
+    for (int i = 0; i < 100000; i++)
+        raise(SIGUSR1);
+}
+
+int main(void) {
+    through_plt();
+    through_vdso();
+    through_signals();
+    return 0;
+}

@@ -1,0 +1,110 @@
+//! Programs of known call structure, from each compiler and linker.
+
+use std::collections::BTreeSet;
+
+use crate::lab::{DWARF, FRAME_POINTERS, Lab, SIMPLE};
+use crate::llvm::assert_same_chains;
+
+const PATHS: [&str; 8] = [
+    "_start;main;realigned;with_alloca",
+    "in_thread",
+    "_start;main;in_child",
+    "_start;main;after_exec",
+    "_start;main;interrupted;handler",
+    "_start;main;compare",
+    "_start;main;in_plugin",
+    "_start;main;ends_in_call;never_returns",
+];
+
+#[track_caller]
+fn assert_all_paths(compile: &str) {
+    let lab = Lab::recording(&format!(
+        "{compile} -pthread paths.c -o program -ldl; {compile} -fPIC -shared plugin.c -o plugin.so"
+    ));
+    let expected: BTreeSet<_> = PATHS.iter().map(|path| format!("{path};spin;outer;inner")).collect();
+    assert_eq!(lab.stacks_to("inner", ""), expected);
+    let stats = lab.run("fold --stats stats.json").ok();
+    let stacks =
+        serde_json::from_str::<serde_json::Value>(&lab.sh("cat stats.json")).unwrap()["stacks"].take();
+    let count = |kind: &str| stacks[kind].as_u64().unwrap();
+    assert!(count("complete") >= 30 * (count("truncated") + count("broken")), "{}", stats.stderr);
+    assert_same_chains(&lab, "program");
+}
+
+macro_rules! all_paths {
+    ($($name:ident: $compile:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            assert_all_paths($compile);
+        }
+    )*};
+}
+
+all_paths! {
+    gcc_dwarf_5: "gcc -O2 -gdwarf-5",
+    gcc_dwarf_4_at_a_fixed_address: "gcc -O2 -gdwarf-4 -fno-pie -no-pie",
+    gcc_unoptimised: "gcc -O0 -g",
+    gcc_lto: "gcc -O2 -g -flto",
+    gcc_64_bit_dwarf: "gcc -O2 -g -gdwarf64",
+    gcc_debug_frame_only: "gcc -O2 -g -fno-asynchronous-unwind-tables",
+    gcc_without_a_search_table: "gcc -O2 -g -Wl,--no-eh-frame-hdr",
+    clang_dwarf_5: "clang-19 -O2 -gdwarf-5",
+    clang_dwarf_4_with_lld: "clang-19 -O2 -gdwarf-4 -fuse-ld=lld",
+    clang_lto_with_lld: "clang-19 -O2 -g -flto -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
+    clang_debug_frame_only: "clang-19 -O2 -g -fno-asynchronous-unwind-tables -fno-unwind-tables",
+}
+
+#[test]
+fn frame_pointers_stand_in_for_missing_cfi() {
+    let lab = Lab::recording(
+        "gcc -O0 -g -fno-asynchronous-unwind-tables simple.c -o program; objcopy -R .debug_frame program",
+    );
+    assert_eq!(lab.hottest(""), SIMPLE);
+}
+
+#[test]
+fn recorded_call_chains_get_inlined_frames() {
+    let lab = Lab::new();
+    lab.sh("gcc -O0 -g simple.c -o program");
+    lab.record(FRAME_POINTERS, "./program");
+    // The C library may have no frame pointers, which loses `_start`.
+    assert!(lab.hottest("").ends_with("main;work;spin;outer;inner"), "{}", lab.hottest(""));
+    assert_same_chains(&lab, "program");
+}
+
+#[test]
+fn a_static_program_unwinds_through_its_own_c_library() {
+    let stack = Lab::recording("gcc -O2 -g -static simple.c -o program").hottest("");
+    assert!(stack.starts_with("_start;") && stack.ends_with(";main;work;spin;outer;inner"), "{stack}");
+}
+
+#[test]
+fn stubs_the_vdso_and_signal_delivery_keep_their_callers() {
+    let compilers = ["gcc", "gcc -fcf-protection -Wl,-z,ibtplt,-z,now", "clang-19 -fuse-ld=lld"];
+    for compiler in compilers {
+        let lab = Lab::new();
+        lab.sh(&format!("{compiler} -O1 -g -fno-builtin hot_calls.c -o program"));
+        // With the kernel, where that is allowed, since signals are delivered there.
+        lab.record(&DWARF.replace(":u", ""), "./program");
+        assert_eq!(lab.stacks_to("abs@plt", ""), ["_start;main;through_plt;abs@plt".to_owned()].into());
+        let samples = lab.samples("");
+        let in_vdso = samples.iter().filter(|sample| sample["frames"][0]["module"] == "[vdso]");
+        let callers: BTreeSet<_> = in_vdso.map(|sample| lab.own_stack(sample)).collect();
+        assert_eq!(callers, ["_start;main;through_vdso".to_owned()].into(), "{compiler}");
+        let stacks: Vec<_> = samples.iter().map(|sample| lab.own_stack(sample)).collect();
+        let in_signals = stacks.iter().skip_while(|stack| !stack.contains("through_signals"));
+        let (whole, lost): (Vec<_>, Vec<_>) = in_signals.partition(|stack| stack.starts_with("_start;"));
+        // The kernel is sometimes caught with the registers half restored.
+        assert!(whole.len() > 10 * lost.len(), "{compiler}: {} of {}", lost.len(), whole.len());
+    }
+}
+
+#[test]
+fn a_short_copy_of_the_stack_gets_advice() {
+    let lab = Lab::new();
+    lab.sh("gcc -O2 -g simple.c -o program");
+    lab.record("-e cpu-clock:u --call-graph dwarf,16", "./program");
+    lab.run("fold").ok().says("were cut short");
+    let stack = lab.hottest("");
+    assert!(stack != SIMPLE && SIMPLE.ends_with(&stack) && stack.contains("work;"), "{stack}");
+}
