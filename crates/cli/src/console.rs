@@ -30,6 +30,8 @@ impl From<Exit> for ExitCode {
 #[derive(Clone, Copy, Debug)]
 pub struct Console {
     pub is_quiet: bool,
+    /// Whether the summary's figures are left out, and only its notices shown.
+    pub is_terse: bool,
 }
 
 impl Console {
@@ -67,7 +69,7 @@ impl Console {
                 );
             }
         };
-        if !self.is_quiet {
+        if !self.is_quiet && !self.is_terse {
             say(format_args!("{summary}"));
         }
         for notice in &summary.notices {

@@ -131,7 +131,7 @@ impl Reading {
         filters.event = values::split(&self.filters.event, &['/'], &['/']);
         (names.debug_dir, names.sysroot) = (self.sources.debug_dir, self.sources.sysroot);
         (names.kallsyms, names.vmlinux) = (self.sources.kallsyms, self.sources.vmlinux);
-        (config, Console { is_quiet: self.quiet })
+        (config, Console { is_quiet: self.quiet, is_terse: false })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Trace, perf};
+use crate::{DecodeError, Decoder, Trace, perf, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -14,7 +14,32 @@ pub struct Format {
 }
 
 /// In the order in which they are tried.
-pub static FORMATS: &[Format] = &[perf::FORMAT];
+static FORMATS: &[Format] = &[
+    perf::FORMAT,
+    text::xctrace::FORMAT,
+    text::vsprof::FORMAT,
+    text::vtune::FORMAT,
+    text::macos_sample::FORMAT,
+    text::ghcprof::FORMAT,
+    text::massif::FORMAT,
+    text::valgrind::FORMAT,
+    text::bpftrace::JSON_FORMAT,
+    text::bpftrace::FORMAT,
+    text::jstack::FORMAT,
+    text::go::FORMAT,
+    text::python::FORMAT,
+    text::eu_stack::FORMAT,
+    text::gdb::FORMAT,
+    text::bcc::FORMAT,
+    text::systemtap::FORMAT,
+    text::dtrace::FORMAT,
+    text::perf_script::FORMAT,
+    text::folded::DIFFERENTIAL,
+    text::folded::FORMAT,
+];
+
+/// How much of an input decides its format: no more than any reader brings at once.
+pub const WINDOW: usize = 256 << 10;
 
 impl Format {
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -22,11 +47,16 @@ impl Format {
     }
 
     pub fn of(head: &[u8]) -> Option<&'static Self> {
-        FORMATS.iter().find(|format| (format.recognises)(head))
+        FORMATS.iter().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
     }
 
     /// All names, for messages.
     pub fn list() -> String {
-        FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+        FORMATS
+            .iter()
+            .map(|format| format.name)
+            .filter(|&name| name != text::folded::DIFFERENTIAL.name)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }

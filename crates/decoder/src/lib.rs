@@ -5,16 +5,19 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
+mod collapse;
 mod cursor;
 mod fields;
 mod format;
 mod perf;
+mod text;
 
 use std::sync::Arc;
 
 use stackmill_model::{Batch, Event, Notice, Source};
 
-pub use format::{FORMATS, Format};
+pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
+pub use format::{Format, WINDOW};
 
 /// What a decoder reads.
 pub struct Trace {

@@ -12,6 +12,12 @@ pub enum Place {
     Line(u64),
 }
 
+impl Place {
+    pub fn after_lines(self, lines: u64) -> Self {
+        if let Self::Line(line) = self { Self::Line(lines + line) } else { self }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -47,6 +53,6 @@ pub trait Visitor {
     /// Tells how many lines a batch of text held, and how many of them belong to no record.
     fn count_lines(&mut self, _all: u64, _skipped: u64) {}
 
-    /// Counts an oddity that loses no sample, for the summary: "3 × `what`".
-    fn remark(&mut self, _what: &'static str, _count: u64) {}
+    /// Counts something that is no damage but that the user should know, for a warning that reads "`what`: 3".
+    fn remark(&mut self, _what: &str, _count: u64) {}
 }

@@ -39,10 +39,11 @@ pub(crate) struct Fed {
     pub filter: Arc<Filter>,
     pub survey: Survey,
     pub declared: Vec<Arc<Event>>,
+    pub lines_before: u64,
 }
 
 pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Outlet) -> Result<Fed, Error> {
-    let Opened { format, mut decoder, mut notices } = opened;
+    let Opened { format, mut decoder, mut notices, lines_before } = opened;
     let unanswerable = |cause: String| Error::usage(format_args!("{}: {cause}", input_name(path)));
     let (mut survey, mut filter) = (Survey::default(), None);
     let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
@@ -78,7 +79,7 @@ pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Ou
             let declared = decoder.events();
             let mut findings = decoder.finish();
             findings.notices.append(&mut notices);
-            return Ok(Fed { format, findings, filter, survey, declared });
+            return Ok(Fed { format, findings, filter, survey, declared, lines_before });
         }
     }
 }

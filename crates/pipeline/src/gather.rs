@@ -86,7 +86,7 @@ impl Gathered {
     ) -> Result<Vec<String>, Error> {
         let Passed { fed, mut harvests, rejections } = passed;
         let named = name_sites(&harvests, &pass.library, plan.jobs)?;
-        let mut counts = Counts::default();
+        let mut counts = Counts { skipped_lines: fed.lines_before, ..Counts::default() };
         for harvest in &mut harvests {
             counts.absorb(std::mem::take(&mut harvest.counts));
             harvest.census.take().into_iter().for_each(|census| self.census.absorb(census));
@@ -248,7 +248,7 @@ fn remarks(plan: &Plan, fed: &Fed, counts: &Counts) -> Vec<Notice> {
     }
     if counts.skipped_lines > 0 {
         notices.push(Notice::note(format!(
-            "skipped {} that belong to no stack",
+            "skipped {} outside any stack",
             counted(counts.skipped_lines, "line")
         )));
     }

@@ -18,6 +18,8 @@
 
 mod advice;
 mod census;
+#[doc(hidden)]
+pub mod collapse;
 mod config;
 mod error;
 mod feed;

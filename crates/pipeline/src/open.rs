@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use stackmill_decoder::{Decoder, Format, Trace};
+use bstr::ByteSlice;
+use stackmill_decoder::{Decoder, Format, Trace, WINDOW};
 use stackmill_model::Notice;
 use stackmill_reader::Input;
 
@@ -13,6 +14,8 @@ pub(crate) struct Opened {
     pub format: &'static str,
     pub decoder: Box<dyn Decoder>,
     pub notices: Vec<Notice>,
+    /// The lines that were passed over in search of the format.
+    pub lines_before: u64,
 }
 
 /// The files of a trace: itself, or those in the folder that `perf record --threads` writes.
@@ -48,15 +51,11 @@ pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
     let files = files_of(path)?;
     let progress = &plan.progress.read;
     let mut input = Input::open(&files[0], progress).map_err(|cause| Error::input(&files[0], cause))?;
-    if input.head().is_empty() {
-        return Err(Error::input(path, "it is empty"));
+    if let Some(collapse) = &plan.collapse {
+        return crate::collapse::open(path, input, collapse);
     }
-    let format = plan.format.or_else(|| Format::of(input.head())).ok_or_else(|| {
-        Error::input(
-            path,
-            format_args!("its content is of no known format; the formats are {}", Format::list()),
-        )
-    })?;
+    let (format, lines_before) =
+        recognise(&mut input, plan.format).map_err(|cause| Error::input(path, cause))?;
     let mut notices = Vec::new();
     if (format.needs_seeking)(input.head()) {
         let cut;
@@ -75,5 +74,35 @@ pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
     }
     let trace = Trace { source: input.into_source(), parts, off_cpu: plan.config.shape.off_cpu };
     let decoder = (format.open)(trace).map_err(|cause| Error::input(path, cause))?;
-    Ok(Opened { format: format.name, decoder, notices })
+    Ok(Opened { format: format.name, decoder, notices, lines_before })
+}
+
+/// Finds the format. In a service's log the first stack can come late, so text is read on until
+/// one does. Also returns the number of lines that were passed over.
+pub(crate) fn recognise(
+    input: &mut Input,
+    chosen: Option<&'static Format>,
+) -> Result<(&'static Format, u64), String> {
+    if input.head().is_empty() {
+        return Err("it is empty".to_owned());
+    }
+    let mut lines_before = 0;
+    loop {
+        let window = &input.head()[..input.head().len().min(WINDOW)];
+        let is_binary = lines_before == 0 && window.contains(&0);
+        if !is_binary && window.contains(&b'\r') && !window.contains(&b'\n') {
+            return Err("its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned());
+        }
+        if let Some(format) = chosen.or_else(|| Format::of(window)) {
+            return Ok((format, lines_before));
+        }
+        // The windows overlap, so that the start of a stack is in the one that shows the format.
+        let step =
+            window[..window.len() * 3 / 4].rfind_byte(b'\n').filter(|_| !is_binary && window.len() == WINDOW);
+        let Some(newline) = step else {
+            return Err(format!("its content is of no known format; the formats are {}", Format::list()));
+        };
+        lines_before += window[..=newline].find_iter("\n").count() as u64;
+        input.advance(newline + 1, WINDOW).map_err(|cause| cause.to_string())?;
+    }
 }

@@ -78,7 +78,12 @@ impl Pass<'_> {
             let harvests = harvests.into_iter().collect::<Result<Vec<_>, _>>()?;
             Ok((rejections?, harvests))
         })?;
-        Ok(Passed { fed: feeder.join().map_err(panicked)??, harvests, rejections })
+        let fed = feeder.join().map_err(panicked)??;
+        let rejections = rejections
+            .into_iter()
+            .map(|(place, cause)| (place.after_lines(fed.lines_before), cause))
+            .collect();
+        Ok(Passed { fed, harvests, rejections })
     }
 
     fn work(&self, jobs: &Receiver<Job>, stopped: &Receiver<()>, modules: &Sender<Arc<Module>>) -> Harvest {
@@ -100,10 +105,9 @@ fn collect(
         let result = receipt.recv().map_err(|_| Error::new(ErrorKind::Internal, "a worker has stopped"))?;
         result.rows.as_ref().map_or(Ok(()), &mut *rows)?;
         let room = MAX_REJECTIONS - rejections.len();
-        rejections.extend(result.rejections.into_iter().take(room).map(|(place, cause)| match place {
-            Place::Line(line) => (Place::Line(lines + line), cause),
-            Place::Byte(_) => (place, cause),
-        }));
+        rejections.extend(
+            result.rejections.into_iter().take(room).map(|(place, cause)| (place.after_lines(lines), cause)),
+        );
         lines += result.lines;
     }
     Ok(rejections)
@@ -152,8 +156,14 @@ mod tests {
             let needs = Needs { rows: true, ..Needs::default() };
             let pass =
                 Pass { path: Path::new("-"), criteria: Criteria::default(), needs: &needs, library, jobs };
-            let open =
-                move || Ok(Opened { format: "test", decoder: Box::new(Endless(stage)), notices: Vec::new() });
+            let open = move || {
+                Ok(Opened {
+                    format: "test",
+                    decoder: Box::new(Endless(stage)),
+                    notices: Vec::new(),
+                    lines_before: 0,
+                })
+            };
             let error = pass.run(open, &mut |_| Err(Error::usage("planted fault"))).err().unwrap();
             assert!(error.to_string().contains("planted fault"), "{stage}: {error}");
         }

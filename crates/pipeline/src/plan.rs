@@ -10,6 +10,7 @@ use stackmill_decoder::Format;
 use stackmill_filter::{Criteria, EventChoice};
 use stackmill_symbolizer::{Debuginfod, Library, Options, Shelf};
 
+use crate::collapse::Imitation;
 use crate::{By, Config, Error, Filters, Progress, Shape};
 
 /// More workers than this only cost memory.
@@ -18,6 +19,8 @@ const MAX_JOBS: usize = 1024;
 pub(crate) struct Plan {
     pub config: Config,
     pub format: Option<&'static Format>,
+    /// Set when another tool is imitated, whose decoder then takes the place of the format's.
+    pub collapse: Option<Imitation>,
     pub criteria: Criteria,
     pub transforms: Transforms,
     pub naming: Naming,
@@ -47,6 +50,7 @@ impl Plan {
         let watcher = progress.clone();
         Ok(Self {
             format: format.transpose()?,
+            collapse: None,
             criteria: criteria(&config.filters, config.shape.off_cpu)?,
             transforms: transforms(&config.shape)?,
             naming: Naming {

@@ -59,7 +59,7 @@ pub(crate) struct EventCount {
 pub(crate) struct Counts {
     pub summary: Summary,
     pub events: Vec<EventCount>,
-    pub remarks: BTreeMap<&'static str, u64>,
+    pub remarks: BTreeMap<String, u64>,
     pub skipped_lines: u64,
     pub deepest: usize,
 }
@@ -255,7 +255,7 @@ impl Visitor for Worker {
         self.counts.skipped_lines += skipped;
     }
 
-    fn remark(&mut self, what: &'static str, count: u64) {
-        *self.counts.remarks.entry(what).or_default() += count;
+    fn remark(&mut self, what: &str, count: u64) {
+        *self.counts.remarks.entry(what.to_owned()).or_default() += count;
     }
 }

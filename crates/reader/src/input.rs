@@ -102,6 +102,17 @@ impl Input {
         &self.head
     }
 
+    /// Drops the first `len` bytes of the head, and reads on until it holds `wanted` bytes or all.
+    pub fn advance(&mut self, len: usize, wanted: usize) -> io::Result<()> {
+        self.head = self.head.slice(len..);
+        while self.head.len() < wanted
+            && let Fill::More(head) = self.rest.refill(&self.head)?
+        {
+            self.head = head;
+        }
+        Ok(())
+    }
+
     pub fn into_source(self) -> Box<dyn Source> {
         Box::new(Rewound { head: Some(self.head), rest: self.rest })
     }

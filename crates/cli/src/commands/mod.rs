@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod collapse;
 mod fold;
 mod info;
 
@@ -16,6 +17,8 @@ pub enum Command {
     Fold(Box<fold::Fold>),
     /// Tell what a trace holds, and which of its modules can be named
     Info(Box<info::Info>),
+    /// Stand in for stackcollapse-FORMAT.pl and inferno-collapse-FORMAT: their flags, their output
+    Collapse(collapse::Collapse),
 }
 
 impl Command {
@@ -23,6 +26,7 @@ impl Command {
         match self {
             Self::Fold(command) => command.run(),
             Self::Info(command) => command.run(),
+            Self::Collapse(command) => command.run(),
         }
     }
 }

@@ -1,0 +1,208 @@
+//! `stackmill collapse`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Subcommand};
+use stackmill::collapse::{self, Dialect, Flags, GhcColumn, Imitation};
+
+use crate::console::{Console, Exit};
+
+#[derive(Args)]
+#[command(
+    subcommand_value_name = "FORMAT",
+    subcommand_help_heading = "Formats",
+    after_help = "\
+Examples:
+  perf script | stackmill collapse perf --all > out.folded
+  stackmill collapse dtrace out.stacks | flamegraph.pl > flame.svg
+
+These formats tidy names and leave samples out as the other tools do, and warn of what they left
+out. `stackmill fold` reads the same logs, and more, without losing anything."
+)]
+pub struct Collapse {
+    #[command(subcommand)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Format {
+    /// The output of `perf script`
+    Perf(Perf),
+    /// DTrace aggregations
+    Dtrace {
+        /// Keep the offsets of all frames but the leaf
+        #[arg(long)]
+        includeoffset: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// The output of macOS's `sample`
+    Sample(WithModules),
+    /// VTune's top-down report, as CSV
+    Vtune(WithModules),
+    /// Visual Studio's call tree summary, as CSV
+    Vsprof(Common),
+    /// The output of `xctrace export`
+    Xctrace(Common),
+    /// GHC's .prof reports
+    Ghcprof {
+        /// Weigh by tenths of a percent of the time [default]
+        #[arg(long, group = "column")]
+        time: bool,
+        /// Weigh by ticks
+        #[arg(long, group = "column")]
+        ticks: bool,
+        /// Weigh by bytes allocated
+        #[arg(long, group = "column")]
+        bytes: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Folded stacks, with directly repeated frames merged
+    Recursive(Common),
+    /// Whichever of these the content looks like
+    Guess(Common),
+}
+
+#[derive(Args)]
+struct Common {
+    /// The input [default: standard input]
+    file: Option<PathBuf>,
+    /// The number of workers [default: the cores]
+    #[arg(short, long, visible_alias = "jobs", short_alias = 'j', value_name = "N")]
+    nthreads: Option<NonZeroUsize>,
+    /// Print only errors
+    #[arg(short, long)]
+    quiet: bool,
+    /// Also print the closing summary
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Args)]
+struct WithModules {
+    /// Leave modules out of the names
+    #[arg(long)]
+    no_modules: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+struct Perf {
+    /// Add the process id to the root frame
+    #[arg(long)]
+    pid: bool,
+    /// Add the process and thread ids to the root frame
+    #[arg(long)]
+    tid: bool,
+    /// Add _[k] to kernel frames
+    #[arg(long)]
+    kernel: bool,
+    /// Add _[j] to JIT frames
+    #[arg(long)]
+    jit: bool,
+    /// Both --kernel and --jit
+    #[arg(long)]
+    all: bool,
+    /// Show the addresses of frames without a name
+    #[arg(long)]
+    addrs: bool,
+    /// Keep this event, named up to its first colon [default: the first]
+    #[arg(long, value_name = "EVENT")]
+    event_filter: Option<String>,
+    /// Drop the callers of this function. May be repeated
+    #[arg(long, value_name = "NAME")]
+    skip_after: Vec<String>,
+    /// Expand inlined functions, from the binaries at the paths in the input
+    #[arg(long)]
+    inline: bool,
+    /// With --inline, add :FILE:LINE to each name
+    #[arg(long)]
+    context: bool,
+    /// Append the source lines of `perf script -F +srcline`
+    #[arg(long)]
+    srcline: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Collapse {
+    pub fn run(self) -> Exit {
+        let guesses = matches!(self.format, Format::Guess(_));
+        let (flags, common) = self.format.into_flags();
+        let console = Console { is_quiet: common.quiet, is_terse: common.verbose == 0 };
+        let pipeline = collapse::pipeline(
+            common.file.unwrap_or_else(|| "-".into()),
+            common.nthreads,
+            Imitation { flags, guesses },
+        );
+        console.conclude(
+            pipeline.and_then(|pipeline| console.watch(pipeline.progress(), true, || pipeline.fold())),
+        )
+    }
+}
+
+impl Format {
+    fn into_flags(self) -> (Flags, Common) {
+        let of = |dialect| Flags { dialect, ..Flags::default() };
+        match self {
+            Self::Perf(Perf {
+                pid,
+                tid,
+                kernel,
+                jit,
+                all,
+                addrs,
+                event_filter,
+                skip_after,
+                inline,
+                context,
+                srcline,
+                common,
+            }) => {
+                let (kernel, jit, inline) =
+                    (kernel || all, jit || all, inline.then(|| collapse::inliner(context)));
+                (
+                    Flags {
+                        pid,
+                        tid,
+                        kernel,
+                        jit,
+                        addrs,
+                        srcline,
+                        event_filter,
+                        skip_after,
+                        inline,
+                        ..of(Dialect::Perf)
+                    },
+                    common,
+                )
+            }
+            Self::Dtrace { includeoffset, common } => {
+                (Flags { include_offset: includeoffset, ..of(Dialect::Dtrace) }, common)
+            }
+            Self::Sample(WithModules { no_modules, common }) => {
+                (Flags { no_modules, ..of(Dialect::Sample) }, common)
+            }
+            Self::Vtune(WithModules { no_modules, common }) => {
+                (Flags { no_modules, ..of(Dialect::Vtune) }, common)
+            }
+            Self::Vsprof(common) => (of(Dialect::Vsprof), common),
+            Self::Xctrace(common) => (of(Dialect::Xctrace), common),
+            Self::Ghcprof { ticks, bytes, common, .. } => {
+                let ghc_column = if ticks {
+                    GhcColumn::Ticks
+                } else if bytes {
+                    GhcColumn::Bytes
+                } else {
+                    GhcColumn::Time
+                };
+                (Flags { ghc_column, ..of(Dialect::Ghcprof) }, common)
+            }
+            Self::Recursive(common) => (of(Dialect::Recursive), common),
+            Self::Guess(common) => (Flags::default(), common),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Stand-ins for the FlameGraph scripts and inferno's collapsers.
+//!
+//! These decoders give the other tools' output to the byte, their name tidying and their losses
+//! included. They report each loss. Nothing outside this module tidies names.
+
+mod dtrace;
+mod perf;
+mod tidy;
+mod trees;
+
+use std::sync::Arc;
+
+use stackmill_model::Source;
+
+use crate::Decoder;
+use crate::text::{lines, pieces};
+
+/// Whose output to imitate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Perf,
+    Dtrace,
+    Sample,
+    Vtune,
+    Vsprof,
+    Xctrace,
+    Ghcprof,
+    Recursive,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GhcColumn {
+    #[default]
+    Time,
+    Ticks,
+    Bytes,
+}
+
+/// Names an offset into a module with its inline chain, outermost first.
+pub type Inliner = Arc<dyn Fn(&[u8], u64) -> Option<Vec<Vec<u8>>> + Send + Sync>;
+
+/// The other tools' flags, under their names.
+#[derive(Clone, Default)]
+pub struct Collapse {
+    pub dialect: Dialect,
+    pub pid: bool,
+    pub tid: bool,
+    pub kernel: bool,
+    pub jit: bool,
+    pub addrs: bool,
+    pub srcline: bool,
+    pub event_filter: Option<String>,
+    pub skip_after: Vec<String>,
+    pub inline: Option<Inliner>,
+    pub include_offset: bool,
+    pub no_modules: bool,
+    pub ghc_column: GhcColumn,
+}
+
+impl Dialect {
+    /// The dialect for an input of one of `fold`'s formats.
+    pub fn for_format(name: &str) -> Option<Self> {
+        Some(match name {
+            "perf-script" => Self::Perf,
+            "dtrace" => Self::Dtrace,
+            "sample" => Self::Sample,
+            "vtune" => Self::Vtune,
+            "vsprof" => Self::Vsprof,
+            "xctrace" => Self::Xctrace,
+            "ghcprof" => Self::Ghcprof,
+            _ => return None,
+        })
+    }
+}
+
+impl Collapse {
+    pub fn open(self, source: Box<dyn Source>) -> Box<dyn Decoder> {
+        match self.dialect {
+            Dialect::Perf => pieces::decoder(source, perf::Perf::new(self)),
+            Dialect::Dtrace => lines::decoder(source, dtrace::DTrace::new(self.include_offset)),
+            Dialect::Sample => lines::decoder(source, trees::MacSample::new(self.no_modules)),
+            Dialect::Vtune => lines::decoder(source, trees::VTune::new(self.no_modules)),
+            Dialect::Vsprof => lines::decoder(source, trees::VsProf::default()),
+            Dialect::Xctrace => lines::decoder(source, trees::XcTrace::default()),
+            Dialect::Ghcprof => lines::decoder(source, trees::GhcProf::new(self.ghc_column)),
+            Dialect::Recursive => lines::decoder(source, trees::Recursive),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! `stackcollapse-perf.pl` and `inferno-collapse-perf`. Where the two differ, this follows inferno.
+
+mod frame;
+mod header;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use stackmill_model::{Batch, Event, Frame, Location, Sample, SiteId, Stack, Visitor};
+
+use self::frame::FrameLine;
+use self::header::Header;
+use super::Collapse;
+use crate::text::perf_script;
+use crate::text::pieces::Cutter;
+use crate::text::syntax::Lines;
+
+pub struct Perf {
+    flags: Arc<Collapse>,
+    /// The one event that is kept: the first, unless a flag names it.
+    event: Option<Vec<u8>>,
+    /// A sample of another event hides all up to the next blank line, even in a later piece.
+    is_hiding: bool,
+}
+
+impl Perf {
+    pub fn new(flags: Collapse) -> Self {
+        Self {
+            event: flags.event_filter.clone().map(String::into_bytes),
+            flags: Arc::new(flags),
+            is_hiding: false,
+        }
+    }
+}
+
+fn events(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    Lines::new(text)
+        .filter(|line| !line.starts_with(b"#"))
+        .filter_map(|line| Header::parse(line.trim_ascii_end())?.event)
+}
+
+impl Cutter for Perf {
+    fn cut(&self, text: &[u8]) -> usize {
+        perf_script::cut(text)
+    }
+
+    fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
+        self.event = self.event.take().or_else(|| events(&text).next().map(<[u8]>::to_vec));
+        let piece = Piece {
+            text: text.clone(),
+            flags: self.flags.clone(),
+            event: self.event.clone(),
+            is_hiding: self.is_hiding,
+        };
+        let ends_open = text.lines().next_back().is_some_and(|last| !last.trim_ascii().is_empty());
+        self.is_hiding =
+            ends_open && (self.is_hiding || events(&text).any(|event| Some(event) != self.event.as_deref()));
+        Some(Box::new(piece))
+    }
+}
+
+struct Piece {
+    text: Bytes,
+    flags: Arc<Collapse>,
+    event: Option<Vec<u8>>,
+    is_hiding: bool,
+}
+
+impl Batch for Piece {
+    fn weight(&self) -> usize {
+        self.text.len()
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        let (lines, event) = (Lines::new(&self.text), Arc::new(Event::unnamed()));
+        let (key, sites, losses, other_events) = Default::default();
+        let mut reader = Reader { piece: self, lines, visitor, event, key, sites, losses, other_events };
+        if self.is_hiding {
+            reader.hide();
+        }
+        while let Some(line) = reader.line() {
+            reader.record(line);
+        }
+        let Reader { visitor, losses, other_events, lines, .. } = reader;
+        losses.into_iter().for_each(|(what, count)| visitor.remark(what, count));
+        for (event, count) in other_events {
+            let kept = self.event.as_deref().unwrap_or_default().as_bstr();
+            visitor.remark(
+                &format!(
+                    "samples of the event `{}`, left out since only `{kept}` is kept (see --event-filter)",
+                    event.as_bstr()
+                ),
+                count,
+            );
+        }
+        visitor.count_lines(lines.count, 0);
+    }
+}
+
+struct Reader<'a, 'v> {
+    piece: &'a Piece,
+    lines: Lines<'a>,
+    visitor: &'v mut dyn Visitor,
+    event: Arc<Event>,
+    key: Vec<u8>,
+    /// Leaf first.
+    sites: Vec<SiteId>,
+    losses: BTreeMap<&'static str, u64>,
+    other_events: BTreeMap<&'a [u8], u64>,
+}
+
+impl<'a> Reader<'a, '_> {
+    #[inline]
+    fn line(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let line = self.lines.next()?;
+            if !line.starts_with(b"#") {
+                return Some(line.trim_ascii_end());
+            }
+            if !line.starts_with(b"# ") && Header::parse(line).is_some_and(|header| header.event.is_some()) {
+                self.lose("samples taken for comments, since their thread's name starts with `#`");
+            }
+        }
+    }
+
+    fn lose(&mut self, what: &'static str) {
+        *self.losses.entry(what).or_default() += 1;
+    }
+
+    fn hide(&mut self) {
+        while let Some(line) = self.line().filter(|line| !line.is_empty()) {
+            if !line.starts_with(b"\t")
+                && Header::parse(line).is_some_and(|header| !header.payload.is_empty())
+            {
+                self.lose("one-line samples left out because they follow one of another event");
+            }
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, line: &'a [u8]) {
+        let Some(header) = Header::parse(line) else {
+            return if line.is_empty() {
+                ()
+            } else {
+                self.lose("lines that are neither a sample's header nor part of a sample")
+            };
+        };
+        if let Some(other) = header.event.filter(|&event| Some(event) != self.piece.event.as_deref()) {
+            *self.other_events.entry(other).or_default() += 1;
+            return self.hide();
+        }
+        self.sites.clear();
+        let is_java = header.comm.starts_with(b"java");
+        let mut has_root = true;
+        if header.payload.is_empty() {
+            while let Some(line) = self.line().filter(|line| !line.is_empty()) {
+                has_root = has_root && self.frame(line, is_java);
+            }
+        } else {
+            has_root = self.frame(header.payload, is_java);
+            if self.lines.rest().starts_with(b"\t") {
+                self.lose("call chains left out because text follows the event's name, as with tracepoints");
+            }
+        }
+        if self.sites.is_empty() {
+            return self.lose("samples left out because they have no frames");
+        }
+        if has_root {
+            self.root(&header);
+        }
+        self.sites.reverse();
+        let tid =
+            header.tid.iter().fold(0i64, |hash, &digit| hash.wrapping_mul(10).wrapping_add(digit.into()));
+        let mut sample = Sample { tid: Some(tid), ..Sample::new(&self.event, header.period.unwrap_or(1)) };
+        if self.visitor.admit(&mut sample) {
+            self.visitor.keep(&sample, Stack::Sites(&self.sites));
+        }
+    }
+
+    /// Returns false if the frame's callers are to be dropped.
+    #[inline]
+    fn frame(&mut self, line: &[u8], is_java: bool) -> bool {
+        let flags = &*self.piece.flags;
+        let has_source =
+            flags.srcline && FrameLine::parse(line).is_some_and(|frame| !frame.is_wholly_unknown());
+        let source = has_source.then(|| self.lines.next()).flatten();
+        let mut key = line;
+        if is_java || source.is_some() {
+            self.key.clear();
+            [line, b"\n", &[is_java.into()], source.unwrap_or_default()]
+                .iter()
+                .for_each(|part| self.key.extend_from_slice(part));
+            key = &self.key;
+        }
+        let describe = || {
+            Some(
+                FrameLine::parse(line)
+                    .filter(|frame| !frame.name.starts_with('('))?
+                    .location(flags, is_java, source),
+            )
+        };
+        match self.visitor.sites().describe(key, describe) {
+            Some(site) => self.sites.push(site),
+            None if FrameLine::parse(line).is_some() => {
+                self.lose("frames left out because their name starts with `(`")
+            }
+            None => self.lose("lines within a sample left out because they do not end in `(module)`"),
+        }
+        flags.skip_after.is_empty()
+            || FrameLine::parse(line).is_none_or(|frame| !flags.skip_after.contains(&frame.name))
+    }
+
+    #[inline]
+    fn root(&mut self, header: &Header<'_>) {
+        let flags = &self.piece.flags;
+        // No frame's line starts with a newline.
+        self.key.clear();
+        self.key.push(b'\n');
+        self.key.extend(header.comm.iter().map(|&byte| if byte == b' ' { b'_' } else { byte }));
+        let suffix: &[&[u8]] =
+            if flags.tid { &[b"-", header.pid, b"/", header.tid] } else { &[b"-", header.pid] };
+        suffix.iter().filter(|_| flags.tid || flags.pid).for_each(|part| self.key.extend_from_slice(part));
+        let describe = || {
+            let frames =
+                self.key[1..].to_str_lossy().rsplit(';').map(|name| Frame::named(name.as_bytes())).collect();
+            Some(Location { frames, ..Location::default() })
+        };
+        self.sites.extend(self.visitor.sites().describe(&self.key, describe));
+    }
+}

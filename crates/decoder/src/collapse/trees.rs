@@ -1,0 +1,263 @@
+//! inferno's collapsers for the formats that print a tree, and for folded text.
+
+use std::collections::BTreeMap;
+
+use bstr::ByteSlice;
+
+use super::GhcColumn;
+use super::tidy::{count_folded, repair_rust};
+use crate::text::lines::Parser;
+use crate::text::log::Log;
+use crate::text::{folded, ghcprof, macos_sample, vsprof, vtune, xctrace};
+
+const TOO_DEEP: &str = "the row lies deeper than its caller allows";
+const MALFORMED: &str = "the row lacks some of its columns";
+
+/// Stacks in which a repeat takes the place of the earlier one.
+#[derive(Default)]
+struct Overwriting(BTreeMap<String, u64>);
+
+impl Overwriting {
+    fn set(&mut self, stack: String, count: u64, log: &mut Log) {
+        let earlier = self.0.insert(stack, count).unwrap_or(0);
+        log.remark("weight left out because a later stack with the same names replaces it", earlier);
+    }
+
+    fn flush(&mut self, log: &mut Log) {
+        std::mem::take(&mut self.0).iter().for_each(|(stack, &count)| count_folded(stack, count, log));
+    }
+}
+
+fn with_module(module: &str, name: &str, no_modules: bool) -> String {
+    if no_modules || module.is_empty() { name.to_owned() } else { format!("{module}`{name}") }
+}
+
+fn joined(path: &[(String, u64)]) -> String {
+    path.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(";")
+}
+
+#[derive(Default)]
+pub struct MacSample {
+    no_modules: bool,
+    is_in_graph: bool,
+    /// Each with the count that no child has claimed.
+    path: Vec<(String, u64)>,
+    stacks: Overwriting,
+}
+
+impl MacSample {
+    const WAITING: &str = "__psynch_cvwait __select __semwait_signal __ulock_wait __wait4 __workq_kernreturn kevent \
+                           mach_msg_trap read semaphore_wait_trap";
+
+    pub fn new(no_modules: bool) -> Self {
+        Self { no_modules, ..Self::default() }
+    }
+
+    fn close_to(&mut self, depth: usize, log: &mut Log) {
+        let Some((name, count)) = self.path.last().filter(|_| depth < self.path.len()) else { return };
+        if Self::WAITING.split(' ').any(|waiting| name.ends_with(waiting)) {
+            log.remark("samples left out because their function is taken to be waiting", *count);
+        } else {
+            self.stacks.set(joined(&self.path), *count, log);
+        }
+        self.path.pop();
+        self.path
+            .drain(depth..)
+            .for_each(|(_, own)| log.remark("samples left out because their function also has callees", own));
+    }
+}
+
+impl Parser for MacSample {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        if line.starts_with(b"Call graph") || line.starts_with(b"Total number in stack") {
+            self.close_to(0, log);
+            self.is_in_graph = line.starts_with(b"Call graph");
+            return true;
+        }
+        if !self.is_in_graph || line.is_empty() {
+            return self.is_in_graph || line.contains(&b':') || !self.stacks.0.is_empty();
+        }
+        let Some((depth, count, text)) =
+            macos_sample::row(line).filter(|&(depth, ..)| depth <= self.path.len())
+        else {
+            log.reject("the line is no node of the call graph");
+            return true;
+        };
+        self.close_to(depth, log);
+        if let Some((_, unclaimed)) = self.path.last_mut() {
+            *unclaimed = unclaimed.saturating_sub(count);
+        }
+        let text = text.trim_ascii_start().to_str_lossy();
+        let name = text.split('(').next().unwrap_or_default().trim_end();
+        let module =
+            text.rsplit("(in ").next().and_then(|rest| rest.split_once(')')).map_or("", |(module, _)| module);
+        self.path.push((
+            with_module(module.strip_suffix(".dylib").unwrap_or(module), &repair_rust(name), self.no_modules),
+            count,
+        ));
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.close_to(0, log);
+        self.stacks.flush(log);
+    }
+}
+
+#[derive(Default)]
+pub struct VTune {
+    no_modules: bool,
+    rows: vtune::Rows,
+    path: Vec<String>,
+    stacks: Overwriting,
+}
+
+impl VTune {
+    pub fn new(no_modules: bool) -> Self {
+        Self { no_modules, ..Self::default() }
+    }
+}
+
+impl Parser for VTune {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+        self.path.truncate(row.depth);
+        let Some(nanoseconds) = row.nanoseconds.filter(|_| row.depth == self.path.len()) else {
+            log.reject(if row.nanoseconds.is_none() { MALFORMED } else { TOO_DEEP });
+            return true;
+        };
+        self.path.push(with_module(&row.module.to_str_lossy(), &row.name.to_str_lossy(), self.no_modules));
+        match (nanoseconds as f64 / 1e9 * 1e3).round() as u64 {
+            0 => log.remark("rows left out because they round to 0 ms", (nanoseconds > 0).into()),
+            milliseconds => self.stacks.set(self.path.join(";"), milliseconds, log),
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.stacks.flush(log);
+    }
+}
+
+#[derive(Default)]
+pub struct VsProf {
+    rows: vsprof::Rows,
+    path: Vec<(String, u64)>,
+    stacks: Overwriting,
+}
+
+impl VsProf {
+    fn emit_top(&mut self, log: &mut Log) {
+        if let Some(&(_, calls @ 1..)) = self.path.last() {
+            self.stacks.set(joined(&self.path), calls, log);
+        }
+    }
+}
+
+impl Parser for VsProf {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+        let Some(calls) = row.count.filter(|_| row.level <= self.path.len() + 1) else {
+            log.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
+            return true;
+        };
+        let (climbs, mut popped) = (row.level < self.path.len(), 0);
+        while self.path.len() >= row.level.max(1) {
+            let own = self.path[self.path.len() - 1].1;
+            if own != popped {
+                self.emit_top(log);
+            }
+            self.path.pop();
+            popped = own;
+            if let Some((_, parent)) = self.path.last_mut().filter(|(_, parent)| climbs && own < *parent) {
+                *parent -= own;
+            }
+        }
+        self.path.extend((row.level > 0).then(|| (row.name.to_str_lossy().into_owned(), calls)));
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.emit_top(log);
+        log.remark(
+            "rows left out because they are still open at the end of the file",
+            self.path.len().saturating_sub(1) as u64,
+        );
+        self.stacks.flush(log);
+    }
+}
+
+#[derive(Default)]
+pub struct XcTrace(xctrace::Rows);
+
+impl Parser for XcTrace {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        self.0.read(line, log, |row, log| match row.names().rev().map(repair_rust).collect::<Vec<_>>() {
+            names if names.is_empty() => log.remark("samples left out because they have no backtrace", 1),
+            names => count_folded(&names.join(";"), 1, log),
+        });
+        line.contains(&b'<')
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.0.end(log);
+    }
+}
+
+#[derive(Default)]
+pub struct GhcProf {
+    column: GhcColumn,
+    rows: ghcprof::Rows,
+    path: Vec<String>,
+}
+
+impl GhcProf {
+    pub fn new(column: GhcColumn) -> Self {
+        Self { column, ..Self::default() }
+    }
+}
+
+impl Parser for GhcProf {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        match self.rows.read(line) {
+            Some(Ok(row)) if row.depth <= self.path.len() => {
+                self.path.truncate(row.depth);
+                self.path.push(row.name.to_str_lossy().into_owned());
+                let cost = match self.column {
+                    GhcColumn::Time => row.costs.first().map(|percent| (percent.to_f64() * 10.0) as u64),
+                    GhcColumn::Ticks => row.costs.get(2).map(|ticks| ticks.units),
+                    GhcColumn::Bytes => row.costs.get(3).map(|bytes| bytes.units),
+                };
+                match cost {
+                    Some(cost) => count_folded(&self.path.join(";"), cost, log),
+                    None => log.reject("the report has no ticks and bytes; run the program with `+RTS -P`"),
+                }
+            }
+            Some(row) => log.reject(if row.is_ok() { TOO_DEEP } else { MALFORMED }),
+            None => {}
+        }
+        true
+    }
+
+    fn end(&mut self, _: &mut Log) {}
+}
+
+pub struct Recursive;
+
+impl Parser for Recursive {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        match folded::record(line).filter(|(_, count)| count.decimals == 0) {
+            Some((stack, count)) => {
+                let stack = stack.to_str_lossy();
+                let mut frames: Vec<_> = stack.split(';').collect();
+                frames.dedup();
+                count_folded(&frames.join(";"), count.units, log);
+            }
+            None if line.is_empty() => {}
+            None => log.reject("the line does not end in a space and a whole number"),
+        }
+        true
+    }
+
+    fn end(&mut self, _: &mut Log) {}
+}

@@ -1,0 +1,75 @@
+//! bcc's `profile`, `offcputime` and `offwaketime`: frames, the thread, then a count.
+
+use std::sync::Arc;
+
+use stackmill_model::{Event, Unit};
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner, event};
+use super::syntax::{group, hex, indent, number, without_offset};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("bcc", r"^ +(- +.* \(\d+\)|target: +.*)\s*\n +\d+\s*$", Bcc);
+
+#[derive(Default)]
+struct Bcc {
+    /// Set where the banner says that the counts are microseconds.
+    waits: Option<Arc<Event>>,
+    owner: Option<Owner>,
+    stack: Vec<FrameRef>,
+}
+
+impl Parser for Bcc {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let text = line.trim_ascii();
+        if indent(line) == 0 {
+            if line.is_empty() {
+                self.end(log);
+            } else if pattern!(r"^Tracing .*\(us\)").is_match(line) {
+                self.waits = Some(event("off-cpu-microseconds", Unit::Events, 0));
+            }
+            return pattern!(r"^(Tracing|Sampling) ").is_match(line);
+        }
+        if let Some(owner) = self.owner.take() {
+            match (number(text), &self.waits) {
+                (Some(weight), Some(waits)) => log.weigh(waits, &owner, weight, &mut self.stack),
+                (Some(count), None) => log.count(&owner, count, &mut self.stack),
+                (None, _) => {
+                    self.stack.clear();
+                    log.reject("a count should follow the thread's line");
+                }
+            }
+        } else if let Some(found) =
+            pattern!(r"^(?:- +(.*) \((\d+)\)|target: +(.*?)(?: (\d+))?)$").captures(text)
+        {
+            let [comm, pid] = [1, 2].map(|index| [group(&found, index), group(&found, index + 2)].concat());
+            self.owner = Some(Owner {
+                comm: Some(comm.into()),
+                pid: number(&pid).map(u64::cast_signed),
+                ..Owner::default()
+            });
+        } else if let Some(waker) = pattern!(r"^waker: +(.*?)(?: \d+)?$").captures(text) {
+            self.stack.push(log.literal(group(&waker, 1)));
+        } else if text.starts_with(b"-- ") {
+            self.stack.push(log.literal(b"--"));
+        } else if let Some(found) = pattern!(r"^(?:(?:0x)?([0-9a-f]{8,16}) +)?(.+?)(?: \[([^\[\]]+)\])?$")
+            .captures(text)
+            .filter(|_| text != b"--")
+        {
+            let frame = FrameText::named(without_offset(group(&found, 2)));
+            self.stack.push(log.frame(FrameText {
+                address: hex(group(&found, 1)),
+                module: group(&found, 3),
+                ..frame
+            }));
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.stack.extend(self.owner.take().map(|_| log.literal(b"")));
+        log.reject_uncounted(&mut self.stack);
+    }
+}

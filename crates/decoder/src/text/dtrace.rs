@@ -1,0 +1,52 @@
+//! DTrace aggregations: indented frames, then a count. Blank lines mean nothing.
+
+use bstr::ByteSlice;
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{indent, number, without_offset};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format =
+    line_format!("dtrace", r"^[ \t]+(\S+`.+|0x[0-9a-f]+)\s*\n[ \t]+\d+\s*$|^CPU +ID +FUNCTION:NAME", DTrace);
+
+#[derive(Default)]
+struct DTrace {
+    stack: Vec<FrameRef>,
+}
+
+impl Parser for DTrace {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let text = line.trim_ascii();
+        if indent(line) == 0 {
+            return line.starts_with(b"CPU ");
+        }
+        if let Some(count) = number(text) {
+            log.count(&Owner::default(), count, &mut self.stack);
+        } else if pattern!(r"^\d+ +\d+ +\S*:\S+").is_match(text) {
+            // The line that names the probe.
+            log.reject_uncounted(&mut self.stack);
+        } else if let Some((key, count)) =
+            text.rsplit_once_str("  ").and_then(|(key, count)| Some((key, number(count.trim_ascii())?)))
+        {
+            // A key that is no stack shares its line with the count.
+            self.stack.push(frame(key.trim_ascii(), log));
+            log.count(&Owner::default(), count, &mut self.stack);
+        } else {
+            self.stack.push(frame(text, log));
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        log.reject_uncounted(&mut self.stack);
+    }
+}
+
+fn frame(text: &[u8], log: &mut Log) -> FrameRef {
+    let (module, symbol) = text.split_once_str("`").unwrap_or((b"", text));
+    let is_kernel = matches!(module, b"unix" | b"genunix" | b"kernel" | b"mach_kernel");
+    log.frame(FrameText { module, is_kernel, ..FrameText::named(without_offset(symbol)) })
+}

@@ -1,0 +1,65 @@
+//! elfutils' `eu-stack`.
+
+use bstr::ByteSlice;
+
+use super::frame::FrameText;
+use super::gdb::Numbered;
+use super::lines::Parser;
+use super::log::{Log, Owner};
+use super::syntax::{group, hex, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("eu-stack", r"^TID \d+:\s*\n#0 ", EuStack);
+
+#[derive(Default)]
+struct EuStack {
+    backtrace: Numbered,
+    /// The last frame's line, which the source position under it completes.
+    last: Vec<u8>,
+}
+
+fn frame(line: &[u8]) -> Option<(u64, FrameText<'_>)> {
+    let found = pattern!(r"^#(\d+) +(0x[0-9a-f]+)(?: - 1)?(.*)").captures(line)?;
+    let rest = group(&found, 3);
+    let (name, module) = rest.rsplit_once_str(" - ").unwrap_or((rest, b""));
+    let function = name.split_once_str("@").map_or(name, |(unversioned, _)| unversioned).trim_ascii();
+    Some((
+        number(group(&found, 1))?,
+        FrameText { address: hex(group(&found, 2)), module, ..FrameText::named(function) },
+    ))
+}
+
+impl Parser for EuStack {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let backtrace = &mut self.backtrace;
+        if let Some((index, text)) = frame(line) {
+            if backtrace.admits(index, log) {
+                // Inlined frames repeat the address, and so does recursion, but with the same name.
+                let callee = backtrace.stack.last_mut().filter(|callee| {
+                    callee.1.address == text.address && *callee.1.frames[0].function != *text.function
+                });
+                callee.into_iter().for_each(|callee| *callee = log.inlined(callee));
+                backtrace.stack.push(log.frame(text));
+                line.clone_into(&mut self.last);
+            }
+        } else if let Some(found) = pattern!(r"^(?:PID (\d+) - |TID (\d+):)").captures(line) {
+            backtrace.close(log);
+            let [pid, tid] = [1, 2].map(|index| number(group(&found, index)).map(u64::cast_signed));
+            backtrace.owner = Owner { pid: pid.or(backtrace.owner.pid), tid, ..Owner::default() };
+        } else if let Some((last, (_, text))) =
+            backtrace.stack.last_mut().zip(frame(&self.last)).filter(|_| line.starts_with(b"    "))
+        {
+            if !line.trim_ascii().starts_with(b"[") {
+                *last = log.frame(text.at(line.trim_ascii()));
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.backtrace.close(log);
+    }
+}

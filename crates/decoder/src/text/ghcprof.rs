@@ -1,0 +1,100 @@
+//! GHC's time and allocation report. Each of its columns of own cost is an event.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use stackmill_model::text::Decimal;
+use stackmill_model::{Event, Unit};
+
+use super::lines::Parser;
+use super::log::{Log, Owner, event};
+use super::syntax::{decimal, indent};
+use super::table::Path;
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("ghcprof", r"Time and Allocation Profiling Report", GhcProf);
+
+pub struct Row {
+    pub depth: usize,
+    /// `Module.costCentre`.
+    pub name: Vec<u8>,
+    /// The row's own `%time`, `%alloc`, and with `+RTS -P` ticks and bytes.
+    pub costs: Vec<Decimal>,
+}
+
+/// Finds the tree, and reads its rows.
+#[derive(Default)]
+pub struct Rows {
+    /// The column at which modules start, in characters, and the number of numeric columns.
+    layout: Option<(usize, usize)>,
+    has_rows: bool,
+}
+
+impl Rows {
+    /// `None` outside the tree; an error for a row that lacks numbers.
+    pub fn read(&mut self, line: &[u8]) -> Option<Result<Row, usize>> {
+        if pattern!(r"^COST CENTRE +MODULE .*no\. +entries").is_match(line) {
+            *self = Self {
+                layout: Some((line.find("MODULE")?, if line.ends_with(b"bytes") { 8 } else { 6 })),
+                has_rows: false,
+            };
+            return None;
+        }
+        self.layout.take_if(|_| line.is_empty() && self.has_rows);
+        let (module_column, numbers) = self.layout.filter(|_| !line.is_empty())?;
+        self.has_rows = true;
+        let module_start = line.char_indices().nth(module_column).map_or(line.len(), |(start, ..)| start);
+        let (centre, rest) = line.split_at(module_start);
+        let words: Vec<_> = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+        let row = || {
+            let numbers = words.get(words.len().checked_sub(numbers).filter(|&first| first > 0)?..)?;
+            let numbers = numbers.iter().map(|word| decimal(word)).collect::<Option<Vec<_>>>()?;
+            let costs = [&numbers[2..4], &numbers[6..]].concat();
+            Some(Row { depth: indent(line), name: [words[0], b".", centre.trim_ascii()].concat(), costs })
+        };
+        Some(row().ok_or(indent(line)))
+    }
+}
+
+struct GhcProf {
+    rows: Rows,
+    path: Path,
+    /// In the order of a row's costs.
+    events: [Arc<Event>; 4],
+}
+
+impl Default for GhcProf {
+    fn default() -> Self {
+        let measures = [
+            ("time", Unit::Events, 1),
+            ("alloc", Unit::Events, 3),
+            ("ticks", Unit::Samples, 0),
+            ("bytes", Unit::Bytes, 2),
+        ];
+        Self {
+            rows: Rows::default(),
+            path: Path::default(),
+            events: measures.map(|(name, unit, rank)| event(name, unit, rank)),
+        }
+    }
+}
+
+impl Parser for GhcProf {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        match self.rows.read(line) {
+            Some(Ok(row)) => {
+                let frame = log.literal(&row.name);
+                let Some(stack) = self.path.enter(row.depth, frame, log) else { return true };
+                for (event, &cost) in self.events.iter().zip(&row.costs).filter(|(_, cost)| cost.units > 0) {
+                    log.add(event, &Owner::default(), cost, stack.to_vec());
+                }
+            }
+            Some(Err(depth)) => self.path.reject(depth, "the row lacks some of its numbers", log),
+            None => {}
+        }
+        true
+    }
+
+    fn end(&mut self, _: &mut Log) {}
+}

@@ -1,0 +1,64 @@
+//! Go's goroutine dumps: panics, SIGQUIT, and the goroutine profile with `debug=1` or `debug=2`.
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{group, hex, last_group, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("go", r"^goroutine (\d+ .*\[.*\]:|profile: total \d+)", Go);
+
+#[derive(Default)]
+struct Go {
+    /// How many goroutines the open record stands for.
+    count: Option<u64>,
+    /// A call is a frame only once its position has come, on the next line.
+    call: Vec<u8>,
+    stack: Vec<FrameRef>,
+}
+
+impl Parser for Go {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        if let Some(header) =
+            pattern!(r"^(?:goroutine \d+ .*\[.*\]:$|(\d+) @( 0x[0-9a-f]+)*$)").captures(line)
+        {
+            self.end(log);
+            self.count = Some(number(group(&header, 1)).unwrap_or(1));
+        } else if self.count.is_none() || line.is_empty() {
+            self.end(log);
+            return line.starts_with(b"goroutine profile:");
+        } else if let Some(found) =
+            pattern!(r"^#\s+(0x[0-9a-f]+)(?:\s+(\S.*?)\+0x[0-9a-f]+\s+(.+))?$").captures(line)
+        {
+            let frame = FrameText { address: hex(group(&found, 1)), ..FrameText::named(group(&found, 2)) };
+            self.stack.push(log.frame(frame.at(group(&found, 3))));
+        } else if let Some(position) =
+            pattern!(r"^\s+(.+:\d+)( \+0x[0-9a-f]+)?( fp=.*| pc=.*)?$").captures(line)
+        {
+            if let Some((name, arguments)) = last_group(&self.call) {
+                let frame = FrameText { inlined: arguments == b"...", ..FrameText::named(name) };
+                self.stack.push(log.frame(frame.at(group(&position, 1))));
+            }
+            self.call.clear();
+        } else if line.starts_with(b"...") && line.ends_with(b"elided...") {
+            self.stack.push(log.literal(b"[frames elided]"));
+        } else if line.ends_with(b")") && !line.starts_with(b"created by ") {
+            line.clone_into(&mut self.call);
+        } else {
+            // The goroutine that started this one is not its caller.
+            return line.starts_with(b"created by ") || line.starts_with(b"# labels");
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        let is_cut = !std::mem::take(&mut self.call).is_empty() && log.ends_abruptly;
+        match self.count.take() {
+            Some(_) if is_cut => log.reject("the log is cut off inside a frame"),
+            Some(count) => log.count(&Owner::default(), count, &mut self.stack),
+            None => {}
+        }
+        self.stack.clear();
+    }
+}

@@ -1,0 +1,74 @@
+//! Java thread dumps. Each thread of each dump is one sample, whatever its state.
+
+use bstr::ByteSlice;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{group, hex, last_group, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("jstack", r#"^Full thread dump |^".*" .* nid=\w"#, JStack);
+
+#[derive(Default)]
+struct JStack {
+    /// The date on the line before, and that of the current dump. They are local times, read as UTC.
+    date: Option<u64>,
+    dump_time: Option<u64>,
+    thread: Option<Owner>,
+    stack: Vec<FrameRef>,
+}
+
+fn date(line: &[u8]) -> Option<u64> {
+    let date: DateTime =
+        pattern!(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$").find(line)?.as_bytes().to_str().ok()?.parse().ok()?;
+    Offset::UTC.to_timestamp(date).ok()?.as_nanosecond().try_into().ok()
+}
+
+impl Parser for JStack {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let text = line.trim_ascii();
+        if let Some(call) = text.strip_prefix(b"at ").filter(|_| self.thread.is_some()) {
+            let Some((method, source)) = last_group(call) else {
+                self.thread = None;
+                self.stack.clear();
+                log.reject("the frame does not end in its source in parentheses");
+                return true;
+            };
+            let (module, position) = source.rsplit_once_str("/").unwrap_or((b"", source));
+            let frame = FrameText { module, ..FrameText::named(method) };
+            self.stack.push(log.frame(if position.contains(&b':') { frame.at(position) } else { frame }));
+        } else if let Some(header) =
+            pattern!(r#"^"(.*)" (?:.*\bnid=(\w+)|#\d+|.*\b(?:prio|tid|Id)=)"#).captures(line)
+        {
+            self.end(log);
+            let id = group(&header, 2);
+            let tid = if id.starts_with(b"0x") { hex(id) } else { number(id) }.map(u64::cast_signed);
+            self.thread = Some(Owner {
+                time: self.dump_time,
+                tid,
+                comm: Some(group(&header, 1).into()),
+                ..Owner::default()
+            });
+        } else if line.starts_with(b"Full thread dump") {
+            self.end(log);
+            self.dump_time = self.date.take();
+        } else if let Some(date) = date(line) {
+            self.date = Some(date);
+        } else if line.is_empty() {
+            self.end(log);
+        } else {
+            return pattern!(r"^\s+(java\.lang\.Thread\.State|- |Locked ownable|No compile|Compiling)|^(Threads class|_java_thread|0x|\}|JNI global)").is_match(line);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        if let Some(thread) = self.thread.take() {
+            log.count(&thread, 1, &mut self.stack);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What a line parser writes its findings to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_model::text::Decimal;
+use stackmill_model::{Batch, Event, Location, Place, Sample, Stack, Text, Unit, Visitor};
+
+use super::frame::FrameText;
+
+/// How many distinct frames are remembered, so that an endless log does not fill the memory.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// A frame, and bytes that are equal for equal frames.
+pub type FrameRef = Arc<(Vec<u8>, Location)>;
+
+/// Whose stack it is, and when. What the log does not say is `None`.
+#[derive(Clone, Debug, Default)]
+pub struct Owner {
+    pub time: Option<u64>,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub cpu: Option<u32>,
+    pub comm: Option<Text>,
+}
+
+/// A measure that a log has. Of those with samples, the lowest rank is the default.
+pub fn event(name: &str, unit: Unit, rank: u32) -> Arc<Event> {
+    Arc::new(Event { rank, ..Event::new(name, unit) })
+}
+
+#[derive(Debug)]
+enum Entry {
+    Sample {
+        event: Arc<Event>,
+        owner: Owner,
+        weight: Decimal,
+        stack: Vec<FrameRef>,
+    },
+    /// With an event, it is rejected only if that event is chosen.
+    Malformed {
+        event: Option<Arc<Event>>,
+        line: u64,
+        cause: &'static str,
+    },
+}
+
+#[derive(Debug, Default)]
+struct Entries {
+    list: Vec<Entry>,
+    lines: u64,
+    skipped: u64,
+    remarks: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Debug)]
+pub struct Log {
+    entries: Entries,
+    frames: HashMap<Vec<u8>, FrameRef>,
+    key: Vec<u8>,
+    /// The event of a log that only counts stacks.
+    samples: Arc<Event>,
+    /// Whether the current line is the last, and has no newline: it may have been cut.
+    pub ends_abruptly: bool,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        let (entries, frames, key) = Default::default();
+        Self { entries, frames, key, samples: Arc::new(Event::unnamed()), ends_abruptly: false }
+    }
+}
+
+impl Log {
+    pub fn frame(&mut self, text: FrameText<'_>) -> FrameRef {
+        let FrameText { function, module, file, line, address, inlined, is_kernel } = text;
+        self.key.clear();
+        self.key.extend([u8::from(inlined), is_kernel.into(), address.is_some().into()]);
+        for number in [address.unwrap_or(0), line.into(), function.len() as u64, module.len() as u64] {
+            self.key.extend(number.to_le_bytes());
+        }
+        [function, module, file].iter().for_each(|part| self.key.extend_from_slice(part));
+        self.remembered(|| text.location())
+    }
+
+    /// A frame whose name is kept to the letter, even if it is empty or only an address.
+    pub fn literal(&mut self, name: &[u8]) -> FrameRef {
+        self.key.clear();
+        self.key.push(u8::MAX);
+        self.key.extend_from_slice(name);
+        self.remembered(|| Location::named(name))
+    }
+
+    /// The same frame, known to be inlined into the next.
+    pub fn inlined(&mut self, frame: &FrameRef) -> FrameRef {
+        self.key.clone_from(&frame.0);
+        self.key[0] = 1;
+        self.remembered(|| {
+            let mut location = frame.1.clone();
+            location.frames.iter_mut().for_each(|frame| frame.inlined = !location.is_unnamed);
+            location
+        })
+    }
+
+    fn remembered(&mut self, describe: impl FnOnce() -> Location) -> FrameRef {
+        if let Some(known) = self.frames.get(&self.key) {
+            return known.clone();
+        }
+        if self.frames.len() >= MAX_REMEMBERED {
+            self.frames.clear();
+        }
+        self.frames.entry(self.key.clone()).or_insert(Arc::new((self.key.clone(), describe()))).clone()
+    }
+
+    /// A stack that was seen `count` times, leaf first. It is taken out of `stack`.
+    pub fn count(&mut self, owner: &Owner, count: u64, stack: &mut Vec<FrameRef>) {
+        self.weigh(&self.samples.clone(), owner, count, stack);
+    }
+
+    /// The same with a weight of some event.
+    pub fn weigh(&mut self, event: &Arc<Event>, owner: &Owner, weight: u64, stack: &mut Vec<FrameRef>) {
+        self.add(event, owner, Decimal { units: weight, decimals: 0 }, stack.drain(..).rev().collect());
+    }
+
+    /// A stack, root first.
+    pub fn add(&mut self, event: &Arc<Event>, owner: &Owner, weight: Decimal, stack: Vec<FrameRef>) {
+        self.entries.list.push(Entry::Sample { event: event.clone(), owner: owner.clone(), weight, stack });
+    }
+
+    /// Rejects the record that the current line belongs to.
+    pub fn reject(&mut self, cause: &'static str) {
+        self.entries.list.push(Entry::Malformed { event: None, line: self.entries.lines, cause });
+    }
+
+    pub fn reject_from(&mut self, event: &Arc<Event>, cause: &'static str) {
+        self.entries.list.push(Entry::Malformed {
+            event: Some(event.clone()),
+            line: self.entries.lines,
+            cause,
+        });
+    }
+
+    /// Rejects frames that have no count, for formats where that comes last.
+    pub fn reject_uncounted(&mut self, stack: &mut Vec<FrameRef>) {
+        if stack.drain(..).count() > 0 {
+            self.reject("the stack ends without its count");
+        }
+    }
+
+    pub fn remark(&mut self, what: &'static str, count: u64) {
+        if count > 0 {
+            let total = self.entries.remarks.entry(what).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    pub(super) fn begin_line(&mut self, ends_abruptly: bool) {
+        self.entries.lines += 1;
+        self.ends_abruptly = ends_abruptly;
+    }
+
+    pub(super) fn skip_line(&mut self) {
+        self.entries.skipped += 1;
+    }
+
+    pub(super) fn take_batch(&mut self) -> Box<dyn Batch> {
+        Box::new(std::mem::take(&mut self.entries))
+    }
+}
+
+impl Batch for Entries {
+    fn weight(&self) -> usize {
+        let frames = |entry: &Entry| if let Entry::Sample { stack, .. } = entry { stack.len() } else { 0 };
+        self.list.iter().map(|entry| size_of::<Entry>() + 8 * frames(entry)).sum()
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        let mut sites = Vec::new();
+        for entry in &self.list {
+            match entry {
+                Entry::Sample { event, owner, weight, stack } => {
+                    let Owner { time, pid, tid, cpu, ref comm } = *owner;
+                    let (comm, decimals) = (comm.as_deref(), weight.decimals);
+                    let mut sample =
+                        Sample { time, pid, tid, cpu, comm, decimals, ..Sample::new(event, weight.units) };
+                    if visitor.admit(&mut sample) {
+                        let table = visitor.sites();
+                        sites.clear();
+                        sites.extend(
+                            stack
+                                .iter()
+                                .filter_map(|frame| table.describe(&frame.0, || Some(frame.1.clone()))),
+                        );
+                        visitor.keep(&sample, Stack::Sites(&sites));
+                    }
+                }
+                Entry::Malformed { event, line, cause } => {
+                    if event.as_ref().is_none_or(|event| visitor.admit(&mut Sample::new(event, 0))) {
+                        visitor.reject(Place::Line(*line), cause);
+                    }
+                }
+            }
+        }
+        self.remarks.iter().for_each(|(what, &count)| visitor.remark(what, count));
+        visitor.count_lines(self.lines, self.skipped);
+    }
+}

@@ -1,0 +1,88 @@
+//! macOS's `sample`: a tree for each thread, whose counts include the children's.
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{group, hex, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("sample", r"^Call graph:\s*$|^Analysis of sampling ", MacSample);
+
+/// The depth, the count and the rest of a line of the call graph.
+pub fn row(line: &[u8]) -> Option<(usize, u64, &[u8])> {
+    let found = pattern!(r"^    ([ +|:!]*)(\d+) (.*)").captures(line)?;
+    Some((group(&found, 1).len() / 2, number(group(&found, 2))?, group(&found, 3)))
+}
+
+#[derive(Default)]
+struct MacSample {
+    is_in_graph: bool,
+    owner: Owner,
+    /// Under the thread, root first.
+    path: Vec<FrameRef>,
+    /// For the thread and each frame of the path, the count that no child has claimed.
+    unclaimed: Vec<u64>,
+}
+
+impl MacSample {
+    fn close_to(&mut self, depth: usize, log: &mut Log) {
+        while self.unclaimed.len() > depth {
+            if let Some(count @ 1..) = self.unclaimed.pop() {
+                log.count(&self.owner, count, &mut self.path.iter().rev().cloned().collect());
+            }
+            self.path.pop();
+        }
+    }
+}
+
+impl Parser for MacSample {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        if line == b"Call graph:" || line.starts_with(b"Total number in stack") {
+            self.close_to(0, log);
+            self.is_in_graph = line == b"Call graph:";
+        } else if let Some(title) = pattern!(r"^Analysis of sampling .* \(pid (\d+)\)").captures(line) {
+            self.owner.pid = number(group(&title, 1)).map(u64::cast_signed);
+        } else if self.is_in_graph && !line.is_empty() {
+            let Some((depth, count, text)) = row(line).filter(|&(depth, ..)| depth <= self.unclaimed.len())
+            else {
+                log.reject("the line is no node of the call graph");
+                return true;
+            };
+            self.close_to(depth, log);
+            if let Some(parent) = self.unclaimed.last_mut() {
+                *parent = parent.saturating_sub(count);
+                let found =
+                    pattern!(r"^(.*?)  \(in (.+?)\)(?: .*?\[(0x[0-9a-f]+)[^\]]*\](?:  (\S.*:\d+))?)?")
+                        .captures(text);
+                self.path.push(log.frame(found.map_or(FrameText::named(text), |found| {
+                    FrameText {
+                        module: group(&found, 2),
+                        address: hex(group(&found, 3)),
+                        ..FrameText::named(group(&found, 1))
+                    }
+                    .at(group(&found, 4))
+                })));
+            } else {
+                let thread = pattern!(r"^Thread_(\d+)(?:: (.+))?").captures(text);
+                let name = thread
+                    .as_ref()
+                    .and_then(|thread| thread.get(2).or(thread.get(0)))
+                    .map_or(text, |name| name.as_bytes());
+                self.owner.tid = thread.and_then(|thread| number(group(&thread, 1))).map(u64::cast_signed);
+                self.owner.comm = Some(name.into());
+            }
+            self.unclaimed.push(count);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        // The children that are missing would pass for their parents' own samples.
+        if self.is_in_graph && self.unclaimed.iter().rev().skip(1).any(|&count| count > 0) {
+            log.reject("the call graph is cut off");
+        } else {
+            self.close_to(0, log);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Valgrind's massif. Snapshots are states of one heap, so only one is read: the peak, or else the
+//! last detailed one.
+
+use stackmill_model::Unit;
+
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner, event};
+use super::syntax::{group, hex, indent, number};
+use super::{line_format, pattern, valgrind};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("massif", r"^cmd: .*\s+time_unit: ", Massif);
+
+#[derive(Default)]
+struct Snapshot {
+    is_peak: bool,
+    /// Each with its bytes, leaf first.
+    stacks: Vec<(u64, Vec<FrameRef>)>,
+    /// From the allocator down to the current node, whose children are its callers.
+    path: Vec<FrameRef>,
+    /// The nodes that were announced and have not come.
+    due: u64,
+}
+
+#[derive(Default)]
+struct Massif {
+    current: Option<Snapshot>,
+    chosen: Option<Snapshot>,
+}
+
+impl Massif {
+    fn close(&mut self, log: &mut Log) {
+        match self.current.take() {
+            Some(snapshot) if snapshot.due > 0 => log.reject("the snapshot's tree is incomplete"),
+            Some(snapshot) if !self.chosen.as_ref().is_some_and(|chosen| chosen.is_peak) => {
+                self.chosen = Some(snapshot)
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Parser for Massif {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        if let Some(node) = pattern!(r"^ *n(\d+): (\d+) (?:(0x[0-9A-Fa-f]+): )?(.*)").captures(line) {
+            let (depth, children) = (indent(line), number(group(&node, 1)).unwrap_or(0));
+            let Some(snapshot) = self.current.as_mut().filter(|snapshot| depth <= snapshot.path.len() + 1)
+            else {
+                return true;
+            };
+            snapshot.due = snapshot.due.saturating_add(children).saturating_sub(1);
+            snapshot.path.truncate(depth.saturating_sub(1));
+            match hex(group(&node, 3)) {
+                _ if depth == 0 => {}
+                Some(address) => {
+                    valgrind::push_frame(&mut snapshot.path, Some(address), group(&node, 4), log)
+                }
+                None => snapshot.path.push(log.literal(b"[below massif's threshold]")),
+            }
+            let bytes = number(group(&node, 2)).filter(|&bytes| children == 0 && bytes > 0);
+            snapshot.stacks.extend(bytes.map(|bytes| (bytes, snapshot.path.clone())));
+        } else if let Some(kind) = line.strip_prefix(b"heap_tree=") {
+            self.close(log);
+            self.current = (kind != b"empty").then(|| Snapshot {
+                is_peak: kind == b"peak",
+                due: 1,
+                ..Snapshot::default()
+            });
+        } else {
+            return pattern!(r"^(#-|desc:|cmd:|time|snapshot=|mem_)").is_match(line);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.close(log);
+        let heap = event("heap", Unit::Bytes, 0);
+        for (bytes, mut stack) in self.chosen.take().into_iter().flat_map(|snapshot| snapshot.stacks) {
+            log.weigh(&heap, &Owner::default(), bytes, &mut stack);
+        }
+    }
+}

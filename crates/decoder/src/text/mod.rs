@@ -1,0 +1,52 @@
+//! Logs. A format is a page of code on one of two frames: [`pieces`] for the ones that run to
+//! gigabytes, which are cut at record boundaries and parsed on the workers, and [`lines`] for the
+//! rest, whose parsers see one line after another.
+
+pub mod bcc;
+pub mod bpftrace;
+pub mod dtrace;
+pub mod eu_stack;
+pub mod folded;
+pub mod frame;
+pub mod gdb;
+pub mod ghcprof;
+pub mod go;
+pub mod jstack;
+pub mod lines;
+pub mod log;
+pub mod macos_sample;
+pub mod massif;
+pub mod perf_script;
+pub mod pieces;
+pub mod python;
+pub mod syntax;
+pub mod systemtap;
+pub mod table;
+pub mod valgrind;
+pub mod vsprof;
+pub mod vtune;
+pub mod xctrace;
+
+/// A regular expression over bytes, compiled at its first use. `^` and `$` work on lines.
+macro_rules! pattern {
+    ($pattern:literal) => {{
+        static COMPILED: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
+            regex::bytes::Regex::new(concat!("(?mR-u)", $pattern)).expect("the pattern is a valid literal")
+        });
+        &*COMPILED
+    }};
+}
+pub(crate) use pattern;
+
+/// The table entry of a format that is read line by line, and known by a pattern.
+macro_rules! line_format {
+    ($name:literal, $signature:literal, $parser:ty) => {
+        crate::Format {
+            name: $name,
+            recognises: |head| crate::text::pattern!($signature).is_match(head),
+            needs_seeking: |_| false,
+            open: |trace| Ok(crate::text::lines::decoder(trace.source, <$parser>::default())),
+        }
+    };
+}
+pub(crate) use line_format;

@@ -1,0 +1,119 @@
+//! The output of `perf script`, in any of its field layouts.
+
+mod frame;
+mod header;
+mod reader;
+
+use bytes::Bytes;
+use stackmill_model::{Batch, Visitor};
+
+use self::frame::{has_module, is_frame};
+use self::header::Header;
+use super::pieces::{self, Cutter, after_last_line};
+use super::syntax::{Lines, first_word};
+use crate::Format;
+
+pub const FORMAT: Format = Format {
+    name: "perf-script",
+    recognises: |head| head.starts_with(b"# ========") || Layout::of(head).is_some(),
+    needs_seeking: |_| false,
+    open: |trace| Ok(pieces::decoder(trace.source, PerfScript { layout: None })),
+};
+
+/// What the first record shows about all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Layout {
+    Timed,
+    Untimed,
+    /// Only frames were asked for.
+    Headless,
+}
+
+impl Layout {
+    fn of(text: &[u8]) -> Option<Self> {
+        // A line with a time decides, even after a first record that has lost its header.
+        let mut untimed = None;
+        let mut previous: &[u8] = b"";
+        for line in Lines::new(text).take_while(|line| !line.contains(&0)) {
+            if !line.starts_with(b"\t") && Header::with_time(line).is_some() {
+                return Some(Self::Timed);
+            }
+            let is_perf_frame =
+                is_frame(line) && (has_module(line) || line.starts_with(b"\t") && line.len() >= 17);
+            if untimed.is_none() && (is_perf_frame || is_whole_untimed(line)) {
+                untimed =
+                    Some(if is_perf_frame && previous.trim_ascii().is_empty() && !is_whole_untimed(line) {
+                        Self::Headless
+                    } else {
+                        Self::Untimed
+                    });
+            }
+            previous = line;
+        }
+        untimed
+    }
+}
+
+/// Whether a line without a time is a sample all by itself.
+fn is_whole_untimed(line: &[u8]) -> bool {
+    let header = Header::without_time(line);
+    !header.event.is_empty()
+        && (header.tid.is_some() || header.period.is_some())
+        && header.own_frame().is_some()
+}
+
+/// The end of the last whole record: after a blank line, or else before a line that starts one.
+pub fn cut(text: &[u8]) -> usize {
+    let whole = after_last_line(text);
+    let lines_backwards = || {
+        let span_before = |end: usize| (end > 0).then(|| after_last_line(&text[..end - 1])..end);
+        std::iter::successors(span_before(whole), move |later| span_before(later.start))
+    };
+    let is_header =
+        |line: &[u8]| !line.starts_with(b"\t") && Header::with_time(line.trim_ascii_end()).is_some();
+    let has_chains =
+        || lines_backwards().any(|span| is_frame(&text[span.clone()]) && !is_lone_frame(&text[span]));
+    (lines_backwards().find(|span| text[span.clone()].trim_ascii().is_empty()).map(|blank| blank.end))
+        .or_else(|| lines_backwards().find(|span| is_header(&text[span.clone()])).map(|header| header.start))
+        .or_else(|| lines_backwards().next().filter(|_| !has_chains()).map(|last| last.start))
+        .unwrap_or(0)
+}
+
+/// Without headers and call chains, each line is a sample: an address in 16 columns, and no tab.
+fn is_lone_frame(line: &[u8]) -> bool {
+    let address = first_word(line).0;
+    !line.starts_with(b"\t") && matches!(line.len() - line.trim_ascii_start().len() + address.len(), 16 | 17)
+}
+
+struct PerfScript {
+    layout: Option<Layout>,
+}
+
+impl Cutter for PerfScript {
+    fn cut(&self, text: &[u8]) -> usize {
+        cut(text)
+    }
+
+    fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
+        self.layout = self
+            .layout
+            .or_else(|| Layout::of(&text[..text.len().min(crate::WINDOW)]))
+            .or_else(|| Layout::of(&text));
+        Some(Box::new(Piece { text, layout: self.layout.unwrap_or(Layout::Timed) }))
+    }
+}
+
+struct Piece {
+    text: Bytes,
+    layout: Layout,
+}
+
+impl Batch for Piece {
+    fn weight(&self) -> usize {
+        self.text.len()
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        reader::read(&self.text, self.layout, visitor);
+    }
+}

@@ -1,0 +1,95 @@
+//! Cuts a log into pieces that can be parsed apart.
+
+use bytes::Bytes;
+use stackmill_model::{Batch, Notice, Source};
+
+use crate::cursor::{Cursor, Supply};
+use crate::{DecodeError, Decoder, Findings, Step};
+
+const PIECE: usize = 1 << 20;
+/// A record longer than this ends the reading.
+const MAX_RECORD: usize = 256 << 20;
+
+/// A format's part in the cutting.
+pub trait Cutter {
+    /// The end of the last whole record in `text`, or 0 if more is needed.
+    fn cut(&self, text: &[u8]) -> usize;
+
+    /// The pieces come in order. The last one is empty, and marks the end.
+    fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>>;
+
+    /// Why there is no result, once the end has been seen.
+    fn failure(&self) -> Option<String> {
+        None
+    }
+}
+
+struct Pieces<C> {
+    cursor: Cursor,
+    cutter: C,
+    has_ended: bool,
+    notices: Vec<Notice>,
+}
+
+pub fn decoder(source: Box<dyn Source>, cutter: impl Cutter + 'static) -> Box<dyn Decoder> {
+    Box::new(Pieces { cursor: Cursor::new(source), cutter, has_ended: false, notices: Vec::new() })
+}
+
+/// The end of the last whole line.
+pub fn after_last_line(text: &[u8]) -> usize {
+    memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1)
+}
+
+impl<C: Cutter> Pieces<C> {
+    /// `None` while the input has nothing new; 0 at its end.
+    fn next_len(&mut self) -> Option<usize> {
+        let mut reach = PIECE;
+        loop {
+            let rest = self.cursor.rest();
+            match self.cutter.cut(&rest[..rest.len().min(reach)]) {
+                0 if reach > MAX_RECORD => {
+                    let (offset, limit) = (self.cursor.offset(), MAX_RECORD >> 20);
+                    self.notices.push(Notice::damage(format!(
+                        "byte {offset}: a record is longer than the limit of {limit} MiB; reading stopped"
+                    )));
+                    return Some(0);
+                }
+                0 if reach <= rest.len() => reach *= 2,
+                0 => match self.cursor.need(rest.len() + 1) {
+                    Supply::Ready => {}
+                    Supply::Waiting => return None,
+                    // After a failure, the rest is a fragment.
+                    Supply::End => {
+                        return Some(if self.cursor.failure().is_some() {
+                            0
+                        } else {
+                            self.cursor.rest().len()
+                        });
+                    }
+                },
+                len => return Some(len),
+            }
+        }
+    }
+}
+
+impl<C: Cutter> Decoder for Pieces<C> {
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        while !self.has_ended {
+            let Some(len) = self.next_len() else { return Ok(Step::Waiting) };
+            let (chunk, at) = self.cursor.place();
+            let piece = chunk.bytes.slice(at..at + len);
+            self.cursor.skip(len as u64);
+            self.has_ended = len == 0;
+            if let Some(batch) = self.cutter.batch(piece) {
+                return Ok(Step::Batch(batch));
+            }
+        }
+        self.cutter.failure().map_or(Ok(Step::End), |cause| Err(DecodeError::Unreadable(cause)))
+    }
+
+    fn finish(mut self: Box<Self>) -> Findings {
+        self.notices.extend(self.cursor.failure().map(Notice::damage));
+        Findings { lost: 0, notices: self.notices }
+    }
+}

@@ -1,0 +1,81 @@
+//! Python's tracebacks, which list the root first, and faulthandler's dumps, which list it last.
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{group, hex, indent, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("python", r"\(most recent call (first|last)\):\s*$", Python);
+
+/// A line can claim any number of repeats. No interpreter's stack is deeper than this.
+const MAX_REPEATS: u64 = 1 << 20;
+
+#[derive(Default)]
+struct Python {
+    /// The open stack's thread, and whether its root comes first.
+    open: Option<(Owner, bool)>,
+    stack: Vec<FrameRef>,
+}
+
+impl Parser for Python {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        // An exception group draws a bar before its members' lines.
+        let line = &line[pattern!(r"^ *[|+] ").find(line).map_or(0, |bar| bar.end())..];
+        let header = pattern!(
+            r"(?:[Tt]hread (0x[0-9a-f]+)(?: \[(.*)\])?|Stack|Traceback) \(most recent call (first|last)\):$"
+        );
+        if let Some(header) = header.captures(line) {
+            self.end(log);
+            let comm = header.get(2).map(|name| name.as_bytes().into());
+            let owner = Owner { tid: hex(group(&header, 1)).map(u64::cast_signed), comm, ..Owner::default() };
+            self.open = Some((owner, group(&header, 3) == b"last"));
+        } else if self.open.is_none() {
+            return line.starts_with(b"Timeout (");
+        } else if let Some(found) =
+            pattern!(r#"^\s+File "(.*)", line (\d+|\?\?\?|-1|None)(?:,? in (.+))?$"#).captures(line)
+        {
+            // A syntax error ends in a place that is no call.
+            if let Some(function) = found.get(3) {
+                let line = number(group(&found, 2)).unwrap_or(0) as u32;
+                self.stack.push(log.frame(FrameText {
+                    file: group(&found, 1),
+                    line,
+                    ..FrameText::named(function.as_bytes())
+                }));
+            }
+        } else if let Some(repeat) = pattern!(r"^\s+\[Previous line repeated (\d+) more time").captures(line)
+        {
+            match number(group(&repeat, 1))
+                .filter(|count| count.saturating_add(self.stack.len() as u64) <= MAX_REPEATS)
+            {
+                Some(count) => {
+                    self.stack.extend(vec![self.stack.last().cloned(); count as usize].into_iter().flatten())
+                }
+                None => self.spoil("the stack is deeper than the limit of 1,048,576 frames", log),
+            }
+        } else if line.starts_with(b"  File \"") {
+            self.spoil("the frame has no line number and function", log);
+        } else if indent(line) == 0 && !line.is_empty() {
+            self.end(log);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        if let Some((owner, is_root_first)) = self.open.take() {
+            if is_root_first {
+                self.stack.reverse();
+            }
+            log.count(&owner, 1, &mut self.stack);
+        }
+    }
+}
+
+impl Python {
+    fn spoil(&mut self, cause: &'static str, log: &mut Log) {
+        *self = Self::default();
+        log.reject(cause);
+    }
+}

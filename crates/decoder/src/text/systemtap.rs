@@ -1,0 +1,56 @@
+//! SystemTap's `print_stack` and `print_backtrace`, with or without a count after each stack.
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner};
+use super::syntax::{group, hex, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format =
+    line_format!("systemtap", r"^ ?0x[0-9a-f]+ : .+\+0x[0-9a-f]+/0x[0-9a-f]+", SystemTap);
+
+#[derive(Default)]
+struct SystemTap {
+    stack: Vec<FrameRef>,
+    /// Once a count has been seen, a stack without one is cut off, not a single sample.
+    has_counts: bool,
+}
+
+impl Parser for SystemTap {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let text = line.trim_ascii();
+        let frame = pattern!(
+            r"^(?:Returning (?:from|to) *: +)?(?:(0x[0-9a-f]+)(?: : (.+?)(?:\+0x[0-9a-f]+(?:/0x[0-9a-f]+)?)?)?|(\S.*?)\+0x[0-9a-f]+)(?: at (\S+:\d+))?(?: \[([^\]]*?)(?:\+0x[0-9a-f/x]+)?\])?(?: \(inexact\))?$"
+        );
+        if let Some(found) = frame.captures(text) {
+            let (function, module) = (group(&found, 2).max(group(&found, 3)), group(&found, 5));
+            let frame = FrameText {
+                address: hex(group(&found, 1)),
+                module,
+                is_kernel: module == b"kernel",
+                ..FrameText::named(function)
+            };
+            self.stack.push(log.frame(frame.at(group(&found, 4))));
+        } else if text.starts_with(b"<no ") {
+            self.stack.push(log.frame(FrameText::default()));
+        } else if let Some(count) = number(text).filter(|_| !self.stack.is_empty()) {
+            self.has_counts = true;
+            log.count(&Owner::default(), count, &mut self.stack);
+        } else {
+            if !self.has_counts {
+                self.end(log);
+            }
+            return false;
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        if self.has_counts {
+            log.reject_uncounted(&mut self.stack);
+        } else if !self.stack.is_empty() {
+            log.count(&Owner::default(), 1, &mut self.stack);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What the formats share that print a call tree as a table, one node a row.
+
+use bstr::ByteSlice;
+
+use super::log::{FrameRef, Log};
+
+/// The columns of a CSV table. A spreadsheet may have saved it with another separator.
+#[derive(Clone, Debug)]
+pub struct Columns {
+    pub separator: u8,
+    names: Vec<Vec<u8>>,
+}
+
+impl Columns {
+    /// Reads a header line whose first column is called `first`, in any letter case.
+    pub fn of(line: &[u8], first: &str) -> Option<Self> {
+        let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
+        let (_, rest) = unquoted
+            .split_at_checked(first.len())
+            .filter(|(name, _)| name.eq_ignore_ascii_case(first.as_bytes()))?;
+        let separator =
+            *rest.iter().find(|&&byte| byte != b'"' && byte != b' ').filter(|byte| b",;\t".contains(byte))?;
+        let mut columns = Self { separator, names: Vec::new() };
+        columns.names =
+            columns.fields(line).iter().map(|name| name.trim_ascii().to_ascii_lowercase()).collect();
+        Some(columns)
+    }
+
+    /// The first column whose name holds these words.
+    pub fn position(&self, words: &str) -> Option<usize> {
+        self.names.iter().position(|name| name.contains_str(words))
+    }
+
+    /// Whether a row has all columns, up to the last that has a name.
+    pub fn is_whole(&self, fields: &csv::ByteRecord) -> bool {
+        self.names.iter().skip(fields.len()).all(Vec::is_empty)
+    }
+
+    pub fn fields(&self, line: &[u8]) -> csv::ByteRecord {
+        let mut builder = csv::ReaderBuilder::new();
+        let reader = builder
+            .has_headers(false)
+            .delimiter(self.separator)
+            .buffer_capacity(line.len() + 1)
+            .from_reader(line);
+        reader.into_byte_records().next().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+/// The frames from the root to the current row.
+#[derive(Debug, Default)]
+pub struct Path(Vec<FrameRef>);
+
+impl Path {
+    /// Moves to a row, and returns its stack. A row whose parent is missing is rejected.
+    pub fn enter(&mut self, depth: usize, frame: FrameRef, log: &mut Log) -> Option<&[FrameRef]> {
+        if depth > self.0.len() {
+            log.reject("the row lies deeper than its caller allows");
+            return None;
+        }
+        self.0.truncate(depth);
+        self.0.push(frame);
+        Some(&self.0)
+    }
+
+    /// Rejects a row. Those under it then have no parent, and are rejected too.
+    pub fn reject(&mut self, depth: usize, cause: &'static str, log: &mut Log) {
+        self.0.truncate(depth);
+        log.reject(cause);
+    }
+}

@@ -1,0 +1,116 @@
+//! Valgrind's error reports. Errors are counted, and leaks are weighed in bytes: two events.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackmill_model::{Event, Unit};
+
+use super::frame::FrameText;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner, event};
+use super::syntax::{group, grouped_number, hex, indent, name_and_group, number};
+use super::{line_format, pattern};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("valgrind", r"^==([\d:.]+ )?\d+== +(at 0x|Using Valgrind)", Valgrind);
+
+/// The report that one process is in the middle of. Processes interleave.
+#[derive(Default)]
+struct Report {
+    owner: Owner,
+    is_leak: bool,
+    weight: Option<u64>,
+    /// Stacks after the first only explain it.
+    stacks: u32,
+    stack: Vec<FrameRef>,
+}
+
+struct Valgrind {
+    errors: Arc<Event>,
+    leaks: Arc<Event>,
+    open: BTreeMap<u64, Report>,
+}
+
+impl Default for Valgrind {
+    fn default() -> Self {
+        Self {
+            errors: event("errors", Unit::Samples, 0),
+            leaks: event("leaks", Unit::Bytes, 1),
+            open: BTreeMap::new(),
+        }
+    }
+}
+
+impl Valgrind {
+    fn close(&self, mut report: Report, log: &mut Log) {
+        if report.stacks > 0 && report.weight != Some(0) {
+            let event = if report.is_leak { &self.leaks } else { &self.errors };
+            log.weigh(event, &report.owner, report.weight.unwrap_or(1), &mut report.stack);
+        }
+    }
+}
+
+impl Parser for Valgrind {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let Some(prefix) = pattern!(r"^==(?:(\d+):(\d+):(\d+):(\d+)\.(\d{3}) )?(\d+)== ?").captures(line)
+        else {
+            return false;
+        };
+        let (text, pid) = (&line[group(&prefix, 0).len()..], number(group(&prefix, 6)).unwrap_or(0));
+        if text.is_empty() {
+            self.open.remove(&pid).into_iter().for_each(|report| self.close(report, log));
+            return true;
+        }
+        let milliseconds = [1, 24, 60, 60, 1000].iter().zip(1..).try_fold(0u64, |sum, (&per, index)| {
+            sum.checked_mul(per)?.checked_add(number(group(&prefix, index))?)
+        });
+        let owner = Owner {
+            pid: Some(pid.cast_signed()),
+            time: milliseconds.and_then(|ms| ms.checked_mul(1_000_000)),
+            ..Owner::default()
+        };
+        let report = self.open.entry(pid).or_insert_with(|| Report { owner, ..Report::default() });
+        if let Some(found) = pattern!(r"^ +(at|by) (0x[0-9A-Fa-f]+): (.+)").captures(text) {
+            report.stacks += u32::from(group(&found, 1) == b"at");
+            if report.stacks == 1 {
+                push_frame(&mut report.stack, hex(group(&found, 2)), group(&found, 3), log);
+            }
+        } else if let Some(leak) =
+            pattern!(r"^([\d,]+)(?: \(([\d,]+) direct, [\d,]+ indirect\))? bytes in .* loss record")
+                .captures(text)
+        {
+            // The indirect bytes were allocated by other stacks, which have their own records.
+            report.weight = grouped_number(group(&leak, 2)).or(grouped_number(group(&leak, 1)));
+            report.is_leak = true;
+        } else if let Some(repeat) = pattern!(r"^(\d+) errors in context").captures(text) {
+            // The first of these was counted when it was reported.
+            report.weight = number(group(&repeat, 1)).map(|count| count.saturating_sub(1));
+        } else if indent(text) > 0 && report.stacks == 0 && text.ends_with(b" at") {
+            report.stacks = 2;
+            report.weight = Some(0);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        std::mem::take(&mut self.open).into_values().for_each(|report| self.close(report, log));
+    }
+}
+
+/// Adds the caller `NAME (FILE:LINE)` or `NAME (in OBJECT)`. Inlined frames repeat its address.
+pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], log: &mut Log) {
+    let (name, place) = name_and_group(text);
+    let frame = FrameText { address, ..FrameText::named(name) };
+    let frame = match place {
+        Some([b'i', b'n', b' ', module @ ..]) => FrameText { module, ..frame },
+        Some(_) if name.is_empty() => FrameText { function: text, ..frame },
+        _ => frame.at(place.unwrap_or_default()),
+    };
+    let is_host_of = |callee: &&mut FrameRef| {
+        callee.1.address == address && address.is_some() && *callee.1.frames[0].function != *name
+    };
+    if let Some(callee) = stack.last_mut().filter(is_host_of) {
+        *callee = log.inlined(callee);
+    }
+    stack.push(log.frame(frame));
+}

@@ -1,0 +1,92 @@
+//! Visual Studio's call tree summary as CSV. A row weighs its calls, or its exclusive samples.
+
+use stackmill_model::Unit;
+use stackmill_model::text::Decimal;
+
+use super::frame::FrameText;
+use super::line_format;
+use super::lines::Parser;
+use super::log::{Log, Owner, event};
+use super::syntax::{grouped_number, number};
+use super::table::{Columns, Path};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf);
+
+pub struct Row {
+    /// Level 0 is the process.
+    pub level: usize,
+    pub name: Vec<u8>,
+    pub module: Vec<u8>,
+    /// `None` if it is not a number.
+    pub count: Option<u64>,
+    pub counts_samples: bool,
+}
+
+/// Reads the header, and then rows.
+#[derive(Default)]
+pub struct Rows(Option<Columns>);
+
+impl Rows {
+    pub fn has_begun(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn read(&mut self, line: &[u8]) -> Option<Row> {
+        if let Some(columns) = Columns::of(line, "Level") {
+            self.0 = Some(columns);
+            return None;
+        }
+        let columns = self.0.as_ref()?;
+        let fields =
+            Some(columns.fields(line)).filter(|fields| fields.iter().any(|field| !field.is_empty()))?;
+        let cell = |column: Option<usize>| fields.get(column?).map(<[u8]>::trim_ascii);
+        let (level, samples) = (cell(Some(0)).and_then(number), columns.position("exclusive samples"));
+        Some(Row {
+            level: level.map_or(usize::MAX, |level| level as usize),
+            name: cell(Some(1)).unwrap_or_default().to_vec(),
+            module: cell(columns.position("module name")).unwrap_or_default().to_vec(),
+            count: cell(samples.or(columns.position("number of calls")))
+                .filter(|_| level.is_some() && columns.is_whole(&fields))
+                .and_then(grouped_number),
+            counts_samples: samples.is_some(),
+        })
+    }
+}
+
+#[derive(Default)]
+struct VsProf {
+    rows: Rows,
+    path: Path,
+    process: Owner,
+}
+
+impl Parser for VsProf {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+        let Some(units) = row.count else {
+            self.path.reject(
+                row.level.saturating_sub(1),
+                "the row has no level and count, or lacks columns",
+                log,
+            );
+            return true;
+        };
+        let Some(depth) = row.level.checked_sub(1) else {
+            self.process.comm = Some(row.name.into());
+            return true;
+        };
+        let frame = log.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
+        if let Some(stack) = self.path.enter(depth, frame, log).filter(|_| units > 0) {
+            let measure = if row.counts_samples {
+                event("samples", Unit::Samples, 0)
+            } else {
+                event("calls", Unit::Events, 0)
+            };
+            log.add(&measure, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
+        }
+        true
+    }
+
+    fn end(&mut self, _: &mut Log) {}
+}

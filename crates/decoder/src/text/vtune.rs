@@ -1,0 +1,97 @@
+//! VTune's top-down report as CSV: one space of indentation for each level, and self time.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use stackmill_model::text::Decimal;
+use stackmill_model::{Event, Unit};
+
+use super::frame::FrameText;
+use super::line_format;
+use super::lines::Parser;
+use super::log::{Log, Owner, event};
+use super::syntax::{decimal, nanoseconds};
+use super::table::{Columns, Path};
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune);
+
+pub struct Row {
+    pub depth: usize,
+    pub name: Vec<u8>,
+    pub module: Vec<u8>,
+    /// `None` if it is not a number.
+    pub nanoseconds: Option<u64>,
+}
+
+/// Reads the header, and then rows.
+#[derive(Default)]
+pub struct Rows(Option<Columns>);
+
+impl Rows {
+    pub fn has_begun(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn read(&mut self, line: &[u8]) -> Option<Row> {
+        if let Some(columns) = Columns::of(line, "Function Stack") {
+            self.0 = Some(columns);
+            return None;
+        }
+        let columns = self.0.as_ref()?;
+        // VTune indents outside the quotes, and a spreadsheet moves the spaces inside.
+        let unindented = &line[line.iter().take_while(|&&byte| byte == b' ').count()..];
+        let fields = columns.fields(unindented);
+        let cell = fields.get(0).filter(|cell| !cell.trim_ascii().is_empty())?;
+        let time = fields.get(columns.position(":self").unwrap_or(1)).filter(|_| columns.is_whole(&fields));
+        let time =
+            time.map(|time| if columns.separator == b',' { time.to_vec() } else { time.replace(",", ".") });
+        Some(Row {
+            depth: line.len() - unindented.len() + cell.len() - cell.trim_ascii_start().len(),
+            name: cell.trim_ascii().to_vec(),
+            module: columns
+                .position("module")
+                .and_then(|column| fields.get(column))
+                .unwrap_or_default()
+                .to_vec(),
+            nanoseconds: time.and_then(|time| nanoseconds(decimal(time.trim_ascii())?)),
+        })
+    }
+}
+
+struct VTune {
+    rows: Rows,
+    path: Path,
+    time: Arc<Event>,
+}
+
+impl Default for VTune {
+    fn default() -> Self {
+        Self { rows: Rows::default(), path: Path::default(), time: event("cpu-time", Unit::Nanoseconds, 0) }
+    }
+}
+
+impl Parser for VTune {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+        let Some(units) = row.nanoseconds else {
+            self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", log);
+            return true;
+        };
+        let module = if row.module == b"[Unknown]" { &[][..] } else { &row.module };
+        let frame = log.frame(FrameText { module, ..FrameText::named(&row.name) });
+        if let Some(stack) = self.path.enter(row.depth, frame, log).filter(|_| units > 0) {
+            // The first row stands for the whole profile.
+            let is_total = *stack[0].1.frames[0].function == *b"Total";
+            log.add(
+                &self.time,
+                &Owner::default(),
+                Decimal { units, decimals: 0 },
+                stack[is_total.into()..].to_vec(),
+            );
+        }
+        true
+    }
+
+    fn end(&mut self, _: &mut Log) {}
+}

@@ -1,0 +1,180 @@
+//! `xctrace export` of a time profile. An element is defined once with `id` and reused with `ref`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use foldhash::HashMap;
+use quick_xml::events::{BytesStart, Event as Xml};
+use quick_xml::{Reader, XmlVersion};
+use stackmill_model::{Event, Unit};
+
+use super::frame::FrameText;
+use super::line_format;
+use super::lines::Parser;
+use super::log::{FrameRef, Log, Owner, event};
+use super::syntax::hex;
+use crate::Format;
+
+pub const FORMAT: Format = line_format!("xctrace", r"<trace-query-result", XcTrace);
+
+/// What an element and those inside it say.
+#[derive(Clone, Default)]
+pub struct Element {
+    id: Option<String>,
+    /// Its `name` or `fmt`.
+    label: String,
+    path: String,
+    address: Option<u64>,
+    number: Option<u64>,
+    owner: Owner,
+    weight: Option<(u64, bool)>,
+    /// Leaf first.
+    frames: Vec<(FrameRef, Rc<str>)>,
+}
+
+impl Element {
+    /// The names as the export has them, leaf first.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.frames.iter().map(|(_, name)| &**name)
+    }
+
+    fn adopt(&mut self, kind: &str, child: &Self, log: &mut Log) {
+        let number = child.number.map(u64::cast_signed);
+        match kind {
+            "sample-time" => self.owner.time = child.number,
+            "pid" => self.owner.pid = number,
+            "tid" => self.owner.tid = number,
+            "core" => self.owner.cpu = child.number.and_then(|core| core.try_into().ok()),
+            "weight" | "cycle-weight" => self.weight = child.number.map(|weight| (weight, kind == "weight")),
+            "binary" => self.path.clone_from(&child.path),
+            "process" => self.owner.pid = child.owner.pid,
+            "thread" => {
+                let name = child.label.rsplit_once(" 0x").map_or(&*child.label, |(name, _)| name).trim();
+                (self.owner.pid, self.owner.tid, self.owner.comm) =
+                    (child.owner.pid, child.owner.tid, Some(name.as_bytes().into()));
+            }
+            "frame" => {
+                let text = FrameText {
+                    module: child.path.as_bytes(),
+                    address: child.address,
+                    ..FrameText::named(child.label.as_bytes())
+                };
+                self.frames.push((log.frame(text), child.label.as_str().into()));
+            }
+            "backtrace" | "tagged-backtrace" => self.frames.extend_from_slice(&child.frames),
+            _ => {}
+        }
+    }
+}
+
+/// Gathers lines until they hold whole rows, and reads those.
+#[derive(Default)]
+pub struct Rows {
+    text: Vec<u8>,
+    defined: HashMap<String, Rc<Element>>,
+}
+
+impl Rows {
+    pub fn read(&mut self, line: &[u8], log: &mut Log, mut each: impl FnMut(Element, &mut Log)) {
+        self.text.extend_from_slice(line);
+        self.text.push(b'\n');
+        if !line.contains_str("</row>") {
+            return;
+        }
+        let text = std::mem::take(&mut self.text);
+        let mut rest = &text[..];
+        while let Some(end) = rest.find("</row>").map(|at| at + "</row>".len()) {
+            let row =
+                rest[..end].rfind("<row>").and_then(|start| self.row(&rest[start..end].to_str_lossy(), log));
+            match row {
+                Some(row) => each(row, log),
+                None => log.reject("the row is not well-formed, or refers to an element that is missing"),
+            }
+            rest = &rest[end..];
+        }
+        self.text = rest.to_vec();
+    }
+
+    pub fn end(&mut self, log: &mut Log) {
+        if self.text.contains_str("<row>") {
+            log.reject("the export is cut off inside a row");
+        }
+    }
+
+    fn row(&mut self, text: &str, log: &mut Log) -> Option<Element> {
+        let mut reader = Reader::from_str(text);
+        reader.config_mut().expand_empty_elements = true;
+        let mut open: Vec<Rc<Element>> = Vec::new();
+        loop {
+            match reader.read_event().ok()? {
+                Xml::Start(tag) => open.push(self.start(&tag)?),
+                Xml::Text(text) => {
+                    if let Ok(number) = text.trim().parse() {
+                        Rc::make_mut(open.last_mut()?).number = Some(number);
+                    }
+                }
+                Xml::End(tag) => {
+                    let element = open.pop()?;
+                    let Some(parent) = open.last_mut() else { return Some(Rc::unwrap_or_clone(element)) };
+                    Rc::make_mut(parent).adopt(tag.name().as_ref(), &element, log);
+                    self.defined.extend(element.id.clone().map(|id| (id, element)));
+                }
+                Xml::Eof => return None,
+                _ => {}
+            }
+        }
+    }
+
+    fn start(&self, tag: &BytesStart<'_>) -> Option<Rc<Element>> {
+        let mut element = Element::default();
+        for attribute in tag.attributes() {
+            let attribute = attribute.ok()?;
+            let value = attribute.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned();
+            match attribute.key.as_ref() {
+                "ref" => return self.defined.get(&value).cloned(),
+                "id" => element.id = Some(value),
+                "name" | "fmt" => element.label = value,
+                "path" => element.path = value,
+                "addr" => element.address = hex(value.as_bytes()),
+                _ => {}
+            }
+        }
+        Some(Rc::new(element))
+    }
+}
+
+struct XcTrace {
+    rows: Rows,
+    time: Arc<Event>,
+    cycles: Arc<Event>,
+}
+
+impl Default for XcTrace {
+    fn default() -> Self {
+        Self {
+            rows: Rows::default(),
+            time: event("cpu-time", Unit::Nanoseconds, 0),
+            cycles: event("cycles", Unit::Events, 0),
+        }
+    }
+}
+
+impl Parser for XcTrace {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        self.rows.read(line, log, |row, log| {
+            let mut stack = row.frames.into_iter().map(|(frame, _)| frame).collect();
+            match row.weight {
+                Some((weight, is_time)) => {
+                    log.weigh(if is_time { &self.time } else { &self.cycles }, &row.owner, weight, &mut stack)
+                }
+                None => log.count(&row.owner, 1, &mut stack),
+            }
+        });
+        line.contains(&b'<')
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        self.rows.end(log);
+    }
+}
