@@ -73,8 +73,13 @@ pub mod flag {
     pub const INHERIT: u32 = 1;
     pub const EXCLUDE_USER: u32 = 4;
     pub const EXCLUDE_KERNEL: u32 = 5;
+    pub const EXCLUDE_HYPERVISOR: u32 = 6;
     pub const FREQ: u32 = 10;
+    /// The first of two bits.
+    pub const PRECISE_IP: u32 = 15;
     pub const SAMPLE_ID_ALL: u32 = 18;
+    pub const EXCLUDE_HOST: u32 = 19;
+    pub const EXCLUDE_GUEST: u32 = 20;
     pub const USE_CLOCKID: u32 = 25;
     pub const CONTEXT_SWITCH: u32 = 26;
     pub const DEFER_CALLCHAIN: u32 = 38;

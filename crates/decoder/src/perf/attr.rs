@@ -43,6 +43,7 @@ pub struct Attr {
     period: u64,
     flags: u64,
     clock: i32,
+    is_big_endian: bool,
 }
 
 impl Attr {
@@ -70,6 +71,7 @@ impl Attr {
             period: word(16),
             flags,
             clock: endian.i32(bytes, 92).unwrap_or(0),
+            is_big_endian: endian == Endian::Big,
         };
         Some((attr, size))
     }
@@ -134,12 +136,28 @@ impl Attr {
             4 => Some(format!("r{:x}", self.config)),
             _ => None,
         };
-        let modifier = match (self.flag(flag::EXCLUDE_USER), self.flag(flag::EXCLUDE_KERNEL)) {
-            (true, false) => ":k",
-            (false, true) => ":u",
-            _ => "",
+        let name = name.unwrap_or_else(|| format!("pmu{}-{:#x}", self.kind, self.config));
+        let modifiers = self.modifiers();
+        if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
+    }
+
+    /// The letters for what is counted, where anything is left out, and for the precision.
+    fn modifiers(&self) -> String {
+        let counted = |exclusions: &[(u32, char)]| -> String {
+            let is_narrowed = exclusions.iter().any(|&(bit, _)| self.flag(bit));
+            exclusions
+                .iter()
+                .filter(|&&(bit, _)| is_narrowed && !self.flag(bit))
+                .map(|&(_, letter)| letter)
+                .collect()
         };
-        name.unwrap_or_else(|| format!("pmu{}-{:#x}", self.kind, self.config)) + modifier
+        let levels =
+            [(flag::EXCLUDE_KERNEL, 'k'), (flag::EXCLUDE_USER, 'u'), (flag::EXCLUDE_HYPERVISOR, 'h')];
+        let precision = (self.flags >> flag::PRECISE_IP & 3) as u8;
+        // Mirroring the flags also swapped the two bits of this field.
+        let precision = if self.is_big_endian { precision.reverse_bits() >> 6 } else { precision };
+        let worlds = [(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')];
+        counted(&levels) + &"p".repeat(precision.into()) + &counted(&worlds)
     }
 
     fn cache_event_name(&self) -> Option<String> {

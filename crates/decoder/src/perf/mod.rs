@@ -4,6 +4,7 @@ mod abi;
 mod attr;
 mod batch;
 mod events;
+mod framing;
 mod header;
 mod held;
 mod inflate;

@@ -14,14 +14,23 @@ use crate::DecodeError;
 const HOW_TO_RECORD: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
 
 #[derive(Debug)]
+struct Stop {
+    since: u64,
+    /// How many switch records have announced it.
+    records: usize,
+}
+
+#[derive(Debug)]
 pub struct OffCpu {
     /// The event whose samples are taken at a switch.
     pub source: EventIndex,
     pub event: Arc<Event>,
     /// Without switch records, a wait ends at the `sched_switch` that names the thread as next.
     pub next_pid_offset: Option<usize>,
-    /// The threads that are switched out with a sample, and since when.
-    stopped: HashMap<i32, u64>,
+    /// The threads that are switched out with a sample.
+    stopped: HashMap<i32, Stop>,
+    /// Each event that asks for switch records gets its own.
+    records_per_switch: usize,
     endless_waits: u64,
     stackless_waits: u64,
 }
@@ -39,7 +48,9 @@ impl OffCpu {
         let source = tracepoint
             .or_else(|| all.iter().position(|described| described.attr.counts_context_switches()))
             .ok_or_else(|| refuse("a stack for each context switch, and this recording has none"))?;
-        let has_records = all.iter().any(|described| described.attr.flag(flag::CONTEXT_SWITCH));
+        let records_per_switch =
+            all.iter().filter(|described| described.attr.flag(flag::CONTEXT_SWITCH)).count();
+        let has_records = records_per_switch > 0;
         let next_pid_offset = next_pid_offset
             .filter(|_| !has_records && tracepoint.is_some() && all[source].attr.has(field::RAW));
         if !has_records && next_pid_offset.is_none() {
@@ -51,6 +62,7 @@ impl OffCpu {
             event: Arc::new(Event { family: Event::OFF_CPU.to_owned(), ..event }),
             next_pid_offset,
             stopped: HashMap::default(),
+            records_per_switch,
             endless_waits: 0,
             stackless_waits: 0,
         }))
@@ -58,22 +70,33 @@ impl OffCpu {
 
     /// Call before holding the sample of a thread that is about to stop.
     pub fn sampled(&mut self, tid: i32, time: u64, held: &mut Held) {
-        if self.stopped.insert(tid, time).is_some() {
+        self.missed_end(tid, held);
+        self.stopped.insert(tid, Stop { since: time, records: 0 });
+    }
+
+    /// The switch record is stamped a little after the sample, and is the more exact.
+    pub fn switched_out(&mut self, tid: i32, time: u64, held: &mut Held) {
+        match self.stopped.get_mut(&tid) {
+            Some(stop) if stop.records < self.records_per_switch => {
+                *stop = Stop { since: time, records: stop.records + 1 }
+            }
+            _ => {
+                self.missed_end(tid, held);
+                self.stackless_waits += u64::from(tid > 0);
+            }
+        }
+    }
+
+    /// A thread that stops again has run in between, at a time that the recording lacks.
+    fn missed_end(&mut self, tid: i32, held: &mut Held) {
+        if self.stopped.remove(&tid).is_some() {
             self.endless_waits += 1;
             held.update(tid, |pending| pending.stopped_at = None);
         }
     }
 
-    /// The switch record is stamped a little after the sample, and is the more exact.
-    pub fn switched_out(&mut self, tid: i32, time: u64) {
-        match self.stopped.get_mut(&tid) {
-            Some(since) => *since = time,
-            None => self.stackless_waits += u64::from(tid > 0),
-        }
-    }
-
     pub fn switched_in(&mut self, tid: i32, time: u64, held: &mut Held) {
-        let Some(since) = self.stopped.remove(&tid) else { return };
+        let Some(Stop { since, .. }) = self.stopped.remove(&tid) else { return };
         held.update(tid, |pending| {
             if pending.stopped_at.take().is_some() {
                 pending.amendment.event = Some(self.event.clone());

@@ -123,7 +123,9 @@ impl Recording {
                 continue;
             }
             let Some(entry) = self.queue.pop() else { break };
-            if self.wants_off_cpu && entry.kind == record::SAMPLE {
+            if self.wants_off_cpu
+                && matches!(entry.kind, record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE)
+            {
                 self.prepare_off_cpu()?;
             }
             let offset = entry.record.offset();

@@ -7,15 +7,11 @@ use stackmill_model::text::Grouped;
 
 use super::abi::record;
 use super::events::Events;
+use super::framing::{HEADER, PROOF_BYTES, header, is_believable, is_followed_by_record, starts_sound_run};
 use super::inflate::Inflater;
-use super::sample::SampleRecord;
 use crate::cursor::{Chunk, Cursor, Supply};
 use crate::fields::Endian;
 
-const HEADER: usize = 8;
-/// How many sound records in a row end a damaged stretch.
-const PROOF: usize = 4;
-const PROOF_BYTES: usize = (PROOF + 1) << 16;
 const MAX_TRACING_DATA: usize = 64 << 20;
 const MAX_REPORTS: usize = 8;
 
@@ -84,7 +80,7 @@ impl Records {
     pub fn next(&mut self, events: &Events) -> Next {
         if let Compression::Unseen = self.compression
             && let Some((kind @ record::SAMPLE, len @ HEADER..)) = header(self.available(), self.endian)
-            && len <= self.available().len()
+            && is_followed_by_record(self.available(), len, self.endian)
             && self.damaged_from.is_none()
         {
             return Next::Record(kind, self.take(len));
@@ -103,7 +99,7 @@ impl Records {
             }
             let step = match self.damaged_from {
                 Some(from) => self.search(from, events).map(|()| None),
-                None => self.read_record(),
+                None => self.read_record(events),
             };
             match step {
                 Ok(Some(next)) => return next,
@@ -144,13 +140,15 @@ impl Records {
         record
     }
 
-    fn read_record(&mut self) -> Result<Option<Next>, Supply> {
+    fn read_record(&mut self, events: &Events) -> Result<Option<Next>, Supply> {
         self.need(HEADER)?;
         let (kind, mut len) = header(self.available(), self.endian).ok_or(Supply::End)?;
         if !record::is_known(kind) && len >= HEADER {
             self.look_ahead(len + HEADER)?;
         }
-        if !self.is_believable(kind, len) {
+        if !is_believable(self.available(), kind, len, self.endian)
+            || record::is_from_kernel(kind) && self.swallows_others(len, events)?
+        {
             self.damaged_from = Some(self.cursor.offset());
             return Ok(None);
         }
@@ -176,16 +174,18 @@ impl Records {
         Ok(Some(Next::Record(kind, record)))
     }
 
-    /// An unknown type passes for a newer record only if another record follows it.
-    fn is_believable(&self, kind: u32, len: usize) -> bool {
-        let leads_on = || match self.available().get(len..) {
-            Some([]) => true,
-            Some(after) => header(after, self.endian).is_some_and(|(next, next_len)| {
-                next_len >= HEADER && (next == kind || (1..1 << 16).contains(&next))
-            }),
-            None => false,
-        };
-        len >= HEADER && (record::is_known(kind) || kind != 0 && leads_on())
+    /// Whether the record's length is so wrong that it covers the records after it.
+    fn swallows_others(&mut self, len: usize, events: &Events) -> Result<bool, Supply> {
+        self.look_ahead(len)?;
+        // A record that has arrived whole is not held back for one that has not.
+        self.look_ahead(len + HEADER).ok();
+        let is_last = (len..len + HEADER).contains(&self.available().len());
+        if is_last || is_followed_by_record(self.available(), len, self.endian) {
+            return Ok(false);
+        }
+        self.look_ahead(len + PROOF_BYTES).ok();
+        let bytes = self.available();
+        Ok((HEADER..len.min(bytes.len())).step_by(8).any(|at| starts_sound_run(&bytes[at..], events)))
     }
 
     /// Skips to the next run of sound records.
@@ -293,34 +293,4 @@ impl Records {
             _ => {}
         }
     }
-}
-
-/// The type and length of the record that `bytes` starts with.
-#[inline]
-fn header(bytes: &[u8], endian: Endian) -> Option<(u32, usize)> {
-    Some((endian.u32(bytes, 0)?, endian.u16(bytes, 6)?.into()))
-}
-
-/// Whether `bytes` starts with several records that make sense, or with one that does and ends it.
-fn starts_sound_run(mut bytes: &[u8], events: &Events) -> bool {
-    let endian = events.endian;
-    let is_sample = |bytes: &[u8]| {
-        let attr = &events.get(events.of_sample(bytes)?).attr;
-        SampleRecord { bytes, attr, endian }.body().map(drop)
-    };
-    for position in 0..PROOF {
-        let Some((kind, len)) = header(bytes, endian) else { return position > 0 && bytes.is_empty() };
-        let is_sound = match (kind, bytes.get(..len)) {
-            (_, None) => return position > 1 && record::is_known(kind),
-            (record::SAMPLE, Some(sample)) => len % 8 == 0 && is_sample(sample).is_some(),
-            (record::FINISHED_ROUND, _) => len == HEADER,
-            _ if record::is_from_kernel(kind) => len % 8 == 0 && len >= 16,
-            _ => position > 0 && record::is_known(kind) && len >= HEADER,
-        };
-        if !is_sound {
-            return false;
-        }
-        bytes = &bytes[len..];
-    }
-    true
 }

@@ -68,6 +68,11 @@ impl Tasks {
         Task { pid, tid, comm, space, kernel: self.kernel.clone() }
     }
 
+    /// Whether the process's next sample in user mode will change its address space.
+    pub fn is_in_exec(&self, pid: i32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.before_exec.is_some())
+    }
+
     pub fn is_thread_of(&self, pid: i32, tid: i32) -> bool {
         self.threads.get(&tid).is_some_and(|thread| thread.pid == pid)
     }

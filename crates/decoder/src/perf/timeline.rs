@@ -13,6 +13,9 @@ use super::order::Entry;
 use super::sample::{BpfWait, SampleRecord};
 use crate::fields::Fields;
 
+/// An epoch that is never current.
+const NEVER: u64 = 0;
+
 /// Which of a batch's tasks stands for a thread. It holds only while `epoch` is current.
 #[derive(Clone, Copy, Debug, Default)]
 struct Shortcut {
@@ -45,7 +48,7 @@ impl Timeline {
             origin: None,
             counters: HashMap::default(),
             shortcuts: Box::new([Shortcut::default(); 256]),
-            epoch: 1,
+            epoch: NEVER + 1,
         }
     }
 
@@ -82,7 +85,8 @@ impl Timeline {
         let shortcut = &mut self.shortcuts[tid as u8 as usize];
         if (shortcut.epoch, shortcut.pid, shortcut.tid) != (self.epoch, pid, tid) {
             let task = self.batch.add_task(self.machine.tasks.snapshot(pid, tid, mode_of(entry, events)));
-            *shortcut = Shortcut { epoch: self.epoch, pid, tid, task };
+            let epoch = if self.machine.tasks.is_in_exec(pid) { NEVER } else { self.epoch };
+            *shortcut = Shortcut { epoch, pid, tid, task };
         }
         shortcut.task
     }
@@ -145,7 +149,7 @@ impl Timeline {
             (record::SWITCH | record::SWITCH_CPU_WIDE, Some(off_cpu)) => {
                 match events.endian.u16(bytes, 4)? & misc::SWITCH_OUT {
                     0 => off_cpu.switched_in(entry.tid, entry.time, &mut self.held),
-                    _ => off_cpu.switched_out(entry.tid, entry.time),
+                    _ => off_cpu.switched_out(entry.tid, entry.time, &mut self.held),
                 }
             }
             (record::CALLCHAIN_DEFERRED, _) => {
@@ -161,6 +165,10 @@ impl Timeline {
             _ => {
                 self.invalidate();
                 self.machine.apply(entry, events)?;
+                if entry.kind == record::FORK {
+                    // The new thread takes over nothing from an earlier one with its id.
+                    self.forget(events.endian.i32(bytes, 16)?);
+                }
                 // The waits that BPF sums up come last, and need the threads that have gone.
                 if entry.kind == record::EXIT && !events.all().iter().any(|event| event.is_bpf_off_cpu) {
                     self.retire(entry.time);
@@ -172,11 +180,15 @@ impl Timeline {
 
     fn retire(&mut self, now: u64) {
         while let Some(tid) = self.machine.tasks.retire(now) {
-            self.counters.remove(&tid);
-            self.held.give_up(tid);
-            if let Some(off_cpu) = &mut self.off_cpu {
-                off_cpu.forget(tid);
-            }
+            self.forget(tid);
+        }
+    }
+
+    fn forget(&mut self, tid: i32) {
+        self.counters.remove(&tid);
+        self.held.give_up(tid);
+        if let Some(off_cpu) = &mut self.off_cpu {
+            off_cpu.forget(tid);
         }
     }
 }
