@@ -1,0 +1,100 @@
+//! Records small programs of ours in each way that perf offers.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::perf::{Lab, output_of};
+use crate::script::assert_agreement;
+use crate::support::{Outcome, stackmill};
+
+fn weight_under(folded: &Outcome, frames: &str) -> u64 {
+    folded.stacks().iter().filter(|(stack, _)| stack.contains(frames)).map(|(_, weight)| weight).sum()
+}
+
+/// Each of the three threads of `busy` spins for 150 ms.
+#[track_caller]
+fn assert_shows_busy(folded: &Outcome) {
+    for frames in [";main;in_main;spin", ";main;in_child;spin", ";in_thread;spin"] {
+        assert!(weight_under(folded, frames) > 50_000_000, "{frames}:\n{}", folded.text());
+    }
+}
+
+#[track_caller]
+fn assert_busy_agrees(options: &str) {
+    let lab = Lab::with("busy");
+    let trace = lab.record(&format!("{options} ./busy"));
+    assert!(assert_agreement(&lab) > 100);
+    assert_shows_busy(&stackmill("fold").arg(trace).ok());
+}
+
+#[test]
+fn a_plain_recording_agrees_with_perf() {
+    assert_busy_agrees("-e cpu-clock -g");
+}
+
+#[test]
+fn a_compressed_recording_agrees_with_perf() {
+    assert_busy_agrees("-e cpu-clock -g -z -m 8");
+}
+
+#[test]
+fn a_folder_agrees_with_perf() {
+    assert_busy_agrees("-e cpu-clock -g --threads");
+    assert_busy_agrees("-e cpu-clock -g --threads -z");
+}
+
+#[test]
+fn deferred_chains_agree_with_perf() {
+    assert_busy_agrees("-e cpu-clock --call-graph fp,defer");
+}
+
+#[test]
+fn several_events_and_groups_agree_with_perf() {
+    assert_busy_agrees("-e cpu-clock -e page-faults/period=1/ -g");
+    assert_busy_agrees("-e {cpu-clock,task-clock}:S -g");
+}
+
+#[test]
+fn a_pipe_agrees_with_perf() {
+    let lab = Lab::with("busy");
+    let captured = output_of(&mut lab.perf("record -N -e cpu-clock -g -o - ./busy"));
+    fs::write(lab.path("perf.data"), &captured).unwrap();
+    assert!(assert_agreement(&lab) > 100);
+    let piped = stackmill("fold -").input(captured).in_pieces_of(4099).ok();
+    assert_shows_busy(&piped);
+    assert_eq!(piped.text(), stackmill("fold").arg(lab.path("perf.data")).ok().text());
+}
+
+#[test]
+fn a_killed_recorder_leaves_its_samples() {
+    for options in ["-g", "-g -z", "--call-graph dwarf -m 64"] {
+        let lab = Lab::with("busy");
+        let mut recorder =
+            lab.perf(&format!("record -N -e cpu-clock -m 8 {options} -o perf.data ./busy forever"));
+        let mut recorder = recorder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let (trace, deadline) = (lab.path("perf.data"), Instant::now() + Duration::from_secs(30));
+        let enough = if options.contains("dwarf") { 1 << 20 } else { 40 << 10 };
+        while trace.metadata().map_or(0, |file| file.len()) < enough && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(10));
+        }
+        recorder.kill().unwrap();
+        recorder.wait().unwrap();
+        let folded = stackmill("fold --weight samples").arg(trace).exits(3).says("unfinished");
+        assert!(weight_under(&folded, ";main;in_main;spin") >= 50, "{options}:\n{}", folded.text());
+    }
+}
+
+#[test]
+fn sleeps_show_their_lengths_under_off_cpu() {
+    for event in ["context-switches -c 1", "sched:sched_switch"] {
+        let lab = Lab::with("sleeper");
+        // The C library has no frame pointers, and would hide its caller.
+        let trace = lab.record(&format!("-e {event} --switch-events --call-graph dwarf ./sleeper"));
+        let folded = stackmill("fold --off-cpu").arg(trace).ok();
+        for (frames, slept) in [(";main;sleep_thrice;", 300_000_000), (";main;sleep_once;", 100_000_000)] {
+            let shown = weight_under(&folded, frames);
+            assert!(shown.abs_diff(slept) <= slept / 10, "{event}: {shown} ns under {frames}");
+        }
+    }
+}

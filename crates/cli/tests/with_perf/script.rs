@@ -1,0 +1,109 @@
+//! Reads what `perf script` prints, and compares our samples with it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::perf::{Lab, output_of};
+use crate::support::stackmill;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Head {
+    pub time: u64,
+    pub pid: i64,
+    pub tid: i64,
+    pub event: String,
+    pub weight: u64,
+    pub comm: String,
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    /// The address or, in some versions of perf, the offset in the module.
+    pub place: u64,
+    pub function: String,
+    pub module: String,
+}
+
+/// The samples of the lab's `perf.data`, sorted. All its events need call chains.
+pub fn perf_samples(lab: &Lab) -> Vec<(Head, Vec<Frame>)> {
+    let script = "script -i perf.data --ns --no-inline -F comm,pid,tid,time,period,event,ip,sym,dso";
+    let text = String::from_utf8(output_of(&mut lab.perf(script))).unwrap();
+    let mut samples: Vec<(Head, Vec<Frame>)> = Vec::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        match (line.starts_with('\t'), &line.split_whitespace().collect::<Vec<_>>()[..]) {
+            (true, [place, function, .., module]) => samples.last_mut().unwrap().1.push(Frame {
+                place: hexadecimal(place),
+                function: function.to_string(),
+                module: module.trim_matches(['(', ')']).to_owned(),
+            }),
+            (false, [comm, ids, time, weight, event]) => {
+                let (pid, tid) = ids.split_once('/').unwrap();
+                let head = Head {
+                    time: time.replace(['.', ':'], "").parse().unwrap(),
+                    pid: pid.parse().unwrap(),
+                    tid: tid.parse().unwrap(),
+                    event: event.trim_end_matches(':').to_owned(),
+                    weight: weight.parse().unwrap(),
+                    comm: comm.to_string(),
+                };
+                samples.push((head, Vec::new()));
+            }
+            _ => panic!("perf script printed `{line}`"),
+        }
+    }
+    samples.sort_by(|a, b| a.0.cmp(&b.0));
+    samples
+}
+
+fn hexadecimal(text: &str) -> u64 {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
+}
+
+fn head_of(sample: &Value) -> Head {
+    let text = |key: &str| sample[key].as_str().unwrap().to_owned();
+    let [time, weight] = ["time_ns", "weight"].map(|key| sample[key].as_u64().unwrap());
+    let [pid, tid] = ["pid", "tid"].map(|key| sample[key].as_i64().unwrap());
+    Head { time, pid, tid, event: text("event"), weight, comm: text("comm") }
+}
+
+/// Checks each sample and frame of the lab's `perf.data`, and returns the number of samples.
+#[track_caller]
+pub fn assert_agreement(lab: &Lab) -> usize {
+    let (theirs, trace) = (perf_samples(lab), lab.path("perf.data"));
+    let mut totals = BTreeMap::<&str, (u64, u64)>::new();
+    for (head, _) in &theirs {
+        let total = totals.entry(&head.event).or_default();
+        *total = (total.0 + 1, total.1 + head.weight);
+    }
+    let info = stackmill("info --json").arg(&trace).ok().json();
+    let sampled = info["events"].as_array().unwrap().iter().filter(|event| event["samples"] != 0);
+    let number = |value: &Value| value.as_u64().unwrap();
+    let our_totals = sampled.map(|event| {
+        (event["name"].as_str().unwrap(), (number(&event["samples"]), number(&event["weight"])))
+    });
+    assert_eq!(our_totals.collect::<BTreeMap<_, _>>(), totals);
+
+    let events: String = totals.keys().map(|event| format!(" --event {event}")).collect();
+    let mut ours =
+        stackmill(&format!("fold --format jsonl --no-inline{events}")).arg(&trace).ok().json_lines();
+    ours.sort_by_cached_key(head_of);
+    assert_eq!(ours.len(), theirs.len());
+    for (sample, (head, frames)) in ours.iter().zip(&theirs) {
+        assert_eq!(head_of(sample), *head);
+        // perf shows the zeros that end a chain.
+        let depth = frames.iter().rposition(|frame| frame.place != 0).map_or(0, |last| last + 1);
+        let our_frames = sample["frames"].as_array().unwrap();
+        let agree = our_frames.iter().zip(frames).all(|(ours, theirs)| is_same_frame(lab, ours, theirs));
+        assert!(agree && our_frames.len() == depth, "{sample}\n{frames:x?}");
+    }
+    ours.len()
+}
+
+/// Names count only in our own program, since other code has aliases that perf picks otherwise.
+fn is_same_frame(lab: &Lab, ours: &Value, theirs: &Frame) -> bool {
+    let is_at = |key: &str| ours[key].as_str().map(hexadecimal) == Some(theirs.place);
+    let is_named = std::path::Path::new(&theirs.module).starts_with(lab.path(""))
+        && !theirs.function.contains(['[', '@']);
+    (is_at("address") || is_at("offset")) && (!is_named || ours["function"] == *theirs.function)
+}
