@@ -9,6 +9,7 @@ use crate::dwarf::{DwarfIndex, UnitCounts};
 use crate::elf::{Elf, LinkAddr, Machine};
 use crate::finder::{Attempt, Finder};
 use crate::go_table::GoTable;
+use crate::rule::{Rule, SimpleRule};
 use crate::symbols::SymbolTable;
 
 /// How much to find out about an address.
@@ -145,6 +146,14 @@ impl Binary {
         (self.cfi.in_eh_frame(&self.elf, address, context))
             .or_else(|| cfi::known_code(&self.elf, address).map(for_one_address))
             .or_else(|| self.cfi.in_debug_frame(with_debug_frame()?, address, context))
+            .or_else(|| self.go_rule(address).map(for_one_address))
+    }
+
+    /// Go's table says what the `.debug_frame` of the unstripped binary would.
+    fn go_rule(&self, address: LinkAddr) -> Option<Rule> {
+        let table = self.go_table().filter(|_| self.elf.machine == Machine::X86_64)?;
+        let size = i32::try_from(table.frame_size(&self.elf, address)?).ok()?;
+        Some(Rule::Simple(SimpleRule::new(cfi::X86_64_SP, size.checked_add(8)?, -8)))
     }
 
     /// Whether the code at an address returns from a signal handler. A handler "returns" to the

@@ -15,7 +15,7 @@ use crate::rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
-const X86_64_SP: u8 = 7;
+pub(crate) const X86_64_SP: u8 = 7;
 const AARCH64_LR: u16 = 30;
 const AARCH64_SP: u16 = 31;
 /// How far the loader's entry code, which has no unwind information, reaches.
@@ -41,18 +41,25 @@ pub(crate) struct Cfi {
 
 impl Cfi {
     pub fn in_eh_frame(&self, elf: &Elf, address: LinkAddr, context: &mut RuleContext) -> Option<RuleRange> {
-        let start_of = |name| elf.section(name).map_or(0, |section| section.addresses.start);
-        let bases = BaseAddresses::default()
-            .set_eh_frame(start_of(".eh_frame"))
-            .set_eh_frame_hdr(start_of(".eh_frame_hdr"))
-            .set_text(start_of(".text"));
-        let mut section = EhFrame::new(elf.data(".eh_frame"), elf.endian);
-        section.set_vendor(vendor(elf));
-        let header = EhFrameHdr::new(elf.data(".eh_frame_hdr"), elf.endian).parse(&bases, 8).ok();
-        let offset = match header.as_ref().and_then(|header| header.table()) {
-            Some(table) => {
-                table.lookup(address.0, &bases).ok()?.direct().ok()?.checked_sub(start_of(".eh_frame"))?
+        // The program header leads to both tables even where the section headers were stripped.
+        let header_start = elf.eh_frame_hdr.map(|start| start.0).unwrap_or_default();
+        let start_of = |name| elf.section(name).map(|section| section.addresses.start);
+        let bases =
+            BaseAddresses::default().set_eh_frame_hdr(header_start).set_text(start_of(".text").unwrap_or(0));
+        let header = elf.eh_frame_hdr.map(|start| EhFrameHdr::new(elf.bytes_at(start), elf.endian));
+        let header = header.and_then(|header| header.parse(&bases, 8).ok()).filter(|_| elf.has_code());
+        let (start, bytes) = match start_of(".eh_frame") {
+            Some(start) => (start, elf.data(".eh_frame")),
+            None => {
+                let start = header.as_ref()?.eh_frame_ptr().direct().ok()?;
+                (start, elf.bytes_at(LinkAddr(start)))
             }
+        };
+        let bases = bases.set_eh_frame(start);
+        let mut section = EhFrame::new(bytes, elf.endian);
+        section.set_vendor(vendor(elf));
+        let offset = match header.as_ref().and_then(|header| header.table()) {
+            Some(table) => table.lookup(address.0, &bases).ok()?.direct().ok()?.checked_sub(start)?,
             None => self.eh_frame.get_or_init(|| index(&section, &bases, elf)).get(address.0)?.into(),
         };
         rule_at(&section, &bases, offset.try_into().ok()?, address, context)

@@ -6,6 +6,8 @@ use std::fmt::{self, Write};
 const MAX_DEMANGLED: usize = 1 << 20;
 /// How deeply a C++ name may nest. The threads that demangle have the stack for it.
 const MAX_NESTING: u32 = 256;
+/// Each place where a name might end costs a parse.
+const MAX_NAME_ENDS: usize = 128;
 
 struct Bounded(String);
 
@@ -28,14 +30,26 @@ pub fn demangle(name: &[u8]) -> Option<String> {
     // A legacy Rust name is valid C++ too, so Rust goes first.
     match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(text, "{rust:#}").ok()?,
-        Err(_) => {
-            let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_NESTING);
-            let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_NESTING);
-            let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
-            parsed.structured_demangle(&mut text, &printing).ok()?;
-        }
+        Err(_) => text.0 = cpp(symbol).or_else(|| cpp_template_name(symbol))?,
     }
     Some(text.0 + suffix)
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_NESTING);
+    let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_NESTING);
+    let mut text = Bounded(String::with_capacity(symbol.len()));
+    let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
+    parsed.structured_demangle(&mut text, &printing).ok()?;
+    Some(text.0)
+}
+
+/// A template's name and arguments, without a signature that cannot be read. GCC has its own
+/// mangling for the `enable_if` return types that are all over libstdc++.
+fn cpp_template_name(symbol: &str) -> Option<String> {
+    let mut ends = symbol.match_indices('E').take(MAX_NAME_ENDS);
+    ends.find_map(|(end, _)| cpp(&symbol[..=end]))
+        .filter(|name| name.trim_end_matches(" const").ends_with('>'))
 }
 
 #[cfg(test)]
@@ -53,6 +67,12 @@ mod tests {
                 Some("std::vector<int, std::allocator<int> >::push_back(int const&)"),
             ),
             ("_Znwm@plt", Some("operator new(unsigned long)@plt")),
+            // Of this one, only the part between the return type and the parameters.
+            (
+                "_ZSt9__fill_a1IPiiEN9__gnu_cxx11__enable_ifIXsrSt11__is_scalarIT0_E7__valueEvE6__typeET_S8_RKS4_",
+                Some("std::__fill_a1<int*, int>"),
+            ),
+            ("_Z3fooPN1a1bE?", None),
             ("h", None),
             ("_Zoo", Some("operator||")),
             ("_Run", None),

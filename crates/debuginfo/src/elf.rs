@@ -69,6 +69,7 @@ pub struct Elf {
     /// A kernel module or object file. Its sections get addresses of our own choosing.
     pub(crate) is_relocatable: bool,
     pub(crate) entry: u64,
+    pub(crate) eh_frame_hdr: Option<LinkAddr>,
     pub(crate) segments: Vec<Segment>,
     pub(crate) sections: Vec<Section>,
     /// The sorted address ranges of code.
@@ -122,6 +123,7 @@ impl Elf {
             endian: if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big },
             is_relocatable,
             entry: file.entry(),
+            eh_frame_hdr: eh_frame_hdr(&file),
             segments,
             sections,
             code,
@@ -251,6 +253,14 @@ impl Elf {
         });
         self.bytes.len() as u64 + decompressed.sum::<u64>()
     }
+}
+
+/// Only 64-bit code is unwound.
+fn eh_frame_hdr(file: &object::File<'_>) -> Option<LinkAddr> {
+    let object::File::Elf64(file) = file else { return None };
+    let mut headers = file.elf_program_headers().iter();
+    let header = headers.find(|header| header.p_type.get(file.endian()) == object::elf::PT_GNU_EH_FRAME)?;
+    Some(LinkAddr(header.p_vaddr.get(file.endian())))
 }
 
 impl Segment {

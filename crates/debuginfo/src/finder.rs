@@ -154,8 +154,9 @@ impl Finder {
             _ => Err("its checksum is not the one in the binary's debug link".to_owned()),
         };
         let mut search = Search::default();
-        let found =
-            candidates.iter().filter(|&path| *path != binary.path).find_map(|path| search.open(path, check));
+        let own = binary.path.canonicalize().ok();
+        let is_other = |path: &&PathBuf| own.is_none() || path.canonicalize().ok() != own;
+        let found = candidates.iter().filter(is_other).find_map(|path| search.open(path, check));
         found.or_else(|| search.download(self, id?, Artifact::DebugInfo)).ok_or(search.attempts)
     }
 

@@ -3,6 +3,7 @@
 //! Names are read from the layouts of Go 1.2 onwards; lines and inlined calls from 1.18 onwards.
 
 use gimli::{EndianSlice, Reader, RunTimeEndian};
+use object::Object;
 
 use crate::binary::{Detail, SourceFrame};
 use crate::elf::{Elf, LinkAddr};
@@ -20,10 +21,11 @@ enum Version {
     Go1_20,
 }
 
-/// Where the parts of the table lie in its section.
+/// Where the parts of the table lie, counted from its header.
 #[derive(Clone, Debug)]
 pub(crate) struct GoTable {
-    section: &'static str,
+    /// The address of its header.
+    start: LinkAddr,
     version: Version,
     word: usize,
     instruction_size: u64,
@@ -57,9 +59,20 @@ impl<'a> View<'a> {
 
 impl GoTable {
     pub fn new(elf: &Elf) -> Option<Self> {
-        let section =
-            [".gopclntab", ".data.rel.ro.gopclntab"].into_iter().find(|name| elf.section(name).is_some())?;
-        let view = View(elf.data(section), elf.endian);
+        let own = [".gopclntab", ".data.rel.ro.gopclntab"].into_iter().find_map(|name| elf.section(name));
+        if let Some(section) = own {
+            return Self::at(elf, LinkAddr(section.addresses.start), false);
+        }
+        // An external linker merges the table into other data.
+        elf.section(".go.buildinfo")?;
+        let start = elf.section(".data.rel.ro")?.addresses.start;
+        let mut places = (0..elf.data(".data.rel.ro").len() as u64).step_by(4);
+        places.find_map(|at| Self::at(elf, LinkAddr(start.checked_add(at)?), true))
+    }
+
+    /// A table that was only guessed at counts if the runtime points to it.
+    fn at(elf: &Elf, start: LinkAddr, is_guess: bool) -> Option<Self> {
+        let view = View(elf.bytes_at(start), elf.endian);
         let version = match view.number(0, 4)? {
             0xffff_fffb => Version::Go1_2,
             0xffff_fffa => Version::Go1_16,
@@ -73,20 +86,19 @@ impl GoTable {
             Version::Go1_2 => Some(if index == 4 { 8 + word } else { 0 }),
             _ => view.index(8 + (first_part + index) * word, word),
         };
-        let module = module_data(elf, elf.section(section)?.addresses.start, word);
-        let field = |index: usize| module?.number(index * word, word).filter(|&address| address != 0);
+        let module = module_data(elf, start.0, word);
+        if is_guess && module.is_none() {
+            return None;
+        }
+        let field = |index: usize| module.as_ref()?.get(index).copied().filter(|&address| address != 0);
         let text = view.number(8 + 2 * word, word).filter(|&text| text != 0).or(field(22));
         Some(Self {
-            section,
+            start,
             version,
             word,
             instruction_size: view.number(6, 1)?,
             count: view.index(8, word)?,
-            text: if version < Version::Go1_18 {
-                0
-            } else {
-                text.or(elf.section(".text").map(|text| text.addresses.start))?
-            },
+            text: if version < Version::Go1_18 { 0 } else { text? },
             names: part(0)?,
             units: part(1)?,
             files: part(2)?,
@@ -103,7 +115,7 @@ impl GoTable {
         address: LinkAddr,
         detail: Detail,
     ) -> Option<Vec<SourceFrame<'a>>> {
-        let view = View(elf.data(self.section), elf.endian);
+        let view = View(elf.bytes_at(self.start), elf.endian);
         let (entry, function) = self.function_at(view, address.0)?;
         let name = view.text(self.names + view.index(function, 4)?)?;
         let mut frames = Vec::new();
@@ -116,6 +128,13 @@ impl GoTable {
         }
         frames.push(SourceFrame { inlined: false, ..self.frame(view, function, name, within, detail) });
         Some(frames)
+    }
+
+    /// How far the function at an address has moved the stack pointer by then.
+    pub fn frame_size(&self, elf: &Elf, address: LinkAddr) -> Option<usize> {
+        let view = View(elf.bytes_at(self.start), elf.endian);
+        let (entry, function) = self.function_at(view, address.0)?;
+        self.value_at(view, view.index(function + 12, 4)?, address.0 - entry)
     }
 
     /// The function's first address, and where its record goes on after that.
@@ -189,11 +208,20 @@ impl GoTable {
     }
 }
 
-/// The runtime's `moduledata`, which has no symbol here, but starts with the table's address.
-fn module_data(elf: &Elf, table: u64, word: usize) -> Option<View<'_>> {
+/// The words of the runtime's `moduledata`, which has no symbol here, but starts with the table's address.
+fn module_data(elf: &Elf, table: u64, word: usize) -> Option<Vec<u64>> {
     [".go.module", ".noptrdata"].into_iter().find_map(|name| {
-        let data = View(elf.data(name), elf.endian);
-        let start = (0..data.0.len()).step_by(word).find(|&at| data.number(at, word) == Some(table))?;
-        Some(View(&data.0[start..], elf.endian))
+        let (start, data) = (elf.section(name)?.addresses.start, View(elf.data(name), elf.endian));
+        let mut words: Vec<_> =
+            (0..data.0.len()).step_by(word).map_while(|at| data.number(at, word)).collect();
+        // In a position-independent program, a linker may leave pointers for the loader to fill in.
+        for (address, relocation) in elf.object()?.dynamic_relocations().into_iter().flatten() {
+            if let Some(slot) = words.get_mut((address.wrapping_sub(start) / word as u64) as usize)
+                && *slot == 0
+            {
+                *slot = relocation.addend() as u64;
+            }
+        }
+        Some(words.split_off(words.iter().position(|&pointer| pointer == table)?))
     })
 }

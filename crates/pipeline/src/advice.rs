@@ -20,11 +20,11 @@ pub(crate) fn on_stacks(stacks: StackCounts) -> impl Iterator<Item = Notice> {
     let kinds = [
         (
             stacks.truncated,
-            "were cut short: record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
+            "were cut short: record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528 (no size helps those taken during an exec)",
         ),
         (
             stacks.broken,
-            "end early, in code without unwind information: a binary that is missing, or one that is not x86-64 or aarch64",
+            "end early, in code without unwind information: a binary that is missing, was built without it, or is not x86-64 or aarch64",
         ),
     ];
     let notable = kinds.into_iter().filter(move |&(count, _)| percent(count, stacks.total()) >= WORTH_ADVICE);

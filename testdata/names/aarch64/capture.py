@@ -9,7 +9,7 @@ import gdb  # type: ignore[import-untyped]
 PID = 1000
 PROGRAM = b"/tmp/stackmill-aarch64/program"
 REGISTERS = [*(f"x{number}" for number in range(31)), "sp", "pc"]
-SAMPLE_TYPE = 0x1 | 0x2 | 0x4 | 0x20 | 0x1000 | 0x2000  # ip, tid, time, chain, registers, stack
+SAMPLE_TYPE = 0x3027  # ip, tid, time, chain, registers, stack
 MMAP2, SAMPLE, HEADER_ATTR, HEADER_FEATURE = 10, 9, 64, 80
 USER, WITH_BUILD_ID, FEATURE_ARCH = 2, 0x4000, 6
 BUILD_ID = bytes([0x33] * 20)
@@ -23,7 +23,8 @@ def record(kind: int, misc: int, body: bytes) -> bytes:
 def preamble() -> bytes:
     attr = struct.pack("<IIQQQ", 1, 96, 0, 1, SAMPLE_TYPE).ljust(80, b"\0")
     attr += struct.pack("<QII", 2 ** len(REGISTERS) - 1, 8192, 0)
-    mapping = struct.pack("<IIQQQB3x20sII", PID, PID, 0x400000, 0x1000, 0, 20, BUILD_ID, 5, 2)
+    mapping = struct.pack("<IIQQQ", PID, PID, 0x400000, 0x1000, 0)
+    mapping += struct.pack("<B3x20sII", len(BUILD_ID), BUILD_ID, 5, 2)
     return (
         struct.pack("<8sQ", b"PERFILE2", 16)
         + record(HEADER_ATTR, 0, attr + struct.pack("<Q", 1))

@@ -104,3 +104,13 @@ fn exported_symbols_never_stand_for_hidden_ones() {
         ("_start;main;work;[program]".into(), "exported-symbols".into())
     );
 }
+
+#[test]
+fn a_program_without_section_headers_still_unwinds() {
+    let lab = Lab::recording(&format!("{BUILD}; llvm-objcopy-19 --strip-sections program"));
+    assert_eq!(lab.hottest(""), "[program];[program];[program];[program]");
+    // It is not its own debug file, by whatever path it is reached.
+    lab.run("fold --debug-dir .").ok().says("it is stripped;");
+    lab.sh("cp original trace/program.debug");
+    assert_eq!(lab.hottest(""), SIMPLE);
+}

@@ -50,7 +50,7 @@ fn a_container_supplies_its_binary_and_debug_file() {
 fn a_rebuilt_binary_gives_no_names_with_or_without_build_ids() {
     // The second writes over the file, which keeps its inode.
     let rebuilds = ["gcc -O1 -g simple.c -o program", "gcc -O1 -g simple.c -o other; cat other >program"];
-    for options in ["--buildid-mmap", WITHOUT_IDS] {
+    for options in ["--buildid-mmap", "-z", WITHOUT_IDS] {
         for rebuild in rebuilds {
             let lab = Lab::new();
             lab.sh(BUILD);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::lab::{FRAME_POINTERS, Lab};
+use crate::lab::{DWARF, FRAME_POINTERS, Lab};
 use crate::llvm::assert_same_chains;
 
 #[test]
@@ -36,21 +36,33 @@ fn rust_names_are_demangled_without_hashes() {
 }
 
 #[test]
-fn a_stripped_go_program_is_named_from_its_own_table() {
+fn a_stripped_go_program_is_named_and_unwound_from_its_own_table() {
     let lab = Lab::new();
-    lab.sh("GOCACHE=$PWD/cache GOTOOLCHAIN=local go build -ldflags '-B 0x0123456789abcdef0123456789abcdef01234567' \
-            -o original inlining.go; cp original program");
-    lab.record(FRAME_POINTERS, "./program");
-    let in_main = |lab: &Lab| {
-        let stacks = lab.run("fold --lines --annotate").ok().stacks().into_iter();
-        stacks.filter(|(stack, _)| stack.contains("main.spin") && !stack.contains("sig")).collect::<Vec<_>>()
-    };
-    let unstripped = in_main(&lab);
-    assert_same_chains(&lab, "original");
-    lab.sh("strip program");
-    assert_eq!(lab.status(), "go-table");
-    assert_eq!(in_main(&lab), unstripped);
-    assert!(lab.hottest("").ends_with("main.spin;main.outer;main.inner"), "{}", lab.hottest(""));
+    let external = "-linkmode=external -extld=clang-19";
+    let links = [("exe", ""), ("pie", external), ("pie", &format!("{external} -extldflags=-fuse-ld=lld"))];
+    for (mode, flags) in links {
+        lab.sh(&format!(
+            "export GOCACHE=$PWD/cache GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc
+             go build -buildmode={mode} -ldflags '-B 0x{id} {flags}' -o original inlining.go; cp original program",
+            id = "1234".repeat(10),
+        ));
+        lab.record(DWARF, "./program");
+        // Go's DWARF and its table spell some functions of the runtime differently.
+        let in_main = || {
+            let stacks = lab.run("fold --lines --annotate").ok().stacks().into_iter();
+            let is_own = |stack: &str| {
+                stack.split_once("main.spin").is_some_and(|(_, rest)| !rest.contains("runtime."))
+            };
+            stacks.filter(|(stack, _)| is_own(stack)).collect::<Vec<_>>()
+        };
+        let unstripped = in_main();
+        assert_same_chains(&lab, "original");
+        lab.sh("strip program");
+        assert_eq!(lab.status(), "go-table", "{flags}");
+        assert_eq!(in_main(), unstripped, "{flags}");
+        let expected = "runtime.goexit;runtime.main;main.main;main.work;main.spin;main.outer;main.inner";
+        assert!(lab.stacks_to("main.inner", "").contains(expected), "{flags}");
+    }
 }
 
 /// The share of samples whose leaf is JIT code with `name` in its name. Removes the process's map.
