@@ -62,6 +62,19 @@ fn the_files_of_a_folder_are_merged_by_time() {
 }
 
 #[test]
+fn the_files_of_hundreds_of_cpus_are_merged_by_time() {
+    // Together they hold more than the decoder sorts at once.
+    let (workload, folder) = (Workload::new(7200), tempfile::tempdir().unwrap());
+    let mut parts = vec![Writer::new(&[CYCLES.with(RAW)]); 400];
+    for (index, sample) in workload.samples.iter().enumerate() {
+        parts[index % 400].sample(Sample { raw: vec![0; 8000], ..sample.clone() });
+    }
+    Workload::preamble(X86_64, CYCLES.with(RAW)).folder(&parts, folder.path());
+    let lines = stackmill("fold --format jsonl").arg(folder.path()).ok();
+    assert!(column(&lines, "time_ns") == workload.times(), "{}", lines.stderr);
+}
+
+#[test]
 fn a_folder_that_lacks_a_file_gives_the_rest() {
     let (workload, folder) = (Workload::new(100), tempfile::tempdir().unwrap());
     Workload::preamble(X86_64, CYCLES).folder(&workload.parts(), folder.path());

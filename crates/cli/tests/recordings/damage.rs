@@ -140,6 +140,34 @@ fn damage_in_compressed_records_keeps_those_before_it() {
     assert_eq!(column(&outcome, "time_ns"), workload.times()[..60]);
 }
 
+#[test]
+fn damage_just_before_the_compressed_records_costs_none_of_them() {
+    let workload = Workload::new(100);
+    for kind in [COMPRESSED, COMPRESSED2] {
+        let mut writer = in_time_order(&workload).compressed(kind, 999);
+        writer.records.insert(0, vec![0; 24]);
+        assert_eq!(
+            on_file("fold --addrs", &writer.file(), 3).says("skipped 24 bytes").stacks(),
+            workload.stacks()
+        );
+    }
+}
+
+#[test]
+fn a_killed_recording_merges_with_a_finished_one_of_the_same_event() {
+    // perf adds the precision and leaves out guests unasked, and a killed one writes no names.
+    let event = CYCLES.flagged(EXCLUDE_GUEST | 3 << 15);
+    let (mut writer, folder) = (Writer::of_app(&[event]), tempfile::tempdir().unwrap());
+    writer.sample(at(1, &[0x1001]));
+    let [killed, finished] = ["killed", "finished"].map(|name| folder.path().join(name));
+    fs::write(&killed, writer.unfinished_file()).unwrap();
+    fs::write(&finished, writer.file()).unwrap();
+    for [first, second] in [[&killed, &finished], [&finished, &killed]] {
+        let outcome = stackmill("fold --addrs").arg(first).arg(second).exits(3);
+        assert_eq!(outcome.text(), "app;app+0x1 2\n", "{}", outcome.stderr);
+    }
+}
+
 /// A short recording with one of nearly everything.
 fn assortment(platform: Platform) -> Writer {
     let group = CYCLES.with(READ | BRANCH_STACK).flagged(DEFER_CALLCHAIN | SWITCH_RECORDS);

@@ -121,6 +121,16 @@ impl Attr {
 
     /// The name that perf makes up for an event when the file holds none.
     pub fn default_name(&self) -> String {
+        self.name_with(&self.modifiers())
+    }
+
+    /// That name without the modifiers that perf adds unasked, so that a killed recording merges
+    /// with a finished one, which holds the name as it was typed.
+    pub fn default_family(&self) -> String {
+        self.name_with(&self.modifiers().replace(['h', 'p', 'H'], ""))
+    }
+
+    fn name_with(&self, modifiers: &str) -> String {
         const HARDWARE_NAMES: &str = "cycles instructions cache-references cache-misses branches branch-misses \
             bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
         const SOFTWARE_NAMES: &str = "cpu-clock task-clock page-faults context-switches cpu-migrations \
@@ -137,7 +147,6 @@ impl Attr {
             _ => None,
         };
         let name = name.unwrap_or_else(|| format!("pmu{}-{:#x}", self.kind, self.config));
-        let modifiers = self.modifiers();
         if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
     }
 

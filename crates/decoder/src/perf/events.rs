@@ -63,6 +63,9 @@ impl Events {
         let described = &mut self.list[usize::from(index)];
         described.is_bpf_off_cpu = described.attr.is_bpf_output() && name.starts_with(BPF_OFF_CPU);
         let mut event = Event { rank, ..Event::new(name, described.attr.unit()) };
+        if !described.has_name {
+            event.family = described.attr.default_family();
+        }
         if described.is_bpf_off_cpu {
             (event.unit, event.family) = (Unit::Nanoseconds, Event::OFF_CPU.to_owned());
         }

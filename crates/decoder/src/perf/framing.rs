@@ -6,6 +6,7 @@ use super::sample::SampleRecord;
 use crate::fields::Endian;
 
 pub const HEADER: usize = 8;
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// How many sound records in a row end a damaged stretch.
 const PROOF: usize = 4;
 pub const PROOF_BYTES: usize = (PROOF + 1) << 16;
@@ -44,11 +45,15 @@ pub fn starts_sound_run(mut bytes: &[u8], events: &Events) -> bool {
         let attr = &events.get(events.of_sample(bytes)?).attr;
         SampleRecord { bytes, attr, endian }.body().map(drop)
     };
+    let starts_stream = |packed: &[u8], at: usize| packed.get(at..at + 4) == Some(ZSTD_MAGIC);
     for position in 0..PROOF {
         let Some((kind, len)) = header(bytes, endian) else { return position > 0 && bytes.is_empty() };
         let is_sound = match (kind, bytes.get(..len)) {
             (_, None) => return position > 1 && record::is_known(kind),
             (record::SAMPLE, Some(sample)) => len % 8 == 0 && is_sample(sample).is_some(),
+            // Unpacking can start only where the stream does.
+            (record::COMPRESSED, Some(packed)) if position == 0 => starts_stream(packed, HEADER),
+            (record::COMPRESSED2, Some(packed)) if position == 0 => starts_stream(packed, HEADER + 8),
             (record::FINISHED_ROUND, _) => len == HEADER,
             _ if record::is_from_kernel(kind) => len % 8 == 0 && len >= 16,
             _ => position > 0 && record::is_known(kind) && len >= HEADER,

@@ -20,7 +20,9 @@ use crate::cursor::Cursor;
 use crate::{DecodeError, Findings, Step};
 
 /// How many bytes are read from one file of a folder before the one that lags is chosen again.
-const TURN_BYTES: u32 = 128 << 10;
+const TURN_BYTES: usize = 128 << 10;
+/// The most that one turn of each file adds up to. The queue has to hold that much to sort it.
+const ALL_TURNS_BYTES: usize = 8 << 20;
 
 /// One file of the recording.
 struct Part {
@@ -146,11 +148,11 @@ impl Recording {
 
     /// Reads one turn's worth of a file. Returns false if it has nothing new yet.
     fn read(&mut self, part: usize) -> bool {
-        let mut bytes = 0;
-        while bytes < TURN_BYTES {
+        let (mut bytes, turn) = (0, ALL_TURNS_BYTES.div_ceil(self.parts.len()).min(TURN_BYTES));
+        while bytes < turn {
             match self.parts[part].records.next(&self.events) {
                 Next::Record(kind, record) => {
-                    bytes += record.len;
+                    bytes += record.len as usize;
                     let time =
                         if kind == record::SAMPLE { self.sample(record) } else { self.other(kind, record) };
                     // The main file holds the preamble, which has to be read before the others.
