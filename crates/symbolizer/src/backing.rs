@@ -50,7 +50,7 @@ impl Image {
 #[derive(Debug)]
 pub(crate) enum Backing {
     Image(Image),
-    Jit(Jit),
+    Jit(Box<Jit>),
     Kernel(Arc<Kernel>),
     /// A kernel module that a kallsyms file of the recorded boot lists under `name`.
     KernelModule {

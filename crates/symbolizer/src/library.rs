@@ -86,7 +86,9 @@ impl Library {
         match &module.kind {
             ModuleKind::File { inode } => files::find(module, *inode, self),
             ModuleKind::Vdso { is_64_bit } => vdso::find(module, *is_64_bit, self, kernel),
-            ModuleKind::Jit { pid, dump } => Backing::Jit(Jit::find(*pid, dump.as_ref(), &self.finder)),
+            ModuleKind::Jit { pid, dump } => {
+                Backing::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder)))
+            }
             ModuleKind::Kernel => Backing::Kernel(kernel()),
             ModuleKind::KernelModule { start } => kernel().module(module, *start, self),
             ModuleKind::KernelSymbol { name } => Backing::Named(name.clone()),

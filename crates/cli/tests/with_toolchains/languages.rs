@@ -46,7 +46,8 @@ fn a_stripped_go_program_is_named_and_unwound_from_its_own_table() {
              go build -buildmode={mode} -ldflags '-B 0x{id} {flags}' -o original inlining.go; cp original program",
             id = "1234".repeat(10),
         ));
-        lab.record(DWARF, "./program");
+        // The comparison takes every caller's address for a return address, which a signal's is not.
+        lab.record(DWARF, "env GODEBUG=asyncpreemptoff=1 ./program");
         // Go's DWARF and its table spell some functions of the runtime differently.
         let in_main = || {
             let stacks = lab.run("fold --lines --annotate").ok().stacks().into_iter();
@@ -57,7 +58,7 @@ fn a_stripped_go_program_is_named_and_unwound_from_its_own_table() {
         };
         let unstripped = in_main();
         assert_same_chains(&lab, "original");
-        lab.sh("strip program");
+        lab.sh("strip -o trace/program program; rm program");
         assert_eq!(lab.status(), "go-table", "{flags}");
         assert_eq!(in_main(), unstripped, "{flags}");
         let expected = "runtime.goexit;runtime.main;main.main;main.work;main.spin;main.outer;main.inner";

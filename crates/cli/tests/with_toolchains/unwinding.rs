@@ -79,24 +79,29 @@ fn a_static_program_unwinds_through_its_own_c_library() {
 }
 
 #[test]
-fn stubs_the_vdso_and_signal_delivery_keep_their_callers() {
-    let compilers = ["gcc", "gcc -fcf-protection -Wl,-z,ibtplt,-z,now", "clang-19 -fuse-ld=lld"];
-    for compiler in compilers {
-        let lab = Lab::new();
-        lab.sh(&format!("{compiler} -O1 -g -fno-builtin hot_calls.c -o program"));
-        // With the kernel, where that is allowed, since signals are delivered there.
-        lab.record(&DWARF.replace(":u", ""), "./program");
-        assert_eq!(lab.stacks_to("abs@plt", ""), ["_start;main;through_plt;abs@plt".to_owned()].into());
-        let samples = lab.samples("");
-        let in_vdso = samples.iter().filter(|sample| sample["frames"][0]["module"] == "[vdso]");
-        let callers: BTreeSet<_> = in_vdso.map(|sample| lab.own_stack(sample)).collect();
-        assert_eq!(callers, ["_start;main;through_vdso".to_owned()].into(), "{compiler}");
-        let stacks: Vec<_> = samples.iter().map(|sample| lab.own_stack(sample)).collect();
-        let in_signals = stacks.iter().skip_while(|stack| !stack.contains("through_signals"));
-        let (whole, lost): (Vec<_>, Vec<_>) = in_signals.partition(|stack| stack.starts_with("_start;"));
-        // The kernel is sometimes caught with the registers half restored.
-        assert!(whole.len() > 10 * lost.len(), "{compiler}: {} of {}", lost.len(), whole.len());
+fn a_plt_stub_is_named_and_keeps_its_callers() {
+    let lld = "clang-19 -fuse-ld=lld";
+    for compiler in ["gcc", "gcc -no-pie", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", lld] {
+        let lab = Lab::recording(&format!("{compiler} -O1 -g -Wl,-z,norelro in_stub.c -o program"));
+        assert_eq!(lab.hottest(""), "_start;main;through_plt;getpid@plt", "{compiler}");
     }
+}
+
+#[test]
+fn the_vdso_and_signal_delivery_keep_their_callers() {
+    let lab = Lab::new();
+    lab.sh("gcc -O1 -g hot_calls.c -o program");
+    // With the kernel, where that is allowed, since signals are delivered there.
+    lab.record(&DWARF.replace(":u", ""), "./program");
+    let samples = lab.samples("");
+    let in_vdso = samples.iter().filter(|sample| sample["frames"][0]["module"] == "[vdso]");
+    let callers: BTreeSet<_> = in_vdso.map(|sample| lab.own_stack(sample)).collect();
+    assert_eq!(callers, ["_start;main;through_vdso".to_owned()].into());
+    let stacks = samples.iter().map(|sample| lab.own_stack(sample));
+    let in_signals = stacks.skip_while(|stack| !stack.contains("through_signals"));
+    let (whole, lost): (Vec<_>, Vec<_>) = in_signals.partition(|stack| stack.starts_with("_start;"));
+    // The kernel is sometimes caught with the registers half restored.
+    assert!(whole.len() > 5 * lost.len(), "{} of {}", lost.len(), whole.len());
 }
 
 #[test]

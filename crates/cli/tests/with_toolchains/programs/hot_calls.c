@@ -1,16 +1,9 @@
-/* Spends its time where other code is entered: in a PLT stub, the vDSO and signal delivery. */
+/* Spends its time where other code is entered: in the vDSO and signal delivery. */
 
 #include <signal.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "spin.h"
-
-CALLED void through_plt(void) {
-    static volatile int value;
-    for (int i = 0; i < 80000000; i++)
-        value = abs(value);
-}
 
 CALLED void through_vdso(void) {
     struct timespec now;
@@ -27,7 +20,6 @@ CALLED void through_signals(void) {
 }
 
 int main(void) {
-    through_plt();
     through_vdso();
     through_signals();
     return 0;
