@@ -6,12 +6,16 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod aggregate;
+mod diff;
 mod merge;
 mod naming;
+mod query;
 mod transform;
 mod trie;
 
 pub use aggregate::{Aggregate, Part, WeightOverflow};
+pub use diff::{Change, Counting, Shift, changes, compare};
 pub use naming::{Naming, RootField};
+pub use query::{Totals, callees, callers, functions};
 pub use transform::{Shaped, Transformer, Transforms};
 pub use trie::{ContextKey, Trie};

@@ -1,7 +1,9 @@
 //! The text of the frames in a tree of names.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use stackmill_model::text::{base_name, foldable};
 use stackmill_model::{Context, Frame, FrameName, Location, Origin, Text};
 
@@ -23,6 +25,8 @@ pub struct Naming {
     pub annotate: bool,
     /// Replace what folded text cannot hold. Names that then read the same are one.
     pub foldable: bool,
+    /// Remove what differs from one build or run to the next.
+    pub build_independent: bool,
 }
 
 impl Naming {
@@ -46,7 +50,11 @@ impl Naming {
     }
 
     pub(crate) fn name_of(&self, location: &Location, frame: &Frame) -> FrameName {
-        let mut text = frame.function.clone();
+        let mut text = if self.build_independent {
+            without_build_marks(&frame.function)
+        } else {
+            frame.function.clone()
+        };
         if let Some(file) = frame.file.as_ref().filter(|_| self.lines) {
             let line = if frame.line == 0 { String::new() } else { format!(":{}", frame.line) };
             text = [&text, &b" ("[..], base_name(file), line.as_bytes(), b")"].concat().into();
@@ -73,6 +81,48 @@ impl Naming {
         match self.foldable.then(|| foldable(&text)) {
             Some(Cow::Owned(changed)) => changed.into(),
             _ => text,
+        }
+    }
+}
+
+/// A name without hashes, clone suffixes and addresses.
+fn without_build_marks(name: &[u8]) -> Text {
+    static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+        let clone = r"(?:\.(?:cold|isra|constprop|part|lto_priv|llvm|localalias|abi0|__uniq|specialized)(?:\.(?:\d+|cold|isra|constprop|part|lto_priv|llvm))*)";
+        let marks = [
+            // Rust's hashes: demangled, mangled, and those of crates.
+            r"::h[0-9a-f]{16}\b|17h[0-9a-f]{16}|\[[0-9a-f]{12,16}\]".to_owned(),
+            format!(r" \[clone [^\]]*\]| \({clone}\)|{clone}(_\[[kji]\])?$"),
+            // Java's lambdas, then offsets and addresses.
+            r"(\$\$Lambda)(?:\$\d+)?(?:[/.](?:0x)?[0-9a-f]+\b)?|\+0x[0-9a-f]+\b|\b(0x)[0-9a-f]{4,}\b"
+                .to_owned(),
+        ];
+        Regex::new(&format!("(?-u){}", marks.join("|"))).expect("the pattern is a valid literal")
+    });
+    MARKS.replace_all(name, b"${1}${2}${3}").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn functions_match_across_builds() {
+        let cases = [
+            ("app::run::h0123456789abcdef", "app::run"),
+            ("app::run::h0123456789abcdef (.llvm.77)", "app::run"),
+            ("core[1a2b3c4d5e6f7a8b]::ptr::read", "core::ptr::read"),
+            ("parse.isra.0.cold", "parse"),
+            ("tcp_ack.constprop.3_[k]", "tcp_ack_[k]"),
+            ("f(int) [clone .part.0] [clone .cold]", "f(int)"),
+            ("App$$Lambda$12/0x00007f9f1d000a08.run", "App$$Lambda.run"),
+            ("libfoo.so+0x1a2b", "libfoo.so"),
+            ("0x7f00deadbeef", "0x"),
+            ("main.(*Pool).Wait.func1", "main.(*Pool).Wait.func1"),
+            ("strings.partition", "strings.partition"),
+        ];
+        for (name, expected) in cases {
+            assert_eq!(str::from_utf8(&without_build_marks(name.as_bytes())), Ok(expected), "{name}");
         }
     }
 }

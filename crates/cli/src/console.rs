@@ -19,6 +19,7 @@ pub enum Exit {
     NoResult = 1,
     Usage = 2,
     Partial = 3,
+    Regression = 4,
 }
 
 impl From<Exit> for ExitCode {

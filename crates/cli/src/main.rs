@@ -27,7 +27,8 @@ Exit codes:
   0  The whole input was read
   1  No result; existing output files are untouched
   2  Wrong usage, or a filter that the input cannot answer
-  3  A result was written, but part of the input was damaged, cut off or unreadable";
+  3  A result was written, but part of the input was damaged, cut off or unreadable
+  4  diff --fail-above found a regression";
 
 fn main() -> ExitCode {
     Arguments::parse().command.run().into()

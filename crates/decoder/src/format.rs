@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Trace, perf, text};
+use crate::{DecodeError, Decoder, Trace, perf, pprof, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -16,6 +16,7 @@ pub struct Format {
 /// In the order in which they are tried.
 static FORMATS: &[Format] = &[
     perf::FORMAT,
+    pprof::FORMAT,
     text::xctrace::FORMAT,
     text::vsprof::FORMAT,
     text::vtune::FORMAT,

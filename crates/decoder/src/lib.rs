@@ -10,6 +10,7 @@ mod cursor;
 mod fields;
 mod format;
 mod perf;
+mod pprof;
 mod text;
 
 use std::sync::Arc;

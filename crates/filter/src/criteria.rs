@@ -19,6 +19,8 @@ pub enum EventChoice {
     First,
     /// By name, by family, or by name without modifiers.
     Named(Vec<String>),
+    /// The event of an earlier trace, which this one may spell with other modifiers.
+    Like(Arc<Event>),
     /// The time that threads spent switched out.
     OffCpu,
     All,
@@ -49,6 +51,7 @@ impl Criteria {
         let knows_event = match &self.events {
             EventChoice::First => survey.events.iter().any(|event| event.rank == 0),
             EventChoice::Named(names) => !declared.is_empty() || names.iter().all(is_seen),
+            EventChoice::Like(earlier) => !declared.is_empty() || is_seen(&earlier.family),
             EventChoice::OffCpu | EventChoice::All => true,
         };
         survey.is_full() || !survey.is_empty() && knows_event && self.unanswered(survey).is_none()
@@ -85,6 +88,15 @@ impl Criteria {
                 return Err(Unanswerable(
                     "--off-cpu needs a perf.data recording of context switches".to_owned(),
                 ));
+            }
+            EventChoice::Like(earlier) => {
+                let same = known().find(|event| event.family == earlier.family);
+                Some(vec![
+                    same.or_else(|| known().find(|event| event.is_like(earlier)))
+                        .unwrap_or(earlier)
+                        .family
+                        .clone(),
+                ])
             }
             EventChoice::Named(names) => {
                 let resolve = |name: &String| match known().find(|event| event.plain_name() == name) {

@@ -14,6 +14,26 @@ pub enum Origin {
     Jit,
 }
 
+impl Origin {
+    /// What a module's path and an address suggest, where a trace does not say.
+    pub fn of(module: &[u8], address: Option<u64>) -> Self {
+        let name = base_name(module);
+        if name.starts_with(b"jitted-")
+            || name.starts_with(b"perf-") && name.ends_with(b".map")
+            || module == b"//anon"
+        {
+            return Self::Jit;
+        }
+        let is_kernel =
+            name.starts_with(b"vmlinux") || name.ends_with(b".ko") || name.ends_with(b"kallsyms]");
+        if is_kernel || address.is_some_and(|address| address >> 48 == 0xffff) {
+            Self::Kernel
+        } else {
+            Self::User
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleName {
     pub path: Text,

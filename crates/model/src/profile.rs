@@ -37,6 +37,12 @@ pub enum Label {
     Location(Arc<Location>),
 }
 
+impl Label {
+    pub fn location(&self) -> Option<&Location> {
+        if let Self::Location(location) = self { Some(location) } else { None }
+    }
+}
+
 /// Stacks of addresses: each child of the root is a context, and all below it are locations.
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -68,5 +74,35 @@ pub struct StackTree {
 impl StackTree {
     pub fn name(&self, node: usize) -> &FrameName {
         &self.names[self.tree.nodes[node].label as usize]
+    }
+}
+
+/// One profile's part in a node of a [`Comparison`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Side {
+    pub own: u64,
+    pub total: u64,
+}
+
+/// Two profiles in one tree.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// All stacks of both, each as heavy as where it is heavier, so that those that vanished show.
+    pub union: StackTree,
+    /// For each node, before and after.
+    pub sides: Vec<[Side; 2]>,
+    pub measures: [Measure; 2],
+    /// Whether weights are compared, not shares.
+    pub is_absolute: bool,
+}
+
+impl Comparison {
+    /// A weight of side 0 or 1, as it is compared: in percent, or as it is.
+    pub fn figure(&self, side: usize, weight: u64) -> f64 {
+        if self.is_absolute {
+            self.measures[side].decimal(weight).to_f64()
+        } else {
+            crate::text::percent(weight, self.sides[0][side].total)
+        }
     }
 }

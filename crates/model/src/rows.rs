@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::text::Decimal;
-use crate::{Event, Location, Text};
+use crate::{Event, Location, Text, Unit};
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -15,6 +15,10 @@ pub struct Row {
     pub comm: Option<Text>,
     pub event: Arc<Event>,
     pub weight: Decimal,
+    /// What the weight counts, which is not the event's unit if samples are counted.
+    pub unit: Unit,
+    /// How many recorded samples it stands for.
+    pub count: u64,
     /// Its part of [`RowBlock::stacks`].
     pub stack: Range<usize>,
 }

@@ -49,6 +49,14 @@ impl Event {
             _ => &self.family,
         }
     }
+
+    /// Whether both count the same thing. Modifiers other than the privilege levels, such as the
+    /// precision, change only how it is sampled, and a killed recording does not keep them.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let levels =
+            |event: &Self| ['u', 'k'].map(|level| event.family[event.plain_name().len()..].contains(level));
+        self.plain_name() == other.plain_name() && levels(self) == levels(other)
+    }
 }
 
 /// Turns `cpu_core/cycles/P` and `cpu_atom/cycles:P/` into `cycles:P`.

@@ -12,7 +12,6 @@ use crate::gather::gather;
 use crate::outputs::Outputs;
 use crate::plan::Plan;
 use crate::summary::share;
-use crate::worker::Needs;
 use crate::{Error, Summary};
 
 pub(crate) fn run(plan: &Arc<Plan>) -> Result<Summary, Error> {
@@ -21,7 +20,7 @@ pub(crate) fn run(plan: &Arc<Plan>) -> Result<Summary, Error> {
     let mut outputs =
         Outputs::open(config, if config.output.is_empty() { &standard_output } else { &config.output })?;
     let needs = outputs.needs(plan);
-    check_events(plan, &needs)?;
+    check_events(plan, needs.tree.as_deref())?;
     plan.check_inputs()?;
     let mut gathered = gather(plan, &config.traces, plan.criteria.events.clone(), &needs, &mut |rows| {
         outputs.write_rows(rows)
@@ -36,7 +35,7 @@ pub(crate) fn run(plan: &Arc<Plan>) -> Result<Summary, Error> {
 }
 
 /// Different events never add up, so in a tree each needs a root of its own.
-pub(crate) fn check_events(plan: &Plan, needs: &Needs) -> Result<(), Error> {
+pub(crate) fn check_events(plan: &Plan, roots: Option<&[RootField]>) -> Result<(), Error> {
     let mut events: Vec<_> = plan
         .config
         .filters
@@ -45,9 +44,9 @@ pub(crate) fn check_events(plan: &Plan, needs: &Needs) -> Result<(), Error> {
         .map(|name| stackmill_model::Event::new(name, Default::default()).family)
         .collect();
     events.dedup();
-    match &needs.tree {
+    match roots {
         Some(roots) if events.len() > 1 && !roots.contains(&RootField::Event) => Err(Error::usage(
-            "the weights of different events do not add up: choose one --event, or add `--by event`",
+            "the weights of different events do not add up: choose one --event, or fold with `--by event`",
         )),
         _ => Ok(()),
     }

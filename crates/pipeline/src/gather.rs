@@ -28,6 +28,7 @@ pub(crate) struct Gathered {
     pub events: Vec<EventCount>,
     pub modules: BTreeMap<ModuleName, ModuleUse>,
     pub census: Census,
+    pub has_comm: bool,
     parts: Vec<Part>,
     counts_samples: bool,
 }
@@ -58,7 +59,7 @@ pub(crate) fn gather(
         unmatched.get_or_insert_with(|| missing.clone()).retain(|name| missing.contains(name));
         // Different events never add up, so the first trace's event is that of all.
         if let (EventChoice::First, Some(first)) = (&criteria.events, gathered.selected()) {
-            criteria.events = EventChoice::Named(vec![first.family.clone()]);
+            criteria.events = EventChoice::Like(first.clone());
         }
     }
     if let (EventChoice::Named(_), Some([name, ..])) = (&events, unmatched.as_deref())
@@ -72,7 +73,7 @@ pub(crate) fn gather(
 }
 
 impl Gathered {
-    fn selected(&self) -> Option<&Arc<Event>> {
+    pub fn selected(&self) -> Option<&Arc<Event>> {
         self.events.iter().find(|count| count.is_selected).map(|count| &count.event)
     }
 
@@ -150,6 +151,7 @@ impl Gathered {
         let missing = fed.filter.unmatched(&seen.collect::<Vec<_>>()).cloned().collect();
         self.summary.absorb(Summary { notices, ..counts.summary });
         merge_events(&mut self.events, counts.events);
+        self.has_comm |= fed.survey.has_comm;
         (self.format, self.modules) = (fed.format, named.modules);
         Ok(missing)
     }
@@ -180,7 +182,7 @@ impl Gathered {
     pub fn take_aggregate(&mut self) -> Result<Aggregate, Error> {
         let mut selected: Vec<_> =
             self.events.iter().filter(|count| count.is_selected).map(|count| &count.event).collect();
-        selected.dedup_by_key(|event| &event.family);
+        selected.dedup_by(|later, earlier| later.is_like(earlier));
         let unit = match selected[..] {
             _ if self.counts_samples => Unit::Samples,
             [only] => only.unit,

@@ -21,6 +21,7 @@ mod census;
 #[doc(hidden)]
 pub mod collapse;
 mod config;
+mod diff;
 mod error;
 mod feed;
 mod fold;
@@ -32,17 +33,21 @@ mod outputs;
 mod pass;
 mod plan;
 mod progress;
+mod report;
 mod rows;
 mod summary;
+mod table;
 mod threads;
 mod worker;
 
 use std::sync::Arc;
 
 pub use config::{By, Config, Filters, Names, Shape, Weight};
+pub use diff::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
 pub use progress::Progress;
+pub use report::{Entry, Query, Report, Sort};
 pub use stackmill_filter::{TimeRange, TimeSyntaxError};
 pub use stackmill_model::{Notice, Severity};
 pub use summary::{
@@ -72,6 +77,16 @@ impl Pipeline {
     /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
     pub fn fold(self) -> Result<Summary, Error> {
         fold::run(&self.plan)
+    }
+
+    /// Reads the traces and sums up their functions.
+    pub fn report(self, query: &Query) -> Result<(Report, Summary), Error> {
+        report::run(&self.plan, query)
+    }
+
+    /// Compares the second of two traces with the first. The outputs, if any, show the difference.
+    pub fn diff(self, basis: Basis) -> Result<(Diff, Summary), Error> {
+        diff::run(&self.plan, basis)
     }
 
     /// Reads one trace and tells what it holds.

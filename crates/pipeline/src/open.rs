@@ -55,7 +55,7 @@ pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
         return crate::collapse::open(path, input, collapse);
     }
     let (format, lines_before) =
-        recognise(&mut input, plan.format).map_err(|cause| Error::input(path, cause))?;
+        recognise(&mut input, plan.format).map_err(|cause| Error::input(&files[0], cause))?;
     let mut notices = Vec::new();
     if (format.needs_seeking)(input.head()) {
         let cut;

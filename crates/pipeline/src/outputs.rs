@@ -5,12 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stackmill_aggregator::{Aggregate, Naming, RootField};
-use stackmill_model::{Notice, RowBlock, StackTree};
+use stackmill_model::{Comparison, Notice, RowBlock, StackTree};
 use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
 
 use crate::plan::Plan;
 use crate::worker::Needs;
-use crate::{Config, Error, ErrorKind, Summary, Weight};
+use crate::{Config, Error, ErrorKind, Summary};
 
 struct Output {
     path: PathBuf,
@@ -61,12 +61,38 @@ impl Outputs {
         Ok(outputs)
     }
 
+    pub fn open_for_comparison(config: &Config) -> Result<Self, Error> {
+        let chosen = config.format.as_deref().and_then(Format::named);
+        let mut formats = config.output.iter().filter_map(|path| chosen.or_else(|| Format::of(path)));
+        match formats.find(|format| !matches!(format.writer, Writer::Names { .. })) {
+            Some(format) => Err(Error::usage(format_args!(
+                "a difference cannot be written as {}, only as folded or svg",
+                format.name
+            ))),
+            None => Self::open(config, &config.output),
+        }
+    }
+
+    /// `comparison` is told whether the names have to be foldable.
+    pub fn write_comparison(
+        &mut self,
+        caption: &Caption,
+        comparison: impl Fn(bool) -> Comparison,
+    ) -> Result<(), Error> {
+        for Output { path, format, .. } in std::mem::take(&mut self.list) {
+            if let Writer::Names { compare, is_folded, .. } = format.writer {
+                // A reader that has seen enough must not hide a regression from the exit code.
+                let result = self.write(&path, |out| compare(&comparison(is_folded), caption, out));
+                result.or_else(
+                    |error| if error.kind() == ErrorKind::ClosedPipe { Ok(()) } else { Err(error) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn needs(&self, plan: &Plan) -> Needs {
-        let mut needs = Needs {
-            counts_samples: plan.config.shape.weight == Weight::Samples,
-            transforms: plan.transforms.clone(),
-            ..Needs::default()
-        };
+        let mut needs = plan.needs();
         for output in &self.list {
             match output.format.writer {
                 Writer::Names { .. } => needs.tree.get_or_insert_default().extend(&plan.naming.roots),
@@ -105,7 +131,7 @@ impl Outputs {
                 (_, Some((mut writer, destination))) => {
                     self.complete(&path, destination, |out| writer.finish(out))
                 }
-                (Writer::Names { write, is_folded }, _) => {
+                (Writer::Names { write, is_folded, .. }, _) => {
                     let foldable = is_folded && aggregate.has_unfoldable_names();
                     named.take_if(|(was_foldable, _)| *was_foldable != foldable);
                     let (_, tree) = named.get_or_insert_with(|| {

@@ -11,7 +11,8 @@ use stackmill_filter::{Criteria, EventChoice};
 use stackmill_symbolizer::{Debuginfod, Library, Options, Shelf};
 
 use crate::collapse::Imitation;
-use crate::{By, Config, Error, Filters, Progress, Shape};
+use crate::worker::Needs;
+use crate::{By, Config, Error, Filters, Progress, Shape, Weight};
 
 /// More workers than this only cost memory.
 const MAX_JOBS: usize = 1024;
@@ -57,7 +58,7 @@ impl Plan {
                 roots: roots(&config.shape.by)?,
                 lines: config.names.lines,
                 annotate: config.shape.annotate,
-                foldable: false,
+                ..Naming::default()
             },
             jobs: jobs.min(MAX_JOBS),
             shelf: Arc::new(Shelf::new(Debuginfod::from_env(Arc::new(move |download| {
@@ -77,6 +78,17 @@ impl Plan {
             path.metadata().map_err(|cause| Error::input(path, cause))?;
         }
         Ok(())
+    }
+
+    /// What any output needs; each adds its own.
+    pub fn needs(&self) -> Needs {
+        let counts_samples = self.config.shape.weight == Weight::Samples;
+        Needs {
+            counts_samples,
+            row_lines: self.naming.lines,
+            transforms: self.transforms.clone(),
+            ..Needs::default()
+        }
     }
 
     pub fn library(&self, trace: &Path, wants_lines: bool) -> Arc<Library> {

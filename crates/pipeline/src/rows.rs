@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_aggregator::{Transformer, Transforms};
+use stackmill_aggregator::Transformer;
 use stackmill_model::text::Decimal;
-use stackmill_model::{Location, Row, RowBlock, Sample, SiteId, SiteTable, Text};
+use stackmill_model::{Location, Row, RowBlock, Sample, SiteId, SiteTable, Text, Unit};
 use stackmill_symbolizer::{Library, Namer};
+
+use crate::worker::Needs;
 
 pub(crate) struct RowBuilder {
     namer: Namer,
@@ -14,18 +16,22 @@ pub(crate) struct RowBuilder {
     locations: Vec<Arc<Location>>,
     unnamed: Arc<Location>,
     transformer: Transformer,
+    drops_lines: bool,
+    counts_samples: bool,
     block: RowBlock,
     /// Where the transformer's locations are in the block.
     in_block: HashMap<SiteId, u32>,
 }
 
 impl RowBuilder {
-    pub fn new(library: Arc<Library>, transforms: &Transforms) -> Self {
+    pub fn new(library: Arc<Library>, needs: &Needs) -> Self {
         Self {
             namer: Namer::new(library),
             locations: Vec::new(),
             unnamed: Arc::default(),
-            transformer: Transformer::new(transforms.clone()),
+            transformer: Transformer::new(needs.transforms.clone()),
+            drops_lines: needs.lines && !needs.row_lines,
+            counts_samples: needs.counts_samples,
             block: RowBlock::default(),
             in_block: HashMap::default(),
         }
@@ -45,6 +51,12 @@ impl RowBuilder {
             let location = &mut self.locations[site.0 as usize];
             if Arc::ptr_eq(location, &self.unnamed) {
                 *location = self.namer.name(sites.get(site));
+                if self.drops_lines {
+                    Arc::make_mut(location)
+                        .frames
+                        .iter_mut()
+                        .for_each(|frame| (frame.file, frame.line) = (None, 0));
+                }
             }
         }
         let Some(shaped) = self.transformer.apply(stack, |site| &self.locations[site.0 as usize]) else {
@@ -71,6 +83,8 @@ impl RowBuilder {
                 .map(|comm| last_comm.filter(|last| **last == *comm).unwrap_or_else(|| Text::from(comm))),
             event: sample.event.clone(),
             weight,
+            unit: if self.counts_samples { Unit::Samples } else { sample.event.unit },
+            count: sample.count,
             stack: start..self.block.stacks.len(),
         });
         true

@@ -30,6 +30,8 @@ pub(crate) struct Needs {
     pub census: bool,
     /// Files and lines, even without `--lines`.
     pub lines: bool,
+    /// Whether rows have them. What other outputs need must not show in these.
+    pub row_lines: bool,
     pub counts_samples: bool,
     pub transforms: Transforms,
 }
@@ -108,7 +110,7 @@ impl Worker {
             resolver: Resolver::new(library.clone(), needs.rows),
             trie: needs.tree.as_ref().map(|_| Trie::default()),
             hits: Vec::new(),
-            rows: needs.rows.then(|| RowBuilder::new(library.clone(), &needs.transforms)),
+            rows: needs.rows.then(|| RowBuilder::new(library.clone(), needs)),
             census: needs.census.then(Census::default),
             counts: Counts::default(),
             event: 0,

@@ -51,7 +51,7 @@ pub struct Destination {
 pub struct Finished(Option<(TempPath, PathBuf)>);
 
 impl Destination {
-    /// `-` is standard output. A name that ends in `.gz` or `.zst` is compressed.
+    /// `-` is standard output. A name that ends in `.gz`, `.pprof` or `.zst` is compressed.
     pub fn create(path: &Path) -> io::Result<Self> {
         let existing = path.metadata().ok();
         let is_descriptor =
@@ -74,7 +74,7 @@ impl Destination {
             (file, Finished(Some((temporary, target))))
         };
         let encoder = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "gz" => {
+            Some(extension) if extension == "gz" || extension == "pprof" => {
                 Encoder::Gzip(GzEncoder::new(file, flate2::Compression::new(GZIP_LEVEL)))
             }
             Some(extension) if extension == "zst" => Encoder::Zstd(zstd::Encoder::new(file, 0)?),

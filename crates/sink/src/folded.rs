@@ -5,7 +5,8 @@
 
 use std::io::{self, Write};
 
-use stackmill_model::StackTree;
+use stackmill_model::text::Decimal;
+use stackmill_model::{Comparison, FrameName, StackTree};
 
 use crate::Caption;
 
@@ -21,9 +22,43 @@ struct Level {
 }
 
 pub(crate) fn write(stacks: &StackTree, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let StackTree { tree, names, measure } = stacks;
+    write_lines(stacks, out, |node, text| {
+        push_number(stacks.measure.decimal(stacks.tree.nodes[node].own.weight), text)
+    })
+}
+
+/// Two columns, as `difffolded.pl` writes them. To compare shares, the first is scaled to the second's total.
+pub(crate) fn write_both(comparison: &Comparison, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
+    let Comparison { union, sides, measures, is_absolute } = comparison;
+    let [all_before, all_after] = sides[0].map(|side| u128::from(side.total));
+    write_lines(union, out, |node, text| {
+        let [before, after] = sides[node].map(|side| side.own);
+        let scaled = (u128::from(before) * all_after + all_before / 2).checked_div(all_before).unwrap_or(0);
+        push_number(
+            if *is_absolute { measures[0].decimal(before) } else { measures[1].decimal(scaled as u64) },
+            text,
+        );
+        push_number(measures[1].decimal(after), text);
+    })
+}
+
+#[inline]
+fn push_number(number: Decimal, text: &mut Vec<u8>) {
+    text.push(b' ');
+    match number.decimals {
+        0 => text.extend_from_slice(itoa::Buffer::new().format(number.units).as_bytes()),
+        _ => text.extend_from_slice(number.to_string().as_bytes()),
+    }
+}
+
+fn write_lines(
+    stacks: &StackTree,
+    out: &mut dyn Write,
+    push_weights: impl Fn(usize, &mut Vec<u8>),
+) -> io::Result<()> {
+    let StackTree { tree, names, .. } = stacks;
     // For each name, the first that sorts after the lines under it.
-    let after_subtree = |(label, name): (usize, &stackmill_model::FrameName)| {
+    let after_subtree = |(label, name): (usize, &FrameName)| {
         let sorts_before =
             |other: &[u8]| other.strip_prefix(&*name.text).is_some_and(|rest| rest < &b";"[..]);
         (label + names[label..].partition_point(|other| sorts_before(&other.text))) as u32
@@ -58,11 +93,7 @@ pub(crate) fn write(stacks: &StackTree, _: &Caption, out: &mut dyn Write) -> io:
         if !node.own.is_empty() {
             text.extend_from_slice(&prefix);
             text.extend_from_slice(&names[node.label as usize].text);
-            text.push(b' ');
-            match measure.decimals {
-                0 => text.extend_from_slice(itoa::Buffer::new().format(node.own.weight).as_bytes()),
-                _ => write!(text, "{}", measure.decimal(node.own.weight))?,
-            }
+            push_weights(level.next, &mut text);
             text.push(b'\n');
             if text.len() >= CHUNK {
                 out.write_all(&text)?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Writer, folded, jsonl, svg};
+use crate::{Writer, callgrind, firefox, folded, jsonl, parquet, pprof, speedscope, svg};
 
 pub struct Format {
     pub name: &'static str,
@@ -15,10 +15,23 @@ pub static FORMATS: &[Format] = &[
     Format {
         name: "folded",
         endings: &[".folded", ".txt"],
-        writer: Writer::Names { write: folded::write, is_folded: true },
+        writer: Writer::Names { write: folded::write, compare: folded::write_both, is_folded: true },
     },
-    Format { name: "svg", endings: &[".svg"], writer: Writer::Names { write: svg::write, is_folded: false } },
+    Format {
+        name: "svg",
+        endings: &[".svg"],
+        writer: Writer::Names { write: svg::write, compare: svg::difference::write, is_folded: false },
+    },
     Format { name: "jsonl", endings: &[".jsonl"], writer: Writer::Samples(jsonl::writer) },
+    Format { name: "pprof", endings: &[".pb", ".pprof"], writer: Writer::Addresses(pprof::write) },
+    Format {
+        name: "speedscope",
+        endings: &[".speedscope.json"],
+        writer: Writer::Samples(speedscope::writer),
+    },
+    Format { name: "firefox", endings: &[".firefox.json"], writer: Writer::Samples(firefox::writer) },
+    Format { name: "callgrind", endings: &[".callgrind"], writer: Writer::Addresses(callgrind::write) },
+    Format { name: "parquet", endings: &[".parquet"], writer: Writer::Samples(parquet::writer) },
 ];
 
 impl Format {
@@ -30,7 +43,10 @@ impl Format {
     pub fn of(path: &Path) -> Option<&'static Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
-        FORMATS.iter().find(|format| format.endings.iter().any(|ending| name.ends_with(ending)))
+        let by_ending =
+            FORMATS.iter().find(|format| format.endings.iter().any(|ending| name.ends_with(ending)));
+        // KCachegrind lists the files that are named so.
+        by_ending.or_else(|| Self::named("callgrind").filter(|_| name.starts_with("callgrind.out")))
     }
 
     /// All names, for messages.

@@ -2,15 +2,24 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
+// For the Firefox Profiler's many tables in one `json!`.
+#![recursion_limit = "256"]
+
+mod callgrind;
 mod destination;
+mod firefox;
 mod folded;
 mod format;
 mod jsonl;
+mod parquet;
+mod pprof;
+mod speedscope;
 mod svg;
+mod timelines;
 
 use std::io::{self, Write};
 
-use stackmill_model::{Profile, RowBlock, StackTree};
+use stackmill_model::{Comparison, Profile, RowBlock, StackTree};
 
 pub use destination::{Destination, Finished};
 pub use format::{FORMATS, Format};
@@ -18,8 +27,12 @@ pub use format::{FORMATS, Format};
 /// What a format is made from.
 #[derive(Clone, Copy)]
 pub enum Writer {
-    /// The tree of names. With `is_folded`, none of them may hold `;` or a line break.
-    Names { write: fn(&StackTree, &Caption, &mut dyn Write) -> io::Result<()>, is_folded: bool },
+    /// The tree of names, or two of them. With `is_folded`, no name may hold `;` or a line break.
+    Names {
+        write: fn(&StackTree, &Caption, &mut dyn Write) -> io::Result<()>,
+        compare: fn(&Comparison, &Caption, &mut dyn Write) -> io::Result<()>,
+        is_folded: bool,
+    },
     /// The tree of addresses, under a root for each thread.
     Addresses(fn(&Profile, &mut dyn Write) -> io::Result<()>),
     /// Every sample, as it comes.

@@ -1,8 +1,10 @@
 //! One module for each command.
 
 mod collapse;
+mod diff;
 mod fold;
 mod info;
+mod report;
 
 use std::io::{self, Write};
 
@@ -19,6 +21,10 @@ pub enum Command {
     Info(Box<info::Info>),
     /// Stand in for stackcollapse-FORMAT.pl and inferno-collapse-FORMAT: their flags, their output
     Collapse(collapse::Collapse),
+    /// Show functions by self and total, the call tree, or callers and callees
+    Report(Box<report::Report>),
+    /// Show what changed between two traces, and whether it is more than noise
+    Diff(Box<diff::Diff>),
 }
 
 impl Command {
@@ -27,6 +33,8 @@ impl Command {
             Self::Fold(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Collapse(command) => command.run(),
+            Self::Report(command) => command.run(),
+            Self::Diff(command) => command.run(),
         }
     }
 }

@@ -30,7 +30,7 @@ impl DTrace {
         let name = match name.split_once('`') {
             Some((module, symbol)) => {
                 let bare = if self.includes_offsets { without_offset(symbol) } else { symbol };
-                format!("{module}`{}{}", repair_rust(bare), &symbol[bare.len()..])
+                format!("{module}`{}{}", repair_rust(bare.trim_end()), &symbol[bare.len()..])
             }
             None => name.to_owned(),
         };

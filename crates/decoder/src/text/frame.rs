@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use stackmill_model::text::{UNKNOWN, base_name};
+use stackmill_model::text::UNKNOWN;
 use stackmill_model::{Frame, Location, ModuleName, Origin};
 
 use super::syntax::{hex, number};
@@ -44,25 +44,11 @@ impl<'a> FrameText<'a> {
         let module = Some(self.module).filter(|&module| !module.is_empty() && module != UNKNOWN);
         let bare_address = Some(self.function).filter(|name| name.starts_with(b"0x")).and_then(hex);
         let address = self.address.or(bare_address);
-        let file_name = base_name(self.module);
-        let is_kernel = self.is_kernel
-            || address.is_some_and(|address| address >> 48 == 0xffff)
-            || file_name.starts_with(b"vmlinux")
-            || file_name.ends_with(b".ko")
-            || self.module.starts_with(b"[kernel");
-        let is_jit = file_name.starts_with(b"jitted-")
-            || file_name.starts_with(b"perf-") && file_name.ends_with(b".map");
         let file = (!self.file.is_empty()).then(|| self.file.into());
         let location = Location {
             module: module.map(|path| Arc::new(ModuleName { path: path.into(), build_id: None })),
             address,
-            origin: if is_jit {
-                Origin::Jit
-            } else if is_kernel {
-                Origin::Kernel
-            } else {
-                Origin::User
-            },
+            origin: if self.is_kernel { Origin::Kernel } else { Origin::of(self.module, address) },
             frames: vec![Frame {
                 file,
                 line: self.line,

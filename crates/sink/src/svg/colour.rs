@@ -10,6 +10,17 @@ pub(super) struct Colour([u8; 3]);
 impl Colour {
     pub const ROOT: Self = Self([205, 200, 194]);
 
+    pub const VANISHED: Self = Self([158, 168, 180]);
+
+    /// From -1, the largest fall, to 1, the largest rise.
+    pub fn of_change(change: f64) -> Self {
+        Self::between(
+            [238, 235, 230],
+            if change > 0.0 { [246, 96, 84] } else { [84, 150, 246] },
+            change.abs().min(1.0).sqrt(),
+        )
+    }
+
     pub fn of(name: &FrameName) -> Self {
         let (from, to) = match name.origin {
             None => return Self::ROOT,

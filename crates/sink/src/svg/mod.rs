@@ -1,6 +1,7 @@
 //! The flame graph: one SVG file that is a picture anywhere, and zooms and searches in a browser.
 
 mod colour;
+pub(crate) mod difference;
 mod layout;
 
 use std::io::{self, Write};

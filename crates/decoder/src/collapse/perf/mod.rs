@@ -142,11 +142,10 @@ impl<'a> Reader<'a, '_> {
     #[inline]
     fn record(&mut self, line: &'a [u8]) {
         let Some(header) = Header::parse(line) else {
-            return if line.is_empty() {
-                ()
-            } else {
-                self.lose("lines that are neither a sample's header nor part of a sample")
-            };
+            if !line.is_empty() {
+                self.lose("lines that are neither a sample's header nor part of a sample");
+            }
+            return;
         };
         if let Some(other) = header.event.filter(|&event| Some(event) != self.piece.event.as_deref()) {
             *self.other_events.entry(other).or_default() += 1;

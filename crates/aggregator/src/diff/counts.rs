@@ -1,0 +1,51 @@
+//! How many samples stand behind a weight.
+
+use std::collections::BTreeSet;
+
+use stackmill_model::{StackTree, Tally, Unit};
+
+/// So many different counts, all multiples of so large a number, are no coincidence.
+const CONVINCING_COUNTS: usize = 8;
+const SHORTEST_PERIOD: u64 = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    /// The trace had the samples themselves.
+    Recorded,
+    /// It had only counts, as folded text does, which are taken for samples.
+    Counts { per_sample: u64 },
+    /// Its counts are evidently sums of one fixed period.
+    Periods { per_sample: u64 },
+}
+
+impl Counting {
+    pub fn of(profile: &StackTree) -> Self {
+        if profile.measure.unit != Unit::Samples {
+            return Self::Recorded;
+        }
+        let (mut divisor, mut distinct) = (0, BTreeSet::new());
+        for mut weight in profile.tree.nodes.iter().map(|node| node.own.weight).filter(|&weight| weight > 0) {
+            if distinct.len() < CONVINCING_COUNTS {
+                distinct.insert(weight);
+            }
+            while weight != 0 {
+                (divisor, weight) = (weight, divisor % weight);
+            }
+        }
+        let one = 10u64.pow(profile.measure.decimals.into());
+        if distinct.len() == CONVINCING_COUNTS && divisor / one >= SHORTEST_PERIOD {
+            Self::Periods { per_sample: divisor }
+        } else {
+            Self::Counts { per_sample: one }
+        }
+    }
+
+    pub(super) fn recount(self, tally: Tally) -> Tally {
+        match self {
+            Self::Recorded => tally,
+            Self::Counts { per_sample } | Self::Periods { per_sample } => {
+                Tally { samples: tally.weight / per_sample, ..tally }
+            }
+        }
+    }
+}

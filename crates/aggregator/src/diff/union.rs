@@ -1,0 +1,67 @@
+//! Joins two sorted trees into one.
+
+use std::ops::Range;
+
+use stackmill_model::{Comparison, FrameName, Measure, Node, Side, StackTree, Tally, Tree};
+
+/// The width of the heavier profile, in the union's units.
+const FULL_WIDTH: f64 = 1e15;
+
+pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
+    let mut names: Vec<FrameName> =
+        profiles.iter().flat_map(|profile| profile.names.iter().cloned()).collect();
+    names.sort_by(|a, b| a.text.cmp(&b.text));
+    names.dedup_by(|a, b| a.text == b.text);
+    let labels = profiles.map(|profile| {
+        Vec::from_iter(
+            profile.names.iter().map(|name| names.partition_point(|other| other.text < name.text) as u32),
+        )
+    });
+    let totals = profiles.map(|profile| profile.measure.decimal(profile.tree.total()).to_f64());
+    let width = |side: usize, weight: u64| {
+        let whole = if is_absolute { totals[0].max(totals[1]) } else { totals[side] };
+        (profiles[side].measure.decimal(weight).to_f64() / whole * FULL_WIDTH) as u64
+    };
+
+    let (mut nodes, mut sides) = (Vec::<Node>::new(), Vec::new());
+    // Each open node, and on either side its children that are yet to be joined.
+    let mut open: Vec<(usize, [Range<usize>; 2])> = Vec::new();
+    let mut next = Some((0, [Some(0); 2]));
+    loop {
+        if let Some((label, pair)) = next {
+            let found =
+                [0, 1].map(|side| pair[side].map_or(Node::default(), |node| profiles[side].tree.nodes[node]));
+            let weight = width(0, found[0].own.weight).max(width(1, found[1].own.weight));
+            let own = Tally { weight, samples: found.iter().any(|node| !node.own.is_empty()).into() };
+            open.push((
+                nodes.len(),
+                [0, 1].map(|side| pair[side].map_or(0..0, |node| node + 1..profiles[side].tree.end(node))),
+            ));
+            nodes.push(Node { label, size: 0, own, total: weight });
+            sides.push(found.map(|node| Side { own: node.own.weight, total: node.total }));
+        } else if let Some((node, _)) = open.pop() {
+            nodes[node].size = (nodes.len() - node) as u32;
+            let total = nodes[node].total;
+            open.last().into_iter().for_each(|&(parent, _)| nodes[parent].total += total);
+        }
+        let Some((_, children)) = open.last_mut() else { break };
+        let firsts = [0, 1].map(|side| {
+            children[side]
+                .clone()
+                .next()
+                .map(|node| labels[side][profiles[side].tree.nodes[node].label as usize])
+        });
+        next = firsts.into_iter().flatten().min().map(|label| {
+            let take = |side: usize| {
+                (firsts[side] == Some(label)).then(|| {
+                    let node = children[side].start;
+                    children[side].start = profiles[side].tree.end(node);
+                    node
+                })
+            };
+            (label, [0, 1].map(take))
+        });
+    }
+    let union = StackTree { tree: Tree { nodes }, names, measure: Measure::default() };
+    Comparison { union, sides, measures: profiles.map(|profile| profile.measure.clone()), is_absolute }
+}

@@ -1,0 +1,148 @@
+//! Figures for each function, from one walk of the tree. A function that recurses, directly or
+//! mutually, counts once for each stack.
+
+use stackmill_model::{StackTree, Step, Tally};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub own: Tally,
+    pub total: Tally,
+}
+
+/// By name: the stacks that end in it, and those that hold it.
+pub fn functions(stacks: &StackTree) -> Vec<Totals> {
+    credit(stacks, |_, name| Some(name))
+}
+
+/// By name: the stacks that end in its call of a matching function, and those that hold such a call.
+pub fn callers(stacks: &StackTree, matches: &[bool]) -> Vec<Totals> {
+    credit(stacks, |caller, name| caller.filter(|_| matches[name]))
+}
+
+/// By name: the stacks that end in a matching function's call of it, and those that hold such a call.
+pub fn callees(stacks: &StackTree, matches: &[bool]) -> Vec<Totals> {
+    credit(stacks, |caller, name| caller.filter(|&caller| matches[caller]).map(|_| name))
+}
+
+/// Gives each node to the account that `account_of(caller's name, own name)` picks, if any.
+fn credit(stacks: &StackTree, account_of: impl Fn(Option<usize>, usize) -> Option<usize>) -> Vec<Totals> {
+    let nodes = &stacks.tree.nodes;
+    let mut totals = vec![Totals::default(); stacks.names.len()];
+    let mut times_open = vec![0u32; stacks.names.len()];
+    // Each open node's name, its account, and the samples seen before it.
+    let mut open: Vec<(usize, Option<usize>, u64)> = Vec::new();
+    let mut samples = 0u64;
+    for step in stacks.tree.walk() {
+        match step {
+            Step::Enter(node) => {
+                let (name, own) = (nodes[node].label as usize, nodes[node].own);
+                let account = account_of(open.last().map(|&(caller, ..)| caller), name);
+                open.push((name, account, samples));
+                samples = samples.wrapping_add(own.samples);
+                if let Some(account) = account {
+                    totals[account].own += own;
+                    times_open[account] += 1;
+                }
+            }
+            Step::Leave(node) => {
+                let Some((_, Some(account), before)) = open.pop() else { continue };
+                times_open[account] -= 1;
+                if times_open[account] == 0 {
+                    totals[account].total +=
+                        Tally { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
+                }
+            }
+        }
+    }
+    totals
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use stackmill_model::{Frame, Location, Measure, SiteId};
+
+    use super::*;
+    use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie};
+
+    type Sampled = (Vec<u32>, u64, usize);
+
+    /// Site `n` is the function `n % 4`, and from 4 on it has the next function inlined into it.
+    fn names_of(site: u32) -> Vec<usize> {
+        (site..=site + site / 4).map(|name| name as usize % 4).collect()
+    }
+
+    fn tree_of(samples: &[Sampled], workers: usize) -> StackTree {
+        let frames_of = |site| {
+            names_of(site).iter().rev().map(|name| Frame::named(name.to_string().as_bytes())).collect()
+        };
+        let locations: Vec<_> = (0..8)
+            .map(|site| Arc::new(Location { frames: frames_of(site), ..Location::default() }))
+            .collect();
+        let mut tries: Vec<_> = (0..workers).map(|_| Trie::default()).collect();
+        for (stack, weight, thread) in samples {
+            let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
+            tries[thread % workers].add(
+                &ContextKey::default(),
+                *thread as u64,
+                &sites,
+                Tally { weight: *weight, samples: 1 },
+                0,
+            );
+        }
+        let parts =
+            tries.into_iter().map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
+        Aggregate::new(parts.collect(), Measure::default()).unwrap().named_tree(&Naming::default())
+    }
+
+    fn naive(samples: &[Sampled], holds: impl Fn(&[usize], usize, usize) -> bool) -> Vec<Totals> {
+        let mut totals = vec![Totals::default(); 4];
+        for ((sites, weight, _), name) in
+            samples.iter().flat_map(|sample| (0..4).map(move |name| (sample, name)))
+        {
+            let (stack, tally): (Vec<_>, _) = (
+                sites.iter().flat_map(|&site| names_of(site)).collect(),
+                Tally { weight: *weight, samples: 1 },
+            );
+            if holds(&stack, stack.len() - 1, name) {
+                totals[name].own += tally;
+            }
+            if (0..stack.len()).any(|at| holds(&stack, at, name)) {
+                totals[name].total += tally;
+            }
+        }
+        totals
+    }
+
+    fn samples() -> impl Strategy<Value = Vec<Sampled>> {
+        prop::collection::vec((prop::collection::vec(0..8u32, 1..12), 0..100u64, 0..6usize), 0..60)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn totals_agree_with_a_naive_count(samples in samples(), matches: [bool; 4]) {
+            let tree = tree_of(&samples, 2);
+            prop_assert_eq!(functions(&tree), naive(&samples, |stack, at, name| stack[at] == name));
+            prop_assert_eq!(callers(&tree, &matches), naive(&samples, |stack, at, name| at > 0 && stack[at - 1] == name && matches[stack[at]]));
+            prop_assert_eq!(callees(&tree, &matches), naive(&samples, |stack, at, name| at > 0 && stack[at] == name && matches[stack[at - 1]]));
+        }
+
+        #[test]
+        fn the_tree_holds_each_stack_once_however_the_samples_were_spread(samples in samples(), workers in 1..5usize) {
+            let mut expected = BTreeMap::<Vec<u32>, u64>::new();
+            for (sites, weight, _) in &samples {
+                *expected.entry(sites.iter().flat_map(|&site| names_of(site)).map(|name| name as u32).collect()).or_default() += weight;
+            }
+            let (tree, mut found) = (tree_of(&samples, workers).tree, Vec::new());
+            tree.try_for_each_stack(|path, tally| Ok::<_, ()>(found.push((path.to_vec(), tally.weight)))).unwrap();
+            prop_assert_eq!(found, Vec::from_iter(expected));
+            prop_assert_eq!(tree, tree_of(&samples, 1).tree);
+        }
+    }
+}

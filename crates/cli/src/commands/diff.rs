@@ -1,0 +1,79 @@
+//! `stackmill diff`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stackmill::Basis;
+
+use crate::console::{Exit, fail};
+use crate::options::{Reading, Shaping};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stackmill diff old.data new.data -o diff.svg
+  stackmill diff main.pb.gz branch.pb.gz --fail-above 2")]
+pub struct Diff {
+    /// The earlier trace
+    before: PathBuf,
+    /// The later trace
+    after: PathBuf,
+    /// Compare weights [default: shares of each total]
+    #[arg(long)]
+    absolute: bool,
+    /// Exit with 4 if a function rose significantly by more than this many percentage points
+    #[arg(long, value_name = "PERCENT", value_parser = points)]
+    fail_above: Option<f64>,
+    /// Also write a differential flame graph (.svg) or two-column folded text (.folded). May be repeated
+    #[arg(short, long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// Write this format, folded or svg, whatever the extension; without -o, in place of the table
+    #[arg(long, value_name = "NAME")]
+    format: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    shaping: Shaping,
+}
+
+fn points(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number
+        .filter(|points: &f64| points.is_finite() && *points >= 0.0)
+        .ok_or("write a number of percentage points, such as 2.5")
+}
+
+impl Diff {
+    pub fn run(self) -> Exit {
+        let (mut config, console) = self.reading.into_config(vec![self.before, self.after]);
+        self.shaping.apply(&mut config);
+        (config.output, config.format) = (self.output, self.format);
+        if config.output.is_empty() && config.format.is_some() {
+            config.output.push("-".into());
+        }
+        let is_output_taken = config.output.iter().any(|path| path.as_os_str() == "-");
+        if is_output_taken && self.json {
+            return fail(Exit::Usage, "--json needs standard output for itself; give -o a file");
+        }
+        let basis = if self.absolute { Basis::Absolute } else { Basis::Shares };
+        let result = super::execute(config, console, is_output_taken, |pipeline| pipeline.diff(basis));
+        let regressions = result
+            .as_ref()
+            .ok()
+            .zip(self.fail_above)
+            .map_or(0, |((diff, _), points)| diff.regressions(points).count());
+        let exit = console.print_and_conclude(result, |diff, out| {
+            if is_output_taken { Ok(()) } else { super::print(diff, self.json, out) }
+        });
+        match self.fail_above.filter(|_| regressions > 0 && exit != Exit::NoResult) {
+            Some(points) => fail(
+                Exit::Regression,
+                format_args!("functions that rose significantly by more than {points} points: {regressions}"),
+            ),
+            None => exit,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! `stackmill report`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stackmill::{Query, Sort};
+
+use crate::console::Exit;
+use crate::options::{Reading, Shaping};
+use crate::values;
+
+const DEFAULT_ROWS: usize = 30;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stackmill report perf.data --sort total --top 50
+  stackmill report --callers '^malloc$'
+  stackmill report --tree --root-at handle_request --focus handle_request")]
+pub struct Report {
+    /// The traces to merge; - is standard input [default: perf.data]
+    #[arg(value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// Show this many rows; 0 is all [default: 30; in JSON all; in the tree those of 1% or more]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Order by `self` or `total` [default: self; for callers and callees, total]
+    #[arg(long, value_name = "KEY", value_parser = values::word::<Sort>)]
+    sort: Option<Sort>,
+    /// Show the call tree
+    #[arg(long)]
+    tree: bool,
+    /// Show the direct callers of the matching functions
+    #[arg(long, value_name = "RE")]
+    callers: Option<String>,
+    /// Show the direct callees of the matching functions
+    #[arg(long, value_name = "RE")]
+    callees: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    shaping: Shaping,
+}
+
+impl Report {
+    pub fn run(self) -> Exit {
+        let (mut config, console) = self.reading.into_config(self.traces);
+        self.shaping.apply(&mut config);
+        let mut query = Query::default();
+        query.top = self.top.or((!self.json && !self.tree).then_some(DEFAULT_ROWS));
+        (query.sort, query.tree, query.callers, query.callees) =
+            (self.sort, self.tree, self.callers, self.callees);
+        let result = super::execute(config, console, false, |pipeline| pipeline.report(&query));
+        console.print_and_conclude(result, |report, out| super::print(report, self.json, out))
+    }
+}

@@ -1,0 +1,309 @@
+//! pprof profiles: ours, Go's and any other. Each type of value is an event.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use foldhash::HashMap;
+use prost::Message;
+use prost::encoding::decode_varint;
+use stackmill_model::{
+    Batch, BuildId, Event, Frame, Location, ModuleName, Notice, Origin, Place, Sample, Stack, Text, Unit,
+    Visitor, pprof,
+};
+
+use crate::cursor::{Cursor, Supply};
+use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
+
+/// Protobuf's own limit.
+const MAX_BYTES: usize = 2 << 30;
+const SAMPLES_PER_BATCH: usize = 8192;
+
+pub(crate) const FORMAT: Format = Format {
+    name: "pprof",
+    recognises: |head| {
+        let (len, fields, is_cut) = whole_fields(head);
+        (len == head.len() && fields >= 2 || is_cut && fields >= 3)
+            && head[..len].iter().any(|&byte| byte < b'\t')
+    },
+    needs_seeking: |_| false,
+    open,
+};
+
+/// The length and number of the whole fields at the start, and whether a sound one is cut after them.
+fn whole_fields(bytes: &[u8]) -> (usize, usize, bool) {
+    let (mut rest, mut fields) = (bytes, 0);
+    loop {
+        let len = bytes.len() - rest.len();
+        let Ok(key) = decode_varint(&mut rest) else { return (len, fields, false) };
+        let skipped = match (key >> 3, key & 7) {
+            (7..=10 | 12..=31, 0) => decode_varint(&mut rest).ok().map(drop),
+            (1..=6 | 11 | 13 | 16..=31, 2) => decode_varint(&mut rest)
+                .ok()
+                .and_then(|size| rest.split_off(..size.try_into().ok()?).map(drop)),
+            _ => return (len, fields, false),
+        };
+        if skipped.is_none() {
+            return (len, fields, true);
+        }
+        fields += 1;
+    }
+}
+
+fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
+    let mut cursor = Cursor::new(trace.source);
+    if cursor.need(MAX_BYTES) == Supply::Ready {
+        return Err(DecodeError::Unreadable(
+            "it is larger than 2 GiB, the limit of a pprof profile".to_owned(),
+        ));
+    }
+    let bytes = cursor.place().0.bytes.clone();
+    let (len, ..) = whole_fields(&bytes);
+    let cut = (len < bytes.len()).then(|| format!("byte {len}: the profile is cut off or damaged here"));
+    let damage = cursor.failure().or(cut);
+    let unreadable = |cause: String| DecodeError::Unreadable(damage.clone().unwrap_or(cause));
+    let profile =
+        pprof::Profile::decode(bytes.slice(..len)).map_err(|cause| unreadable(cause.to_string()))?;
+    let tables = Tables::new(profile, bytes).map_err(unreadable)?;
+    Ok(Box::new(Pprof {
+        tables: Arc::new(tables),
+        next: 0,
+        notices: damage.map(Notice::damage).into_iter().collect(),
+    }))
+}
+
+struct Tables {
+    /// The whole profile, of which the samples are slices.
+    bytes: Bytes,
+    samples: Vec<Bytes>,
+    strings: Vec<Text>,
+    locations: HashMap<u64, Location>,
+    /// Each with the index of its value.
+    events: Vec<(Arc<Event>, usize)>,
+    /// The index of the value that counts samples.
+    count: Option<usize>,
+    decimals: u8,
+    is_ours: bool,
+}
+
+impl Tables {
+    fn new(mut profile: pprof::Profile, bytes: Bytes) -> Result<Self, String> {
+        let comment = |prefix: &str| {
+            profile
+                .comments
+                .iter()
+                .find_map(|&index| profile.strings.get(index as usize)?.to_str().ok()?.strip_prefix(prefix))
+        };
+        let version = comment(pprof::VERSION_COMMENT);
+        if let Some(newer) =
+            version.filter(|version| !version.parse().is_ok_and(|version: u32| version <= pprof::VERSION))
+        {
+            return Err(format!(
+                "it is a stackmill profile of version {newer}, which needs a newer stackmill"
+            ));
+        }
+        let own = |prefix| comment(prefix).filter(|_| version.is_some());
+        let text = |text: &Bytes| {
+            if version.is_some() { pprof::decode_text(text).into() } else { Text::from(&**text) }
+        };
+        let mut tables = Self {
+            strings: profile.strings.iter().map(text).collect(),
+            decimals: own(pprof::DECIMALS_COMMENT)
+                .and_then(|decimals| decimals.parse().ok())
+                .filter(|&decimals| decimals <= 9)
+                .unwrap_or(0),
+            is_ours: version.is_some(),
+            bytes,
+            samples: Vec::new(),
+            locations: HashMap::default(),
+            events: Vec::new(),
+            count: None,
+        };
+        tables.read_events(&profile, own(pprof::EVENT_COMMENT)).ok_or("it names no type of value")?;
+        let mappings =
+            profile.mappings.iter().map(|mapping| (mapping.id, (mapping, tables.module(mapping)))).collect();
+        let functions = profile.functions.iter().map(|function| (function.id, function)).collect();
+        let locations = profile
+            .locations
+            .iter()
+            .filter_map(|location| Some((location.id, tables.location(location, &mappings, &functions)?)));
+        tables.locations = locations.collect();
+        tables.samples = std::mem::take(&mut profile.samples);
+        Ok(tables)
+    }
+
+    fn text(&self, index: u64) -> Option<&Text> {
+        self.strings.get(usize::try_from(index).ok()?).filter(|text| !text.is_empty())
+    }
+
+    fn read_events(&mut self, profile: &pprof::Profile, own_name: Option<&str>) -> Option<()> {
+        let types = &profile.sample_types;
+        let is_count = |kind: &pprof::ValueType| {
+            self.text(kind.name).is_some_and(|name| matches!(&**name, b"samples" | b"sample"))
+        };
+        let count = types.iter().position(is_count);
+        let chosen = types.iter().position(|kind| kind.name == profile.default_sample_type && kind.name != 0);
+        let default = chosen.unwrap_or(types.len().checked_sub(1)?);
+        for (index, kind) in
+            types.iter().enumerate().filter(|&(index, _)| Some(index) != count || index == default)
+        {
+            let unit = match self.text(kind.unit).map(|unit| &**unit) {
+                _ if Some(index) == count => Unit::Samples,
+                Some(b"nanoseconds") => Unit::Nanoseconds,
+                Some(b"bytes") => Unit::Bytes,
+                _ => Unit::Events,
+            };
+            let name = own_name.map_or(self.text(kind.name)?.to_str_lossy(), Into::into);
+            let event = Event {
+                rank: if index == default { 0 } else { index as u32 + 1 },
+                is_named: name != "samples",
+                ..Event::new(name, unit)
+            };
+            self.events.push((Arc::new(event), index));
+        }
+        // Fractions are no count of samples.
+        self.count = count.filter(|_| self.decimals == 0 || types.len() > 1);
+        Some(())
+    }
+
+    fn module(&self, mapping: &pprof::Mapping) -> Option<Arc<ModuleName>> {
+        let digits =
+            |id: &Text| id.chunks(2).map(|pair| u8::from_str_radix(pair.to_str().ok()?, 16).ok()).collect();
+        let build_id = self.text(mapping.build_id).and_then(digits).map(BuildId);
+        Some(Arc::new(ModuleName { path: self.text(mapping.path)?.clone(), build_id }))
+    }
+
+    fn location(
+        &self,
+        stored: &pprof::Location,
+        mappings: &HashMap<u64, (&pprof::Mapping, Option<Arc<ModuleName>>)>,
+        functions: &HashMap<u64, &pprof::Function>,
+    ) -> Option<Location> {
+        let mut location =
+            Location { address: Some(stored.address).filter(|&address| address != 0), ..Location::default() };
+        if let Some((mapping, module)) = mappings.get(&stored.mapping) {
+            location.module.clone_from(module);
+            location.offset = location
+                .address
+                .filter(|_| mapping.start != 0)
+                .and_then(|address| address.checked_sub(mapping.start)?.checked_add(mapping.file_offset));
+            location.address.take_if(|_| self.is_ours && mapping.start >> 56 == pprof::MADE_UP_START >> 56);
+        }
+        location.origin =
+            Origin::of(location.module.as_ref().map_or(b"", |module| &module.path), location.address);
+        for (depth, line) in stored.lines.iter().enumerate().filter(|(_, line)| line.function != 0) {
+            let function = functions.get(&line.function)?;
+            let (name, system_name) = (self.text(function.name), self.text(function.system_name));
+            location.frames.push(Frame {
+                function: name.or(system_name).cloned().unwrap_or_default(),
+                linkage_name: system_name
+                    .filter(|&mangled| name.is_some_and(|name| name != mangled))
+                    .cloned(),
+                file: self.text(function.file).cloned(),
+                line: line.line.try_into().unwrap_or(0),
+                inlined: depth + 1 < stored.lines.len(),
+            });
+        }
+        let stand_ins =
+            || [false, true].map(|with_address| location.clone().into_unnamed(with_address).frames);
+        let is_unnamed = location.frames.is_empty() || self.is_ours && stand_ins().contains(&location.frames);
+        Some(if is_unnamed { location.into_unnamed(false) } else { location })
+    }
+}
+
+struct Pprof {
+    tables: Arc<Tables>,
+    next: usize,
+    notices: Vec<Notice>,
+}
+
+impl Decoder for Pprof {
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        let samples = self.next..self.tables.samples.len().min(self.next + SAMPLES_PER_BATCH);
+        self.next = samples.end;
+        Ok(if samples.is_empty() {
+            Step::End
+        } else {
+            Step::Batch(Box::new(Samples(self.tables.clone(), samples)))
+        })
+    }
+
+    fn finish(self: Box<Self>) -> Findings {
+        Findings { lost: 0, notices: self.notices }
+    }
+}
+
+struct Samples(Arc<Tables>, std::ops::Range<usize>);
+
+impl Batch for Samples {
+    fn weight(&self) -> usize {
+        self.0.samples[self.1.clone()].iter().map(Bytes::len).sum()
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        let (tables, mut stored, mut sites) = (&*self.0, pprof::Sample::default(), Vec::new());
+        let mut labelled_events = HashMap::default();
+        for bytes in &tables.samples[self.1.clone()] {
+            let place =
+                Place::Byte(bytes.as_ptr().addr().saturating_sub(tables.bytes.as_ptr().addr()) as u64);
+            stored.clear();
+            if stored.merge(&**bytes).is_err()
+                || tables.events.iter().any(|&(_, index)| index >= stored.values.len())
+            {
+                visitor.reject(place, "the sample is malformed");
+                continue;
+            }
+            let label = |keys: &[&[u8]]| {
+                stored
+                    .labels
+                    .iter()
+                    .find(|label| tables.text(label.key).is_some_and(|key| keys.contains(&&**key)))
+            };
+            let number = |keys| {
+                label(keys).and_then(|label| {
+                    tables
+                        .text(label.text)
+                        .map_or(Some(label.number), |text| text.to_str().ok()?.parse().ok())
+                })
+            };
+            let text = |keys| label(keys).map(|label| tables.text(label.text).map_or(&[][..], |text| text));
+            let count = tables.count.and_then(|index| u64::try_from(*stored.values.get(index)?).ok());
+            for (event, index) in &tables.events {
+                let event = text(&[b"event"]).filter(|_| tables.is_ours).map_or(event, |name| {
+                    labelled_events
+                        .entry(name)
+                        .or_insert_with(|| Arc::new(Event::new(name.to_str_lossy(), event.unit)))
+                });
+                let value = stored.values[*index];
+                let mut sample = Sample {
+                    comm: text(&[b"comm", b"thread_comm", b"thread_name"]),
+                    pid: number(&[b"pid"]),
+                    tid: number(&[b"tid", b"thread_id"]),
+                    cpu: number(&[b"cpu"]).and_then(|cpu| cpu.try_into().ok()),
+                    count: count.filter(|_| value >= 0).unwrap_or(1),
+                    decimals: tables.decimals,
+                    ..Sample::new(event, value.unsigned_abs())
+                };
+                if value == 0 && count.unwrap_or(0) == 0 || !visitor.admit(&mut sample) {
+                    continue;
+                }
+                let table = visitor.sites();
+                sites.clear();
+                sites.extend(
+                    stored.locations.iter().rev().map_while(|id| {
+                        table.describe(&id.to_le_bytes(), || tables.locations.get(id).cloned())
+                    }),
+                );
+                match () {
+                    () if value < 0 => {
+                        visitor.reject(place, "the value is negative, as in a difference of profiles")
+                    }
+                    () if sites.len() < stored.locations.len() => {
+                        visitor.reject(place, "the sample refers to a location that is missing")
+                    }
+                    () => visitor.keep(&sample, Stack::Sites(&sites)),
+                }
+            }
+        }
+    }
+}

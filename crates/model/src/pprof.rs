@@ -1,0 +1,151 @@
+//! pprof's wire format, which one stage writes and another reads, and our conventions on top of it.
+//!
+//! A profile of ours says so in a comment. Its other comments keep what pprof has no field for.
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use prost::Message;
+
+/// The start of the comment that marks a profile as ours. The version follows.
+pub const VERSION_COMMENT: &str = "stackmill profile version ";
+pub const VERSION: u32 = 1;
+/// The event's own name, where pprof's convention is `cpu`.
+pub const EVENT_COMMENT: &str = "event: ";
+/// Weights are in units of `10^-decimals`.
+pub const DECIMALS_COMMENT: &str = "decimals: ";
+
+/// A module lies elsewhere in each process, so ours are given made-up places from here on.
+/// A mapping that starts at 0 holds addresses that have no offset in any file.
+pub const MADE_UP_START: u64 = 1 << 56;
+pub const MADE_UP_SIZE: u64 = 1 << 36;
+
+/// Protobuf strings are UTF-8. A byte that is not is stored as this private-use code plus its value.
+const RAW_BYTE: u32 = 0x10_ff00;
+
+pub fn encode_text(text: &[u8]) -> Bytes {
+    let stand_in = |&byte: &u8| char::from_u32(RAW_BYTE + u32::from(byte));
+    let chunks = text
+        .utf8_chunks()
+        .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(stand_in)));
+    chunks.collect::<String>().into()
+}
+
+pub fn decode_text(text: &[u8]) -> Vec<u8> {
+    let mut decoded = Vec::with_capacity(text.len());
+    for (start, end, character) in text.char_indices() {
+        match u32::from(character).checked_sub(RAW_BYTE) {
+            Some(byte @ 0x80..) => decoded.push(byte as u8),
+            _ => decoded.extend_from_slice(&text[start..end]),
+        }
+    }
+    decoded
+}
+
+/// Names are indexes into `strings`. Samples stay encoded, so that they can be handled in runs.
+#[derive(Clone, PartialEq, Message)]
+pub struct Profile {
+    #[prost(message, repeated, tag = "1")]
+    pub sample_types: Vec<ValueType>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub samples: Vec<Bytes>,
+    #[prost(message, repeated, tag = "3")]
+    pub mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "4")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    pub functions: Vec<Function>,
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub strings: Vec<Bytes>,
+    #[prost(message, optional, tag = "11")]
+    pub period_type: Option<ValueType>,
+    #[prost(uint64, repeated, tag = "13")]
+    pub comments: Vec<u64>,
+    #[prost(uint64, tag = "14")]
+    pub default_sample_type: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct ValueType {
+    #[prost(uint64, tag = "1")]
+    pub name: u64,
+    #[prost(uint64, tag = "2")]
+    pub unit: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Sample {
+    /// Leaf first.
+    #[prost(uint64, repeated, tag = "1")]
+    pub locations: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    pub values: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Label {
+    #[prost(uint64, tag = "1")]
+    pub key: u64,
+    #[prost(uint64, tag = "2")]
+    pub text: u64,
+    #[prost(int64, tag = "3")]
+    pub number: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub start: u64,
+    #[prost(uint64, tag = "3")]
+    pub limit: u64,
+    #[prost(uint64, tag = "4")]
+    pub file_offset: u64,
+    #[prost(uint64, tag = "5")]
+    pub path: u64,
+    #[prost(uint64, tag = "6")]
+    pub build_id: u64,
+    #[prost(bool, tag = "7")]
+    pub has_functions: bool,
+    #[prost(bool, tag = "8")]
+    pub has_files: bool,
+    #[prost(bool, tag = "9")]
+    pub has_lines: bool,
+    #[prost(bool, tag = "10")]
+    pub has_inline_frames: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Location {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub mapping: u64,
+    #[prost(uint64, tag = "3")]
+    pub address: u64,
+    /// Innermost first.
+    #[prost(message, repeated, tag = "4")]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Line {
+    #[prost(uint64, tag = "1")]
+    pub function: u64,
+    #[prost(int64, tag = "2")]
+    pub line: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Function {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub name: u64,
+    #[prost(uint64, tag = "3")]
+    pub system_name: u64,
+    #[prost(uint64, tag = "4")]
+    pub file: u64,
+}

@@ -1,0 +1,244 @@
+//! `report`: functions by self and total, the call tree, and callers and callees.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::Arc;
+
+use regex::bytes::RegexSet;
+use serde::{Deserialize, Serialize};
+use stackmill_aggregator::{Naming, Totals, callees, callers, functions};
+use stackmill_model::{Notice, StackTree};
+
+use crate::fold::check_events;
+use crate::gather::gather;
+use crate::outputs::Outputs;
+use crate::plan::{Plan, patterns};
+use crate::table::{COLUMNS, bar, brief, fit, unit_name};
+use crate::{Amount, Error, Summary};
+
+/// Without a limit on its rows, the tree shows the nodes that have one part in this many.
+const TREE_DETAIL: u64 = 100;
+const BAR: usize = 8;
+/// The tree's indentation starts over at this depth; the depth itself is printed too.
+const MAX_INDENT: usize = 16;
+
+/// What to report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Query {
+    /// How many rows each list has; 0 is all. The default is all functions, and a tree down to 1%.
+    pub top: Option<usize>,
+    /// The order of the functions. The default is by self, and for callers and callees by total.
+    pub sort: Option<Sort>,
+    /// Give the call tree.
+    pub tree: bool,
+    /// Give the direct callers of the functions that match this regular expression.
+    pub callers: Option<String>,
+    /// Give their direct callees.
+    pub callees: Option<String>,
+}
+
+/// An order of functions, heaviest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Sort {
+    /// By the stacks that end in the function.
+    #[serde(rename = "self")]
+    Own,
+    /// By the stacks that hold it.
+    Total,
+}
+
+/// The answer to a [`Query`]. It displays as tables for an 80-column terminal.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The event that is weighed.
+    pub event: String,
+    /// `nanoseconds`, `bytes`, `samples` or `events`.
+    pub unit: String,
+    /// The weight of all stacks.
+    pub total: Amount,
+    /// The functions; or if only callers or only callees were asked for, those.
+    pub functions: Vec<Entry>,
+    /// The call tree, depth first and heaviest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Vec<Entry>>,
+    /// For each caller, the stacks that end in its call of a match, and those that hold one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callers: Option<Vec<Entry>>,
+    /// For each callee, the stacks that end in a match's call of it, and those that hold one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callees: Option<Vec<Entry>>,
+    /// The functions that either pattern matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Vec<Entry>>,
+}
+
+/// A function, or a node of the call tree.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its name.
+    pub name: String,
+    /// The weight of the stacks that end in it.
+    #[serde(rename = "self")]
+    pub own: Amount,
+    /// The weight of the stacks that hold it, each counted once.
+    pub total: Amount,
+    /// In the tree, the number of nodes above it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth: Option<usize>,
+}
+
+pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), Error> {
+    let compile = |option, pattern: &Option<String>| {
+        pattern.as_ref().map(|_| patterns(option, pattern.as_slice())).transpose()
+    };
+    let (of_callers, of_callees) =
+        (compile("--callers", &query.callers)?, compile("--callees", &query.callees)?);
+    let mut outputs = Outputs::open(&plan.config, &[])?;
+    let mut needs = plan.needs();
+    needs.tree = Some(if query.tree { plan.naming.roots.clone() } else { Vec::new() });
+    check_events(plan, Some(&[]))?;
+    plan.check_inputs()?;
+    let mut gathered =
+        gather(plan, &plan.config.traces, plan.criteria.events.clone(), &needs, &mut |_| Ok(()))?;
+    let aggregate = gathered.take_aggregate()?;
+    // The roots of `--by` are no functions.
+    let stacks = aggregate.named_tree(&Naming { roots: Vec::new(), ..plan.naming.clone() });
+
+    let list =
+        |totals: Vec<Totals>, default| ranked(&stacks, totals, query.sort.unwrap_or(default), query.top);
+    let matching =
+        |patterns: RegexSet| Vec::from_iter(stacks.names.iter().map(|name| patterns.is_match(&name.text)));
+    let (of_callers, of_callees, all) =
+        (of_callers.map(matching), of_callees.map(matching), functions(&stacks));
+    let is_match = |name: usize| of_callers.iter().chain(&of_callees).any(|matches| matches[name]);
+    let matched =
+        all.iter().enumerate().map(|(name, &totals)| if is_match(name) { totals } else { Totals::default() });
+    let mut report = Report {
+        event: stacks.measure.event.clone(),
+        unit: unit_name(&stacks.measure).to_owned(),
+        total: stacks.measure.decimal(stacks.tree.total()).into(),
+        matches: (of_callers.is_some() || of_callees.is_some()).then(|| list(matched.collect(), Sort::Total)),
+        callers: of_callers.as_ref().map(|matches| list(callers(&stacks, matches), Sort::Total)),
+        callees: of_callees.as_ref().map(|matches| list(callees(&stacks, matches), Sort::Total)),
+        tree: query.tree.then(|| call_tree(&aggregate.named_tree(&plan.naming), query.top)),
+        functions: Vec::new(),
+    };
+    report.functions =
+        report.callers.clone().xor(report.callees.clone()).unwrap_or_else(|| list(all, Sort::Own));
+    outputs.notices.extend(
+        report
+            .matches
+            .as_ref()
+            .filter(|matches| matches.is_empty())
+            .map(|_| Notice::warning("no function matches the pattern")),
+    );
+    Ok((report, outputs.finish(&plan.config, gathered.summary)?))
+}
+
+fn entry(stacks: &StackTree, name: usize, (own, total): (u64, u64), depth: Option<usize>) -> Entry {
+    let [own, total] = [own, total].map(|weight| stacks.measure.decimal(weight).into());
+    Entry { name: String::from_utf8_lossy(&stacks.names[name].text).into_owned(), own, total, depth }
+}
+
+fn ranked(stacks: &StackTree, totals: Vec<Totals>, sort: Sort, top: Option<usize>) -> Vec<Entry> {
+    let present = totals.into_iter().enumerate().filter(|(_, totals)| !totals.total.is_empty());
+    let mut rows: Vec<_> =
+        present.map(|(name, totals)| (name, (totals.own.weight, totals.total.weight))).collect();
+    rows.sort_by_key(|&(_, (own, total))| {
+        Reverse(if sort == Sort::Own { (own, total) } else { (total, own) })
+    });
+    rows.truncate(top.filter(|&top| top > 0).unwrap_or(usize::MAX));
+    rows.into_iter().map(|(name, weights)| entry(stacks, name, weights, None)).collect()
+}
+
+fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
+    let tree = &stacks.tree;
+    // A parent ranks before its children, so the first nodes of this order form a tree.
+    let rank = |node: usize| (Reverse(tree.nodes[node].total), node);
+    let last_shown = match top {
+        None => (Reverse(tree.total().div_ceil(TREE_DETAIL)), usize::MAX),
+        Some(top) if top == 0 || top >= tree.nodes.len() - 1 => (Reverse(0), usize::MAX),
+        Some(top) => *Vec::from_iter((1..tree.nodes.len()).map(rank)).select_nth_unstable(top - 1).1,
+    };
+    let (mut entries, mut pending) = (Vec::new(), vec![(0, None)]);
+    while let Some((node, depth)) = pending.pop() {
+        let found = &tree.nodes[node];
+        entries.extend(
+            depth.map(|_| entry(stacks, found.label as usize, (found.own.weight, found.total), depth)),
+        );
+        let first = pending.len();
+        pending.extend(
+            tree.children(node)
+                .filter(|&child| rank(child) <= last_shown)
+                .map(|child| (child, Some(depth.map_or(0, |depth| depth + 1)))),
+        );
+        pending[first..].sort_by_key(|&(child, _)| Reverse(rank(child)));
+    }
+    entries
+}
+
+impl Report {
+    fn table(&self, f: &mut fmt::Formatter<'_>, heading: &str, entries: &[Entry]) -> fmt::Result {
+        let share = |amount: Amount| {
+            if self.total == Amount::default() { 0.0 } else { amount.as_f64() / self.total.as_f64() }
+        };
+        // The bar shows what the rows are ordered by.
+        let is_by_own = heading == "Function" && entries.is_sorted_by_key(|entry| Reverse(entry.own));
+        let shown = |entry: &Entry| if is_by_own { entry.own } else { entry.total };
+        let longest = entries.iter().map(|entry| share(shown(entry))).fold(f64::MIN_POSITIVE, f64::max);
+        writeln!(
+            f,
+            "\n{:>7} {:>7} {:>9} {:BAR$} {heading}",
+            "Self",
+            "Total",
+            if is_by_own { "Self" } else { "Total" },
+            ""
+        )?;
+        for entry in entries {
+            let (own, total, weight) = (
+                100.0 * share(entry.own),
+                100.0 * share(entry.total),
+                brief(shown(entry).as_f64(), &self.unit),
+            );
+            let indent = entry
+                .depth
+                .map(|depth| format!("{depth:>2} {}", " ".repeat(depth % MAX_INDENT)))
+                .unwrap_or_default();
+            let figures = format!(
+                "{own:>6.2}% {total:>6.2}% {weight:>9} {} {indent}",
+                bar(share(shown(entry)) / longest, BAR)
+            );
+            writeln!(f, "{figures}{}", fit(&entry.name, COLUMNS.saturating_sub(figures.chars().count())))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let event = if self.event == self.unit || self.event.is_empty() {
+            String::new()
+        } else {
+            format!(" of {}", self.event)
+        };
+        writeln!(f, "{}", fit(&format!("Total: {} {}{event}", self.total, self.unit), COLUMNS))?;
+        let parts = [
+            ("Match", &self.matches),
+            ("Caller", &self.callers),
+            ("Callee", &self.callees),
+            ("Depth and function", &self.tree),
+        ];
+        if parts.iter().all(|(_, entries)| entries.is_none()) {
+            return self.table(f, "Function", &self.functions);
+        }
+        parts.into_iter().try_for_each(|(heading, entries)| {
+            entries.as_ref().map_or(Ok(()), |entries| self.table(f, heading, entries))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! The Firefox Profiler's processed format, pinned to version 55, which the viewer upgrades.
+//! In that version every thread has tables of its own.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+use stackmill_model::text::base_name;
+use stackmill_model::{ModuleName, Numbering, Origin, Text, Unit};
+
+use crate::RowWriter;
+use crate::timelines::{Gatherer, ThreadKey, Timeline, Timelines, identity, lossy};
+
+const NS_PER_MS: f64 = 1e6;
+const LIBRARY_RESOURCE: u8 = 1;
+
+pub(crate) fn writer() -> Box<dyn RowWriter> {
+    Box::new(Gatherer(Timelines::default(), write))
+}
+
+fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
+    let origin = timelines
+        .threads
+        .values()
+        .flat_map(|timeline| &timeline.moments)
+        .filter_map(|moment| moment.time)
+        .min();
+    let mut libraries = Numbering::default();
+    out.write_all(br#"{"threads":["#)?;
+    let nothing = ((None, None, None, String::new()), Timeline::default());
+    let threads =
+        timelines.threads.iter().chain(timelines.threads.is_empty().then_some((&nothing.0, &nothing.1)));
+    for (index, (key, timeline)) in threads.enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        serde_json::to_writer(
+            &mut *out,
+            &thread(timelines, (index, key), timeline, origin.unwrap_or(0), &mut libraries),
+        )?;
+    }
+    let library = |module: &Arc<ModuleName>| {
+        let (name, path, id) = (
+            lossy(base_name(&module.path)),
+            lossy(&module.path),
+            module.build_id.as_ref().map(ToString::to_string),
+        );
+        json!({"name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "", "codeId": id, "arch": null})
+    };
+    // A grey category has to be there, as the default.
+    let categories = [("User", "yellow"), ("Kernel", "orange"), ("JIT", "green"), ("Other", "grey")]
+        .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
+    let meta = json!({
+        "preprocessedProfileVersion": 55, "version": 24, "product": "stackmill", "interval": interval(timelines), "startTime": 0,
+        "processType": 0, "stackwalk": 1, "symbolicated": true, "markerSchema": [], "categories": categories,
+    });
+    writeln!(out, r#"],"libs":{},"meta":{meta}}}"#, Value::from_iter(libraries.values.iter().map(library)))
+}
+
+/// The usual time between two samples of a thread, in milliseconds.
+fn interval(timelines: &Timelines) -> f64 {
+    let pairs = timelines.threads.values().flat_map(|timeline| timeline.moments.windows(2).take(1000));
+    let mut gaps: Vec<_> =
+        pairs.filter_map(|pair| pair[1].time?.checked_sub(pair[0].time?)).filter(|&gap| gap > 0).collect();
+    gaps.sort_unstable();
+    gaps.get(gaps.len() / 2).map_or(1.0, |&gap| gap as f64 / NS_PER_MS)
+}
+
+/// One thread's tables.
+#[derive(Default)]
+struct Tables {
+    /// Each a location, and the index of one of its frames.
+    frames: Numbering<(u32, usize)>,
+    /// Each a prefix and a frame.
+    stacks: Numbering<(Option<u32>, u32)>,
+    /// From the stacks of the timelines to these.
+    known: HashMap<u32, Option<u32>>,
+}
+
+impl Tables {
+    fn stack(&mut self, timelines: &Timelines, leaf: u32) -> Option<u32> {
+        let link = |stack: u32| timelines.stacks.values[stack as usize];
+        let unknown = std::iter::successors(Some(leaf), |&stack| link(stack).0)
+            .take_while(|stack| !self.known.contains_key(stack));
+        for stack in unknown.collect::<Vec<_>>().into_iter().rev() {
+            let (parent, location) = link(stack);
+            let frames = (0..timelines.locations.values[location as usize].frames.len()).rev();
+            let prefix = parent.and_then(|parent| self.known[&parent]);
+            let own = frames.fold(prefix, |prefix, frame| {
+                Some(self.stacks.number((prefix, self.frames.number((location, frame)))))
+            });
+            self.known.insert(stack, own);
+        }
+        self.known[&leaf]
+    }
+}
+
+fn thread(
+    timelines: &Timelines,
+    (index, key): (usize, &ThreadKey),
+    timeline: &Timeline,
+    origin: u64,
+    libraries: &mut Numbering<Arc<ModuleName>>,
+) -> Value {
+    let mut moments: Vec<_> = timeline.moments.iter().collect();
+    moments.sort_by_key(|moment| moment.time);
+    let mut tables = Tables::default();
+    let (weight_type, per_unit) = match timeline.unit {
+        Unit::Nanoseconds => ("tracing-ms", NS_PER_MS),
+        Unit::Bytes => ("bytes", 1.0),
+        Unit::Samples | Unit::Events => ("samples", 1.0),
+    };
+    let time = |(position, time): (usize, Option<u64>)| {
+        time.map_or(position as f64, |time| (time - origin) as f64 / NS_PER_MS)
+    };
+    let samples = json!({
+        "length": moments.len(), "weightType": weight_type,
+        "stack": Value::from_iter(moments.iter().map(|moment| tables.stack(timelines, moment.stack))),
+        "time": Value::from_iter(moments.iter().map(|moment| moment.time).enumerate().map(time)),
+        "weight": Value::from_iter(moments.iter().map(|moment| moment.weight.to_f64() / per_unit)),
+    });
+
+    let (mut strings, mut functions, mut resources) =
+        (Numbering::<Text>::default(), Numbering::default(), Numbering::default());
+    let (mut function, mut address, mut depth, mut line, mut category) =
+        <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
+    for &(location, position) in &tables.frames.values {
+        let location = &timelines.locations.values[location as usize];
+        let frame = &location.frames[position];
+        let resource = location.module.clone().map_or(-1, |module| i64::from(resources.number(module)));
+        function.push(functions.number((identity(frame), resource)));
+        address.push(location.offset.and_then(|offset| i32::try_from(offset).ok()).unwrap_or(-1));
+        depth.push(location.frames.len() - 1 - position);
+        line.push((frame.line != 0).then_some(frame.line));
+        category.push(
+            [Origin::User, Origin::Kernel, Origin::Jit].iter().position(|&origin| origin == location.origin),
+        );
+    }
+    let (frames, functions, resources) = (function.len(), functions.values, resources.values);
+    let all = |value: Value, count: usize| Value::from(vec![value; count]);
+    let name = timelines.title(key, timeline);
+    json!({
+        "name": name, "processName": name, "pid": key.0.or(key.1).unwrap_or(0).to_string(), "tid": key.1.unwrap_or(index as i64),
+        "isMainThread": key.0 == key.1, "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
+        "registerTime": 0, "unregisterTime": null, "pausedRanges": [], "samples": samples,
+        "stackTable": {
+            "length": tables.stacks.values.len(),
+            "prefix": Value::from_iter(tables.stacks.values.iter().map(|&(prefix, _)| prefix)),
+            "frame": Value::from_iter(tables.stacks.values.iter().map(|&(_, frame)| frame)),
+        },
+        "frameTable": {
+            "length": frames, "func": function, "address": address, "inlineDepth": depth, "line": line, "category": category,
+            "column": all(Value::Null, frames), "subcategory": all(0.into(), frames), "nativeSymbol": all(Value::Null, frames),
+            "innerWindowID": all(0.into(), frames),
+        },
+        "funcTable": {
+            "length": functions.len(),
+            "name": Value::from_iter(functions.iter().map(|((name, _), _)| strings.number(name.clone()))),
+            "fileName": Value::from_iter(functions.iter().map(|((_, file), _)| file.clone().map(|file| strings.number(file)))),
+            "resource": Value::from_iter(functions.iter().map(|&(_, resource)| resource)),
+            "lineNumber": all(Value::Null, functions.len()), "columnNumber": all(Value::Null, functions.len()),
+            "isJS": all(false.into(), functions.len()), "relevantForJS": all(false.into(), functions.len()),
+        },
+        "resourceTable": {
+            "length": resources.len(), "host": all(Value::Null, resources.len()), "type": all(LIBRARY_RESOURCE.into(), resources.len()),
+            "lib": Value::from_iter(resources.iter().map(|module| libraries.number(module.clone()))),
+            "name": Value::from_iter(resources.iter().map(|module| strings.number(base_name(&module.path).into()))),
+        },
+        "nativeSymbols": {"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []},
+        "markers": {"length": 0, "name": [], "startTime": [], "endTime": [], "phase": [], "category": [], "data": []},
+        "stringArray": Value::from_iter(strings.values.iter().map(|text| lossy(text))),
+    })
+}

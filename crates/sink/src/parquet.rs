@@ -1,0 +1,157 @@
+//! Parquet: one sample a row, its stack a list of names from the root.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int64Type};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::schema::parser::parse_message_type;
+use stackmill_model::{Row, RowBlock};
+
+use crate::RowWriter;
+use crate::timelines::lossy;
+
+/// Plain 64-bit integers, which every reader takes alike.
+const SCHEMA: &str = "message sample {
+    optional int64 time_ns; optional int64 pid; optional int64 tid; optional int64 cpu;
+    optional int64 weight; optional int64 samples;
+    optional binary comm (STRING); optional binary event (STRING);
+    required group stack (LIST) { repeated group list { required binary element (STRING); } }
+}";
+/// A row group is written once it holds this many frames.
+const GROUP_FRAMES: usize = 1 << 20;
+
+#[derive(Default)]
+struct Column<T> {
+    values: Vec<T>,
+    /// 1 where there is a value, and 0 for a null or an empty list.
+    definitions: Vec<i16>,
+}
+
+impl<T> Column<T> {
+    fn push(&mut self, value: Option<T>) {
+        self.definitions.push(value.is_some().into());
+        self.values.extend(value);
+    }
+}
+
+#[derive(Default)]
+struct Group {
+    numbers: [Column<i64>; 6],
+    texts: [Column<ByteArray>; 2],
+    stacks: Column<ByteArray>,
+    /// 0 where a row's stack starts.
+    repetitions: Vec<i16>,
+}
+
+#[derive(Default)]
+struct Parquet {
+    /// It writes into a buffer, which is emptied into the output after each group.
+    file: Option<SerializedFileWriter<Vec<u8>>>,
+    group: Group,
+}
+
+pub(crate) fn writer() -> Box<dyn RowWriter> {
+    Box::new(Parquet::default())
+}
+
+fn text(bytes: &[u8]) -> ByteArray {
+    lossy(bytes).as_ref().into()
+}
+
+impl RowWriter for Parquet {
+    fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()> {
+        let names: Vec<Vec<_>> = block
+            .locations
+            .iter()
+            .map(|location| location.frames.iter().rev().map(|frame| text(&frame.function)).collect())
+            .collect();
+        for row in &block.rows {
+            self.group
+                .push(row, block.stack(row).iter().flat_map(|&(location, _)| &names[location as usize]))?;
+            if self.group.repetitions.len() >= GROUP_FRAMES {
+                out.write_all(&std::mem::take(self.write_group()?.inner_mut()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let file = self.write_group()?;
+        file.finish()?;
+        out.write_all(file.inner())
+    }
+}
+
+impl Group {
+    fn push<'a>(&mut self, row: &Row, stack: impl Iterator<Item = &'a ByteArray>) -> io::Result<()> {
+        let weight = i64::try_from(row.weight.units).ok().filter(|_| row.weight.decimals == 0);
+        let weight = weight.ok_or_else(|| {
+            io::Error::other(format!("the weight {} is not a whole number below 2^63", row.weight))
+        })?;
+        let numbers = [
+            row.time.map(u64::cast_signed),
+            row.pid,
+            row.tid,
+            row.cpu.map(i64::from),
+            Some(weight),
+            Some(row.count.cast_signed()),
+        ];
+        self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
+        self.texts[0].push(row.comm.as_deref().map(text));
+        self.texts[1].push(row.event.is_named.then(|| row.event.name.as_str().into()));
+        let start = self.repetitions.len();
+        stack.for_each(|name| self.stacks.push(Some(name.clone())));
+        if self.stacks.definitions.len() == start {
+            self.stacks.push(None);
+        }
+        self.repetitions.resize(self.stacks.definitions.len(), 1);
+        self.repetitions[start] = 0;
+        Ok(())
+    }
+}
+
+impl Parquet {
+    fn write_group(&mut self) -> Result<&mut SerializedFileWriter<Vec<u8>>, ParquetError> {
+        let properties =
+            || WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
+        let open = || {
+            SerializedFileWriter::new(
+                Vec::new(),
+                Arc::new(parse_message_type(SCHEMA)?),
+                Arc::new(properties()),
+            )
+        };
+        let file = self.file.take().map_or_else(open, Ok)?;
+        let (file, group) = (self.file.insert(file), std::mem::take(&mut self.group));
+        if !group.repetitions.is_empty() {
+            let mut writer = file.next_row_group()?;
+            group
+                .numbers
+                .iter()
+                .try_for_each(|column| write_column::<Int64Type>(&mut writer, column, None))?;
+            group
+                .texts
+                .iter()
+                .try_for_each(|column| write_column::<ByteArrayType>(&mut writer, column, None))?;
+            write_column::<ByteArrayType>(&mut writer, &group.stacks, Some(&group.repetitions))?;
+            writer.close()?;
+        }
+        Ok(file)
+    }
+}
+
+fn write_column<T: DataType>(
+    group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
+    column: &Column<T::T>,
+    repetitions: Option<&[i16]>,
+) -> Result<(), ParquetError> {
+    let mut writer = group
+        .next_column()?
+        .ok_or_else(|| ParquetError::General("the schema has too few columns".to_owned()))?;
+    writer.typed::<T>().write_batch(&column.values, Some(&column.definitions), repetitions)?;
+    writer.close()
+}

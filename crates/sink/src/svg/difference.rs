@@ -1,0 +1,44 @@
+//! The differential flame graph. Red grew, blue shrank, and grey has vanished.
+
+use std::io::{self, Write};
+
+use stackmill_model::Comparison;
+
+use super::colour::Colour;
+use super::{Look, amount, draw};
+use crate::Caption;
+
+pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
+    let totals = |node: usize| [0, 1].map(|side| comparison.figure(side, comparison.sides[node][side].total));
+    let owns = |node: usize| [0, 1].map(|side| comparison.figure(side, comparison.sides[node][side].own));
+    let change = |[before, after]: [f64; 2]| match comparison.is_absolute {
+        true => format!("{before} → {after}, {:+}", ((after - before) * 1e9).round() / 1e9),
+        false => format!("{before:.2}% → {after:.2}%, {:+.2}", after - before),
+    };
+    let has_vanished = |node: usize| matches!(comparison.sides[node], [before, after] if before.total > 0 && after.total == 0);
+    let details = |node| {
+        format!(
+            "{}total {}; self {}",
+            if has_vanished(node) { "vanished; " } else { "" },
+            change(totals(node)),
+            change(owns(node))
+        )
+    };
+    // A change under 2% of the whole never gets the full colour, so that noise stays pale.
+    let changes = (1..comparison.sides.len()).map(|node| (totals(node)[1] - totals(node)[0]).abs());
+    let largest = changes.fold(0.02 * totals(0)[0].max(totals(0)[1]), f64::max).max(f64::MIN_POSITIVE);
+    let colour = |node| {
+        if has_vanished(node) {
+            Colour::VANISHED
+        } else {
+            Colour::of_change((totals(node)[1] - totals(node)[0]) / largest)
+        }
+    };
+    let [before, after] =
+        [0, 1].map(|side| amount(&comparison.measures[side], comparison.sides[0][side].total));
+    let what = if comparison.is_absolute { "weight" } else { "share" };
+    let subtitle = format!(
+        "{before} → {after} · red grew in {what}, blue shrank, grey vanished · each stack is as wide as where it is wider"
+    );
+    draw(&comparison.union, caption, &Look { details: &details, colour: &colour, subtitle }, out)
+}

@@ -1,0 +1,91 @@
+//! Each thread's samples in order, for the formats that are one JSON document. Stacks are stored
+//! once, so a sample costs a few words.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use stackmill_model::text::Decimal;
+use stackmill_model::{Frame, Location, Numbering, RowBlock, Text, Unit};
+
+use crate::RowWriter;
+
+/// A thread's ids and an event. Without ids, the name tells threads apart.
+pub(crate) type ThreadKey = (Option<i64>, Option<i64>, Option<Text>, String);
+
+pub(crate) struct Moment {
+    pub time: Option<u64>,
+    pub stack: u32,
+    pub weight: Decimal,
+}
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    /// The last name that it had.
+    pub comm: Option<Text>,
+    pub unit: Unit,
+    pub moments: Vec<Moment>,
+}
+
+#[derive(Default)]
+pub(crate) struct Timelines {
+    pub locations: Numbering<Arc<Location>>,
+    /// Each a parent and a location. A parent comes before its children.
+    pub stacks: Numbering<(Option<u32>, u32)>,
+    pub threads: BTreeMap<ThreadKey, Timeline>,
+}
+
+/// Gathers timelines, and writes them with the function at the end.
+pub(crate) struct Gatherer(pub Timelines, pub fn(&Timelines, &mut dyn Write) -> io::Result<()>);
+
+impl RowWriter for Gatherer {
+    fn rows(&mut self, block: &RowBlock, _: &mut dyn Write) -> io::Result<()> {
+        let Timelines { locations, stacks, threads } = &mut self.0;
+        let mut numbers = vec![None; block.locations.len()];
+        for row in &block.rows {
+            let leaf = block.stack(row).iter().fold(None, |parent, &(location, _)| {
+                let number = numbers[location as usize]
+                    .get_or_insert_with(|| locations.number(block.locations[location as usize].clone()));
+                Some(stacks.number((parent, *number)))
+            });
+            let stack = leaf
+                .unwrap_or_else(|| stacks.number((None, locations.number(Arc::new(Location::unknown())))));
+            let key =
+                (row.pid, row.tid, row.comm.clone().filter(|_| row.tid.is_none()), row.event.family.clone());
+            let timeline = threads.entry(key).or_default();
+            (timeline.comm, timeline.unit) = (row.comm.clone(), row.unit);
+            timeline.moments.push(Moment { time: row.time, stack, weight: row.weight });
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.1(&self.0, out)
+    }
+}
+
+impl Timelines {
+    /// The locations of a stack, leaf first.
+    pub fn ancestry(&self, stack: u32) -> impl Iterator<Item = u32> {
+        let link = |stack: u32| self.stacks.values[stack as usize];
+        std::iter::successors(Some(link(stack)), move |&(parent, _)| parent.map(link))
+            .map(|(_, location)| location)
+    }
+
+    /// The thread's name, and its event if there are several.
+    pub fn title(&self, key: &ThreadKey, timeline: &Timeline) -> String {
+        let name = timeline.comm.as_deref().map_or("all".into(), lossy);
+        let is_mixed = || self.threads.keys().take(64).any(|other| other.3 != key.3);
+        if is_mixed() { format!("{name} ({})", key.3) } else { name.into_owned() }
+    }
+}
+
+pub(crate) fn lossy(text: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(text)
+}
+
+/// What tells one function from another.
+pub(crate) fn identity(frame: &Frame) -> (Text, Option<Text>) {
+    (frame.function.clone(), frame.file.clone())
+}
