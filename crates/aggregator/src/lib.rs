@@ -9,6 +9,7 @@ mod aggregate;
 mod diff;
 mod merge;
 mod naming;
+mod nodes;
 mod query;
 mod transform;
 mod trie;

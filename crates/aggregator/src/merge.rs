@@ -50,6 +50,8 @@ pub(crate) fn merge(sources: &[Source<'_>], labels: &[u32]) -> Tree {
         open: Vec::new(),
         nodes: Vec::new(),
     };
+    // A guess that is rarely too low, so that the nodes are not copied. Unused room is never touched.
+    merger.nodes.reserve(sources.iter().map(|source| source.trie.nodes.len()).sum());
     for (source, Source { trie, roots, .. }) in (0..).zip(sources) {
         let runs = trie.roots.iter().zip(roots);
         merger.group.extend(runs.map(|(&(_, node), run)| Entry {

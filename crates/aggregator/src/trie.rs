@@ -9,6 +9,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use stackmill_model::{Context, SiteId, Tally, Text};
 
+use crate::nodes::{Nodes, RawNode};
+
 /// No node. Node 0 is a root, so it is nobody's child or sibling.
 pub(crate) const NONE: u32 = 0;
 const PATHS: usize = 64;
@@ -51,17 +53,6 @@ impl<'a> ContextKey<'a> {
     }
 }
 
-/// A node's index is greater than its parent's.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RawNode {
-    /// Meaningless at a root.
-    pub site: u32,
-    pub parent: u32,
-    pub first_child: u32,
-    pub next_sibling: u32,
-    pub own: Tally,
-}
-
 /// The last stack of some thread.
 #[derive(Clone, Debug, Default)]
 struct Path {
@@ -75,11 +66,11 @@ struct Path {
 
 #[derive(Debug)]
 pub struct Trie {
-    pub(crate) nodes: Vec<RawNode>,
+    pub(crate) nodes: Nodes,
     pub(crate) roots: Vec<(Context, u32)>,
     root_index: HashTable<usize>,
-    /// Finds children by parent and site. A first child is not in it: most nodes have only one.
-    later_children: HashTable<u32>,
+    /// `[parent, site, child]` for all but each node's newest child: most nodes have only that.
+    older_children: HashTable<[u32; 3]>,
     hasher: RandomState,
     paths: Vec<Path>,
     /// For each site, how many frames of how many samples lay at it, up to the current paths.
@@ -91,9 +82,9 @@ pub struct Trie {
 
 impl Default for Trie {
     fn default() -> Self {
-        let (nodes, roots, root_index, later_children, hasher, hits) = Default::default();
+        let (nodes, roots, root_index, older_children, hasher, hits) = Default::default();
         let paths = vec![Path::default(); PATHS];
-        Self { nodes, roots, root_index, later_children, hasher, paths, hits, decimals: 0, total_weight: 0 }
+        Self { nodes, roots, root_index, older_children, hasher, paths, hits, decimals: 0, total_weight: 0 }
     }
 }
 
@@ -158,8 +149,7 @@ impl Trie {
         );
         *entry
             .or_insert_with(|| {
-                roots.push((context.to_context(), self.nodes.len() as u32));
-                self.nodes.push(RawNode { parent: self.nodes.len() as u32, ..RawNode::default() });
+                roots.push((context.to_context(), self.nodes.push(RawNode::default())));
                 roots.len() - 1
             })
             .get()
@@ -167,29 +157,26 @@ impl Trie {
 
     #[inline]
     fn child(&mut self, parent: u32, site: u32) -> u32 {
-        let (first, new) = (self.nodes[parent as usize].first_child, self.nodes.len() as u32);
-        let mut next_sibling = NONE;
-        if first == NONE {
-            self.nodes[parent as usize].first_child = new;
-        } else if self.nodes[first as usize].site == site {
-            return first;
-        } else {
-            let key_of = |&node: &u32| (self.nodes[node as usize].parent, self.nodes[node as usize].site);
-            let hash =
-                |(parent, site): (u32, u32)| self.hasher.hash_one(u64::from(parent) << 32 | u64::from(site));
-            let entry = self.later_children.entry(
-                hash((parent, site)),
-                |node| key_of(node) == (parent, site),
-                |node| hash(key_of(node)),
-            );
-            let found = *entry.or_insert(new).get();
-            if found != new {
-                return found;
+        let RawNode { first_child, first_site, .. } = self.nodes[parent as usize];
+        if first_child != NONE {
+            if first_site == site {
+                return first_child;
             }
-            next_sibling = std::mem::replace(&mut self.nodes[first as usize].next_sibling, new);
+            let hash =
+                |parent: u32, site: u32| self.hasher.hash_one(u64::from(parent) << 32 | u64::from(site));
+            if let Some(&[.., child]) =
+                self.older_children.find(hash(parent, site), |known| known[..2] == [parent, site])
+            {
+                return child;
+            }
+            let displaced = [parent, first_site, first_child];
+            self.older_children
+                .insert_unique(hash(parent, first_site), displaced, |known| hash(known[0], known[1]));
         }
-        self.nodes.push(RawNode { site, parent, next_sibling, ..RawNode::default() });
-        new
+        let child = self.nodes.push(RawNode { site, next_sibling: first_child, ..RawNode::default() });
+        let parent = &mut self.nodes[parent as usize];
+        (parent.first_child, parent.first_site) = (child, site);
+        child
     }
 
     /// Changes to at least this many decimals.
@@ -205,7 +192,7 @@ impl Trie {
     /// Ends insertion. Returns, for each site, how many frames of the samples lay at it.
     pub fn close(&mut self) -> Vec<u64> {
         (0..PATHS).for_each(|slot| self.shorten(slot, 0));
-        (self.later_children, self.root_index, self.paths) = Default::default();
+        (self.older_children, self.root_index, self.paths) = Default::default();
         std::mem::take(&mut self.hits)
     }
 }

@@ -55,6 +55,20 @@ pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<B
     Ok(Bytes::from_owner(Guarded { _guard: Guard::new(&map)?, map }))
 }
 
+/// Starts loading bytes into the CPU's cache. Mapped pages come cold from memory, and a reader that
+/// follows lengths from record to record would otherwise wait for each line in turn.
+#[inline]
+pub fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for byte in bytes.iter().step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch neither reads nor faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}
+
 /// The number that tells a file from earlier ones with its inode, as mapping records quote it.
 #[cfg(target_os = "linux")]
 pub fn inode_generation(file: &File) -> Option<u32> {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use stackmill_mapped::prefetch;
 use stackmill_model::{Batch, Event, Host, NativeStack, Place, Sample, Stack, Visitor};
 
 use super::abi::record;
@@ -19,6 +20,8 @@ use crate::cursor::Chunk;
 const BATCH_BYTES: usize = 2 << 20;
 /// `perf record --off-cpu` stamps the waits that it sums up with times from here on.
 const FALSE_TIMES: u64 = 0xffff_ffff_0000_0000;
+/// How much of a sample is fetched ahead: a call chain, or the registers and the innermost frames.
+const PREFETCHED: usize = 1024;
 const NONE: u32 = u32::MAX;
 
 /// Where a sample differs from what its record says.
@@ -119,7 +122,12 @@ impl Batch for Samples {
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let mut scratch = Scratch::default();
-        for item in &self.items {
+        for (index, item) in self.items.iter().enumerate() {
+            if let Some(next) = self.items.get(index + 2) {
+                let bytes = &self.chunks[next.chunk as usize].0[next.at as usize..][..next.len.into()];
+                prefetch(&bytes[..bytes.len().min(PREFETCHED)]);
+                prefetch(&bytes[bytes.len().saturating_sub(1)..]);
+            }
             if let Err(cause) = self.decode_item(item, &mut scratch, visitor) {
                 visitor.reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause);
             }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use stackmill_mapped::prefetch;
 use stackmill_model::Notice;
 use stackmill_model::text::Grouped;
 
@@ -12,6 +13,7 @@ use super::inflate::Inflater;
 use crate::cursor::{Chunk, Cursor, Supply};
 use crate::fields::Endian;
 
+const LOOKAHEAD: usize = 2048;
 const MAX_TRACING_DATA: usize = 64 << 20;
 const MAX_REPORTS: usize = 8;
 
@@ -83,6 +85,9 @@ impl Records {
             && is_followed_by_record(self.available(), len, self.endian)
             && self.damaged_from.is_none()
         {
+            // Small samples are fetched whole. Large ones are of one size, so their headers can be found.
+            let ahead = if len < LOOKAHEAD { LOOKAHEAD..LOOKAHEAD + len } else { 4 * len..4 * len + 1 };
+            prefetch(self.cursor.rest().get(ahead).unwrap_or_default());
             return Next::Record(kind, self.take(len));
         }
         self.next_of_any_kind(events)
