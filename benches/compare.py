@@ -1,0 +1,101 @@
+"""Measures stackmill beside its peers. `benches/run` prepares the folder and calls this.
+
+Usage: compare.py DIR [SECTION...]
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from timing import against, heading, race, row, run_once, sized
+
+TRACES = ("go-fp.data", "rust-dwarf.data", "python-dwarf.data")
+
+
+def fold(trace: str, options: str = "") -> str:
+    return f"stackmill fold {trace} {options} -o /dev/null"
+
+
+def samply() -> None:
+    heading("Trace", "stackmill", "samply")
+    for trace in TRACES:
+        peer = f"samply import --save-only --unstable-presymbolicate -o scratch/samply.json {trace}"
+        ours, theirs = race([fold(trace), peer], [trace])
+        row(sized(trace), ours, against(ours, theirs))
+
+
+def perf() -> None:
+    heading("Trace", "stackmill", "`perf script`, inferno", "`perf report`")
+    for trace in TRACES:
+        script = f"perf script --no-inline -i {trace} | inferno-collapse-perf"
+        report = f"perf report --no-inline --stdio --no-children -g folded -i {trace}"
+        ours, scripted, reported = race([fold(trace), script, report], [trace])
+        row(trace, ours, against(ours, scripted), against(ours, reported))
+
+
+def containers() -> None:
+    heading("Input", "stackmill")
+    row(sized("rust-dwarf-z.data"), *race([fold("rust-dwarf-z.data")], ["rust-dwarf-z.data"]))
+    piped = f"cat rust-dwarf.pipe | {fold('-')}"
+    row(sized("rust-dwarf.pipe") + ", from a pipe", *race([piped], ["rust-dwarf.pipe"]))
+
+
+def caches() -> None:
+    heading("Trace", "stackmill", "Without the CFI cache", "Without the inline index")
+    for trace in TRACES[1:]:
+        without = [f"STACKMILL_BENCH_WITHOUT={part} {fold(trace)}" for part in ("cfi-cache", "inline-index")]
+        ours, uncached, unindexed = race([fold(trace), *without], [trace])
+        row(trace, ours, against(ours, uncached), against(ours, unindexed))
+
+
+def text() -> None:
+    heading(sized("go-fp.txt"), "stackmill", "`inferno-collapse-perf`")
+    commands = ["stackmill collapse perf", fold("-"), "inferno-collapse-perf"]
+    for source, shape in (("a file", "{} <go-fp.txt"), ("a pipe", "cat go-fp.txt | {}")):
+        collapsed, folded, peer = race([shape.format(command) for command in commands], ["go-fp.txt"])
+        row(f"`collapse perf` from {source}", collapsed, against(collapsed, peer))
+        row(f"`fold` from {source}", folded, against(folded, peer))
+
+
+def answers() -> None:
+    heading("Work", "stackmill", "Compared with")
+    report, folded = race(["stackmill report go-fp.data", fold("go-fp.data")], ["go-fp.data"])
+    row("`report` on go-fp", report, f"`fold`: {against(report, folded)}")
+    run_once("stackmill fold go-fp.data -o scratch/go.folded")
+    drawing = "stackmill fold scratch/go.folded --format svg >scratch/go.svg"
+    ours, peer = race([drawing, "inferno-flamegraph scratch/go.folded >scratch/inferno.svg"])
+    size = Path("scratch/go.svg").stat().st_size / 1e6
+    row(f"SVG of {size:.1f} MB from go-fp's folded text", ours, f"`inferno-flamegraph`: {against(ours, peer)}")
+
+
+def depth() -> None:
+    heading("20 stacks", "10,000 deep", "100,000 deep")
+    files = []
+    for frames in (10_000, 100_000):
+        stack = ";".join(f"f{index % 1000}" for index in range(frames))
+        files.append(Path(f"scratch/deep-{frames}.folded"))
+        files[-1].write_text("".join(f"root{index % 2};{stack};leaf{index} {index + 1}\n" for index in range(20)))
+    formats = ("folded", "svg", "jsonl", "pprof", "speedscope", "firefox", "callgrind", "parquet")
+    commands = [f"fold FILE --format {name}" for name in formats]
+    commands += ["report FILE", "report FILE --tree", "diff FILE FILE --format svg", "info FILE"]
+    commands += ["fold FILE --reverse --hide f7", "collapse recursive FILE"]
+    for command in commands:
+        shallow, deep = race([f"stackmill {command.replace('FILE', str(file))}" for file in files])
+        row(f"`{command.replace(' FILE', '')}`", f"{shallow.seconds:.3f} s", against(shallow, deep))
+
+
+def main() -> None:
+    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth]
+    sections = {section.__name__: section for section in every}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
+        raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
+    os.chdir(sys.argv[1])
+    os.environ.pop("DEBUGINFOD_URLS", None)
+    Path("scratch").mkdir(exist_ok=True)
+    for name in sys.argv[2:] or sections:
+        sections[name]()
+
+
+if __name__ == "__main__":
+    main()
