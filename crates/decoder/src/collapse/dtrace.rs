@@ -5,18 +5,20 @@ use bstr::ByteSlice;
 use super::tidy::{count_folded, repair_rust};
 use crate::text::lines::Parser;
 use crate::text::log::Log;
+use crate::text::pattern;
 
 pub struct DTrace {
     includes_offsets: bool,
     /// All up to the first blank line is taken for the banner.
     is_past_banner: bool,
+    has_counted: bool,
     /// Leaf first.
     frames: Vec<String>,
 }
 
 impl DTrace {
     pub fn new(includes_offsets: bool) -> Self {
-        Self { includes_offsets, is_past_banner: false, frames: Vec::new() }
+        Self { includes_offsets, is_past_banner: false, has_counted: false, frames: Vec::new() }
     }
 
     fn tidy(&self, line: &str) -> String {
@@ -52,6 +54,11 @@ impl Parser for DTrace {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
         let text = line.trim_ascii().to_str_lossy();
         let count = text.parse::<u64>().ok();
+        // Another banner above DTrace's own can hold a blank line too.
+        if !self.has_counted && pattern!(r"^CPU +ID +FUNCTION:NAME").is_match(line) {
+            self.frames.clear();
+            self.is_past_banner = false;
+        }
         if text.is_empty() || !self.is_past_banner {
             log.remark(
                 "samples before the first blank line, left out as part of the banner",
@@ -59,9 +66,9 @@ impl Parser for DTrace {
             );
             self.is_past_banner |= text.is_empty();
         } else if let Some(count) = count {
+            self.has_counted = true;
             if let Some(leaf) = self.frames.first_mut().filter(|_| self.includes_offsets) {
-                let (callers, last) = leaf.split_at(leaf.rfind(';').map_or(0, |at| at + 1));
-                *leaf = callers.to_owned() + if callers.is_empty() { without_offset(last) } else { last };
+                leaf.truncate(without_offset(leaf).len());
             }
             count_folded(&self.frames.drain(..).rev().collect::<Vec<_>>().join(";"), count, log);
         } else {

@@ -5,6 +5,7 @@
 
 mod dtrace;
 mod perf;
+mod recursive;
 mod tidy;
 mod trees;
 
@@ -84,7 +85,7 @@ impl Collapse {
             Dialect::Vsprof => lines::decoder(source, trees::VsProf::default()),
             Dialect::Xctrace => lines::decoder(source, trees::XcTrace::default()),
             Dialect::Ghcprof => lines::decoder(source, trees::GhcProf::new(self.ghc_column)),
-            Dialect::Recursive => lines::decoder(source, trees::Recursive),
+            Dialect::Recursive => lines::decoder(source, recursive::Recursive::default()),
         }
     }
 }

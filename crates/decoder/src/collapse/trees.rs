@@ -1,4 +1,4 @@
-//! inferno's collapsers for the formats that print a tree, and for folded text.
+//! inferno's collapsers for the formats that print a tree.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::GhcColumn;
 use super::tidy::{count_folded, repair_rust};
 use crate::text::lines::Parser;
 use crate::text::log::Log;
-use crate::text::{folded, ghcprof, macos_sample, vsprof, vtune, xctrace};
+use crate::text::{ghcprof, macos_sample, vsprof, vtune, xctrace};
 
 const TOO_DEEP: &str = "the row lies deeper than its caller allows";
 const MALFORMED: &str = "the row lacks some of its columns";
@@ -235,26 +235,6 @@ impl Parser for GhcProf {
             }
             Some(row) => log.reject(if row.is_ok() { TOO_DEEP } else { MALFORMED }),
             None => {}
-        }
-        true
-    }
-
-    fn end(&mut self, _: &mut Log) {}
-}
-
-pub struct Recursive;
-
-impl Parser for Recursive {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
-        match folded::record(line).filter(|(_, count)| count.decimals == 0) {
-            Some((stack, count)) => {
-                let stack = stack.to_str_lossy();
-                let mut frames: Vec<_> = stack.split(';').collect();
-                frames.dedup();
-                count_folded(&frames.join(";"), count.units, log);
-            }
-            None if line.is_empty() => {}
-            None => log.reject("the line does not end in a space and a whole number"),
         }
         true
     }

@@ -52,7 +52,7 @@ impl Parser for Bcc {
             });
         } else if let Some(waker) = pattern!(r"^waker: +(.*?)(?: \d+)?$").captures(text) {
             self.stack.push(log.literal(group(&waker, 1)));
-        } else if text.starts_with(b"-- ") {
+        } else if pattern!(r"^--? +--?$").is_match(text) {
             self.stack.push(log.literal(b"--"));
         } else if let Some(found) = pattern!(r"^(?:(?:0x)?([0-9a-f]{8,16}) +)?(.+?)(?: \[([^\[\]]+)\])?$")
             .captures(text)

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{indent, number, without_offset};
+use super::syntax::{indent, is_bad_count, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -25,15 +25,20 @@ impl Parser for DTrace {
         }
         if let Some(count) = number(text) {
             log.count(&Owner::default(), count, &mut self.stack);
+        } else if is_bad_count(text) && !self.stack.is_empty() {
+            log.reject_miscounted(&mut self.stack);
         } else if pattern!(r"^\d+ +\d+ +\S*:\S+").is_match(text) {
             // The line that names the probe.
             log.reject_uncounted(&mut self.stack);
         } else if let Some((key, count)) =
-            text.rsplit_once_str("  ").and_then(|(key, count)| Some((key, number(count.trim_ascii())?)))
+            text.rsplit_once_str("  ").filter(|(_, count)| number(count).is_some() || is_bad_count(count))
         {
             // A key that is no stack shares its line with the count.
             self.stack.push(frame(key.trim_ascii(), log));
-            log.count(&Owner::default(), count, &mut self.stack);
+            match number(count) {
+                Some(count) => log.count(&Owner::default(), count, &mut self.stack),
+                None => log.reject_miscounted(&mut self.stack),
+            }
         } else {
             self.stack.push(frame(text, log));
         }

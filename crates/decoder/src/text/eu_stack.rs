@@ -22,7 +22,9 @@ struct EuStack {
 fn frame(line: &[u8]) -> Option<(u64, FrameText<'_>)> {
     let found = pattern!(r"^#(\d+) +(0x[0-9a-f]+)(?: - 1)?(.*)").captures(line)?;
     let rest = group(&found, 3);
-    let (name, module) = rest.rsplit_once_str(" - ").unwrap_or((rest, b""));
+    // A template's arguments can hold a minus as well.
+    let is_module = |(_, text): &(&[u8], &[u8])| text.starts_with(b"/") || text.find_byteset(b">)").is_none();
+    let (name, module) = rest.rsplit_once_str(" - ").filter(is_module).unwrap_or((rest, b""));
     let function = name.split_once_str("@").map_or(name, |(unversioned, _)| unversioned).trim_ascii();
     Some((
         number(group(&found, 1))?,
@@ -42,6 +44,10 @@ impl Parser for EuStack {
                 callee.into_iter().for_each(|callee| *callee = log.inlined(callee));
                 backtrace.stack.push(log.frame(text));
                 line.clone_into(&mut self.last);
+            }
+        } else if pattern!(r"^#\d+ ").is_match(line) {
+            if backtrace.admits(backtrace.stack.len().max(1) as u64, log) {
+                backtrace.spoil("the frame has no address", log);
             }
         } else if let Some(found) = pattern!(r"^(?:PID (\d+) - |TID (\d+):)").captures(line) {
             backtrace.close(log);

@@ -60,7 +60,8 @@ fn candidates(head: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn recognises(head: &[u8]) -> bool {
     // One stack can be longer than all that is looked at.
     if head.len() >= crate::WINDOW && !head.contains(&b'\n') {
-        return !head.contains(&0)
+        return head.contains(&b';')
+            && !head.contains(&0)
             && !head.contains(&b'\r')
             && !head.starts_with(b"{")
             && !head.starts_with(b"<?");

@@ -96,5 +96,9 @@ impl Parser for GhcProf {
         true
     }
 
-    fn end(&mut self, _: &mut Log) {}
+    fn end(&mut self, log: &mut Log) {
+        if !self.rows.has_rows {
+            log.reject("the report ends without its tree of cost centres");
+        }
+    }
 }

@@ -18,6 +18,11 @@ struct Go {
     stack: Vec<FrameRef>,
 }
 
+/// A service's own lines can land among the frames, and end in a parenthesis too.
+fn is_call(line: &[u8]) -> bool {
+    last_group(line).is_some_and(|(name, _)| !name.is_empty() && !name.contains(&b' '))
+}
+
 impl Parser for Go {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
         if let Some(header) =
@@ -43,7 +48,13 @@ impl Parser for Go {
             self.call.clear();
         } else if line.starts_with(b"...") && line.ends_with(b"elided...") {
             self.stack.push(log.literal(b"[frames elided]"));
-        } else if line.ends_with(b")") && !line.starts_with(b"created by ") {
+        } else if is_call(line) && is_call(&self.call) {
+            *self = Self::default();
+            log.reject("the call before this one has no position");
+        } else if is_call(line)
+            || self.call.is_empty() && line.ends_with(b")") && !line.starts_with(b"created by ")
+            || log.ends_abruptly && pattern!(r"^\S+\.\S*$|^\S+\(|^#\s+0x").is_match(line)
+        {
             line.clone_into(&mut self.call);
         } else {
             // The goroutine that started this one is not its caller.

@@ -148,6 +148,12 @@ impl Log {
         }
     }
 
+    /// Rejects frames whose count is unusable, so that they do not join the next stack.
+    pub fn reject_miscounted(&mut self, stack: &mut Vec<FrameRef>) {
+        stack.clear();
+        self.reject("the count is not a whole number of 0 or more");
+    }
+
     pub fn remark(&mut self, what: &'static str, count: u64) {
         if count > 0 {
             let total = self.entries.remarks.entry(what).or_default();

@@ -18,6 +18,7 @@ pub fn row(line: &[u8]) -> Option<(usize, u64, &[u8])> {
 #[derive(Default)]
 struct MacSample {
     is_in_graph: bool,
+    has_graph: bool,
     owner: Owner,
     /// Under the thread, root first.
     path: Vec<FrameRef>,
@@ -41,6 +42,7 @@ impl Parser for MacSample {
         if line == b"Call graph:" || line.starts_with(b"Total number in stack") {
             self.close_to(0, log);
             self.is_in_graph = line == b"Call graph:";
+            self.has_graph |= self.is_in_graph;
         } else if let Some(title) = pattern!(r"^Analysis of sampling .* \(pid (\d+)\)").captures(line) {
             self.owner.pid = number(group(&title, 1)).map(u64::cast_signed);
         } else if self.is_in_graph && !line.is_empty() {
@@ -81,6 +83,8 @@ impl Parser for MacSample {
         // The children that are missing would pass for their parents' own samples.
         if self.is_in_graph && self.unclaimed.iter().rev().skip(1).any(|&count| count > 0) {
             log.reject("the call graph is cut off");
+        } else if !self.has_graph {
+            log.reject("the report ends without its call graph");
         } else {
             self.close_to(0, log);
         }

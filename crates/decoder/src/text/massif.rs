@@ -48,6 +48,9 @@ impl Parser for Massif {
             else {
                 return true;
             };
+            if log.ends_abruptly && depth > 0 && !line.ends_with(b")") && !line.ends_with(b"???") {
+                return true;
+            }
             snapshot.due = snapshot.due.saturating_add(children).saturating_sub(1);
             snapshot.path.truncate(depth.saturating_sub(1));
             match hex(group(&node, 3)) {

@@ -16,28 +16,39 @@ const MAX_REPEATS: u64 = 1 << 20;
 struct Python {
     /// The open stack's thread, and whether its root comes first.
     open: Option<(Owner, bool)>,
+    /// The width of the bar before the open stack's header.
+    margin: usize,
+    /// Whether the lines belong to a stack that was rejected.
+    is_spoiled: bool,
     stack: Vec<FrameRef>,
 }
 
 impl Parser for Python {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
-        // An exception group draws a bar before its members' lines.
-        let line = &line[pattern!(r"^ *[|+] ").find(line).map_or(0, |bar| bar.end())..];
+        // An exception group draws a bar before its members' lines. Quoted source can start the same way.
+        let bar = pattern!(r"^ *[|+] ").find(line).map_or(0, |bar| bar.end());
+        let line = if bar == self.margin { &line[bar..] } else { line };
         let header = pattern!(
             r"(?:[Tt]hread (0x[0-9a-f]+)(?: \[(.*)\])?|Stack|Traceback) \(most recent call (first|last)\):$"
         );
+        let frame =
+            pattern!(r#"^\s+File "(.*)", line (\d+|\?\?\?|-1|None)(?:(,)? in (.+))?$"#).captures(line);
+        // `print_stack` writes no header, and a log can lose one. Only a traceback has the comma.
+        if let Some(found) = frame.as_ref().filter(|found| found.get(4).is_some() && !self.is_spoiled) {
+            self.open.get_or_insert_with(|| (Owner::default(), found.get(3).is_some()));
+        }
+        self.is_spoiled &= indent(line) > 0;
         if let Some(header) = header.captures(line) {
             self.end(log);
             let comm = header.get(2).map(|name| name.as_bytes().into());
             let owner = Owner { tid: hex(group(&header, 1)).map(u64::cast_signed), comm, ..Owner::default() };
+            (self.margin, self.is_spoiled) = (bar, false);
             self.open = Some((owner, group(&header, 3) == b"last"));
         } else if self.open.is_none() {
             return line.starts_with(b"Timeout (");
-        } else if let Some(found) =
-            pattern!(r#"^\s+File "(.*)", line (\d+|\?\?\?|-1|None)(?:,? in (.+))?$"#).captures(line)
-        {
+        } else if let Some(found) = frame {
             // A syntax error ends in a place that is no call.
-            if let Some(function) = found.get(3) {
+            if let Some(function) = found.get(4) {
                 let line = number(group(&found, 2)).unwrap_or(0) as u32;
                 self.stack.push(log.frame(FrameText {
                     file: group(&found, 1),
@@ -75,7 +86,7 @@ impl Parser for Python {
 
 impl Python {
     fn spoil(&mut self, cause: &'static str, log: &mut Log) {
-        *self = Self::default();
+        *self = Self { margin: self.margin, is_spoiled: true, ..Self::default() };
         log.reject(cause);
     }
 }

@@ -57,6 +57,15 @@ pub fn number(text: &[u8]) -> Option<u64> {
     text.iter().try_fold(0, append).filter(|_| !text.is_empty())
 }
 
+/// Whether a word stands where a count would, but is none: negative, too large, or damaged.
+pub fn is_bad_count(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    digits.first().is_some_and(u8::is_ascii_digit)
+        && !text.starts_with(b"0x")
+        && !text.iter().any(|byte| b" `".contains(byte))
+        && number(text).is_none()
+}
+
 /// A whole number whose digits may be grouped, as in `1,000`, `1.000` or `1 000`.
 pub fn grouped_number(text: &[u8]) -> Option<u64> {
     let is_separator = |c| matches!(c, ',' | '.' | ' ' | '\'' | '\u{a0}' | '\u{202f}');

@@ -3,7 +3,7 @@
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{group, hex, number};
+use super::syntax::{first_word, group, hex, is_bad_count, number};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -37,6 +37,11 @@ impl Parser for SystemTap {
         } else if let Some(count) = number(text).filter(|_| !self.stack.is_empty()) {
             self.has_counts = true;
             log.count(&Owner::default(), count, &mut self.stack);
+        } else if is_bad_count(text) && !self.stack.is_empty() {
+            log.reject_miscounted(&mut self.stack);
+        } else if pattern!(r"^0x[0-9a-f]* ").is_match(text) {
+            // A frame in a form that is not known here still holds its place in the stack.
+            self.stack.push(log.frame(FrameText::named(first_word(text).0)));
         } else {
             if !self.has_counts {
                 self.end(log);

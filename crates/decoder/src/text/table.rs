@@ -33,7 +33,8 @@ impl Columns {
 
     /// Whether a row has all columns, up to the last that has a name.
     pub fn is_whole(&self, fields: &csv::ByteRecord) -> bool {
-        self.names.iter().skip(fields.len()).all(Vec::is_empty)
+        // An empty last cell after a tab was trimmed with the line's end.
+        self.names.iter().skip(fields.len() + usize::from(self.separator == b'\t')).all(Vec::is_empty)
     }
 
     pub fn fields(&self, line: &[u8]) -> csv::ByteRecord {

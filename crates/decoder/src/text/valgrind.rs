@@ -70,7 +70,16 @@ impl Parser for Valgrind {
             ..Owner::default()
         };
         let report = self.open.entry(pid).or_insert_with(|| Report { owner, ..Report::default() });
-        if let Some(found) = pattern!(r"^ +(at|by) (0x[0-9A-Fa-f]+): (.+)").captures(text) {
+        let frame = pattern!(r"^ +(at|by) (0x[0-9A-Fa-f]+): (.+)").captures(text);
+        let is_cut = log.ends_abruptly && !text.ends_with(b")") && !text.ends_with(b"???");
+        if (frame.is_none() || is_cut) && pattern!(r"^   (at|by) 0x").is_match(text) {
+            let is_counted = report.stacks + u32::from(text.starts_with(b"   at")) <= 1;
+            report.stacks = 2;
+            if is_counted && report.weight.replace(0) != Some(0) {
+                let event = if report.is_leak { &self.leaks } else { &self.errors };
+                log.reject_from(event, "the frame is cut off, or lacks its address and name");
+            }
+        } else if let Some(found) = frame {
             report.stacks += u32::from(group(&found, 1) == b"at");
             if report.stacks == 1 {
                 push_frame(&mut report.stack, hex(group(&found, 2)), group(&found, 3), log);

@@ -18,7 +18,7 @@ impl FrameLine {
     pub fn parse(line: &[u8]) -> Option<Self> {
         let line = line.to_str_lossy();
         let (address, rest) = line.trim().split_once(' ')?;
-        let (symbol, module) = rest.rsplit_once(' ').unwrap_or(("", rest));
+        let (symbol, module) = rest.rsplit_once(' ')?;
         let module = module.strip_prefix('(')?.strip_suffix(')')?;
         let is_offset = |(_, digits): &(&str, &str)| digits.bytes().all(|byte| byte.is_ascii_hexdigit());
         let symbol = symbol.trim_start();
@@ -83,7 +83,7 @@ impl FrameLine {
             () if flags.jit && self.is_jit() => "_[j]",
             () => "",
         };
-        name.strip_suffix(mark).filter(|_| mark != "_[k]").unwrap_or(name).to_owned() + mark
+        name.to_owned() + if mark != "_[k]" && name.contains(mark) { "" } else { mark }
     }
 
     fn is_kernel(&self) -> bool {

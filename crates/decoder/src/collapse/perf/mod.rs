@@ -23,6 +23,7 @@ pub struct Perf {
     event: Option<Vec<u8>>,
     /// A sample of another event hides all up to the next blank line, even in a later piece.
     is_hiding: bool,
+    has_begun: bool,
 }
 
 impl Perf {
@@ -31,6 +32,7 @@ impl Perf {
             event: flags.event_filter.clone().map(String::into_bytes),
             flags: Arc::new(flags),
             is_hiding: false,
+            has_begun: false,
         }
     }
 }
@@ -47,12 +49,19 @@ impl Cutter for Perf {
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
+        // A clock time in a banner would pass for the first event, and hide every sample.
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let banner = if is_first { perf_script::banner_len(&text) } else { 0 };
+        let banner_lines =
+            Lines::new(&text[..banner]).filter(|line| !matches!(line, [] | [b'#', ..])).count() as u64;
+        let text = text.slice(banner..);
         self.event = self.event.take().or_else(|| events(&text).next().map(<[u8]>::to_vec));
         let piece = Piece {
             text: text.clone(),
             flags: self.flags.clone(),
             event: self.event.clone(),
             is_hiding: self.is_hiding,
+            banner_lines,
         };
         let ends_open = text.lines().next_back().is_some_and(|last| !last.trim_ascii().is_empty());
         self.is_hiding =
@@ -66,6 +75,7 @@ struct Piece {
     flags: Arc<Collapse>,
     event: Option<Vec<u8>>,
     is_hiding: bool,
+    banner_lines: u64,
 }
 
 impl Batch for Piece {
@@ -95,7 +105,7 @@ impl Batch for Piece {
                 count,
             );
         }
-        visitor.count_lines(lines.count, 0);
+        visitor.count_lines(lines.count + self.banner_lines, self.banner_lines);
     }
 }
 

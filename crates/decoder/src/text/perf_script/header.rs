@@ -47,6 +47,20 @@ fn cpu(word: &[u8]) -> Option<u32> {
     number(word.strip_prefix(b"[")?.strip_suffix(b"]")?)?.try_into().ok()
 }
 
+/// The end of the word before the first address that is padded to 16 columns.
+fn before_address(line: &[u8]) -> Option<usize> {
+    let (mut start, mut previous_end) = (0, 0);
+    for word in line.split_str(" ") {
+        let end = start + word.len();
+        if previous_end > 0 && end - previous_end > 16 && hex(word).is_some() {
+            return Some(previous_end);
+        }
+        previous_end = if word.is_empty() { previous_end } else { end };
+        start = end + 1;
+    }
+    None
+}
+
 impl<'a> Header<'a> {
     #[inline]
     pub fn with_time(line: &'a [u8]) -> Option<Self> {
@@ -71,8 +85,9 @@ impl<'a> Header<'a> {
     pub fn without_time(line: &'a [u8]) -> Self {
         let mut header = Self::default();
         let ends_event = |&colon: &usize| line.get(colon + 1).is_none_or(|&next| next == b' ');
-        let mut owner = line;
-        if let Some(colon) = memchr::memchr_iter(b':', line).find(ends_event) {
+        let mut owner;
+        (owner, header.payload) = line.split_at(before_address(line).unwrap_or(line.len()));
+        if let Some(colon) = memchr::memchr_iter(b':', owner).find(ends_event) {
             (owner, header.event) = last_word(&line[..colon]);
             header.payload = &line[colon + 1..];
         }

@@ -17,7 +17,7 @@ pub const FORMAT: Format = Format {
     name: "perf-script",
     recognises: |head| head.starts_with(b"# ========") || Layout::of(head).is_some(),
     needs_seeking: |_| false,
-    open: |trace| Ok(pieces::decoder(trace.source, PerfScript { layout: None })),
+    open: |trace| Ok(pieces::decoder(trace.source, PerfScript::default())),
 };
 
 /// What the first record shows about all of them.
@@ -57,9 +57,25 @@ impl Layout {
 /// Whether a line without a time is a sample all by itself.
 fn is_whole_untimed(line: &[u8]) -> bool {
     let header = Header::without_time(line);
-    !header.event.is_empty()
+    // With no event to go by, the sign is a name that is padded to 16 columns, and then an id.
+    let is_aligned = matches!(line.get(15..17), Some([last, b' ']) if *last != b' ')
+        && header.comm.is_some()
+        && header.tid.is_some();
+    (!header.event.is_empty() || is_aligned && !line.starts_with(b"\t"))
         && (header.tid.is_some() || header.period.is_some())
         && header.own_frame().is_some()
+}
+
+/// The length of what precedes the first sample with a time, if none of that is a frame.
+pub fn banner_len(text: &[u8]) -> usize {
+    let (mut lines, mut start) = (Lines::new(text), 0);
+    while let Some(line) = lines.next().filter(|line| !is_frame(line)) {
+        if Header::with_time(line).is_some() {
+            return start;
+        }
+        start = lines.at;
+    }
+    0
 }
 
 /// The end of the last whole record: after a blank line, or else before a line that starts one.
@@ -85,8 +101,10 @@ fn is_lone_frame(line: &[u8]) -> bool {
     !line.starts_with(b"\t") && matches!(line.len() - line.trim_ascii_start().len() + address.len(), 16 | 17)
 }
 
+#[derive(Default)]
 struct PerfScript {
     layout: Option<Layout>,
+    has_text: bool,
 }
 
 impl Cutter for PerfScript {
@@ -99,7 +117,20 @@ impl Cutter for PerfScript {
             .layout
             .or_else(|| Layout::of(&text[..text.len().min(crate::WINDOW)]))
             .or_else(|| Layout::of(&text));
+        if self.layout.is_none() {
+            // Headers alone look like any table, so they are read only when the format is named.
+            let lines = || Lines::new(&text).filter(|line| !line.trim_ascii().is_empty() && line[0] != b'#');
+            let has_text = lines().next().is_some();
+            let is_header = |line: &[u8]| line.ends_with(b" ") && Header::without_time(line).tid.is_some();
+            self.layout = (has_text && lines().all(is_header)).then_some(Layout::Untimed);
+            self.has_text |= has_text;
+        }
         Some(Box::new(Piece { text, layout: self.layout.unwrap_or(Layout::Timed) }))
+    }
+
+    fn failure(&self) -> Option<String> {
+        (self.has_text && self.layout.is_none())
+            .then(|| "no line of it is a sample of `perf script`".to_owned())
     }
 }
 

@@ -7,7 +7,7 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
-use super::{Layout, is_lone_frame};
+use super::{Layout, is_lone_frame, is_whole_untimed};
 use crate::text::syntax::{Lines, first_word};
 
 pub(super) fn read(text: &[u8], layout: Layout, visitor: &mut dyn Visitor) {
@@ -104,7 +104,7 @@ impl<'a> Reader<'a, '_> {
                 let has_numbers = header.tid.is_some() || header.period.is_some();
                 let stands_alone = has_numbers
                     && !line.starts_with(b"# ")
-                    && (!header.event.is_empty() || line.ends_with(b" "));
+                    && (!header.event.is_empty() || line.ends_with(b" ") || is_whole_untimed(line));
                 (has_frames || stands_alone).then_some(header)
             }
             Layout::Headless => None,
@@ -142,7 +142,9 @@ impl<'a> Reader<'a, '_> {
         loop {
             let before = self.lines.clone();
             let Some(line) = self.lines.next().filter(|line| !line.is_empty()) else { return result };
-            if line[0] != b'\t' && !is_frame(line) {
+            if line[0] != b'\t'
+                && (!is_frame(line) || self.layout == Layout::Untimed && is_whole_untimed(line))
+            {
                 if line.trim_ascii().is_empty() {
                     return result;
                 }

@@ -1,0 +1,44 @@
+//! `stackcollapse-recursive.pl` and `inferno-collapse-recursive`.
+
+use bstr::ByteSlice;
+
+use super::tidy::count_folded;
+use crate::text::folded;
+use crate::text::lines::Parser;
+use crate::text::log::Log;
+
+#[derive(Default)]
+pub struct Recursive {
+    is_past_banner: bool,
+    /// Lines that end in a number. They are stacks, unless prose follows them before any clear stack does.
+    held: Vec<(String, u64)>,
+}
+
+impl Parser for Recursive {
+    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let record = folded::record(line);
+        self.is_past_banner |=
+            line.contains(&b';') || record.is_some_and(|(stack, _)| !stack.contains(&b' '));
+        match record.filter(|(_, count)| count.decimals == 0) {
+            Some((stack, count)) => self.held.push((stack.to_str_lossy().into_owned(), count.units)),
+            None if line.is_empty() => {}
+            None if self.is_past_banner => log.reject("the line does not end in a space and a whole number"),
+            None => {
+                log.remark("lines left out as part of a banner", self.held.drain(..).count() as u64);
+                return false;
+            }
+        }
+        if self.is_past_banner {
+            self.end(log);
+        }
+        true
+    }
+
+    fn end(&mut self, log: &mut Log) {
+        for (stack, count) in self.held.drain(..) {
+            let mut frames: Vec<_> = stack.split(';').collect();
+            frames.dedup();
+            count_folded(&frames.join(";"), count, log);
+        }
+    }
+}
