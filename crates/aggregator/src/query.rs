@@ -140,7 +140,10 @@ mod tests {
                 *expected.entry(sites.iter().flat_map(|&site| names_of(site)).map(|name| name as u32).collect()).or_default() += weight;
             }
             let (tree, mut found) = (tree_of(&samples, workers).tree, Vec::new());
-            tree.try_for_each_stack(|path, tally| Ok::<_, ()>(found.push((path.to_vec(), tally.weight)))).unwrap();
+            tree.try_for_each_stack(|path, tally| {
+                found.push((path.to_vec(), tally.weight));
+                Ok::<_, ()>(())
+            }).unwrap();
             prop_assert_eq!(found, Vec::from_iter(expected));
             prop_assert_eq!(tree, tree_of(&samples, 1).tree);
         }

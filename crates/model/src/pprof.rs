@@ -24,10 +24,17 @@ const RAW_BYTE: u32 = 0x10_ff00;
 
 pub fn encode_text(text: &[u8]) -> Bytes {
     let stand_in = |&byte: &u8| char::from_u32(RAW_BYTE + u32::from(byte));
-    let chunks = text
-        .utf8_chunks()
-        .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(stand_in)));
-    chunks.collect::<String>().into()
+    let mut encoded = String::with_capacity(text.len());
+    for (start, end, character) in text.char_indices() {
+        let bytes = &text[start..end];
+        // A character that is itself a stand-in would come back as one byte, so it goes as bytes too.
+        if str::from_utf8(bytes).is_ok() && u32::from(character) < RAW_BYTE + 0x80 {
+            encoded.push(character);
+        } else {
+            encoded.extend(bytes.iter().filter_map(stand_in));
+        }
+    }
+    encoded.into()
 }
 
 pub fn decode_text(text: &[u8]) -> Vec<u8> {

@@ -1,13 +1,14 @@
 //! `diff`: what changed between two traces, and whether it is more than noise.
 
-use std::fmt;
+mod tables;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 use stackmill_aggregator::{Change, Counting, Naming, Shift, changes, compare};
 use stackmill_filter::EventChoice;
-use stackmill_model::text::{counted, percent};
+use stackmill_model::text::percent;
 use stackmill_model::{Notice, StackTree, Tally};
 use stackmill_sink::Caption;
 
@@ -16,11 +17,10 @@ use crate::fold::{caption, check_events};
 use crate::gather::{Gathered, gather};
 use crate::outputs::Outputs;
 use crate::plan::Plan;
-use crate::table::{COLUMNS, brief, fit, unit_name};
+use crate::table::unit_name;
 use crate::worker::Needs;
 use crate::{Amount, Error, Summary};
 
-const ROWS_SHOWN: usize = 15;
 /// A mean count above this is more likely a sum of periods than of samples.
 const IMPLAUSIBLE_COUNT: u64 = 100_000;
 
@@ -268,67 +268,5 @@ impl Diff {
             }
         });
         Self { basis, before, after, functions }
-    }
-
-    fn table(&self, f: &mut fmt::Formatter<'_>, heading: &str, direction: f64) -> fmt::Result {
-        let mut rows: Vec<_> =
-            self.functions.iter().filter(|function| function.main_change() * direction > 0.0).collect();
-        // The functions whose own cost changed say where to look, so they are never crowded out.
-        rows.sort_by_key(|function| !function.self_significant);
-        let figure = |value: f64| {
-            if self.basis == Basis::Shares { format!("{value:.2}%") } else { brief(value, &self.after.unit) }
-        };
-        let change = |(before, after, is_significant): (f64, f64, bool)| {
-            let size = if self.basis == Basis::Shares {
-                format!("{:.2}", (after - before).abs())
-            } else {
-                figure((after - before).abs())
-            };
-            format!(
-                "{}{size}{}",
-                if after < before { "-" } else { "+" },
-                if is_significant { "*" } else { " " }
-            )
-        };
-        if !rows.is_empty() {
-            writeln!(f, "\n{:>8} {:>8} {:>9} {:>9} {heading}", "Before", "After", "Total ", "Self ")?;
-        }
-        for function in rows.iter().take(ROWS_SHOWN) {
-            let [total, own] = function.figures().map(change);
-            let figures =
-                format!("{:>8} {:>8} {total:>9} {own:>9} ", figure(function.before), figure(function.after));
-            writeln!(f, "{figures}{}", fit(&function.name, COLUMNS.saturating_sub(figures.chars().count())))?;
-        }
-        match rows.iter().skip(ROWS_SHOWN).filter(|function| function.significant).count() {
-            0 => Ok(()),
-            more => writeln!(f, "{:38}and {more} more significantly; see --json", ""),
-        }
-    }
-}
-
-impl fmt::Display for Diff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (label, whole) in [("Before:", &self.before), ("After: ", &self.after)] {
-            let weight = if whole.unit == "samples" {
-                String::new()
-            } else {
-                format!(", {} of {}", brief(whole.total.as_f64(), &whole.unit), whole.event)
-            };
-            writeln!(
-                f,
-                "{}",
-                fit(&format!("{label} {}{weight}", counted(whole.samples, "sample")), COLUMNS)
-            )?;
-        }
-        self.table(f, "Grew", 1.0)?;
-        self.table(f, "Shrank", -1.0)?;
-        match self.functions.iter().filter(|function| function.significant).count() {
-            0 => writeln!(f, "\nSampling noise explains every change."),
-            count => writeln!(
-                f,
-                "\n* More than sampling noise: {count} of {}.",
-                counted(self.functions.len() as u64, "function")
-            ),
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! `report`: functions by self and total, the call tree, and callers and callees.
 
+mod tables;
+
 use std::cmp::Reverse;
-use std::fmt;
 use std::sync::Arc;
 
 use regex::bytes::RegexSet;
@@ -13,14 +14,11 @@ use crate::fold::check_events;
 use crate::gather::gather;
 use crate::outputs::Outputs;
 use crate::plan::{Plan, patterns};
-use crate::table::{COLUMNS, bar, brief, fit, unit_name};
+use crate::table::unit_name;
 use crate::{Amount, Error, Summary};
 
 /// Without a limit on its rows, the tree shows the nodes that have one part in this many.
 const TREE_DETAIL: u64 = 100;
-const BAR: usize = 8;
-/// The tree's indentation starts over at this depth; the depth itself is printed too.
-const MAX_INDENT: usize = 16;
 
 /// What to report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +73,18 @@ pub struct Report {
     /// The functions that either pattern matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<Vec<Entry>>,
+    #[serde(skip)]
+    omitted: Omitted,
+}
+
+/// How many rows each list leaves out, so that a table that was cut can say so.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Omitted {
+    functions: usize,
+    tree: usize,
+    callers: usize,
+    callees: usize,
+    matches: usize,
 }
 
 /// A function, or a node of the call tree.
@@ -110,8 +120,13 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     // The roots of `--by` are no functions.
     let stacks = aggregate.named_tree(&Naming { roots: Vec::new(), ..plan.naming.clone() });
 
-    let list =
-        |totals: Vec<Totals>, default| ranked(&stacks, totals, query.sort.unwrap_or(default), query.top);
+    let mut omitted = Omitted::default();
+    let list = |totals: Vec<Totals>, default, omitted: &mut usize| {
+        let present = totals.iter().filter(|totals| !totals.total.is_empty()).count();
+        let entries = ranked(&stacks, totals, query.sort.unwrap_or(default), query.top);
+        *omitted = present - entries.len();
+        entries
+    };
     let matching =
         |patterns: RegexSet| Vec::from_iter(stacks.names.iter().map(|name| patterns.is_match(&name.text)));
     let (of_callers, of_callees, all) =
@@ -123,14 +138,28 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
         event: stacks.measure.event.clone(),
         unit: unit_name(&stacks.measure).to_owned(),
         total: stacks.measure.decimal(stacks.tree.total()).into(),
-        matches: (of_callers.is_some() || of_callees.is_some()).then(|| list(matched.collect(), Sort::Total)),
-        callers: of_callers.as_ref().map(|matches| list(callers(&stacks, matches), Sort::Total)),
-        callees: of_callees.as_ref().map(|matches| list(callees(&stacks, matches), Sort::Total)),
-        tree: query.tree.then(|| call_tree(&aggregate.named_tree(&plan.naming), query.top)),
+        matches: (of_callers.is_some() || of_callees.is_some())
+            .then(|| list(matched.collect(), Sort::Total, &mut omitted.matches)),
+        callers: of_callers
+            .as_ref()
+            .map(|matches| list(callers(&stacks, matches), Sort::Total, &mut omitted.callers)),
+        callees: of_callees
+            .as_ref()
+            .map(|matches| list(callees(&stacks, matches), Sort::Total, &mut omitted.callees)),
+        tree: query.tree.then(|| {
+            let rooted = aggregate.named_tree(&plan.naming);
+            let entries = call_tree(&rooted, query.top);
+            omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
+            entries
+        }),
         functions: Vec::new(),
+        omitted,
     };
-    report.functions =
-        report.callers.clone().xor(report.callees.clone()).unwrap_or_else(|| list(all, Sort::Own));
+    report.functions = report
+        .callers
+        .clone()
+        .xor(report.callees.clone())
+        .unwrap_or_else(|| list(all, Sort::Own, &mut report.omitted.functions));
     outputs.notices.extend(
         report
             .matches
@@ -181,64 +210,4 @@ fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
         pending[first..].sort_by_key(|&(child, _)| Reverse(rank(child)));
     }
     entries
-}
-
-impl Report {
-    fn table(&self, f: &mut fmt::Formatter<'_>, heading: &str, entries: &[Entry]) -> fmt::Result {
-        let share = |amount: Amount| {
-            if self.total == Amount::default() { 0.0 } else { amount.as_f64() / self.total.as_f64() }
-        };
-        // The bar shows what the rows are ordered by.
-        let is_by_own = heading == "Function" && entries.is_sorted_by_key(|entry| Reverse(entry.own));
-        let shown = |entry: &Entry| if is_by_own { entry.own } else { entry.total };
-        let longest = entries.iter().map(|entry| share(shown(entry))).fold(f64::MIN_POSITIVE, f64::max);
-        writeln!(
-            f,
-            "\n{:>7} {:>7} {:>9} {:BAR$} {heading}",
-            "Self",
-            "Total",
-            if is_by_own { "Self" } else { "Total" },
-            ""
-        )?;
-        for entry in entries {
-            let (own, total, weight) = (
-                100.0 * share(entry.own),
-                100.0 * share(entry.total),
-                brief(shown(entry).as_f64(), &self.unit),
-            );
-            let indent = entry
-                .depth
-                .map(|depth| format!("{depth:>2} {}", " ".repeat(depth % MAX_INDENT)))
-                .unwrap_or_default();
-            let figures = format!(
-                "{own:>6.2}% {total:>6.2}% {weight:>9} {} {indent}",
-                bar(share(shown(entry)) / longest, BAR)
-            );
-            writeln!(f, "{figures}{}", fit(&entry.name, COLUMNS.saturating_sub(figures.chars().count())))?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let event = if self.event == self.unit || self.event.is_empty() {
-            String::new()
-        } else {
-            format!(" of {}", self.event)
-        };
-        writeln!(f, "{}", fit(&format!("Total: {} {}{event}", self.total, self.unit), COLUMNS))?;
-        let parts = [
-            ("Match", &self.matches),
-            ("Caller", &self.callers),
-            ("Callee", &self.callees),
-            ("Depth and function", &self.tree),
-        ];
-        if parts.iter().all(|(_, entries)| entries.is_none()) {
-            return self.table(f, "Function", &self.functions);
-        }
-        parts.into_iter().try_for_each(|(heading, entries)| {
-            entries.as_ref().map_or(Ok(()), |entries| self.table(f, heading, entries))
-        })
-    }
 }

@@ -32,9 +32,10 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut tables = Tables { single: vec![0; profile.labels.len()], ..Tables::default() };
     tables.string(b"");
     let mut sample = pprof::Sample::default();
-    profile
-        .tree
-        .try_for_each_stack(|path, _| io::Result::Ok(tables.describe(path, &profile.labels, &mut sample)))?;
+    profile.tree.try_for_each_stack(|path, _| {
+        tables.describe(path, &profile.labels, &mut sample);
+        io::Result::Ok(())
+    })?;
     out.write_all(&tables.header(&profile.measure).encode_to_vec())?;
 
     // Protobuf messages that follow each other read as one.

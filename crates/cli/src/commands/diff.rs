@@ -46,6 +46,18 @@ fn points(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a number of percentage points, such as 2.5")
 }
 
+/// Why the gate fails, if it does. A build's log may show only this line, so it names a function.
+fn regressions(diff: &stackmill::Diff, points: f64) -> Option<String> {
+    let own_rise = |function: &&stackmill::FunctionChange| function.self_after - function.self_before;
+    let worst = diff.regressions(points).max_by(|a, b| own_rise(a).total_cmp(&own_rise(b)))?;
+    let others = match diff.regressions(points).count() - 1 {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    let name = worst.name.replace(char::is_control, "\u{fffd}");
+    Some(format!("`{name}`{others} rose significantly, by more than {points}% of the total"))
+}
+
 impl Diff {
     pub fn run(self) -> Exit {
         let (mut config, console) = self.reading.into_config(vec![self.before, self.after]);
@@ -64,15 +76,12 @@ impl Diff {
             .as_ref()
             .ok()
             .zip(self.fail_above)
-            .map_or(0, |((diff, _), points)| diff.regressions(points).count());
+            .and_then(|((diff, _), points)| regressions(diff, points));
         let exit = console.print_and_conclude(result, |diff, out| {
             if is_output_taken { Ok(()) } else { super::print(diff, self.json, out) }
         });
-        match self.fail_above.filter(|_| regressions > 0 && exit != Exit::NoResult) {
-            Some(points) => fail(
-                Exit::Regression,
-                format_args!("functions that rose significantly by more than {points} points: {regressions}"),
-            ),
+        match regressions.filter(|_| exit != Exit::NoResult) {
+            Some(message) => fail(Exit::Regression, message),
             None => exit,
         }
     }

@@ -38,7 +38,7 @@ pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Wr
         [0, 1].map(|side| amount(&comparison.measures[side], comparison.sides[0][side].total));
     let what = if comparison.is_absolute { "weight" } else { "share" };
     let subtitle = format!(
-        "{before} → {after} · red grew in {what}, blue shrank, grey vanished · each stack is as wide as where it is wider"
+        "{before} → {after} · red grew in {what}, blue shrank, grey vanished · widths are the larger of before and after"
     );
     draw(&comparison.union, caption, &Look { details: &details, colour: &colour, subtitle }, out)
 }

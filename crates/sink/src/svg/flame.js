@@ -68,6 +68,16 @@
   let zoomed = 0;
 
   /**
+   * As `shorten` in mod.rs does.
+   * @param {string} name
+   * @param {number} room
+   */
+  function shorten(name, room) {
+    if (name.length <= room) return name;
+    return name.includes("::") && !name.includes("(") ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
+  }
+
+  /**
    * @param {Bar} bar
    * @param {number} x
    * @param {number} width
@@ -80,8 +90,7 @@
     if (room < 3 && !bar.label) return;
     bar.label ??= add(bar.group, "text", { dx: 3, y: bar.y + 12 });
     bar.label.setAttribute("x", `${x}%`);
-    const cut = bar.name.length <= room ? bar.name : `${bar.name.slice(0, room - 1)}…`;
-    bar.label.textContent = room < 3 ? "" : cut;
+    bar.label.textContent = room < 3 ? "" : shorten(bar.name, room);
   }
 
   /** @param {number} target */

@@ -45,17 +45,33 @@ pub(crate) fn write(stacks: &StackTree, caption: &Caption, out: &mut dyn Write) 
     draw(stacks, caption, &Look { details: &details, colour: &colour, subtitle }, out)
 }
 
-/// A weight with its unit, as in `1,200 ns`.
+/// A weight with its unit, as in `1,200 samples` or `1.25 s`.
 fn amount(measure: &Measure, weight: u64) -> String {
     let unit = match measure.unit {
+        Unit::Samples if weight == 1 && measure.decimals == 0 => "sample",
         Unit::Samples => "samples",
         Unit::Events => &measure.event,
-        Unit::Nanoseconds => "ns",
+        Unit::Nanoseconds => match measure.decimal(weight).to_f64() {
+            time @ 1e9.. => return format!("{:.2} s", time / 1e9),
+            time @ 1e6.. => return format!("{:.2} ms", time / 1e6),
+            _ => "ns",
+        },
         Unit::Bytes => "bytes",
     };
     match measure.decimals {
         0 => format!("{} {unit}", Grouped(weight)),
         _ => format!("{} {unit}", measure.decimal(weight)),
+    }
+}
+
+/// A path such as `a::b::c` keeps its end, since its neighbours start alike. Other names keep their start.
+fn shorten(name: String, room: usize) -> String {
+    match name.chars().count().saturating_sub(room) {
+        0 => name,
+        excess if name.contains("::") && !name.contains('(') => {
+            ['…'].into_iter().chain(name.chars().skip(excess + 1)).collect()
+        }
+        _ => name.chars().take(room - 1).chain(['…']).collect(),
     }
 }
 
@@ -73,7 +89,7 @@ fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Wr
     write!(
         out,
         r#"<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}" role="img" aria-label="Flame graph of {title}">
+<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}" aria-label="Flame graph of {title}">
 <style>
 {style}</style>
 <rect id="page" width="100%" height="100%"/>
@@ -118,12 +134,7 @@ fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut 
     )?;
     let room = ((width / 100.0 * NOMINAL_WIDTH - 6.0) / CHARACTER_WIDTH) as usize;
     if room >= 3 {
-        let label = if name.chars().count() <= room {
-            name
-        } else {
-            name.chars().take(room - 1).chain(['…']).collect()
-        };
-        write!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text>"#, y + 12, escape(&label))?;
+        write!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text>"#, y + 12, escape(shorten(name, room)))?;
     }
     out.write_all(b"</g>\n")
 }
