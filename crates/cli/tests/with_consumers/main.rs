@@ -1,2 +1,11 @@
+//! Each export, opened by the program that it is for. `CONSUMERS` is the absolute path of the folder that
+//! `.ci/install-consumers` filled; Go, Valgrind and Chromium come from the system.
+
+mod browser;
+mod consumers;
+mod exports;
+mod go;
+#[path = "../answers/known.rs"]
+mod known;
 #[path = "../support/mod.rs"]
 mod support;
