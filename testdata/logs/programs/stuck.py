@@ -27,4 +27,4 @@ else:
     try:
         total()
     except ZeroDivisionError as error:
-        raise ExceptionGroup("both", [error]) from None  # noqa: F821
+        raise ExceptionGroup("both", [error]) from None

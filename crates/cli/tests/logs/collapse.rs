@@ -35,6 +35,15 @@ fn so_do_the_losses_of_the_other_formats() {
 }
 
 #[test]
+fn a_frame_that_inline_cannot_look_up_keeps_its_name() {
+    let text = "app 7 1.000000: cycles:\n\t10 main+0x1 (/nonexistent/app)\n\n";
+    assert_eq!(
+        stackmill("collapse perf --inline").input(text).ok().says("found nothing").text(),
+        "app;main 1\n"
+    );
+}
+
+#[test]
 fn a_recording_is_sent_to_fold() {
     stackmill("collapse perf").arg(testdata("demo/perf.data")).exits(1).says("stackmill fold");
 }

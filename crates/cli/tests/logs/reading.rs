@@ -81,6 +81,12 @@ fn quoted_source_that_starts_with_an_operator_does_not_end_a_traceback() {
 #[test]
 fn layouts_that_the_fixtures_lack() {
     let cases = [
+        ("  write\n    --\n  main\n    tar [15]\n    5\n\n", "tar;main;write 5\n"),
+        ("Tracing 1 functions for \"f\"... Hit Ctrl-C to end.\n^C\n  f\n  main\n    12\n\n", "main;f 12\n"),
+        (
+            " 0x10 : f+0x0/0x9 [kernel]\n 0x20 [xfs] (inexact)\n 0x30 (inexact)\n\nf\n 0x10 : f+0x0/0x9 [kernel]\n",
+            "[unknown];[xfs];f 1\nf 1\n",
+        ),
         // `traceback.print_stack` after a traceback.
         (
             "Traceback (most recent call last):\n  File \"a\", line 1, in f\nKeyError\n  \

@@ -16,10 +16,15 @@ fn inline_context_and_srcline() {
     let lab = Lab::empty();
     build(&lab);
     lab.record("-e cpu-clock:u -F 499 -g ./work spin");
+    let offsets =
+        if lab.perf("script -F +dsoff").output().unwrap().status.success() { "-F +dsoff" } else { "" };
+    // Where perf finds no line, it prints `work[ADDRESS]`.
+    let has_lines =
+        String::from_utf8_lossy(&output_of(&mut lab.perf("script -F +srcline"))).contains("work.c:16");
     let cases = [
-        ("", "--inline", ";spin;mix "),
-        ("", "--inline --context", ";spin:work.c:18;mix:work.c:16 "),
-        ("-F +srcline", "--srcline", ";spin:work.c:16 "),
+        (offsets, "--inline", ";spin;mix "),
+        (offsets, "--inline --context", ";spin:work.c:18;mix:work.c:16 "),
+        ("-F +srcline", "--srcline", if has_lines { ";spin:work.c:16 " } else { ";spin:work " }),
     ];
     for (layout, flags, leaf) in cases {
         let text = output_of(&mut lab.perf(&format!("script --no-inline {layout}")));

@@ -1,4 +1,4 @@
-//! bcc's `profile`, `offcputime` and `offwaketime`: frames, the thread, then a count.
+//! bcc's `profile`, `offcputime`, `offwaketime` and `stackcount`: frames, the thread, then a count.
 
 use std::sync::Arc;
 
@@ -11,7 +11,11 @@ use super::syntax::{group, hex, indent, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
 
-pub const FORMAT: Format = line_format!("bcc", r"^ +(- +.* \(\d+\)|target: +.*)\s*\n +\d+\s*$", Bcc);
+pub const FORMAT: Format = line_format!(
+    "bcc",
+    r#"^ +(- +.* \(\d+\)|target: +.*|\S.* \[\d+\])\s*\n +\d+\s*$|^Tracing \d+ functions for ""#,
+    Bcc
+);
 
 #[derive(Default)]
 struct Bcc {
@@ -50,6 +54,12 @@ impl Parser for Bcc {
                 pid: number(&pid).map(u64::cast_signed),
                 ..Owner::default()
             });
+        } else if let Some(found) = pattern!(r"^(.*) \[(\d+)\]$").captures(text) {
+            let (comm, pid) = (Some(group(&found, 1).into()), number(group(&found, 2)).map(u64::cast_signed));
+            self.owner = Some(Owner { comm, pid, ..Owner::default() });
+        } else if let Some(count) = number(text).filter(|_| self.waits.is_none()) {
+            // `stackcount` names no thread for kernel stacks, or for a single process.
+            log.count(&Owner::default(), count, &mut self.stack);
         } else if let Some(waker) = pattern!(r"^waker: +(.*?)(?: \d+)?$").captures(text) {
             self.stack.push(log.literal(group(&waker, 1)));
         } else if pattern!(r"^--? +--?$").is_match(text) {

@@ -34,14 +34,23 @@ impl FrameLine {
         })
     }
 
-    /// `source` is the line that `--srcline` appends.
-    pub fn location(&self, flags: &Collapse, is_java: bool, source: Option<&[u8]>) -> Location {
+    /// What `--inline` makes of the frame, if it applies. The inner `None` is a failed look-up.
+    pub fn expanded(&self, flags: &Collapse) -> Option<Option<Vec<Vec<u8>>>> {
         let is_file = !self.module.starts_with('[') && !self.module.contains("kernel.") && !self.is_jit();
-        let inlined = flags
-            .inline
-            .as_ref()
-            .filter(|_| is_file)
-            .and_then(|inline| inline(self.module.as_bytes(), hex(self.address.as_bytes())?));
+        let inline = flags.inline.as_ref().filter(|_| is_file && self.module != "inlined")?;
+        // Newer perf prints run-time addresses, and with `-F +dsoff` the offset after the module.
+        let (path, offset) = self.module.rsplit_once("+0x").unwrap_or((&self.module, &self.address));
+        Some(hex(offset.as_bytes()).and_then(|offset| inline(path.as_bytes(), offset)))
+    }
+
+    /// `inlined` takes the place of the name, and `source` is the line that `--srcline` appends.
+    pub fn location(
+        &self,
+        flags: &Collapse,
+        is_java: bool,
+        inlined: Option<Vec<Vec<u8>>>,
+        source: Option<&[u8]>,
+    ) -> Location {
         let mut names = inlined.unwrap_or_else(|| {
             self.name
                 .split("->")

@@ -17,6 +17,9 @@ use crate::text::perf_script;
 use crate::text::pieces::Cutter;
 use crate::text::syntax::Lines;
 
+const NOT_EXPANDED: &str =
+    "look-ups for --inline that found nothing (newer perf needs `perf script -F +dsoff`)";
+
 pub struct Perf {
     flags: Arc<Collapse>,
     /// The one event that is kept: the first, unless a flag names it.
@@ -204,12 +207,14 @@ impl<'a> Reader<'a, '_> {
                 .for_each(|part| self.key.extend_from_slice(part));
             key = &self.key;
         }
+        let losses = &mut self.losses;
         let describe = || {
-            Some(
-                FrameLine::parse(line)
-                    .filter(|frame| !frame.name.starts_with('('))?
-                    .location(flags, is_java, source),
-            )
+            let frame = FrameLine::parse(line).filter(|frame| !frame.name.starts_with('('))?;
+            let inlined = frame.expanded(flags);
+            if inlined == Some(None) {
+                *losses.entry(NOT_EXPANDED).or_default() += 1;
+            }
+            Some(frame.location(flags, is_java, inlined.flatten(), source))
         };
         match self.visitor.sites().describe(key, describe) {
             Some(site) => self.sites.push(site),
