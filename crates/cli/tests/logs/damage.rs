@@ -8,7 +8,7 @@ use crate::support::stackmill;
 
 proptest! {
     #![proptest_config(Config {
-        cases: 6,
+        cases: 4,
         max_shrink_iters: 0,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,

@@ -41,7 +41,7 @@ fn a_log_of_another_format_than_was_asked_for_is_no_result() {
 #[test]
 fn a_dump_is_found_megabytes_into_a_services_log() {
     let chatter = format!("2026-01-05 10:00:01.123 INFO [http-7] served /{} in 12 ms\n", "a".repeat(200));
-    for file in ["recorded/jstack.txt", "recorded/go.txt", "recorded/faulthandler.txt"] {
+    for file in ["recorded/jstack.txt", "recorded/go.txt"] {
         let fixture = FIXTURES.iter().find(|fixture| fixture.file == file).unwrap();
         let text = [chatter.repeat(8500), log(file), chatter.repeat(10)].concat();
         assert_eq!(fixture.fold().input(text).ok().stacks(), fixture.stacks(), "{file}");

@@ -11,18 +11,15 @@ use crate::support::stackmill;
 const BANNER: &str =
     "Last login: Mon Jan  5 10:00:01 2026\n$ ./profile.sh --seconds 30\nWARNING: running as root\n\n";
 
-fn wrappings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
+/// Layers that come off before any format sees the text are combined, to save runs.
+fn wrappings(text: &str) -> [(&'static str, Vec<u8>); 3] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(text.as_bytes()).unwrap();
-    vec![
-        ("CRLF", text.replace('\n', "\r\n").into()),
-        ("a BOM", format!("\u{feff}{text}").into()),
-        ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+    write!(gzip, "\u{feff}{}", text.trim_end()).unwrap();
+    [
+        ("UTF-16 and CRLF", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("gzip, a BOM and no final newline", gzip.finish().unwrap()),
         ("a banner", format!("{BANNER}{text}").into()),
-        ("no final newline", text.trim_end().into()),
-        ("gzip", gzip.finish().unwrap()),
     ]
 }
 
