@@ -118,7 +118,12 @@ impl Transformer {
             self.stack.reverse();
         }
         self.regroup(stack, &location_of);
-        Some(Shaped { sites: &self.result, locations: &self.locations })
+        Some(self.shaped())
+    }
+
+    /// The last stack that was kept.
+    pub fn shaped(&self) -> Shaped<'_> {
+        Shaped { sites: &self.result, locations: &self.locations }
     }
 
     fn learn<'l>(

@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod live_table;
 mod options;
 mod values;
 

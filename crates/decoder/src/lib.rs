@@ -13,6 +13,7 @@ mod perf;
 mod pprof;
 mod text;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use stackmill_model::{Batch, Event, Notice, Source};
@@ -27,6 +28,10 @@ pub struct Trace {
     pub parts: Vec<Box<dyn Source>>,
     /// Weigh stacks by the time that their thread then spent switched out.
     pub off_cpu: bool,
+    /// Whether it may still be growing.
+    pub is_live: bool,
+    /// What the decoder of the file before this one knew, where files continue each other.
+    pub inherited: Option<Box<dyn Any>>,
 }
 
 pub enum Step {
@@ -52,6 +57,8 @@ pub struct Findings {
     /// Samples that the recorder dropped.
     pub lost: u64,
     pub notices: Vec<Notice>,
+    /// For the decoder of the next file.
+    pub inherited: Option<Box<dyn Any + Send>>,
 }
 
 pub trait Decoder {
@@ -65,6 +72,18 @@ pub trait Decoder {
     /// The events that the trace declares ahead of their samples.
     fn events(&self) -> Vec<Arc<Event>> {
         Vec::new()
+    }
+
+    /// Stops holding samples back for the sake of their order, until the input has more.
+    fn flush(&mut self) {}
+
+    /// No more will be read, so whole samples that wait for a later record are to go as they are.
+    /// With `is_over` the writer has finished, and a record that only the next would close is whole.
+    fn conclude(&mut self, _is_over: bool) {}
+
+    /// The samples that the recorder has dropped so far.
+    fn lost(&self) -> u64 {
+        0
     }
 
     fn finish(self: Box<Self>) -> Findings;

@@ -229,7 +229,7 @@ impl Decoder for Pprof {
     }
 
     fn finish(self: Box<Self>) -> Findings {
-        Findings { lost: 0, notices: self.notices }
+        Findings { notices: self.notices, ..Findings::default() }
     }
 }
 

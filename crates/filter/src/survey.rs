@@ -26,6 +26,14 @@ impl Survey {
         self.samples == 0
     }
 
+    pub fn has_times(&self) -> bool {
+        self.first_time.is_some()
+    }
+
+    pub fn first_time(&self) -> Option<u64> {
+        self.first_time
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.samples >= MAX_SAMPLES
     }

@@ -19,6 +19,14 @@ pub struct Row {
     pub unit: Unit,
     /// How many recorded samples it stands for.
     pub count: u64,
+    /// Whether the weight is the length of a wait that starts at `time`.
+    pub is_interval: bool,
+    /// The trace that it is from.
+    pub file: Text,
+    /// How many samples of its batch came before it, kept or not.
+    pub ordinal: u64,
+    /// The latest time among those and itself.
+    pub latest: u64,
     /// Its part of [`RowBlock::stacks`].
     pub stack: Range<usize>,
 }

@@ -29,7 +29,7 @@ pub struct Imitation {
 pub fn pipeline(path: PathBuf, jobs: Option<NonZeroUsize>, imitation: Imitation) -> Result<Pipeline, Error> {
     let mut config = Config::new([path]);
     (config.shape.by, config.names.no_demangle, config.jobs) = (vec![By::None], true, jobs);
-    Ok(Pipeline { plan: Arc::new(Plan { collapse: Some(imitation), ..Plan::new(config)? }) })
+    Ok(Pipeline { sink: None, plan: Arc::new(Plan { collapse: Some(imitation), ..Plan::new(config)? }) })
 }
 
 pub(crate) fn open(path: &Path, mut input: Input, imitation: &Imitation) -> Result<Opened, Error> {

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackmill_filter::TimeRange;
@@ -25,6 +26,10 @@ pub struct Config {
     pub output: Vec<PathBuf>,
     /// The outputs' format. By default each file's extension decides.
     pub format: Option<String>,
+    /// More outputs from the same reading, each of a narrower choice of samples.
+    pub branches: Vec<Branch>,
+    /// How to follow a growing trace. A pipeline file sets it if its command is `tail`.
+    pub follow: Option<Follow>,
     /// Where to write the [`Summary`](crate::Summary) as JSON.
     pub stats: Option<PathBuf>,
     /// The number of workers; by default, of cores. No byte of the output depends on it.
@@ -35,6 +40,55 @@ impl Config {
     /// The default options for these traces.
     pub fn new(traces: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { traces: traces.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// Outputs of their own. The branch's filters and transforms come after those of the pipeline.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Branch {
+    /// Which of the pipeline's samples it takes.
+    pub filters: Filters,
+    /// What their stacks look like. Its roots, if it has any, replace the pipeline's.
+    pub shape: Shape,
+    /// The files to write.
+    pub output: Vec<PathBuf>,
+    /// Their format. By default each file's extension decides.
+    pub format: Option<String>,
+}
+
+/// The options of `tail`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Follow {
+    /// The length of a window; 10 s by default. In an output's name, `{start}` stands for its start.
+    pub window: Duration,
+    /// Keep the progress in this file, and go on from it after a restart.
+    pub checkpoint: Option<PathBuf>,
+    /// End when nothing new has come for this long.
+    pub idle_exit: Option<Duration>,
+}
+
+impl Default for Follow {
+    fn default() -> Self {
+        Self { window: Duration::from_secs(10), checkpoint: None, idle_exit: None }
+    }
+}
+
+impl Follow {
+    /// Longer than a window, so that a trace that runs in real time has left the window by then.
+    pub(crate) fn quiet_period(&self) -> Duration {
+        self.window.saturating_add(Duration::from_secs(1))
+    }
+}
+
+/// Reads a length of time such as `1.5`, `200ms` or `1m30s`, which has to be more than none.
+pub fn parse_duration(text: &str) -> Result<Duration, crate::Error> {
+    match stackmill_filter::parse_nanoseconds(text).map_err(crate::Error::usage)? {
+        0 => Err(crate::Error::usage("the time has to be longer than 0")),
+        nanoseconds => Ok(Duration::from_nanos(nanoseconds)),
     }
 }
 

@@ -17,11 +17,20 @@ use crate::{Error, ErrorKind};
 /// How much input is held back while the default event is in doubt.
 const MAX_SURVEY_BYTES: usize = 64 << 20;
 
+/// The filter, and what it was settled on.
+#[derive(Debug)]
+pub(crate) struct Settled {
+    pub filter: Filter,
+    pub survey: Survey,
+    pub declared: Vec<Arc<Event>>,
+    pub origin: Option<u64>,
+}
+
 pub(crate) struct Job {
     pub number: u64,
     pub batch: Box<dyn Batch>,
     /// `None` before the first sample.
-    pub filter: Option<Arc<Filter>>,
+    pub settled: Option<Arc<Settled>>,
     pub reply: Sender<BatchResult>,
 }
 
@@ -36,8 +45,7 @@ pub(crate) struct Outlet {
 pub(crate) struct Fed {
     pub format: &'static str,
     pub findings: Findings,
-    pub filter: Arc<Filter>,
-    pub survey: Survey,
+    pub settled: Arc<Settled>,
     pub declared: Vec<Arc<Event>>,
     pub lines_before: u64,
 }
@@ -45,41 +53,46 @@ pub(crate) struct Fed {
 pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Outlet) -> Result<Fed, Error> {
     let Opened { format, mut decoder, mut notices, lines_before } = opened;
     let unanswerable = |cause: String| Error::usage(format_args!("{}: {cause}", input_name(path)));
-    let (mut survey, mut filter) = (Survey::default(), None);
+    let (mut survey, mut settled) = (Survey::default(), None);
     let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
     loop {
         let step = decoder.step().map_err(|error| match error {
             DecodeError::Unreadable(cause) => Error::input(path, cause),
             DecodeError::Unanswerable(cause) => unanswerable(cause),
         })?;
-        let has_ended = !matches!(step, Step::Batch(_));
+        let has_ended = matches!(step, Step::End);
+        // A live trace is not kept waiting for an event that may never come.
+        let is_due = has_ended || matches!(step, Step::Waiting) && !survey.is_empty();
         if let Step::Batch(batch) = step {
-            if filter.is_none() {
+            if settled.is_none() {
                 batch.decode(&mut survey);
                 held_bytes += if survey.is_empty() { 0 } else { batch.weight() };
             }
             held.push_back(batch);
         }
-        if filter.is_none() {
-            let declared = decoder.events();
-            if has_ended || held_bytes >= MAX_SURVEY_BYTES || criteria.is_settled_by(&survey, &declared) {
-                let settled = criteria.settle(&survey, &declared, decoder.origin());
-                filter = Some(Arc::new(settled.map_err(|cause| unanswerable(cause.to_string()))?));
+        if settled.is_none() {
+            let (declared, origin) = (decoder.events(), decoder.origin().or(survey.first_time()));
+            if is_due || held_bytes >= MAX_SURVEY_BYTES || criteria.is_settled_by(&survey, &declared) {
+                let filter = criteria
+                    .settle(&survey, &declared, origin)
+                    .map_err(|cause| unanswerable(cause.to_string()))?;
+                settled =
+                    Some(Arc::new(Settled { filter, survey: std::mem::take(&mut survey), declared, origin }));
             }
         }
-        while let Some(batch) = held.pop_front_if(|_| filter.is_some() || survey.is_empty()) {
+        while let Some(batch) = held.pop_front_if(|_| survey.is_empty()) {
             let (reply, receipt) = bounded(1);
             number += 1;
-            let job = Job { number, batch, filter: filter.clone(), reply };
+            let job = Job { number, batch, settled: settled.clone(), reply };
             if outlet.receipts.send(receipt).is_err() || outlet.jobs.send(job).is_err() {
                 return Err(Error::new(ErrorKind::Internal, "a later stage has stopped"));
             }
         }
-        if let Some(filter) = filter.take_if(|_| has_ended) {
+        if let Some(settled) = settled.take_if(|_| has_ended) {
             let declared = decoder.events();
             let mut findings = decoder.finish();
             findings.notices.append(&mut notices);
-            return Ok(Fed { format, findings, filter, survey, declared, lines_before });
+            return Ok(Fed { format, findings, settled, declared, lines_before });
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::census::Census;
 use crate::error::input_name;
 use crate::feed::Fed;
 use crate::naming::{ModuleUse, name_sites};
+use crate::open::Opened;
 use crate::pass::{Pass, Passed, RowSink};
 use crate::plan::Plan;
 use crate::worker::{Counts, EventCount, Needs};
@@ -40,6 +41,22 @@ pub(crate) fn gather(
     needs: &Needs,
     rows: RowSink<'_>,
 ) -> Result<Gathered, Error> {
+    let open = |path: &Path| {
+        let (plan, path) = (plan.clone(), path.to_owned());
+        move || open::open(&path, &plan)
+    };
+    gather_from(plan, traces, events, needs, open, rows)
+}
+
+/// `open` gives the function that makes a trace's decoder, on the thread that will run it.
+pub(crate) fn gather_from<F: FnOnce() -> Result<Opened, Error> + Send + 'static>(
+    plan: &Arc<Plan>,
+    traces: &[impl AsRef<Path>],
+    events: EventChoice,
+    needs: &Needs,
+    open: impl Fn(&Path) -> F,
+    rows: RowSink<'_>,
+) -> Result<Gathered, Error> {
     let mut gathered = Gathered { counts_samples: needs.counts_samples, ..Gathered::default() };
     let mut criteria = Criteria { events: events.clone(), ..plan.criteria.clone() };
     let mut unmatched: Option<Vec<String>> = None;
@@ -52,8 +69,10 @@ pub(crate) fn gather(
             library: plan.library(path, needs.lines),
             jobs: plan.jobs,
         };
-        let (shared_plan, owned_path) = (plan.clone(), path.to_owned());
-        let passed = pass.run(move || open::open(&owned_path, &shared_plan), rows)?;
+        let passed = pass.run(open(path), &mut |result| {
+            plan.progress.add_samples(result.samples);
+            rows(result)
+        })?;
         plan.progress.set_stage("naming");
         let missing = gathered.add(plan, &pass, passed, traces.len() > 1)?;
         unmatched.get_or_insert_with(|| missing.clone()).retain(|name| missing.contains(name));
@@ -86,9 +105,10 @@ impl Gathered {
         is_one_of_many: bool,
     ) -> Result<Vec<String>, Error> {
         let Passed { fed, mut harvests, rejections } = passed;
-        let named = name_sites(&harvests, &pass.library, plan.jobs)?;
+        let mut named = name_sites(&harvests, &pass.library, plan.jobs)?;
         let mut counts = Counts { skipped_lines: fed.lines_before, ..Counts::default() };
         for harvest in &mut harvests {
+            named.absorb(std::mem::take(&mut harvest.counts.retired));
             counts.absorb(std::mem::take(&mut harvest.counts));
             harvest.census.take().into_iter().for_each(|census| self.census.absorb(census));
         }
@@ -148,10 +168,10 @@ impl Gathered {
 
         let seen =
             counts.events.iter().map(|count| &*count.event).chain(fed.declared.iter().map(|event| &**event));
-        let missing = fed.filter.unmatched(&seen.collect::<Vec<_>>()).cloned().collect();
+        let missing = fed.settled.filter.unmatched(&seen.collect::<Vec<_>>()).cloned().collect();
         self.summary.absorb(Summary { notices, ..counts.summary });
         merge_events(&mut self.events, counts.events);
-        self.has_comm |= fed.survey.has_comm;
+        self.has_comm |= fed.settled.survey.has_comm;
         (self.format, self.modules) = (fed.format, named.modules);
         Ok(missing)
     }
@@ -230,7 +250,7 @@ fn remarks(plan: &Plan, fed: &Fed, counts: &Counts) -> Vec<Notice> {
         .iter()
         .map(|(what, &count)| Notice::warning(format!("{what}: {}", Grouped(count))))
         .collect();
-    let survey = &fed.survey;
+    let survey = &fed.settled.survey;
     let fields = [
         (By::Comm, "comm", survey.has_comm),
         (By::Pid, "pid", survey.has_pid),

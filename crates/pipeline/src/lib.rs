@@ -13,6 +13,28 @@
 //! println!("{} samples kept", summary.samples.kept);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Sink`] takes the stacks themselves. With [`Pipeline::tail`] it gets each window as it closes.
+//!
+//! ```
+//! use std::sync::mpsc::channel;
+//!
+//! use stackmill::{Config, Pipeline, Profile};
+//!
+//! # let trace = std::env::temp_dir().join(format!("stackmill-example-{}.folded", std::process::id()));
+//! std::fs::write(&trace, "main;parse 3\nmain;parse;read 4\nmain;draw 5\n")?;
+//! let mut config = Config::new([&trace]);
+//! config.shape.focus.push("^parse$".to_owned());
+//!
+//! let (sender, depths) = channel();
+//! let sink = move |profile: &Profile<'_>| {
+//!     profile.for_each_stack(|frames, weight| sender.send((frames.len(), weight.as_u64())).map_err(std::io::Error::other))
+//! };
+//! Pipeline::new(config)?.sink(sink).fold()?;
+//! assert_eq!(Vec::from_iter(depths), [(2, Some(3)), (3, Some(4))]);
+//! # std::fs::remove_file(trace)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![deny(missing_docs)]
 
@@ -24,9 +46,11 @@ mod config;
 mod diff;
 mod error;
 mod feed;
+mod file;
 mod fold;
 mod gather;
 mod info;
+mod lane;
 mod naming;
 mod open;
 mod outputs;
@@ -35,19 +59,23 @@ mod plan;
 mod progress;
 mod report;
 mod rows;
+mod sink;
 mod summary;
 mod table;
+mod tail;
 mod threads;
+mod window;
 mod worker;
 
 use std::sync::Arc;
 
-pub use config::{By, Config, Filters, Names, Shape, Weight};
+pub use config::{Branch, By, Config, Filters, Follow, Names, Shape, Weight, parse_duration};
 pub use diff::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
 pub use progress::Progress;
 pub use report::{Entry, Query, Report, Sort};
+pub use sink::{Profile, Sink};
 pub use stackmill_filter::{TimeRange, TimeSyntaxError};
 pub use stackmill_model::{Notice, Severity};
 pub use summary::{
@@ -59,12 +87,33 @@ use crate::plan::Plan;
 /// A checked configuration, ready to run.
 pub struct Pipeline {
     plan: Arc<Plan>,
+    sink: Option<Box<dyn Sink>>,
 }
 
 impl Pipeline {
     /// Checks the options. No file is opened yet.
     pub fn new(config: Config) -> Result<Self, Error> {
-        Ok(Self { plan: Arc::new(Plan::new(config)?) })
+        Ok(Self { plan: Arc::new(Plan::new(config)?), sink: None })
+    }
+
+    /// Also gives the profiles to a sink of the caller's own. Without any output, it alone gets them.
+    pub fn sink(self, sink: impl Sink + 'static) -> Self {
+        Self { sink: Some(Box::new(sink)), ..self }
+    }
+
+    /// Checks the outputs and branches too, without opening a file.
+    pub fn check(self) -> Result<(), Error> {
+        lane::Lanes::new(&self.plan, self.sink, self.plan.config.follow.is_some()).map(drop)
+    }
+
+    /// Follows one growing trace and emits a profile for each window, until the trace ends, the
+    /// idle time passes, or [`Progress::stop`] is called.
+    pub fn tail(mut self) -> Result<Summary, Error> {
+        if let Some(plan) = Arc::get_mut(&mut self.plan) {
+            let follow = plan.config.follow.get_or_insert_default().clone();
+            plan::check_following(&plan.config, &follow)?;
+        }
+        tail::run(&self.plan, self.sink)
     }
 
     /// A handle through which another thread can watch the run.
@@ -76,7 +125,7 @@ impl Pipeline {
     ///
     /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
     pub fn fold(self) -> Result<Summary, Error> {
-        fold::run(&self.plan)
+        fold::run(&self.plan, self.sink)
     }
 
     /// Reads the traces and sums up their functions.

@@ -14,6 +14,7 @@ use crate::{Error, threads};
 
 /// Neighbours in address order lie in the same units, so each thread takes a run of them.
 const SITES_PER_TASK: usize = 256;
+const MAX_RETIRED_MODULES: usize = 256;
 
 /// How much of a profile lies in one module, and how well that could be named.
 #[derive(Clone, Debug)]
@@ -28,6 +29,20 @@ pub(crate) struct Named {
     pub locations: Vec<Vec<Arc<Location>>>,
     pub frames: FrameCounts,
     pub modules: BTreeMap<ModuleName, ModuleUse>,
+}
+
+impl Named {
+    /// Adds the figures of other sites. Of the modules, only those worth a word are kept.
+    pub fn absorb(&mut self, other: Self) {
+        self.frames += other.frames;
+        for (module, used) in other.modules {
+            if let Some(known) = self.modules.get_mut(&module) {
+                known.frames += used.frames;
+            } else if used.frames.unnamed > 0 && self.modules.len() < MAX_RETIRED_MODULES {
+                self.modules.insert(module, used);
+            }
+        }
+    }
 }
 
 pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usize) -> Result<Named, Error> {

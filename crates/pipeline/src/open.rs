@@ -72,7 +72,13 @@ pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
             Err(cause) => notices.push(Notice::damage(format!("{}: {cause}", file.display()))),
         }
     }
-    let trace = Trace { source: input.into_source(), parts, off_cpu: plan.config.shape.off_cpu };
+    let trace = Trace {
+        source: input.into_source(),
+        parts,
+        off_cpu: plan.config.shape.off_cpu,
+        is_live: false,
+        inherited: None,
+    };
     let decoder = (format.open)(trace).map_err(|cause| Error::input(path, cause))?;
     Ok(Opened { format: format.name, decoder, notices, lines_before })
 }

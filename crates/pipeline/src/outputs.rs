@@ -8,7 +8,6 @@ use stackmill_aggregator::{Aggregate, Naming, RootField};
 use stackmill_model::{Comparison, Notice, RowBlock, StackTree};
 use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
 
-use crate::plan::Plan;
 use crate::worker::Needs;
 use crate::{Config, Error, ErrorKind, Summary};
 
@@ -23,25 +22,21 @@ pub(crate) struct Outputs {
     list: Vec<Output>,
     finished: Vec<(PathBuf, Finished)>,
     pub notices: Vec<Notice>,
+    is_staged: bool,
 }
 
 impl Outputs {
     /// Fails now, not after the reading, if an output cannot be written.
     pub fn open(config: &Config, paths: &[PathBuf]) -> Result<Self, Error> {
-        let unknown = |name| {
-            Error::usage(format_args!(
-                "there is no output format `{name}`; the formats are {}",
-                Format::list()
-            ))
-        };
-        let chosen = config
-            .format
-            .as_deref()
-            .map(|name| Format::named(name).ok_or_else(|| unknown(name)))
-            .transpose()?;
+        Self::open_as(config, paths, false)
+    }
+
+    /// With `is_staged`, unfinished files have names that a later run can find.
+    pub fn open_as(config: &Config, paths: &[PathBuf], is_staged: bool) -> Result<Self, Error> {
+        let chosen = chosen_format(config)?;
         check_distinct(&config.traces, paths.iter().chain(&config.stats))?;
         config.stats.as_deref().map_or(Ok(()), check_writable)?;
-        let mut outputs = Self { list: Vec::new(), finished: Vec::new(), notices: Vec::new() };
+        let mut outputs = Self { list: Vec::new(), finished: Vec::new(), notices: Vec::new(), is_staged };
         for path in paths {
             let format = chosen.or_else(|| Format::of(path)).unwrap_or_else(|| {
                 let is_telling = path.extension().is_some_and(|ending| ending != "gz" && ending != "zst");
@@ -53,7 +48,8 @@ impl Outputs {
                 &FORMATS[0]
             });
             let stream = match format.writer {
-                Writer::Samples(writer) => Some((writer(), create(path)?)),
+                Writer::Samples(writer) => Some((writer(), create(path, is_staged)?)),
+                _ if is_staged => None,
                 _ => check_writable(path).map(|()| None)?,
             };
             outputs.list.push(Output { path: path.clone(), format, stream });
@@ -91,14 +87,14 @@ impl Outputs {
         Ok(())
     }
 
-    pub fn needs(&self, plan: &Plan) -> Needs {
-        let mut needs = plan.needs();
+    /// Adds what these outputs need.
+    pub fn needs(&self, mut needs: Needs, naming: &Naming) -> Needs {
         for output in &self.list {
             match output.format.writer {
-                Writer::Names { .. } => needs.tree.get_or_insert_default().extend(&plan.naming.roots),
+                Writer::Names { .. } => needs.tree.get_or_insert_default().extend(&naming.roots),
                 Writer::Addresses(_) => {
                     let labels = [RootField::Comm, RootField::Pid, RootField::Tid];
-                    needs.tree.get_or_insert_default().extend(labels.iter().chain(&plan.naming.roots));
+                    needs.tree.get_or_insert_default().extend(labels.iter().chain(&naming.roots));
                     needs.lines = true;
                 }
                 Writer::Samples(_) => needs.rows = true,
@@ -158,7 +154,7 @@ impl Outputs {
         path: &Path,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
-        self.complete(path, create(path)?, write)
+        self.complete(path, create(path, self.is_staged)?, write)
     }
 
     fn complete(
@@ -185,26 +181,46 @@ impl Outputs {
         self.publish().map(|()| summary)
     }
 
-    fn publish(&mut self) -> Result<(), Error> {
+    /// Leaves the files under their hidden names, and returns the names that they are to have.
+    pub fn leave_staged(self) -> impl Iterator<Item = PathBuf> {
+        self.finished.into_iter().filter_map(|(_, finished)| finished.leave())
+    }
+
+    pub fn publish(&mut self) -> Result<(), Error> {
         self.finished
             .drain(..)
             .try_for_each(|(path, finished)| finished.publish().map_err(|cause| Error::output(&path, cause)))
     }
 }
 
-fn create(path: &Path) -> Result<Destination, Error> {
-    Destination::create(path).map_err(|cause| Error::output(path, cause))
+fn chosen_format(config: &Config) -> Result<Option<&'static Format>, Error> {
+    let unknown = |name| {
+        Error::usage(format_args!("there is no output format `{name}`; the formats are {}", Format::list()))
+    };
+    config.format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name))).transpose()
+}
+
+pub(crate) fn format_of(config: &Config, path: &Path) -> Result<&'static Format, Error> {
+    Ok(chosen_format(config)?.or_else(|| Format::of(path)).unwrap_or(&FORMATS[0]))
+}
+
+fn create(path: &Path, is_staged: bool) -> Result<Destination, Error> {
+    let created = if is_staged { Destination::create_staged(path) } else { Destination::create(path) };
+    created.map_err(|cause| Error::output(path, cause))
 }
 
 /// Opening and closing a FIFO would end it for its reader, so only files are tried.
 fn check_writable(path: &Path) -> Result<(), Error> {
     let is_stream = path.as_os_str() == "-"
         || path.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir());
-    if is_stream { Ok(()) } else { create(path).map(drop) }
+    if is_stream { Ok(()) } else { create(path, false).map(drop) }
 }
 
 /// Refuses to write over a trace, or twice to one place.
-fn check_distinct<'a>(traces: &[PathBuf], outputs: impl Iterator<Item = &'a PathBuf>) -> Result<(), Error> {
+pub(crate) fn check_distinct<'a>(
+    traces: &[PathBuf],
+    outputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<(), Error> {
     let identity =
         |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
     let inputs: Vec<_> = traces

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
-use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use stackmill_filter::Criteria;
-use stackmill_model::{Module, Place, RowBlock, Text};
+use stackmill_model::{Module, Place, Text};
 use stackmill_symbolizer::Library;
 
 use crate::error::input_name;
 use crate::feed::{Fed, Job, Outlet, feed};
+use crate::naming::name_sites;
 use crate::open::Opened;
 use crate::threads::{builder, panicked, unstarted};
 use crate::worker::{BatchResult, Harvest, MAX_REJECTIONS, Needs, Worker};
@@ -23,8 +24,9 @@ use crate::{Error, ErrorKind};
 
 /// Batches are cut at about 2 MiB, so this budgets the input in flight.
 const BATCHES_PER_WORKER: usize = 3;
+const MODULES_AHEAD: usize = 256;
 
-pub(crate) type RowSink<'a> = &'a mut dyn FnMut(&RowBlock) -> Result<(), Error>;
+pub(crate) type RowSink<'a> = &'a mut dyn FnMut(&BatchResult) -> Result<(), Error>;
 
 pub(crate) struct Pass<'a> {
     pub path: &'a Path,
@@ -55,7 +57,7 @@ impl Pass<'_> {
         let feeder =
             builder("decoder").spawn(move || feed(&path, open()?, &criteria, &outlet)).map_err(unstarted)?;
 
-        let (module_sender, modules) = unbounded::<Arc<Module>>();
+        let (module_sender, modules) = bounded::<Arc<Module>>(MODULES_AHEAD);
         let library = self.library.clone();
         // Naming waits for whatever this thread is in the middle of, so nobody has to join it.
         let prepare = move || modules.iter().for_each(|module| library.prepare(&module));
@@ -74,7 +76,7 @@ impl Pass<'_> {
             let rejections = collect(receipts, rows);
             drop(stop);
             let harvests: Vec<_> =
-                workers.into_iter().map(|worker| worker.join().map_err(panicked)).collect();
+                workers.into_iter().map(|worker| worker.join().map_err(panicked)?).collect();
             let harvests = harvests.into_iter().collect::<Result<Vec<_>, _>>()?;
             Ok((rejections?, harvests))
         })?;
@@ -86,13 +88,26 @@ impl Pass<'_> {
         Ok(Passed { fed, harvests, rejections })
     }
 
-    fn work(&self, jobs: &Receiver<Job>, stopped: &Receiver<()>, modules: &Sender<Arc<Module>>) -> Harvest {
-        let mut worker = Worker::new(self.needs, &self.library, Text::from(input_name(self.path).as_bytes()));
+    fn work(
+        &self,
+        jobs: &Receiver<Job>,
+        stopped: &Receiver<()>,
+        modules: &Sender<Arc<Module>>,
+    ) -> Result<Harvest, Error> {
+        let new_worker =
+            || Worker::new(self.needs, &self.library, Text::from(input_name(self.path).as_bytes()));
+        let mut worker = new_worker();
         while let Some(job) = select_biased!(recv(stopped) -> _ => None, recv(jobs) -> job => job.ok()) {
-            // Preparing is only a head start, so it does not matter if that thread has gone.
-            worker.run(job).into_iter().for_each(|module| _ = modules.send(module));
+            // Preparing is only a head start, so it does not matter if that thread is busy or gone.
+            worker.run(job).into_iter().for_each(|module| _ = modules.try_send(module));
+            if worker.is_stale() {
+                let mut harvest = std::mem::replace(&mut worker, new_worker()).finish();
+                let named = name_sites(std::slice::from_ref(&harvest), &self.library, 1)?;
+                harvest.counts.retired.absorb(named);
+                worker.succeed(harvest.counts);
+            }
         }
-        worker.finish()
+        Ok(worker.finish())
     }
 }
 
@@ -103,7 +118,7 @@ fn collect(
     let (mut rejections, mut lines) = (Vec::new(), 0);
     for receipt in receipts {
         let result = receipt.recv().map_err(|_| Error::new(ErrorKind::Internal, "a worker has stopped"))?;
-        result.rows.as_ref().map_or(Ok(()), &mut *rows)?;
+        rows(&result)?;
         let room = MAX_REJECTIONS - rejections.len();
         rejections.extend(
             result.rejections.into_iter().take(room).map(|(place, cause)| (place.after_lines(lines), cause)),

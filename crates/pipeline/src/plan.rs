@@ -12,7 +12,7 @@ use stackmill_symbolizer::{Debuginfod, Library, Options, Shelf};
 
 use crate::collapse::Imitation;
 use crate::worker::Needs;
-use crate::{By, Config, Error, Filters, Progress, Shape, Weight};
+use crate::{By, Config, Error, Filters, Follow, Progress, Shape, Weight};
 
 /// More workers than this only cost memory.
 const MAX_JOBS: usize = 1024;
@@ -47,6 +47,7 @@ impl Plan {
         let format =
             config.input_format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name)));
         let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
+        config.follow.as_ref().map_or(Ok(()), |follow| check_following(&config, follow))?;
         let progress = Progress::default();
         let watcher = progress.clone();
         Ok(Self {
@@ -72,6 +73,10 @@ impl Plan {
     /// Refuses a mistyped path before anything is read. One for names would only show as their lack.
     pub fn check_inputs(&self) -> Result<(), Error> {
         self.progress.set_total(crate::open::total_size(&self.config.traces)?);
+        self.check_name_sources()
+    }
+
+    pub fn check_name_sources(&self) -> Result<(), Error> {
         let names = &self.config.names;
         for path in names.debug_dir.iter().chain(&names.sysroot).chain(&names.kallsyms).chain(&names.vmlinux)
         {
@@ -112,7 +117,9 @@ impl Plan {
             sysroot: names.sysroot.clone(),
             kallsyms: names.kallsyms.clone(),
             vmlinux: names.vmlinux.clone(),
-            recorded_until: metadata.and_then(|metadata| metadata.modified().ok()),
+            recorded_until: metadata
+                .and_then(|metadata| metadata.modified().ok())
+                .filter(|_| self.config.follow.is_none()),
             without_rule_cache: without == "cfi-cache",
             without_inline_index: without == "inline-index",
         };
@@ -120,7 +127,7 @@ impl Plan {
     }
 }
 
-fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {
+pub(crate) fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {
     Ok(Criteria {
         time: filters.time,
         time_abs: filters.time_abs,
@@ -152,7 +159,7 @@ pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<RegexSet, Er
     })
 }
 
-fn transforms(shape: &Shape) -> Result<Transforms, Error> {
+pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {
     Ok(Transforms {
         focus: patterns("--focus", &shape.focus)?,
         ignore: patterns("--ignore", &shape.ignore)?,
@@ -163,7 +170,7 @@ fn transforms(shape: &Shape) -> Result<Transforms, Error> {
     })
 }
 
-fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
+pub(crate) fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
     let field = |by: &By| match by {
         By::Comm => Ok(RootField::Comm),
         By::Pid => Ok(RootField::Pid),
@@ -177,5 +184,22 @@ fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
         [] => Ok(vec![RootField::Comm]),
         [By::None] => Ok(Vec::new()),
         _ => by.iter().map(field).collect(),
+    }
+}
+
+pub(crate) fn check_following(config: &Config, follow: &Follow) -> Result<(), Error> {
+    let is_stream = |path: &PathBuf| {
+        path.as_os_str() == "-" || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+    };
+    match follow.checkpoint {
+        _ if config.traces.len() > 1 => Err(Error::usage("tail follows one trace")),
+        _ if follow.window.is_zero() => Err(Error::usage("--window has to be longer than 0")),
+        Some(_) if config.traces.iter().any(is_stream) => {
+            Err(Error::usage("--checkpoint needs a file or a folder, since a pipe cannot be read again"))
+        }
+        Some(_) if config.shape.off_cpu => {
+            Err(Error::usage("--checkpoint cannot go with --off-cpu, whose waits reach into later windows"))
+        }
+        _ => Ok(()),
     }
 }

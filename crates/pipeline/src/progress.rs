@@ -6,6 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 struct State {
     total: Option<u64>,
     stage: &'static str,
+    samples: u64,
+    lost: u64,
+    backlog: u64,
+    is_stop_requested: bool,
     download: Option<(u64, Option<u64>)>,
 }
 
@@ -37,6 +41,42 @@ impl Progress {
             Some((received, None)) => format!("downloading debug information, {} MiB", received >> 20),
             None => state.stage.to_owned(),
         }
+    }
+
+    /// The samples read so far, kept or not.
+    pub fn samples_read(&self) -> u64 {
+        self.state().samples
+    }
+
+    /// While following a trace, the samples that its recorder has dropped so far.
+    pub fn samples_lost(&self) -> u64 {
+        self.state().lost
+    }
+
+    /// While following a file, how much of it has been written and not yet read.
+    pub fn bytes_behind(&self) -> u64 {
+        self.state().backlog
+    }
+
+    /// Makes [`tail`](crate::Pipeline::tail) emit its open windows and return.
+    pub fn stop(&self) {
+        self.state().is_stop_requested = true;
+    }
+
+    pub(crate) fn is_stop_requested(&self) -> bool {
+        self.state().is_stop_requested
+    }
+
+    pub(crate) fn add_samples(&self, samples: u64) {
+        self.state().samples += samples;
+    }
+
+    pub(crate) fn set_lost(&self, lost: u64) {
+        self.state().lost = lost;
+    }
+
+    pub(crate) fn set_backlog(&self, bytes: u64) {
+        self.state().backlog = bytes;
     }
 
     pub(crate) fn set_total(&self, total: Option<u64>) {

@@ -170,6 +170,21 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     Ok((report, outputs.finish(&plan.config, gathered.summary)?))
 }
 
+/// The functions with the most weight of their own.
+pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
+    Report {
+        omitted: Default::default(),
+        event: stacks.measure.event.clone(),
+        unit: unit_name(&stacks.measure).to_owned(),
+        total: stacks.measure.decimal(stacks.tree.total()).into(),
+        functions: ranked(stacks, functions(stacks), Sort::Own, Some(top)),
+        tree: None,
+        callers: None,
+        callees: None,
+        matches: None,
+    }
+}
+
 fn entry(stacks: &StackTree, name: usize, (own, total): (u64, u64), depth: Option<usize>) -> Entry {
     let [own, total] = [own, total].map(|weight| stacks.measure.decimal(weight).into());
     Entry { name: String::from_utf8_lossy(&stacks.names[name].text).into_owned(), own, total, depth }

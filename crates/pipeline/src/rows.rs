@@ -12,6 +12,7 @@ use crate::worker::Needs;
 
 pub(crate) struct RowBuilder {
     namer: Namer,
+    file: Text,
     /// By site; a site that no kept stack has reached yet holds a stand-in.
     locations: Vec<Arc<Location>>,
     unnamed: Arc<Location>,
@@ -24,8 +25,9 @@ pub(crate) struct RowBuilder {
 }
 
 impl RowBuilder {
-    pub fn new(library: Arc<Library>, needs: &Needs) -> Self {
+    pub fn new(library: Arc<Library>, needs: &Needs, file: Text) -> Self {
         Self {
+            file,
             namer: Namer::new(library),
             locations: Vec::new(),
             unnamed: Arc::default(),
@@ -41,6 +43,7 @@ impl RowBuilder {
     pub fn add(
         &mut self,
         sample: &Sample<'_>,
+        (ordinal, latest): (u64, u64),
         weight: Decimal,
         stack: &[SiteId],
         addresses: &[u64],
@@ -85,6 +88,10 @@ impl RowBuilder {
             weight,
             unit: if self.counts_samples { Unit::Samples } else { sample.event.unit },
             count: sample.count,
+            is_interval: sample.is_interval && !self.counts_samples,
+            file: self.file.clone(),
+            ordinal,
+            latest,
             stack: start..self.block.stacks.len(),
         });
         true

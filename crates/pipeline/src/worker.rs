@@ -14,12 +14,14 @@ use stackmill_model::{
 use stackmill_symbolizer::{Ending, Library, Resolver};
 
 use crate::census::Census;
-use crate::feed::Job;
+use crate::feed::{Job, Settled};
+use crate::naming::Named;
 use crate::rows::RowBuilder;
-use crate::summary::{Amount, Summary};
+use crate::summary::{Amount, CacheCounts, Summary};
 
 /// How many rejected records are reported one by one.
 pub(crate) const MAX_REJECTIONS: usize = 5;
+const SPARE_SITES: usize = 4096;
 
 /// What the outputs need of the samples.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +44,10 @@ pub(crate) struct BatchResult {
     pub rows: Option<RowBlock>,
     pub rejections: Vec<(Place, String)>,
     pub lines: u64,
+    /// How many samples came, kept or not, and the latest of their times.
+    pub samples: u64,
+    pub latest: u64,
+    pub settled: Option<Arc<Settled>>,
 }
 
 /// The samples of one event.
@@ -64,6 +70,8 @@ pub(crate) struct Counts {
     pub remarks: BTreeMap<String, u64>,
     pub skipped_lines: u64,
     pub deepest: usize,
+    /// How naming went for the sites that earlier workers have dropped.
+    pub retired: Named,
 }
 
 /// All that a worker leaves behind.
@@ -96,6 +104,8 @@ pub(crate) struct Worker {
     /// The current batch's number, and how many of its samples have come.
     position: (u64, usize),
     result: BatchResult,
+    /// How many sites the last batch had.
+    sites_in_use: usize,
 }
 
 impl Worker {
@@ -103,39 +113,55 @@ impl Worker {
         Self {
             root_fields: needs.tree.iter().flatten().fold(0, |bits, &field| bits | 1 << field as u8),
             counts_samples: needs.counts_samples,
-            file,
+            file: file.clone(),
             filter: None,
             sites: SiteTable::default(),
             unknown: None,
             resolver: Resolver::new(library.clone(), needs.rows),
             trie: needs.tree.as_ref().map(|_| Trie::default()),
             hits: Vec::new(),
-            rows: needs.rows.then(|| RowBuilder::new(library.clone(), needs)),
+            rows: needs.rows.then(|| RowBuilder::new(library.clone(), needs, file.clone())),
             census: needs.census.then(Census::default),
             counts: Counts::default(),
             event: 0,
             position: (0, 0),
             result: BatchResult::default(),
+            sites_in_use: 0,
         }
     }
 
     /// Returns the modules that the batch was the first to touch.
     pub fn run(&mut self, job: Job) -> Vec<Arc<Module>> {
         if self.filter.is_none() {
-            self.filter = job.filter.as_deref().cloned();
+            self.filter = job.settled.as_ref().map(|settled| settled.filter.clone());
         }
         self.position = (job.number, 0);
         job.batch.decode(self);
         drop(job.batch);
         self.result.rows = self.rows.as_mut().map(RowBuilder::take);
+        (self.result.samples, self.result.settled) = (self.position.1 as u64, job.settled);
+        self.sites_in_use = self.result.rows.as_ref().map_or(0, |rows| rows.locations.len());
         // The collector is gone only if the run has failed.
         let _ = job.reply.send(std::mem::take(&mut self.result));
         self.resolver.take_new_modules()
     }
 
+    /// Whether it holds mostly what it no longer needs. Without a trie, nothing ties it to its sites,
+    /// and replacing it keeps the memory of an endless stream flat.
+    pub fn is_stale(&self) -> bool {
+        self.trie.is_none()
+            && self.census.is_none()
+            && self.sites.as_slice().len() > SPARE_SITES + 4 * self.sites_in_use
+    }
+
+    /// Takes over the accounts of the worker that it replaces.
+    pub fn succeed(&mut self, counts: Counts) {
+        self.counts = counts;
+    }
+
     pub fn finish(mut self) -> Harvest {
         let cfi = self.resolver.cache_counts();
-        (self.counts.summary.caches.cfi.hits, self.counts.summary.caches.cfi.misses) = (cfi.hits, cfi.misses);
+        self.counts.summary.caches.cfi += CacheCounts { hits: cfi.hits, misses: cfi.misses };
         let mut hits = self.trie.as_mut().map_or(self.hits, Trie::close);
         hits.resize(self.sites.as_slice().len(), 0);
         Harvest { sites: self.sites, hits, trie: self.trie, census: self.census, counts: self.counts }
@@ -167,6 +193,7 @@ impl Visitor for Worker {
     #[inline]
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
         self.position.1 += 1;
+        self.result.latest = self.result.latest.max(sample.time.unwrap_or(0));
         if !self.counts.events.get(self.event).is_some_and(|last| Arc::ptr_eq(&last.event, sample.event)) {
             self.switch_event(sample.event);
         }
@@ -205,7 +232,14 @@ impl Visitor for Worker {
             false => Decimal { units: sample.weight, decimals: sample.decimals },
         };
         let is_dropped = self.rows.as_mut().is_some_and(|rows| {
-            !rows.add(sample, weight, if is_empty { &[] } else { stack }, addresses, &self.sites)
+            !rows.add(
+                sample,
+                (self.position.1 as u64 - 1, self.result.latest),
+                weight,
+                if is_empty { &[] } else { stack },
+                addresses,
+                &self.sites,
+            )
         });
         if let Some(trie) = &mut self.trie {
             let has = |field: RootField| self.root_fields >> field as u8 & 1 == 1;

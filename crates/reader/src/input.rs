@@ -140,3 +140,10 @@ impl Input {
         Ok((Self::peek(Box::new(MappedFile::new(copy, WINDOW, Progress::default())?))?, cut))
     }
 }
+
+/// A small text file, in UTF-8 whatever its byte order mark says. Only its first 16 MiB are read.
+pub fn read_text(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    Layer::ByteOrderMark.remove(File::open(path)?)?.take(16 << 20).read_to_end(&mut text)?;
+    Ok(text)
+}

@@ -4,7 +4,11 @@
 
 mod file;
 mod input;
+mod live;
 mod stream;
+mod succession;
 mod unwrap;
 
-pub use input::{Input, Progress};
+pub use input::{Input, Progress, read_text};
+pub use live::{Gauge, Live, POLL, rewound};
+pub use succession::{Succession, fingerprint};

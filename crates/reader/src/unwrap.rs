@@ -6,8 +6,6 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::stream::SourceReader;
-
 /// How many layers may lie around one trace.
 pub(crate) const MAX_LAYERS: usize = 4;
 
@@ -31,7 +29,7 @@ impl Layer {
         }
     }
 
-    pub(crate) fn remove(self, inner: SourceReader) -> io::Result<Box<dyn Read + Send>> {
+    pub(crate) fn remove(self, inner: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
             Self::Gzip => Box::new(MultiGzDecoder::new(inner)),
             Self::Zstd => {

@@ -53,6 +53,29 @@ pub struct Finished(Option<(TempPath, PathBuf)>);
 impl Destination {
     /// `-` is standard output. A name that ends in `.gz`, `.pprof` or `.zst` is compressed.
     pub fn create(path: &Path) -> io::Result<Self> {
+        Self::open(path, false)
+    }
+
+    /// The same, under a hidden name that follows from `path`, so that another run can find the file.
+    pub fn create_staged(path: &Path) -> io::Result<Self> {
+        Self::discard_staged(path);
+        Self::open(path, true)
+    }
+
+    /// Gives a staged file its name, unless it has it already.
+    pub fn publish_staged(path: &Path) -> io::Result<()> {
+        let target = target_of(path);
+        let renamed = std::fs::rename(target.with_file_name(staged_name(&target)), &target);
+        renamed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    }
+
+    pub fn discard_staged(path: &Path) {
+        // Mostly there is none.
+        let target = target_of(path);
+        let _ = std::fs::remove_file(target.with_file_name(staged_name(&target)));
+    }
+
+    fn open(path: &Path, is_staged: bool) -> io::Result<Self> {
         let existing = path.metadata().ok();
         let is_descriptor =
             path.starts_with("/dev/fd") || path.starts_with("/proc") || path == Path::new("/dev/stderr");
@@ -62,13 +85,16 @@ impl Destination {
             // A device or a FIFO is written to, never replaced.
             (OpenOptions::new().append(true).open(path)?, Finished(None))
         } else {
-            // Through a link, the file is replaced and the link stays.
-            let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let target = target_of(path);
             let folder =
                 target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             folder.metadata()?;
             let mut builder = tempfile::Builder::new();
             builder.prefix(".stackmill-").suffix(".tmp").permissions(Permissions::from_mode(0o666));
+            let staged_name = staged_name(&target);
+            if is_staged {
+                builder.prefix(&staged_name).suffix("").rand_bytes(0);
+            }
             let (file, temporary) = builder.tempfile_in(folder)?.into_parts();
             existing.map_or(Ok(()), |existing| file.set_permissions(existing.permissions()))?;
             (file, Finished(Some((temporary, target))))
@@ -100,7 +126,24 @@ impl Destination {
     }
 }
 
+/// Through a link, the file is replaced and the link stays.
+fn target_of(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn staged_name(target: &Path) -> String {
+    format!(".{}.stackmill-tmp", target.file_name().unwrap_or_default().display())
+}
+
 impl Finished {
+    /// Leaves a staged file under its hidden name, and returns the name that it is to have.
+    pub fn leave(self) -> Option<PathBuf> {
+        self.0.map(|(mut temporary, target)| {
+            temporary.disable_cleanup(true);
+            target
+        })
+    }
+
     /// Puts the file in place of whatever had its name.
     pub fn publish(self) -> io::Result<()> {
         self.0

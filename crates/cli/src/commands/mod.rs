@@ -5,6 +5,8 @@ mod diff;
 mod fold;
 mod info;
 mod report;
+mod run;
+mod tail;
 
 use std::io::{self, Write};
 
@@ -21,6 +23,10 @@ pub enum Command {
     Info(Box<info::Info>),
     /// Stand in for stackcollapse-FORMAT.pl and inferno-collapse-FORMAT: their flags, their output
     Collapse(collapse::Collapse),
+    /// Follow a growing trace, and emit a profile for each window
+    Tail(Box<tail::Tail>),
+    /// Run a fold or a tail that a file describes
+    Run(run::Run),
     /// Show functions by self and total, the call tree, or callers and callees
     Report(Box<report::Report>),
     /// Show what changed between two traces, and whether it is more than noise
@@ -33,6 +39,8 @@ impl Command {
             Self::Fold(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Collapse(command) => command.run(),
+            Self::Tail(command) => command.run(),
+            Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Diff(command) => command.run(),
         }

@@ -43,6 +43,8 @@ impl Pending {
 
 #[derive(Debug, Default)]
 pub struct Held {
+    /// False on a live trace, where one sleeping thread must not hold up all others.
+    pub keeps_order: bool,
     next_number: u64,
     waiting: HashMap<i32, Vec<(u64, Pending)>>,
     waiting_numbers: BTreeSet<u64>,
@@ -108,7 +110,7 @@ impl Held {
     pub fn pop(&mut self) -> Option<Pending> {
         let first = self.ready.first_entry()?;
         let is_held_up = self.waiting_numbers.first().is_some_and(|waiting| waiting < first.key());
-        if is_held_up && self.ready_bytes <= MAX_HELD_UP_BYTES {
+        if is_held_up && self.keeps_order && self.ready_bytes <= MAX_HELD_UP_BYTES {
             return None;
         }
         self.ready_bytes -= first.get().bytes();

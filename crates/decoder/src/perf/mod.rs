@@ -24,10 +24,10 @@ mod tracepoint;
 
 use std::sync::Arc;
 
-use stackmill_model::{Event, Source};
+use stackmill_model::Event;
 
 use self::header::{Header, Shortfall};
-use self::recording::Recording;
+use self::recording::{Recording, Setup};
 use crate::cursor::Cursor;
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
 
@@ -35,28 +35,40 @@ pub(crate) const FORMAT: Format = Format {
     name: "perf-data",
     recognises: |head| header::byte_order(head).is_some(),
     needs_seeking: header::is_finished_file,
-    open: |Trace { source, parts, off_cpu }| {
-        Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), parts)), off_cpu, recording: None }))
+    open: |Trace { source, parts, off_cpu, is_live, inherited }| {
+        let setup = Setup { parts, off_cpu, is_live, inherited };
+        Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), setup)), recording: None }))
     },
 };
 
 struct PerfData {
     /// Until the header has arrived.
-    unopened: Option<(Cursor, Vec<Box<dyn Source>>)>,
-    off_cpu: bool,
+    unopened: Option<(Cursor, Setup)>,
     recording: Option<Recording>,
 }
 
 impl Decoder for PerfData {
     fn step(&mut self) -> Result<Step, DecodeError> {
-        if let Some((mut cursor, parts)) = self.unopened.take() {
+        if let Some((mut cursor, setup)) = self.unopened.take() {
             match Header::read(&mut cursor) {
-                Ok(header) => self.recording = Some(Recording::new(cursor, header, parts, self.off_cpu)),
-                Err(Shortfall::Waiting) => self.unopened = Some((cursor, parts)),
+                Ok(header) => self.recording = Some(Recording::new(cursor, header, setup)),
+                Err(Shortfall::Waiting) => self.unopened = Some((cursor, setup)),
                 Err(Shortfall::Damaged(cause)) => return Err(DecodeError::Unreadable(cause)),
             }
         }
         self.recording.as_mut().map_or(Ok(Step::Waiting), Recording::step)
+    }
+
+    fn flush(&mut self) {
+        self.recording.iter_mut().for_each(Recording::flush);
+    }
+
+    fn conclude(&mut self, _: bool) {
+        self.recording.iter_mut().for_each(Recording::conclude);
+    }
+
+    fn lost(&self) -> u64 {
+        self.recording.as_ref().map_or(0, Recording::lost)
     }
 
     fn origin(&self) -> Option<u64> {

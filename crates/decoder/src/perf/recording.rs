@@ -1,5 +1,6 @@
 //! An open recording: its records flow through the time-order queue into the timeline.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use stackmill_model::text::counted;
@@ -15,6 +16,7 @@ use super::off_cpu::OffCpu;
 use super::order::{Entry, Queue};
 use super::records::{Next, Record, Records};
 use super::sample::SampleRecord;
+use super::tasks::Tasks;
 use super::timeline::Timeline;
 use crate::cursor::Cursor;
 use crate::{DecodeError, Findings, Step};
@@ -31,6 +33,14 @@ struct Part {
     reached: Option<u64>,
 }
 
+/// The parts of a [`Trace`](crate::Trace) that wait until its header has arrived.
+pub struct Setup {
+    pub parts: Vec<Box<dyn Source>>,
+    pub off_cpu: bool,
+    pub is_live: bool,
+    pub inherited: Option<Box<dyn Any>>,
+}
+
 pub struct Recording {
     parts: Vec<Part>,
     events: Arc<Events>,
@@ -39,25 +49,27 @@ pub struct Recording {
     ledger: Ledger,
     /// Whether `--off-cpu` has yet to be set up, which needs the events.
     wants_off_cpu: bool,
+    /// Whether perf is still writing the file, and will put its length into the header.
+    is_growing: bool,
+    is_flushing: bool,
+    /// Whether no later record will be read.
+    is_concluding: bool,
     notices: Vec<Notice>,
 }
 
 impl Recording {
-    pub fn new(
-        cursor: Cursor,
-        mut header: Header,
-        others: Vec<Box<dyn Source>>,
-        wants_off_cpu: bool,
-    ) -> Self {
+    pub fn new(cursor: Cursor, mut header: Header, setup: Setup) -> Self {
+        let Setup { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = setup;
         let (mut metadata, mut notices) = (Metadata::default(), Vec::new());
         let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
         let is_cut_off = limit.zip(cursor.source().size()).is_some_and(|(limit, size)| size < limit);
-        if let Some(offset) = header.read_features(&cursor, &mut metadata).filter(|_| !is_cut_off) {
+        if let Some(offset) = header.read_features(&cursor, &mut metadata).filter(|_| !is_cut_off && !is_live)
+        {
             notices.push(Notice::damage(format!(
                 "byte {offset}: the metadata after the samples is damaged, so event names or build IDs may be missing"
             )));
         }
-        if header.container == Container::Unfinished {
+        if header.container == Container::Unfinished && !is_live {
             notices.push(Notice::damage(
                 "the recording is unfinished: perf was killed or is still running; every whole sample was read",
             ));
@@ -70,11 +82,20 @@ impl Recording {
         let endian = header.events.endian;
         let others = others.into_iter().map(|source| Records::new(Cursor::new(source), endian, None));
         let parts = [Records::new(cursor, endian, limit)].into_iter().chain(others);
+        let mut timeline = Timeline::new(Machine::new(metadata));
+        // perf does not repeat the mappings of a process's children in the next file.
+        if let Some(earlier) = inherited.and_then(|state| state.downcast::<Tasks>().ok()) {
+            timeline.machine.tasks = *earlier;
+        }
+        timeline.held.keeps_order = !is_live;
         Self {
+            is_growing: is_live && header.container == Container::Unfinished,
+            is_flushing: false,
+            is_concluding: false,
             parts: parts.map(|records| Part { records, reached: Some(0) }).collect(),
             events: Arc::new(header.events),
             queue: Queue::default(),
-            timeline: Timeline::new(Machine::new(metadata)),
+            timeline,
             ledger: Ledger::default(),
             wants_off_cpu,
             notices,
@@ -90,8 +111,11 @@ impl Recording {
             let lagging =
                 (0..self.parts.len()).filter_map(|part| Some((self.parts[part].reached?, part))).min();
             match lagging {
-                Some((_, part)) if !self.read(part) => return Ok(self.take_batch_or(Step::Waiting)),
-                Some(_) => {}
+                Some((_, part)) if self.read(part) => {}
+                Some(_) if self.is_growing && self.parts[0].records.find_end() => self.is_growing = false,
+                Some(_) if std::mem::take(&mut self.is_flushing) => self.queue.release_until(u64::MAX),
+                Some(_) if std::mem::take(&mut self.is_concluding) => self.timeline.held.give_up_all(),
+                Some(_) => return Ok(self.take_batch_or(Step::Waiting)),
                 None => {
                     self.queue.release_until(u64::MAX);
                     if self.queue.has_released() {
@@ -236,6 +260,19 @@ impl Recording {
         time
     }
 
+    /// Takes effect once all that has arrived is read, so that it does not matter when it is called.
+    pub fn flush(&mut self) {
+        self.is_flushing = true;
+    }
+
+    pub fn conclude(&mut self) {
+        self.is_concluding = true;
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.ledger.lost()
+    }
+
     pub fn origin(&self) -> Option<u64> {
         self.timeline.origin
     }
@@ -274,6 +311,10 @@ impl Recording {
                 "{records} came too late for time order, and were taken as they came"
             )));
         }
-        Findings { lost: self.ledger.lost(), notices: self.notices }
+        Findings {
+            lost: self.ledger.lost(),
+            notices: self.notices,
+            inherited: Some(Box::new(self.timeline.machine.tasks)),
+        }
     }
 }

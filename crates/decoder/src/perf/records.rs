@@ -115,6 +115,17 @@ impl Records {
         }
     }
 
+    /// Looks whether perf has finished the file since its header was read, and if all its records
+    /// have arrived, ends there. What follows them is no damage.
+    pub fn find_end(&mut self) -> bool {
+        let section = self.cursor.source().read_at(40, 16).unwrap_or_default();
+        let size = self.endian.u64(&section, 8).filter(|&size| size > 0);
+        let end = size.and_then(|size| size.checked_add(self.endian.u64(&section, 0)?));
+        self.limit = end.filter(|&end| end <= self.cursor.received());
+        self.has_ended |= self.damaged_from.zip(self.limit).is_some_and(|(from, end)| from >= end);
+        self.limit.is_some()
+    }
+
     /// The unread bytes of the current chunk that lie before the limit.
     #[inline]
     fn available(&self) -> &[u8] {

@@ -28,11 +28,19 @@ struct Pieces<C> {
     cursor: Cursor,
     cutter: C,
     has_ended: bool,
+    /// Set when what has arrived is to be taken for the whole input.
+    is_over: bool,
     notices: Vec<Notice>,
 }
 
 pub fn decoder(source: Box<dyn Source>, cutter: impl Cutter + 'static) -> Box<dyn Decoder> {
-    Box::new(Pieces { cursor: Cursor::new(source), cutter, has_ended: false, notices: Vec::new() })
+    Box::new(Pieces {
+        cursor: Cursor::new(source),
+        cutter,
+        has_ended: false,
+        is_over: false,
+        notices: Vec::new(),
+    })
 }
 
 /// The end of the last whole line.
@@ -57,7 +65,7 @@ impl<C: Cutter> Pieces<C> {
                 0 if reach <= rest.len() => reach *= 2,
                 0 => match self.cursor.need(rest.len() + 1) {
                     Supply::Ready => {}
-                    Supply::Waiting => return None,
+                    Supply::Waiting => return self.is_over.then(|| self.cursor.rest().len()),
                     // After a failure, the rest is a fragment.
                     Supply::End => {
                         return Some(if self.cursor.failure().is_some() {
@@ -88,8 +96,23 @@ impl<C: Cutter> Decoder for Pieces<C> {
         self.cutter.failure().map_or(Ok(Step::End), |cause| Err(DecodeError::Unreadable(cause)))
     }
 
+    fn conclude(&mut self, is_over: bool) {
+        // One whole line waits only because frames could follow it. Anything else is half a record.
+        let rest = self.cursor.rest();
+        let rest = &rest[self.cutter.cut(rest)..];
+        let is_whole = rest.is_empty()
+            || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")");
+        self.is_over = is_over && is_whole;
+        if is_over && !is_whole {
+            self.notices.push(Notice::warning(format!(
+                "the last {} bytes are an unfinished record, and were not read",
+                rest.len()
+            )));
+        }
+    }
+
     fn finish(mut self: Box<Self>) -> Findings {
         self.notices.extend(self.cursor.failure().map(Notice::damage));
-        Findings { lost: 0, notices: self.notices }
+        Findings { notices: self.notices, ..Findings::default() }
     }
 }

@@ -1,0 +1,36 @@
+//! `stackmill run`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stackmill::{Config, Pipeline};
+
+use crate::console::{Console, Exit};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  stackmill run pipelines/convert-log.toml
+  stackmill run --check services.toml")]
+pub struct Run {
+    /// A TOML file whose keys are the options of fold and tail
+    #[arg(value_name = "PIPELINE.toml")]
+    file: PathBuf,
+    /// Only check the file; read and write nothing else
+    #[arg(long)]
+    check: bool,
+    /// Print only errors
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+impl Run {
+    pub fn run(self) -> Exit {
+        let console = Console { is_quiet: self.quiet, is_terse: self.check };
+        console.conclude(Config::from_file(&self.file).and_then(|config| match config.follow {
+            _ if self.check => Pipeline::new(config)?.check().map(|()| Default::default()),
+            Some(_) => super::tail::follow_until_signalled(config),
+            None => super::execute(config, console, true, Pipeline::fold),
+        }))
+    }
+}

@@ -1,0 +1,54 @@
+//! `tail` on a terminal: the hottest functions of the last window, redrawn in place.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanBytes, HumanCount};
+use stackmill::{Error, Pipeline, Profile, Summary};
+
+const REDRAW: Duration = Duration::from_millis(500);
+/// The lines that are not functions.
+const CHROME: usize = 7;
+
+pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
+    let (progress, (reports, received)) = (pipeline.progress(), sync_channel(1));
+    let sink = move |profile: &Profile<'_>| {
+        let rows = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
+        if !profile.is_late() {
+            // The screen skips a window rather than hold up the reading.
+            let _ = reports.try_send(profile.report(rows.saturating_sub(CHROME).max(1)));
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let (mut table, mut shown_at) =
+                ("Waiting for the first window to close.\n".to_owned(), Instant::now());
+            let (mut counted, mut rate) = ((Instant::now(), 0), 0);
+            loop {
+                match received.recv_timeout(REDRAW) {
+                    Ok(report) => (table, shown_at) = (report.to_string(), Instant::now()),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+                let (samples, seconds) = (progress.samples_read(), counted.0.elapsed().as_secs_f64());
+                if seconds >= 1.0 {
+                    (rate, counted) =
+                        (((samples - counted.1) as f64 / seconds) as u64, (Instant::now(), samples));
+                }
+                let [samples, rate, lost] = [samples, rate, progress.samples_lost()].map(HumanCount);
+                let (behind, age) = (HumanBytes(progress.bytes_behind()), shown_at.elapsed().as_secs());
+                let screen = format!(
+                    "{samples} samples, {rate}/s, {lost} lost; lag {behind}, table {age} s old\n{table}"
+                );
+                // Home, each line over the old one, and clear the rest: nothing flickers.
+                let _ = io::stdout()
+                    .write_all(format!("\x1b[H{}\x1b[J", screen.replace('\n', "\x1b[K\n")).as_bytes())
+                    .and_then(|()| io::stdout().flush());
+            }
+        });
+        pipeline.sink(sink).tail()
+    })
+}

@@ -1,0 +1,246 @@
+//! Pipeline files: TOML whose keys are the command line's options.
+//!
+//! Each value is checked as it is read, so that an error can name its line.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use stackmill_filter::{Criteria, TimeRange};
+use toml::Spanned;
+
+use crate::plan::patterns;
+use crate::{Branch, By, Config, Error, Filters, Follow, Names, Shape, Weight, parse_duration};
+
+/// One value, or a list of them.
+struct Many<T>(Vec<T>);
+
+impl<T> Default for Many<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct OneOrList<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrList<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a value or a list of values")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+                T::deserialize(text.into_deserializer()).map(|value| vec![value])
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
+                T::deserialize(number.into_deserializer()).map(|value| vec![value])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
+            }
+        }
+        deserializer.deserialize_any(OneOrList(PhantomData)).map(Self)
+    }
+}
+
+/// A type that holds what `$check` makes of a text.
+macro_rules! checked {
+    ($name:ident($inner:ty), $check:expr) => {
+        #[derive(Deserialize)]
+        #[serde(try_from = "String")]
+        struct $name($inner);
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                let check: fn(String) -> Result<$inner, String> = $check;
+                check(text).map(Self)
+            }
+        }
+
+        impl From<$name> for $inner {
+            fn from(value: $name) -> Self {
+                value.0
+            }
+        }
+    };
+}
+
+checked!(Pattern(String), |text| patterns("the pattern", std::slice::from_ref(&text))
+    .map(|_| text)
+    .map_err(|error| error.to_string()));
+checked!(Glob(String), |text| Criteria::compile_comms(std::slice::from_ref(&text))
+    .map(|_| text)
+    .map_err(|error| error.to_string()));
+checked!(Span(std::time::Duration), |text| parse_duration(&text).map_err(|error| error.to_string()));
+checked!(OutputFormat(String), |name| match stackmill_sink::Format::named(&name) {
+    Some(_) => Ok(name),
+    None =>
+        Err(format!("there is no output format `{name}`; the formats are {}", stackmill_sink::Format::list())),
+});
+checked!(InputFormat(String), |name| match stackmill_decoder::Format::named(&name) {
+    Some(_) => Ok(name),
+    None => Err(format!(
+        "there is no input format `{name}`; the formats are {}",
+        stackmill_decoder::Format::list()
+    )),
+});
+
+impl<T> Many<T> {
+    fn unwrapped<U: From<T>>(self) -> Vec<U> {
+        self.0.into_iter().map(U::from).collect()
+    }
+}
+
+/// A table with a branch's keys and those given. Serde's `flatten` would lose the lines.
+macro_rules! table {
+    ($name:ident { $($key:ident: $type:ty,)* }) => {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+        struct $name {
+            $($key: $type,)*
+            time: Option<TimeRange>,
+            time_abs: Option<TimeRange>,
+            pid: Many<i64>,
+            tid: Many<i64>,
+            cpu: Many<u32>,
+            comm: Many<Glob>,
+            event: Many<String>,
+            by: Many<By>,
+            weight: Weight,
+            annotate: bool,
+            focus: Many<Pattern>,
+            ignore: Many<Pattern>,
+            hide: Many<Pattern>,
+            root_at: Many<Pattern>,
+            collapse_recursion: bool,
+            reverse: bool,
+            output: Many<PathBuf>,
+            format: Option<OutputFormat>,
+        }
+
+        impl $name {
+            fn take_branch(&mut self) -> Branch {
+                use std::mem::take;
+                let Self { time, time_abs, weight, annotate, collapse_recursion, reverse, .. } = *self;
+                let (pid, tid, cpu, event) = (take(&mut self.pid).0, take(&mut self.tid).0, take(&mut self.cpu).0, take(&mut self.event).0);
+                let [focus, ignore, hide, root_at] =
+                    [&mut self.focus, &mut self.ignore, &mut self.hide, &mut self.root_at].map(|patterns| take(patterns).unwrapped());
+                let by = take(&mut self.by).0;
+                Branch {
+                    filters: Filters { time, time_abs, pid, tid, cpu, event, comm: take(&mut self.comm).unwrapped() },
+                    shape: Shape { by, weight, annotate, focus, ignore, hide, root_at, collapse_recursion, reverse, off_cpu: false },
+                    output: take(&mut self.output).0,
+                    format: self.format.take().map(String::from),
+                }
+            }
+        }
+    };
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Command {
+    #[default]
+    Fold,
+    Tail,
+}
+
+table!(BranchTable {});
+table!(Document {
+    command: Command,
+    input: Many<PathBuf>,
+    input_format: Option<InputFormat>,
+    window: Option<Spanned<Span>>,
+    checkpoint: Option<Spanned<PathBuf>>,
+    idle_exit: Option<Spanned<Span>>,
+    off_cpu: bool,
+    no_inline: bool,
+    no_demangle: bool,
+    lines: bool,
+    addrs: bool,
+    debug_dir: Many<PathBuf>,
+    sysroot: Option<PathBuf>,
+    kallsyms: Option<PathBuf>,
+    vmlinux: Option<PathBuf>,
+    stats: Option<PathBuf>,
+    jobs: Option<NonZeroUsize>,
+    branch: Vec<Spanned<BranchTable>>,
+});
+
+impl Config {
+    /// Reads a pipeline file. Paths in it count from the current folder, as on the command line.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let bytes = stackmill_reader::read_text(path).map_err(|cause| Error::input(path, cause))?;
+        let at = |offset: usize, cause: &str| {
+            let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+            Error::usage(format_args!("{}: line {line}: {cause}", path.display()))
+        };
+        let text =
+            str::from_utf8(&bytes).map_err(|cause| at(cause.valid_up_to(), "the text is not UTF-8"))?;
+        let mut document: Document = toml::from_str(text)
+            .map_err(|cause| at(cause.span().map_or(0, |span| span.start), cause.message()))?;
+        let spans = [
+            document.window.as_ref().map(Spanned::span),
+            document.checkpoint.as_ref().map(Spanned::span),
+            document.idle_exit.as_ref().map(Spanned::span),
+        ];
+        if let Some(span) = spans.into_iter().flatten().next().filter(|_| document.command != Command::Tail) {
+            return Err(at(span.start, "this key needs `command = \"tail\"`"));
+        }
+        if let Some(idle) = document.branch.iter().find(|branch| branch.get_ref().output.0.is_empty()) {
+            return Err(at(idle.span().start, "the branch has no output"));
+        }
+        let Branch { filters, shape, output, format } = document.take_branch();
+        let Document {
+            no_inline,
+            no_demangle,
+            lines,
+            addrs,
+            sysroot,
+            kallsyms,
+            vmlinux,
+            stats,
+            jobs,
+            off_cpu,
+            ..
+        } = document;
+        let follow = Follow {
+            window: document.window.map_or(Follow::default().window, |window| window.into_inner().0),
+            checkpoint: document.checkpoint.map(Spanned::into_inner),
+            idle_exit: document.idle_exit.map(|idle| idle.into_inner().0),
+        };
+        Ok(Self {
+            traces: document.input.0,
+            input_format: document.input_format.map(String::from),
+            filters,
+            shape: Shape { off_cpu, ..shape },
+            names: Names {
+                no_inline,
+                no_demangle,
+                lines,
+                addrs,
+                debug_dir: document.debug_dir.0,
+                sysroot,
+                kallsyms,
+                vmlinux,
+            },
+            branches: document.branch.into_iter().map(|branch| branch.into_inner().take_branch()).collect(),
+            follow: (document.command == Command::Tail).then_some(follow),
+            output,
+            format,
+            stats,
+            jobs,
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! An input that is still being written: it hands out what there is, and never blocks for long.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use bytes::Bytes;
+use stackmill_model::{Fill, Source};
+
+use crate::unwrap::Layer;
+
+/// How often an idle input is looked at. Polling works on every file system, and costs next to nothing.
+pub const POLL: Duration = Duration::from_millis(25);
+const READ: usize = 256 << 10;
+/// A writer may fill in a header of up to this length as it finishes.
+pub(crate) const HEADER: u64 = 104;
+const WITNESS: u64 = 128;
+
+/// What the owner of a [`Live`] input can see and steer once a decoder has it.
+#[derive(Debug, Default)]
+pub struct Gauge {
+    /// The plain bytes handed out.
+    pub delivered: AtomicU64,
+    /// If not 0, no more than this many are handed out.
+    pub limit: AtomicU64,
+    /// The bytes read from the file, before decompression.
+    pub position: AtomicU64,
+    /// Set when the file will not grow any more, so that its end is the input's.
+    pub is_closed: AtomicBool,
+    /// Set when the writer may fill in what it has skipped, as perf does after its last record.
+    pub allows_rewrites: AtomicBool,
+    pub was_truncated: AtomicBool,
+}
+
+/// A regular file, read at its growing end.
+struct Growing {
+    file: File,
+    gauge: Arc<Gauge>,
+    /// Some of the first and the last bytes read. If they change, the file was truncated and refilled.
+    witnesses: [Vec<u8>; 2],
+}
+
+impl Growing {
+    fn witnesses_at(&self, position: u64) -> [Vec<u8>; 2] {
+        [HEADER..position.min(HEADER + WITNESS), position.saturating_sub(WITNESS)..position].map(|range| {
+            let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+            self.file.read_exact_at(&mut bytes, range.start).map_or(Vec::new(), |()| bytes)
+        })
+    }
+}
+
+impl Read for Growing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (gauge, is_closed) = (&self.gauge, self.gauge.is_closed.load(Relaxed));
+        let position = gauge.position.load(Relaxed);
+        let read = self.file.read_at(buffer, position)?;
+        // The new witnesses are taken first, so that a truncation at any moment shows in the old ones.
+        let (new, old) = (self.witnesses_at(position + read as u64), self.witnesses_at(position));
+        let is_rewritten = old[1] != self.witnesses[1] && !gauge.allows_rewrites.load(Relaxed);
+        if old[0] != self.witnesses[0] || is_rewritten || self.file.metadata()?.len() < position {
+            gauge.was_truncated.store(true, Relaxed);
+            return Ok(0);
+        }
+        self.witnesses = new;
+        gauge.position.store(position + read as u64, Relaxed);
+        if read == 0 && !is_closed { Err(ErrorKind::WouldBlock.into()) } else { Ok(read) }
+    }
+}
+
+/// A reader that blocks, run on a thread of its own.
+struct Relay {
+    pieces: Receiver<io::Result<Bytes>>,
+    piece: Bytes,
+}
+
+impl Relay {
+    fn new<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> io::Result<Self> {
+        let (sender, pieces) = sync_channel(8);
+        thread::Builder::new().name("reader".to_owned()).spawn(move || {
+            let copy = |mut reader: R| {
+                let mut buffer = vec![0; READ];
+                loop {
+                    match reader.read(&mut buffer) {
+                        Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                        Ok(read)
+                            if read > 0
+                                && sender.send(Ok(Bytes::copy_from_slice(&buffer[..read]))).is_ok() => {}
+                        other => return other,
+                    }
+                }
+            };
+            open().and_then(copy).map_err(|error| sender.send(Err(error)))
+        })?;
+        Ok(Self { pieces, piece: Bytes::new() })
+    }
+}
+
+impl Read for Relay {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.piece.is_empty() {
+            // The short wait keeps a busy pipe from looking idle between two writes.
+            match self.pieces.recv_timeout(POLL / 5) {
+                Ok(piece) => self.piece = piece?,
+                Err(RecvTimeoutError::Timeout) => return Err(ErrorKind::WouldBlock.into()),
+                Err(RecvTimeoutError::Disconnected) => return Ok(0),
+            }
+        }
+        let part = self.piece.split_to(buffer.len().min(self.piece.len()));
+        buffer[..part.len()].copy_from_slice(&part);
+        Ok(part.len())
+    }
+}
+
+/// Waits for bytes, as decompressors expect, for as long as its owner lives.
+struct Patient(Box<dyn Read + Send>, Weak<()>);
+
+impl Read for Patient {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && self.1.strong_count() > 0 => {
+                    thread::sleep(POLL)
+                }
+                other => return other,
+            }
+        }
+    }
+}
+
+pub struct Live {
+    reader: Box<dyn Read + Send>,
+    /// Set while the input is a plain file.
+    file: Option<File>,
+    pub gauge: Arc<Gauge>,
+    /// The first bytes, until there are enough to tell whether they are compressed.
+    start: Option<Vec<u8>>,
+    buffer: Vec<u8>,
+    life: Arc<()>,
+}
+
+impl Live {
+    pub fn file(file: &File) -> io::Result<Self> {
+        let gauge = Arc::<Gauge>::default();
+        let growing =
+            Growing { file: file.try_clone()?, gauge: gauge.clone(), witnesses: Default::default() };
+        Ok(Self { file: Some(file.try_clone()?), gauge, ..Self::of(Box::new(growing)) })
+    }
+
+    /// A pipe or FIFO. Opening it may block too.
+    pub fn stream(open: impl FnOnce() -> io::Result<File> + Send + 'static) -> io::Result<Self> {
+        Ok(Self::of(Box::new(Relay::new(open)?)))
+    }
+
+    fn of(reader: Box<dyn Read + Send>) -> Self {
+        Self {
+            reader,
+            file: None,
+            gauge: Arc::default(),
+            start: Some(Vec::new()),
+            buffer: vec![0; READ],
+            life: Arc::default(),
+        }
+    }
+
+    fn unwrap(&mut self) -> io::Result<()> {
+        let Some(start) = &mut self.start else { return Ok(()) };
+        // What is read stays in `start`, also when the rest has to be waited for.
+        self.reader.by_ref().take(4 - start.len() as u64).read_to_end(start)?;
+        let (layer, start) = (Layer::of(start), self.start.take().unwrap_or_default());
+        let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        self.reader = Box::new(io::Cursor::new(start).chain(rest));
+        if let Some(layer) = layer {
+            let packed = Patient(
+                std::mem::replace(&mut self.reader, Box::new(io::empty())),
+                Arc::downgrade(&self.life),
+            );
+            (self.reader, self.file) = (Box::new(Relay::new(move || layer.remove(packed))?), None);
+        }
+        Ok(())
+    }
+}
+
+impl Source for Live {
+    fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+        let room = match self.gauge.limit.load(Relaxed) {
+            0 => READ,
+            limit => limit.saturating_sub(self.gauge.delivered.load(Relaxed)).min(READ as u64) as usize,
+        };
+        if room == 0 {
+            return Ok(Fill::Waiting);
+        }
+        match self.unwrap().and_then(|()| self.reader.read(&mut self.buffer[..room])) {
+            Ok(0) => Ok(Fill::End),
+            Ok(read) => {
+                self.gauge.delivered.fetch_add(read as u64, Relaxed);
+                Ok(Fill::More([unread, &self.buffer[..read]].concat().into()))
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                Ok(Fill::Waiting)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.file.as_ref()?.metadata().ok()?.len())
+    }
+
+    fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
+        let (file, size) = self.file.as_ref().zip(self.size()).ok_or(ErrorKind::Unsupported)?;
+        let len = len.min(size.saturating_sub(offset)) as usize;
+        stackmill_mapped::map(file, offset, len, stackmill_mapped::Paging::OnDemand)
+    }
+}
+
+/// A source with some of its bytes already taken, to be read again from those on.
+pub fn rewound(head: Bytes, rest: Live) -> Box<dyn Source> {
+    Box::new(crate::stream::Rewound { head: Some(head), rest: Box::new(rest) })
+}
