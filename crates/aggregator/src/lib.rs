@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod diff;
+mod index;
 mod merge;
 mod naming;
 mod nodes;

@@ -10,9 +10,8 @@ const BLOCK: usize = 2048;
 pub(crate) struct RawNode {
     /// Meaningless at a root.
     pub site: u32,
-    /// The newest child, and its site, which saves a look at it.
+    pub parent: u32,
     pub first_child: u32,
-    pub first_site: u32,
     pub next_sibling: u32,
     pub own: Tally,
 }

@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use stackmill_model::{Context, SiteId, Tally, Text};
 
+use crate::index::PathIndex;
 use crate::nodes::{Nodes, RawNode};
 
 /// No node. Node 0 is a root, so it is nobody's child or sibling.
@@ -53,14 +54,23 @@ impl<'a> ContextKey<'a> {
     }
 }
 
+/// A site's place on a path.
+#[derive(Clone, Copy, Debug)]
+struct Link {
+    node: u32,
+    /// Of the path up to here.
+    hash: u64,
+    /// How many samples the path had had when the site joined it.
+    since: u64,
+}
+
 /// The last stack of some thread.
 #[derive(Clone, Debug, Default)]
 struct Path {
     /// An index into `Trie::roots`.
     root: Option<usize>,
     sites: Vec<SiteId>,
-    /// For each site, its node, and the value of `samples` when it joined the path.
-    nodes: Vec<(u32, u64)>,
+    links: Vec<Link>,
     samples: u64,
 }
 
@@ -69,8 +79,7 @@ pub struct Trie {
     pub(crate) nodes: Nodes,
     pub(crate) roots: Vec<(Context, u32)>,
     root_index: HashTable<usize>,
-    /// `[parent, site, child]` for all but each node's newest child: most nodes have only that.
-    older_children: HashTable<[u32; 3]>,
+    index: PathIndex,
     hasher: RandomState,
     paths: Vec<Path>,
     /// For each site, how many frames of how many samples lay at it, up to the current paths.
@@ -82,9 +91,9 @@ pub struct Trie {
 
 impl Default for Trie {
     fn default() -> Self {
-        let (nodes, roots, root_index, older_children, hasher, hits) = Default::default();
+        let (nodes, roots, root_index, index, hasher, hits) = Default::default();
         let paths = vec![Path::default(); PATHS];
-        Self { nodes, roots, root_index, older_children, hasher, paths, hits, decimals: 0, total_weight: 0 }
+        Self { nodes, roots, root_index, index, hasher, paths, hits, decimals: 0, total_weight: 0 }
     }
 }
 
@@ -113,14 +122,30 @@ impl Trie {
         let root = same_root.unwrap_or_else(|| self.root(context));
         let shared = if same_root.is_some() { common_prefix(&self.paths[slot].sites, stack) } else { 0 };
         self.shorten(slot, shared);
-        let mut node = self.paths[slot].nodes.last().map_or(self.roots[root].1, |&(node, _)| node);
-        for &site in &stack[shared..] {
-            node = self.child(node, site.0);
-            let path = &mut self.paths[slot];
-            path.sites.push(site);
-            path.nodes.push((node, path.samples));
+        let (path, fresh) = (&mut self.paths[slot], &stack[shared..]);
+        let top = self.roots[root].1;
+        let (mut node, mut hash) = path.links.last().map_or((top, top.into()), |link| (link.node, link.hash));
+        self.index.reserve(fresh.len());
+        let mut peeked = 0;
+        for site in fresh {
+            hash = self.hasher.hash_one((hash, site.0));
+            peeked ^= self.index.peek(hash as u32);
+            path.links.push(Link { node: NONE, hash, since: path.samples });
         }
-        let path = &mut self.paths[slot];
+        std::hint::black_box(peeked);
+        for (link, &SiteId(site)) in path.links[shared..].iter_mut().zip(fresh) {
+            let (parent, new) = (node, self.nodes.len() as u32);
+            let is_it = |known: u32| {
+                (self.nodes[known as usize].parent, self.nodes[known as usize].site) == (parent, site)
+            };
+            node = self.index.find_or_insert(link.hash as u32, new, is_it);
+            if node == new {
+                let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, new);
+                self.nodes.push(RawNode { site, parent, next_sibling, ..RawNode::default() });
+            }
+            link.node = node;
+        }
+        path.sites.extend_from_slice(fresh);
         (path.root, path.samples) = (Some(root), path.samples.wrapping_add(tally.samples));
         self.nodes[node as usize].own += tally;
     }
@@ -128,7 +153,7 @@ impl Trie {
     #[inline]
     fn shorten(&mut self, slot: usize, len: usize) {
         let path = &mut self.paths[slot];
-        for (site, &(_, since)) in path.sites[len..].iter().zip(&path.nodes[len..]) {
+        for (site, &Link { since, .. }) in path.sites[len..].iter().zip(&path.links[len..]) {
             let site = site.0 as usize;
             if site >= self.hits.len() {
                 self.hits.resize(site + 1, 0);
@@ -136,7 +161,7 @@ impl Trie {
             self.hits[site] = self.hits[site].saturating_add(path.samples.wrapping_sub(since));
         }
         path.sites.truncate(len);
-        path.nodes.truncate(len);
+        path.links.truncate(len);
     }
 
     fn root(&mut self, context: &ContextKey<'_>) -> usize {
@@ -155,30 +180,6 @@ impl Trie {
             .get()
     }
 
-    #[inline]
-    fn child(&mut self, parent: u32, site: u32) -> u32 {
-        let RawNode { first_child, first_site, .. } = self.nodes[parent as usize];
-        if first_child != NONE {
-            if first_site == site {
-                return first_child;
-            }
-            let hash =
-                |parent: u32, site: u32| self.hasher.hash_one(u64::from(parent) << 32 | u64::from(site));
-            if let Some(&[.., child]) =
-                self.older_children.find(hash(parent, site), |known| known[..2] == [parent, site])
-            {
-                return child;
-            }
-            let displaced = [parent, first_site, first_child];
-            self.older_children
-                .insert_unique(hash(parent, first_site), displaced, |known| hash(known[0], known[1]));
-        }
-        let child = self.nodes.push(RawNode { site, next_sibling: first_child, ..RawNode::default() });
-        let parent = &mut self.nodes[parent as usize];
-        (parent.first_child, parent.first_site) = (child, site);
-        child
-    }
-
     /// Changes to at least this many decimals.
     pub(crate) fn refine(&mut self, decimals: u8) {
         if decimals > self.decimals {
@@ -192,7 +193,7 @@ impl Trie {
     /// Ends insertion. Returns, for each site, how many frames of the samples lay at it.
     pub fn close(&mut self) -> Vec<u64> {
         (0..PATHS).for_each(|slot| self.shorten(slot, 0));
-        (self.older_children, self.root_index, self.paths) = Default::default();
+        (self.index, self.root_index, self.paths) = Default::default();
         std::mem::take(&mut self.hits)
     }
 }

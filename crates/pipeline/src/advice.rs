@@ -33,7 +33,11 @@ pub(crate) fn on_stacks(stacks: StackCounts) -> impl Iterator<Item = Notice> {
     })
 }
 
-pub(crate) fn on_modules(modules: &BTreeMap<ModuleName, ModuleUse>, frames: FrameCounts) -> Vec<Notice> {
+pub(crate) fn on_modules(
+    modules: &BTreeMap<ModuleName, ModuleUse>,
+    frames: FrameCounts,
+    is_from_perf: bool,
+) -> Vec<Notice> {
     let mut modules: Vec<_> = modules.iter().collect();
     modules.sort_by_key(|(_, used)| (used.standing.status != Status::Mismatch, Reverse(used.frames.total())));
     let mut notices: Vec<_> =
@@ -52,8 +56,9 @@ pub(crate) fn on_modules(modules: &BTreeMap<ModuleName, ModuleUse>, frames: Fram
             "the trace has no build ID to confirm that {first}{others} is what was recorded; record with `--buildid-mmap`"
         )));
     }
-    let outside = frames.unnamed.saturating_sub(modules.iter().map(|(_, used)| used.frames.unnamed).sum());
-    if percent(outside, frames.total()) >= WORTH_ADVICE {
+    let outside =
+        modules.iter().fold(frames.unnamed, |rest, (_, used)| rest.saturating_sub(used.frames.unnamed));
+    if is_from_perf && percent(outside, frames.total()) >= WORTH_ADVICE {
         notices.push(Notice::warning(format!(
             "{} of frames lie in no known module, as happens in code without frame pointers; \
              build with them, or record with `--call-graph dwarf`",

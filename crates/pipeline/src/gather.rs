@@ -151,7 +151,7 @@ impl Gathered {
             ));
         }
         notices.extend(advice::on_stacks(summary.stacks));
-        notices.extend(advice::on_modules(&named.modules, named.frames));
+        notices.extend(advice::on_modules(&named.modules, named.frames, fed.format.starts_with("perf")));
         notices.extend(remarks(plan, &fed, &counts));
         if is_one_of_many && !counts.events.is_empty() && counts.events.iter().all(|count| !count.is_selected)
         {

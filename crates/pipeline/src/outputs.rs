@@ -47,6 +47,11 @@ impl Outputs {
                 outputs.notices.extend(is_telling.then(|| Notice::warning(doubt)));
                 &FORMATS[0]
             });
+            if format.name == "pprof" && config.shape.reverse {
+                outputs.notices.push(Notice::warning(
+                    "pprof tells inlined frames by their position, so --reverse marks the wrong ones",
+                ));
+            }
             let stream = match format.writer {
                 Writer::Samples(writer) => Some((writer(), create(path, is_staged)?)),
                 _ if is_staged => None,

@@ -74,7 +74,8 @@ fn recognises(head: &[u8]) -> bool {
         {
             records += 1;
             nested += usize::from(stack.contains(&b';'));
-            spaces += stack.find_iter(" ").count();
+            // Those in a signature are no sign of prose.
+            spaces += stack[..stack.find_byteset(b"<(").unwrap_or(stack.len())].find_iter(" ").count();
         }
     }
     // Prose can end in numbers too, but it has many spaces and few semicolons.

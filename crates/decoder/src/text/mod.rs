@@ -4,6 +4,7 @@
 
 pub mod bcc;
 pub mod bpftrace;
+pub mod chains;
 pub mod dtrace;
 pub mod eu_stack;
 pub mod folded;

@@ -13,6 +13,7 @@ use stackmill_model::{Batch, Event, Frame, Location, Sample, SiteId, Stack, Visi
 use self::frame::FrameLine;
 use self::header::Header;
 use super::Collapse;
+use crate::text::chains::Chains;
 use crate::text::perf_script;
 use crate::text::pieces::Cutter;
 use crate::text::syntax::Lines;
@@ -88,8 +89,9 @@ impl Batch for Piece {
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let (lines, event) = (Lines::new(&self.text), Arc::new(Event::unnamed()));
-        let (key, sites, losses, other_events) = Default::default();
-        let mut reader = Reader { piece: self, lines, visitor, event, key, sites, losses, other_events };
+        let (chains, key, sites, losses, other_events) = Default::default();
+        let mut reader =
+            Reader { piece: self, lines, visitor, event, chains, key, sites, losses, other_events };
         if self.is_hiding {
             reader.hide();
         }
@@ -117,6 +119,7 @@ struct Reader<'a, 'v> {
     lines: Lines<'a>,
     visitor: &'v mut dyn Visitor,
     event: Arc<Event>,
+    chains: Chains<'a>,
     key: Vec<u8>,
     /// Leaf first.
     sites: Vec<SiteId>,
@@ -167,7 +170,27 @@ impl<'a> Reader<'a, '_> {
         self.sites.clear();
         let is_java = header.comm.starts_with(b"java");
         let mut has_root = true;
-        if header.payload.is_empty() {
+        let tid =
+            header.tid.iter().fold(0i64, |hash, &digit| hash.wrapping_mul(10).wrapping_add(digit.into()));
+        let flags = &*self.piece.flags;
+        let is_plain = header.payload.is_empty()
+            && !is_java
+            && !flags.srcline
+            && flags.skip_after.is_empty()
+            && flags.inline.is_none();
+        let table = self.visitor.sites();
+        let describe = |line: &[u8]| {
+            table.describe(line, || {
+                Some(
+                    FrameLine::parse(line)
+                        .filter(|frame| !frame.name.starts_with('('))?
+                        .location(flags, false, None, None),
+                )
+            })
+        };
+        if let Some(sites) = is_plain.then(|| self.chains.read(&mut self.lines, tid, describe)).flatten() {
+            self.sites.extend(sites.iter().rev());
+        } else if header.payload.is_empty() {
             while let Some(line) = self.line().filter(|line| !line.is_empty()) {
                 has_root = has_root && self.frame(line, is_java);
             }
@@ -184,8 +207,6 @@ impl<'a> Reader<'a, '_> {
             self.root(&header);
         }
         self.sites.reverse();
-        let tid =
-            header.tid.iter().fold(0i64, |hash, &digit| hash.wrapping_mul(10).wrapping_add(digit.into()));
         let mut sample = Sample { tid: Some(tid), ..Sample::new(&self.event, header.period.unwrap_or(1)) };
         if self.visitor.admit(&mut sample) {
             self.visitor.keep(&sample, Stack::Sites(&self.sites));

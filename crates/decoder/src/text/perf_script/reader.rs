@@ -8,6 +8,7 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
 use super::{Layout, is_lone_frame, is_whole_untimed};
+use crate::text::chains::Chains;
 use crate::text::syntax::{Lines, first_word};
 
 pub(super) fn read(text: &[u8], layout: Layout, visitor: &mut dyn Visitor) {
@@ -16,6 +17,7 @@ pub(super) fn read(text: &[u8], layout: Layout, visitor: &mut dyn Visitor) {
         layout,
         visitor,
         events: Vec::new(),
+        chains: Chains::default(),
         sites: Vec::new(),
         skipped: 0,
     };
@@ -29,6 +31,7 @@ struct Reader<'a, 'v> {
     visitor: &'v mut dyn Visitor,
     /// By name, and by whether samples have a period.
     events: Vec<(&'a [u8], bool, Arc<Event>)>,
+    chains: Chains<'a>,
     sites: Vec<SiteId>,
     skipped: u64,
 }
@@ -79,6 +82,16 @@ impl<'a> Reader<'a, '_> {
         let Header { comm, pid, tid, cpu, time, period, .. } = header;
         let mut sample = Sample { comm, pid, tid, cpu, time, ..Sample::new(&event, period.unwrap_or(1)) };
         let is_wanted = self.visitor.admit(&mut sample);
+        if is_wanted {
+            let table = self.visitor.sites();
+            if let Some(sites) = self
+                .chains
+                .read(&mut self.lines, tid.unwrap_or(0), |line| table.describe(line, || location(line)))
+            {
+                self.visitor.keep(&sample, Stack::Sites(sites));
+                return Some(());
+            }
+        }
         match self.frames(is_wanted) {
             _ if !is_wanted => {}
             Err((line, cause)) => self.visitor.reject(Place::Line(line), cause),

@@ -1,0 +1,80 @@
+//! The quick way through perf's call chains. A thread's chain mostly ends like its last one, so the
+//! two are compared as bytes from the root, and only the lines that differ are looked at.
+
+use memchr::memmem::Finder;
+use stackmill_model::SiteId;
+
+use super::syntax::Lines;
+
+const THREADS: usize = 16;
+/// After this many chains of another shape, the piece is left to the general way.
+const MAX_MISFITS: u32 = 16;
+
+#[derive(Clone, Default)]
+struct Chain<'a> {
+    text: &'a [u8],
+    /// Root first.
+    sites: Vec<SiteId>,
+    /// For each, the length of the text from its line on.
+    reaches: Vec<usize>,
+}
+
+pub struct Chains<'a> {
+    blank_line: Finder<'static>,
+    recent: [Chain<'a>; THREADS],
+    misfits: u32,
+}
+
+impl Default for Chains<'_> {
+    fn default() -> Self {
+        Self { blank_line: Finder::new("\n\n"), recent: Default::default(), misfits: 0 }
+    }
+}
+
+impl<'a> Chains<'a> {
+    /// Reads a chain of the plain shape, a tab before each frame and a blank line after the last, and
+    /// returns its sites, root first. For anything else it reads nothing.
+    #[inline]
+    pub fn read(
+        &mut self,
+        lines: &mut Lines<'a>,
+        thread: i64,
+        describe: impl FnMut(&[u8]) -> Option<SiteId>,
+    ) -> Option<&[SiteId]> {
+        let rest = Some(lines.rest()).filter(|rest| rest.starts_with(b"\t") && self.misfits < MAX_MISFITS)?;
+        let chain = &mut self.recent[thread as usize % THREADS];
+        if self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], describe)).is_none() {
+            *chain = Chain::default();
+            self.misfits += 1;
+            return None;
+        }
+        lines.at += chain.text.len() + 1;
+        lines.count += chain.sites.len() as u64 + 1;
+        Some(&chain.sites)
+    }
+}
+
+impl<'a> Chain<'a> {
+    #[inline]
+    fn change_to(&mut self, text: &'a [u8], mut describe: impl FnMut(&[u8]) -> Option<SiteId>) -> Option<()> {
+        let blocks = self.text.as_rchunks::<32>().1.iter().rev().zip(text.as_rchunks::<32>().1.iter().rev());
+        let same = 32 * blocks.take_while(|(old, new)| old == new).count();
+        // The newline before a line has to be the same too, or it could be the end of a longer one.
+        let shared = self.reaches.partition_point(|&reach| reach < same);
+        self.sites.truncate(shared);
+        self.reaches.truncate(shared);
+        self.text = text;
+        let mut end = text.len() - self.reaches.last().unwrap_or(&0);
+        while end > 0 {
+            let start = memchr::memrchr(b'\n', &text[..end - 1]).map_or(0, |newline| newline + 1);
+            let line = &text[start..end - 1];
+            if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace()) {
+                return None;
+            }
+            self.sites.push(describe(line)?);
+            self.reaches.push(text.len() - start);
+            end = start;
+        }
+        Some(())
+    }
+}
