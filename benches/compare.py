@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from following import tail
 from timing import against, heading, race, row, run_once, sized
 
 TRACES = ("go-fp.data", "rust-dwarf.data", "python-dwarf.data")
@@ -86,7 +87,7 @@ def depth() -> None:
 
 
 def main() -> None:
-    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth]
+    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
