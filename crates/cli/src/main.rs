@@ -32,5 +32,7 @@ Exit codes:
   4  diff --fail-above found a regression";
 
 fn main() -> ExitCode {
+    // Tables that were outgrown would otherwise stay resident for a second, which is most of a run.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     Arguments::parse().command.run().into()
 }

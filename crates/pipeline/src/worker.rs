@@ -104,8 +104,8 @@ pub(crate) struct Worker {
     /// The current batch's number, and how many of its samples have come.
     position: (u64, usize),
     result: BatchResult,
-    /// How many sites the last batch had.
-    sites_in_use: usize,
+    /// How many of the last batch's sites were known before it; `None` until any could have been.
+    reused_sites: Option<usize>,
 }
 
 impl Worker {
@@ -126,7 +126,7 @@ impl Worker {
             event: 0,
             position: (0, 0),
             result: BatchResult::default(),
-            sites_in_use: 0,
+            reused_sites: None,
         }
     }
 
@@ -136,11 +136,17 @@ impl Worker {
             self.filter = job.settled.as_ref().map(|settled| settled.filter.clone());
         }
         self.position = (job.number, 0);
+        let known = self.sites.as_slice().len();
         job.batch.decode(self);
         drop(job.batch);
         self.result.rows = self.rows.as_mut().map(RowBuilder::take);
         (self.result.samples, self.result.settled) = (self.position.1 as u64, job.settled);
-        self.sites_in_use = self.result.rows.as_ref().map_or(0, |rows| rows.locations.len());
+        let (used, new) = (
+            self.result.rows.as_ref().map_or(0, |rows| rows.locations.len()),
+            self.sites.as_slice().len() - known,
+        );
+        // A batch without samples says nothing about what is still needed.
+        self.reused_sites = (known > 0 && used + new > 0).then(|| used.saturating_sub(new));
         // The collector is gone only if the run has failed.
         let _ = job.reply.send(std::mem::take(&mut self.result));
         self.resolver.take_new_modules()
@@ -151,7 +157,7 @@ impl Worker {
     pub fn is_stale(&self) -> bool {
         self.trie.is_none()
             && self.census.is_none()
-            && self.sites.as_slice().len() > SPARE_SITES + 4 * self.sites_in_use
+            && self.reused_sites.is_some_and(|reused| self.sites.as_slice().len() > SPARE_SITES + 8 * reused)
     }
 
     /// Takes over the accounts of the worker that it replaces.

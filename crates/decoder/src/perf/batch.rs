@@ -22,6 +22,8 @@ const BATCH_BYTES: usize = 2 << 20;
 const FALSE_TIMES: u64 = 0xffff_ffff_0000_0000;
 /// How much of a sample is fetched ahead: a call chain, or the registers and the innermost frames.
 const PREFETCHED: usize = 1024;
+/// What a thread's snapshot counts for: it can keep a dead process's mappings and names alive.
+const TASK_BYTES: usize = 2048;
 const NONE: u32 = u32::MAX;
 
 /// Where a sample differs from what its record says.
@@ -67,6 +69,7 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     pub fn add_task(&mut self, task: Task) -> u32 {
+        self.samples.bytes += TASK_BYTES;
         self.samples.tasks.push(task);
         self.samples.tasks.len() as u32 - 1
     }
@@ -86,7 +89,9 @@ impl BatchBuilder {
     }
 
     pub fn push_amended(&mut self, pending: Pending) {
-        let task = self.add_task(pending.task);
+        // Each of these has a snapshot of its own, but shares what that holds with its neighbours.
+        let task = self.samples.tasks.len() as u32;
+        self.samples.tasks.push(pending.task);
         self.push(&pending.record, pending.event, task);
         if let Some(item) = self.samples.items.last_mut() {
             item.amendment = self.samples.amendments.len() as u32;

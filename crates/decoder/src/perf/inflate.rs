@@ -9,9 +9,9 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use crate::fields::Endian;
 
-const BLOCK: usize = 1 << 20;
-/// Room for the largest record after the largest fragment of one.
-const MIN_ROOM: usize = 128 << 10;
+const BLOCK: usize = 384 << 10;
+/// More than the largest record.
+const MIN_ROOM: usize = 72 << 10;
 
 pub struct Inflater {
     decoder: Decoder<'static>,
