@@ -28,10 +28,11 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
                 ("Waiting for the first window to close.\n".to_owned(), Instant::now());
             let (mut counted, mut rate) = ((Instant::now(), 0), 0);
             loop {
+                let mut has_ended = false;
                 match received.recv_timeout(REDRAW) {
                     Ok(report) => (table, shown_at) = (report.to_string(), Instant::now()),
                     Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return,
+                    Err(RecvTimeoutError::Disconnected) => has_ended = true,
                 }
                 let (samples, seconds) = (progress.samples_read(), counted.0.elapsed().as_secs_f64());
                 if seconds >= 1.0 {
@@ -43,12 +44,28 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
                 let screen = format!(
                     "{samples} samples, {rate}/s, {lost} lost; lag {behind}, table {age} s old\n{table}"
                 );
-                // Home, each line over the old one, and clear the rest: nothing flickers.
-                let _ = io::stdout()
-                    .write_all(format!("\x1b[H{}\x1b[J", screen.replace('\n', "\x1b[K\n")).as_bytes())
-                    .and_then(|()| io::stdout().flush());
+                draw(&screen);
+                if has_ended {
+                    return;
+                }
             }
         });
         pipeline.sink(sink).tail()
     })
+}
+
+/// Cuts the text to the terminal's present size, since a line that wraps would scroll the top away.
+fn draw(screen: &str) {
+    let (width, height) =
+        terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0));
+    // Home, each line over the old one, and clear the rest: nothing flickers.
+    let mut text = "\x1b[H".to_owned();
+    for line in screen.lines().take(usize::from(height).saturating_sub(1)) {
+        text.extend(
+            line.chars().filter(|letter| !letter.is_control()).take(usize::from(width).saturating_sub(1)),
+        );
+        text.push_str("\x1b[K\n");
+    }
+    text.push_str("\x1b[J");
+    let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
 }

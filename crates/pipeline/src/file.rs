@@ -81,7 +81,6 @@ checked!(Pattern(String), |text| patterns("the pattern", std::slice::from_ref(&t
 checked!(Glob(String), |text| Criteria::compile_comms(std::slice::from_ref(&text))
     .map(|_| text)
     .map_err(|error| error.to_string()));
-checked!(Span(std::time::Duration), |text| parse_duration(&text).map_err(|error| error.to_string()));
 checked!(OutputFormat(String), |name| match stackmill_sink::Format::named(&name) {
     Some(_) => Ok(name),
     None =>
@@ -94,6 +93,25 @@ checked!(InputFormat(String), |name| match stackmill_decoder::Format::named(&nam
         stackmill_decoder::Format::list()
     )),
 });
+
+/// A duration: a text with a unit, or a number of seconds.
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Span(std::time::Duration);
+
+impl TryFrom<toml::Value> for Span {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let text = match value {
+            toml::Value::String(text) => text,
+            toml::Value::Integer(seconds) => seconds.to_string(),
+            toml::Value::Float(seconds) => seconds.to_string(),
+            _ => return Err("expected a number of seconds, or a duration such as \"500ms\"".to_owned()),
+        };
+        parse_duration(&text).map(Self).map_err(|error| error.to_string())
+    }
+}
 
 impl<T> Many<T> {
     fn unwrapped<U: From<T>>(self) -> Vec<U> {

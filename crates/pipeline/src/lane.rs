@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stackmill_aggregator::{Naming, Transformer, Transforms};
 use stackmill_filter::{Criteria, EventChoice, Filter};
 use stackmill_model::text::Decimal;
-use stackmill_model::{Notice, Row, RowBlock, Sample, SiteId, Unit};
+use stackmill_model::{Event, Notice, Row, RowBlock, Sample, SiteId, Unit};
 use stackmill_sink::Writer;
 
 use crate::feed::Settled;
@@ -49,6 +49,8 @@ pub(crate) struct Lanes {
     /// Whether the branches choose the events, so that the workers have to keep all.
     choose_events: bool,
     has_branches: bool,
+    /// Without windows, the events met so far. A growing trace may bring any event later.
+    events_met: Option<Vec<Arc<Event>>>,
     pub notices: Vec<Notice>,
 }
 
@@ -110,6 +112,7 @@ impl Lanes {
             stack: Vec::new(),
             choose_events,
             has_branches: !config.branches.is_empty(),
+            events_met: (!has_windows).then(Vec::new),
             notices: Vec::new(),
         })
     }
@@ -151,12 +154,38 @@ impl Lanes {
                 lane.filter = Some(lane.criteria.settle(survey, declared, *origin).map_err(Error::usage)?);
             }
         }
+        if let Some(settled) = new {
+            settled.declared.iter().for_each(|event| self.meet(event));
+        }
         self.settled = result.settled.clone().or(self.settled.take());
         Ok(())
     }
 
+    fn meet(&mut self, event: &Arc<Event>) {
+        if let Some(met) = &mut self.events_met
+            && !met.iter().any(|known| Arc::ptr_eq(known, event) || known.name == event.name)
+        {
+            met.push(event.clone());
+        }
+    }
+
+    /// A misspelt event must not pass for one without samples.
+    fn check_events_exist(&self) -> Result<(), Error> {
+        let met: Vec<&Event> = self.events_met.iter().flatten().map(|event| &**event).collect();
+        let naming = self.lanes.iter().filter(|lane| matches!(lane.criteria.events, EventChoice::Named(_)));
+        match naming.filter_map(|lane| lane.filter.as_ref()).find_map(|filter| filter.unmatched(&met).next())
+        {
+            Some(name) if !met.is_empty() => {
+                let known = Vec::from_iter(met.iter().map(|event| &*event.name)).join(", ");
+                Err(Error::usage(format_args!("there is no event `{name}`; the events are {known}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn add(&mut self, window: Option<WindowId>, row: &Row, block: &RowBlock) -> Result<(), Error> {
         let (start, frames) = (window.map_or(0, |window| window.start), block.stack(row));
+        self.meet(&row.event);
         self.stack.clear();
         self.stack.extend(frames.iter().map(|&(location, _)| SiteId(location)));
         for lane in &mut self.lanes {
@@ -185,6 +214,7 @@ impl Lanes {
 
     /// Writes the windows that start at or before `until`. Their files have yet to be published.
     pub fn close(&mut self, until: u64) -> Result<Vec<Outputs>, Error> {
+        self.check_events_exist()?;
         self.open.retain(|&start| start > until);
         let mut written = Vec::new();
         for lane in &mut self.lanes {

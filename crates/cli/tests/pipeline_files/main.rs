@@ -1,2 +1,132 @@
+//! Pipeline files and the library, on a log of three samples whose weights are known.
+
 #[path = "../support/mod.rs"]
 mod support;
+
+use std::path::Path;
+use std::{fs, io};
+
+use stackmill::{Config, Pipeline, Profile};
+use support::{Run, stackmill, testdata};
+use tempfile::TempDir;
+
+const APP: &str = "my app;main;spin;mix 1000\n";
+
+fn scratch(pipeline: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for name in ["perf.data", "stacks.log"] {
+        fs::copy(testdata("logs/written/perf-script.txt"), folder.path().join(name)).unwrap();
+    }
+    fs::write(folder.path().join("p.toml"), pipeline).unwrap();
+    folder
+}
+
+fn within(folder: &TempDir, words: &str) -> Run {
+    let mut run = stackmill(words);
+    run.command.current_dir(folder);
+    run
+}
+
+fn read(folder: &TempDir, name: &str) -> String {
+    fs::read_to_string(folder.path().join(name)).unwrap()
+}
+
+fn weight(folded: &str) -> u64 {
+    folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
+}
+
+#[test]
+fn every_example_works() {
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../pipelines")).unwrap() {
+        let path = entry.unwrap().path();
+        let text = fs::read_to_string(&path).unwrap();
+        let folder = scratch(&text);
+        // A finished recording ends a tail, which a log file would not.
+        if text.contains("\"tail\"") {
+            fs::copy(testdata("demo/perf.data"), folder.path().join("perf.data")).unwrap();
+        }
+        let outcome = within(&folder, "run p.toml").ok();
+        let whole = || weight(&within(&folder, "fold").ok().text());
+        match path.file_name().unwrap().to_str().unwrap() {
+            "convert-log.toml" => assert_eq!(weight(&read(&folder, "stacks.folded")), 1300),
+            "follow-recording.toml" => assert_eq!(weight(&outcome.text()), whole()),
+            "rolling-windows.toml" => {
+                let files =
+                    fs::read_dir(folder.path().join("windows")).unwrap().map(|file| file.unwrap().path());
+                let folded = files.filter(|file| file.extension().unwrap() == "folded");
+                assert_eq!(
+                    folded.map(|file| weight(&fs::read_to_string(file).unwrap())).sum::<u64>(),
+                    whole()
+                );
+            }
+            "per-service.toml" => {
+                assert_eq!(weight(&within(&folder, "fold everything.pb.gz").ok().text()), 1300);
+                let has = |word| ["java.svg", "app.svg"].map(|name| read(&folder, name).contains(word));
+                assert_eq!([has("vfs_read"), has("my app")], [[true, false], [false, true]]);
+            }
+            other => panic!("{other} has no test"),
+        }
+    }
+}
+
+#[test]
+fn a_branch_equals_fold_with_the_same_options() {
+    for (keys, options) in [
+        ("pid = 7", "--pid 7"),
+        ("cpu = [0, 1]\nby = ['pid', 'tid']", "--cpu 0,1 --by pid,tid"),
+        ("event = 'page-faults'", "--event page-faults"),
+        ("time = '0.3..'\nannotate = true", "--time 0.3.. --annotate"),
+        ("weight = 'samples'\nhide = 'spin'\nreverse = true", "--weight samples --hide spin --reverse"),
+    ] {
+        let folder = scratch(&format!("[[branch]]\n{keys}\noutput = ['a.folded', 'a.jsonl']"));
+        within(&folder, "run p.toml").ok();
+        within(&folder, &format!("fold {options} -o b.folded -o b.jsonl")).ok();
+        assert_eq!(read(&folder, "a.folded"), read(&folder, "b.folded"), "{keys}");
+        assert_eq!(read(&folder, "a.jsonl"), read(&folder, "b.jsonl"), "{keys}");
+    }
+}
+
+#[test]
+fn a_branch_of_an_unknown_event_is_an_error() {
+    let folder = scratch("[[branch]]\nevent = 'nope'\noutput = 'a.folded'");
+    within(&folder, "run p.toml").exits(2).says("no event `nope`");
+    assert!(!folder.path().join("a.folded").exists());
+}
+
+#[test]
+fn tail_has_branches_and_takes_seconds() {
+    let folder = scratch(
+        "command = 'tail'\ninput = '-'\nwindow = 0.5\n[[branch]]\npid = 7\noutput = '{start}.folded'",
+    );
+    within(&folder, "run p.toml").input(read(&folder, "stacks.log")).ok();
+    assert_eq!(read(&folder, "00000000010000000000.folded"), APP);
+}
+
+#[test]
+fn mistakes_name_their_line() {
+    for mistake in ["colour = 1", "focus = '('", "by = 'x'", "window = 1", "jobs = 0", "time = 'x'"] {
+        within(&scratch(&format!("# A comment\n{mistake}")), "run p.toml").exits(2).says("line 2");
+    }
+}
+
+#[test]
+fn check_touches_nothing() {
+    let folder = scratch("\u{feff}input = 'missing'\r\noutput = 'a.svg'\r\nstats = 's.json'\r\n");
+    within(&folder, "run --check p.toml").ok();
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+}
+
+#[test]
+fn a_sink_gets_the_stacks_and_its_error_ends_the_run() {
+    let (sender, weights) = std::sync::mpsc::channel();
+    let sink = move |profile: &Profile<'_>| {
+        profile.for_each_stack(|_, weight| sender.send(weight.as_u64()).map_err(io::Error::other))
+    };
+    let pipeline = |name| Pipeline::new(Config::new([testdata(name)])).unwrap();
+    pipeline("logs/written/perf-script.txt").sink(sink).fold().unwrap();
+    assert_eq!(weights.iter().flatten().sum::<u64>(), 1300);
+    for run in [Pipeline::fold, Pipeline::tail] {
+        let failing = pipeline("demo/perf.data").sink(|_: &Profile<'_>| Err(io::Error::other("no room")));
+        assert!(run(failing).unwrap_err().to_string().contains("no room"));
+    }
+}
