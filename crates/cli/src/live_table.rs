@@ -11,6 +11,10 @@ use stackmill::{Error, Pipeline, Profile, Summary};
 const REDRAW: Duration = Duration::from_millis(500);
 /// The lines that are not functions.
 const CHROME: usize = 7;
+const WAITING: &str = "\
+Waiting for the first window to close.
+perf writes only as its buffer fills; a small one (-m 8) shows sooner.
+";
 
 pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
     let (progress, (reports, received)) = (pipeline.progress(), sync_channel(1));
@@ -24,8 +28,7 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
     };
     thread::scope(|scope| {
         scope.spawn(move || {
-            let (mut table, mut shown_at) =
-                ("Waiting for the first window to close.\n".to_owned(), Instant::now());
+            let (mut table, mut shown_at) = (WAITING.to_owned(), Instant::now());
             let (mut counted, mut rate) = ((Instant::now(), 0), 0);
             loop {
                 let mut has_ended = false;

@@ -130,3 +130,29 @@ fn a_sink_gets_the_stacks_and_its_error_ends_the_run() {
         assert!(run(failing).unwrap_err().to_string().contains("no room"));
     }
 }
+
+#[test]
+fn a_branch_exports_what_fold_does() {
+    let folder = scratch("[[branch]]\noutput = ['a.svg', 'a.pprof']");
+    fs::copy(testdata("demo/perf.data"), folder.path().join("perf.data")).unwrap();
+    fs::copy(testdata("demo/demo"), folder.path().join("demo")).unwrap();
+    within(&folder, "run p.toml").ok();
+    within(&folder, "fold -o b.svg -o b.pprof").ok();
+    let bytes = |name| fs::read(folder.path().join(name)).unwrap();
+    assert!(bytes("a.svg") == bytes("b.svg") && bytes("a.pprof") == bytes("b.pprof"));
+}
+
+#[test]
+fn every_option_is_a_key() {
+    let help = ["fold --help", "tail --help"].map(|words| stackmill(words).ok().text()).concat();
+    let keys = within(&scratch("unknown = 1"), "run p.toml").exits(2).stderr;
+    let lines = help
+        .lines()
+        .map(str::trim_start)
+        .filter(|line| line.starts_with('-') && !line.contains("--switch-output"));
+    let options = Vec::from_iter(lines.filter_map(|line| line.split_once("--")?.1.split(' ').next()));
+    assert!(options.contains(&"idle-exit"));
+    for option in options.into_iter().filter(|option| !["help", "quiet"].contains(option)) {
+        assert!(keys.contains(&format!("`{option}`")), "{option} is no key");
+    }
+}
