@@ -71,6 +71,22 @@ impl Succession {
         Ok(!self.backlog.is_empty())
     }
 
+    /// Whether the folder has a file that perf has begun and that cannot be read yet. After the first
+    /// one, `--switch-output` leaves the header blank until it moves on to the next.
+    pub fn has_blank_part(&self) -> io::Result<bool> {
+        if !self.is_folder() {
+            return Ok(false);
+        }
+        let paths = self.listing()?;
+        let is_blank = |path: &Path| {
+            let mut start = [0; 8];
+            path.is_file()
+                && File::open(path).and_then(|file| file.read_at(&mut start, 0)).is_ok()
+                && start == [0; 8]
+        };
+        Ok(paths.iter().any(|path| is_numbered(path) && is_blank(&path.with_extension(""))))
+    }
+
     pub fn take_next(&mut self) -> io::Result<Option<File>> {
         self.has_next()?;
         let Some(file) = self.backlog.pop_front() else { return Ok(None) };

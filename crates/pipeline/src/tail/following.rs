@@ -258,7 +258,14 @@ impl Following {
         let waits_on = self.succession.is_folder()
             && !self.succession.has_seen_writer
             && self.follow.idle_exit.is_some();
-        self.has_ended = self.finished_at.is_some_and(|finished| finished.elapsed() >= HANDOVER && !waits_on);
+        if self.finished_at.is_some_and(|finished| finished.elapsed() >= HANDOVER && !waits_on) {
+            // In this order, since a blank file can become the next one at any moment.
+            if self.succession.has_blank_part()? || self.succession.has_next()? {
+                self.finished_at = Some(Instant::now());
+            } else {
+                self.has_ended = true;
+            }
+        }
         if self.follow.idle_exit.is_some_and(|idle| still >= idle) {
             self.stop(true);
         } else if self.last_tick.elapsed() >= TICK {
