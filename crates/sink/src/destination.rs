@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use flate2::write::GzEncoder;
 use tempfile::TempPath;
 
+const STAGED: &str = ".stackmill-tmp";
 const BUFFER: usize = 128 << 10;
 /// Level 6 takes several times as long, to save a few percent of this repetitive data.
 const GZIP_LEVEL: u32 = 3;
@@ -75,6 +76,18 @@ impl Destination {
         let _ = std::fs::remove_file(target.with_file_name(staged_name(&target)));
     }
 
+    /// Removes the staged files in `folder` whose final names `is_meant` accepts.
+    pub fn discard_staged_in(folder: &Path, is_meant: impl Fn(&str) -> bool) {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let target = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(STAGED));
+            if target.is_some_and(&is_meant) {
+                // One that stays does no harm.
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
+    }
+
     fn open(path: &Path, is_staged: bool) -> io::Result<Self> {
         let existing = path.metadata().ok();
         let is_descriptor =
@@ -132,7 +145,7 @@ fn target_of(path: &Path) -> PathBuf {
 }
 
 fn staged_name(target: &Path) -> String {
-    format!(".{}.stackmill-tmp", target.file_name().unwrap_or_default().display())
+    format!(".{}{STAGED}", target.file_name().unwrap_or_default().display())
 }
 
 impl Finished {

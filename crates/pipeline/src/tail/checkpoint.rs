@@ -94,7 +94,13 @@ impl Checkpoint {
         }
         saved.options = options;
         let checkpoint = Self { path: path.to_owned(), saved };
-        checkpoint.publish().map(|()| checkpoint)
+        checkpoint.publish()?;
+        let options = &checkpoint.saved.options;
+        for pattern in options.output.iter().chain(options.branches.iter().flat_map(|branch| &branch.output))
+        {
+            discard_unfinished(pattern);
+        }
+        Ok(checkpoint)
     }
 
     /// Saves the state together with the files that it accounts for, and then gives them their names.
@@ -119,6 +125,17 @@ impl Checkpoint {
             Destination::publish_staged(path).map_err(|cause| Error::output(path, cause))
         })
     }
+}
+
+/// Removes what a killed run had begun to write. The same windows need not come again: on arrival
+/// time, or where a quiet period fell otherwise, the samples go to files of other names.
+fn discard_unfinished(pattern: &Path) {
+    let ends = pattern.file_name().and_then(|name| name.to_str()?.split_once("{start}"));
+    let (Some(folder), Some((before, after))) = (pattern.parent(), ends) else { return };
+    Destination::discard_staged_in(folder, |name| {
+        let window = name.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
+        window.is_some_and(|window| window.split(".part").all(|number| number.parse::<u64>().is_ok()))
+    });
 }
 
 /// The options without those that change no window, and with paths that mean the same anywhere.
