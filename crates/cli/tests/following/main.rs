@@ -8,6 +8,6 @@ mod sources;
 mod support;
 mod windows;
 // The recordings' tests use the rest.
-#[allow(dead_code, unused_imports)]
+#[allow(unused_imports)]
 #[path = "../recordings/writer/mod.rs"]
 mod writer;
