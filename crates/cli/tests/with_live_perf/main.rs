@@ -95,3 +95,24 @@ fn a_replaced_binary_keeps_its_names() {
     fs::copy("/bin/sh", scene.path("app")).unwrap();
     finish_after(scene.windows().len() + 5, &scene, perf, tail);
 }
+
+#[test]
+fn kills_during_a_recording_lose_and_repeat_nothing() {
+    for (options, trace) in [
+        ("-o perf.data", "perf.data"),
+        ("-o perf.data -z", "perf.data"),
+        ("-o parts/perf.data --switch-output=1s", "parts"),
+    ] {
+        let (_lab, scene, mut perf) = prepare(options);
+        let (perf, words) =
+            (Running(perf.spawn().unwrap()), format!("{trace} --window 100ms --checkpoint state"));
+        for _ in 0..6 {
+            let (before, _killed) = (scene.windows().len(), scene.start(&words));
+            wait_until(|| scene.windows().len() > before + 1);
+        }
+        let sum = finish_after(0, &scene, perf, scene.start(&words));
+        let unbroken = Scene::empty();
+        unbroken.tail("").arg(scene.path(trace)).ok();
+        assert_eq!(sum, unbroken.sum(), "{options}");
+    }
+}
