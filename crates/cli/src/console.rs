@@ -49,6 +49,10 @@ impl Console {
                     let bar = bar.get_or_insert_with(|| new_bar(progress.bytes_total()));
                     bar.set_message(progress.activity());
                     bar.set_position(progress.bytes_read());
+                    // Naming and writing come after the last byte, and their length is not known.
+                    if bar.length().is_some_and(|total| bar.position() >= total) {
+                        bar.set_style(ProgressStyle::default_spinner());
+                    }
                     wait = REDRAW;
                 }
                 bar.inspect(ProgressBar::finish_and_clear);

@@ -26,6 +26,10 @@ impl Survey {
         self.samples == 0
     }
 
+    pub fn events(&self) -> &[Arc<Event>] {
+        &self.events
+    }
+
     pub fn has_times(&self) -> bool {
         self.first_time.is_some()
     }

@@ -55,6 +55,7 @@ fn run_branches(plan: &Arc<Plan>, mut lanes: Lanes) -> Result<Summary, Error> {
         lanes.end_block()
     })?;
     plan.progress.set_stage("writing");
+    lanes.caption = caption(&config.traces, &gathered.summary);
     lanes.close(u64::MAX)?.iter_mut().try_for_each(Outputs::publish)?;
     statistics.notices = lanes.notices;
     statistics.finish(config, gathered.summary)

@@ -8,14 +8,15 @@ use stackmill_aggregator::{Naming, Transformer, Transforms};
 use stackmill_filter::{Criteria, EventChoice, Filter};
 use stackmill_model::text::Decimal;
 use stackmill_model::{Event, Notice, Row, RowBlock, Sample, SiteId, Unit};
-use stackmill_sink::Writer;
+use stackmill_sink::{Caption, Writer};
 
 use crate::feed::Settled;
+use crate::fold::{caption, check_event_names};
 use crate::outputs::{Outputs, check_distinct, format_of};
 use crate::plan::{Plan, criteria, roots, transforms};
 use crate::window::Window;
 use crate::worker::{BatchResult, Needs};
-use crate::{Branch, Config, Error, Sink, Weight};
+use crate::{Branch, Config, Error, Sink, Summary, Weight};
 
 pub(crate) const START: &str = "{start}";
 
@@ -52,6 +53,8 @@ pub(crate) struct Lanes {
     /// Without windows, the events met so far. A growing trace may bring any event later.
     events_met: Option<Vec<Arc<Event>>>,
     pub notices: Vec<Notice>,
+    /// For the flame graphs of all branches.
+    pub caption: Caption,
 }
 
 impl Lanes {
@@ -114,6 +117,7 @@ impl Lanes {
             has_branches: !config.branches.is_empty(),
             events_met: (!has_windows).then(Vec::new),
             notices: Vec::new(),
+            caption: caption(&config.traces, &Summary::default()),
         })
     }
 
@@ -155,7 +159,7 @@ impl Lanes {
             }
         }
         if let Some(settled) = new {
-            settled.declared.iter().for_each(|event| self.meet(event));
+            settled.declared.iter().chain(settled.survey.events()).for_each(|event| self.meet(event));
         }
         self.settled = result.settled.clone().or(self.settled.take());
         Ok(())
@@ -219,7 +223,7 @@ impl Lanes {
         let mut written = Vec::new();
         for lane in &mut self.lanes {
             for (_, window) in lane.windows.extract_if(..=until, |_, _| true) {
-                written.push(window.close(&lane.naming, &lane.config.traces, lane.sink.as_deref_mut())?);
+                written.push(window.close(&lane.naming, self.caption.clone(), lane.sink.as_deref_mut())?);
             }
         }
         Ok(written)
@@ -238,7 +242,7 @@ impl Lane {
             if branch.filters.event.is_empty() { &plan.config.filters.event } else { &branch.filters.event };
         for path in &branch.output {
             let (format, name) = (format_of(&self.config, path)?, path.to_string_lossy());
-            crate::fold::check_event_names(
+            check_event_names(
                 events,
                 Some(&*self.naming.roots).filter(|_| !matches!(format.writer, Writer::Samples(_))),
             )?;

@@ -1,17 +1,18 @@
 //! The samples of one branch in one window. All that it holds, names included, goes when it closes.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, RootField, Shaped, Transforms, Trie};
+use stackmill_model::text::Decimal;
 use stackmill_model::{Location, Measure, Numbering, Row, RowBlock, SiteId, Tally, Unit};
+use stackmill_sink::Caption;
 
 use crate::lane::WindowId;
 use crate::outputs::Outputs;
 use crate::sink::deliver;
 use crate::worker::Needs;
-use crate::{Error, ErrorKind, Sink, Summary};
+use crate::{Error, ErrorKind, Sink};
 
 pub(crate) struct Window {
     id: Option<WindowId>,
@@ -96,7 +97,7 @@ impl Window {
     pub fn close(
         mut self,
         naming: &Naming,
-        traces: &[PathBuf],
+        mut caption: Caption,
         sink: Option<&mut (dyn Sink + 'static)>,
     ) -> Result<Outputs, Error> {
         self.end_block()?;
@@ -104,12 +105,9 @@ impl Window {
         let (part, _) = Part::new(self.trie, self.locations.values, &Transforms::default());
         let aggregate = Aggregate::new(vec![part], self.measure.unwrap_or_default())
             .map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-        let mut caption = crate::fold::caption(traces, &Summary::default());
-        caption.remarks.extend(
-            self.id.map(|id| {
-                format!("from {} s", stackmill_model::text::Decimal { units: id.start, decimals: 9 })
-            }),
-        );
+        caption
+            .remarks
+            .extend(self.id.map(|id| format!("from {} s", Decimal { units: id.start, decimals: 9 })));
         self.outputs.write_profile(&aggregate, naming, &caption)?;
         sink.map_or(Ok(()), |sink| deliver(sink, &aggregate, naming, self.id))?;
         Ok(self.outputs)

@@ -9,7 +9,7 @@ use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
 use crate::Format;
 
-pub const FORMAT: Format = line_format!("gdb", r"^#0  +(0x[0-9a-f]+ in |\S.* \()", Gdb);
+pub const FORMAT: Format = line_format!("gdb", r"^#0  +(\x1b\[|0x[0-9a-f]+ in |\S.* \()", Gdb);
 
 /// A backtrace whose frames are numbered from 0.
 #[derive(Default)]

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use stackmill_model::{Batch, Source};
 
 use super::log::Log;
+use super::pattern;
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::Lines;
 use crate::Decoder;
@@ -35,7 +36,9 @@ impl<P: Parser> Cutter for ByLine<P> {
     fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>> {
         let mut lines = Lines::new(&piece);
         while let Some(line) = lines.next() {
-            let line = line.trim_ascii_end();
+            // gdb and Python colour their output on a terminal, and `script` or CI keeps the codes.
+            let plain = line.contains(&0x1b).then(|| pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(line, b""));
+            let line = plain.as_deref().unwrap_or(line).trim_ascii_end();
             self.log.begin_line(lines.ended_abruptly());
             let is_used = self.parser.line(line, &mut self.log);
             self.is_recognised |= is_used && !line.is_empty();
