@@ -11,6 +11,7 @@ use stackmill_model::{Context, FrameName, Label, Location, Measure, Profile, Sta
 
 use crate::merge::{Source, merge};
 use crate::naming::Naming;
+use crate::transform::Transforms;
 use crate::trie::Trie;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -26,8 +27,8 @@ pub struct Part {
 
 #[derive(Debug)]
 pub struct Aggregate {
-    parts: Vec<Part>,
-    measure: Measure,
+    pub(crate) parts: Vec<Part>,
+    pub measure: Measure,
 }
 
 /// Gives labels numbers in the order in which they come, to be ranked afterwards.
@@ -63,6 +64,13 @@ impl Aggregate {
         parts.iter_mut().for_each(|part| part.trie.refine(measure.decimals));
         let total = parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
         u64::try_from(total).map(|_| Self { parts, measure }).map_err(|_| WeightOverflow)
+    }
+
+    /// Applies transforms. Also returns the number of samples that they dropped.
+    pub fn reshape(self, transforms: &Transforms) -> (Self, u64) {
+        let reshape = |Part { trie, locations }| Part::new(trie, locations, transforms);
+        let (parts, dropped): (_, Vec<_>) = self.parts.into_iter().map(reshape).unzip();
+        (Self { parts, ..self }, dropped.into_iter().fold(0, u64::saturating_add))
     }
 
     /// Whether [`Naming::foldable`] could change anything.

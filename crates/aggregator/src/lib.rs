@@ -12,6 +12,7 @@ mod merge;
 mod naming;
 mod nodes;
 mod query;
+mod sum;
 mod transform;
 mod trie;
 
@@ -19,5 +20,6 @@ pub use aggregate::{Aggregate, Part, WeightOverflow};
 pub use diff::{Change, Counting, Shift, changes, compare};
 pub use naming::{Naming, RootField};
 pub use query::{Totals, callees, callers, functions};
+pub use sum::{Distinctions, Sum};
 pub use transform::{Shaped, Transformer, Transforms};
 pub use trie::{ContextKey, Trie};

@@ -11,7 +11,7 @@ use regex::bytes::RegexSet;
 use stackmill_model::{Location, SiteId, Text};
 
 use crate::aggregate::Part;
-use crate::trie::{ContextKey, NONE, Trie};
+use crate::trie::{ContextKey, Trie};
 
 const FOCUS: u8 = 1;
 const IGNORE: u8 = 2;
@@ -190,29 +190,17 @@ impl Part {
         }
         let mut transformer = Transformer::new(transforms.clone());
         let (mut reshaped, mut dropped) = (Trie::default(), 0u64);
-        let (mut path, mut sites) = (Vec::new(), Vec::new());
-        for (context, root) in &trie.roots {
-            let mut pending = vec![(trie.nodes[*root as usize].first_child, 0)];
-            while let Some((node, depth)) = pending.pop() {
-                if node == NONE {
-                    continue;
-                }
-                let node = &trie.nodes[node as usize];
-                pending.extend([(node.next_sibling, depth), (node.first_child, depth + 1)]);
-                path.truncate(depth);
-                path.push(SiteId(node.site));
-                if node.own.is_empty() {
-                    continue;
-                }
-                let Some(stack) = transformer.apply(&path, |site| &locations[site.0 as usize]) else {
-                    dropped = dropped.saturating_add(node.own.samples);
-                    continue;
-                };
-                sites.clear();
-                sites.extend(stack.sites.iter().map(|&(site, _)| site));
-                reshaped.add(&ContextKey::of(context), 0, &sites, node.own, trie.decimals);
-            }
-        }
+        let mut sites = Vec::new();
+        trie.for_each_stack(|context, path, tally| {
+            let Some(stack) = transformer.apply(path, |site| &locations[site.0 as usize]) else {
+                dropped = dropped.saturating_add(tally.samples);
+                return;
+            };
+            sites.clear();
+            sites.extend(stack.sites.iter().map(|&(site, _)| site));
+            reshaped.add(&ContextKey::of(context), 0, &sites, tally, trie.decimals);
+        });
+        reshaped.refine(trie.decimals);
         reshaped.close();
         // A sum that overflowed must not pass for a small one.
         if trie.total_weight > u64::MAX.into() {

@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use stackmill_model::{Context, SiteId, Tally, Text};
 
 use crate::index::PathIndex;
+use crate::naming::RootField;
 use crate::nodes::{Nodes, RawNode};
 
 /// No node. Node 0 is a root, so it is nobody's child or sibling.
@@ -38,6 +39,19 @@ impl<'a> ContextKey<'a> {
             cpu: *cpu,
             event: event.as_deref(),
             file: file.as_deref(),
+        }
+    }
+
+    /// Without the other fields.
+    pub fn only(self, fields: &[RootField]) -> Self {
+        let has = |field| fields.contains(&field);
+        Self {
+            comm: self.comm.filter(|_| has(RootField::Comm)),
+            pid: self.pid.filter(|_| has(RootField::Pid)),
+            tid: self.tid.filter(|_| has(RootField::Tid)),
+            cpu: self.cpu.filter(|_| has(RootField::Cpu)),
+            event: self.event.filter(|_| has(RootField::Event)),
+            file: self.file.filter(|_| has(RootField::File)),
         }
     }
 
@@ -187,6 +201,26 @@ impl Trie {
             self.nodes.iter_mut().for_each(|node| node.own.weight = node.own.weight.wrapping_mul(factor));
             self.total_weight = self.total_weight.saturating_mul(factor.into());
             self.decimals = decimals;
+        }
+    }
+
+    /// Calls `visit` with each distinct stack, root first.
+    pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Tally)) {
+        let mut path = Vec::new();
+        for (context, root) in &self.roots {
+            let mut pending = vec![(self.nodes[*root as usize].first_child, 0)];
+            while let Some((node, depth)) = pending.pop() {
+                if node == NONE {
+                    continue;
+                }
+                let node = &self.nodes[node as usize];
+                pending.extend([(node.next_sibling, depth), (node.first_child, depth + 1)]);
+                path.truncate(depth);
+                path.push(SiteId(node.site));
+                if !node.own.is_empty() {
+                    visit(context, &path, node.own);
+                }
+            }
         }
     }
 

@@ -44,18 +44,12 @@ impl Console {
         let (running, finished) = channel::<()>();
         thread::scope(|scope| {
             scope.spawn(move || {
-                let (mut bar, mut wait) = (None, FIRST_DRAW);
+                let (bar, mut wait) = (ProgressBar::no_length(), FIRST_DRAW);
                 while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    let bar = bar.get_or_insert_with(|| new_bar(progress.bytes_total()));
-                    bar.set_message(progress.activity());
-                    bar.set_position(progress.bytes_read());
-                    // Naming and writing come after the last byte, and their length is not known.
-                    if bar.length().is_some_and(|total| bar.position() >= total) {
-                        bar.set_style(ProgressStyle::default_spinner());
-                    }
+                    draw(&bar, &progress);
                     wait = REDRAW;
                 }
-                bar.inspect(ProgressBar::finish_and_clear);
+                bar.finish_and_clear();
             });
             let _running = running;
             work()
@@ -113,12 +107,20 @@ pub fn fail(exit: Exit, message: impl fmt::Display) -> Exit {
     exit
 }
 
-fn new_bar(total: Option<u64>) -> ProgressBar {
-    let (bar, template) = match total {
-        Some(total) => (ProgressBar::new(total), "{bar:30} {bytes} of {total_bytes}, {eta} left  {wide_msg}"),
-        None => (ProgressBar::new_spinner(), "{spinner} {bytes}, {bytes_per_sec}  {wide_msg}"),
+fn draw(bar: &ProgressBar, progress: &Progress) {
+    let read = progress.bytes_read();
+    let template = match progress.bytes_total() {
+        Some(total) if read < total => "{bar:24} {bytes} of {total_bytes}, {eta} left  {wide_msg}",
+        None if read > 0 => "{spinner} {bytes}, {bytes_per_sec}  {wide_msg}",
+        // Before the first byte and after the last, nothing tells how long it will take.
+        _ => "{spinner} {wide_msg}",
     };
-    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar.set_message(progress.activity());
+    bar.update(|state| {
+        state.set_len(progress.bytes_total().unwrap_or(0));
+        state.set_pos(read);
+    });
 }
 
 const RED: u8 = 31;

@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod live_table;
 mod options;
+mod signals;
 mod values;
 
 use std::process::ExitCode;

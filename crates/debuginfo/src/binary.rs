@@ -174,8 +174,9 @@ impl Binary {
     /// Whether this gives the same names as `other`, a copy of the same build found for another trace.
     pub fn serves_as(&self, other: &Self) -> bool {
         let is_same_copy = self.elf.bytes.len() == other.elf.bytes.len();
-        let has_all = || self.debug.get().is_some_and(Result::is_ok) && self.missing_parts().is_empty();
-        is_same_copy && (self.finder.folders == other.finder.folders || self.elf.has_dwarf() || has_all())
+        let finds_the_same =
+            || self.debug_file().is_ok() == other.debug_file().is_ok() && self.missing_parts().is_empty();
+        is_same_copy && (self.finder.folders == other.finder.folders || finds_the_same())
     }
 
     /// Counts only what has been loaded.

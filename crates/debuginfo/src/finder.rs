@@ -57,6 +57,25 @@ pub struct Finder {
     pub debuginfod: Option<std::sync::Arc<Debuginfod>>,
 }
 
+/// What a file could be found as.
+pub struct Identity {
+    pub build_id: String,
+    pub has_code: bool,
+    pub has_dwarf: bool,
+}
+
+impl Identity {
+    /// `None` unless it is an ELF file with a build ID.
+    pub fn of(path: &Path) -> Option<Self> {
+        let elf = Elf::open(path).ok()?;
+        Some(Self {
+            build_id: hex(elf.build_id.as_ref()?),
+            has_code: elf.has_code(),
+            has_dwarf: elf.has_dwarf(),
+        })
+    }
+}
+
 /// Tries candidates in turn and remembers why each failed.
 #[derive(Default)]
 struct Search {

@@ -22,6 +22,6 @@ pub use debuginfod::{Debuginfod, DownloadProgress};
 pub use demangle::demangle;
 pub use dwarf::UnitCounts;
 pub use elf::{Elf, ElfError, LinkAddr, Machine};
-pub use finder::{Attempt, Finder, Route, Wanted};
+pub use finder::{Attempt, Finder, Identity, Route, Wanted};
 pub use range_map::RangeMap;
 pub use rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};

@@ -20,6 +20,7 @@ use stackmill_model::{Batch, Event, Notice, Source};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
+pub use pprof::FORMAT as PPROF;
 
 /// What a decoder reads.
 pub struct Trace {

@@ -19,7 +19,7 @@ use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
 const MAX_BYTES: usize = 2 << 30;
 const SAMPLES_PER_BATCH: usize = 8192;
 
-pub(crate) const FORMAT: Format = Format {
+pub const FORMAT: Format = Format {
     name: "pprof",
     recognises: |head| {
         let (len, fields, is_cut) = whole_fields(head);
@@ -128,6 +128,11 @@ impl Tables {
             .iter()
             .filter_map(|location| Some((location.id, tables.location(location, &mappings, &functions)?)));
         tables.locations = locations.collect();
+        for (origin, prefix) in pprof::ORIGIN_COMMENTS {
+            for id in own(prefix).unwrap_or_default().split(' ').filter_map(|id| id.parse().ok()) {
+                tables.locations.entry(id).and_modify(|location| location.origin = origin);
+            }
+        }
         tables.samples = std::mem::take(&mut profile.samples);
         Ok(tables)
     }

@@ -6,6 +6,8 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use prost::Message;
 
+use crate::Origin;
+
 /// The start of the comment that marks a profile as ours. The version follows.
 pub const VERSION_COMMENT: &str = "stackmill profile version ";
 pub const VERSION: u32 = 1;
@@ -13,6 +15,10 @@ pub const VERSION: u32 = 1;
 pub const EVENT_COMMENT: &str = "event: ";
 /// Weights are in units of `10^-decimals`.
 pub const DECIMALS_COMMENT: &str = "decimals: ";
+
+/// The ids of the locations whose kind of code does not follow from their module and address.
+pub const ORIGIN_COMMENTS: [(Origin, &str); 3] =
+    [(Origin::User, "user code: "), (Origin::Kernel, "kernel code: "), (Origin::Jit, "jit code: ")];
 
 /// A module lies elsewhere in each process, so ours are given made-up places from here on.
 /// A mapping that starts at 0 holds addresses that have no offset in any file.

@@ -8,7 +8,8 @@ use stackmill_model::{ModuleName, Notice};
 use stackmill_symbolizer::Status;
 
 use crate::naming::ModuleUse;
-use crate::summary::{FrameCounts, StackCounts, share};
+use crate::plan::Plan;
+use crate::summary::{FrameCounts, StackCounts, Summary, share};
 use crate::worker::EventCount;
 
 /// Below this percentage, a shortcoming shows in the figures but gets no advice.
@@ -102,6 +103,17 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
         // A debug file or kernel image that was found, or given, and is the wrong one.
         _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.contains("build ID") || refusal.contains("checksum") || is_kernel)?),
     }))
+}
+
+pub(crate) fn on_downloads(plan: &Plan) -> Vec<Notice> {
+    let complaints = plan.shelf.debuginfod.iter().flat_map(|client| client.take_complaints());
+    complaints.map(|complaint| Notice::warning(format!("debuginfod: {complaint}"))).collect()
+}
+
+pub(crate) fn on_emptiness(summary: &Summary) -> Option<Notice> {
+    let cause =
+        if summary.samples.read == 0 { "there are no samples" } else { "no sample passed the filters" };
+    (summary.samples.kept == 0 && !summary.is_partial()).then(|| Notice::warning(cause))
 }
 
 /// Events with their numbers of samples, for a message.

@@ -30,6 +30,9 @@ pub struct Config {
     pub branches: Vec<Branch>,
     /// How to follow a growing trace. A pipeline file sets it if its command is `tail`.
     pub follow: Option<Follow>,
+    /// The options of `batch`. A pipeline file sets it if that is its command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
     /// Where to write the [`Summary`](crate::Summary) as JSON.
     pub stats: Option<PathBuf>,
     /// The number of workers; by default, of cores. No byte of the output depends on it.
@@ -56,6 +59,23 @@ pub struct Branch {
     pub output: Vec<PathBuf>,
     /// Their format. By default each file's extension decides.
     pub format: Option<String>,
+}
+
+/// The options of `batch`, for which the traces may also be folders and archives.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Batch {
+    /// A file that lists more paths, one a line.
+    pub files_from: Option<PathBuf>,
+    /// The folder for one profile for each trace.
+    pub each: Option<PathBuf>,
+    /// The format of those. The default is that of the other outputs, if it is given, or else folded.
+    pub each_format: Option<String>,
+    /// Keep results in this folder, so that a later run reads only new or changed files.
+    pub state: Option<PathBuf>,
+    /// Where to write what became of each file, as JSON Lines.
+    pub manifest: Option<PathBuf>,
 }
 
 /// The options of `tail`.

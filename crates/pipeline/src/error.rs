@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Output,
     /// The reader of an output pipe has gone.
     ClosedPipe,
+    /// A batch was [stopped](crate::Progress::stop) before its end.
+    Stopped,
     /// A fault in stackmill, or a thread that could not be started.
     Internal,
 }

@@ -12,8 +12,9 @@ use serde::{Deserialize, Deserializer};
 use stackmill_filter::{Criteria, TimeRange};
 use toml::Spanned;
 
+use crate::outputs::format_named;
 use crate::plan::patterns;
-use crate::{Branch, By, Config, Error, Filters, Follow, Names, Shape, Weight, parse_duration};
+use crate::{Batch, Branch, By, Config, Error, Filters, Follow, Names, Shape, Weight, parse_duration};
 
 /// One value, or a list of them.
 struct Many<T>(Vec<T>);
@@ -81,11 +82,7 @@ checked!(Pattern(String), |text| patterns("the pattern", std::slice::from_ref(&t
 checked!(Glob(String), |text| Criteria::compile_comms(std::slice::from_ref(&text))
     .map(|_| text)
     .map_err(|error| error.to_string()));
-checked!(OutputFormat(String), |name| match stackmill_sink::Format::named(&name) {
-    Some(_) => Ok(name),
-    None =>
-        Err(format!("there is no output format `{name}`; the formats are {}", stackmill_sink::Format::list())),
-});
+checked!(OutputFormat(String), |name| format_named(&name).map(|_| name).map_err(|error| error.to_string()));
 checked!(InputFormat(String), |name| match stackmill_decoder::Format::named(&name) {
     Some(_) => Ok(name),
     None => Err(format!(
@@ -171,6 +168,7 @@ enum Command {
     #[default]
     Fold,
     Tail,
+    Batch,
 }
 
 table!(BranchTable {});
@@ -181,6 +179,11 @@ table!(Document {
     window: Option<Spanned<Span>>,
     checkpoint: Option<Spanned<PathBuf>>,
     idle_exit: Option<Spanned<Span>>,
+    files_from: Option<Spanned<PathBuf>>,
+    each: Option<Spanned<PathBuf>>,
+    each_format: Option<Spanned<OutputFormat>>,
+    state: Option<Spanned<PathBuf>>,
+    manifest: Option<Spanned<PathBuf>>,
     off_cpu: bool,
     no_inline: bool,
     no_demangle: bool,
@@ -208,13 +211,18 @@ impl Config {
             str::from_utf8(&bytes).map_err(|cause| at(cause.valid_up_to(), "the text is not UTF-8"))?;
         let mut document: Document = toml::from_str(text)
             .map_err(|cause| at(cause.span().map_or(0, |span| span.start), cause.message()))?;
-        let spans = [
-            document.window.as_ref().map(Spanned::span),
-            document.checkpoint.as_ref().map(Spanned::span),
-            document.idle_exit.as_ref().map(Spanned::span),
-        ];
-        if let Some(span) = spans.into_iter().flatten().next().filter(|_| document.command != Command::Tail) {
-            return Err(at(span.start, "this key needs `command = \"tail\"`"));
+        fn start<T>(key: &Option<Spanned<T>>) -> Option<usize> {
+            key.as_ref().map(|value| value.span().start)
+        }
+        let Document {
+            window, checkpoint, idle_exit, files_from, each, each_format, state, manifest, ..
+        } = &document;
+        let of_tail = start(window).or(start(checkpoint)).or(start(idle_exit));
+        let of_batch = [files_from, each, state, manifest].into_iter().find_map(start).or(start(each_format));
+        for (command, name, key) in [(Command::Tail, "tail", of_tail), (Command::Batch, "batch", of_batch)] {
+            if let Some(key) = key.filter(|_| document.command != command) {
+                return Err(at(key, &format!("this key needs `command = \"{name}\"`")));
+            }
         }
         if let Some(idle) = document.branch.iter().find(|branch| branch.get_ref().output.0.is_empty()) {
             return Err(at(idle.span().start, "the branch has no output"));
@@ -238,7 +246,18 @@ impl Config {
             checkpoint: document.checkpoint.map(Spanned::into_inner),
             idle_exit: document.idle_exit.map(|idle| idle.into_inner().0),
         };
+        let [files_from, each, state, manifest] =
+            [document.files_from, document.each, document.state, document.manifest]
+                .map(|path| path.map(Spanned::into_inner));
+        let each_format = document.each_format.map(|name| name.into_inner().0);
         Ok(Self {
+            batch: (document.command == Command::Batch).then_some(Batch {
+                files_from,
+                each,
+                each_format,
+                state,
+                manifest,
+            }),
             traces: document.input.0,
             input_format: document.input_format.map(String::from),
             filters,

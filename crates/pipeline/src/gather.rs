@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use stackmill_aggregator::{Aggregate, Part};
+use stackmill_aggregator::{Aggregate, Part, Transforms};
 use stackmill_filter::{Criteria, EventChoice};
 use stackmill_model::text::{Grouped, counted};
 use stackmill_model::{Event, Measure, ModuleName, Notice, Severity, Unit};
@@ -91,6 +91,17 @@ pub(crate) fn gather_from<F: FnOnce() -> Result<Opened, Error> + Send + 'static>
     Ok(gathered)
 }
 
+/// One trace of a batch, which draws its own conclusions.
+pub(crate) fn gather_one(
+    plan: &Plan,
+    pass: &Pass<'_>,
+    open: impl FnOnce() -> Result<Opened, Error> + Send + 'static,
+    rows: RowSink<'_>,
+) -> Result<Gathered, Error> {
+    let mut gathered = Gathered { counts_samples: pass.needs.counts_samples, ..Gathered::default() };
+    gathered.add(plan, pass, pass.run(open, rows)?, false).map(|_| gathered)
+}
+
 impl Gathered {
     pub fn selected(&self) -> Option<&Arc<Event>> {
         self.events.iter().find(|count| count.is_selected).map(|count| &count.event)
@@ -105,7 +116,7 @@ impl Gathered {
         is_one_of_many: bool,
     ) -> Result<Vec<String>, Error> {
         let Passed { fed, mut harvests, rejections } = passed;
-        let mut named = name_sites(&harvests, &pass.library, plan.jobs)?;
+        let mut named = name_sites(&harvests, &pass.library, pass.jobs)?;
         let mut counts = Counts { skipped_lines: fed.lines_before, ..Counts::default() };
         for harvest in &mut harvests {
             named.absorb(std::mem::take(&mut harvest.counts.retired));
@@ -117,14 +128,15 @@ impl Gathered {
             .zip(named.locations)
             .filter_map(|(harvest, locations)| Some((harvest.trie?, locations)));
         let tries: Vec<_> = tries.map(|trie| Mutex::new(Some(trie))).collect();
+        let transforms =
+            if pass.needs.reshapes_later { &Transforms::default() } else { &pass.needs.transforms };
         let shape = |_: &mut (), index: usize| {
             let (trie, locations) = tries[index].lock().unwrap_or_else(PoisonError::into_inner).take()?;
-            Some(Part::new(trie, locations, &pass.needs.transforms))
+            Some(Part::new(trie, locations, transforms))
         };
         let summary = &mut counts.summary;
-        for (part, dropped) in threads::map(plan.jobs, tries.len(), || (), shape)?.into_iter().flatten() {
-            summary.samples.kept = summary.samples.kept.saturating_sub(dropped);
-            summary.samples.filtered = summary.samples.filtered.saturating_add(dropped);
+        for (part, dropped) in threads::map(pass.jobs, tries.len(), || (), shape)?.into_iter().flatten() {
+            summary.samples.drop_kept(dropped);
             self.parts.push(part);
         }
         let units = pass.library.unit_counts();
@@ -177,9 +189,7 @@ impl Gathered {
     }
 
     fn conclude(&mut self, plan: &Plan, events: &EventChoice) {
-        let complaints = plan.shelf.debuginfod.iter().flat_map(|client| client.take_complaints());
-        let mut notices: Vec<_> =
-            complaints.map(|complaint| Notice::warning(format!("debuginfod: {complaint}"))).collect();
+        let mut notices = advice::on_downloads(plan);
         let others = advice::event_list(self.events.iter().filter(|count| !count.is_selected));
         if let Some(shown) = self.selected().filter(|_| *events == EventChoice::First && !others.is_empty()) {
             notices.push(Notice::note(format!(
@@ -187,14 +197,7 @@ impl Gathered {
                 shown.family
             )));
         }
-        let samples = self.summary.samples;
-        if samples.kept == 0 && !self.summary.is_partial() {
-            notices.push(Notice::warning(if samples.read == 0 {
-                "there are no samples"
-            } else {
-                "no sample passed the filters"
-            }));
-        }
+        notices.extend(advice::on_emptiness(&self.summary));
         self.summary.absorb(Summary { notices, ..Summary::default() });
     }
 

@@ -39,6 +39,7 @@
 #![deny(missing_docs)]
 
 mod advice;
+mod batch;
 mod census;
 #[doc(hidden)]
 pub mod collapse;
@@ -69,7 +70,8 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use config::{Branch, By, Config, Filters, Follow, Names, Shape, Weight, parse_duration};
+pub use batch::{FileStatus, ManifestEntry};
+pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight, parse_duration};
 pub use diff::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
@@ -79,7 +81,7 @@ pub use sink::{Profile, Sink};
 pub use stackmill_filter::{TimeRange, TimeSyntaxError};
 pub use stackmill_model::{Notice, Severity};
 pub use summary::{
-    Amount, CacheCounts, Caches, DwarfCounts, FrameCounts, SampleCounts, StackCounts, Summary,
+    Amount, CacheCounts, Caches, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Summary,
 };
 
 use crate::plan::Plan;
@@ -103,6 +105,9 @@ impl Pipeline {
 
     /// Checks the outputs and branches too, without opening a file.
     pub fn check(self) -> Result<(), Error> {
+        if self.plan.config.batch.is_some() {
+            return batch::check(&self.plan);
+        }
         lane::Lanes::new(&self.plan, self.sink, self.plan.config.follow.is_some()).map(drop)
     }
 
@@ -126,6 +131,13 @@ impl Pipeline {
     /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
     pub fn fold(self) -> Result<Summary, Error> {
         fold::run(&self.plan, self.sink)
+    }
+
+    /// Merges the traces in files, folders and archives, and tells what became of each.
+    ///
+    /// A bad file is no error unless all are: see [`Summary::is_partial`].
+    pub fn batch(self) -> Result<(Vec<ManifestEntry>, Summary), Error> {
+        batch::run(&self.plan, self.sink)
     }
 
     /// Reads the traces and sums up their functions.

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use stackmill_decoder::{Decoder, Format, Trace, WINDOW};
-use stackmill_model::Notice;
-use stackmill_reader::Input;
+use stackmill_model::{Notice, Source};
+use stackmill_reader::{Archive, Input, Progress};
 
 use crate::Error;
 use crate::plan::Plan;
@@ -19,12 +19,15 @@ pub(crate) struct Opened {
 }
 
 /// The files of a trace: itself, or those in the folder that `perf record --threads` writes.
-fn files_of(path: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if path.as_os_str() == "-" || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     if !path.join("data").is_file() {
-        return Err(Error::input(path, "it is a folder, and not one that `perf record --threads` wrote"));
+        return Err(Error::input(
+            path,
+            "it is a folder, and not one that `perf record --threads` wrote; `batch` reads folders",
+        ));
     }
     let entries = path.read_dir().map_err(|cause| Error::input(path, cause))?;
     let number =
@@ -32,6 +35,13 @@ fn files_of(path: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut parts: Vec<_> = entries.flatten().filter_map(|entry| number(entry.path())).collect();
     parts.sort();
     Ok([path.join("data")].into_iter().chain(parts.into_iter().map(|(_, file)| file)).collect())
+}
+
+pub(crate) fn is_threads_folder(path: &Path) -> bool {
+    let is_perf_data =
+        |input: Input| Format::of(input.head()).is_some_and(|format| format.name == "perf-data");
+    ["data", "data.0"].iter().all(|name| path.join(name).is_file())
+        && Input::open_narrow(&path.join("data"), &Progress::default()).is_ok_and(is_perf_data)
 }
 
 /// The size of all traces, unless one is a stream. Finds a missing one before any is read.
@@ -48,22 +58,35 @@ pub(crate) fn total_size(traces: &[PathBuf]) -> Result<Option<u64>, Error> {
 }
 
 pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
-    let files = files_of(path)?;
-    let progress = &plan.progress.read;
-    let mut input = Input::open(&files[0], progress).map_err(|cause| Error::input(&files[0], cause))?;
+    let (first, progress) = (&files_of(path)?[0], &plan.progress.read);
+    let mut input = Input::open(first, progress).map_err(|cause| Error::input(first, cause))?;
     if let Some(collapse) = &plan.collapse {
         return crate::collapse::open(path, input, collapse);
     }
-    let (format, lines_before) =
-        recognise(&mut input, plan.format).map_err(|cause| Error::input(&files[0], cause))?;
-    let mut notices = Vec::new();
-    if (format.needs_seeking)(input.head()) {
-        let cut;
-        (input, cut) = input.into_seekable().map_err(|cause| Error::input(path, cause))?;
-        notices.extend(cut.map(|cause| Notice::damage(format!("reading failed before the end: {cause}"))));
+    if Archive::of(input.head()).is_some() {
+        return Err(Error::input(path, "it is an archive, which `stackmill batch` reads"));
     }
-    let mut parts = Vec::new();
-    for (number, file) in files[1..].iter().enumerate() {
+    let format = recognise(&mut input, plan.format).map_err(|cause| Error::input(first, cause))?;
+    decode_folder(path, input, format, plan.config.shape.off_cpu, progress)
+}
+
+/// A format, and the number of lines that were passed over in search of it.
+pub(crate) type Recognised = (&'static Format, u64);
+
+pub(crate) fn decode(name: &Path, input: Input, format: Recognised, off_cpu: bool) -> Result<Opened, Error> {
+    decode_parts(name, input, Vec::new(), format, off_cpu)
+}
+
+/// `input` is the first of the trace's files, and mostly the only one.
+pub(crate) fn decode_folder(
+    path: &Path,
+    input: Input,
+    format: Recognised,
+    off_cpu: bool,
+    progress: &Progress,
+) -> Result<Opened, Error> {
+    let (mut parts, mut notices) = (Vec::new(), Vec::new());
+    for (number, file) in files_of(path)?[1..].iter().enumerate() {
         if !file.ends_with(format!("data.{number}")) && notices.is_empty() {
             notices.push(Notice::damage(format!("data.{number} is missing")));
         }
@@ -72,32 +95,55 @@ pub(crate) fn open(path: &Path, plan: &Plan) -> Result<Opened, Error> {
             Err(cause) => notices.push(Notice::damage(format!("{}: {cause}", file.display()))),
         }
     }
-    let trace = Trace {
-        source: input.into_source(),
-        parts,
-        off_cpu: plan.config.shape.off_cpu,
-        is_live: false,
-        inherited: None,
-    };
-    let decoder = (format.open)(trace).map_err(|cause| Error::input(path, cause))?;
+    let mut opened = decode_parts(path, input, parts, format, off_cpu)?;
+    opened.notices.append(&mut notices);
+    Ok(opened)
+}
+
+fn decode_parts(
+    name: &Path,
+    mut input: Input,
+    parts: Vec<Box<dyn Source>>,
+    (format, lines_before): Recognised,
+    off_cpu: bool,
+) -> Result<Opened, Error> {
+    let mut notices = Vec::new();
+    if (format.needs_seeking)(input.head()) {
+        let cut;
+        (input, cut) = input.into_seekable().map_err(|cause| Error::input(name, cause))?;
+        notices.extend(cut.map(|cause| Notice::damage(format!("reading failed before the end: {cause}"))));
+    }
+    let trace = Trace { source: input.into_source(), parts, off_cpu, is_live: false, inherited: None };
+    let decoder = (format.open)(trace).map_err(|cause| Error::input(name, cause))?;
     Ok(Opened { format: format.name, decoder, notices, lines_before })
 }
 
-/// Finds the format. In a service's log the first stack can come late, so text is read on until
-/// one does. Also returns the number of lines that were passed over.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unrecognised {
+    #[error("it is empty")]
+    Empty,
+    #[error("its content is of no known format; the formats are {}", Format::list())]
+    Unknown,
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+/// Finds the format. In a service's log the first stack can come late, so text is read on until one does.
 pub(crate) fn recognise(
     input: &mut Input,
     chosen: Option<&'static Format>,
-) -> Result<(&'static Format, u64), String> {
+) -> Result<Recognised, Unrecognised> {
     if input.head().is_empty() {
-        return Err("it is empty".to_owned());
+        return Err(Unrecognised::Empty);
     }
     let mut lines_before = 0;
     loop {
         let window = &input.head()[..input.head().len().min(WINDOW)];
         let is_binary = lines_before == 0 && window.contains(&0);
         if !is_binary && window.contains(&b'\r') && !window.contains(&b'\n') {
-            return Err("its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned());
+            return Err(Unrecognised::Unreadable(
+                "its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned(),
+            ));
         }
         if let Some(format) = chosen.or_else(|| Format::of(window)) {
             return Ok((format, lines_before));
@@ -106,9 +152,12 @@ pub(crate) fn recognise(
         let step =
             window[..window.len() * 3 / 4].rfind_byte(b'\n').filter(|_| !is_binary && window.len() == WINDOW);
         let Some(newline) = step else {
-            return Err(format!("its content is of no known format; the formats are {}", Format::list()));
+            let failure = (window.len() < WINDOW).then(|| input.failure_after_head()).flatten();
+            return Err(
+                failure.map_or(Unrecognised::Unknown, |cause| Unrecognised::Unreadable(cause.to_string()))
+            );
         };
         lines_before += window[..=newline].find_iter("\n").count() as u64;
-        input.advance(newline + 1, WINDOW).map_err(|cause| cause.to_string())?;
+        input.advance(newline + 1, WINDOW).map_err(|cause| Unrecognised::Unreadable(cause.to_string()))?;
     }
 }

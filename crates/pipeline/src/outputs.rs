@@ -198,11 +198,15 @@ impl Outputs {
     }
 }
 
-fn chosen_format(config: &Config) -> Result<Option<&'static Format>, Error> {
-    let unknown = |name| {
+pub(crate) fn format_named(name: &str) -> Result<&'static Format, Error> {
+    let unknown = || {
         Error::usage(format_args!("there is no output format `{name}`; the formats are {}", Format::list()))
     };
-    config.format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name))).transpose()
+    Format::named(name).ok_or_else(unknown)
+}
+
+fn chosen_format(config: &Config) -> Result<Option<&'static Format>, Error> {
+    config.format.as_deref().map(format_named).transpose()
 }
 
 pub(crate) fn format_of(config: &Config, path: &Path) -> Result<&'static Format, Error> {
@@ -215,7 +219,7 @@ fn create(path: &Path, is_staged: bool) -> Result<Destination, Error> {
 }
 
 /// Opening and closing a FIFO would end it for its reader, so only files are tried.
-fn check_writable(path: &Path) -> Result<(), Error> {
+pub(crate) fn check_writable(path: &Path) -> Result<(), Error> {
     let is_stream = path.as_os_str() == "-"
         || path.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir());
     if is_stream { Ok(()) } else { create(path, false).map(drop) }

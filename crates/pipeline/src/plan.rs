@@ -1,7 +1,9 @@
 //! A configuration, checked once and turned into each stage's settings.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{env, thread};
 
 use regex::bytes::RegexSet;
@@ -32,10 +34,11 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(mut config: Config) -> Result<Self, Error> {
-        if config.traces.is_empty() {
+        if config.traces.is_empty() && config.batch.is_none() {
             config.traces.push("perf.data".into());
         }
-        if config.traces.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+        let list = config.batch.iter().flat_map(|batch| &batch.files_from);
+        if config.traces.iter().chain(list).filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::usage("standard input can be read only once"));
         }
         let unknown = |name| {
@@ -97,15 +100,18 @@ impl Plan {
     }
 
     pub fn library(&self, trace: &Path, wants_lines: bool) -> Arc<Library> {
+        let is_stored = |found: &Metadata| trace.as_os_str() != "-" && (found.is_file() || found.is_dir());
+        let metadata = trace.metadata().ok().filter(is_stored).filter(|_| self.config.follow.is_none());
+        self.library_in([folder_of(trace)], metadata.and_then(|found| found.modified().ok()), wants_lines)
+    }
+
+    pub fn library_in(
+        &self,
+        folders: impl IntoIterator<Item = PathBuf>,
+        recorded_until: Option<SystemTime>,
+        wants_lines: bool,
+    ) -> Arc<Library> {
         let names = &self.config.names;
-        let metadata = trace
-            .metadata()
-            .ok()
-            .filter(|metadata| trace.as_os_str() != "-" && (metadata.is_file() || metadata.is_dir()));
-        let parent = trace
-            .parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-            .map_or(PathBuf::from("."), Path::to_owned);
         // The benchmarks show what each of these buys by turning it off.
         let without = env::var("STACKMILL_BENCH_WITHOUT").unwrap_or_default();
         let options = Options {
@@ -113,18 +119,20 @@ impl Plan {
             no_demangle: names.no_demangle,
             lines: names.lines || wants_lines,
             addresses: names.addrs,
-            folders: names.debug_dir.iter().cloned().chain([parent]).collect(),
+            folders: names.debug_dir.iter().cloned().chain(folders).collect(),
             sysroot: names.sysroot.clone(),
             kallsyms: names.kallsyms.clone(),
             vmlinux: names.vmlinux.clone(),
-            recorded_until: metadata
-                .and_then(|metadata| metadata.modified().ok())
-                .filter(|_| self.config.follow.is_none()),
+            recorded_until,
             without_rule_cache: without == "cfi-cache",
             without_inline_index: without == "inline-index",
         };
         Arc::new(Library::new(options, self.shelf.clone()))
     }
+}
+
+pub(crate) fn folder_of(file: &Path) -> PathBuf {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
 }
 
 pub(crate) fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {

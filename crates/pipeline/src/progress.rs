@@ -2,10 +2,14 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use stackmill_model::text::{Grouped, counted};
+
 #[derive(Debug, Default)]
 struct State {
     total: Option<u64>,
     stage: &'static str,
+    /// In a batch, how many files of the stage are done, and of how many.
+    files: Option<(u64, u64)>,
     samples: u64,
     lost: u64,
     backlog: u64,
@@ -39,7 +43,12 @@ impl Progress {
                 format!("downloading debug information, {} of {} MiB", received >> 20, size >> 20)
             }
             Some((received, None)) => format!("downloading debug information, {} MiB", received >> 20),
-            None => state.stage.to_owned(),
+            None => match state.files {
+                Some((done, all)) => {
+                    format!("{}: {} of {} done", state.stage, Grouped(done), counted(all, "file"))
+                }
+                None => state.stage.to_owned(),
+            },
         }
     }
 
@@ -58,7 +67,7 @@ impl Progress {
         self.state().backlog
     }
 
-    /// Makes [`tail`](crate::Pipeline::tail) emit its open windows and return.
+    /// Makes [`tail`](crate::Pipeline::tail) emit its open windows and return, and a batch give up.
     pub fn stop(&self) {
         self.state().is_stop_requested = true;
     }
@@ -84,7 +93,23 @@ impl Progress {
     }
 
     pub(crate) fn set_stage(&self, stage: &'static str) {
-        self.state().stage = stage;
+        let mut state = self.state();
+        (state.stage, state.files) = (stage, None);
+    }
+
+    pub(crate) fn set_files(&self, stage: &'static str, files: usize) {
+        let mut state = self.state();
+        (state.stage, state.files) = (stage, Some((0, files as u64)));
+    }
+
+    pub(crate) fn add_file(&self) {
+        self.state().files.iter_mut().for_each(|(done, _)| *done += 1);
+    }
+
+    /// For another reading of some of the inputs.
+    pub(crate) fn restart(&self, total: u64) {
+        self.read.restart();
+        self.set_total(Some(total));
     }
 
     pub(crate) fn set_download(&self, download: Option<(u64, Option<u64>)>) {

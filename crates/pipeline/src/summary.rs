@@ -3,14 +3,15 @@
 use std::fmt;
 use std::ops::AddAssign;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use stackmill_model::text::{Decimal, Grouped, counted, percent};
 use stackmill_model::{Notice, Severity};
 
 macro_rules! counters {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_doc])* pub $field: u64,)*
@@ -82,6 +83,22 @@ counters! {
     }
 }
 
+counters! {
+    /// What became of the files of a batch, archives' members included.
+    FileCounts {
+        /// Read whole, and merged.
+        ok,
+        /// Damaged, and merged as far as they were readable.
+        partial,
+        /// Not readable at all.
+        failed,
+        /// No traces, or of other events.
+        skipped,
+        /// Those of any kind whose result came from the state folder.
+        reused,
+    }
+}
+
 /// The workers' caches. Unlike the other figures, these depend on the number of workers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -106,6 +123,9 @@ pub struct Summary {
     pub caches: Caches,
     /// How much debug information was read.
     pub dwarf: DwarfCounts,
+    /// For a batch, what became of its files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FileCounts>,
     /// Damage, warnings and notes, in that order.
     pub notices: Vec<Notice>,
 }
@@ -126,6 +146,14 @@ impl Summary {
         self.dwarf += other.dwarf;
         self.notices.extend(other.notices);
         self.notices.sort_by_key(|notice| notice.severity);
+    }
+}
+
+impl SampleCounts {
+    /// Counts samples as filtered after all.
+    pub(crate) fn drop_kept(&mut self, dropped: u64) {
+        (self.kept, self.filtered) =
+            (self.kept.saturating_sub(dropped), self.filtered.saturating_add(dropped));
     }
 }
 
@@ -153,6 +181,16 @@ pub(crate) fn share(part: u64, whole: u64) -> String {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(FileCounts { ok, partial, failed, skipped, reused }) = self.files {
+            let all = counted(ok + partial + failed + skipped, "file");
+            let [ok, partial, failed, skipped] = [ok, partial, failed, skipped].map(Grouped);
+            let reused = if reused > 0 {
+                format!("; {} known from the state", Grouped(reused))
+            } else {
+                String::new()
+            };
+            writeln!(f, "{all}: {ok} ok, {partial} partial, {failed} failed, {skipped} skipped{reused}")?;
+        }
         let SampleCounts { read, kept, filtered, rejected, lost } = self.samples;
         write!(
             f,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, RootField, Shaped, Transforms, Trie};
+use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, Shaped, Transforms, Trie};
 use stackmill_model::text::Decimal;
 use stackmill_model::{Location, Measure, Numbering, Row, RowBlock, SiteId, Tally, Unit};
 use stackmill_sink::Caption;
@@ -71,15 +71,16 @@ impl Window {
             measure.unit = Unit::Events;
         }
         if let Some(fields) = &self.needs.tree {
-            let has = |field| fields.contains(&field);
+            let (event, file) = (Some(row.event.family.as_bytes()), Some(&*row.file));
             let context = ContextKey {
-                comm: row.comm.as_deref().filter(|_| has(RootField::Comm)),
-                pid: row.pid.filter(|_| has(RootField::Pid)),
-                tid: row.tid.filter(|_| has(RootField::Tid)),
-                cpu: row.cpu.filter(|_| has(RootField::Cpu)),
-                event: has(RootField::Event).then_some(row.event.family.as_bytes()),
-                file: has(RootField::File).then_some(&row.file),
-            };
+                comm: row.comm.as_deref(),
+                pid: row.pid,
+                tid: row.tid,
+                cpu: row.cpu,
+                event,
+                file,
+            }
+            .only(fields);
             let tally = Tally { weight: row.weight.units, samples: row.count };
             self.trie.add(&context, row.tid.unwrap_or(0) as u64, &self.stack, tally, row.weight.decimals);
         }

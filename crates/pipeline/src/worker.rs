@@ -36,6 +36,8 @@ pub(crate) struct Needs {
     pub row_lines: bool,
     pub counts_samples: bool,
     pub transforms: Transforms,
+    /// Whether the caller applies those to the tree.
+    pub reshapes_later: bool,
 }
 
 /// What has to be taken in the order of the input.

@@ -4,40 +4,17 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
 use crate::file::{MappedFile, WINDOW};
+use crate::progress::{Counted, Expanded, Progress};
 use crate::stream::{Rewound, SourceReader, Stream};
 use crate::unwrap::{Layer, MAX_LAYERS};
 
 /// The window for each of many files that are read side by side.
 const NARROW_WINDOW: usize = 256 << 10;
-
-/// The bytes read so far, counted before decompression so that they compare with file sizes.
-#[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<AtomicU64>);
-
-impl Progress {
-    pub fn bytes(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn advance(&self, bytes: u64) {
-        self.0.fetch_add(bytes, Ordering::Relaxed);
-    }
-}
-
-struct Counted<R>(R, Progress);
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| self.1.advance(read as u64))
-    }
-}
 
 /// An open trace whose first bytes can be looked at.
 pub struct Input {
@@ -68,7 +45,7 @@ impl Input {
             && file.stream_position()? == 0
             && stackmill_mapped::map(&file, 0, 1, stackmill_mapped::Paging::OnDemand).is_ok()
         {
-            return Self::new(Box::new(MappedFile::new(file, window, progress.clone())?));
+            return Self::new(Box::new(MappedFile::new(file, window, progress.clone())?), progress);
         }
         // A larger pipe means fewer wake-ups. It fails harmlessly on anything else.
         #[cfg(target_os = "linux")]
@@ -77,14 +54,14 @@ impl Input {
     }
 
     pub fn from_reader(reader: impl Read + Send + 'static, progress: &Progress) -> io::Result<Self> {
-        Self::new(Box::new(Stream::new(Counted(reader, progress.clone()))))
+        Self::new(Box::new(Stream::new(Counted(reader, progress.clone()))), progress)
     }
 
-    fn new(mut source: Box<dyn Source>) -> io::Result<Self> {
+    fn new(mut source: Box<dyn Source>, progress: &Progress) -> io::Result<Self> {
         for _ in 0..=MAX_LAYERS {
             let input = Self::peek(source)?;
             let Some(layer) = Layer::of(&input.head) else { return Ok(input) };
-            source = Box::new(Stream::new(layer.remove(SourceReader::new(input.into_source()))?));
+            source = Box::new(Stream::new(Expanded(layer.remove(input.into_reader())?, progress.clone())));
         }
         Err(io::Error::other(format!("it is compressed more than {MAX_LAYERS} times over")))
     }
@@ -115,6 +92,20 @@ impl Input {
 
     pub fn into_source(self) -> Box<dyn Source> {
         Box::new(Rewound { head: Some(self.head), rest: self.rest })
+    }
+
+    /// Whether these are the bytes of a regular file, under no layer.
+    pub fn is_file_as_it_lies(&self) -> bool {
+        self.rest.size().is_some()
+    }
+
+    /// Tells a short input from one that breaks off.
+    pub fn failure_after_head(&mut self) -> Option<io::Error> {
+        self.advance(0, self.head.len() + 1).err()
+    }
+
+    pub fn into_reader(self) -> impl Read + Send + 'static {
+        SourceReader::new(self.into_source())
     }
 
     /// Makes the input readable in any order, by copying a stream to an unnamed temporary file.

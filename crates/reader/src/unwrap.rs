@@ -11,11 +11,16 @@ pub(crate) const MAX_LAYERS: usize = 4;
 
 /// The largest zstd window accepted, as a power of two: what `zstd --long=31` writes.
 const ZSTD_WINDOW_LOG: u32 = 31;
+/// The most memory for an xz stream. `xz -9` needs an eighth of it.
+const XZ_KIBIBYTES: u32 = 520 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Layer {
     Gzip,
     Zstd,
+    /// What `perf archive` uses.
+    Bzip2,
+    Xz,
     ByteOrderMark,
 }
 
@@ -25,6 +30,8 @@ impl Layer {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             // The second form is a skippable frame, with which pzstd begins.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, 0x53, 0x59, ..] => Some(Self::Bzip2),
+            [0xfd, b'7', b'z', b'X', ..] => Some(Self::Xz),
             _ => Encoding::for_bom(head).map(|_| Self::ByteOrderMark),
         }
     }
@@ -36,6 +43,10 @@ impl Layer {
                 let mut decoder = zstd::Decoder::new(inner)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
                 Box::new(decoder)
+            }
+            Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(inner)),
+            Self::Xz => {
+                Box::new(lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES))
             }
             Self::ByteOrderMark => {
                 Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(inner))

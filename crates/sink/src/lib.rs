@@ -40,7 +40,7 @@ pub enum Writer {
 }
 
 /// Receives the kept samples in order.
-pub trait RowWriter {
+pub trait RowWriter: Send {
     fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()>;
 
     fn finish(&mut self, _out: &mut dyn Write) -> io::Result<()> {

@@ -18,7 +18,7 @@ use crate::timelines::lossy;
 const SCHEMA: &str = "message sample {
     optional int64 time_ns; optional int64 pid; optional int64 tid; optional int64 cpu;
     optional int64 weight; optional int64 samples;
-    optional binary comm (STRING); optional binary event (STRING);
+    optional binary comm (STRING); optional binary event (STRING); optional binary file (STRING);
     required group stack (LIST) { repeated group list { required binary element (STRING); } }
 }";
 /// A row group is written once it holds this many frames.
@@ -41,7 +41,7 @@ impl<T> Column<T> {
 #[derive(Default)]
 struct Group {
     numbers: [Column<i64>; 6],
-    texts: [Column<ByteArray>; 2],
+    texts: [Column<ByteArray>; 3],
     stacks: Column<ByteArray>,
     /// 0 where a row's stack starts.
     repetitions: Vec<i16>,
@@ -103,6 +103,7 @@ impl Group {
         self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
         self.texts[0].push(row.comm.as_deref().map(text));
         self.texts[1].push(row.event.is_named.then(|| row.event.name.as_str().into()));
+        self.texts[2].push(Some(text(&row.file)));
         let start = self.repetitions.len();
         stack.for_each(|name| self.stacks.push(Some(name.clone())));
         if self.stacks.definitions.len() == start {

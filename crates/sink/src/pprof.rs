@@ -8,7 +8,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use prost::Message;
 use stackmill_model::pprof::{self, MADE_UP_SIZE, MADE_UP_START, ValueType};
-use stackmill_model::{Context, Label, Location, Measure, ModuleName, Numbering, Profile, Text, Unit};
+use stackmill_model::{
+    Context, Label, Location, Measure, ModuleName, Numbering, Origin, Profile, Text, Unit,
+};
 
 const SAMPLES_PER_WRITE: usize = 1024;
 
@@ -23,6 +25,8 @@ struct Tables {
     single: Vec<u64>,
     /// A log gives inlined frames apart from their host, but pprof wants them in one location.
     joined: HashMap<Vec<u32>, u64>,
+    /// By [`Origin`], the ids of the locations for which a reader would guess another.
+    origins: [Vec<String>; 3],
     contexts: HashMap<u32, Vec<pprof::Label>>,
 }
 
@@ -117,7 +121,10 @@ impl Tables {
     fn add_location(&mut self, run: &[&Location]) -> u64 {
         let mut stored =
             pprof::Location { id: self.locations.len() as u64 + 1, ..pprof::Location::default() };
-        if let Some(&Location { ref module, offset, address, .. }) = run.first().copied() {
+        if let Some(&Location { ref module, offset, address, origin, .. }) = run.first().copied() {
+            if origin != Origin::of(module.as_ref().map_or(b"", |module| &module.path), address) {
+                self.origins[origin as usize].push(stored.id.to_string());
+            }
             stored.address = address.unwrap_or(0);
             if let Some(module) = module {
                 let start = address
@@ -168,6 +175,10 @@ impl Tables {
         comments.extend(
             (measure.decimals > 0).then(|| format!("{}{}", pprof::DECIMALS_COMMENT, measure.decimals)),
         );
+        for (origin, prefix) in pprof::ORIGIN_COMMENTS {
+            let ids = &self.origins[origin as usize];
+            comments.extend((!ids.is_empty()).then(|| format!("{prefix}{}", ids.join(" "))));
+        }
         let mapping = |(number, (module, start)): (u64, (Arc<ModuleName>, Option<u64>))| pprof::Mapping {
             id: number + 1,
             start: start.unwrap_or(made_up_start(number)),

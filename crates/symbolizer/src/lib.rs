@@ -25,5 +25,5 @@ pub use namer::Namer;
 pub use resolver::Resolver;
 pub use rules::CacheCounts;
 pub use shelf::Shelf;
-pub use stackmill_debuginfo::{Debuginfod, DownloadProgress, UnitCounts};
+pub use stackmill_debuginfo::{Debuginfod, DownloadProgress, Identity, UnitCounts};
 pub use unwind::Ending;

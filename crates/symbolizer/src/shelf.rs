@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::HashMap;
-use stackmill_debuginfo::{Binary, Debuginfod};
+use stackmill_debuginfo::{Binary, Debuginfod, UnitCounts};
 use stackmill_model::BuildId;
 
 use crate::kernel::Kallsyms;
@@ -46,6 +46,12 @@ pub struct Shelf {
 impl Shelf {
     pub fn new(debuginfod: Option<Debuginfod>) -> Self {
         Self { debuginfod: debuginfod.map(Arc::new), ..Self::default() }
+    }
+
+    pub fn unit_counts(&self) -> UnitCounts {
+        let mut counts = UnitCounts::default();
+        lock(&self.binaries).by_id.values().for_each(|(binary, _)| counts += binary.unit_counts());
+        counts
     }
 
     /// The shelved binary with this one's build ID, or else this one, now shelved.

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod batch;
 mod collapse;
 mod diff;
 mod fold;
@@ -25,7 +26,9 @@ pub enum Command {
     Collapse(collapse::Collapse),
     /// Follow a growing trace, and emit a profile for each window
     Tail(Box<tail::Tail>),
-    /// Run a fold or a tail that a file describes
+    /// Merge folders and archives of traces
+    Batch(Box<batch::Batch>),
+    /// Run a fold, a tail or a batch that a file describes
     Run(run::Run),
     /// Show functions by self and total, the call tree, or callers and callees
     Report(Box<report::Report>),
@@ -40,6 +43,7 @@ impl Command {
             Self::Info(command) => command.run(),
             Self::Collapse(command) => command.run(),
             Self::Tail(command) => command.run(),
+            Self::Batch(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Diff(command) => command.run(),

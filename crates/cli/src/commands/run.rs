@@ -13,7 +13,7 @@ Examples:
   stackmill run pipelines/convert-log.toml
   stackmill run --check services.toml")]
 pub struct Run {
-    /// A TOML file whose keys are the options of fold and tail
+    /// A TOML file whose keys are the options of fold, tail and batch
     #[arg(value_name = "PIPELINE.toml")]
     file: PathBuf,
     /// Only check the file; read and write nothing else
@@ -30,6 +30,7 @@ impl Run {
         console.conclude(Config::from_file(&self.file).and_then(|config| match config.follow {
             _ if self.check => Pipeline::new(config)?.check().map(|()| Default::default()),
             Some(_) => super::tail::follow_until_signalled(config),
+            None if config.batch.is_some() => super::batch::merge_unless_signalled(config, console),
             None => super::execute(config, console, true, Pipeline::fold),
         }))
     }

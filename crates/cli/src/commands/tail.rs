@@ -5,13 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use stackmill::{Config, Error, Follow, Pipeline, Summary, parse_duration};
 
 use crate::console::Exit;
-use crate::live_table;
 use crate::options::{Reading, Shaping};
+use crate::{live_table, signals};
 
 /// A table that changed only every ten seconds would not look live.
 const TABLE_WINDOW: Duration = Duration::from_secs(1);
@@ -66,18 +64,9 @@ fn shows_table(config: &Config) -> bool {
         && io::stdout().is_terminal()
 }
 
-/// The first SIGINT or SIGTERM ends the run in good order, and a second one at once.
 pub fn follow_until_signalled(config: Config) -> Result<Summary, Error> {
     let shows_table = shows_table(&config);
     let pipeline = Pipeline::new(config)?;
-    let progress = pipeline.progress();
-    // Without a handler the signals still end the run, and a checkpoint stays good.
-    if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
-        std::thread::spawn(move || {
-            let mut signals = signals.forever();
-            signals.next().inspect(|_| progress.stop());
-            signals.next().map(signal_hook::low_level::emulate_default_handler)
-        });
-    }
+    signals::stop_on_signal(pipeline.progress());
     if shows_table { live_table::tail(pipeline) } else { pipeline.tail() }
 }

@@ -1,0 +1,69 @@
+//! The sum of many aggregates. It grows with their distinct stacks, not with their number.
+
+use std::sync::Arc;
+
+use stackmill_model::{Location, Numbering, SiteId};
+
+use crate::{Aggregate, ContextKey, Part, RootField, Trie};
+
+/// What the outputs tell apart. Stacks that differ in nothing else are kept as one.
+#[derive(Clone, Debug)]
+pub struct Distinctions {
+    pub roots: Vec<RootField>,
+    pub addresses: bool,
+    pub lines: bool,
+}
+
+#[derive(Debug)]
+pub struct Sum {
+    distinctions: Distinctions,
+    trie: Trie,
+    locations: Numbering<Arc<Location>>,
+}
+
+impl Sum {
+    pub fn new(distinctions: Distinctions) -> Self {
+        Self { distinctions, trie: Trie::default(), locations: Numbering::default() }
+    }
+
+    pub fn add(&mut self, aggregate: &Aggregate) {
+        let mut stack = Vec::new();
+        for Part { trie, locations } in &aggregate.parts {
+            // A site that only filtered stacks reach stays out.
+            let mut own = vec![None; locations.len()];
+            trie.for_each_stack(|context, sites, tally| {
+                stack.clear();
+                stack.extend(sites.iter().map(|site| site.0 as usize).map(|site| {
+                    *own[site].get_or_insert_with(|| {
+                        SiteId(self.locations.number(self.distinctions.of(&locations[site])))
+                    })
+                }));
+                let context = ContextKey::of(context).only(&self.distinctions.roots);
+                self.trie.add(&context, 0, &stack, tally, trie.decimals);
+            });
+        }
+    }
+
+    pub fn into_part(mut self) -> Part {
+        self.trie.close();
+        Part { trie: self.trie, locations: self.locations.values }
+    }
+}
+
+impl Distinctions {
+    fn of(&self, location: &Arc<Location>) -> Arc<Location> {
+        if self.addresses {
+            return location.clone();
+        }
+        let mut frames = location.frames.clone();
+        for frame in frames.iter_mut().filter(|_| !self.lines) {
+            (frame.file, frame.line) = (None, 0);
+        }
+        Arc::new(Location {
+            frames,
+            origin: location.origin,
+            is_unnamed: location.is_unnamed,
+            ..Location::default()
+        })
+    }
+}

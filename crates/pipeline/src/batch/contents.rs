@@ -1,0 +1,175 @@
+//! The first look through the inputs: what each archive holds, and which files can give names.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use stackmill_reader::{Input, Progress};
+
+use super::depot::Companion;
+use super::inputs::InputFile;
+use super::outcome::Outcome;
+use super::state::State;
+use super::walk::{Found, Turn, Visitor, walk};
+use super::{FileStatus, Scratch, check_not_stopped, lock};
+use crate::plan::Plan;
+use crate::{Error, threads};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    /// It may be a trace.
+    Candidate,
+    Companion(Companion),
+    Skipped(String),
+    Failed(String),
+    /// An archive of which only some members can be reached.
+    CutOff(String),
+}
+
+/// A line of the manifest, as it is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Item {
+    pub position: Vec<u64>,
+    pub names: Vec<String>,
+    pub size: u64,
+    pub kind: Kind,
+}
+
+pub(super) struct Entry<'a> {
+    pub file: &'a InputFile,
+    /// The file's index among the inputs.
+    pub number: usize,
+    pub item: Item,
+    /// Where a companion's content lies.
+    pub stored: Option<PathBuf>,
+}
+
+impl Entry<'_> {
+    /// An archive stands in it like a folder.
+    pub fn path(&self) -> String {
+        let names = self.item.names.iter().map(|name| name.trim_start_matches("./"));
+        [&*self.file.name.to_string_lossy()].into_iter().chain(names).collect::<Vec<_>>().join("/")
+    }
+
+    pub fn is_candidate(&self) -> bool {
+        matches!(self.item.kind, Kind::Candidate)
+    }
+
+    /// What becomes of it unless it is read.
+    pub fn outcome(&self) -> Outcome {
+        match &self.item.kind {
+            Kind::Candidate => Outcome::refused(FileStatus::Failed, "it could not be reached again"),
+            Kind::Companion(_) => {
+                Outcome::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
+            }
+            Kind::Skipped(cause) => Outcome::refused(FileStatus::Skipped, cause),
+            Kind::Failed(cause) => Outcome::refused(FileStatus::Failed, cause),
+            Kind::CutOff(cause) => Outcome::refused(FileStatus::Partial, cause),
+        }
+    }
+}
+
+/// All entries, in the order of the manifest.
+pub(super) fn survey<'a>(
+    plan: &Plan,
+    files: &'a [InputFile],
+    state: Option<&State>,
+    scratch: &Scratch,
+) -> Result<Vec<Entry<'a>>, Error> {
+    plan.progress.set_files("looking through", files.len());
+    let look = |(): &mut (), number: usize| {
+        check_not_stopped(plan)?;
+        let file = &files[number];
+        let store = state.map_or(scratch.join(number.to_string()), |state| state.binaries(file));
+        let items = match state.filter(|_| file.refusal.is_none()) {
+            Some(state) => state.contents(file, || look_through(plan, file, &store))?,
+            None => look_through(plan, file, &store)?,
+        };
+        plan.progress.add_file();
+        let entry = |item: Item| {
+            let Kind::Companion(companion) = &item.kind else {
+                return Entry { file, number, item, stored: None };
+            };
+            let stored = companion.stored.as_ref().map_or(file.path.clone(), |name| store.join(name));
+            Entry { file, number, item, stored: Some(stored) }
+        };
+        Ok(items.into_iter().map(entry).collect::<Vec<_>>())
+    };
+    let entries: Result<Vec<_>, Error> =
+        threads::map(plan.jobs, files.len(), || (), look)?.into_iter().collect();
+    Ok(entries?.into_iter().flatten().collect())
+}
+
+fn look_through(plan: &Plan, file: &InputFile, store: &Path) -> Result<Vec<Item>, Error> {
+    if let Some(kind) = file.refusal.clone().or(file.path.is_dir().then_some(Kind::Candidate)) {
+        return Ok(vec![Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind }]);
+    }
+    let (surveyor, progress) = (
+        Surveyor { plan, file, store, items: Mutex::default() },
+        Progress::default().for_file(file.stamp.size),
+    );
+    walk(file.stamp.size, Input::open_narrow(&file.path, &progress), &progress, &surveyor);
+    check_not_stopped(plan)?;
+    let mut items = std::mem::take(&mut *lock(&surveyor.items));
+    items.sort_by(|a, b| a.position.cmp(&b.position));
+    Ok(items)
+}
+
+struct Surveyor<'a> {
+    plan: &'a Plan,
+    file: &'a InputFile,
+    store: &'a Path,
+    items: Mutex<Vec<Item>>,
+}
+
+impl Surveyor<'_> {
+    /// Names are read from files of their own, so this is the one kind of member that is unpacked.
+    fn keep(&self, name: &Path, input: Input) -> io::Result<Companion> {
+        if input.is_file_as_it_lies() {
+            return Ok(Companion::of(name, &self.file.path, None));
+        }
+        let stored = lock(&self.items).len().to_string();
+        let copy = self.store.join(&stored);
+        fs::create_dir_all(self.store)?;
+        let mut out = File::create(&copy)?;
+        io::copy(&mut input.into_reader(), &mut out)?;
+        let companion = Companion::of(name, &copy, Some(stored));
+        let twin = lock(&self.items).iter().find_map(|item| match &item.kind {
+            Kind::Companion(earlier) if earlier.is_twin_of(&companion) => Some(earlier.clone()),
+            _ => None,
+        });
+        match twin {
+            Some(twin) => fs::remove_file(copy).map(|()| twin),
+            None => out.sync_all().map(|()| companion),
+        }
+    }
+}
+
+impl Visitor for Surveyor<'_> {
+    fn wants(&self, _: &[u64]) -> ControlFlow<(), bool> {
+        if self.plan.progress.is_stop_requested() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(true)
+        }
+    }
+
+    fn file(&self, found: Found, input: Input, _turn: Turn) {
+        let name = found.names.last().map_or(&*self.file.name, Path::new);
+        let kind = match Companion::is_one(name, input.head()) {
+            true => self
+                .keep(name, input)
+                .map_or_else(|cause| Kind::Failed(format!("cannot unpack it: {cause}")), Kind::Companion),
+            false => Kind::Candidate,
+        };
+        self.note(found, kind);
+    }
+
+    fn note(&self, Found { position, names, size }: Found, kind: Kind) {
+        lock(&self.items).push(Item { position, names, size, kind });
+    }
+}
