@@ -69,16 +69,16 @@ impl Binary {
         self.debug.get_or_init(find).as_ref().map_err(Vec::as_slice)
     }
 
-    fn dwarf(&self) -> Option<&DwarfIndex> {
+    pub(crate) fn dwarf(&self) -> Option<&DwarfIndex> {
         let load = || DwarfIndex::new(self.debug_file().ok()?.clone(), &self.elf.path, self.finder.clone());
         self.dwarf.get_or_init(load).as_ref()
     }
 
-    fn symbols(&self) -> &SymbolTable {
+    pub(crate) fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_file().ok().map(|debug| &**debug)))
     }
 
-    fn go_table(&self) -> Option<&GoTable> {
+    pub(crate) fn go_table(&self) -> Option<&GoTable> {
         self.go_table.get_or_init(|| GoTable::new(&self.elf)).as_ref()
     }
 
@@ -182,6 +182,14 @@ impl Binary {
     /// Counts only what has been loaded.
     pub fn unit_counts(&self) -> UnitCounts {
         self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::counts).unwrap_or_default()
+    }
+
+    /// The first offset into `.debug_info` that was needed and could not be read.
+    pub fn damage(&self) -> Option<usize> {
+        match self.dwarf.get()? {
+            Some(dwarf) => dwarf.damage(),
+            None => self.debug_file().is_ok_and(|debug| debug.has_dwarf()).then_some(0),
+        }
     }
 
     /// The split DWARF or dwz files that were needed and not found.

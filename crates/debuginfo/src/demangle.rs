@@ -18,8 +18,22 @@ impl Write for Bounded {
     }
 }
 
+/// How much of a C++ name is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Full,
+    /// Without the return type.
+    Signature,
+    /// Without the parameters too.
+    Qualified,
+}
+
 /// The readable form of a mangled name, without Rust's hashes. `None` for any other name.
 pub fn demangle(name: &[u8]) -> Option<String> {
+    demangle_as(name, Form::Full)
+}
+
+pub(crate) fn demangle_as(name: &[u8], form: Form) -> Option<String> {
     // Without the prefix test, a C function `h` would come out as `unsigned char`.
     if !name.starts_with(b"_Z") && !name.starts_with(b"_R") {
         return None;
@@ -30,14 +44,19 @@ pub fn demangle(name: &[u8]) -> Option<String> {
     // A legacy Rust name is valid C++ too, so Rust goes first.
     match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(text, "{rust:#}").ok()?,
-        Err(_) => text.0 = cpp(symbol).or_else(|| cpp_template_name(symbol))?,
+        Err(_) => text.0 = cpp(symbol, form).or_else(|| cpp_template_name(symbol))?,
     }
     Some(text.0 + suffix)
 }
 
-fn cpp(symbol: &str) -> Option<String> {
+fn cpp(symbol: &str, form: Form) -> Option<String> {
     let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_NESTING);
     let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_NESTING);
+    let printing = match form {
+        Form::Full => printing,
+        Form::Signature => printing.no_return_type(),
+        Form::Qualified => printing.no_return_type().no_params(),
+    };
     let mut text = Bounded(String::with_capacity(symbol.len()));
     let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
     parsed.structured_demangle(&mut text, &printing).ok()?;
@@ -48,7 +67,7 @@ fn cpp(symbol: &str) -> Option<String> {
 /// mangling for the `enable_if` return types that are all over libstdc++.
 fn cpp_template_name(symbol: &str) -> Option<String> {
     let mut ends = symbol.match_indices('E').take(MAX_NAME_ENDS);
-    ends.find_map(|(end, _)| cpp(&symbol[..=end]))
+    ends.find_map(|(end, _)| cpp(&symbol[..=end], Form::Full))
         .filter(|name| name.trim_end_matches(" const").ends_with('>'))
 }
 

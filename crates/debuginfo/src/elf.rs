@@ -222,6 +222,16 @@ impl Elf {
         rest.unwrap_or_default()
     }
 
+    /// The section of code that holds an address, and where the address lies in the file. Unlike
+    /// segments, sections exist in a kernel module too.
+    pub(crate) fn code_at(&self, address: LinkAddr) -> Option<(&Section, Option<u64>)> {
+        let section =
+            self.sections.iter().find(|section| section.is_code && section.addresses.contains(&address.0))?;
+        let offset =
+            section.stored.and_then(|stored| stored.offset.checked_add(address.0 - section.addresses.start));
+        Some((section, offset))
+    }
+
     /// Whether an executable mapping of `len` bytes at `offset` could be of this file.
     pub fn fits_mapping(&self, offset: u64, len: u64) -> bool {
         const LARGEST_PAGE: u64 = 64 << 10;

@@ -7,6 +7,7 @@ use object::Object;
 
 use crate::binary::{Detail, SourceFrame};
 use crate::elf::{Elf, LinkAddr};
+use crate::symbols::Symbol;
 
 const MAX_INLINE_DEPTH: usize = 256;
 /// Which of a function's tables by address, and which of its data, describe inlined calls.
@@ -130,6 +131,15 @@ impl GoTable {
         Some(frames)
     }
 
+    pub fn symbols<'a>(&'a self, elf: &'a Elf) -> impl Iterator<Item = Symbol<'a>> {
+        let view = View(elf.bytes_at(self.start), elf.endian);
+        (0..self.count).map_while(move |index| {
+            let (start, end) = (self.entry(view, index)?, self.entry(view, index + 1)?);
+            let name = view.text(self.names + view.index(self.record(view, index)?, 4)?)?;
+            Some(Symbol { name, address: LinkAddr(start), end, is_function: true, is_indirect: false })
+        })
+    }
+
     /// How far the function at an address has moved the stack pointer by then.
     pub fn frame_size(&self, elf: &Elf, address: LinkAddr) -> Option<usize> {
         let view = View(elf.bytes_at(self.start), elf.endian);
@@ -139,9 +149,7 @@ impl GoTable {
 
     /// The function's first address, and where its record goes on after that.
     fn function_at(&self, view: View<'_>, address: u64) -> Option<(u64, usize)> {
-        let size = if self.version >= Version::Go1_18 { 4 } else { self.word };
-        let entry =
-            |index: usize| self.text.checked_add(view.number(self.functions + 2 * size * index, size)?);
+        let entry = |index| self.entry(view, index);
         let (mut low, mut high) = (0, self.count);
         if address < entry(low)? || entry(high)? <= address {
             return None;
@@ -150,8 +158,22 @@ impl GoTable {
             let middle = low.midpoint(high);
             *(if entry(middle)? <= address { &mut low } else { &mut high }) = middle;
         }
-        let base = if self.version == Version::Go1_2 { 0 } else { self.functions };
-        Some((entry(low)?, base + view.index(self.functions + (2 * low + 1) * size, size)? + size))
+        Some((entry(low)?, self.record(view, low)?))
+    }
+
+    fn field_size(&self) -> usize {
+        if self.version >= Version::Go1_18 { 4 } else { self.word }
+    }
+
+    fn entry(&self, view: View<'_>, index: usize) -> Option<u64> {
+        let size = self.field_size();
+        self.text.checked_add(view.number(self.functions + 2 * size * index, size)?)
+    }
+
+    fn record(&self, view: View<'_>, index: usize) -> Option<usize> {
+        let (size, base) =
+            (self.field_size(), if self.version == Version::Go1_2 { 0 } else { self.functions });
+        Some(base + view.index(self.functions + (2 * index + 1) * size, size)? + size)
     }
 
     fn frame<'a>(

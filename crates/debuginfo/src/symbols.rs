@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::Read;
 use std::ops::Range;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
 
 use crate::elf::{Elf, LinkAddr, Machine};
 use crate::plt;
@@ -18,6 +18,7 @@ struct Entry {
     name: Range<usize>,
     /// Without a size of its own, a symbol reaches to the next one.
     has_size: bool,
+    is_indirect: bool,
     /// Among aliases, the greatest is the name that callers use.
     preference: (bool, Reverse<usize>, bool, Reverse<usize>),
 }
@@ -26,6 +27,11 @@ struct Entry {
 pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub address: LinkAddr,
+    pub end: u64,
+    /// False for a mere label.
+    pub is_function: bool,
+    /// Its code only chooses the implementation, once, when the program is loaded.
+    pub is_indirect: bool,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +91,10 @@ impl SymbolTable {
             let unversioned = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
             let name = if has_versions { unversioned } else { name };
             self.push(start..end, name, symbol.size() > 0, (is_function, symbol.is_global()));
+            if let (SymbolFlags::Elf { st_info, .. }, Some(entry)) = (symbol.flags(), self.entries.last_mut())
+            {
+                entry.is_indirect = st_info.st_type() == object::elf::STT_GNU_IFUNC;
+            }
         }
     }
 
@@ -99,7 +109,13 @@ impl SymbolTable {
         let preference = (is_function, Reverse(underscores), is_global, Reverse(name.len()));
         let start = self.names.len();
         self.names.extend_from_slice(name);
-        self.entries.push(Entry { addresses, name: start..self.names.len(), has_size, preference });
+        self.entries.push(Entry {
+            addresses,
+            name: start..self.names.len(),
+            has_size,
+            is_indirect: false,
+            preference,
+        });
     }
 
     fn index(&mut self) {
@@ -131,7 +147,13 @@ impl SymbolTable {
     }
 
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
-        Symbol { name: &self.names[entry.name.clone()], address: LinkAddr(entry.addresses.start) }
+        Symbol {
+            name: &self.names[entry.name.clone()],
+            address: LinkAddr(entry.addresses.start),
+            end: entry.addresses.end,
+            is_function: entry.preference.0,
+            is_indirect: entry.is_indirect,
+        }
     }
 }
 

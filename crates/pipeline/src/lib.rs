@@ -51,6 +51,8 @@ mod file;
 mod fold;
 mod gather;
 mod info;
+#[doc(hidden)]
+pub mod inspect;
 mod lane;
 mod naming;
 mod open;

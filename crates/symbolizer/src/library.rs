@@ -96,7 +96,7 @@ impl Library {
         }
     }
 
-    pub(crate) fn shelve(&self, elf: stackmill_debuginfo::Elf, home: PathBuf) -> Arc<Binary> {
+    pub fn shelve(&self, elf: stackmill_debuginfo::Elf, home: PathBuf) -> Arc<Binary> {
         self.shelf.share(Binary::new(elf, home, self.finder.clone()))
     }
 

@@ -5,6 +5,7 @@ mod collapse;
 mod diff;
 mod fold;
 mod info;
+mod inspect;
 mod report;
 mod run;
 mod tail;
@@ -34,6 +35,12 @@ pub enum Command {
     Report(Box<report::Report>),
     /// Show what changed between two traces, and whether it is more than noise
     Diff(Box<diff::Diff>),
+    /// List a binary's functions and their inline instances
+    Functions(inspect::Functions),
+    /// Print probe points as lines for uprobe_events or kprobe_events
+    Probe(inspect::Probe),
+    /// Turn addresses into inline chains with files and lines
+    Symbolize(inspect::Symbolize),
 }
 
 impl Command {
@@ -47,6 +54,9 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Diff(command) => command.run(),
+            Self::Functions(command) => command.run(),
+            Self::Probe(command) => command.run(),
+            Self::Symbolize(command) => command.run(),
         }
     }
 }

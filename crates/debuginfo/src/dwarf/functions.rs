@@ -6,8 +6,9 @@
 use std::iter;
 use std::sync::OnceLock;
 
+use super::extent::Extent;
 use super::scan::{Kind, Plans, Scanner};
-use super::unit::{Extent, View};
+use super::unit::View;
 use crate::range_map::RangeMap;
 
 pub(super) struct Functions {
@@ -91,7 +92,7 @@ impl Instances {
             match entry.kind {
                 _ if nested_function.is_some() => {}
                 Kind::Function | Kind::AbstractFunction => nested_function = Some(entry.depth),
-                Kind::Other => {}
+                Kind::Namespace | Kind::Type | Kind::Other => {}
                 Kind::Inlined => {
                     let parent = open.last().map(|&(_, index)| index);
                     let mut instance =

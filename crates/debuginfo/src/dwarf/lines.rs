@@ -9,14 +9,16 @@ use crate::range_map::RangeMap;
 pub(super) type FileTable<'a> = IncompleteLineProgram<Slice<'a>>;
 
 #[derive(Clone, Copy, Debug)]
-struct Row {
-    address: u64,
-    file: u32,
-    line: u32,
+pub(super) struct Row {
+    pub address: u64,
+    pub file: u32,
+    pub line: u32,
 }
 
 pub(super) struct Lines {
-    rows: Vec<Row>,
+    pub rows: Vec<Row>,
+    /// For each row, whether a statement starts there.
+    pub is_statement: Vec<bool>,
     /// Where each run of rising addresses starts in `rows`, and finally where the last ends.
     sequences: Vec<usize>,
     by_address: RangeMap,
@@ -37,6 +39,16 @@ impl<'s, 'a> View<'s, 'a> {
 
     pub fn lines(self) -> Option<&'s Lines> {
         self.slot.lines.get_or_init(|| Some(Lines::of(self.file_table()?.clone(), self))).as_ref()
+    }
+
+    /// Whether any row of the line table is in one of the chosen files.
+    pub fn has_code_from(self, is_file: impl Fn(&[u8]) -> bool) -> bool {
+        let count = self.file_table().map_or(0, |table| table.header().file_names().len());
+        let chosen: Vec<_> = (0..=count as u64)
+            .map(|index| self.file_path(index).is_some_and(|path| is_file(&path)))
+            .collect();
+        let is_chosen = |row: &Row| chosen.get(row.file as usize) == Some(&true);
+        chosen.contains(&true) && self.lines().is_some_and(|lines| lines.rows.iter().any(is_chosen))
     }
 
     /// The path of one of the unit's source files, from the folder that it was compiled in.
@@ -69,11 +81,12 @@ impl<'s, 'a> View<'s, 'a> {
 impl Lines {
     fn of(program: FileTable<'_>, view: View<'_, '_>) -> Self {
         let (mut rows, mut sequences, mut ranges) = (Vec::<Row>::new(), vec![0], Vec::new());
-        let mut program = program.rows();
+        let (mut program, mut is_statement) = (program.rows(), Vec::new());
         while let Ok(Some((_, row))) = program.next_row() {
             if !row.end_sequence() {
                 let line = row.line().map_or(0, |line| line.get() as u32);
                 rows.push(Row { address: row.address(), file: row.file_index() as u32, line });
+                is_statement.push(row.is_stmt());
                 continue;
             }
             let start = sequences[sequences.len() - 1];
@@ -84,8 +97,9 @@ impl Lines {
                 }
                 None => rows.truncate(start),
             }
+            is_statement.truncate(rows.len());
         }
-        Self { rows, sequences, by_address: RangeMap::new(ranges) }
+        Self { rows, is_statement, sequences, by_address: RangeMap::new(ranges) }
     }
 
     /// The file index and line of an address.

@@ -1,14 +1,24 @@
 //! The DWARF of one binary, indexed lazily, one compilation unit at a time, for all threads.
 
+mod extent;
 mod functions;
 mod lines;
+mod mentions;
 mod names;
+mod nesting;
+mod origin;
+mod owners;
+mod reading;
 mod scan;
+mod search;
+mod sieve;
 mod split;
 mod unit;
+mod walk;
 
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
@@ -61,11 +71,17 @@ struct Files {
     finder: Arc<Finder>,
     package: OnceLock<Option<Arc<Elf>>>,
     missing: Mutex<Vec<PathBuf>>,
+    /// The lowest offset into `.debug_info` that was found unreadable, or `usize::MAX`.
+    damage: AtomicUsize,
 }
 
 impl Files {
     fn note_missing(&self, path: PathBuf) {
         self.missing.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+    }
+
+    fn note_damage(&self, offset: usize) {
+        self.damage.fetch_min(offset, Ordering::Relaxed);
     }
 }
 
@@ -100,9 +116,16 @@ impl DwarfIndex {
             Some(Err(path)) => (None, vec![path]),
             found => (found.and_then(Result::ok), Vec::new()),
         };
-        let (package, missing) = (OnceLock::new(), Mutex::new(missing));
-        let files =
-            Files { debug, supplement, binary_path: binary_path.to_owned(), finder, package, missing };
+        let (package, missing, damage) = (OnceLock::new(), Mutex::new(missing), usize::MAX.into());
+        let files = Files {
+            debug,
+            supplement,
+            binary_path: binary_path.to_owned(),
+            finder,
+            package,
+            missing,
+            damage,
+        };
         let cell = Cell::new(files, |files| Index::new(files));
         cell.with_dependent(|_, index| !index.units.slots.is_empty()).then_some(Self(cell))
     }
@@ -130,6 +153,10 @@ impl DwarfIndex {
                 indexed: slots.iter().filter(|slot| slot.is_indexed()).count() as u64,
             }
         })
+    }
+
+    pub fn damage(&self) -> Option<usize> {
+        Some(self.0.borrow_owner().damage.load(Ordering::Relaxed)).filter(|&offset| offset != usize::MAX)
     }
 
     pub fn missing_parts(&self) -> Vec<PathBuf> {
@@ -162,6 +189,7 @@ impl<'a> Index<'a> {
             Box::new(Units::new(load(elf), elf, None))
         });
         let units = Units::new(dwarf, &files.debug, supplement);
+        units.damage.inspect(|&offset| files.note_damage(offset));
         let mut is_listed = vec![false; units.slots.len()];
         let mut ranges = Vec::new();
         let mut headers = units.dwarf.debug_aranges.headers();
@@ -196,14 +224,16 @@ impl<'a> Index<'a> {
         RangeMap::new(ranges)
     }
 
-    fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
-        let slot = self.slot_at(address)?;
-        let view = self.units.view(slot)?;
-        let split = view
-            .root
+    fn split_of<'s>(&self, view: View<'s, '_>) -> Option<&'s SplitUnit> {
+        view.root
             .is_skeleton
-            .then(|| slot.split.get_or_init(|| SplitUnit::open(self.files, view)).as_ref());
-        let mut frames = match split.flatten() {
+            .then(|| view.slot.split.get_or_init(|| SplitUnit::open(self.files, view)))?
+            .as_ref()
+    }
+
+    fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
+        let view = self.units.view(self.slot_at(address)?)?;
+        let mut frames = match self.split_of(view) {
             Some(split) => split.with_view(|inner| chain(inner, view, address, detail)).unwrap_or_default(),
             None => chain(view, view, address, detail),
         };

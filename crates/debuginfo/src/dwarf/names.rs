@@ -6,7 +6,7 @@ use super::Slice;
 use super::unit::{Units, View};
 
 /// References can form a loop.
-const MAX_HOPS: usize = 16;
+pub(super) const MAX_HOPS: usize = 16;
 
 impl<'s, 'a> View<'s, 'a> {
     /// The linkage name of a function or inlined call, or else its plain name.

@@ -18,6 +18,9 @@ pub(super) enum Kind {
     /// A function without: a declaration, or the description that inlined instances share.
     AbstractFunction,
     Inlined,
+    Namespace,
+    /// A type that can have member functions.
+    Type,
     Other,
 }
 
@@ -96,6 +99,8 @@ impl Plan {
             }
             gimli::DW_TAG_subprogram => Kind::AbstractFunction,
             gimli::DW_TAG_inlined_subroutine => Kind::Inlined,
+            gimli::DW_TAG_namespace => Kind::Namespace,
+            gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => Kind::Type,
             _ => Kind::Other,
         };
         Self { kind, has_children: abbreviation.has_children(), variable: variable.into(), tail: fixed }
@@ -121,6 +126,11 @@ impl<'s, 'a> Scanner<'s, 'a> {
         let rest =
             view.root.unit.range_from(UnitOffset(offset)..).unwrap_or(Slice::new(&[], view.units.elf.endian));
         Self { view, plans, rest, end: offset + rest.len(), depth: 0 }
+    }
+
+    /// Once the scan has ended, the offset at which it did if that is not the unit's end.
+    pub fn damage(&self) -> Option<usize> {
+        (!self.rest.is_empty() || self.depth > 1).then(|| self.end - self.rest.len())
     }
 
     #[cold]

@@ -1,13 +1,15 @@
 //! The units of one file, each opened at its first use.
 
-use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use gimli::{Attribute, AttributeValue, DebugLineOffset, Dwarf, Unit, UnitHeader, UnitType};
+use gimli::{AttributeValue, DebugLineOffset, Dwarf, Section, Unit, UnitHeader, UnitType};
 
 use super::Slice;
+use super::extent::Extent;
 use super::functions::Functions;
 use super::lines::{FileTable, Lines};
+use super::nesting::Nesting;
 use super::split::SplitUnit;
 use crate::elf::Elf;
 
@@ -19,6 +21,8 @@ pub(super) struct Units<'a> {
     pub slots: Vec<Slot<'a>>,
     /// The units that dwz moved to another file.
     pub supplement: Option<Box<Units<'a>>>,
+    /// The offset of a header that cannot be read, and hides the units after it.
+    pub damage: Option<usize>,
 }
 
 /// A unit, and what has been worked out about it.
@@ -29,6 +33,9 @@ pub(super) struct Slot<'a> {
     pub files: OnceLock<Option<Box<FileTable<'a>>>>,
     pub lines: OnceLock<Option<Lines>>,
     pub split: OnceLock<Option<SplitUnit>>,
+    pub nesting: OnceLock<Nesting>,
+    /// A search has read it, and kept nothing.
+    pub is_walked: AtomicBool,
 }
 
 /// What a unit's first entry says.
@@ -38,6 +45,8 @@ pub(super) struct Root<'a> {
     pub line_offset: Option<DebugLineOffset>,
     pub extent: Extent<'a>,
     pub mangles: bool,
+    pub is_c: bool,
+    pub is_by_gcc: bool,
     pub is_skeleton: bool,
 }
 
@@ -52,15 +61,19 @@ pub(super) struct View<'s, 'a> {
 impl<'a> Units<'a> {
     pub fn new(dwarf: Dwarf<Slice<'a>>, elf: &'a Elf, supplement: Option<Box<Self>>) -> Self {
         let slot = |header| {
-            let (root, functions, files, lines, split) = Default::default();
-            Slot { header, root, functions, files, lines, split }
+            let (root, functions, files, lines, split, nesting, is_walked) = Default::default();
+            Slot { header, root, functions, files, lines, split, nesting, is_walked }
         };
         let is_types = |header: &UnitHeader<_>| {
             matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
         };
-        let slots =
-            dwarf.units().map_while(Result::ok).filter(|header| !is_types(header)).map(slot).collect();
-        Self { dwarf, elf, slots, supplement }
+        let mut end = 0;
+        let headers =
+            dwarf.units().map_while(Result::ok).inspect(|header| end += header.length_including_self());
+        let slots = headers.filter(|header| !is_types(header)).map(slot).collect();
+        let damage =
+            dwarf.debug_info.reader().get(end..).is_some_and(|rest| rest.iter().any(|&byte| byte != 0));
+        Self { dwarf, elf, slots, supplement, damage: damage.then_some(end) }
     }
 
     /// The last unit that starts at or before an offset into `.debug_info`.
@@ -76,7 +89,9 @@ impl<'a> Units<'a> {
 
 impl Slot<'_> {
     pub fn is_indexed(&self) -> bool {
-        self.functions.get().is_some() || self.split.get().is_some_and(Option::is_some)
+        self.is_walked.load(Ordering::Relaxed)
+            || self.functions.get().is_some()
+            || self.split.get().is_some_and(Option::is_some)
     }
 }
 
@@ -115,56 +130,19 @@ impl<'a> Root<'a> {
             }
         }
         let text = |name| dwarf.attr_string(&unit, entry.attr_value(name)?).ok();
+        let is_by_gcc = text(gimli::DW_AT_producer).is_some_and(|producer| producer.starts_with(b"GNU "));
         (unit.name, unit.comp_dir) = (text(gimli::DW_AT_name), text(gimli::DW_AT_comp_dir));
         unit.low_pc = extent.low.and_then(|low| dwarf.attr_address(&unit, low).ok()?).unwrap_or(0);
         let is_skeleton = entry.has_attr(gimli::DW_AT_dwo_name) || entry.has_attr(gimli::DW_AT_GNU_dwo_name);
-        let plain =
-            [gimli::DW_LANG_C, gimli::DW_LANG_C89, gimli::DW_LANG_C99, gimli::DW_LANG_C11, gimli::DW_LANG_Go];
-        let mangles = language.is_none_or(|language| !plain.contains(&language));
-        Ok(Self { unit, line_offset, extent, mangles, is_skeleton })
-    }
-}
-
-/// The attributes that say which code an entry covers.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Extent<'a> {
-    low: Option<AttributeValue<Slice<'a>>>,
-    high: Option<AttributeValue<Slice<'a>>>,
-    list: Option<AttributeValue<Slice<'a>>>,
-}
-
-impl<'a> Extent<'a> {
-    #[inline]
-    pub fn note(&mut self, attribute: &Attribute<Slice<'a>>) {
-        match attribute.name() {
-            gimli::DW_AT_low_pc => self.low = Some(attribute.value()),
-            gimli::DW_AT_high_pc => self.high = Some(attribute.value()),
-            gimli::DW_AT_ranges => self.list = Some(attribute.value()),
-            _ => {}
-        }
-    }
-
-    /// Visits the ranges in their listed order, without those of code that the linker discarded.
-    pub fn ranges(&self, view: View<'_, 'a>, mut visit: impl FnMut(Range<u64>)) -> Option<()> {
-        let (dwarf, unit) = (&view.units.dwarf, &view.root.unit);
-        let mut visit = |range: Range<u64>| {
-            if view.units.elf.is_code(range.start) {
-                visit(range);
-            }
-        };
-        if let Some(list) = self.list {
-            let mut ranges = dwarf.attr_ranges(unit, list).ok()??;
-            while let Some(range) = ranges.next().ok()? {
-                visit(range.begin..range.end);
-            }
-            return Some(());
-        }
-        let start = dwarf.attr_address(unit, self.low?).ok()??;
-        let end = match self.high? {
-            AttributeValue::Udata(len) => start.checked_add(len)?,
-            high => dwarf.attr_address(unit, high).ok()??,
-        };
-        visit(start..end);
-        Some(())
+        let c = [
+            gimli::DW_LANG_C,
+            gimli::DW_LANG_C89,
+            gimli::DW_LANG_C99,
+            gimli::DW_LANG_C11,
+            gimli::DW_LANG_C17,
+        ];
+        let is_c = language.is_some_and(|language| c.contains(&language));
+        let mangles = !is_c && language != Some(gimli::DW_LANG_Go);
+        Ok(Self { unit, line_offset, extent, mangles, is_c, is_by_gcc, is_skeleton })
     }
 }

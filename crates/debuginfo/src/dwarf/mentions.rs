@@ -1,0 +1,87 @@
+//! Finds a name in undecoded DWARF, spelled out or as an offset into `.debug_str`.
+
+use gimli::Endianity;
+use memchr::memmem::Finder;
+
+use super::Slice;
+
+/// Up to so many offsets, a vector search for each beats one pass for all.
+const MAX_SEPARATE: usize = 8;
+
+pub(super) struct Mentions {
+    name: Finder<'static>,
+    offsets: Offsets,
+}
+
+/// A linker may store a name as the tail of any longer one, so it can have many offsets.
+enum Offsets {
+    Few(Vec<Finder<'static>>),
+    Many { sorted: Vec<[u8; 4]>, by_low_half: Box<[bool; 1 << 16]>, low_half: usize },
+}
+
+/// Where a name, or the stem of one with template arguments, lies in some bytes.
+fn places<'a>(name: &'a Finder<'_>, bytes: &'a [u8]) -> impl Iterator<Item = usize> {
+    // `find_iter` would miss `aa` at the end of `aaa`.
+    let starts =
+        std::iter::successors(name.find(bytes), |&last| Some(last + 1 + name.find(&bytes[last + 1..])?));
+    starts.filter(|start| matches!(bytes.get(start + name.needle().len()), Some(0 | b'<' | b'[' | b' ')))
+}
+
+fn half(word: &[u8; 4], start: usize) -> usize {
+    u16::from_ne_bytes([word[start & 2], word[(start & 2) + 1]]).into()
+}
+
+impl Mentions {
+    /// `name` is not empty.
+    pub fn new(name: &[u8], strings: Slice<'_>) -> Self {
+        let (name, is_big) =
+            (Finder::new(name).into_owned(), gimli::Reader::endian(&strings).is_big_endian());
+        let encode = if is_big { u32::to_be_bytes } else { u32::to_le_bytes };
+        let mut sorted: Vec<_> = places(&name, strings.slice()).map(|offset| encode(offset as u32)).collect();
+        if sorted.len() <= MAX_SEPARATE {
+            let finders = sorted.iter().map(|offset| Finder::new(offset).into_owned());
+            return Self { name, offsets: Offsets::Few(finders.collect()) };
+        }
+        sorted.sort_unstable();
+        let (mut by_low_half, low_half) = (Box::new([false; 1 << 16]), if is_big { 2 } else { 0 });
+        sorted.iter().for_each(|offset| by_low_half[half(offset, low_half)] = true);
+        Self { name, offsets: Offsets::Many { sorted, by_low_half, low_half } }
+    }
+
+    /// 0, 1, or 2 for more. Other bytes may look like a mention, so it is never too low.
+    pub fn count(&self, bytes: &[u8]) -> usize {
+        let by_offset = match &self.offsets {
+            Offsets::Few(finders) => {
+                finders.iter().flat_map(|finder| finder.find_iter(bytes)).take(2).count()
+            }
+            Offsets::Many { sorted, by_low_half, low_half } => {
+                let likely = bytes.array_windows().filter(|word| by_low_half[half(word, *low_half)]);
+                likely.filter(|word| sorted.binary_search(word).is_ok()).take(2).count()
+            }
+        };
+        by_offset + places(&self.name, bytes).take(2 - by_offset).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gimli::RunTimeEndian;
+
+    use super::*;
+
+    #[test]
+    fn a_name_is_found_as_the_tail_of_any_number_of_others() {
+        for tails in [1, 50] {
+            let strings = [b"?", &b"aaa\0aab\0".repeat(tails)[..]].concat();
+            let last = strings.len() as u32 - 7;
+            for (endian, offset) in
+                [(RunTimeEndian::Little, last.to_le_bytes()), (RunTimeEndian::Big, last.to_be_bytes())]
+            {
+                let mentions = Mentions::new(b"aa", Slice::new(&strings, endian));
+                assert_eq!(mentions.count(b"..aab\0.."), 0);
+                assert_eq!(mentions.count(&[b"...", &offset[..]].concat()), 1);
+                assert_eq!(mentions.count(&[&offset[..], b".aa<int>\0"].concat()), 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! `[EVENT=]FUNC[@FILE][+OFFSET|:LINE|%return]` and `[EVENT=]FILE:LINE`.
+
+use crate::query::Pattern;
+use crate::query::spelling::is_word;
+
+/// The kernel's limit for the name of an event or a group.
+pub(super) const MAX_NAME: usize = 63;
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub text: String,
+    pub(super) group: Option<String>,
+    pub(super) event: Option<String>,
+    pub(super) name: String,
+    pub(super) file: Option<String>,
+    pub(super) spot: Spot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Spot {
+    Entry,
+    Return,
+    Offset(u64),
+    /// Counted from a function's declaration, or from the start of a file.
+    Line(u32),
+}
+
+impl Spec {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (label, point) = match text.trim().split_once('=') {
+            Some((label, point)) if is_label(label) => (Some(label), point),
+            _ => (None, text.trim()),
+        };
+        let (group, event) = match label.and_then(|label| label.split_once([':', '/'])) {
+            Some((group, event)) => (Some(group), Some(event)),
+            None => (None, label),
+        };
+        if !group.into_iter().chain(event).all(is_identifier) {
+            return Err(format!(
+                "the name of an event or a group is a C identifier of up to {MAX_NAME} bytes"
+            ));
+        }
+        let (point, last) = split_spot(point)?;
+        let (name, file) = point.split_once('@').map_or((point, None), |(name, file)| (name, Some(file)));
+        // perf takes the file on either side of the rest.
+        let (name, first) = split_spot(name)?;
+        let spot = match (first, last) {
+            _ if file.map_or(Ok(("", Spot::Entry)), split_spot)?.1 != Spot::Entry => None,
+            (Spot::Entry, spot) | (spot, Spot::Entry) => Some(spot),
+            _ => None,
+        };
+        let spot = spot.ok_or("only one of +OFFSET, :LINE and %return can be given")?;
+        if file == Some("") {
+            return Err("a source file has to follow the @".to_owned());
+        }
+        if name.is_empty() && !(file.is_some() && matches!(spot, Spot::Line(_))) {
+            return Err("write FUNC, FUNC+OFFSET, FUNC:LINE, FUNC%return, FUNC@FILE or FILE:LINE".to_owned());
+        }
+        let [group, event, file] = [group, event, file].map(|part| part.map(str::to_owned));
+        Ok(Self { text: text.to_owned(), group, event, name: name.to_owned(), file, spot })
+    }
+
+    pub(super) fn pattern(&self) -> Pattern {
+        Pattern::new(&self.name, self.file.as_deref())
+    }
+}
+
+fn is_label(text: &str) -> bool {
+    !text.ends_with("operator")
+        && !text.contains("::")
+        && text.bytes().all(|byte| is_word(byte) || b":/.-".contains(&byte))
+        && !text.ends_with("operator/")
+        && !text.ends_with("operator-")
+}
+
+fn is_identifier(text: &str) -> bool {
+    text.len() <= MAX_NAME && text.bytes().all(is_word) && text.starts_with(|c: char| !c.is_ascii_digit())
+}
+
+/// Takes an offset, a line or `%return` off the end. Operators' names hold the same signs.
+fn split_spot(text: &str) -> Result<(&str, Spot), String> {
+    let Some(at) = text.rfind(['+', ':', '%']) else { return Ok((text, Spot::Entry)) };
+    let (before, sign, after) = (&text[..at], &text[at..=at], &text[at + 1..]);
+    let is_number = after.starts_with(|c: char| c.is_ascii_digit()) && after.bytes().all(is_word);
+    let spot = match sign {
+        "%" if after == "return" => Spot::Return,
+        "%" if !before.ends_with("operator") => return Err("only `return` can follow a %".to_owned()),
+        "+" if is_number => {
+            let hexadecimal = after.strip_prefix("0x").or(after.strip_prefix("0X"));
+            let offset = hexadecimal.map_or_else(|| after.parse(), |digits| u64::from_str_radix(digits, 16));
+            Spot::Offset(offset.map_err(|_| "an offset is a decimal number, or a hexadecimal one after 0x")?)
+        }
+        ":" if is_number => Spot::Line(after.parse().map_err(|_| "a line is a decimal number")?),
+        ":" if !before.ends_with([':', '\\']) && !after.contains(']') => {
+            return Err("a line number has to follow the colon".to_owned());
+        }
+        _ => return Ok((text, Spot::Entry)),
+    };
+    Ok((before, spot))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn specs_come_apart_as_perf_documents() {
+        let cases = [
+            ("f", None, "f", None, Spot::Entry),
+            ("f+0x1F", None, "f", None, Spot::Offset(31)),
+            ("f@c++/a.c+4", None, "f", Some("c++/a.c"), Spot::Offset(4)),
+            ("f%return@a.c", None, "f", Some("a.c"), Spot::Return),
+            ("a::f:2", None, "a::f", None, Spot::Line(2)),
+            (r"x=a\:\:f", Some("x"), r"a\:\:f", None, Spot::Entry),
+            ("g:x=a.c:7", Some("x"), "a.c", None, Spot::Line(7)),
+            ("operator==", None, "operator==", None, Spot::Entry),
+            ("S::operator+=", None, "S::operator+=", None, Spot::Entry),
+            ("operator%%return", None, "operator%", None, Spot::Return),
+            ("name[abi:cxx11]", None, "name[abi:cxx11]", None, Spot::Entry),
+        ];
+        for (text, event, name, file, spot) in cases {
+            let spec = Spec::parse(text).unwrap();
+            assert_eq!(
+                (spec.event.as_deref(), &*spec.name, spec.file.as_deref(), spec.spot),
+                (event, name, file, spot)
+            );
+        }
+        for text in [
+            "",
+            "f@",
+            "f%ret",
+            "f+4%return",
+            "f@a.c:2+4",
+            "f+4x",
+            "a.c:",
+            "a.c:x",
+            "1x=f",
+            ":3",
+            "f:99999999999",
+        ] {
+            assert!(Spec::parse(text).is_err(), "{text}");
+        }
+    }
+}

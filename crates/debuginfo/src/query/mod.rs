@@ -1,0 +1,202 @@
+//! Questions that start from a name or a line: where is this function, and where was it inlined?
+
+mod glob;
+mod near;
+pub(crate) mod pattern;
+pub(crate) mod spelling;
+mod symbols;
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use self::pattern::FilePattern;
+pub use self::pattern::Pattern;
+use crate::binary::Binary;
+use crate::elf::LinkAddr;
+use crate::ordered;
+
+/// A function as its source has it. All copies of its code share this.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Function {
+    /// Demangled, or else with its scope.
+    pub name: Vec<u8>,
+    pub plain_name: Vec<u8>,
+    pub linkage_name: Option<Vec<u8>>,
+    pub declared: Option<Position>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Position {
+    pub file: Arc<[u8]>,
+    pub line: u32,
+}
+
+/// An address in one copy of a function: its entry, unless a line was asked for.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub function: Arc<Function>,
+    pub address: LinkAddr,
+    /// The real function that it was inlined into.
+    pub host: Option<Arc<Function>>,
+    /// The call that was inlined.
+    pub called: Option<Position>,
+    /// The symbol of a clone or a split-off rest.
+    pub symbol: Option<Vec<u8>>,
+    pub(crate) extra: Extra,
+}
+
+/// What only some goals find out.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Extra {
+    #[default]
+    Nothing,
+    Ranges(Vec<Range<u64>>),
+    /// This copy has code at or after the pattern's line.
+    ReachesLine,
+    /// The address is not an entry, but that of this line.
+    Statement(Position),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Goal<'q> {
+    Entries(Kinds),
+    /// The entries with their ranges.
+    Extents,
+    /// The line so far after each function's declaration.
+    LineAfter(u32),
+    Line(&'q FilePattern, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kinds {
+    All,
+    Real,
+    Inlined,
+}
+
+/// Each of these leaves the answer as it is. They are turned off only to measure and to test that.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortcuts {
+    /// Skip the units that cannot hold the name.
+    pub skips_units: bool,
+    /// Leave a unit at the real function, where no other can follow.
+    pub exits_early: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Query<'q> {
+    pub pattern: &'q Pattern,
+    pub goal: Goal<'q>,
+    pub shortcuts: Shortcuts,
+}
+
+/// Puts questions to one binary.
+#[derive(Clone, Copy, Debug)]
+pub struct Inquiry<'b> {
+    pub binary: &'b Binary,
+    pub jobs: usize,
+    pub shortcuts: Shortcuts,
+}
+
+impl Kinds {
+    pub(crate) fn admits(self, is_inlined: bool) -> bool {
+        self != if is_inlined { Self::Real } else { Self::Inlined }
+    }
+}
+
+impl Place {
+    pub(crate) fn real(function: Arc<Function>, address: LinkAddr) -> Self {
+        Self { function, address, host: None, called: None, symbol: None, extra: Extra::Nothing }
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.host.is_some()
+    }
+
+    /// Whether it is a function's split-off rest, which is no entry of that function.
+    pub fn is_rest(&self) -> bool {
+        self.symbol.as_deref().is_some_and(spelling::is_rest)
+    }
+}
+
+impl Inquiry<'_> {
+    /// Finds the matching functions, in the order of the debug information and then that of the
+    /// symbols without any. `prepare` gets them in batches and in parallel, `consume` in order.
+    pub fn list<T: Send>(
+        self,
+        pattern: &Pattern,
+        kinds: Kinds,
+        prepare: impl Fn(Vec<Place>) -> T + Sync,
+        mut consume: impl FnMut(T) -> ControlFlow<()> + Send,
+    ) {
+        if pattern.line.is_none() {
+            return self.search(pattern, Goal::Entries(kinds), prepare, consume);
+        }
+        // One copy may have lost the line's code, so all copies decide together.
+        let mut places = self.collect(pattern, Goal::Entries(Kinds::All));
+        let source = |place: &Place| (place.function.declared.clone(), place.function.plain_name.clone());
+        let reaching = places.iter().filter(|place| matches!(place.extra, Extra::ReachesLine));
+        let spanning: HashSet<_> = reaching.map(source).collect();
+        places.retain(|place| kinds.admits(place.is_inlined()) && spanning.contains(&source(place)));
+        let _ = consume(prepare(places));
+    }
+
+    pub(crate) fn collect(self, pattern: &Pattern, goal: Goal<'_>) -> Vec<Place> {
+        let mut all = Vec::new();
+        self.search(
+            pattern,
+            goal,
+            |places| places,
+            |places| {
+                all.extend(places);
+                ControlFlow::Continue(())
+            },
+        );
+        all
+    }
+
+    fn search<T: Send>(
+        self,
+        pattern: &Pattern,
+        goal: Goal<'_>,
+        prepare: impl Fn(Vec<Place>) -> T + Sync,
+        mut consume: impl FnMut(T) -> ControlFlow<()> + Send,
+    ) {
+        let query = Query { pattern, goal, shortcuts: self.shortcuts };
+        let search = self.binary.dwarf().map(|dwarf| dwarf.search(query));
+        let (mut described, mut flow) = (HashSet::default(), ControlFlow::Continue(()));
+        // The first task reads the symbol table while the others start on the units.
+        let work = |task: usize| {
+            let mut places = match task.checked_sub(1).zip(search.as_ref()) {
+                Some((unit, search)) => search.unit(unit),
+                None => (self.binary.symbols(), Vec::new()).1,
+            };
+            let real = places.iter_mut().filter(|place| !place.is_inlined());
+            let addresses: Vec<_> = real.map(|place| self.note_symbol(place)).collect();
+            (addresses, prepare(places))
+        };
+        ordered::run(
+            self.jobs,
+            1 + search.as_ref().map_or(0, |search| search.units()),
+            work,
+            |(addresses, batch)| {
+                described.extend(addresses);
+                flow = consume(batch);
+                flow
+            },
+        );
+        if flow.is_continue() && matches!(goal, Goal::Entries(Kinds::All | Kinds::Real) | Goal::Extents) {
+            let _ = consume(prepare(self.among_symbols(pattern, &described)));
+        }
+    }
+
+    fn note_symbol(self, place: &mut Place) -> LinkAddr {
+        let symbol =
+            self.binary.symbols().find(place.address).filter(|symbol| symbol.address == place.address);
+        let is_changed = |name: &&[u8]| !spelling::split_suffix(name).1.is_empty();
+        place.symbol = symbol.map(|symbol| symbol.name).filter(is_changed).map(<[u8]>::to_vec);
+        place.address
+    }
+}

@@ -1,0 +1,77 @@
+//! Builds lines of text or JSON. A large binary has millions, so nothing here allocates for a
+//! name that is plain ASCII.
+
+use stackmill_debuginfo::Position;
+use stackmill_model::text::printable;
+
+#[derive(Default)]
+pub(super) struct Lines(pub Vec<u8>);
+
+/// Without an early exit, so that it compiles to vector code.
+fn is_plain(text: &[u8]) -> bool {
+    text.iter().fold(true, |is_plain, &byte| {
+        is_plain & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')
+    })
+}
+
+impl Lines {
+    pub fn raw(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    /// Text from a binary.
+    pub fn text(&mut self, text: &[u8]) -> &mut Self {
+        if !is_plain(text) {
+            return self.raw(&printable(text));
+        }
+        self.0.extend_from_slice(text);
+        self
+    }
+
+    pub fn number(&mut self, number: u32) -> &mut Self {
+        self.raw(itoa::Buffer::new().format(number))
+    }
+
+    pub fn hex(&mut self, number: u64) -> &mut Self {
+        let digits = number.max(1).ilog2() / 4 + 1;
+        self.raw("0x").0.extend(
+            (0..digits).rev().map(|digit| b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16]),
+        );
+        self
+    }
+
+    /// `FILE:LINE`, or nothing.
+    pub fn position(&mut self, position: Option<&Position>) -> &mut Self {
+        match position {
+            Some(position) => self.text(&position.file).raw(":").number(position.line),
+            None => self,
+        }
+    }
+
+    /// A JSON string, or `null`.
+    pub fn string(&mut self, text: Option<&[u8]>) -> &mut Self {
+        match text {
+            None => self.raw("null"),
+            Some(text) if is_plain(text) => {
+                self.raw("\"").0.extend_from_slice(text);
+                self.raw("\"")
+            }
+            Some(text) => self.raw(&serde_json::Value::from(printable(text)).to_string()),
+        }
+    }
+
+    pub fn flag(&mut self, flag: bool) -> &mut Self {
+        self.raw(if flag { "true" } else { "false" })
+    }
+
+    /// The JSON members `file` and `line`, after a comma and with a prefix.
+    pub fn source(&mut self, prefix: &str, file: Option<&[u8]>, line: u32) -> &mut Self {
+        self.raw(",\"").raw(prefix).raw("file\":").string(file).raw(",\"").raw(prefix).raw("line\":");
+        if file.is_some() { self.number(line) } else { self.raw("null") }
+    }
+
+    pub fn source_at(&mut self, prefix: &str, position: Option<&Position>) -> &mut Self {
+        self.source(prefix, position.map(|at| &*at.file), position.map_or(0, |at| at.line))
+    }
+}
