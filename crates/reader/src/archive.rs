@@ -11,6 +11,8 @@ use crate::progress::Expanded;
 use crate::{Input, Progress};
 
 const TAR_BLOCK: u64 = 512;
+/// Of a longer name, only the end is kept.
+const MAX_NAME: usize = 4096;
 /// What a member counts towards the limit of expansion besides its content, for the work it causes.
 const MEMBER_COST: u64 = 4 << 10;
 
@@ -67,9 +69,11 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
         let entry = entry?;
         progress.expand(MEMBER_COST)?;
         let (kind, size) = (entry.header().entry_type(), entry.size());
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let name = name_of(&entry.path_bytes());
         content_end = entry.raw_file_position().saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
-        let mut content = Exact(Expanded(entry, progress.clone()).take(size));
+        // Only the holes of a sparse member are not yet counted.
+        let counter = if kind.is_gnu_sparse() { progress.clone() } else { Progress::default() };
+        let mut content = Exact(Expanded(entry, counter).take(size));
         let content = match kind {
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             _ if name.ends_with('/') => continue,
@@ -90,12 +94,12 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
 fn walk_zip(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<()> {
     let (input, cut) = input.into_seekable()?;
     let mut file = BufReader::with_capacity(128 << 10, Seekable { source: input.into_source(), position: 0 });
-    let lack = match zip::ZipArchive::new(&mut file)
-        .map(|mut archive| (has_all_members(&mut archive), archive))
-    {
-        Ok((true, mut archive)) if cut.is_none() => {
+    let lack = match zip::ZipArchive::new(&mut file) {
+        // The library lists only one member for each name.
+        Ok(mut archive) if cut.is_none() && !archive.has_duplicate_names() => {
             for index in 0..archive.len() {
-                let name = archive.by_index_raw(index).map(|member| name_of(&member)).unwrap_or_default();
+                let name =
+                    archive.by_index_raw(index).map(|member| name_of(member.name_raw())).unwrap_or_default();
                 let flow = match archive.by_index(index) {
                     Ok(member) => visit_zip_member(member, progress, visit)?,
                     Err(cause) => {
@@ -126,23 +130,8 @@ fn walk_zip(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
     lack.map_or(Ok(()), Err)
 }
 
-/// The library lists one member for each name. One that it left out shows as a gap before the next.
-fn has_all_members<R: Read + Seek>(archive: &mut zip::ZipArchive<R>) -> bool {
-    /// A data descriptor at its longest. A member's header is longer.
-    const MAX_GAP: u64 = 24;
-    let indexes = 0..archive.len();
-    let span = |index| {
-        let member = archive.by_index_raw(index).ok()?;
-        Some((member.header_start(), member.data_start()?.saturating_add(member.compressed_size())))
-    };
-    let mut spans: Vec<_> = indexes.filter_map(span).collect();
-    spans.push((0, 0));
-    spans.sort_unstable();
-    spans.array_windows().all(|[(_, end), (start, _)]| start.saturating_sub(*end) <= MAX_GAP)
-}
-
-fn name_of<R: Read>(member: &ZipFile<'_, R>) -> String {
-    String::from_utf8_lossy(member.name_raw()).into_owned()
+fn name_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_NAME)..]).into_owned()
 }
 
 fn visit_zip_member<R: Read>(
@@ -151,7 +140,7 @@ fn visit_zip_member<R: Read>(
     visit: Visit<'_>,
 ) -> io::Result<ControlFlow<()>> {
     progress.expand(MEMBER_COST)?;
-    let (name, size, stored) = (name_of(&member), member.size(), member.compressed_size());
+    let (name, size, stored) = (name_of(member.name_raw()), member.size(), member.compressed_size());
     let flow = match () {
         () if member.is_dir() => ControlFlow::Continue(()),
         () if member.is_symlink() => visit(Member { name, size, content: Content::Special }),

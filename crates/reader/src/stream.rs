@@ -48,8 +48,9 @@ impl Stream {
 
 impl Source for Stream {
     fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
-        let mut buffer = self.spares.try_recv().unwrap_or_default();
-        buffer.resize(CHUNK.max(2 * unread.len()), 0);
+        let size = CHUNK.max(2 * unread.len());
+        let mut buffer = self.spares.try_recv().unwrap_or_else(|_| vec![0; size]);
+        buffer.resize(size, 0);
         buffer[..unread.len()].copy_from_slice(unread);
         let mut len = unread.len();
         while len < buffer.len()

@@ -100,6 +100,18 @@ impl Library {
         self.shelf.share(Binary::new(elf, home, self.finder.clone()))
     }
 
+    /// Those that are searched by file name.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.finder.folders
+    }
+
+    /// The paths under which files of a build are sought. `id` is hexadecimal.
+    pub fn places_of_build(&self, id: &str) -> Vec<PathBuf> {
+        let pairs = id.as_bytes().chunks(2).map(str::from_utf8);
+        let id = Vec::from_iter(pairs.filter_map(|pair| u8::from_str_radix(pair.ok()?, 16).ok()));
+        self.finder.by_build_id(&id, &["", ".debug", "/debug", "/elf", "/vdso", "/kallsyms"])
+    }
+
     /// Opens and unpacks what naming the module will need, so that it can overlap with reading.
     pub fn prepare(&self, module: &Arc<Module>) {
         self.backing(module).binary().inspect(|binary| binary.prepare());

@@ -39,8 +39,15 @@ fn weight(folded: &str) -> u64 {
 fn every_example_works() {
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../pipelines")).unwrap() {
         let path = entry.unwrap().path();
+        if path.is_dir() {
+            continue;
+        }
         let text = fs::read_to_string(&path).unwrap();
         let folder = scratch(&text);
+        fs::create_dir(folder.path().join("traces")).unwrap();
+        for name in ["traces/a", "traces/b"] {
+            fs::copy(folder.path().join("stacks.log"), folder.path().join(name)).unwrap();
+        }
         // A finished recording ends a tail, which a log file would not.
         if text.contains("\"tail\"") {
             fs::copy(testdata("demo/perf.data"), folder.path().join("perf.data")).unwrap();
@@ -63,6 +70,12 @@ fn every_example_works() {
                 assert_eq!(weight(&within(&folder, "fold everything.pb.gz").ok().text()), 1300);
                 let has = |word| ["java.svg", "app.svg"].map(|name| read(&folder, name).contains(word));
                 assert_eq!([has("vfs_read"), has("my app")], [[true, false], [false, true]]);
+            }
+            "nightly-batch.toml" => {
+                within(&folder, "run p.toml").ok().says("2 known from the state");
+                let total = |name| weight(&within(&folder, "fold").arg(name).ok().text());
+                assert_eq!(["all.pb.gz", "profiles/a.pb.gz"].map(total), [2600, 1300]);
+                assert_eq!(read(&folder, "manifest.jsonl").lines().count(), 2);
             }
             other => panic!("{other} has no test"),
         }
@@ -144,7 +157,8 @@ fn a_branch_exports_what_fold_does() {
 
 #[test]
 fn every_option_is_a_key() {
-    let help = ["fold --help", "tail --help"].map(|words| stackmill(words).ok().text()).concat();
+    let help =
+        ["fold --help", "tail --help", "batch --help"].map(|words| stackmill(words).ok().text()).concat();
     let keys = within(&scratch("unknown = 1"), "run p.toml").exits(2).stderr;
     let lines = help
         .lines()

@@ -81,14 +81,18 @@ pub(super) fn survey<'a>(
     scratch: &Scratch,
 ) -> Result<Vec<Entry<'a>>, Error> {
     plan.progress.set_files("looking through", files.len());
+    plan.progress.restart(files.iter().map(|file| file.stamp.size).sum());
     let look = |(): &mut (), number: usize| {
         check_not_stopped(plan)?;
         let file = &files[number];
         let store = state.map_or(scratch.join(number.to_string()), |state| state.binaries(file));
+        let progress = plan.progress.read.for_file(file.stamp.size);
+        let look = || look_through(plan, file, &store, &progress);
         let items = match state.filter(|_| file.refusal.is_none()) {
-            Some(state) => state.contents(file, || look_through(plan, file, &store))?,
-            None => look_through(plan, file, &store)?,
+            Some(state) => state.contents(file, look)?,
+            None => look()?,
         };
+        progress.complete();
         plan.progress.add_file();
         let entry = |item: Item| {
             let Kind::Companion(companion) = &item.kind else {
@@ -104,17 +108,20 @@ pub(super) fn survey<'a>(
     Ok(entries?.into_iter().flatten().collect())
 }
 
-fn look_through(plan: &Plan, file: &InputFile, store: &Path) -> Result<Vec<Item>, Error> {
+fn look_through(
+    plan: &Plan,
+    file: &InputFile,
+    store: &Path,
+    progress: &Progress,
+) -> Result<Vec<Item>, Error> {
     if let Some(kind) = file.refusal.clone().or(file.path.is_dir().then_some(Kind::Candidate)) {
         return Ok(vec![Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind }]);
     }
-    let (surveyor, progress) = (
-        Surveyor { plan, file, store, items: Mutex::default() },
-        Progress::default().for_file(file.stamp.size),
-    );
-    walk(file.stamp.size, Input::open_narrow(&file.path, &progress), &progress, &surveyor);
+    let surveyor = Surveyor { plan, file, store, items: Mutex::default() };
+    walk(file.stamp.size, Input::open_narrow(&file.path, progress), progress, &surveyor);
     check_not_stopped(plan)?;
     let mut items = std::mem::take(&mut *lock(&surveyor.items));
+    items.shrink_to_fit();
     items.sort_by(|a, b| a.position.cmp(&b.position));
     Ok(items)
 }
@@ -128,11 +135,11 @@ struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     /// Names are read from files of their own, so this is the one kind of member that is unpacked.
-    fn keep(&self, name: &Path, input: Input) -> io::Result<Companion> {
+    fn keep(&self, position: &[u64], name: &Path, input: Input) -> io::Result<Companion> {
         if input.is_file_as_it_lies() {
             return Ok(Companion::of(name, &self.file.path, None));
         }
-        let stored = lock(&self.items).len().to_string();
+        let stored = Vec::from_iter(position.iter().map(u64::to_string)).join("-") + "-copy";
         let copy = self.store.join(&stored);
         fs::create_dir_all(self.store)?;
         let mut out = File::create(&copy)?;
@@ -162,7 +169,7 @@ impl Visitor for Surveyor<'_> {
         let name = found.names.last().map_or(&*self.file.name, Path::new);
         let kind = match Companion::is_one(name, input.head()) {
             true => self
-                .keep(name, input)
+                .keep(&found.position, name, input)
                 .map_or_else(|cause| Kind::Failed(format!("cannot unpack it: {cause}")), Kind::Companion),
             false => Kind::Candidate,
         };

@@ -1,6 +1,6 @@
 //! The files among the inputs that give names, laid out as links where the search for names looks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use super::state::digest;
 use crate::Error;
 
 const ELF_CORE: u8 = 4;
+/// The names under which the search tries files in a build ID's folder.
+const ROLES: [&str; 3] = ["kallsyms", "elf", "debug"];
 
 /// A binary, a debug file, a copy of kallsyms, or a JIT's map or dump.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +26,7 @@ pub(super) struct Companion {
     has_code: bool,
     has_dwarf: bool,
     is_kallsyms: bool,
-    size: u64,
+    pub size: u64,
 }
 
 impl Companion {
@@ -64,14 +66,10 @@ impl Companion {
         self.build_id.is_some() && *self == Self { stored: self.stored.clone(), ..other.clone() }
     }
 
-    /// The names under which the search tries it in its build ID's folder.
     fn roles(&self) -> impl Iterator<Item = &'static str> {
-        let roles = [
-            ("kallsyms", self.is_kallsyms),
-            ("elf", self.has_code),
-            ("debug", self.has_dwarf || !self.has_code && !self.is_kallsyms),
-        ];
-        roles.into_iter().filter_map(|(role, has_it)| has_it.then_some(role))
+        let is_debug_file = self.has_dwarf || !self.has_code && !self.is_kallsyms;
+        let roles = ROLES.into_iter().zip([self.is_kallsyms, self.has_code, is_debug_file]);
+        roles.filter_map(|(role, has_it)| has_it.then_some(role))
     }
 }
 
@@ -129,19 +127,20 @@ impl Depot {
         [self.folder_of(path), self.root.clone()].into_iter().filter(|folder| folder.is_dir())
     }
 
-    /// Changes when the inputs gain or lose something that a trace sought: by build ID, or by name beside it.
-    pub fn offer_to(&self, path: &str, sought: &[String]) -> String {
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A line for each file that the trace at `path` would find by one of these IDs, or by name beside it.
+    pub fn offers(
+        &self,
+        path: &str,
+        build_ids: &BTreeSet<String>,
+        file_names: &BTreeSet<String>,
+    ) -> impl Iterator<Item = String> {
         let folder = path.rfind('/').map_or("", |slash| &path[..=slash]);
-        let keys = sought.iter().flat_map(|key| {
-            [
-                format!("{key}/elf"),
-                format!("{key}/debug"),
-                format!("{key}/kallsyms"),
-                format!("{folder}{key}"),
-            ]
-        });
-        let offers: String =
-            keys.filter_map(|key| Some(format!("{key} {}\n", self.offers.get(&key)?))).collect();
-        digest(offers.as_bytes())
+        let by_id = build_ids.iter().flat_map(|id| ROLES.map(|role| format!("{id}/{role}")));
+        let by_name = file_names.iter().map(move |name| format!("{folder}{name}"));
+        by_id.chain(by_name).filter_map(|key| Some(format!("{key} {}\n", self.offers.get(&key)?)))
     }
 }

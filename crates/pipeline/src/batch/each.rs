@@ -2,13 +2,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::HashMap;
-use stackmill_sink::Format;
+use foldhash::{HashMap, HashSet};
+use stackmill_sink::{Format, Writer};
 
 use super::contents::Entry;
 use crate::outputs::{Outputs, format_named};
-use crate::plan::Plan;
-use crate::{Config, Error};
+use crate::plan::{Plan, folder_of};
+use crate::{Config, Error, fold};
 
 /// Leaves room in a file name's 255 bytes for a number, an ending and the marks of an unfinished file.
 const MAX_STEM: usize = 180;
@@ -21,7 +21,13 @@ pub(super) struct Each {
 }
 
 impl Each {
-    pub fn format(config: &Config) -> Result<&'static Format, Error> {
+    pub fn check(plan: &Plan) -> Result<(), Error> {
+        let is_tree = !matches!(Self::format(&plan.config)?.writer, Writer::Samples(_));
+        let is_wanted = plan.config.batch.as_ref().is_some_and(|options| options.each.is_some());
+        fold::check_events(plan, (is_wanted && is_tree).then_some(&plan.naming.roots))
+    }
+
+    fn format(config: &Config) -> Result<&'static Format, Error> {
         let own = config.batch.as_ref().and_then(|options| options.each_format.as_deref());
         format_named(own.or(config.format.as_deref()).unwrap_or("folded"))
     }
@@ -46,7 +52,30 @@ impl Each {
             }
         };
         let config = Config { format: Some(format.name.to_owned()), ..Config::default() };
-        Ok(Some(Self { config, paths: entries.iter().map(path).collect() }))
+        let each = Self { config, paths: entries.iter().map(path).collect() };
+        each.check_overwrites(plan, folder, entries).map(|()| Some(each))
+    }
+
+    /// Inputs and other outputs may lie in the same folder.
+    fn check_overwrites(&self, plan: &Plan, folder: &Path, entries: &[Entry<'_>]) -> Result<(), Error> {
+        let folder = folder.canonicalize().map_err(|cause| Error::output(folder, cause))?;
+        let names: HashSet<_> = self.paths.iter().filter_map(|path| path.file_name()).collect();
+        let is_taken = |path: &Path| {
+            path.file_name().is_some_and(|name| names.contains(name))
+                && folder_of(path).canonicalize().is_ok_and(|own| own == folder)
+        };
+        let manifest = plan.config.batch.iter().flat_map(|options| &options.manifest);
+        let outputs = plan.config.output.iter().chain(&plan.config.stats).chain(manifest);
+        let mut others = entries.iter().map(|entry| &entry.file.path).chain(outputs);
+        match others.find(|path| {
+            is_taken(path) || path.is_symlink() && path.canonicalize().is_ok_and(|target| is_taken(&target))
+        }) {
+            Some(path) => Err(Error::usage(format_args!(
+                "--each would overwrite {}; give it a folder of its own",
+                path.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub fn path(&self, index: usize) -> &Path {

@@ -133,7 +133,7 @@ pub(super) fn settle(
     if let Some(first) = taken().next().filter(|_| !left_out.is_empty()) {
         let left = left_out.iter().map(|(event, &traces)| format!("{event} ({})", counted(traces, "trace")));
         notices.push(Notice::warning(format!(
-            "merged {} ({}), and left out {}; --event chooses another, and `--by event` keeps all",
+            "merged {} ({}), and left out {}; --event chooses another, and `--by event` gives each a root",
             described(first),
             counted(taken().count() as u64, "trace"),
             left.collect::<Vec<_>>().join(", ")

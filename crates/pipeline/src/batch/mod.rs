@@ -11,6 +11,7 @@ mod manifest;
 mod outcome;
 mod reading;
 mod seats;
+mod sought;
 mod state;
 mod sums;
 mod trace;
@@ -43,7 +44,7 @@ pub(crate) fn check(plan: &Plan) -> Result<(), Error> {
     {
         return Err(Error::usage("a batch needs an input"));
     }
-    Each::format(&plan.config)?;
+    Each::check(plan)?;
     Lanes::new(plan, None, false).map(drop)
 }
 
@@ -64,6 +65,7 @@ pub(crate) fn run(
     let state = options.state.as_deref().map(State::open).transpose()?;
     let scratch = Scratch::new(state.as_ref())?;
     let files = inputs::list(plan, &scratch)?;
+    state.iter().for_each(|state| state.prune(&files));
     let entries = contents::survey(plan, &files, state.as_ref(), &scratch)?;
     let (depot, each) = (Depot::new(&entries, &scratch)?, Each::new(plan, &entries)?);
     let sums = Sums::new(plan, &needs);
@@ -71,12 +73,11 @@ pub(crate) fn run(
 
     let traces = (0..entries.len()).filter(|&index| entries[index].is_candidate());
     let mut outcomes = Vec::from_iter(entries.iter().map(contents::Entry::outcome));
-    let read = |traces: Vec<usize>, events: EventChoice, each, outcomes: &mut Vec<_>| {
-        let read = reader.read(&traces, &events, Purpose::Sum { needs: &needs, sums: &sums, each })?;
-        read.into_iter().for_each(|(index, outcome)| outcomes[index] = outcome);
-        Ok::<_, Error>(())
+    let read = |traces: Vec<usize>, events: &EventChoice, outcomes: &mut Vec<_>| {
+        let purpose = Purpose::Sum { needs: &needs, sums: &sums, each: each.as_ref() };
+        reader.read(&traces, events, purpose, |index, outcome| outcomes[index] = outcome)
     };
-    read(traces.collect(), plan.criteria.events.clone(), each.as_ref(), &mut outcomes)?;
+    read(traces.collect(), &plan.criteria.events, &mut outcomes)?;
     let mut events = plan.criteria.events.clone();
     let merged = sums.choose(&outcomes);
     if let Some(event) = merged.event().filter(|_| events == EventChoice::First) {
@@ -84,7 +85,7 @@ pub(crate) fn run(
         let also_have_it = (0..entries.len())
             .filter(|&index| !merged.takes(&outcomes[index]) && outcomes[index].has(&event));
         events = EventChoice::Like(event.clone());
-        read(also_have_it.collect(), events.clone(), None, &mut outcomes)?;
+        read(also_have_it.collect(), &events, &mut outcomes)?;
     }
 
     let (manifest, mut summary) = manifest::settle(plan, &entries, &outcomes, &merged, each.as_ref());
@@ -100,9 +101,10 @@ pub(crate) fn run(
     if needs.rows {
         let traces = Vec::from_iter((0..entries.len()).filter(|&index| manifest[index].samples > 0));
         let shared = Mutex::new(outputs);
-        reader.read(&traces, &events, Purpose::Rows { needs: &needs, outputs: &shared })?;
+        reader.read(&traces, &events, Purpose::Rows { needs: &needs, outputs: &shared }, |_, _| ())?;
         outputs = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
     }
+    drop(outcomes);
     plan.progress.set_stage("writing");
     let units = plan.shelf.unit_counts();
     (summary.dwarf.units, summary.dwarf.units_indexed) = (units.units, units.indexed);

@@ -1,9 +1,6 @@
 //! What became of one file, apart from its stacks. A state folder keeps it.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
-use stackmill_model::text::base_name;
 use stackmill_model::{Event, Measure, Severity, Unit};
 
 use super::FileStatus;
@@ -24,9 +21,6 @@ pub(super) struct Outcome {
     pub event: Option<(String, Unit)>,
     /// All events that have samples.
     pub events: Vec<String>,
-    /// The build IDs and file names under which names were sought, and what the inputs had on offer.
-    pub sought: Vec<String>,
-    pub offer: String,
     #[serde(skip)]
     pub cfi: crate::CacheCounts,
     #[serde(skip)]
@@ -54,16 +48,6 @@ impl Outcome {
             notices.map(|notice| without_path(&notice.message, path).to_owned()).collect::<Vec<_>>()
         };
         let error = Some(messages(Severity::Damage).join("; ")).filter(|damage| !damage.is_empty());
-        let mut sought = BTreeSet::new();
-        for (module, used) in &gathered.modules {
-            let tried = used.standing.tried.iter().filter_map(|attempt| attempt.split(": ").next());
-            let places = tried
-                .chain(used.standing.source.as_deref())
-                .chain(used.standing.missing_parts.iter().map(String::as_str));
-            let names = places.map(str::as_bytes).chain([&*module.path]).map(base_name);
-            sought.extend(names.map(|name| String::from_utf8_lossy(name).into_owned()));
-            sought.extend(module.build_id.as_ref().map(ToString::to_string));
-        }
         let mut events = Vec::from_iter(gathered.events.iter().map(|count| count.event.family.clone()));
         events.dedup();
         Self {
@@ -75,7 +59,6 @@ impl Outcome {
             frames,
             event: gathered.selected().map(|_| (measure.event.clone(), measure.unit)),
             events,
-            sought: sought.into_iter().collect(),
             cfi: caches.cfi,
             ..Self::default()
         }

@@ -52,26 +52,27 @@ pub(super) struct Round<'a> {
     pub options: String,
     pub seats: Seats,
     pub min_workers: usize,
-    outcomes: Mutex<Vec<(usize, Outcome)>>,
+    report: Mutex<Box<dyn FnMut(usize, Outcome) + Send + 'a>>,
     /// What is no fault of one file, such as a full disk, ends the run.
     failure: Mutex<Option<Error>>,
 }
 
 /// The part of a round that lies in one input file.
-struct Share<'a> {
-    round: &'a Round<'a>,
+struct Share<'a, 'round> {
+    round: &'a Round<'round>,
     /// The entries that have yet to be reached, by position.
     wanted: Mutex<BTreeMap<&'a [u64], usize>>,
 }
 
 impl Reader<'_> {
-    /// `traces` are rising indexes of entries.
+    /// `traces` are rising indexes of entries. `report` is told what became of each, in any order.
     pub fn read(
         &self,
         traces: &[usize],
         events: &EventChoice,
         purpose: Purpose<'_>,
-    ) -> Result<Vec<(usize, Outcome)>, Error> {
+        report: impl FnMut(usize, Outcome) + Send,
+    ) -> Result<(), Error> {
         let (plan, is_in_order) = (self.plan, matches!(purpose, Purpose::Rows { .. }));
         let round = Round {
             reader: self,
@@ -80,7 +81,7 @@ impl Reader<'_> {
             events,
             seats: Seats::new(plan.jobs),
             min_workers: if is_in_order { plan.jobs } else { (plan.jobs / traces.len().max(1)).max(1) },
-            outcomes: Mutex::default(),
+            report: Mutex::new(Box::new(report)),
             failure: Mutex::default(),
         };
         let by_file =
@@ -90,8 +91,7 @@ impl Reader<'_> {
         plan.progress.restart(by_file.iter().map(|traces| file_of(traces).stamp.size).sum());
         let read = |(): &mut (), index: usize| round.read_file(file_of(by_file[index]), by_file[index]);
         threads::map(if is_in_order { 1 } else { plan.jobs }, by_file.len(), || (), read)?;
-        round.check()?;
-        Ok(std::mem::take(&mut *lock(&round.outcomes)))
+        round.check()
     }
 }
 
@@ -142,11 +142,11 @@ impl Round<'_> {
                 }
             }
         };
-        lock(&self.outcomes).push((index, outcome));
+        lock(&self.report)(index, outcome);
     }
 }
 
-impl Visitor for Share<'_> {
+impl Visitor for Share<'_, '_> {
     fn wants(&self, position: &[u64]) -> ControlFlow<(), bool> {
         match lock(&self.wanted).range::<[u64], _>((Bound::Included(position), Bound::Unbounded)).next() {
             Some((next, _)) if self.round.check().is_ok() => {

@@ -2,29 +2,35 @@
 //!
 //! ```text
 //! state.json                      the version
-//! inputs/DIGEST/input.json        a file's stamp and what it holds; all beside it goes when the stamp changes
+//! inputs/DIGEST/input.json.gz     a file's stamp and what it holds; all beside it goes when the stamp changes
 //! inputs/DIGEST/binaries/         what it holds that gives names
-//! inputs/DIGEST/POSITION-OPTIONS.pb.gz, .json    one trace's profile, and then its outcome
+//! inputs/DIGEST/POSITION-OPTIONS.pb.gz, .json.gz    one trace's profile, and then its outcome
 //! ```
 //!
-//! Each file appears whole, and one that cannot be read only means that its work is done again.
+//! Each file appears whole, and gzip's checksum guards it. One that cannot be read only means that
+//! its work is done again.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stackmill_filter::EventChoice;
+use stackmill_reader::Input;
 use stackmill_sink::Destination;
 
 use super::contents::{Entry, Item, Kind};
 use super::inputs::{InputFile, Stamp};
+use super::outcome::Outcome;
+use super::sought::Sought;
 use crate::plan::Plan;
 use crate::{By, Config, Error, Filters, Names};
 
 const VERSION: u64 = 1;
+const INPUT: &str = "input.json.gz";
 const VERSION_KEY: &str = "stackmill_batch_state";
 
 pub(super) struct State {
@@ -38,6 +44,14 @@ struct StoredInput {
     path: String,
     stamp: Stamp,
     items: Vec<Item>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct StoredTrace {
+    pub outcome: Outcome,
+    pub sought: Sought,
+    /// What [`Sought::found`] gave when it was read.
+    pub found: String,
 }
 
 /// The same in every release.
@@ -100,7 +114,7 @@ impl State {
             None if folder.read_dir().map_err(unwritable)?.flatten().any(|entry| is_visible(&entry)) => {
                 return Err(Error::input(
                     folder,
-                    "it holds other files than a batch's state, and is left as it is",
+                    "it has no readable state.json but is not empty, and is left as it is; name an empty folder",
                 ));
             }
             None => save(&marker, &serde_json::json!({ VERSION_KEY: VERSION }))?,
@@ -129,12 +143,12 @@ impl State {
         file: &InputFile,
         look: impl FnOnce() -> Result<Vec<Item>, Error>,
     ) -> Result<Vec<Item>, Error> {
-        let (folder, path) = (self.folder_of(file), self.folder_of(file).join("input.json"));
+        let (folder, path) = (self.folder_of(file), self.folder_of(file).join(INPUT));
         // The cause of a failure may have passed.
         let is_settled = |item: &Item| match &item.kind {
-            Kind::Companion(companion) => {
-                companion.stored.iter().all(|name| self.binaries(file).join(name).is_file())
-            }
+            Kind::Companion(companion) => companion.stored.iter().all(|name| {
+                self.binaries(file).join(name).metadata().is_ok_and(|copy| copy.len() == companion.size)
+            }),
             kind => !matches!(kind, Kind::Failed(_) | Kind::CutOff(_)),
         };
         match load::<StoredInput>(&path).filter(|stored| stored.stamp == file.stamp) {
@@ -154,9 +168,23 @@ impl State {
     /// The files for a trace's outcome and its profile, as read with options of this digest.
     pub fn files(&self, entry: &Entry<'_>, options: &str) -> (PathBuf, PathBuf) {
         let position: String = entry.item.position.iter().map(|number| format!("{number}-")).collect();
-        ["json", "pb.gz"]
+        ["json.gz", "pb.gz"]
             .map(|ending| self.folder_of(entry.file).join(format!("{position}{options}.{ending}")))
             .into()
+    }
+
+    /// Forgets the files that no longer exist. Those that this run merely was not given are kept.
+    pub fn prune(&self, files: &[InputFile]) {
+        let current: HashSet<_> = files.iter().map(|file| self.folder_of(file)).collect();
+        let folders = self.folder.join("inputs").read_dir().into_iter().flatten().flatten();
+        for folder in folders.map(|entry| entry.path()).filter(|folder| !current.contains(folder)) {
+            let input = folder.join(INPUT);
+            if load::<StoredInput>(&input).is_none_or(|stored| !Path::new(&stored.path).exists()) {
+                // One that stays only takes room.
+                let _ = fs::remove_file(input);
+                let _ = fs::remove_dir_all(folder);
+            }
+        }
     }
 }
 
@@ -167,7 +195,9 @@ fn renew(folder: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    let mut text = Vec::new();
+    Input::open(path, &Default::default()).ok()?.into_reader().read_to_end(&mut text).ok()?;
+    serde_json::from_slice(&text).ok()
 }
 
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use crate::worker::Needs;
 
 pub(super) struct Sums {
     distinctions: Option<Distinctions>,
-    /// With a root for each event, all go into one sum.
+    /// With a root for each event, or with several events and only samples to write, none is left out.
     is_by_event: bool,
     sums: Mutex<Vec<(Event, Sum)>>,
 }
@@ -41,7 +41,8 @@ impl Sums {
         });
         Self {
             distinctions,
-            is_by_event: plan.naming.roots.contains(&RootField::Event),
+            is_by_event: plan.naming.roots.contains(&RootField::Event)
+                || needs.tree.is_none() && plan.config.filters.event.len() > 1,
             sums: Mutex::default(),
         }
     }
@@ -74,21 +75,16 @@ impl Sums {
         }
         votes.sort_by_key(|&(_, traces)| Reverse(traces));
         votes.truncate(if self.is_by_event { usize::MAX } else { 1 });
-        let measures = votes.into_iter().map(|(event, _)| Measure {
-            event: event.family,
-            unit: event.unit,
-            decimals: 0,
-        });
-        let join = |all: Measure, next: Measure| Measure {
-            event: format!("{}, {}", all.event, next.event),
-            unit: if all.unit == Unit::Samples && next.unit == Unit::Samples {
-                Unit::Samples
-            } else {
-                Unit::Events
-            },
-            decimals: 0,
-        };
-        Merged { measure: measures.reduce(join), is_by_event: self.is_by_event }
+        // A trace that was read for several events lists them.
+        let mut names = Vec::new();
+        for name in votes.iter().flat_map(|(event, _)| event.family.split(", ")) {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        let units = votes.iter().map(|(event, _)| event.unit);
+        let unit =
+            units.reduce(|a, b| if (a, b) == (Unit::Samples, Unit::Samples) { a } else { Unit::Events });
+        let measure = unit.map(|unit| Measure { event: names.join(", "), unit, decimals: 0 });
+        Merged { measure, is_by_event: self.is_by_event }
     }
 
     pub fn into_aggregate(self, merged: &Merged) -> Result<Aggregate, WeightOverflow> {

@@ -1,6 +1,6 @@
 //! One trace of a batch: read, or taken from the state, and then added to the sum.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stackmill_aggregator::{Aggregate, RootField};
 use stackmill_decoder::PPROF;
@@ -9,6 +9,8 @@ use stackmill_reader::Input;
 
 use super::outcome::Outcome;
 use super::reading::{Purpose, Reader, Round};
+use super::sought::Sought;
+use super::state::StoredTrace;
 use super::walk::Turn;
 use super::{FileStatus, lock, state};
 use crate::gather::gather_one;
@@ -43,20 +45,32 @@ impl Round<'_> {
         needs
     }
 
+    fn own_folder(&self, index: usize) -> Option<PathBuf> {
+        let entry = &self.reader.entries[index];
+        entry.item.position.is_empty().then(|| crate::plan::folder_of(&entry.file.path))
+    }
+
+    fn found(&self, index: usize, sought: &Sought) -> String {
+        let Reader { plan, entries, depot, .. } = *self.reader;
+        sought.found(&entries[index].path(), depot, &plan.library_in(self.own_folder(index), None, false))
+    }
+
     /// `None` unless the state has a result that still holds.
     pub fn reuse(&self, index: usize) -> Result<Option<Outcome>, Error> {
-        let Reader { plan, entries, depot, state } = *self.reader;
+        let Reader { plan, entries, state, .. } = *self.reader;
         let (Some(state), Purpose::Sum { .. }) = (state, self.purpose) else { return Ok(None) };
         let (path, (outcome_file, profile_file)) =
             (entries[index].path(), state.files(&entries[index], &self.options));
-        let Some(outcome) = state::load::<Outcome>(&outcome_file) else { return Ok(None) };
+        let Some(StoredTrace { outcome, sought, found }) = state::load(&outcome_file) else {
+            return Ok(None);
+        };
         let outcome = Outcome { is_reused: true, ..outcome };
         if outcome.status == FileStatus::Skipped {
             return Ok(Some(outcome));
         }
         let each = self.open_each(index)?;
         let needs = self.needs(each.as_ref(), false);
-        if needs.rows || outcome.offer != depot.offer_to(&path, &outcome.sought) {
+        if needs.rows || found != self.found(index, &sought) {
             return Ok(None);
         }
         let _seat = self.seats.take(1);
@@ -98,28 +112,25 @@ impl Round<'_> {
             Ok(format) => format,
             Err(open::Unrecognised::Unreadable(cause)) => return Err(Error::input(Path::new(&path), cause)),
             Err(reason) => {
-                let outcome = Outcome::refused(
-                    FileStatus::Skipped,
-                    if matches!(reason, open::Unrecognised::Empty) {
-                        "it is empty"
-                    } else {
-                        "it is no trace of a known format"
-                    },
-                );
-                return stored.map_or(Ok(()), |(file, _)| state::save(&file, &outcome)).map(|()| outcome);
+                let is_empty = matches!(reason, open::Unrecognised::Empty);
+                let cause = if is_empty { "it is empty" } else { "it is no trace of a known format" };
+                let trace = StoredTrace {
+                    outcome: Outcome::refused(FileStatus::Skipped, cause),
+                    ..Default::default()
+                };
+                return stored.map_or(Ok(()), |(file, _)| state::save(&file, &trace)).map(|()| trace.outcome);
             }
         };
 
         let mut each = self.open_each(index)?;
         let needs = self.needs(each.as_ref(), stored.is_some());
-        let own_folder = entry.item.position.is_empty().then(|| crate::plan::folder_of(&entry.file.path));
         let modified = entry.file.path.metadata().and_then(|found| found.modified()).ok();
         let pass = Pass {
             path: Path::new(&path),
             criteria: Criteria { events: self.events.clone(), ..plan.criteria.clone() },
             needs: &needs,
             library: plan.library_in(
-                own_folder.into_iter().chain(depot.folders(&path)),
+                self.own_folder(index).into_iter().chain(depot.folders(&path)),
                 modified,
                 needs.lines,
             ),
@@ -142,15 +153,21 @@ impl Round<'_> {
                 _ => Ok(()),
             }
         })?;
-        let aggregate = gathered.take_aggregate()?;
-        let mut outcome = Outcome::of(&path, &gathered, &aggregate.measure);
+        let aggregate = gathered.take_aggregate()?.join_inlined();
+        // Such a weight is damage, and would overflow the sum of the sound traces.
+        if aggregate.total_weight() > i64::MAX as u128 {
+            return Err(Error::input(pass.path, "its weights add up to 2^63 or more, which is the limit"));
+        }
+        let outcome = Outcome::of(&path, &gathered, &aggregate.measure);
         if let Some((outcome_file, profile_file)) = stored {
-            outcome.offer = depot.offer_to(&path, &outcome.sought);
+            // After a kill, an older outcome must not vouch for the new profile.
+            let _ = std::fs::remove_file(&outcome_file);
             let mut profile = Outputs::open_as(&Config::default(), &[profile_file], true)?;
-            profile
-                .write_profile(&aggregate, &plan.naming, &Default::default())
-                .and_then(|()| profile.publish())?;
-            state::save(&outcome_file, &outcome)?;
+            profile.write_profile(&aggregate, &plan.naming, &Default::default())?;
+            profile.publish()?;
+            let sought = Sought::of(&gathered, depot);
+            let found = self.found(index, &sought);
+            state::save(&outcome_file, &StoredTrace { outcome: outcome.clone(), sought, found })?;
         }
         self.deliver(&path, outcome, aggregate, each)
     }
@@ -165,7 +182,6 @@ impl Round<'_> {
         let plan = self.reader.plan;
         let (aggregate, dropped) = aggregate.reshape(&plan.transforms);
         outcome.samples.drop_kept(dropped);
-        outcome.sought = Vec::new();
         if let Some(mut each) = each {
             each.write_profile(&aggregate, &plan.naming, &fold::caption(&[path.into()], &outcome.summary()))?;
             each.publish()?;

@@ -34,7 +34,7 @@ impl Kernel {
     pub fn find(host: &Host, library: &Library) -> Self {
         let mut kernel = Self::default();
         match &library.options.kallsyms {
-            Some(path) => kernel.try_kallsyms(path, Kallsyms::read(path).map(Arc::new), |table| {
+            Some(path) => kernel.try_kallsyms(path, library.shelf.kallsyms(path), |table| {
                 // Without an anchor, the user's word is all there is.
                 host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
             }),
@@ -74,7 +74,7 @@ impl Kernel {
         let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
         let cached = id.into_iter().flat_map(|id| library.finder.by_build_id(&id.0, &["/kallsyms"]));
         if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
-            self.try_kallsyms(&path, Kallsyms::read(&path).map(Arc::new), |table| shift_in(table, host));
+            self.try_kallsyms(&path, library.shelf.kallsyms(&path), |table| shift_in(table, host));
         }
     }
 
