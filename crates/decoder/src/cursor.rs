@@ -6,6 +6,8 @@ use std::rc::Rc;
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
+use crate::DecodeError;
+
 /// A piece of input. Counting references to it costs no atomic operation.
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
@@ -38,6 +40,15 @@ impl Cursor {
 
     pub fn source(&self) -> &dyn Source {
         &*self.source
+    }
+
+    /// Another cursor, at `offset` of the same input.
+    pub fn ahead(&self, offset: u64) -> Result<Self, DecodeError> {
+        let source = self
+            .source
+            .reopen()
+            .map_err(|cause| DecodeError::Unreadable(format!("cannot read it a second time: {cause}")))?;
+        Ok(Self { owed: offset, ..Self::new(source) })
     }
 
     /// The current chunk and the position in it.

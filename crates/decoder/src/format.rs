@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Trace, perf, pprof, text};
+use crate::{DecodeError, Decoder, Trace, mono, perf, pprof, sysprof, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -16,6 +16,8 @@ pub struct Format {
 /// In the order in which they are tried.
 static FORMATS: &[Format] = &[
     perf::FORMAT,
+    mono::FORMAT,
+    sysprof::FORMAT,
     pprof::FORMAT,
     text::xctrace::FORMAT,
     text::vsprof::FORMAT,

@@ -9,14 +9,19 @@ mod collapse;
 mod cursor;
 mod fields;
 mod format;
+mod grove;
+mod mono;
+mod notices;
 mod perf;
 mod pprof;
+mod spans;
+mod sysprof;
 mod text;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use stackmill_model::{Batch, Event, Notice, Source};
+use stackmill_model::{Batch, Event, Notice, Record, Scope, Source};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
@@ -33,6 +38,14 @@ pub struct Trace {
     pub is_live: bool,
     /// What the decoder of the file before this one knew, where files continue each other.
     pub inherited: Option<Box<dyn Any>>,
+}
+
+/// What a run needs of a decoder that counts events itself.
+pub struct Request {
+    pub scope: Box<dyn Scope>,
+    /// Whether the samples of one stack and owner may be given as one, clipped to the window.
+    pub only_sums: bool,
+    pub tables: bool,
 }
 
 pub enum Step {
@@ -58,11 +71,20 @@ pub struct Findings {
     /// Samples that the recorder dropped.
     pub lost: u64,
     pub notices: Vec<Notice>,
+    /// Its reports, if they were requested.
+    pub tables: Record,
+    /// Whether what came before any damage is a result, even if it holds no sample.
+    pub is_sound_at_start: bool,
     /// For the decoder of the next file.
     pub inherited: Option<Box<dyn Any + Send>>,
 }
 
 pub trait Decoder {
+    /// Comes before the first step, if the origin is known by then.
+    fn prepare(&mut self, _request: Request) -> Result<(), DecodeError> {
+        Ok(())
+    }
+
     fn step(&mut self) -> Result<Step, DecodeError>;
 
     /// The zero of relative times, where that is not simply the first sample's time.
@@ -73,6 +95,11 @@ pub trait Decoder {
     /// The events that the trace declares ahead of their samples.
     fn events(&self) -> Vec<Arc<Event>> {
         Vec::new()
+    }
+
+    /// Once there are samples, the default event, if the decoder knows better than the first of them.
+    fn default_event(&self) -> Option<Arc<Event>> {
+        None
     }
 
     /// Stops holding samples back for the sake of their order, until the input has more.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSet};
-use stackmill_model::Event;
+use stackmill_model::{Event, Scope};
 
 use crate::{Filter, Survey, TimeRange};
 
@@ -106,14 +106,22 @@ impl Criteria {
                 Some(names.iter().map(resolve).collect())
             }
         };
-        let origin = origin.or(survey.first_time).unwrap_or(0);
+        Ok(self.filter(origin.or(survey.first_time).unwrap_or(0), events))
+    }
+
+    /// For all events, before any sample has been seen.
+    pub fn scope(&self, origin: u64) -> Box<dyn Scope> {
+        Box::new(self.filter(origin, None))
+    }
+
+    fn filter(&self, origin: u64, events: Option<Vec<String>>) -> Filter {
         // A sample that came out of order can precede the origin. It belongs to the first window.
         let shifted = |offset: u64| if offset == 0 { 0 } else { origin.saturating_add(offset) };
         let relative = self.time.map(|range| shifted(range.from)..range.to.map_or(u64::MAX, shifted));
         let absolute = self.time_abs.map(|range| range.from..range.to.unwrap_or(u64::MAX));
         let window =
             relative.into_iter().chain(absolute).reduce(|a, b| a.start.max(b.start)..a.end.min(b.end));
-        Ok(Filter::new(self.clone(), window, events))
+        Filter::new(self.clone(), window, events)
     }
 
     /// An option that was given, and what it needs that no sample has.

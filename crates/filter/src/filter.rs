@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use globset::Candidate;
-use stackmill_model::{Event, Sample};
+use stackmill_model::{Event, Owner, Sample, Scope};
 
 use crate::criteria::{Criteria, is_called};
 
@@ -39,9 +39,6 @@ impl Filter {
     /// that adjacent windows add up in samples as they do in weight.
     #[inline]
     pub fn admits(&mut self, sample: &mut Sample<'_>) -> bool {
-        fn is_among<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
-            wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
-        }
         is_among(&self.criteria.pids, sample.pid)
             && is_among(&self.criteria.tids, sample.tid)
             && is_among(&self.criteria.cpus, sample.cpu)
@@ -73,6 +70,27 @@ impl Filter {
         }
         from < to
     }
+}
+
+impl Scope for Filter {
+    fn window(&self) -> Range<u64> {
+        self.window.clone().unwrap_or(0..u64::MAX)
+    }
+
+    fn includes(&mut self, owner: &Owner) -> bool {
+        is_among(&self.criteria.pids, owner.pid)
+            && (owner.tid.is_none() || is_among(&self.criteria.tids, owner.tid))
+            && is_among(&self.criteria.cpus, owner.cpu)
+            && self.has_wanted_comm(owner.comm.as_deref())
+    }
+
+    fn goes_by_name(&self) -> bool {
+        self.criteria.comms.is_some()
+    }
+}
+
+fn is_among<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
+    wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ mod site;
 mod source;
 mod space;
 mod stack;
+mod tables;
 pub mod text;
 mod tree;
 
@@ -30,5 +31,6 @@ pub use site::{CodeSite, Site, SiteId, SiteTable};
 pub use source::{Fill, Source};
 pub use space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessAddr};
 pub use stack::{Arch, Mode, NativeStack, Registers, Segment, Stack, UserState, Word};
+pub use tables::{Figure, Owner, Record, Scope, overlap};
 pub use text::Text;
 pub use tree::{Node, Step, Tally, Tree};

@@ -37,6 +37,10 @@ pub struct Host {
     pub kernel_anchor: Option<(Text, u64)>,
     /// Where the kernel's image ended.
     pub kernel_end: Option<u64>,
+    /// The text of its `/proc/kallsyms`, where the trace embeds it.
+    pub kallsyms: Option<Text>,
+    /// Whether the format has no way to tell, so that it may well be this machine.
+    pub is_unstated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -59,16 +59,25 @@ impl SiteTable {
     #[inline]
     pub fn describe(&mut self, key: &[u8], describe: impl FnOnce() -> Option<Location>) -> Option<SiteId> {
         let hash = self.hasher.hash_one(key);
-        let keys = &self.keys;
-        match self.keyed.find(hash, |known| keys[known.start..][..known.len as usize] == *key) {
-            Some(known) => Some(known.id),
-            None => Some(self.insert(hash, key, describe()?)),
-        }
+        self.find(hash, key).or_else(|| Some(self.insert(hash, key, Site::Described(Arc::new(describe()?)))))
+    }
+
+    /// The same for a site of any kind.
+    pub fn enter(&mut self, key: &[u8], site: &Site) -> SiteId {
+        let hash = self.hasher.hash_one(key);
+        self.find(hash, key).unwrap_or_else(|| self.insert(hash, key, site.clone()))
+    }
+
+    #[inline]
+    fn find(&self, hash: u64, key: &[u8]) -> Option<SiteId> {
+        self.keyed
+            .find(hash, |known| self.keys[known.start..][..known.len as usize] == *key)
+            .map(|known| known.id)
     }
 
     #[cold]
-    fn insert(&mut self, hash: u64, key: &[u8], location: Location) -> SiteId {
-        let id = self.push(Site::Described(Arc::new(location)));
+    fn insert(&mut self, hash: u64, key: &[u8], site: Site) -> SiteId {
+        let id = self.push(site);
         let entry = Keyed { start: self.keys.len(), len: key.len() as u32, id };
         self.keys.extend_from_slice(key);
         let rehash = |known: &Keyed| self.hasher.hash_one(&self.keys[known.start..][..known.len as usize]);

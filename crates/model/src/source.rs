@@ -25,6 +25,11 @@ pub trait Source: Send {
         None
     }
 
+    /// The same bytes from their start, for a look ahead. Needs a known `size`.
+    fn reopen(&self) -> io::Result<Box<dyn Source>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Reads up to `len` bytes at `offset` without moving the stream. Needs a known `size`.
     fn read_at(&self, _offset: u64, _len: u64) -> io::Result<Bytes> {
         Err(io::ErrorKind::Unsupported.into())

@@ -14,7 +14,7 @@ pub enum Stack<'a> {
 }
 
 /// The privilege level that a run of addresses belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     Kernel,
     User,

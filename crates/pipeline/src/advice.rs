@@ -53,8 +53,9 @@ pub(crate) fn on_modules(
     let unverified: Vec<_> = unverified.filter_map(|(_, used)| used.standing.source.as_deref()).collect();
     if let [first, others @ ..] = &unverified[..] {
         let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let remedy = if is_from_perf { "; record with `--buildid-mmap`" } else { "" };
         notices.push(Notice::warning(format!(
-            "the trace has no build ID to confirm that {first}{others} is what was recorded; record with `--buildid-mmap`"
+            "the trace has no build ID to confirm that {first}{others} is what was recorded{remedy}"
         )));
     }
     let outside =

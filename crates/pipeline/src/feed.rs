@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use stackmill_decoder::{DecodeError, Findings, Step};
-use stackmill_filter::{Criteria, Filter, Survey};
+use stackmill_decoder::{DecodeError, Findings, Request, Step};
+use stackmill_filter::{Criteria, EventChoice, Filter, Survey};
 use stackmill_model::{Batch, Event};
 
 use crate::error::input_name;
 use crate::open::Opened;
-use crate::worker::BatchResult;
+use crate::worker::{BatchResult, Needs};
 use crate::{Error, ErrorKind};
 
 /// How much input is held back while the default event is in doubt.
@@ -50,16 +50,29 @@ pub(crate) struct Fed {
     pub lines_before: u64,
 }
 
-pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Outlet) -> Result<Fed, Error> {
+pub(crate) fn feed(
+    path: &Path,
+    opened: Opened,
+    mut criteria: Criteria,
+    needs: &Needs,
+    outlet: &Outlet,
+) -> Result<Fed, Error> {
     let Opened { format, mut decoder, mut notices, lines_before } = opened;
     let unanswerable = |cause: String| Error::usage(format_args!("{}: {cause}", input_name(path)));
+    let failure = |error| match error {
+        DecodeError::Unreadable(cause) => Error::input(path, cause),
+        DecodeError::Unanswerable(cause) => unanswerable(cause),
+    };
     let (mut survey, mut settled) = (Survey::default(), None);
     let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
+    if let Some(origin) = decoder.origin() {
+        let only_sums = !needs.rows && !needs.census;
+        decoder
+            .prepare(Request { scope: criteria.scope(origin), only_sums, tables: needs.tables })
+            .map_err(failure)?;
+    }
     loop {
-        let step = decoder.step().map_err(|error| match error {
-            DecodeError::Unreadable(cause) => Error::input(path, cause),
-            DecodeError::Unanswerable(cause) => unanswerable(cause),
-        })?;
+        let step = decoder.step().map_err(failure)?;
         let has_ended = matches!(step, Step::End);
         // A live trace is not kept waiting for an event that may never come.
         let is_due = has_ended || matches!(step, Step::Waiting) && !survey.is_empty();
@@ -71,6 +84,9 @@ pub(crate) fn feed(path: &Path, opened: Opened, criteria: &Criteria, outlet: &Ou
             held.push_back(batch);
         }
         if settled.is_none() {
+            if let Some(event) = decoder.default_event().filter(|_| criteria.events == EventChoice::First) {
+                criteria.events = EventChoice::Like(event);
+            }
             let (declared, origin) = (decoder.events(), decoder.origin().or(survey.first_time()));
             if is_due || held_bytes >= MAX_SURVEY_BYTES || criteria.is_settled_by(&survey, &declared) {
                 let filter = criteria

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use stackmill_aggregator::{Aggregate, Part, Transforms};
 use stackmill_filter::{Criteria, EventChoice};
 use stackmill_model::text::{Grouped, counted};
-use stackmill_model::{Event, Measure, ModuleName, Notice, Severity, Unit};
+use stackmill_model::{Event, Measure, ModuleName, Notice, Record, Severity, Unit};
 
 use crate::census::Census;
 use crate::error::input_name;
@@ -30,6 +30,7 @@ pub(crate) struct Gathered {
     pub modules: BTreeMap<ModuleName, ModuleUse>,
     pub census: Census,
     pub has_comm: bool,
+    pub tables: Record,
     parts: Vec<Part>,
     counts_samples: bool,
 }
@@ -156,7 +157,11 @@ impl Gathered {
             .filter(|notice| notice.severity == Severity::Damage)
             .map(|notice| &*notice.message)
             .collect();
-        if summary.samples.read == summary.samples.rejected && !damage.is_empty() && !is_one_of_many {
+        if summary.samples.read == summary.samples.rejected
+            && !damage.is_empty()
+            && !is_one_of_many
+            && !fed.findings.is_sound_at_start
+        {
             return Err(Error::input(
                 pass.path,
                 format_args!("no sample can be read: {}", damage[..damage.len().min(2)].join("; ")),
@@ -185,6 +190,7 @@ impl Gathered {
         merge_events(&mut self.events, counts.events);
         self.has_comm |= fed.settled.survey.has_comm;
         (self.format, self.modules) = (fed.format, named.modules);
+        self.tables = fed.findings.tables;
         Ok(missing)
     }
 
@@ -197,7 +203,7 @@ impl Gathered {
                 shown.family
             )));
         }
-        notices.extend(advice::on_emptiness(&self.summary));
+        notices.extend(advice::on_emptiness(&self.summary).filter(|_| self.tables.0.is_empty()));
         self.summary.absorb(Summary { notices, ..Summary::default() });
     }
 

@@ -52,10 +52,11 @@ impl Pass<'_> {
         let (job_sender, jobs) = bounded(BATCHES_PER_WORKER * self.jobs);
         let (receipt_sender, receipts) = bounded(BATCHES_PER_WORKER * self.jobs);
         let outlet = Outlet { jobs: job_sender, receipts: receipt_sender };
-        let (path, criteria) = (PathBuf::from(self.path), self.criteria.clone());
+        let (path, criteria, needs) = (PathBuf::from(self.path), self.criteria.clone(), self.needs.clone());
         // Not scoped: when the run fails, this thread may be waiting on a pipe, and is left behind.
-        let feeder =
-            builder("decoder").spawn(move || feed(&path, open()?, &criteria, &outlet)).map_err(unstarted)?;
+        let feeder = builder("decoder")
+            .spawn(move || feed(&path, open()?, criteria, &needs, &outlet))
+            .map_err(unstarted)?;
 
         let (module_sender, modules) = bounded::<Arc<Module>>(MODULES_AHEAD);
         let library = self.library.clone();

@@ -1,5 +1,7 @@
 //! `report`: functions by self and total, the call tree, and callers and callees.
 
+mod extras;
+mod figures;
 mod tables;
 
 use std::cmp::Reverse;
@@ -10,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use stackmill_aggregator::{Naming, Totals, callees, callers, functions};
 use stackmill_model::{Notice, StackTree};
 
+use self::extras::Extras;
 use crate::fold::check_events;
 use crate::gather::gather;
 use crate::outputs::Outputs;
@@ -35,6 +38,8 @@ pub struct Query {
     pub callers: Option<String>,
     /// Give their direct callees.
     pub callees: Option<String>,
+    /// For a Mono log or a Sysprof capture, its own reports by name, such as `gc` or `marks`. The default is all.
+    pub reports: Vec<String>,
 }
 
 /// An order of functions, heaviest first.
@@ -50,6 +55,8 @@ pub enum Sort {
 }
 
 /// The answer to a [`Query`]. It displays as tables for an 80-column terminal.
+///
+/// The reports of Mono and Sysprof are in that text, and each under its name when it is serialised.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -73,6 +80,8 @@ pub struct Report {
     /// The functions that either pattern matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<Vec<Entry>>,
+    #[serde(flatten)]
+    extras: Extras,
     #[serde(skip)]
     omitted: Omitted,
 }
@@ -112,6 +121,9 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     let mut outputs = Outputs::open(&plan.config, &[])?;
     let mut needs = plan.needs();
     needs.tree = Some(if query.tree { plan.naming.roots.clone() } else { Vec::new() });
+    let asks_for_stacks =
+        query.tree || of_callers.is_some() || of_callees.is_some() || !plan.config.filters.event.is_empty();
+    needs.tables = plan.config.traces.len() == 1 && (!query.reports.is_empty() || !asks_for_stacks);
     check_events(plan, Some(&[]))?;
     plan.check_inputs()?;
     let mut gathered =
@@ -153,6 +165,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
             entries
         }),
         functions: Vec::new(),
+        extras: Extras::choose(std::mem::take(&mut gathered.tables), query)?,
         omitted,
     };
     report.functions = report
@@ -174,6 +187,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
 pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
     Report {
         omitted: Default::default(),
+        extras: Extras::default(),
         event: stacks.measure.event.clone(),
         unit: unit_name(&stacks.measure).to_owned(),
         total: stacks.measure.decimal(stacks.tree.total()).into(),

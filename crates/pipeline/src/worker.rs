@@ -30,6 +30,8 @@ pub(crate) struct Needs {
     pub tree: Option<Vec<RootField>>,
     pub rows: bool,
     pub census: bool,
+    /// The reports of a format that has its own.
+    pub tables: bool,
     /// Files and lines, even without `--lines`.
     pub lines: bool,
     /// Whether rows have them. What other outputs need must not show in these.

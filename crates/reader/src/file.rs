@@ -49,6 +49,15 @@ impl Source for MappedFile {
         Some(self.size)
     }
 
+    fn reopen(&self) -> io::Result<Box<dyn Source>> {
+        Ok(Box::new(Self {
+            file: self.file.try_clone()?,
+            position: 0,
+            progress: Progress::default(),
+            ..*self
+        }))
+    }
+
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         let len = len.min(self.size.saturating_sub(offset));
         map(&self.file, offset, len.try_into().map_err(io::Error::other)?, Paging::OnDemand)

@@ -88,6 +88,10 @@ impl Source for Rewound {
         self.rest.size()
     }
 
+    fn reopen(&self) -> io::Result<Box<dyn Source>> {
+        self.rest.reopen()
+    }
+
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         self.rest.read_at(offset, len)
     }

@@ -41,7 +41,7 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> 
                 refused.borrow_mut().push(identity);
                 return Err(format!("{refusal}, and the trace has no build ID to check it by"));
             }
-            _ => is_verified.set(verdict.is_ok()),
+            _ => is_verified.set(verdict.is_ok() && (inode.is_some() || !module.host.is_unstated)),
         }
         Ok(())
     };
@@ -84,6 +84,7 @@ fn is_recorded_file(
                 return Err("it is not the file that was mapped");
             }
         }
+        None if module.host.is_unstated => {}
         None if module.host.release.is_some() && module.host.release == kernel::running_release() => {}
         None => return Err("the trace is from another system"),
     }

@@ -16,7 +16,8 @@ const DEFAULT_ROWS: usize = 30;
 Examples:
   stackmill report perf.data --sort total --top 50
   stackmill report --callers '^malloc$'
-  stackmill report --tree --root-at handle_request --focus handle_request")]
+  stackmill report --tree --root-at handle_request --focus handle_request
+  stackmill report out.mlpd --reports call,alloc,gc --time 2..5")]
 pub struct Report {
     /// The traces to merge; - is standard input [default: perf.data]
     #[arg(value_name = "TRACE")]
@@ -36,6 +37,10 @@ pub struct Report {
     /// Show the direct callees of the matching functions
     #[arg(long, value_name = "RE")]
     callees: Option<String>,
+    /// For Mono: header, call, alloc, gc, monitor, exception, jit, sample, thread, metadata, counters, heapshot.
+    /// For Sysprof: memory, marks, counters [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    reports: Vec<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -53,6 +58,7 @@ impl Report {
         query.top = self.top.or((!self.json && !self.tree).then_some(DEFAULT_ROWS));
         (query.sort, query.tree, query.callers, query.callees) =
             (self.sort, self.tree, self.callers, self.callees);
+        query.reports = self.reports;
         let result = super::execute(config, console, false, |pipeline| pipeline.report(&query));
         console.print_and_conclude(result, |report, out| super::print(report, self.json, out))
     }

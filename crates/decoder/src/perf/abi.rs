@@ -94,6 +94,20 @@ pub mod marker {
     pub const GUEST_KERNEL: u64 = -2176i64 as u64;
     pub const GUEST_USER: u64 = -2560i64 as u64;
     pub const LOWEST: u64 = -4095i64 as u64;
+
+    /// The privilege level of the addresses after a marker.
+    #[inline]
+    pub fn mode(marker: u64) -> Option<stackmill_model::Mode> {
+        use stackmill_model::Mode;
+        Some(match marker {
+            HYPERVISOR => Mode::Hypervisor,
+            KERNEL => Mode::Kernel,
+            USER => Mode::User,
+            GUEST_KERNEL => Mode::GuestKernel,
+            GUEST_USER => Mode::GuestUser,
+            _ => return None,
+        })
+    }
 }
 
 /// Bit numbers of the features.

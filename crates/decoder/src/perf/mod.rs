@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 use stackmill_model::Event;
 
+pub(crate) use self::abi::marker;
 use self::header::{Header, Shortfall};
 use self::recording::{Recording, Setup};
 use crate::cursor::Cursor;

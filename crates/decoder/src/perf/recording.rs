@@ -315,6 +315,7 @@ impl Recording {
             lost: self.ledger.lost(),
             notices: self.notices,
             inherited: Some(Box::new(self.timeline.machine.tasks)),
+            ..Findings::default()
         }
     }
 }

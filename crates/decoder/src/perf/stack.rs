@@ -28,16 +28,11 @@ impl<'a> Segments<'a> {
         let marker_of = |word: &Word| Some(u64::from_le_bytes(*word)).filter(|&word| word >= marker::LOWEST);
         while let Some(first) = chain.first() {
             if let Some(marker) = marker_of(first) {
-                mode = match marker {
-                    marker::KERNEL => Mode::Kernel,
-                    marker::USER => Mode::User,
-                    marker::HYPERVISOR => Mode::Hypervisor,
-                    marker::GUEST_KERNEL => Mode::GuestKernel,
-                    marker::GUEST_USER => Mode::GuestUser,
-                    // What follows is a cookie, not an address.
-                    marker::DEFERRED => break,
-                    _ => mode,
-                };
+                // What follows is a cookie, not an address.
+                if marker == marker::DEFERRED {
+                    break;
+                }
+                mode = marker::mode(marker).unwrap_or(mode);
                 chain = &chain[1..];
                 // Nothing comes after the user part, so it is not searched for markers.
                 if marker == marker::USER && chain.first().and_then(marker_of).is_none() {

@@ -74,11 +74,14 @@ impl fmt::Display for Report {
             ("Callee", &self.callees, self.omitted.callees),
             ("Depth and function", &self.tree, self.omitted.tree),
         ];
-        if parts.iter().all(|(_, entries, _)| entries.is_none()) {
-            return self.table(f, "Function", &self.functions, self.omitted.functions);
+        if parts.iter().all(|(_, entries, _)| entries.is_none())
+            && !self.extras.replace_functions(&self.event)
+        {
+            self.table(f, "Function", &self.functions, self.omitted.functions)?;
         }
-        parts.into_iter().try_for_each(|(heading, entries, omitted)| {
-            entries.as_ref().map_or(Ok(()), |entries| self.table(f, heading, entries, omitted))
-        })
+        for (heading, entries, omitted) in parts {
+            entries.as_ref().map_or(Ok(()), |entries| self.table(f, heading, entries, omitted))?;
+        }
+        self.extras.fmt(f)
     }
 }

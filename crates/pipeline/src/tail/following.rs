@@ -377,6 +377,11 @@ impl Decoder for Following {
         }
     }
 
+    fn default_event(&self) -> Option<Arc<Event>> {
+        let Stage::Decoding(decoder) = &self.current.as_ref()?.stage else { return None };
+        decoder.default_event()
+    }
+
     fn finish(mut self: Box<Self>) -> Findings {
         // It can only fail to make the next file ready, and there is none.
         let _ = self.close_current();

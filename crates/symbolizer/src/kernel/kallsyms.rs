@@ -37,7 +37,7 @@ impl Kallsyms {
         Self::parse(text, path.display().to_string())
     }
 
-    fn parse(text: Vec<u8>, source: String) -> Result<Self, String> {
+    pub fn parse(text: Vec<u8>, source: String) -> Result<Self, String> {
         let (mut entries, mut is_hidden) = (Vec::new(), false);
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {

@@ -38,6 +38,10 @@ impl Kernel {
                 // Without an anchor, the user's word is all there is.
                 host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
             }),
+            None if let Some(text) = &host.kallsyms => {
+                let table = Kallsyms::parse(text.to_vec(), "the trace".to_owned()).map(Arc::new);
+                kernel.try_kallsyms(Path::new("the trace's copy of kallsyms"), table, |_| Ok(0));
+            }
             None => kernel.find_kallsyms(host, library),
         }
         kernel.find_image(host, library);

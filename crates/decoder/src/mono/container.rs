@@ -1,0 +1,152 @@
+//! A log's header, and the buffers after it.
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+use stackmill_model::Notice;
+
+use crate::cursor::{Cursor, Supply};
+use crate::fields::{Endian, Fields, until_nul};
+
+pub const MAGIC: &[u8] = b"\x01ZPM";
+const BUFFER_MAGIC: &[u8] = b"\x01LPM";
+const BUFFER_HEADER: usize = 48;
+/// Mono's are 64 KiB, but for one event that is larger.
+const MAX_BUFFER: usize = 256 << 20;
+const MAX_HEADER: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub len: u64,
+    pub version: u8,
+    pub started_ms: u64,
+    pub timer_cost: u32,
+    pub pid: u32,
+    /// The profiler's arguments, the architecture and the operating system.
+    pub texts: [Vec<u8>; 3],
+}
+
+impl Header {
+    /// `None` while it has yet to arrive.
+    pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
+        loop {
+            match *cursor.rest() {
+                [a, b, c, d, ..] if [a, b, c, d] != MAGIC => {
+                    return Err("byte 0: this is not the start of a Mono profiler log".to_owned());
+                }
+                [_, _, _, _, _, _, version @ (..13 | 18..), ..] => {
+                    return Err(format!(
+                        "it is a Mono log of data version {version}; versions 13 to 17 can be read"
+                    ));
+                }
+                _ => {}
+            }
+            if let Some(header) = Self::parse(cursor.rest()) {
+                cursor.skip(header.len);
+                return Ok(Some(header));
+            }
+            match if cursor.rest().len() < MAX_HEADER {
+                cursor.need(cursor.rest().len() + 1)
+            } else {
+                Supply::End
+            } {
+                Supply::Ready => {}
+                Supply::Waiting => return Ok(None),
+                Supply::End => {
+                    return Err(cursor
+                        .failure()
+                        .unwrap_or("the Mono log's header is cut off or damaged".to_owned()));
+                }
+            }
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut fields = Fields::new(bytes, Endian::Little);
+        let [.., major, _, version, _] = *fields.take(8)? else { return None };
+        let started_ms = fields.u64()?;
+        // The start on the events' clock.
+        fields.take(if major >= 3 { 8 } else { 0 })?;
+        let (timer_cost, _flags, pid, _port) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u16()?);
+        let mut text =
+            || fields.u32().and_then(|len| fields.take(len.into())).map(|text| until_nul(text).to_vec());
+        let texts = [text()?, text()?, text()?];
+        Some(Self {
+            len: (bytes.len() - fields.rest.len()) as u64,
+            version,
+            started_ms,
+            timer_cost,
+            pid,
+            texts,
+        })
+    }
+
+    /// Whether the profiler was given one of these options, with or without a value.
+    pub fn has_option(&self, names: &[&str]) -> bool {
+        let mut options = self.texts[0].split(|byte| b",:".contains(byte));
+        options.any(|option| names.iter().any(|name| option.split_str("=").next() == Some(name.as_bytes())))
+    }
+}
+
+/// The events that one thread wrote in one go.
+pub struct Buffer {
+    /// Where the events start in the file.
+    pub offset: u64,
+    pub events: Bytes,
+    pub thread: u64,
+    pub time_base: u64,
+    pub pointer_base: u64,
+    pub object_base: u64,
+    pub method_base: u64,
+}
+
+/// The time that the next buffer counts from, once its header has arrived.
+pub fn next_time_base(cursor: &mut Cursor) -> Result<Option<u64>, Supply> {
+    match cursor.need(BUFFER_HEADER) {
+        Supply::Waiting => Err(Supply::Waiting),
+        _ => Ok(Endian::Little.u64(cursor.rest(), 8)),
+    }
+}
+
+/// Steps over damage to the next buffer, if there is one.
+pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Notice)) -> Result<Buffer, Supply> {
+    loop {
+        let (start, supply) = (cursor.offset(), cursor.need(BUFFER_HEADER));
+        let len = Endian::Little.u32(cursor.rest(), 4).map_or(0, |len| len as usize);
+        let is_sound = cursor.rest().starts_with(BUFFER_MAGIC) && len <= MAX_BUFFER;
+        match if is_sound { cursor.need(BUFFER_HEADER + len) } else { supply } {
+            Supply::Waiting => return Err(Supply::Waiting),
+            Supply::Ready if is_sound => {
+                let (chunk, at) = cursor.place();
+                let word = |index: usize| Endian::Little.u64(&chunk.bytes, at + 8 * index).unwrap_or(0);
+                let [time_base, pointer_base, object_base, thread, method_base] = [1, 2, 3, 4, 5].map(word);
+                let (offset, events) =
+                    (start + BUFFER_HEADER as u64, chunk.bytes.slice(at + BUFFER_HEADER..).slice(..len));
+                cursor.skip((BUFFER_HEADER + len) as u64);
+                return Ok(Buffer {
+                    offset,
+                    events,
+                    thread,
+                    time_base,
+                    pointer_base,
+                    object_base,
+                    method_base,
+                });
+            }
+            _ if cursor.rest().is_empty() => return Err(Supply::End),
+            supply => {
+                let (rest, has_ended) = (cursor.rest(), supply == Supply::End);
+                let next = rest[1..].find(BUFFER_MAGIC).map(|at| at + 1);
+                damage(Notice::damage(match next {
+                    None if has_ended => {
+                        format!("byte {start}: the log is cut off; its last whole buffer ends here")
+                    }
+                    _ => format!("byte {start}: no sound buffer starts here; reading goes on at the next"),
+                }));
+                // The end of what has arrived may be the start of the magic number.
+                cursor
+                    .skip(next.unwrap_or(rest.len() - if has_ended { 0 } else { BUFFER_MAGIC.len() - 1 })
+                        as u64);
+            }
+        }
+    }
+}

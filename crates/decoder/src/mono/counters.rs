@@ -1,0 +1,64 @@
+//! The table of counters: each one's last value before the window's end.
+
+use std::collections::BTreeMap;
+
+use stackmill_model::Figure;
+
+use super::event::{Declaration, Value};
+
+/// From bit 8 on.
+const SECTIONS: [&str; 11] = [
+    "JIT",
+    "GC",
+    "Metadata",
+    "Generics",
+    "Security",
+    "Runtime",
+    "System",
+    "Performance counters",
+    "Profiler",
+    "Interpreter",
+    "Tiered",
+];
+const UNITS: [&str; 5] = ["", "bytes", "100 ns", "count", "fraction"];
+
+#[derive(Default)]
+pub struct Counters {
+    declared: BTreeMap<u64, Declaration>,
+    /// With the time of the latest change. Two threads write them, so the file's order is not that of time.
+    values: BTreeMap<u64, (u64, Value)>,
+}
+
+impl Counters {
+    pub fn declare(&mut self, declarations: &[Declaration]) {
+        self.declared.extend(declarations.iter().map(|declared| (declared.index, declared.clone())));
+    }
+
+    pub fn set(&mut self, time: u64, values: &[(u64, Value)]) {
+        for (index, value) in values {
+            match (self.values.get_mut(index), value) {
+                (Some((_, Value::Delta(sum, _))), Value::Delta(delta, _)) => *sum = sum.wrapping_add(*delta),
+                (Some((latest, _)), _) if *latest > time => {}
+                _ => _ = self.values.insert(*index, (time, value.clone())),
+            }
+        }
+    }
+
+    pub fn table(&self) -> Figure {
+        Figure::rows(self.declared.iter().filter_map(|(index, Declaration { section, name, unit, .. })| {
+            let value = match self.values.get(index)?.1 {
+                Value::Delta(sum, 0) => Figure::Signed((sum as i32).into()),
+                Value::Delta(sum, 1) => Figure::Count((sum as u32).into()),
+                Value::Delta(sum, 4) => Figure::Count(sum),
+                Value::Delta(sum, _) => Figure::Signed(sum.cast_signed()),
+                Value::Real(real) => Figure::Real(real),
+                Value::Text(ref text) => Figure::text(text),
+            };
+            let known =
+                |bit: &u64| Figure::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
+            let section = section.as_ref().map_or_else(Figure::text, known);
+            let unit = Figure::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
+            Some([("value", value), ("unit", unit), ("section", section), ("name", Figure::text(name))])
+        }))
+    }
+}

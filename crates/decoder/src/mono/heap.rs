@@ -1,0 +1,209 @@
+//! The tables of the heap: allocations, collections and heap shots.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use stackmill_model::Figure::{self, Bytes, Count, Nanoseconds, Signed};
+
+use super::event::{Event, Lists};
+use super::names::Names;
+use crate::spans::Spans;
+
+const START: u8 = 0;
+const END: u8 = 5;
+const STOPPING_WORLD: u8 = 6;
+const WORLD_RESTARTED: u8 = 9;
+const HANDLE_KINDS: [&str; 4] = ["weak", "weak tracking resurrection", "normal", "pinned"];
+
+/// By vtable, a number of objects and their bytes.
+#[derive(Default)]
+struct Census(HashMap<u64, (u64, u64)>);
+
+#[derive(Default)]
+struct Shot {
+    time: u64,
+    is_chosen: bool,
+    roots: u64,
+    objects: Census,
+}
+
+#[derive(Default)]
+pub struct Heap {
+    allocations: Census,
+    /// By thread and the phase that began it.
+    begun: HashMap<(u64, u8, u8), u64>,
+    collections: BTreeMap<u8, Spans>,
+    pauses: Spans,
+    resizes: u64,
+    largest: u64,
+    moves: u64,
+    finalizers: u64,
+    /// By kind: destroyed and created.
+    handles: BTreeMap<u64, [u64; 2]>,
+    shots: Vec<Shot>,
+    /// By thread: the roots since its last shot, and the shot that it is taking.
+    shooting: HashMap<u64, (u64, Option<usize>)>,
+}
+
+impl Census {
+    #[inline]
+    fn add(&mut self, vtable: u64, size: u64) {
+        let (count, bytes) = self.0.entry(vtable).or_default();
+        (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
+    }
+
+    fn by_class<'a>(&self, names: &'a Names) -> BTreeMap<&'a [u8], (u64, u64)> {
+        let mut classes = BTreeMap::<_, (u64, u64)>::new();
+        for (&vtable, &(count, bytes)) in &self.0 {
+            let class = classes.entry(names.class(vtable)).or_default();
+            *class = (class.0 + count, class.1.saturating_add(bytes));
+        }
+        classes
+    }
+}
+
+impl Heap {
+    #[inline]
+    pub fn allocate(&mut self, vtable: u64, size: u64) {
+        self.allocations.add(vtable, size);
+    }
+
+    /// `window` is empty if the thread does not pass the filters.
+    pub fn count(
+        &mut self,
+        event: &Event<'_>,
+        (thread, time): (u64, u64),
+        window: &Range<u64>,
+        lists: &Lists,
+    ) {
+        let is_inside = window.contains(&time);
+        match *event {
+            Event::Phase { phase: START, generation } => {
+                _ = self.begun.insert((thread, START, generation), time)
+            }
+            // A pause may end with another generation than it began with.
+            Event::Phase { phase: STOPPING_WORLD, .. } => {
+                _ = self.begun.insert((thread, STOPPING_WORLD, 0), time)
+            }
+            Event::Phase { phase: END, generation } => {
+                // A concurrent collection can end on another thread.
+                let own = self.begun.remove(&(thread, START, generation));
+                if let Some(start) = own.or_else(|| {
+                    self.begun
+                        .extract_if(|key, _| (key.1, key.2) == (START, generation))
+                        .map(|(_, start)| start)
+                        .min()
+                }) {
+                    self.collections.entry(generation).or_default().add(window, start..time);
+                }
+            }
+            Event::Phase { phase: WORLD_RESTARTED, .. } => {
+                self.begun
+                    .remove(&(thread, STOPPING_WORLD, 0))
+                    .into_iter()
+                    .for_each(|start| self.pauses.add(window, start..time));
+            }
+            Event::Resize(size) if is_inside => {
+                (self.resizes, self.largest) = (self.resizes + 1, self.largest.max(size))
+            }
+            Event::Moves if is_inside => self.moves += lists.numbers.len() as u64 / 2,
+            Event::Finalizer if is_inside => self.finalizers += 1,
+            Event::Handle { kind, is_created } if is_inside => {
+                self.handles.entry(kind).or_default()[usize::from(is_created)] += 1
+            }
+            Event::Roots(count) => self.shooting.entry(thread).or_default().0 += count,
+            Event::ShotStart => {
+                self.shooting.entry(thread).or_default().1 = Some(self.shots.len());
+                self.shots.push(Shot { time, is_chosen: is_inside, ..Shot::default() });
+            }
+            Event::ShotEnd => {
+                if let Some((roots, Some(shot))) = self.shooting.remove(&thread) {
+                    self.shots[shot].roots = roots;
+                }
+            }
+            // One of size 0 only adds references to an object that is listed already.
+            Event::ShotObject { vtable, size: size @ 1.. } => {
+                self.shooting
+                    .get(&thread)
+                    .and_then(|&(_, shot)| shot)
+                    .into_iter()
+                    .for_each(|shot| self.shots[shot].objects.add(vtable, size));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn allocation_table(&self, names: &Names) -> Figure {
+        let row = |(class, (count, bytes))| {
+            [
+                ("bytes", Bytes(bytes)),
+                ("count", Count(count)),
+                ("mean_bytes", Bytes(bytes / count)),
+                ("class", Figure::text(class)),
+            ]
+        };
+        Figure::rows(self.allocations.by_class(names).into_iter().map(row)).ranked_by("bytes")
+    }
+
+    pub fn collection_table(&self) -> Figure {
+        let generation = |generation| self.collections.get(&generation).copied().unwrap_or_default();
+        let row = |(&generation, spans): (&u8, &Spans)| {
+            [("generation", Count(generation.into()))].into_iter().chain(spans.figures())
+        };
+        let handle = |(&kind, &[destroyed, created]): (&u64, &[u64; 2])| {
+            let kind = HANDLE_KINDS.get(kind as usize).map_or(kind.to_string(), |&name| name.to_owned());
+            [("created", Count(created)), ("destroyed", Count(destroyed)), ("kind", Figure::Text(kind))]
+        };
+        Figure::record([
+            ("gen0", Count(generation(0).count)),
+            ("gen1", Count(generation(1).count)),
+            ("pauses", Count(self.pauses.count)),
+            ("pause_ns", Nanoseconds(self.pauses.total)),
+            ("max_pause_ns", Nanoseconds(self.pauses.longest)),
+            ("moves", Count(self.moves)),
+            ("resizes", Count(self.resizes)),
+            ("max_heap_bytes", Bytes(self.largest)),
+            ("finalizers", Count(self.finalizers)),
+            (
+                "generations",
+                Figure::rows(self.collections.iter().filter(|(_, spans)| !spans.is_empty()).map(row)),
+            ),
+            ("handles", Figure::rows(self.handles.iter().map(handle))),
+        ])
+    }
+
+    pub fn shot_table(&mut self, origin: u64, names: &Names) -> Figure {
+        self.shots.sort_by_key(|shot| shot.time);
+        let mut before = BTreeMap::new();
+        Figure::rows((0..).zip(&self.shots).filter_map(|(index, shot)| {
+            let classes = shot.objects.by_class(names);
+            let earlier = std::mem::replace(&mut before, classes.clone());
+            let (objects, bytes) = classes
+                .values()
+                .fold((0, 0u64), |all, class| (all.0 + class.0, all.1.saturating_add(class.1)));
+            let row = |(class, (count, bytes)): (&[u8], (u64, u64))| {
+                let (had, held) = earlier.get(class).copied().unwrap_or((0, 0));
+                let [bytes_change, count_change] = [bytes.wrapping_sub(held), count.wrapping_sub(had)]
+                    .map(|change| Signed(change.cast_signed()));
+                [
+                    ("bytes", Bytes(bytes)),
+                    ("count", Count(count)),
+                    ("bytes_change", bytes_change),
+                    ("count_change", count_change),
+                    ("class", Figure::text(class)),
+                ]
+            };
+            shot.is_chosen.then(|| {
+                [
+                    ("index", Count(index)),
+                    ("time_ns", Nanoseconds(shot.time.saturating_sub(origin))),
+                    ("objects", Count(objects)),
+                    ("bytes", Bytes(bytes)),
+                    ("roots", Count(shot.roots)),
+                    ("classes", Figure::rows(classes.into_iter().map(row)).ranked_by("bytes")),
+                ]
+            })
+        }))
+    }
+}

@@ -1,0 +1,267 @@
+//! The logs of Mono's profiler, `.mlpd`, in data versions 13 to 17.
+//!
+//! A thread's stack follows from all its earlier events, and a name can come after its use. So the
+//! decoder reads each event itself, and names stacks only when it hands them on: at the end, or, if
+//! they are too many to hold, after a look through the whole log for its names.
+
+mod calls;
+mod container;
+mod counters;
+mod event;
+mod heap;
+mod locks;
+mod names;
+mod stacks;
+mod tables;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stackmill_model::text::counted;
+use stackmill_model::{Notice, Owner, Unit};
+
+use self::container::{Header, next_buffer, next_time_base};
+use self::event::{Event, Lists, Metadata, Reader};
+use self::names::Names;
+use self::stacks::{EVENTS, Observer, Stacks};
+use self::tables::Tables;
+use crate::cursor::{Cursor, Supply};
+use crate::grove::{Grove, Order};
+use crate::notices::Notices;
+use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "mono",
+    recognises: |head| head.starts_with(container::MAGIC),
+    needs_seeking: |_| true,
+    open,
+};
+
+/// Other threads' last buffers follow that of the main thread within this time.
+const SHUTDOWN: Duration = Duration::from_millis(500);
+
+/// Each event's name and unit, and the profiler's options that turn it on.
+const KINDS: [(&str, Unit, &[&str]); EVENTS] = [
+    ("calls", Unit::Nanoseconds, &["calls"]),
+    ("samples", Unit::Samples, &["sample", "sample-real"]),
+    ("allocations", Unit::Bytes, &["alloc", "gcalloc", "legacy"]),
+    ("monitors", Unit::Nanoseconds, &["monitor", "legacy"]),
+    ("exceptions", Unit::Events, &["exception", "legacy"]),
+];
+
+struct Mono {
+    cursor: Cursor,
+    header: Option<Header>,
+    origin: Option<u64>,
+    is_live: bool,
+    events: Vec<Arc<stackmill_model::Event>>,
+    stacks: Stacks,
+    knowledge: Knowledge,
+    /// Since when a log whose program has ended has had nothing new.
+    idle_since: Option<Instant>,
+    has_ended: bool,
+    notices: Notices,
+}
+
+/// What the events tell besides stacks.
+#[derive(Default)]
+struct Knowledge {
+    names: Names,
+    /// Whether the names are those of the whole log.
+    is_complete: bool,
+    /// For each event, whether it occurs.
+    occurs: [bool; EVENTS],
+    /// Whether the runtime names its own threads. If so, it logs the end of the main one as it shuts down.
+    logs_its_end: bool,
+    main_thread: Option<u64>,
+    has_program_ended: bool,
+    tables: Option<Tables>,
+}
+
+fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
+    let event = |(rank, (name, unit, _))| {
+        Arc::new(stackmill_model::Event { rank, ..stackmill_model::Event::new(name, unit) })
+    };
+    let mut mono = Mono {
+        cursor: Cursor::new(trace.source),
+        header: None,
+        origin: None,
+        is_live: trace.is_live,
+        events: (0..).zip(KINDS).map(event).collect(),
+        stacks: Stacks::new(Grove::new(EVENTS, None)),
+        knowledge: Knowledge::default(),
+        idle_since: None,
+        has_ended: false,
+        notices: Notices::default(),
+    };
+    mono.knowledge.names.forgets = trace.is_live;
+    mono.start()?;
+    Ok(Box::new(mono))
+}
+
+impl Knowledge {
+    #[inline]
+    fn learn(&mut self, event: &Event<'_>, time: u64) {
+        match *event {
+            Event::Enter(_) => self.occurs[usize::from(stacks::CALLS)] = true,
+            Event::Sample { .. } => self.occurs[usize::from(stacks::SAMPLES)] = true,
+            Event::Allocation { .. } => self.occurs[usize::from(stacks::ALLOCATIONS)] = true,
+            Event::Monitor { .. } => self.occurs[usize::from(stacks::MONITORS)] = true,
+            Event::Throw { .. } => self.occurs[usize::from(stacks::EXCEPTIONS)] = true,
+            Event::Leave(_) => {}
+            _ => self.names.learn(event, time),
+        }
+        if let Event::Metadata { step, id, what: Metadata::Thread(name) } = *event {
+            self.logs_its_end |= matches!(name, b"Profiler Writer" | b"Main");
+            self.main_thread = self.main_thread.or((name == b"Main").then_some(id));
+            self.has_program_ended |= step == event::Step::Unload && self.main_thread == Some(id);
+        }
+    }
+}
+
+impl Observer for Knowledge {
+    #[inline]
+    fn observe(&mut self, event: &Event<'_>, time: u64, lists: &Lists) {
+        if !self.is_complete {
+            self.learn(event, time);
+        }
+        if let Some(tables) = &mut self.tables {
+            tables.count(event, time, lists, &self.names);
+        }
+    }
+
+    fn names(&self) -> &Names {
+        &self.names
+    }
+}
+
+impl Mono {
+    /// Reads the header and the zero of time. Returns the version, once both have arrived.
+    fn start(&mut self) -> Result<Option<u8>, DecodeError> {
+        if self.header.is_none() {
+            self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
+        }
+        let Some(header) = &self.header else { return Ok(None) };
+        if self.origin.is_none() {
+            self.origin = next_time_base(&mut self.cursor).ok().map(Option::unwrap_or_default);
+        }
+        Ok(self.origin.map(|_| header.version))
+    }
+
+    fn look_ahead(&mut self) -> Result<(), DecodeError> {
+        let Some(header) = self.header.as_ref().filter(|_| !self.knowledge.is_complete && !self.is_live)
+        else {
+            return Ok(());
+        };
+        let (mut cursor, mut lists) = (self.cursor.ahead(header.len)?, Lists::default());
+        let mut whole =
+            Knowledge { is_complete: true, tables: self.knowledge.tables.take(), ..Knowledge::default() };
+        while let Ok(buffer) = next_buffer(&mut cursor, &mut drop) {
+            let mut reader = Reader::new(&buffer, header.version);
+            while let Some(event) = reader.event(&mut lists) {
+                whole.learn(&event, reader.time);
+            }
+        }
+        self.knowledge = whole;
+        Ok(())
+    }
+
+    fn hand_on(&mut self) -> Step {
+        let (grove, Knowledge { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.knowledge);
+        let pid = self.header.as_ref().map(|header| header.pid.into());
+        let owner = |&(id, time): &(u64, u64)| Owner {
+            pid,
+            tid: Some(id.cast_signed()),
+            cpu: None,
+            comm: Some(names.thread(id, time)),
+        };
+        let owners: Vec<_> = grove.roots.iter().map(owner).collect();
+        occurs[usize::from(stacks::CALLS)] |= grove.has(stacks::CALLS);
+        if let Some(tables) = tables {
+            tables.count_calls(&grove, &owners, names);
+        }
+        let frames = grove.keys.iter().map(|&key| stacks::site(key, names)).collect();
+        Step::Batch(grove.into_batch(
+            &self.events,
+            owners,
+            frames,
+            if self.is_live { Order::File } else { Order::Time },
+        ))
+    }
+
+    fn is_finished(&mut self) -> bool {
+        self.knowledge.has_program_ended
+            && self.cursor.rest().is_empty()
+            && self.idle_since.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN
+    }
+}
+
+impl Decoder for Mono {
+    fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
+        self.stacks.grove = Grove::new(EVENTS, request.only_sums.then(|| request.scope.window()));
+        let needs_names = request.tables && request.scope.goes_by_name();
+        let start = self.header.clone().zip(self.origin).filter(|_| request.tables);
+        self.knowledge.tables = start.map(|(header, origin)| Tables::new(header, origin, request.scope));
+        if needs_names { self.look_ahead() } else { Ok(()) }
+    }
+
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        let Some(version) = self.start()? else { return Ok(Step::Waiting) };
+        while !self.has_ended {
+            match next_buffer(&mut self.cursor, &mut |notice| self.notices.add(notice)) {
+                Ok(buffer) => {
+                    let Knowledge { names, tables, .. } = &mut self.knowledge;
+                    tables.iter_mut().for_each(|tables| tables.begin(buffer.thread, buffer.time_base, names));
+                    let last = self.stacks.read(&buffer, version, &mut self.knowledge);
+                    self.knowledge.tables.iter_mut().for_each(|tables| tables.end(last));
+                    self.idle_since = None;
+                    // In a growing log, a stack's names must not depend on how much else had arrived.
+                    if self.is_live || self.stacks.grove.is_full() {
+                        self.look_ahead()?;
+                        return Ok(self.hand_on());
+                    }
+                }
+                Err(Supply::Waiting) if !self.is_finished() => return Ok(Step::Waiting),
+                Err(_) => (self.has_ended, self.knowledge.is_complete) = (true, true),
+            }
+        }
+        Ok(if self.stacks.grove.is_empty() { Step::End } else { self.hand_on() })
+    }
+
+    fn origin(&self) -> Option<u64> {
+        self.origin
+    }
+
+    fn events(&self) -> Vec<Arc<stackmill_model::Event>> {
+        let is_expected =
+            |index: usize| self.header.as_ref().is_some_and(|header| header.has_option(KINDS[index].2));
+        let occurring = (0..EVENTS).filter(|&index| self.knowledge.occurs[index] || is_expected(index));
+        occurring.map(|index| self.events[index].clone()).collect()
+    }
+
+    fn default_event(&self) -> Option<Arc<stackmill_model::Event>> {
+        let mut events = self.events().into_iter();
+        events.find(|event| self.is_live || self.knowledge.occurs[event.rank as usize])
+    }
+
+    fn finish(mut self: Box<Self>) -> Findings {
+        self.cursor.failure().into_iter().for_each(|cause| self.notices.add(Notice::damage(cause)));
+        if self.knowledge.logs_its_end
+            && !self.knowledge.has_program_ended
+            && !self.is_live
+            && self.notices.is_empty()
+        {
+            let cause = "the log ends before its program did: it is cut off, or the program was killed or is still running";
+            self.notices.add(Notice::damage(cause));
+        }
+        if self.stacks.too_deep > 0 {
+            let (calls, limit) = (counted(self.stacks.too_deep, "call"), stacks::MAX_DEPTH);
+            self.notices.add(Notice::damage(format!(
+                "{calls} lay deeper than the limit of {limit} frames, and count as their callers' time"
+            )));
+        }
+        let tables =
+            self.knowledge.tables.map(|tables| tables.finish(&self.knowledge.names)).unwrap_or_default();
+        Findings { notices: self.notices.into_list(), tables, is_sound_at_start: true, ..Findings::default() }
+    }
+}

@@ -1,0 +1,92 @@
+//! The names of methods, classes, code and threads. They are kept whatever the filters say.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use stackmill_model::Text;
+
+use super::event::{Event, Metadata, Step};
+
+/// A thread id is reused, and a thread may be renamed, this often before the oldest is forgotten in a growing log.
+const LIVE_HISTORY: usize = 64;
+
+#[derive(Default)]
+pub struct Names {
+    /// Each with the start of its code, or 0.
+    methods: HashMap<u64, (Text, u64)>,
+    /// By its start: where code ends, and its method.
+    code: BTreeMap<u64, (u64, u64)>,
+    symbols: BTreeMap<u64, (u64, Text)>,
+    classes: HashMap<u64, Text>,
+    vtables: HashMap<u64, u64>,
+    /// By id and time: a name, or `None` where a new thread got the id.
+    pub threads: BTreeMap<u64, BTreeMap<u64, Option<Text>>>,
+    pub forgets: bool,
+}
+
+impl Names {
+    pub fn learn(&mut self, event: &Event<'_>, time: u64) {
+        match *event {
+            Event::Jit { method, code, size, name } => {
+                let earlier = self.methods.get(&method).map_or(0, |&(_, code)| code);
+                self.methods.insert(method, (name.into(), if code == 0 { earlier } else { code }));
+                self.code.extend((code != 0).then_some((code, (code.saturating_add(size), method))));
+            }
+            // A symbol without a size is merely near to some address that was sampled.
+            Event::Symbol { address, size: size @ 1.., name } => {
+                _ = self.symbols.insert(address, (address.saturating_add(size), name.into()))
+            }
+            Event::Metadata { id, what: Metadata::Class(name), .. } => {
+                _ = self.classes.insert(id, name.into())
+            }
+            Event::Metadata { id, what: Metadata::Vtable { class }, .. } => {
+                _ = self.vtables.insert(id, class)
+            }
+            Event::Metadata { id, step: step @ (Step::Load | Step::Name), what: Metadata::Thread(name) } => {
+                let history = self.threads.entry(id).or_default();
+                let entry = history.entry(time).or_default();
+                *entry = (step == Step::Name).then(|| name.into()).or(entry.take());
+                if self.forgets && history.len() > LIVE_HISTORY {
+                    history.pop_first();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn method(&self, method: u64) -> Option<&Text> {
+        self.methods.get(&method).map(|(name, _)| name)
+    }
+
+    pub fn is_same_code(&self, a: u64, b: u64) -> bool {
+        a == b || self.methods.get(&a).zip(self.methods.get(&b)).is_some_and(|(a, b)| a.1 == b.1)
+    }
+
+    pub fn method_at(&self, ip: u64) -> Option<u64> {
+        self.code.range(..=ip).next_back().filter(|(_, (end, _))| ip < *end).map(|(_, &(_, method))| method)
+    }
+
+    pub fn symbol_at(&self, ip: u64) -> Option<&Text> {
+        self.symbols.range(..=ip).next_back().filter(|(_, (end, _))| ip < *end).map(|(_, (_, name))| name)
+    }
+
+    /// Old logs give the class itself.
+    pub fn class(&self, vtable: u64) -> &[u8] {
+        self.classes
+            .get(self.vtables.get(&vtable).unwrap_or(&vtable))
+            .map_or(stackmill_model::text::UNKNOWN, |name| name)
+    }
+
+    /// A thread's first name also holds for its work before it got the name.
+    pub fn thread(&self, id: u64, time: u64) -> Text {
+        let name = self.threads.get(&id).and_then(|history| {
+            let mut later = history.range(time.saturating_add(1)..).map(|(_, name)| name);
+            match history.range(..=time).next_back() {
+                Some((_, name)) => name.as_ref().or_else(|| later.next()?.as_ref()),
+                // A thread has events before its own start is logged.
+                None => later.take(2).flatten().next(),
+            }
+        });
+        name.cloned().unwrap_or_else(|| b"unnamed"[..].into())
+    }
+}

@@ -1,0 +1,254 @@
+//! The reports on a log. The window and the filter on threads apply to each event that is counted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use stackmill_model::Figure::{self, Bytes, Count, Nanoseconds};
+use stackmill_model::{Owner, Record, Scope, Text};
+
+use super::calls::Calls;
+use super::container::Header;
+use super::counters::Counters;
+use super::event::{Event, Lists, Metadata, Step};
+use super::heap::Heap;
+use super::locks::Locks;
+use super::names::Names;
+use super::stacks::location;
+use crate::grove::Grove;
+
+pub struct Tables {
+    header: Header,
+    origin: u64,
+    scope: Box<dyn Scope>,
+    /// The thread that wrote the current buffer, and the window; an empty one if the thread is filtered.
+    thread: u64,
+    window: Range<u64>,
+    counts: Counts,
+}
+
+#[derive(Default)]
+struct Counts {
+    calls: Calls,
+    heap: Heap,
+    locks: Locks,
+    counters: Counters,
+    throws: u64,
+    /// Catch, filter, finally and fault.
+    clauses: [u64; 4],
+    /// Those outside the window too, since a method counts only when it first gets code.
+    compiled: HashSet<u64>,
+    /// Of methods and of helpers, the number and the bytes.
+    code: [(u64, u64); 2],
+    /// By address and innermost managed frame.
+    samples: HashMap<(u64, Option<u64>), u64>,
+    /// Images, assemblies and domains.
+    loaded: [Vec<Text>; 3],
+    contexts: u64,
+    writers: BTreeSet<u64>,
+}
+
+impl Tables {
+    pub fn new(header: Header, origin: u64, scope: Box<dyn Scope>) -> Self {
+        Self { header, origin, scope, thread: 0, window: 0..0, counts: Counts::default() }
+    }
+
+    fn window_of(&mut self, thread: u64, time: u64, names: &Names) -> Range<u64> {
+        let comm = self.scope.goes_by_name().then(|| names.thread(thread, time));
+        let owner =
+            Owner { pid: Some(self.header.pid.into()), tid: Some(thread.cast_signed()), cpu: None, comm };
+        if self.scope.includes(&owner) { self.scope.window() } else { 0..0 }
+    }
+
+    /// Call before a buffer's events.
+    pub fn begin(&mut self, thread: u64, time: u64, names: &Names) {
+        (self.thread, self.window) = (thread, self.window_of(thread, time, names));
+        self.counts.writers.insert(thread);
+    }
+
+    /// Call after them, with the time of the last.
+    pub fn end(&mut self, time: u64) {
+        self.counts.locks.note_time(self.thread, time);
+    }
+
+    #[inline]
+    pub fn count(&mut self, event: &Event<'_>, time: u64, lists: &Lists, names: &Names) {
+        let (counts, is_inside) = (&mut self.counts, self.window.contains(&time));
+        let add = |(count, bytes): &mut (u64, u64), size| {
+            (*count, *bytes) = (*count + 1, bytes.saturating_add(size))
+        };
+        match *event {
+            Event::Allocation { vtable, size, .. } if is_inside => counts.heap.allocate(vtable, size),
+            Event::Throw { .. } => counts.throws += u64::from(is_inside),
+            Event::Clause { kind: kind @ (0..=2 | 4) } => {
+                counts.clauses[usize::from(kind.min(3))] += u64::from(is_inside)
+            }
+            Event::Monitor { what, object, .. } => {
+                counts.locks.count(what, object, (self.thread, time), &self.window)
+            }
+            Event::Jit { method, code: 1.., size, .. } if counts.compiled.insert(method) && is_inside => {
+                add(&mut counts.code[0], size)
+            }
+            Event::Helper { size } if is_inside => add(&mut counts.code[1], size),
+            Event::Sample { thread, ip } if self.window_of(thread, time, names).contains(&time) => {
+                *self.counts.samples.entry((ip.unwrap_or(0), lists.numbers.first().copied())).or_default() +=
+                    1;
+            }
+            Event::CountersDeclared => self.counts.counters.declare(&lists.declarations),
+            // Values are deltas, so those before the window are needed too.
+            Event::CounterValues if time < self.scope.window().end => {
+                self.counts.counters.set(time, &lists.values)
+            }
+            Event::Metadata { step, id, what } => self.metadata(step, id, what, time, names),
+            _ => {
+                if matches!(event, Event::Moves) {
+                    self.counts.locks.follow(&lists.numbers);
+                }
+                self.counts.heap.count(event, (self.thread, time), &self.window, lists);
+            }
+        }
+    }
+
+    fn metadata(&mut self, step: Step, id: u64, what: Metadata<'_>, time: u64, names: &Names) {
+        match (step, what) {
+            (Step::Load, Metadata::Image(path)) => self.counts.loaded[0].push(path.into()),
+            (Step::Load, Metadata::Assembly(name)) => self.counts.loaded[1].push(name.into()),
+            (Step::Name, Metadata::Domain(name)) => self.counts.loaded[2].push(name.into()),
+            (Step::Load, Metadata::Context) => self.counts.contexts += 1,
+            (Step::Unload, Metadata::Thread(_)) if id == self.thread => {
+                self.end(time);
+                self.counts.locks.end_wait(id);
+            }
+            (_, Metadata::Thread(_)) if id == self.thread => self.begin(id, time, names),
+            _ => {}
+        }
+    }
+
+    pub fn count_calls(&mut self, grove: &Grove<u64>, owners: &[Owner], names: &Names) {
+        let is_admitted = Vec::from_iter(owners.iter().map(|owner| self.scope.includes(owner)));
+        self.counts.calls.add(grove, &is_admitted, names);
+    }
+
+    pub fn finish(self, names: &Names) -> Record {
+        let Self { header, origin, mut counts, .. } = self;
+        let [catch, filter, finally, fault] = counts.clauses.map(Count);
+        let [(methods, code_bytes), (helpers, helper_bytes)] = counts.code;
+        let [images, assemblies, domains] = counts
+            .loaded
+            .each_ref()
+            .map(|loaded| Figure::rows(loaded.iter().map(|name| [("name", Figure::text(name))])));
+        let [arguments, architecture, system] = header.texts.each_ref().map(Figure::text);
+        let started = i64::try_from(header.started_ms)
+            .ok()
+            .and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
+        let (samples, threads) = (counts.sample_table(names), counts.thread_table(names));
+        Record::from_iter([
+            (
+                "header",
+                Figure::record([
+                    ("data_version", Count(header.version.into())),
+                    ("arguments", arguments),
+                    ("architecture", architecture),
+                    ("system", system),
+                    ("started", Figure::Text(started.map(|time| time.to_string()).unwrap_or_default())),
+                    ("pid", Figure::Id(header.pid.into())),
+                    ("origin", Figure::Id(origin.cast_signed())),
+                    ("timer_cost_ns", Nanoseconds(header.timer_cost.into())),
+                ]),
+            ),
+            ("call", counts.calls.table()),
+            ("alloc", counts.heap.allocation_table(names)),
+            ("gc", counts.heap.collection_table()),
+            ("monitor", counts.locks.table()),
+            (
+                "exception",
+                Figure::record([
+                    ("throws", Count(counts.throws)),
+                    ("catch", catch),
+                    ("filter", filter),
+                    ("finally", finally),
+                    ("fault", fault),
+                ]),
+            ),
+            (
+                "jit",
+                Figure::record([
+                    ("methods", Count(methods)),
+                    ("code_bytes", Bytes(code_bytes)),
+                    ("helpers", Count(helpers)),
+                    ("helper_bytes", Bytes(helper_bytes)),
+                ]),
+            ),
+            ("sample", samples),
+            ("thread", threads),
+            (
+                "metadata",
+                Figure::record([
+                    ("contexts", Count(counts.contexts)),
+                    ("images", images),
+                    ("assemblies", assemblies),
+                    ("domains", domains),
+                ]),
+            ),
+            ("counters", counts.counters.table()),
+            ("heapshot", counts.heap.shot_table(origin, names)),
+        ])
+    }
+}
+
+impl Counts {
+    fn sample_table(&self, names: &Names) -> Figure {
+        let name = |method| location(method, names).frames.remove(0).function;
+        let (mut managed, mut unmanaged) = (BTreeMap::<Text, u64>::new(), BTreeMap::<Text, u64>::new());
+        for (&(ip, top), &count) in &self.samples {
+            *match names.method_at(ip) {
+                Some(method) => {
+                    managed.entry(name(top.filter(|&top| names.is_same_code(top, method)).unwrap_or(method)))
+                }
+                None => unmanaged.entry(
+                    names
+                        .symbol_at(ip)
+                        .cloned()
+                        .or(top.map(name))
+                        .unwrap_or_else(|| b"[unmanaged]"[..].into()),
+                ),
+            }
+            .or_default() += count;
+        }
+        let [in_managed, in_unmanaged] = [&managed, &unmanaged].map(|samples| samples.values().sum::<u64>());
+        let [methods, callers] = [managed, unmanaged].map(|samples| {
+            Figure::rows(
+                samples
+                    .into_iter()
+                    .map(|(name, count)| [("samples", Count(count)), ("name", Figure::text(name))]),
+            )
+            .ranked_by("samples")
+        });
+        Figure::record([
+            ("count", Count(in_managed + in_unmanaged)),
+            ("managed", Count(in_managed)),
+            ("unmanaged", Count(in_unmanaged)),
+            ("methods", methods),
+            ("unmanaged_under", callers),
+        ])
+    }
+
+    /// An id that was reused has a row for each name.
+    fn thread_table(&self, names: &Names) -> Figure {
+        let mut threads = BTreeSet::new();
+        for &id in self.writers.iter().chain(names.threads.keys()) {
+            let history = Vec::from_iter(names.threads.get(&id).into_iter().flatten());
+            let ends =
+                history.chunk_by(|_, (_, next)| next.is_some()).filter_map(|life| Some(*life.last()?.0));
+            threads.extend(ends.chain([u64::MAX]).map(|time| (id, names.thread(id, time))));
+        }
+        let row = |(id, name): (u64, Text)| {
+            [
+                ("id", Figure::Text(format!("{id:#x}"))),
+                ("tid", Figure::Id(id.cast_signed())),
+                ("name", Figure::text(name)),
+            ]
+        };
+        Figure::rows(threads.into_iter().map(row))
+    }
+}

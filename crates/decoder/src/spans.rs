@@ -1,0 +1,31 @@
+//! Totals of things that take time, such as collections, waits and marks.
+
+use std::ops::Range;
+
+use stackmill_model::{Figure, overlap};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spans {
+    pub count: u64,
+    pub total: u64,
+    pub longest: u64,
+}
+
+impl Spans {
+    /// It counts where it starts, and its time is clipped, so that adjacent windows add up.
+    pub fn add(&mut self, window: &Range<u64>, span: Range<u64>) {
+        let inside = overlap(window, span.start, span.end);
+        self.count += u64::from(window.contains(&span.start));
+        (self.total, self.longest) = (self.total.saturating_add(inside), self.longest.max(inside));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count | self.total == 0
+    }
+
+    pub fn figures(&self) -> [(&'static str, Figure); 4] {
+        let [total, longest, mean] =
+            [self.total, self.longest, self.total / self.count.max(1)].map(Figure::Nanoseconds);
+        [("count", Figure::Count(self.count)), ("total_ns", total), ("max_ns", longest), ("mean_ns", mean)]
+    }
+}

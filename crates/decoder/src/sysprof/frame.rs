@@ -1,0 +1,190 @@
+//! A capture's header and frames. Bytes after a text's NUL, and padding, can be leftovers of earlier frames.
+
+use stackmill_model::{Notice, Word};
+
+use crate::cursor::{Cursor, Supply};
+use crate::fields::{Endian, Fields, until_nul};
+
+pub const MAGIC: [&[u8]; 2] = [b"\x5e\x97\xca\xfd", b"\xfd\xca\x97\x5e"];
+pub const HEADER: usize = 256;
+const FRAME_HEADER: usize = 24;
+
+pub struct Header {
+    pub start: u64,
+    /// 0 until the recorder first flushes.
+    pub end: u64,
+}
+
+impl Header {
+    /// `None` while it has yet to arrive.
+    pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
+        let supply = cursor.need(HEADER);
+        let time = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
+        let header = Self { start: time(72), end: time(80) };
+        match *cursor.rest() {
+            [_, _, _, _, ..] if !MAGIC.iter().any(|magic| cursor.rest().starts_with(magic)) => {
+                Err("byte 0: this is not the start of a Sysprof capture".to_owned())
+            }
+            [_, _, _, _, version @ (0 | 2..), ..] => {
+                Err(format!("it is a Sysprof capture of version {version}; version 1 can be read"))
+            }
+            [first, _, _, _, _, order, ..] if first != MAGIC[0][0] || order & 1 == 0 => {
+                Err("it is a big-endian Sysprof capture, which cannot be read".to_owned())
+            }
+            _ if supply == Supply::End => {
+                Err(cursor.failure().unwrap_or("the Sysprof capture's header is cut off".to_owned()))
+            }
+            _ if supply == Supply::Waiting => Ok(None),
+            _ => {
+                cursor.skip(HEADER as u64);
+                Ok(Some(header))
+            }
+        }
+    }
+}
+
+/// The length of the whole frame at the cursor. Nothing marks a frame's start, so damage ends the reading.
+pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Notice>)> {
+    let (offset, supply) = (cursor.offset(), cursor.need(2));
+    let len = Endian::Little.u16(cursor.rest(), 0).map_or(FRAME_HEADER, usize::from);
+    if len < FRAME_HEADER || len % 8 != 0 {
+        let cause = format!("byte {offset}: a frame cannot be {len} bytes long; reading stopped");
+        return Err((Supply::End, Some(Notice::damage(cause))));
+    }
+    match if supply == Supply::Ready { cursor.need(len) } else { supply } {
+        Supply::Ready => Ok(len),
+        Supply::End if !cursor.rest().is_empty() => Err((
+            Supply::End,
+            Some(Notice::damage(format!(
+                "byte {offset}: the capture is cut off; its last whole frame ends here"
+            ))),
+        )),
+        supply => Err((supply, None)),
+    }
+}
+
+pub struct Frame<'a> {
+    pub cpu: Option<u32>,
+    pub pid: i32,
+    pub time: u64,
+    pub body: Body<'a>,
+}
+
+pub struct Map<'a> {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub inode: u64,
+    pub path: &'a [u8],
+    pub build_id: Option<Box<[u8]>>,
+}
+
+/// Stacks are innermost first.
+pub enum Body<'a> {
+    Sample {
+        tid: i32,
+        stack: &'a [Word],
+    },
+    /// A size of 0 is a free.
+    Allocation {
+        tid: i32,
+        size: u64,
+        stack: &'a [Word],
+    },
+    Map(Map<'a>),
+    Process(&'a [u8]),
+    Fork(i32),
+    JitMap(Vec<(u64, &'a [u8])>),
+    CounterDefinitions(&'a [[u8; 128]]),
+    CounterValues(&'a [[u8; 96]]),
+    Mark {
+        duration: u64,
+        group: &'a [u8],
+        name: &'a [u8],
+    },
+    FileChunk {
+        is_last: bool,
+        path: &'a [u8],
+        data: &'a [u8],
+    },
+    Other,
+}
+
+impl<'a> Frame<'a> {
+    /// `None` if its counts do not fit its length.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut fields = Fields::new(bytes, Endian::Little);
+        let (_, cpu, pid, time, kind) =
+            (fields.u16()?, fields.u16()?, fields.i32()?, fields.u64()?, fields.take(8)?[0]);
+        let body = match kind {
+            2 => {
+                let (count, _, tid) = (fields.u16()?, fields.u16()?, fields.i32()?);
+                Body::Sample { tid, stack: fields.words(count.into())? }
+            }
+            3 => {
+                let (start, end, offset, inode) =
+                    (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
+                let path = until_nul(fields.rest);
+                Body::Map(Map {
+                    start,
+                    end,
+                    offset,
+                    inode,
+                    path,
+                    build_id: build_id(&fields.rest[path.len()..]),
+                })
+            }
+            4 => Body::Process(until_nul(fields.rest)),
+            5 => Body::Fork(fields.i32()?),
+            7 => {
+                let (count, mut names) = (fields.u32()?, Vec::new());
+                for _ in 0..count {
+                    let (address, name) = (fields.u64()?, until_nul(fields.rest));
+                    fields.take(name.len() as u64 + 1)?;
+                    names.push((address, name));
+                }
+                Body::JitMap(names)
+            }
+            8 => Body::CounterDefinitions(items(fields)?),
+            9 => Body::CounterValues(items(fields)?),
+            10 => Body::Mark {
+                duration: natural(fields.u64()?),
+                group: until_nul(fields.take(24)?),
+                name: until_nul(fields.take(40)?),
+            },
+            13 => {
+                let (is_last, len) = (fields.u16()? & 1 == 1, fields.u16()?);
+                Body::FileChunk {
+                    is_last,
+                    path: until_nul(fields.take(256)?),
+                    data: fields.take(len.into())?,
+                }
+            }
+            14 => {
+                let (_address, size, tid, count, _) =
+                    (fields.u64()?, fields.u64()?, fields.i32()?, fields.u16()?, fields.u16()?);
+                Body::Allocation { tid, size: natural(size), stack: fields.words(count.into())? }
+            }
+            _ => Body::Other,
+        };
+        Some(Self { cpu: cpu.cast_signed().try_into().ok(), pid, time: natural(time), body })
+    }
+}
+
+/// A signed field that makes no sense below 0.
+fn natural(number: u64) -> u64 {
+    number.cast_signed().max(0).cast_unsigned()
+}
+
+fn items<const SIZE: usize>(mut fields: Fields<'_>) -> Option<&[[u8; SIZE]]> {
+    let count = fields.u16()?;
+    fields.rest.get(6..)?.as_chunks().0.get(..count.into())
+}
+
+/// Leftovers can look like the start of one, so it has to be long, hexadecimal and ended.
+fn build_id(after_path: &[u8]) -> Option<Box<[u8]>> {
+    let rest = after_path.strip_prefix(b"\0@")?;
+    let digits = &rest[..memchr::memchr(0, rest).filter(|&len| len >= 16 && len % 2 == 0)?];
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    digits.as_chunks().0.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
+}

@@ -1,0 +1,247 @@
+//! Sysprof's captures, `.syscap`.
+//!
+//! Names come after their use, so a finished capture is first looked through for them. That is quick,
+//! since each frame has a length.
+
+mod frame;
+mod processes;
+mod sites;
+mod symbols;
+mod tables;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_model::{Event, Mode, Notice, Numbering, Owner, Site, Unit, Word};
+
+use self::frame::{Body, Frame, HEADER, Header, next_len};
+use self::sites::{Directory, Pointer, identity};
+use self::tables::Tables;
+use crate::cursor::{Cursor, Supply};
+use crate::grove::{Grove, Hit, Order};
+use crate::perf::marker;
+use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "sysprof",
+    recognises: |head| frame::MAGIC.iter().any(|magic| head.starts_with(magic)),
+    needs_seeking: |_| true,
+    open,
+};
+
+const SAMPLES: u8 = 0;
+const ALLOCATIONS: u8 = 1;
+
+struct Sysprof {
+    cursor: Cursor,
+    header: Option<Header>,
+    is_live: bool,
+    events: Vec<Arc<Event>>,
+    /// For each event, whether it occurs.
+    occurs: [bool; 2],
+    directory: Directory,
+    stacks: Stacks,
+    tables: Option<Tables>,
+    has_ended: bool,
+    notices: Vec<Notice>,
+}
+
+/// The samples that have yet to be handed on.
+struct Stacks {
+    /// Its keys are indexes of `sites`.
+    grove: Grove<Owner>,
+    roots: HashMap<Owner, u32>,
+    identities: Numbering<Vec<u8>>,
+    sites: Vec<Site>,
+    known: HashMap<Pointer, u32>,
+    keys: Vec<u32>,
+}
+
+fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
+    let kinds = [("samples", Unit::Samples), ("allocations", Unit::Bytes)];
+    let mut sysprof = Sysprof {
+        cursor: Cursor::new(trace.source),
+        header: None,
+        is_live: trace.is_live,
+        events: (0..)
+            .zip(kinds)
+            .map(|(rank, (name, unit))| Arc::new(Event { rank, ..Event::new(name, unit) }))
+            .collect(),
+        occurs: [false; 2],
+        directory: Directory::default(),
+        stacks: Stacks::new(Grove::new(kinds.len(), None)),
+        tables: None,
+        has_ended: false,
+        notices: Vec::new(),
+    };
+    sysprof.header = Header::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
+    if !sysprof.is_live {
+        sysprof.look_ahead()?;
+    }
+    Ok(Box::new(sysprof))
+}
+
+/// The event, the weight and the stack.
+fn hit_of<'a>(frame: &Frame<'a>) -> Option<(u8, u64, &'a [Word])> {
+    match frame.body {
+        Body::Sample { stack, .. } => Some((SAMPLES, 1, stack)),
+        Body::Allocation { size: size @ 1.., stack, .. } => Some((ALLOCATIONS, size, stack)),
+        _ => None,
+    }
+}
+
+fn owner_of(frame: &Frame<'_>, directory: &Directory) -> Owner {
+    let tid = if let Body::Sample { tid, .. } | Body::Allocation { tid, .. } = frame.body {
+        Some(tid.into())
+    } else {
+        None
+    };
+    let comm = directory
+        .processes
+        .name_at(frame.pid, frame.time)
+        .cloned()
+        .unwrap_or_else(|| format!(":{}", frame.pid).as_bytes().into());
+    Owner { pid: Some(frame.pid.into()), tid, cpu: frame.cpu, comm: Some(comm) }
+}
+
+impl Stacks {
+    fn new(grove: Grove<Owner>) -> Self {
+        let (roots, identities, sites, known, keys) = Default::default();
+        Self { grove, roots, identities, sites, known, keys }
+    }
+
+    fn add(&mut self, frame: &Frame<'_>, directory: &mut Directory) {
+        let Some((event, weight, stack)) = hit_of(frame) else { return };
+        let (mut mode, mut is_return) = (Mode::User, event == ALLOCATIONS);
+        self.keys.clear();
+        for address in stack.iter().map(|&word| u64::from_le_bytes(word)) {
+            if address >= marker::LOWEST {
+                (mode, is_return) = (marker::mode(address).unwrap_or(mode), false);
+                continue;
+            }
+            let pointer =
+                Pointer { pid: frame.pid, address, mode, is_return: std::mem::replace(&mut is_return, true) };
+            let key = self.known.get(&pointer).copied().unwrap_or_else(|| {
+                let (site, is_constant) = directory.site(pointer, frame.time);
+                let key = self.identities.number(identity(&site));
+                self.sites.extend((key as usize == self.sites.len()).then_some(site));
+                self.known.extend(is_constant.then_some((pointer, key)));
+                key
+            });
+            self.keys.push(key);
+        }
+        let root = *self
+            .roots
+            .entry(owner_of(frame, directory))
+            .or_insert_with_key(|owner| self.grove.root(owner.clone(), frame.time));
+        let node = self.keys.iter().rev().fold(root, |node, &key| self.grove.child(node, key.into()));
+        self.grove.add(Hit::point(event, node, frame.time, weight));
+    }
+}
+
+impl Sysprof {
+    fn look_ahead(&mut self) -> Result<(), DecodeError> {
+        let mut cursor = self.cursor.ahead(HEADER as u64)?;
+        while let Ok(len) = next_len(&mut cursor) {
+            if let Some(frame) = Frame::parse(&cursor.rest()[..len]) {
+                self.directory.learn(&frame);
+                hit_of(&frame).into_iter().for_each(|(event, ..)| self.occurs[usize::from(event)] = true);
+            }
+            cursor.skip(len as u64);
+        }
+        Ok(())
+    }
+
+    fn read_frame(&mut self, len: usize) {
+        match Frame::parse(&self.cursor.rest()[..len]) {
+            None => self
+                .stacks
+                .grove
+                .reject(self.cursor.offset(), "the frame is too short for what it says it holds"),
+            Some(frame) => {
+                if self.is_live && self.directory.learn(&frame) {
+                    self.stacks.known.clear();
+                }
+                self.stacks.add(&frame, &mut self.directory);
+                self.tables
+                    .iter_mut()
+                    .for_each(|tables| tables.count(&frame, || owner_of(&frame, &self.directory)));
+            }
+        }
+        self.cursor.skip(len as u64);
+    }
+
+    fn hand_on_or(&mut self, otherwise: Step) -> Step {
+        if self.stacks.grove.is_empty() {
+            return otherwise;
+        }
+        let grove = self.stacks.grove.take();
+        let empty = Stacks::new(self.stacks.grove.take());
+        let Stacks { identities, sites, .. } = std::mem::replace(&mut self.stacks, empty);
+        let owners = grove.roots.iter().map(|(owner, _)| owner.clone()).collect();
+        let frames = grove
+            .keys
+            .iter()
+            .map(|&key| (identities.values[key as usize].clone(), sites[key as usize].clone()))
+            .collect();
+        Step::Batch(grove.into_batch(
+            &self.events,
+            owners,
+            frames,
+            if self.is_live { Order::File } else { Order::Time },
+        ))
+    }
+}
+
+impl Decoder for Sysprof {
+    fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
+        self.stacks.grove = Grove::new(self.events.len(), request.only_sums.then(|| request.scope.window()));
+        self.tables = request.tables.then(|| Tables::new(request.scope));
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        if self.header.is_none() {
+            self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
+        }
+        while self.header.is_some() && !self.has_ended && !self.stacks.grove.is_full() {
+            match next_len(&mut self.cursor) {
+                Ok(len) => self.read_frame(len),
+                // The symbols are the last thing that the recorder writes.
+                Err((Supply::Waiting, _)) if self.directory.embedded.symbols.is_none() => break,
+                Err((_, damage)) => {
+                    self.notices.extend(damage);
+                    self.has_ended = true;
+                }
+            }
+        }
+        Ok(self.hand_on_or(if self.has_ended { Step::End } else { Step::Waiting }))
+    }
+
+    fn origin(&self) -> Option<u64> {
+        self.header.as_ref().map(|header| header.start)
+    }
+
+    fn events(&self) -> Vec<Arc<Event>> {
+        self.events.iter().filter(|event| self.is_live || self.occurs[event.rank as usize]).cloned().collect()
+    }
+
+    fn default_event(&self) -> Option<Arc<Event>> {
+        self.events().into_iter().find(|_| !self.is_live)
+    }
+
+    fn finish(mut self: Box<Self>) -> Findings {
+        let embedded = &self.directory.embedded;
+        self.notices.extend(self.cursor.failure().iter().chain(&embedded.damage).map(Notice::damage));
+        let has_frames = self.cursor.offset() > HEADER as u64;
+        let is_unfinished =
+            embedded.is_cut_off() || has_frames && self.header.as_ref().is_some_and(|header| header.end == 0);
+        if is_unfinished && !self.is_live && self.notices.is_empty() {
+            self.notices.push(Notice::damage(
+                "the capture is unfinished: it is cut off, or its recorder was killed or is still running",
+            ));
+        }
+        let tables = self.tables.map(Tables::finish).unwrap_or_default();
+        Findings { notices: self.notices, tables, is_sound_at_start: true, ..Findings::default() }
+    }
+}

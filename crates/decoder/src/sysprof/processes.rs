@@ -1,0 +1,94 @@
+//! The processes of a capture over time: their names, parents and mappings.
+//!
+//! Frames are not in the order of time, and those of a process that was already running are stamped
+//! when the recorder read them. So what holds at a time is the last before it, or else the first after.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use stackmill_model::{BuildId, Text};
+
+use super::frame::Map;
+
+/// How many parents are asked for what a process has no frame of.
+const MAX_ANCESTORS: usize = 32;
+/// How many mappings that start below an address are tried.
+const MAX_OVERLAPS: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Mapped {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub inode: u64,
+    pub path: Text,
+    pub build_id: Option<BuildId>,
+}
+
+#[derive(Default)]
+struct Process {
+    names: BTreeMap<u64, Text>,
+    /// By start and time.
+    maps: BTreeMap<(u64, u64), Mapped>,
+    parent: Option<(i32, u64)>,
+}
+
+#[derive(Default)]
+pub struct Processes(HashMap<i32, Process>);
+
+impl Processes {
+    pub fn name(&mut self, pid: i32, time: u64, name: &[u8]) {
+        self.0.entry(pid).or_default().names.insert(time, name.into());
+    }
+
+    pub fn fork(&mut self, parent: i32, time: u64, child: i32) {
+        self.0.entry(child).or_default().parent = Some((parent, time));
+    }
+
+    pub fn map(&mut self, pid: i32, time: u64, map: &Map<'_>) {
+        let Map { start, end, offset, inode, .. } = *map;
+        let mapped = Mapped {
+            start,
+            end,
+            offset,
+            inode,
+            path: map.path.into(),
+            build_id: map.build_id.clone().map(BuildId),
+        };
+        self.0.entry(pid).or_default().maps.insert((start, time), mapped);
+    }
+
+    /// A process, and then its ancestors, each with the time that counts in it.
+    fn lineage(&self, pid: i32, time: u64) -> impl Iterator<Item = (&Process, u64)> {
+        let own = self.0.get(&pid).map(|process| (process, time));
+        let parent = |(child, _): &(&Process, u64)| {
+            child.parent.and_then(|(pid, forked)| Some((self.0.get(&pid)?, forked)))
+        };
+        std::iter::successors(own, parent).take(MAX_ANCESTORS)
+    }
+
+    pub fn name_at(&self, pid: i32, time: u64) -> Option<&Text> {
+        let before =
+            self.lineage(pid, time).find_map(|(process, time)| process.names.range(..=time).next_back());
+        before
+            .or_else(|| self.lineage(pid, time).find_map(|(process, _)| process.names.first_key_value()))
+            .map(|(_, name)| name)
+    }
+
+    /// Also tells whether the answer is the same at any time.
+    pub fn mapping_at(&self, pid: i32, time: u64, address: u64) -> (Option<&Mapped>, bool) {
+        let mut candidates = self.lineage(pid, time).enumerate().flat_map(|(generation, (process, time))| {
+            let below = process.maps.range(..=(address, u64::MAX)).rev().take(MAX_OVERLAPS);
+            let covering = below.filter(move |(_, mapped)| address < mapped.end);
+            covering
+                .map(move |(&(_, since), mapped)| ((since > time, generation, since.abs_diff(time)), mapped))
+        });
+        let Some(first) = candidates.next() else { return (None, true) };
+        let place = |mapped: &Mapped| mapped.start.wrapping_sub(mapped.offset);
+        let (best, is_constant) = candidates.fold((first, true), |(best, is_constant), other| {
+            let is_same = other.1.path == first.1.path && place(other.1) == place(first.1);
+            (if other.0 < best.0 { other } else { best }, is_constant && is_same)
+        });
+        (Some(best.1), is_constant)
+    }
+}
