@@ -51,6 +51,11 @@ impl Cursor {
         Ok(Self { owed: offset, ..Self::new(source) })
     }
 
+    /// Whether nothing is left of what has arrived, here or ahead.
+    pub fn has_caught_up_with(&self, ahead: Option<&Self>) -> bool {
+        self.offset() >= ahead.unwrap_or(self).received().max(self.received())
+    }
+
     /// The current chunk and the position in it.
     pub fn place(&self) -> (&Rc<Chunk>, usize) {
         (&self.chunk, self.at)

@@ -20,8 +20,8 @@ pub(crate) struct Node {
     pub root: u32,
     /// An index into the keys.
     pub frame: u32,
-    /// The child that was last asked for, and its key. A loop asks for it again.
-    recent: (u32, u64),
+    /// Its first children and their keys, which most frames have no more of.
+    first: [(u32, u64); 4],
 }
 
 /// Something that happened in a stack.
@@ -103,18 +103,17 @@ impl<R> Grove<R> {
     pub fn root(&mut self, owner: R, time: u64) -> u32 {
         let (node, root) = (self.nodes.len() as u32, self.roots.len() as u32);
         self.roots.push((owner, time));
-        self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, recent: (0, 0) });
+        self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, first: [(0, 0); 4] });
         node
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn child(&mut self, parent: u32, key: u64) -> u32 {
-        match self.nodes[parent as usize].recent {
-            (child @ 1.., recent) if recent == key => child,
-            _ => self.find_child(parent, key),
-        }
+        let known = self.nodes[parent as usize].first.iter().find(|&&(child, own)| own == key && child != 0);
+        known.map(|&(child, _)| child).unwrap_or_else(|| self.find_child(parent, key))
     }
 
+    #[inline(never)]
     fn find_child(&mut self, parent: u32, key: u64) -> u32 {
         let child = *self.children.entry((parent, key)).or_insert_with(|| {
             let frame = *self.frames.entry(key).or_insert_with(|| {
@@ -122,21 +121,32 @@ impl<R> Grove<R> {
                 self.keys.len() as u32 - 1
             });
             let Node { depth, root, .. } = self.nodes[parent as usize];
-            self.nodes.push(Node { parent, depth: depth + 1, root, frame, recent: (0, 0) });
+            self.nodes.push(Node { parent, depth: depth + 1, root, frame, first: [(0, 0); 4] });
             self.nodes.len() as u32 - 1
         });
-        self.nodes[parent as usize].recent = (child, key);
+        self.nodes[parent as usize]
+            .first
+            .iter_mut()
+            .filter(|(own, _)| *own == 0)
+            .take(1)
+            .for_each(|slot| *slot = (child, key));
         child
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, hit: Hit) {
         let Some(window) = &self.window else { return self.hits.push(hit) };
         let sums = &mut self.sums[usize::from(hit.event)];
         if hit.node as usize >= sums.len() {
+            std::hint::cold_path();
             sums.resize(self.nodes.len(), Sum::default());
         }
         let (sum, is_inside) = (&mut sums[hit.node as usize], window.contains(&hit.time));
+        if is_inside && hit.weight <= window.end - hit.time {
+            (sum.weight, sum.inside) =
+                (sum.weight.saturating_add(hit.weight), sum.inside + u64::from(hit.is_counted));
+            return;
+        }
         sum.weight = sum.weight.saturating_add(match hit.is_interval {
             true => overlap(window, hit.time, hit.time.saturating_add(hit.weight)),
             false => hit.weight * u64::from(is_inside),

@@ -211,6 +211,10 @@ impl Source for Live {
         Some(self.file.as_ref()?.metadata().ok()?.len())
     }
 
+    fn reopen(&self) -> io::Result<Box<dyn Source>> {
+        Ok(Box::new(Self::file(self.file.as_ref().ok_or(ErrorKind::Unsupported)?)?))
+    }
+
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         let (file, size) = self.file.as_ref().zip(self.size()).ok_or(ErrorKind::Unsupported)?;
         let len = len.min(size.saturating_sub(offset)) as usize;

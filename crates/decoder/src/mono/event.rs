@@ -7,8 +7,6 @@ const CUSTOM_COUNTERS: u64 = 0x8000;
 /// What an event lists lies in the [`Lists`], until the next one.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    Enter(u64),
-    Leave(u64),
     /// Before data version 15, `vtable` is the class.
     Allocation {
         vtable: u64,
@@ -71,6 +69,8 @@ pub enum Event<'a> {
     Roots(u64),
     CountersDeclared,
     CounterValues,
+    /// Every thread's earlier events have been written.
+    SyncPoint,
     Other,
 }
 
@@ -116,6 +116,7 @@ pub struct Lists {
     pub values: Vec<(u64, Value)>,
 }
 
+#[derive(Clone)]
 pub struct Reader<'a> {
     buffer: &'a Buffer,
     rest: &'a [u8],
@@ -135,28 +136,31 @@ impl<'a> Reader<'a> {
         Some((*self.rest.first()?, self.buffer.offset + (self.buffer.events.len() - self.rest.len()) as u64))
     }
 
-    /// `None` if it is unknown or cut off.
-    #[inline]
+    /// Reads the next event if it enters or leaves a method, as nearly all do: whether it enters, and the method.
+    #[inline(always)]
+    pub fn call(&mut self) -> Option<(bool, u64)> {
+        let (&tag @ (0x13 | 0x23 | 0x33), mut rest) = self.rest.split_first()? else { return None };
+        let (delta, step) = (leb128(&mut rest)?.0, signed(&mut rest)?);
+        (self.rest, self.time, self.method) =
+            (rest, self.time.wrapping_add(delta), self.method.wrapping_add(step));
+        Some((tag == 0x23, self.method))
+    }
+
+    /// Any other event; `None` if it is unknown or cut off.
+    #[inline(always)]
     pub fn event(&mut self, lists: &mut Lists) -> Option<Event<'a>> {
-        let tag = self.byte()?;
-        // A step back in time is written as its two's complement.
-        self.time = self.time.wrapping_add(self.unsigned()?);
-        match tag {
-            0x23 => self.method().map(Event::Enter),
-            0x13 | 0x33 => self.method().map(Event::Leave),
-            _ => {
-                // A copy, so that the common events can keep the reader in registers.
-                let mut reader = Self { ..*self };
-                let event = reader.rarer_event(tag, lists);
-                (self.rest, self.method) = (reader.rest, reader.method);
-                event
-            }
-        }
+        // A copy, so that the loop over calls can keep the reader in registers.
+        let mut reader = self.clone();
+        let event = reader.other_event(lists);
+        *self = reader;
+        event
     }
 
     #[inline(never)]
-    fn rarer_event(&mut self, tag: u8, lists: &mut Lists) -> Option<Event<'a>> {
-        let version = self.version;
+    fn other_event(&mut self, lists: &mut Lists) -> Option<Event<'a>> {
+        let (tag, version) = (self.byte()?, self.version);
+        // A step back in time is written as its two's complement.
+        self.time = self.time.wrapping_add(self.unsigned()?);
         Some(match tag {
             0x00 | 0x10 => {
                 let (vtable, _, size) = (self.pointer()?, self.object()?, self.unsigned()?);
@@ -238,7 +242,7 @@ impl<'a> Reader<'a> {
             0x19 => self.other("tttttuuu")?,
             0x29 => self.other("uuuuu")?,
             0x39 => self.other("ttuuu")?,
-            0x0a => self.other("b")?,
+            0x0a => self.byte().map(|_| Event::SyncPoint)?,
             0x1a => self.other("t")?,
             _ => return None,
         })
@@ -326,32 +330,14 @@ impl<'a> Reader<'a> {
         self.byte().map(|_| text)
     }
 
-    /// A LEB128 number, and how many bits it had.
-    #[inline]
-    fn leb128(&mut self) -> Option<(u64, u32)> {
-        let (mut value, mut bits) = (0, 0);
-        while bits < 70 {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << bits;
-            bits += 7;
-            if byte < 0x80 {
-                return Some((value, bits));
-            }
-        }
-        None
-    }
-
     #[inline]
     fn unsigned(&mut self) -> Option<u64> {
-        self.leb128().map(|(value, _)| value)
+        leb128(&mut self.rest).map(|(value, _)| value)
     }
 
-    /// In two's complement.
     #[inline]
     fn signed(&mut self) -> Option<u64> {
-        let (value, bits) = self.leb128()?;
-        let unused = 64u32.saturating_sub(bits);
-        Some(((value << unused).cast_signed() >> unused).cast_unsigned())
+        signed(&mut self.rest)
     }
 
     #[inline]
@@ -370,4 +356,27 @@ impl<'a> Reader<'a> {
         self.method = self.method.wrapping_add(self.signed()?);
         Some(self.method)
     }
+}
+
+/// A LEB128 number, and how many bits it had.
+#[inline(always)]
+fn leb128(rest: &mut &[u8]) -> Option<(u64, u32)> {
+    let (mut value, mut bits) = (0, 0);
+    while bits < 70 {
+        let byte = *rest.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << bits;
+        bits += 7;
+        if byte < 0x80 {
+            return Some((value, bits));
+        }
+    }
+    None
+}
+
+/// In two's complement.
+#[inline(always)]
+fn signed(rest: &mut &[u8]) -> Option<u64> {
+    let (value, bits) = leb128(rest)?;
+    let unused = 64u32.saturating_sub(bits);
+    Some(((value << unused).cast_signed() >> unused).cast_unsigned())
 }

@@ -51,6 +51,8 @@ const KINDS: [(&str, Unit, &[&str]); EVENTS] = [
 
 struct Mono {
     cursor: Cursor,
+    /// Reads ahead for the names, once that is needed.
+    scout: Option<Cursor>,
     header: Option<Header>,
     origin: Option<u64>,
     is_live: bool,
@@ -59,6 +61,7 @@ struct Mono {
     knowledge: Knowledge,
     /// Since when a log whose program has ended has had nothing new.
     idle_since: Option<Instant>,
+    is_flushing: bool,
     has_ended: bool,
     notices: Notices,
 }
@@ -67,8 +70,10 @@ struct Mono {
 #[derive(Default)]
 struct Knowledge {
     names: Names,
-    /// Whether the names are those of the whole log.
-    is_complete: bool,
+    /// Whether a scout brings the names.
+    is_scouted: bool,
+    /// Whether a sync point has come since the stacks were last handed on.
+    is_in_sync: bool,
     /// For each event, whether it occurs.
     occurs: [bool; EVENTS],
     /// Whether the runtime names its own threads. If so, it logs the end of the main one as it shuts down.
@@ -84,6 +89,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     };
     let mut mono = Mono {
         cursor: Cursor::new(trace.source),
+        scout: None,
         header: None,
         origin: None,
         is_live: trace.is_live,
@@ -91,10 +97,10 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         stacks: Stacks::new(Grove::new(EVENTS, None)),
         knowledge: Knowledge::default(),
         idle_since: None,
+        is_flushing: false,
         has_ended: false,
         notices: Notices::default(),
     };
-    mono.knowledge.names.forgets = trace.is_live;
     mono.start()?;
     Ok(Box::new(mono))
 }
@@ -103,12 +109,10 @@ impl Knowledge {
     #[inline]
     fn learn(&mut self, event: &Event<'_>, time: u64) {
         match *event {
-            Event::Enter(_) => self.occurs[usize::from(stacks::CALLS)] = true,
             Event::Sample { .. } => self.occurs[usize::from(stacks::SAMPLES)] = true,
             Event::Allocation { .. } => self.occurs[usize::from(stacks::ALLOCATIONS)] = true,
             Event::Monitor { .. } => self.occurs[usize::from(stacks::MONITORS)] = true,
             Event::Throw { .. } => self.occurs[usize::from(stacks::EXCEPTIONS)] = true,
-            Event::Leave(_) => {}
             _ => self.names.learn(event, time),
         }
         if let Event::Metadata { step, id, what: Metadata::Thread(name) } = *event {
@@ -122,9 +126,10 @@ impl Knowledge {
 impl Observer for Knowledge {
     #[inline]
     fn observe(&mut self, event: &Event<'_>, time: u64, lists: &Lists) {
-        if !self.is_complete {
+        if !self.is_scouted {
             self.learn(event, time);
         }
+        self.is_in_sync |= matches!(event, Event::SyncPoint);
         if let Some(tables) = &mut self.tables {
             tables.count(event, time, lists, &self.names);
         }
@@ -148,21 +153,25 @@ impl Mono {
         Ok(self.origin.map(|_| header.version))
     }
 
+    /// Learns the names in all that the file holds. A pipe that is being followed cannot be read twice.
     fn look_ahead(&mut self) -> Result<(), DecodeError> {
-        let Some(header) = self.header.as_ref().filter(|_| !self.knowledge.is_complete && !self.is_live)
-        else {
-            return Ok(());
-        };
-        let (mut cursor, mut lists) = (self.cursor.ahead(header.len)?, Lists::default());
-        let mut whole =
-            Knowledge { is_complete: true, tables: self.knowledge.tables.take(), ..Knowledge::default() };
-        while let Ok(buffer) = next_buffer(&mut cursor, &mut drop) {
+        let Some(header) = &self.header else { return Ok(()) };
+        if self.scout.is_none() && self.cursor.source().size().is_some() {
+            self.scout = Some(self.cursor.ahead(header.len)?);
+            self.knowledge =
+                Knowledge { is_scouted: true, tables: self.knowledge.tables.take(), ..Knowledge::default() };
+        }
+        let (knowledge, mut lists) = (&mut self.knowledge, Lists::default());
+        while let Some(Ok(buffer)) = self.scout.as_mut().map(|scout| next_buffer(scout, &mut drop)) {
             let mut reader = Reader::new(&buffer, header.version);
-            while let Some(event) = reader.event(&mut lists) {
-                whole.learn(&event, reader.time);
+            loop {
+                while reader.call().is_some() {
+                    knowledge.occurs[usize::from(stacks::CALLS)] = true;
+                }
+                let Some(event) = reader.event(&mut lists) else { break };
+                knowledge.learn(&event, reader.time);
             }
         }
-        self.knowledge = whole;
         Ok(())
     }
 
@@ -181,17 +190,12 @@ impl Mono {
             tables.count_calls(&grove, &owners, names);
         }
         let frames = grove.keys.iter().map(|&key| stacks::site(key, names)).collect();
-        Step::Batch(grove.into_batch(
-            &self.events,
-            owners,
-            frames,
-            if self.is_live { Order::File } else { Order::Time },
-        ))
+        Step::Batch(grove.into_batch(&self.events, owners, frames, Order::Time))
     }
 
     fn is_finished(&mut self) -> bool {
         self.knowledge.has_program_ended
-            && self.cursor.rest().is_empty()
+            && self.cursor.has_caught_up_with(self.scout.as_ref())
             && self.idle_since.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN
     }
 }
@@ -210,22 +214,33 @@ impl Decoder for Mono {
         while !self.has_ended {
             match next_buffer(&mut self.cursor, &mut |notice| self.notices.add(notice)) {
                 Ok(buffer) => {
+                    if self.is_live {
+                        self.look_ahead()?;
+                    }
                     let Knowledge { names, tables, .. } = &mut self.knowledge;
+                    names.forgets = self.is_live;
                     tables.iter_mut().for_each(|tables| tables.begin(buffer.thread, buffer.time_base, names));
                     let last = self.stacks.read(&buffer, version, &mut self.knowledge);
                     self.knowledge.tables.iter_mut().for_each(|tables| tables.end(last));
                     self.idle_since = None;
-                    // In a growing log, a stack's names must not depend on how much else had arrived.
-                    if self.is_live || self.stacks.grove.is_full() {
+                    // Where a batch ends must not depend on how much had arrived, since it is sorted.
+                    if self.is_live && std::mem::take(&mut self.knowledge.is_in_sync)
+                        || self.stacks.grove.is_full()
+                    {
                         self.look_ahead()?;
                         return Ok(self.hand_on());
                     }
                 }
+                Err(Supply::Waiting) if std::mem::take(&mut self.is_flushing) => return Ok(self.hand_on()),
                 Err(Supply::Waiting) if !self.is_finished() => return Ok(Step::Waiting),
-                Err(_) => (self.has_ended, self.knowledge.is_complete) = (true, true),
+                Err(_) => self.has_ended = true,
             }
         }
         Ok(if self.stacks.grove.is_empty() { Step::End } else { self.hand_on() })
+    }
+
+    fn flush(&mut self) {
+        self.is_flushing = true;
     }
 
     fn origin(&self) -> Option<u64> {

@@ -78,7 +78,9 @@ impl Stacks {
             thread.replant(id, buffer.time_base, &mut self.grove);
         }
         let (mut last, mut has_ended) = (0, false);
-        while let Some((tag, offset)) = reader.peek() {
+        loop {
+            self.too_deep += thread.follow_calls(&mut reader, &mut self.grove);
+            let Some((tag, offset)) = reader.peek() else { break };
             let Some(event) = reader.event(&mut self.lists) else {
                 let cause = format!(
                     "an event with the tag {tag:#04x} is unknown or cut off; the rest of its buffer is skipped"
@@ -89,12 +91,6 @@ impl Stacks {
             let time = reader.time;
             last = last.max(time);
             match event {
-                Event::Enter(_) if thread.methods.len() == MAX_DEPTH => {
-                    (thread.too_deep, self.too_deep) = (thread.too_deep + 1, self.too_deep + 1);
-                }
-                Event::Enter(method) => thread.enter(method, time, &mut self.grove),
-                Event::Leave(_) if thread.too_deep > 0 => thread.too_deep -= 1,
-                Event::Leave(method) => thread.leave(method, time, &mut self.grove),
                 Event::Metadata { step, id: named, what: Metadata::Thread(_) } if named == id => {
                     observer.observe(&event, time, &self.lists);
                     thread.catch_up(if step == Step::Load { 0 } else { time }, &mut self.grove);
@@ -110,6 +106,7 @@ impl Stacks {
                 }
             }
         }
+        last = last.max(thread.running.since);
         thread.catch_up(last, &mut self.grove);
         if !has_ended || !thread.methods.is_empty() {
             self.threads.insert(id, thread);
@@ -171,7 +168,7 @@ fn descend(grove: &mut Grove<u64>, root: u32, methods: &[u64]) -> u32 {
 }
 
 impl Open {
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, event: u8, node: u32, time: u64, grove: &mut Grove<u64>) {
         let weight = time.saturating_sub(self.since);
         if weight > 0 || self.is_new {
@@ -225,23 +222,40 @@ impl Thread {
         self.wait_until(time, grove);
     }
 
-    #[inline]
-    fn enter(&mut self, method: u64, time: u64, grove: &mut Grove<u64>) {
-        self.run_until(time, grove);
-        self.running.is_new = true;
-        self.nodes.push(grove.child(self.top(), method));
-        self.methods.push(method);
-    }
-
-    #[inline]
-    fn leave(&mut self, method: u64, time: u64, grove: &mut Grove<u64>) {
-        let Some(missed) = self.methods.iter().rev().take(MAX_MISSED_LEAVES).position(|&open| open == method)
-        else {
-            return;
-        };
-        self.run_until(time, grove);
-        self.methods.truncate(self.methods.len() - 1 - missed);
-        self.nodes.truncate(self.methods.len() + 1);
+    /// Takes a run of enters and leaves. Returns how many calls were too deep.
+    #[inline(never)]
+    fn follow_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> u64 {
+        let (mut own, mut running, mut top, mut too_deep) = (reader.clone(), self.running, self.top(), 0);
+        while let Some((is_enter, method)) = own.call() {
+            match self.methods.len() {
+                0 => running.since = own.time,
+                _ => running.close(CALLS, top, own.time, grove),
+            }
+            match is_enter {
+                true if self.methods.len() == MAX_DEPTH => {
+                    (self.too_deep, too_deep) = (self.too_deep + 1, too_deep + 1)
+                }
+                true => {
+                    (running.is_new, top) = (true, grove.child(top, method));
+                    self.nodes.push(top);
+                    self.methods.push(method);
+                }
+                false if self.too_deep > 0 => self.too_deep -= 1,
+                false => {
+                    let is_it = |&open: &u64| open == method;
+                    let missed = if self.methods.last().is_some_and(is_it) {
+                        Some(0)
+                    } else {
+                        self.methods.iter().rev().take(MAX_MISSED_LEAVES).position(is_it)
+                    };
+                    self.methods.truncate(self.methods.len() - missed.map_or(0, |missed| missed + 1));
+                    self.nodes.truncate(self.methods.len() + 1);
+                    top = self.top();
+                }
+            }
+        }
+        (*reader, self.running) = (own, running);
+        too_deep
     }
 }
 

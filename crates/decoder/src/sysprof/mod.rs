@@ -1,6 +1,6 @@
 //! Sysprof's captures, `.syscap`.
 //!
-//! Names come after their use, so a finished capture is first looked through for them. That is quick,
+//! Names come after their use, so a capture is first looked through for them. That is quick,
 //! since each frame has a length.
 
 mod frame;
@@ -34,6 +34,8 @@ const ALLOCATIONS: u8 = 1;
 
 struct Sysprof {
     cursor: Cursor,
+    /// Reads ahead for the names. A pipe that is being followed has none.
+    scout: Option<Cursor>,
     header: Option<Header>,
     is_live: bool,
     events: Vec<Arc<Event>>,
@@ -61,6 +63,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let kinds = [("samples", Unit::Samples), ("allocations", Unit::Bytes)];
     let mut sysprof = Sysprof {
         cursor: Cursor::new(trace.source),
+        scout: None,
         header: None,
         is_live: trace.is_live,
         events: (0..)
@@ -75,9 +78,8 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         notices: Vec::new(),
     };
     sysprof.header = Header::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
-    if !sysprof.is_live {
-        sysprof.look_ahead()?;
-    }
+    let can_be_read_twice = sysprof.cursor.source().size().is_some();
+    sysprof.scout = can_be_read_twice.then(|| sysprof.cursor.ahead(HEADER as u64)).transpose()?;
     Ok(Box::new(sysprof))
 }
 
@@ -110,6 +112,12 @@ impl Stacks {
         Self { grove, roots, identities, sites, known, keys }
     }
 
+    fn learn(&mut self, frame: &Frame<'_>, directory: &mut Directory) {
+        if directory.learn(frame) && !self.known.is_empty() {
+            self.known = HashMap::default();
+        }
+    }
+
     fn add(&mut self, frame: &Frame<'_>, directory: &mut Directory) {
         let Some((event, weight, stack)) = hit_of(frame) else { return };
         let (mut mode, mut is_return) = (Mode::User, event == ALLOCATIONS);
@@ -140,27 +148,29 @@ impl Stacks {
 }
 
 impl Sysprof {
-    fn look_ahead(&mut self) -> Result<(), DecodeError> {
-        let mut cursor = self.cursor.ahead(HEADER as u64)?;
-        while let Ok(len) = next_len(&mut cursor) {
-            if let Some(frame) = Frame::parse(&cursor.rest()[..len]) {
-                self.directory.learn(&frame);
+    fn look_ahead(&mut self) {
+        let Some(scout) = &mut self.scout else { return };
+        while let Ok(len) = next_len(scout) {
+            if let Some(frame) = Frame::parse(&scout.rest()[..len]) {
+                self.stacks.learn(&frame, &mut self.directory);
                 hit_of(&frame).into_iter().for_each(|(event, ..)| self.occurs[usize::from(event)] = true);
             }
-            cursor.skip(len as u64);
+            scout.skip(len as u64);
         }
-        Ok(())
     }
 
     fn read_frame(&mut self, len: usize) {
+        if self.scout.as_ref().is_some_and(|scout| scout.offset() <= self.cursor.offset()) {
+            self.look_ahead();
+        }
         match Frame::parse(&self.cursor.rest()[..len]) {
             None => self
                 .stacks
                 .grove
                 .reject(self.cursor.offset(), "the frame is too short for what it says it holds"),
             Some(frame) => {
-                if self.is_live && self.directory.learn(&frame) {
-                    self.stacks.known.clear();
+                if self.scout.is_none() {
+                    self.stacks.learn(&frame, &mut self.directory);
                 }
                 self.stacks.add(&frame, &mut self.directory);
                 self.tables
@@ -208,7 +218,12 @@ impl Decoder for Sysprof {
             match next_len(&mut self.cursor) {
                 Ok(len) => self.read_frame(len),
                 // The symbols are the last thing that the recorder writes.
-                Err((Supply::Waiting, _)) if self.directory.embedded.symbols.is_none() => break,
+                Err((Supply::Waiting, _))
+                    if self.directory.embedded.symbols.is_none()
+                        || !self.cursor.has_caught_up_with(self.scout.as_ref()) =>
+                {
+                    break;
+                }
                 Err((_, damage)) => {
                     self.notices.extend(damage);
                     self.has_ended = true;
@@ -227,7 +242,7 @@ impl Decoder for Sysprof {
     }
 
     fn default_event(&self) -> Option<Arc<Event>> {
-        self.events().into_iter().find(|_| !self.is_live)
+        self.events.iter().find(|event| self.occurs[event.rank as usize]).cloned()
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
