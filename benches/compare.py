@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from following import tail
+from probes import agreement, probes
 from timing import against, heading, race, row, run_once, sized
 
 TRACES = ("go-fp.data", "rust-dwarf.data", "python-dwarf.data")
@@ -87,7 +88,7 @@ def depth() -> None:
 
 
 def main() -> None:
-    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail]
+    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail, probes, agreement]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
