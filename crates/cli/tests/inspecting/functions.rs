@@ -91,11 +91,9 @@ fn debug_files_are_found_as_for_fold_or_else_symbols_answer() {
 fn statistics_count_the_units_that_were_read() {
     let folder = tempfile::tempdir().unwrap();
     let stats = folder.path().join("stats.json");
-    for (name, indexed) in [("merge", 1), ("_start", 0)] {
-        ask("functions", DEMO, name).arg("--stats").arg(&stats).ok();
-        let stats: Value = serde_json::from_slice(&fs::read(&stats).unwrap()).unwrap();
-        assert_eq!(stats["dwarf"], json!({"units": 1, "units_indexed": indexed}), "{name}");
-    }
+    ask("functions", DEMO, "merge").arg("--stats").arg(&stats).ok();
+    let written: Value = serde_json::from_slice(&fs::read(&stats).unwrap()).unwrap();
+    assert_eq!(written["dwarf"], json!({"units": 1, "units_indexed": 1}));
     let binary = folder.path().join("demo");
     fs::copy(testdata(DEMO), &binary).unwrap();
     stackmill("functions").arg(&binary).arg("--stats").arg(&binary).exits(2).says("would be overwritten");

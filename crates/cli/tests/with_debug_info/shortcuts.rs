@@ -45,18 +45,19 @@ fn nested_functions_of_one_name_are_all_found() {
     assert_eq!(build.hosts(&build.addresses("probe", "adjust")), "adjust early main");
 }
 
-/// Damage at the unit's end shows whether the search got there.
+/// Damage at the unit's end shows whether the search got there. The name is short enough to be spelled
+/// out, since so small a program's string offsets look like its other numbers.
 #[test]
 fn a_unit_is_left_at_its_real_function() {
     for compiler in ["gcc", "clang-19"] {
         let build = Build::new(&format!(
-            r"{compiler} -O2 -g -shared -fPIC ledger.c -o program
+            r"{compiler} -O2 -g -shared -fPIC -Dbook=put ledger.c -o program
               objcopy --dump-section .debug_info=info program
               printf '\177\177\177' | dd of=info bs=1 seek=$(($(stat -c %s info) - 3)) conv=notrunc
               objcopy --update-section .debug_info=info program"
         ));
-        assert_eq!(build.addresses("probe", "book"), build.symbols("book"));
-        build.run("probe").arg("book").env(WITHOUT, "early-exit").exits(3).says("cannot be read");
+        assert_eq!(build.addresses("probe", "put"), build.symbols("put"));
+        build.run("probe").arg("put").env(WITHOUT, "early-exit").exits(3).says("cannot be read");
     }
 }
 

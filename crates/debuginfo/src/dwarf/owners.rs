@@ -45,6 +45,10 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
         let (bodies, row) = (&self.walk.bodies, self.lines.rows[index]);
         let host = self.hosts.get(row.address)? as usize;
         let within = (host..bodies[host].end).filter(|&body| bodies[body].host == host);
+        let innermost = || within.clone().rev().find(|&body| self.distance(body, row.address) == 0);
+        if !self.walk.view.root.is_by_gcc {
+            return innermost();
+        }
         let declared = |body: usize| self.walk.origins[bodies[body].origin].line;
         // A line belongs to the function that was declared last before it.
         let possible = within.clone().filter(|&body| {
@@ -53,12 +57,11 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
         let around = (possible.clone().filter(|&body| self.distance(body, row.address) == 0))
             .max_by_key(|&body| (declared(body), bodies[body].entry == row.address, body));
         let may_have_strayed = |&body: &usize| {
-            self.walk.view.root.is_by_gcc
-                && around.is_none_or(|around| declared(around) < declared(body) && !self.is_local(body, file))
+            around.is_none_or(|around| declared(around) < declared(body) && !self.is_local(body, file))
         };
         let strayed = (possible.filter(may_have_strayed))
             .max_by_key(|&body| (declared(body), Reverse(self.distance(body, row.address))));
-        strayed.or(around).or_else(|| within.rev().find(|&body| self.distance(body, row.address) == 0))
+        strayed.or(around).or_else(innermost)
     }
 
     fn is_declared_in(&self, body: usize, file: &[u8]) -> bool {

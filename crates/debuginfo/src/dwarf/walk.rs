@@ -111,7 +111,13 @@ impl<'s, 'a> Walk<'s, 'a> {
             end: index + 1,
             offset: entry.offset,
         });
-        self.origins.push(Origin::of(self.view, entry.offset));
+        let mut origin = Origin::of(self.view, entry.offset);
+        // Older Go states no line, but starts each function's rows with it.
+        if origin.line == 0 && !self.view.root.mangles && !self.view.root.is_c {
+            origin.line =
+                self.view.lines().and_then(|lines| lines.position(address)).map_or(0, |(_, line)| line);
+        }
+        self.origins.push(origin);
         Some(index)
     }
 

@@ -40,12 +40,13 @@ impl Spec {
                 "the name of an event or a group is a C identifier of up to {MAX_NAME} bytes"
             ));
         }
-        let (point, last) = split_spot(point)?;
         let (name, file) = point.split_once('@').map_or((point, None), |(name, file)| (name, Some(file)));
         // perf takes the file on either side of the rest.
         let (name, first) = split_spot(name)?;
-        let spot = match (first, last) {
-            _ if file.map_or(Ok(("", Spot::Entry)), split_spot)?.1 != Spot::Entry => None,
+        let (file, last) = file.map(split_spot).transpose()?.unzip();
+        let has_more = |rest| split_spot(rest).map(|(_, spot)| spot != Spot::Entry);
+        let spot = match (first, last.unwrap_or(Spot::Entry)) {
+            _ if has_more(name)? || has_more(file.unwrap_or_default())? => None,
             (Spot::Entry, spot) | (spot, Spot::Entry) => Some(spot),
             _ => None,
         };
@@ -65,12 +66,10 @@ impl Spec {
     }
 }
 
+/// Whether what precedes an `=` names an event, and not an operator.
 fn is_label(text: &str) -> bool {
-    !text.ends_with("operator")
-        && !text.contains("::")
+    !text.trim_end_matches(['/', '-']).ends_with("operator")
         && text.bytes().all(|byte| is_word(byte) || b":/.-".contains(&byte))
-        && !text.ends_with("operator/")
-        && !text.ends_with("operator-")
 }
 
 fn is_identifier(text: &str) -> bool {

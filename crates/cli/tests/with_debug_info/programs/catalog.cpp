@@ -22,7 +22,7 @@ int main(int count, char **) {
     for (auto &[name, item] : items)
         list.push_back(item);
     std::sort(list.begin(), list.end());
-    auto is_dear = [&](const Item &item) {
+    auto is_dear = [&](const Item &item) __attribute__((always_inline)) {
         total = item.price;
         return total > count;
     };

@@ -46,5 +46,5 @@ int main(int count, char **words)
 {
     int sum = bump(count);
     only_inlined();
-    return sum + verify(sum) + book(sum) + !words;
+    return sum + verify(sum) + book(sum) + hook(!words);
 }
