@@ -97,7 +97,7 @@ def expected_instances(binary: str) -> tuple[Counter[Instance], Counter[str]]:
         if not entry.is_instance:
             continue
         call = [entry.values.get(f"call_{part}", "0") for part in ("line", "column")]
-        is_at_own_name = call == [inherited(entry, f"decl_{part}") for part in ("line", "column")]
+        is_at_own_name = [inherited(entry, f"decl_{part}") for part in ("line", "column")] in (call, ["0", "0"])
         if start is None or not any(start in section for section in code) or not is_first:
             others["discarded by the linker"] += 1
         elif address is None or not any(address in section for section in code):

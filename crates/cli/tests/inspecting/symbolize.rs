@@ -46,7 +46,8 @@ fn inlined_frames_come_first_and_can_be_left_out() {
 #[test]
 fn each_line_is_answered_before_the_next_is_written() {
     let mut run = ask("symbolize --json", DEMO, "");
-    let mut child = run.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        run.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let (mut input, mut answers) =
         (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
     for (line, expected) in

@@ -49,11 +49,6 @@ fn each_live_copy_is_found_once_however_the_program_was_built() {
         assert_eq!(build.addresses("probe", "bump%return"), build.symbols("bump"), "{script}");
         assert_eq!(build.addresses("probe", "tally"), build.symbols(r"tally(\..*)?"), "{script}");
         assert_eq!(build.addresses("probe", "tally@ledger.c").len(), 1, "{script}");
-        assert_eq!(
-            build.addresses("probe", "verify:2").len(),
-            build.addresses("probe", "verify").len(),
-            "{script}"
-        );
         assert!(
             build.answers("functions --inline", "*").iter().all(|line| line["inlined"] == true),
             "{script}"

@@ -46,16 +46,24 @@ impl Nesting {
     }
 }
 
-impl View<'_, '_> {
-    /// `plain` after the names of the scopes around an entry.
-    pub fn qualify(self, entry: usize, plain: &[u8]) -> Vec<u8> {
-        let nesting = self.slot.nesting.get_or_init(|| {
+impl<'s> View<'s, '_> {
+    fn nesting(self) -> &'s Nesting {
+        self.slot.nesting.get_or_init(|| {
             let (plans, mut nesting) = (Plans::of(self), Nesting::default());
             Scanner::new(self, &plans, self.root.unit.root_offset().0).for_each(|entry| nesting.note(entry));
             nesting
-        });
+        })
+    }
+
+    /// The entry of the type whose member an entry is.
+    pub fn class_of(self, entry: usize) -> Option<usize> {
+        self.nesting().around(entry).next().filter(|nest| nest.kind == Kind::Type).map(|nest| nest.start)
+    }
+
+    /// `plain` after the names of the scopes around an entry.
+    pub fn qualify(self, entry: usize, plain: &[u8]) -> Vec<u8> {
         let mut parts = vec![plain.to_vec()];
-        for nest in nesting.around(entry).take(MAX_SCOPES) {
+        for nest in self.nesting().around(entry).take(MAX_SCOPES) {
             let name = self.name_of(nest.start);
             if let Some(qualified) = name.and_then(|name| demangle_as(name, Form::Qualified)) {
                 parts.push(qualified.into_bytes());

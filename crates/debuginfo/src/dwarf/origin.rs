@@ -99,6 +99,14 @@ impl<'s, 'a> Origin<'s, 'a> {
         Self { plain, linkage, file, line, column, last, stands_alone, function: OnceCell::new() }
     }
 
+    /// GCC states no position for a lambda's function, but does for its class.
+    pub fn borrow_position_of_class(&mut self) {
+        let (view, entry) = self.last;
+        if let Some(class) = view.class_of(entry).map(|class| Self::of(view, class)) {
+            (self.file, self.line) = (class.file, class.line);
+        }
+    }
+
     pub fn is_same_function(&self, other: &Self) -> bool {
         self.last.0.key(self.last.1) == other.last.0.key(other.last.1)
     }

@@ -60,6 +60,7 @@ pub(super) struct Scanner<'s, 'a> {
     rest: Slice<'a>,
     end: usize,
     depth: isize,
+    unreadable: Option<usize>,
 }
 
 impl Plans {
@@ -125,12 +126,12 @@ impl<'s, 'a> Scanner<'s, 'a> {
     pub fn new(view: View<'s, 'a>, plans: &'s Plans, offset: usize) -> Self {
         let rest =
             view.root.unit.range_from(UnitOffset(offset)..).unwrap_or(Slice::new(&[], view.units.elf.endian));
-        Self { view, plans, rest, end: offset + rest.len(), depth: 0 }
+        Self { view, plans, rest, end: offset + rest.len(), depth: 0, unreadable: None }
     }
 
-    /// Once the scan has ended, the offset at which it did if that is not the unit's end.
+    /// Once the scan has ended, the offset at which it did if that is too early.
     pub fn damage(&self) -> Option<usize> {
-        (!self.rest.is_empty() || self.depth > 1).then(|| self.end - self.rest.len())
+        self.unreadable.or((!self.rest.is_empty() || self.depth > 1).then(|| self.end - self.rest.len()))
     }
 
     #[cold]
@@ -166,7 +167,11 @@ impl Iterator for Scanner<'_, '_> {
                     self.rest = rest;
                     (plan.kind, plan.has_children)
                 }
-                None => self.skip_unplanned(offset)?,
+                None => {
+                    let skipped = self.skip_unplanned(offset);
+                    self.unreadable = skipped.is_none().then_some(offset);
+                    skipped?
+                }
             };
             let entry = Entry { offset, kind, depth: self.depth };
             self.depth += isize::from(has_children);

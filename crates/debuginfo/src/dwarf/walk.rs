@@ -87,6 +87,12 @@ impl<'s, 'a> Walk<'s, 'a> {
         if let Some(nesting) = nesting {
             let _ = view.slot.nesting.set(nesting);
         }
+        if view.root.mangles && view.root.is_by_gcc {
+            walk.origins
+                .iter_mut()
+                .filter(|origin| origin.line == 0)
+                .for_each(Origin::borrow_position_of_class);
+        }
         walk
     }
 
@@ -137,8 +143,8 @@ impl<'s, 'a> Walk<'s, 'a> {
         // GCC splits a function into a head and a rest, and may inline the rest back. That shows
         // as a call from the function's own name, where no recursion can stand.
         let (own, around) = (&self.origins[origin], &self.origins[self.bodies[parent].origin]);
-        let is_at_name = call_line == own.line && call_column == own.column && self.view.root.is_by_gcc;
-        if is_at_name && own.is_same_function(around) {
+        let is_at_name = own.line == 0 || (call_line, call_column) == (own.line, own.column);
+        if self.view.root.is_by_gcc && is_at_name && own.is_same_function(around) {
             return None;
         }
         let (index, host) = (self.bodies.len(), self.bodies[parent].host);
