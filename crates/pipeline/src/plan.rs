@@ -65,9 +65,10 @@ impl Plan {
                 ..Naming::default()
             },
             jobs: jobs.min(MAX_JOBS),
-            shelf: Arc::new(Shelf::new(Debuginfod::from_env(Arc::new(move |download| {
-                watcher.set_download(download)
-            })))),
+            shelf: Arc::new(Shelf::new(
+                Debuginfod::from_env(Arc::new(move |download| watcher.set_download(download))),
+                config.batch.is_some(),
+            )),
             progress,
             config,
         })

@@ -127,12 +127,21 @@ impl Destination {
     }
 
     pub fn finish(self) -> io::Result<Finished> {
+        self.close(true)
+    }
+
+    /// Without waiting for the disk. That suits a file whose loss shows, and only means redoing its work.
+    pub fn finish_unsynced(self) -> io::Result<Finished> {
+        self.close(false)
+    }
+
+    fn close(self, syncs: bool) -> io::Result<Finished> {
         let file = match self.out.into_inner().map_err(io::IntoInnerError::into_error)? {
             Encoder::Plain(file) => file,
             Encoder::Gzip(encoder) => encoder.finish()?,
             Encoder::Zstd(encoder) => encoder.finish()?,
         };
-        if self.finished.0.is_some() {
+        if syncs && self.finished.0.is_some() {
             file.sync_all()?;
         }
         Ok(self.finished)

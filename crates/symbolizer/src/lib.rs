@@ -11,6 +11,7 @@ mod files;
 mod jit;
 mod kernel;
 mod library;
+mod memo;
 mod namer;
 mod resolver;
 mod rules;

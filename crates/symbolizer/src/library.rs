@@ -6,12 +6,12 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use stackmill_debuginfo::{Binary, Detail, Finder, UnitCounts};
-use stackmill_model::{Host, Module, ModuleKind};
+use stackmill_model::{Host, Inode, Module, ModuleKind};
 
-use crate::backing::{Backing, Standing};
+use crate::backing::{Backing, Image, Standing};
 use crate::jit::Jit;
 use crate::kernel::Kernel;
-use crate::shelf::{Shelf, lock, once};
+use crate::shelf::{Search, Shelf, lock, once};
 use crate::{files, vdso};
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ impl Library {
         let kernel =
             || once(&self.kernels, Host::clone(&module.host), || Arc::new(Kernel::find(&module.host, self)));
         match &module.kind {
-            ModuleKind::File { inode } => files::find(module, *inode, self),
+            ModuleKind::File { inode } => self.find_file(module, *inode),
             ModuleKind::Vdso { is_64_bit } => vdso::find(module, *is_64_bit, self, kernel),
             ModuleKind::Jit { pid, dump } => {
                 Backing::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder)))
@@ -94,6 +94,19 @@ impl Library {
             ModuleKind::KernelSymbol { name } => Backing::Named(name.clone()),
             ModuleKind::Foreign => Backing::Foreign,
         }
+    }
+
+    fn find_file(&self, module: &Module, inode: Option<Inode>) -> Backing {
+        let Some(build_id) = module.build_id.clone() else { return files::find(module, inode, self) };
+        let search = Search { build_id, path: module.path.clone(), folders: self.finder.folders.clone() };
+        if let Some(binary) = self.shelf.recall(&search) {
+            return Backing::Image(Image { binary, shift: None, is_verified: true });
+        }
+        let backing = files::find(module, inode, self);
+        if let Backing::Image(Image { binary, shift: None, is_verified: true }) = &backing {
+            self.shelf.remember(search, binary);
+        }
+        backing
     }
 
     pub fn shelve(&self, elf: stackmill_debuginfo::Elf, home: PathBuf) -> Arc<Binary> {

@@ -7,12 +7,19 @@ use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
 use stackmill_model::{CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text};
 
 use crate::backing::{Backing, Image};
-use crate::library::Library;
+use crate::library::{Library, Options};
+use crate::memo::{Key, Memo};
+
+struct KnownModule {
+    backing: Arc<Backing>,
+    name: Arc<ModuleName>,
+    memo: Option<Arc<Memo>>,
+}
 
 /// One thread's naming, with its caches of modules and demangled names.
 pub struct Namer {
     library: Arc<Library>,
-    modules: HashMap<u64, (Arc<Backing>, Arc<ModuleName>)>,
+    modules: HashMap<u64, Arc<KnownModule>>,
     /// By the address and length of a name's bytes, which `modules` keeps alive.
     functions: HashMap<(usize, usize), Frame>,
     files: HashSet<Text>,
@@ -31,7 +38,7 @@ impl Namer {
     pub fn name(&mut self, site: &Site) -> Arc<Location> {
         let with_address = self.library.options.addresses;
         match site {
-            Site::Code(site) => Arc::new(self.name_code(site)),
+            Site::Code(site) => self.name_code(site),
             Site::Unmapped(address) => Arc::new(
                 Location { address: Some(address.0), ..Location::default() }.into_unnamed(with_address),
             ),
@@ -63,18 +70,19 @@ impl Namer {
         }
     }
 
-    fn name_code(&mut self, site: &CodeSite) -> Location {
+    fn name_code(&mut self, site: &CodeSite) -> Arc<Location> {
         let (module, offset) = (&site.module, site.offset.0);
-        let (backing, name) = self.modules.entry(module.id).or_insert_with(|| {
+        let known = self.modules.entry(module.id).or_insert_with(|| {
             let backing = self.library.backing(module);
             let own_id = || Some(stackmill_model::BuildId(backing.binary()?.elf.build_id.clone()?));
             let name = ModuleName {
                 path: module.path.clone(),
                 build_id: own_id().or_else(|| module.build_id.clone()),
             };
-            (backing, Arc::new(name))
+            let memo = backing.binary().and_then(|binary| self.library.shelf.memo_of(binary));
+            Arc::new(KnownModule { backing, name: Arc::new(name), memo })
         });
-        let (backing, name) = (backing.clone(), name.clone());
+        let known = known.clone();
         let (origin, offset_in_file, address) = match module.kind {
             ModuleKind::File { .. } | ModuleKind::Vdso { .. } => (Origin::User, Some(offset), None),
             ModuleKind::Jit { .. } => (Origin::Jit, None, Some(offset)),
@@ -90,20 +98,34 @@ impl Namer {
         // `perf inject --jit` gives each compiled function a file of its own.
         let is_injected = stackmill_model::text::base_name(&module.path).starts_with(b"jitted-");
         let origin = if is_injected { Origin::Jit } else { origin };
-        let frames = self.frames(&backing, site);
-        let location = Location {
-            module: Some(name),
+        let place = |frames| Location {
+            module: Some(known.name.clone()),
             offset: offset_in_file,
             address,
             origin,
             frames,
             is_unnamed: false,
         };
-        if location.frames.is_empty() {
-            location.into_unnamed(self.library.options.addresses)
-        } else {
-            location
+        let memo = match (&*known.backing, &known.memo) {
+            (Backing::Image(image), Some(memo)) => {
+                let Options { no_inline, no_demangle, lines, .. } = self.library.options;
+                let style = [no_inline, no_demangle, lines];
+                Some((memo, Key { offset, shift: image.shift, is_return: site.is_return, style }))
+            }
+            _ => None,
+        };
+        if let Some(earlier) = memo.and_then(|(memo, key)| memo.get(&key)) {
+            // The same build can be installed under another path.
+            let is_same = earlier.module.as_ref() == Some(&known.name) && earlier.address == address;
+            return if is_same { earlier } else { Arc::new(place(earlier.frames.clone())) };
         }
+        let location = place(self.frames(&known.backing, site));
+        if location.frames.is_empty() {
+            return Arc::new(location.into_unnamed(self.library.options.addresses));
+        }
+        let location = Arc::new(location);
+        memo.into_iter().for_each(|(memo, key)| memo.insert(key, &location));
+        location
     }
 
     fn frames(&mut self, backing: &Backing, site: &CodeSite) -> Vec<Frame> {

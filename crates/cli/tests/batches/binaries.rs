@@ -68,6 +68,25 @@ fn a_binary_that_traces_share_is_indexed_once() {
 }
 
 #[test]
+fn what_one_trace_found_or_named_is_not_taken_for_another() {
+    let scene = Scene::of(&[]);
+    let hosts = [("full", "demo"), ("stripped", "variants/stripped"), ("symbols", "variants/symbols-only")];
+    for (host, binary) in hosts {
+        scene.write(&format!("{host}/demo"), fixture(&format!("demo/{binary}")));
+        ["1", "2"]
+            .into_iter()
+            .for_each(|name| scene.write(&format!("{host}/{name}"), fixture("demo/perf.data")));
+    }
+    // The binaries are no inputs here, so each serves only the traces beside it.
+    let traces = "stripped/1 full/1 symbols/1 full/2 stripped/2 symbols/2";
+    let mut expected = named(2);
+    for trace in ["stripped/1", "stripped/2", "symbols/1", "symbols/2"] {
+        add(&mut expected, scene.run(&format!("fold {trace} {OPTIONS}")).ok().stacks());
+    }
+    assert_eq!(scene.batch(&format!("{traces} {OPTIONS}")).ok().stacks(), expected);
+}
+
+#[test]
 fn the_state_follows_binaries_that_come_and_go() {
     let cases = [
         ("in", "in/other/perf.data.tar.bz2", perf_archive()),

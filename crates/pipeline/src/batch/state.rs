@@ -18,9 +18,10 @@ use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use stackmill_aggregator::Aggregate;
 use stackmill_filter::EventChoice;
 use stackmill_reader::Input;
-use stackmill_sink::Destination;
+use stackmill_sink::{Destination, Format, Writer};
 
 use super::contents::{Entry, Item, Kind};
 use super::inputs::{InputFile, Stamp};
@@ -201,11 +202,24 @@ pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
 }
 
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
-    let write = || {
+    save_with(path, |out| {
+        serde_json::to_writer(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
+    })
+}
+
+pub(super) fn save_profile(path: &Path, aggregate: &Aggregate) -> Result<(), Error> {
+    save_with(path, |out| match Format::of(path).map(|format| format.writer) {
+        Some(Writer::Addresses(write)) => write(&aggregate.profile(), out),
+        _ => Err(io::Error::other("it is not named like a profile")),
+    })
+}
+
+fn save_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    let save = || {
         let mut file = Destination::create_staged(path)?;
-        serde_json::to_writer(file.out(), value)?;
-        writeln!(file.out())?;
-        file.finish()?.publish()
+        write(file.out())?;
+        let has_checksum = path.extension().is_some_and(|ending| ending == "gz");
+        if has_checksum { file.finish_unsynced() } else { file.finish() }?.publish()
     };
-    write().map_err(|cause| Error::output(path, cause))
+    save().map_err(|cause| Error::output(path, cause))
 }

@@ -18,7 +18,7 @@ use crate::open::{self, Opened};
 use crate::outputs::Outputs;
 use crate::pass::Pass;
 use crate::worker::Needs;
-use crate::{Config, Error, fold};
+use crate::{Error, fold};
 
 /// A trace gets a worker for each this many bytes.
 const BYTES_PER_WORKER: u64 = 16 << 20;
@@ -162,9 +162,7 @@ impl Round<'_> {
         if let Some((outcome_file, profile_file)) = stored {
             // After a kill, an older outcome must not vouch for the new profile.
             let _ = std::fs::remove_file(&outcome_file);
-            let mut profile = Outputs::open_as(&Config::default(), &[profile_file], true)?;
-            profile.write_profile(&aggregate, &plan.naming, &Default::default())?;
-            profile.publish()?;
+            state::save_profile(&profile_file, &aggregate)?;
             let sought = Sought::of(&gathered, depot);
             let found = self.found(index, &sought);
             state::save(&outcome_file, &StoredTrace { outcome: outcome.clone(), sought, found })?;

@@ -1,0 +1,47 @@
+//! The names already found in one binary. The traces of a batch mostly hit the same addresses.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use foldhash::HashMap;
+use stackmill_model::Location;
+
+/// A full memo takes no more. By then it has what most traces hit.
+const MAX_BYTES: u64 = 128 << 20;
+
+/// All that an address's frames depend on, besides its binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub offset: u64,
+    pub shift: Option<u64>,
+    pub is_return: bool,
+    /// No inlined frames, no demangling, lines.
+    pub style: [bool; 3],
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Memo {
+    locations: RwLock<HashMap<Key, Arc<Location>>>,
+    bytes: AtomicU64,
+}
+
+impl Memo {
+    pub fn get(&self, key: &Key) -> Option<Arc<Location>> {
+        self.locations.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
+    pub fn insert(&self, key: Key, location: &Arc<Location>) {
+        if self.footprint() < MAX_BYTES {
+            // Linkage names are about as long again.
+            let names: usize = location.frames.iter().map(|frame| 2 * frame.function.len()).sum();
+            let bytes = size_of::<(Key, Location)>() + size_of_val(&location.frames[..]) + names;
+            self.bytes.fetch_add(bytes as u64, Relaxed);
+            self.locations.write().unwrap_or_else(PoisonError::into_inner).insert(key, location.clone());
+        }
+    }
+
+    pub fn footprint(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+}
