@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from batches import batch
 from following import tail
 from probes import agreement, probes
 from timing import against, heading, race, row, run_once, sized
@@ -89,6 +90,7 @@ def depth() -> None:
 
 def main() -> None:
     every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail, probes, agreement]
+    every.append(batch)
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
