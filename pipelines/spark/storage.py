@@ -67,10 +67,11 @@ class Storage:
             yield File(name, error=cause(error))
             return
         for child, status in sorted(statuses.items()):
-            if not status.isDirectory():
-                yield File(child, status.getLen())
-            elif not os.path.islink(child):
+            # A link to a folder could loop, and a FIFO would keep its task waiting.
+            if status.isDirectory() and not os.path.islink(child):
                 yield from self.walk(child)
+            elif not is_local(child) or os.path.isfile(child):
+                yield File(child, status.getLen())
 
     def head(self, name: str, size: int) -> bytes:
         """Empty if the file cannot be read, which shows later."""

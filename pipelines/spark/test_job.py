@@ -98,6 +98,9 @@ class OnExecutors(unittest.TestCase):
         return log
 
     def test_local_files_give_the_result_of_batch(self) -> None:
+        os.mkfifo(self.folder / "in/fifo")
+        (self.folder / "in/loop").symlink_to(".")
+        (self.folder / "in/latest").symlink_to("host0/perf.data")
         self.assertNotIn("Lost task", self.submit(str(self.folder), STACKMILL))
 
     def test_retried_tasks_count_once_on_a_remote_file_system(self) -> None:
