@@ -32,7 +32,7 @@ pub struct Aggregate {
 }
 
 /// Gives labels numbers in the order in which they come, to be ranked afterwards.
-struct Labels<K, V> {
+pub(crate) struct Labels<K, V> {
     numbers: HashMap<K, u32>,
     values: Vec<V>,
     /// The runs of all roots and sites, end to end.
@@ -58,12 +58,26 @@ impl<K: Hash + Eq, V> Labels<K, V> {
     }
 }
 
+impl<K: Hash + Eq> Labels<K, FrameName> {
+    pub fn push_name(&mut self, key: K, name: FrameName) {
+        if let Some((known, name)) = self.push(key, name) {
+            known.origin = known.origin.max(name.origin);
+            known.is_always_inlined &= name.is_always_inlined;
+            known.is_unnamed &= name.is_unnamed;
+        }
+    }
+}
+
 impl Aggregate {
     pub fn new(mut parts: Vec<Part>, mut measure: Measure) -> Result<Self, WeightOverflow> {
         measure.decimals = parts.iter().map(|part| part.trie.decimals).max().unwrap_or(0);
         parts.iter_mut().for_each(|part| part.trie.refine(measure.decimals));
         let total = parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
         u64::try_from(total).map(|_| Self { parts, measure }).map_err(|_| WeightOverflow)
+    }
+
+    pub fn into_parts(self) -> Vec<Part> {
+        self.parts
     }
 
     /// Applies transforms. Also returns the number of samples that they dropped.
@@ -84,19 +98,15 @@ impl Aggregate {
     }
 
     pub fn named_tree(&self, naming: &Naming) -> StackTree {
-        let add = |labels: &mut Labels<Text, FrameName>, name: FrameName| {
-            if let Some((known, name)) = labels.push(name.text.clone(), name) {
-                known.origin = known.origin.max(name.origin);
-                known.is_always_inlined &= name.is_always_inlined;
-                known.is_unnamed &= name.is_unnamed;
-            }
-        };
+        let add =
+            |labels: &mut Labels<Text, FrameName>, name: FrameName| labels.push_name(name.text.clone(), name);
         let (tree, names) = self.tree(
             |labels, context| naming.roots_of(context).into_iter().for_each(|name| add(labels, name)),
             |labels, location| {
                 location.frames.iter().rev().for_each(|frame| add(labels, naming.name_of(location, frame)))
             },
             |a, b| a.text.cmp(&b.text),
+            |_, _, _| {},
         );
         StackTree { tree, names, measure: self.measure.clone() }
     }
@@ -107,15 +117,17 @@ impl Aggregate {
             |labels, context| add(labels, Label::Context(context.clone())),
             |labels, location| add(labels, Label::Location(location.clone())),
             Label::cmp,
+            |_, _, _| {},
         );
         Profile { tree, labels, measure: self.measure.clone() }
     }
 
-    fn tree<K: Hash + Eq, V>(
+    pub(crate) fn tree<K: Hash + Eq, V>(
         &self,
         add_root: impl Fn(&mut Labels<K, V>, &Context),
         add_location: impl Fn(&mut Labels<K, V>, &Arc<Location>),
         compare: impl Fn(&V, &V) -> std::cmp::Ordering,
+        place: impl FnMut(u32, u32, u32),
     ) -> (Tree, Vec<V>) {
         let mut labels = Labels { numbers: HashMap::default(), values: Vec::new(), list: Vec::new() };
         // Workers share most locations, so each is spelled out once.
@@ -139,6 +151,6 @@ impl Aggregate {
         let mut ranks = vec![0; sorted.len()];
         (0..).zip(&sorted).for_each(|(rank, &(number, _))| ranks[number] = rank);
         labels.list.iter_mut().for_each(|number| *number = ranks[*number as usize]);
-        (merge(&sources, &labels.list), sorted.into_iter().map(|(_, value)| value).collect())
+        (merge(&sources, &labels.list, place), sorted.into_iter().map(|(_, value)| value).collect())
     }
 }

@@ -8,18 +8,23 @@
 mod aggregate;
 mod diff;
 mod index;
+mod log;
 mod merge;
 mod naming;
 mod nodes;
 mod query;
+mod selection;
 mod sum;
+mod timeline;
 mod transform;
 mod trie;
 
 pub use aggregate::{Aggregate, Part, WeightOverflow};
 pub use diff::{Change, Counting, Shift, changes, compare};
+pub use log::coarsen;
 pub use naming::{Naming, RootField};
 pub use query::{Totals, callees, callers, functions};
+pub use selection::{Selection, outermost};
 pub use sum::{Distinctions, Sum};
 pub use transform::{Shaped, Transformer, Transforms};
 pub use trie::{ContextKey, Trie};

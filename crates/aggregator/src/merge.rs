@@ -30,7 +30,8 @@ struct Entry {
     end: u32,
 }
 
-struct Merger<'a> {
+struct Merger<'a, P> {
+    place: P,
     sources: &'a [Source<'a>],
     labels: &'a [u32],
     /// For each open node, the entries for its children that are yet to be made, smallest last.
@@ -41,8 +42,10 @@ struct Merger<'a> {
     nodes: Vec<Node>,
 }
 
-pub(crate) fn merge(sources: &[Source<'_>], labels: &[u32]) -> Tree {
+/// `place` is told each source's number, one of its nodes, and the node that this becomes.
+pub(crate) fn merge(sources: &[Source<'_>], labels: &[u32], place: impl FnMut(u32, u32, u32)) -> Tree {
     let mut merger = Merger {
+        place,
         sources,
         labels,
         entries: Vec::new(),
@@ -79,7 +82,7 @@ pub(crate) fn merge(sources: &[Source<'_>], labels: &[u32]) -> Tree {
     Tree { nodes: merger.nodes }
 }
 
-impl Merger<'_> {
+impl<P: FnMut(u32, u32, u32)> Merger<'_, P> {
     #[inline]
     fn open_group(&mut self, label: u32) {
         let base = self.entries.len();
@@ -96,6 +99,7 @@ impl Merger<'_> {
             let Source { trie, sites, .. } = &self.sources[entry.source as usize];
             let raw = &trie.nodes[entry.node as usize];
             node.own += raw.own;
+            (self.place)(entry.source, entry.node, self.nodes.len() as u32);
             let mut child = raw.first_child;
             while child != NONE {
                 let raw = &trie.nodes[child as usize];

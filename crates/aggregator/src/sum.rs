@@ -32,7 +32,7 @@ impl Sum {
         for Part { trie, locations } in &aggregate.parts {
             // A site that only filtered stacks reach stays out.
             let mut own = vec![None; locations.len()];
-            trie.for_each_stack(|context, sites, tally| {
+            trie.for_each_stack(|context, sites, tally, _| {
                 stack.clear();
                 stack.extend(sites.iter().map(|site| site.0 as usize).map(|site| {
                     *own[site].get_or_insert_with(|| {
@@ -73,7 +73,7 @@ impl Part {
             (Trie::default(), HashMap::<Vec<SiteId>, _>::default(), Vec::new());
         let (mut locations, location) =
             (self.locations.clone(), |site: &SiteId| &self.locations[site.0 as usize]);
-        self.trie.for_each_stack(|context, sites, tally| {
+        self.trie.for_each_stack(|context, sites, tally, _| {
             stack.clear();
             stack.extend(sites.chunk_by(|_, callee| lacks_host(location(callee))).map(|run| match run {
                 [only] => *only,

@@ -11,7 +11,7 @@ use regex::bytes::RegexSet;
 use stackmill_model::{Location, SiteId, Text};
 
 use crate::aggregate::Part;
-use crate::trie::{ContextKey, Trie};
+use crate::trie::{ContextKey, NONE, Trie};
 
 const FOCUS: u8 = 1;
 const IGNORE: u8 = 2;
@@ -184,24 +184,31 @@ impl Transformer {
 
 impl Part {
     /// Names a trie and reshapes its stacks. Also returns the number of samples that were dropped.
-    pub fn new(trie: Trie, locations: Vec<Arc<Location>>, transforms: &Transforms) -> (Self, u64) {
+    pub fn new(mut trie: Trie, locations: Vec<Arc<Location>>, transforms: &Transforms) -> (Self, u64) {
         if transforms.is_empty() && locations.iter().all(|location| !location.frames.is_empty()) {
             return (Self { trie, locations }, 0);
         }
         let mut transformer = Transformer::new(transforms.clone());
         let (mut reshaped, mut dropped) = (Trie::default(), 0u64);
-        let mut sites = Vec::new();
-        trie.for_each_stack(|context, path, tally| {
+        let (mut sites, mut places) =
+            (Vec::new(), vec![NONE; if trie.log.is_some() { trie.nodes.len() } else { 0 }]);
+        trie.for_each_stack(|context, path, tally, node| {
             let Some(stack) = transformer.apply(path, |site| &locations[site.0 as usize]) else {
                 dropped = dropped.saturating_add(tally.samples);
                 return;
             };
             sites.clear();
             sites.extend(stack.sites.iter().map(|&(site, _)| site));
-            reshaped.add(&ContextKey::of(context), 0, &sites, tally, trie.decimals);
+            let new = reshaped.add(&ContextKey::of(context), 0, &sites, tally, trie.decimals);
+            places.get_mut(node as usize).into_iter().for_each(|place| *place = new);
         });
         reshaped.refine(trie.decimals);
         reshaped.close();
+        if let Some(mut log) = trie.log.take() {
+            log.moments.iter_mut().for_each(|moment| moment.node = places[moment.node as usize]);
+            log.moments.retain(|moment| moment.node != NONE);
+            reshaped.log = Some(log);
+        }
         // A sum that overflowed must not pass for a small one.
         if trie.total_weight > u64::MAX.into() {
             reshaped.total_weight = trie.total_weight;

@@ -7,9 +7,11 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use stackmill_model::{Context, SiteId, Tally, Text};
+use stackmill_model::text::Decimal;
+use stackmill_model::{Context, Row, Sample, SiteId, Tally, Text};
 
 use crate::index::PathIndex;
+use crate::log::Log;
 use crate::naming::RootField;
 use crate::nodes::{Nodes, RawNode};
 
@@ -40,6 +42,11 @@ impl<'a> ContextKey<'a> {
             event: event.as_deref(),
             file: file.as_deref(),
         }
+    }
+
+    pub fn of_row(row: &'a Row) -> Self {
+        let (event, file) = (Some(row.event.family.as_bytes()), Some(&*row.file));
+        Self { comm: row.comm.as_deref(), pid: row.pid, tid: row.tid, cpu: row.cpu, event, file }
     }
 
     /// Without the other fields.
@@ -97,7 +104,9 @@ pub struct Trie {
     hasher: RandomState,
     paths: Vec<Path>,
     /// For each site, how many frames of how many samples lay at it, up to the current paths.
-    hits: Vec<u64>,
+    pub(crate) hits: Vec<u64>,
+    /// Set once a sample has been noted.
+    pub(crate) log: Option<Log>,
     /// Weights are in units of `10^-decimals`.
     pub(crate) decimals: u8,
     pub(crate) total_weight: u128,
@@ -107,12 +116,12 @@ impl Default for Trie {
     fn default() -> Self {
         let (nodes, roots, root_index, index, hasher, hits) = Default::default();
         let paths = vec![Path::default(); PATHS];
-        Self { nodes, roots, root_index, index, hasher, paths, hits, decimals: 0, total_weight: 0 }
+        Self { nodes, roots, root_index, index, hasher, paths, hits, log: None, decimals: 0, total_weight: 0 }
     }
 }
 
 impl Trie {
-    /// Counts a stack, root first. `thread` is any number that stays the same for one thread.
+    /// Counts a stack, root first, and returns its node. `thread` is any number that stays the same for one thread.
     #[inline]
     pub fn add(
         &mut self,
@@ -121,7 +130,7 @@ impl Trie {
         stack: &[SiteId],
         mut tally: Tally,
         decimals: u8,
-    ) {
+    ) -> u32 {
         if decimals != self.decimals {
             self.refine(decimals);
             let weight = u128::from(tally.weight) * 10u128.pow((self.decimals - decimals).into());
@@ -162,6 +171,14 @@ impl Trie {
         path.sites.extend_from_slice(fresh);
         (path.root, path.samples) = (Some(root), path.samples.wrapping_add(tally.samples));
         self.nodes[node as usize].own += tally;
+        node
+    }
+
+    /// Also keeps the time and the thread of the sample that was just added.
+    #[inline]
+    pub fn note(&mut self, node: u32, sample: &Sample<'_>, origin: u64, weight: Decimal, is_interval: bool) {
+        let weight = weight.units.wrapping_mul(10u64.pow((self.decimals - weight.decimals).into()));
+        self.log.get_or_insert_default().add(sample, origin, node, weight, is_interval);
     }
 
     #[inline]
@@ -199,26 +216,30 @@ impl Trie {
         if decimals > self.decimals {
             let factor = 10u64.pow((decimals - self.decimals).into());
             self.nodes.iter_mut().for_each(|node| node.own.weight = node.own.weight.wrapping_mul(factor));
+            self.log
+                .iter_mut()
+                .flat_map(|log| &mut log.moments)
+                .for_each(|moment| moment.weight = moment.weight.wrapping_mul(factor));
             self.total_weight = self.total_weight.saturating_mul(factor.into());
             self.decimals = decimals;
         }
     }
 
-    /// Calls `visit` with each distinct stack, root first.
-    pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Tally)) {
+    /// Calls `visit` with each distinct stack, root first, and its node.
+    pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Tally, u32)) {
         let mut path = Vec::new();
         for (context, root) in &self.roots {
             let mut pending = vec![(self.nodes[*root as usize].first_child, 0)];
-            while let Some((node, depth)) = pending.pop() {
-                if node == NONE {
+            while let Some((index, depth)) = pending.pop() {
+                if index == NONE {
                     continue;
                 }
-                let node = &self.nodes[node as usize];
+                let node = &self.nodes[index as usize];
                 pending.extend([(node.next_sibling, depth), (node.first_child, depth + 1)]);
                 path.truncate(depth);
                 path.push(SiteId(node.site));
                 if !node.own.is_empty() {
-                    visit(context, &path, node.own);
+                    visit(context, &path, node.own, index);
                 }
             }
         }
@@ -228,7 +249,7 @@ impl Trie {
     pub fn close(&mut self) -> Vec<u64> {
         (0..PATHS).for_each(|slot| self.shorten(slot, 0));
         (self.index, self.root_index, self.paths) = Default::default();
-        std::mem::take(&mut self.hits)
+        self.hits.clone()
     }
 }
 

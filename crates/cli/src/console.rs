@@ -82,6 +82,13 @@ impl Console {
         if summary.is_partial() { Exit::Partial } else { Exit::Whole }
     }
 
+    /// For a person who watches.
+    pub fn hint(self, words: &str) {
+        if !self.is_quiet && io::stderr().is_terminal() {
+            labelled("note", CYAN, words);
+        }
+    }
+
     /// Prints data, and then ends the run as [`Self::conclude`] does.
     pub fn print_and_conclude<T>(
         self,

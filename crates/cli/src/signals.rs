@@ -1,17 +1,20 @@
 //! SIGINT and SIGTERM.
 
+use std::sync::mpsc::{Receiver, Sender, channel};
+
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use stackmill::Progress;
 
-/// The first signal ends the run in good order, and a second one at once.
-pub fn stop_on_signal(progress: Progress) {
+/// The first signal ends the run in good order, and then shows at the receiver. A second one ends it at once.
+pub fn stop_on_signal(progress: Progress) -> Option<Receiver<()>> {
     // Without a handler the signals still end the run, and what it has stored stays good.
-    if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
-        std::thread::spawn(move || {
-            let mut signals = signals.forever();
-            signals.next().inspect(|_| progress.stop());
-            signals.next().map(signal_hook::low_level::emulate_default_handler)
-        });
-    }
+    let (mut signals, (sender, signalled)) = (Signals::new([SIGINT, SIGTERM]).ok()?, channel());
+    std::thread::spawn(move || {
+        let mut signals = signals.forever();
+        signals.next().inspect(|_| progress.stop());
+        drop::<Sender<()>>(sender);
+        signals.next().map(signal_hook::low_level::emulate_default_handler)
+    });
+    Some(signalled)
 }

@@ -17,6 +17,7 @@ mod space;
 mod stack;
 mod tables;
 pub mod text;
+mod timeline;
 mod tree;
 
 pub use batch::{Batch, Place, Visitor};
@@ -33,4 +34,5 @@ pub use space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessAddr};
 pub use stack::{Arch, Mode, NativeStack, Registers, Segment, Stack, UserState, Word};
 pub use tables::{Figure, Owner, Record, Scope, overlap};
 pub use text::Text;
+pub use timeline::{Grid, Moment, TIMELESS, Thread, Timeline, Whereabouts};
 pub use tree::{Node, Step, Tally, Tree};

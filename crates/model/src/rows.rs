@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::text::Decimal;
-use crate::{Event, Location, Text, Unit};
+use crate::{Event, Location, Sample, Text, Unit};
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -29,6 +29,23 @@ pub struct Row {
     pub latest: u64,
     /// Its part of [`RowBlock::stacks`].
     pub stack: Range<usize>,
+}
+
+impl Row {
+    pub fn sample(&self) -> Sample<'_> {
+        let Self { time, is_interval, pid, tid, cpu, count, weight: Decimal { units, decimals }, .. } = *self;
+        Sample {
+            time,
+            is_interval,
+            pid,
+            tid,
+            cpu,
+            count,
+            decimals,
+            comm: self.comm.as_deref(),
+            ..Sample::new(&self.event, units)
+        }
+    }
 }
 
 /// The kept samples of one batch, in order.

@@ -66,7 +66,7 @@ pub(crate) fn feed(
     let (mut survey, mut settled) = (Survey::default(), None);
     let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
     if let Some(origin) = decoder.origin() {
-        let only_sums = !needs.rows && !needs.census;
+        let only_sums = !needs.rows && !needs.census && !needs.timeline;
         decoder
             .prepare(Request { scope: criteria.scope(origin), only_sums, tables: needs.tables })
             .map_err(failure)?;

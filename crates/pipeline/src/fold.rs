@@ -94,5 +94,7 @@ pub(crate) fn caption(traces: &[PathBuf], summary: &Summary) -> Caption {
     let mut remarks: Vec<_> =
         notable.map(|(part, whole, what)| format!("{} {what}", share(part, whole))).collect();
     remarks.extend(summary.is_partial().then(|| "the input was damaged".to_owned()));
-    Caption { title, remarks }
+    let accounts =
+        if samples.read == 0 { Vec::new() } else { summary.to_string().lines().map(str::to_owned).collect() };
+    Caption { title, remarks, accounts, notices: summary.notices.clone() }
 }

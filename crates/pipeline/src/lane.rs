@@ -7,7 +7,7 @@ use std::sync::Arc;
 use stackmill_aggregator::{Naming, Transformer, Transforms};
 use stackmill_filter::{Criteria, EventChoice, Filter};
 use stackmill_model::text::Decimal;
-use stackmill_model::{Event, Notice, Row, RowBlock, Sample, SiteId, Unit};
+use stackmill_model::{Event, Notice, Row, RowBlock, SiteId, Unit};
 use stackmill_sink::{Caption, Writer};
 
 use crate::feed::Settled;
@@ -134,7 +134,7 @@ impl Lanes {
             .lanes
             .iter()
             .flat_map(|lane| lane.config.output.iter().filter_map(|path| format_of(&lane.config, path).ok()));
-        let lines = writers.any(|format| matches!(format.writer, Writer::Addresses(_)));
+        let lines = writers.any(|format| matches!(format.writer, Writer::Addresses(_) | Writer::Page));
         Needs { rows: true, lines, row_lines: true, ..plan.needs() }
     }
 
@@ -265,17 +265,7 @@ impl Lane {
 
     /// The row as this lane weighs it, if it passes the filter.
     fn admit(&mut self, row: &Row) -> Option<Row> {
-        let Row { time, is_interval, pid, tid, cpu, count, .. } = *row;
-        let mut sample = Sample {
-            time,
-            is_interval,
-            pid,
-            tid,
-            cpu,
-            count,
-            comm: row.comm.as_deref(),
-            ..Sample::new(&row.event, row.weight.units)
-        };
+        let mut sample = row.sample();
         self.filter.as_mut().filter(|filter| filter.selects(&row.event))?.admits(&mut sample).then_some(())?;
         if self.criteria.events == EventChoice::First {
             self.criteria.events = EventChoice::Like(row.event.clone());

@@ -67,6 +67,8 @@ mod summary;
 mod table;
 mod tail;
 mod threads;
+#[doc(hidden)]
+pub mod view;
 mod window;
 mod worker;
 

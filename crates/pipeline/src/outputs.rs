@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use stackmill_aggregator::{Aggregate, Naming, RootField};
 use stackmill_model::{Comparison, Notice, RowBlock, StackTree};
 use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
+use stackmill_viewer::write_offline;
 
+use crate::view::about::about_offline;
 use crate::worker::Needs;
 use crate::{Config, Error, ErrorKind, Summary};
 
@@ -23,6 +25,8 @@ pub(crate) struct Outputs {
     finished: Vec<(PathBuf, Finished)>,
     pub notices: Vec<Notice>,
     is_staged: bool,
+    /// Set if an output shows the command that made it.
+    config: Option<Config>,
 }
 
 impl Outputs {
@@ -36,7 +40,8 @@ impl Outputs {
         let chosen = chosen_format(config)?;
         check_distinct(&config.traces, paths.iter().chain(&config.stats))?;
         config.stats.as_deref().map_or(Ok(()), check_writable)?;
-        let mut outputs = Self { list: Vec::new(), finished: Vec::new(), notices: Vec::new(), is_staged };
+        let mut outputs =
+            Self { list: Vec::new(), finished: Vec::new(), notices: Vec::new(), is_staged, config: None };
         for path in paths {
             let format = chosen.or_else(|| Format::of(path)).unwrap_or_else(|| {
                 let is_telling = path.extension().is_some_and(|ending| ending != "gz" && ending != "zst");
@@ -51,6 +56,9 @@ impl Outputs {
                 outputs.notices.push(Notice::warning(
                     "pprof tells inlined frames by their position, so --reverse marks the wrong ones",
                 ));
+            }
+            if matches!(format.writer, Writer::Page) {
+                outputs.config = Some(config.clone());
             }
             let stream = match format.writer {
                 Writer::Samples(writer) => Some((writer(), create(path, is_staged)?)),
@@ -102,6 +110,10 @@ impl Outputs {
                     needs.tree.get_or_insert_default().extend(labels.iter().chain(&naming.roots));
                     needs.lines = true;
                 }
+                Writer::Page => {
+                    needs.tree.get_or_insert_default().extend(&naming.roots);
+                    (needs.timeline, needs.lines) = (true, true);
+                }
                 Writer::Samples(_) => needs.rows = true,
             }
         }
@@ -141,6 +153,16 @@ impl Outputs {
                     self.write(&path, |out| write(tree, caption, out))
                 }
                 (Writer::Addresses(write), _) => self.write(&path, |out| write(&aggregate.profile(), out)),
+                (Writer::Page, _) => {
+                    let (about, mut loss) =
+                        (about_offline(&self.config.clone().unwrap_or_default(), caption), None);
+                    let written = self.write(&path, |out| {
+                        write_offline(aggregate.timeline(naming), about, out).map(|words| loss = words)
+                    });
+                    self.notices
+                        .extend(loss.map(|words| Notice::warning(format!("{}: {words}", path.display()))));
+                    written
+                }
                 (Writer::Samples(_), None) => Ok(()),
             };
             match result {

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use stackmill_model::text::{Grouped, counted};
 
+use crate::{Error, ErrorKind};
+
 #[derive(Debug, Default)]
 struct State {
     total: Option<u64>,
@@ -74,6 +76,14 @@ impl Progress {
 
     pub(crate) fn is_stop_requested(&self) -> bool {
         self.state().is_stop_requested
+    }
+
+    pub(crate) fn check_not_stopped(&self) -> Result<(), Error> {
+        if self.is_stop_requested() {
+            Err(Error::new(ErrorKind::Stopped, "stopped before the end"))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn add_samples(&self, samples: u64) {

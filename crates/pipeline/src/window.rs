@@ -71,16 +71,7 @@ impl Window {
             measure.unit = Unit::Events;
         }
         if let Some(fields) = &self.needs.tree {
-            let (event, file) = (Some(row.event.family.as_bytes()), Some(&*row.file));
-            let context = ContextKey {
-                comm: row.comm.as_deref(),
-                pid: row.pid,
-                tid: row.tid,
-                cpu: row.cpu,
-                event,
-                file,
-            }
-            .only(fields);
+            let context = ContextKey::of_row(&row).only(fields);
             let tally = Tally { weight: row.weight.units, samples: row.count };
             self.trie.add(&context, row.tid.unwrap_or(0) as u64, &self.stack, tally, row.weight.decimals);
         }

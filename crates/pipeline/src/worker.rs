@@ -28,6 +28,8 @@ const SPARE_SITES: usize = 4096;
 pub(crate) struct Needs {
     /// A tree, whose roots tell these fields apart.
     pub tree: Option<Vec<RootField>>,
+    /// The time and the thread of each of the tree's samples.
+    pub timeline: bool,
     pub rows: bool,
     pub census: bool,
     /// The reports of a format that has its own.
@@ -94,6 +96,8 @@ pub(crate) struct Worker {
     counts_samples: bool,
     file: Text,
     filter: Option<Filter>,
+    /// The zero of time, if a timeline is wanted.
+    origin: Option<u64>,
     sites: SiteTable,
     unknown: Option<SiteId>,
     resolver: Resolver,
@@ -119,6 +123,7 @@ impl Worker {
             counts_samples: needs.counts_samples,
             file: file.clone(),
             filter: None,
+            origin: needs.timeline.then_some(0),
             sites: SiteTable::default(),
             unknown: None,
             resolver: Resolver::new(library.clone(), needs.rows),
@@ -138,6 +143,8 @@ impl Worker {
     pub fn run(&mut self, job: Job) -> Vec<Arc<Module>> {
         if self.filter.is_none() {
             self.filter = job.settled.as_ref().map(|settled| settled.filter.clone());
+            self.origin =
+                self.origin.map(|_| job.settled.as_ref().and_then(|settled| settled.origin).unwrap_or(0));
         }
         self.position = (job.number, 0);
         let known = self.sites.as_slice().len();
@@ -262,7 +269,10 @@ impl Visitor for Worker {
                 file: has(RootField::File).then_some(&self.file),
             };
             let tally = Tally { weight: weight.units, samples: count };
-            trie.add(&context, sample.tid.unwrap_or(0) as u64, stack, tally, weight.decimals);
+            let node = trie.add(&context, sample.tid.unwrap_or(0) as u64, stack, tally, weight.decimals);
+            if let Some(origin) = self.origin {
+                trie.note(node, sample, origin, weight, sample.is_interval && !self.counts_samples);
+            }
         } else {
             self.hits.resize(self.sites.as_slice().len(), 0);
             stack.iter().for_each(|site| {

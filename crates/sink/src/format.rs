@@ -32,6 +32,7 @@ pub static FORMATS: &[Format] = &[
     Format { name: "firefox", endings: &[".firefox.json"], writer: Writer::Samples(firefox::writer) },
     Format { name: "callgrind", endings: &[".callgrind"], writer: Writer::Addresses(callgrind::write) },
     Format { name: "parquet", endings: &[".parquet"], writer: Writer::Samples(parquet::writer) },
+    Format { name: "html", endings: &[".html"], writer: Writer::Page },
 ];
 
 impl Format {

@@ -19,7 +19,7 @@ mod timelines;
 
 use std::io::{self, Write};
 
-use stackmill_model::{Comparison, Profile, RowBlock, StackTree};
+use stackmill_model::{Comparison, Notice, Profile, RowBlock, StackTree};
 
 pub use destination::{Destination, Finished};
 pub use format::{FORMATS, Format};
@@ -35,6 +35,8 @@ pub enum Writer {
     },
     /// The tree of addresses, under a root for each thread.
     Addresses(fn(&Profile, &mut dyn Write) -> io::Result<()>),
+    /// The timeline, which the viewer writes.
+    Page,
     /// Every sample, as it comes.
     Samples(fn() -> Box<dyn RowWriter>),
 }
@@ -54,4 +56,7 @@ pub struct Caption {
     pub title: String,
     /// What the picture alone would hide, such as stacks that were cut short.
     pub remarks: Vec<String>,
+    /// For a format with room for them, the summary's lines and notices.
+    pub accounts: Vec<String>,
+    pub notices: Vec<Notice>,
 }

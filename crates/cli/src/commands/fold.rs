@@ -21,7 +21,7 @@ pub struct Fold {
     /// Write this file; its extension picks the format, and a further .gz or .zst compresses. May be repeated
     #[arg(short, long, value_name = "FILE")]
     output: Vec<PathBuf>,
-    /// Write this format whatever the extension: folded, svg, jsonl, pprof, speedscope, firefox, callgrind or parquet
+    /// Write this format whatever the extension: folded, svg, jsonl, pprof, speedscope, firefox, callgrind, parquet or html
     #[arg(long, value_name = "NAME")]
     format: Option<String>,
     #[command(flatten)]

@@ -9,6 +9,7 @@ mod inspect;
 mod report;
 mod run;
 mod tail;
+mod view;
 
 use std::io::{self, Write};
 
@@ -35,6 +36,8 @@ pub enum Command {
     Report(Box<report::Report>),
     /// Show what changed between two traces, and whether it is more than noise
     Diff(Box<diff::Diff>),
+    /// Explore a trace in the browser: a heat map over time, a flame graph and a table
+    View(Box<view::View>),
     /// List a binary's functions and their inline instances
     Functions(inspect::Functions),
     /// Print probe points as lines for uprobe_events or kprobe_events
@@ -53,6 +56,7 @@ impl Command {
             Self::Batch(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::View(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Functions(command) => command.run(),
             Self::Probe(command) => command.run(),

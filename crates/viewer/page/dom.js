@@ -1,0 +1,86 @@
+// Small helpers for the document. Text from a trace only ever becomes text nodes.
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, unknown>} properties
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, properties, ...children) {
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
+  element.append(...children);
+  return element;
+}
+
+/**
+ * Replaces an element's children, and gives the keyboard back to the one with the same id.
+ * @param {HTMLElement} parent
+ * @param {Node[]} children
+ */
+export function refill(parent, children) {
+  const focused = parent.contains(document.activeElement) ? document.activeElement?.id : undefined;
+  parent.replaceChildren(...children);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+/**
+ * @param {string} id
+ * @param {boolean} isEnabled
+ */
+export function enable(id, isEnabled) {
+  byId(id).toggleAttribute("disabled", !isEnabled);
+}
+
+/**
+ * Fits a canvas's pixels to its size on the screen, and clears it.
+ * @param {HTMLCanvasElement} canvas
+ */
+export function freshCanvas(canvas) {
+  const { width, height } = canvas.getBoundingClientRect();
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return { pen, width, height };
+}
+
+export function isDark() {
+  const theme = document.documentElement.dataset.theme;
+  return theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+/**
+ * A colour on a ramp of colours.
+ * @param {number[][]} ramp
+ * @param {number} position from 0 to 1
+ */
+export function blend(ramp, position) {
+  const along = Math.min(Math.max(position, 0), 1) * (ramp.length - 1);
+  const step = Math.min(Math.floor(along), ramp.length - 2);
+  return `rgb(${ramp[step].map((from, channel) => Math.round(from + (ramp[step + 1][channel] - from) * (along - step)))})`;
+}
+
+/**
+ * @param {number} x
+ * @param {number} y
+ * @param {(Node | string)[]} lines
+ */
+export function showTooltip(x, y, lines) {
+  const tooltip = byId("tooltip");
+  tooltip.replaceChildren(...lines.map((line) => make("div", {}, line)));
+  Object.assign(tooltip.style, { left: "0", top: "0" });
+  tooltip.hidden = false;
+  const { width, height } = tooltip.getBoundingClientRect();
+  tooltip.style.left = `${Math.max(4, Math.min(x + 14, innerWidth - width - 8))}px`;
+  tooltip.style.top = `${y + 20 + height > innerHeight ? Math.max(4, y - height - 10) : y + 18}px`;
+}
+
+export function hideTooltip() {
+  byId("tooltip").hidden = true;
+}

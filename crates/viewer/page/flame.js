@@ -1,0 +1,177 @@
+// The flame graph, with callers above their callees.
+
+import { blend, byId, enable, freshCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
+import { amount, percent, points, shareOf, shortened } from "./words.js";
+
+/** @import { Bar, Change, Name, Scene } from "./types" */
+
+const BAR_HEIGHT = 18;
+const FLAME_INSET = 4;
+/** For each kind of frame, the ends of its range of shades. They are those of the SVG. */
+const SHADES = {
+  user: [[240, 118, 84], [250, 178, 72]],
+  inlined: [[252, 206, 130], [253, 230, 160]],
+  kernel: [[126, 174, 232], [170, 206, 244]],
+  jit: [[118, 200, 120], [176, 226, 140]],
+  unnamed: [[196, 192, 188], [216, 212, 208]],
+  root: [[205, 200, 194], [205, 200, 194]],
+};
+const CHANGE = [[84, 150, 246], [232, 229, 224], [246, 96, 84]];
+const MATCH = "#e58cf5";
+const KIND_WORDS = { user: "", root: "", kernel: "kernel", jit: "JIT", unnamed: "no name" };
+
+export class FlameGraph {
+  canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
+  scroller = byId("flame-scroll");
+  /** @type {Scene | undefined} */
+  scene;
+  /** The bars of each depth, from the left. @type {Bar[][]} */
+  rows = [];
+  /** The bar that the pointer or the keyboard is at. @type {Bar | undefined} */
+  current;
+
+  /** @param {Change} change */
+  constructor(change) {
+    this.change = change;
+    this.scroller.onscroll = () => this.draw();
+    this.canvas.onpointermove = (event) => this.point(this.barAt(event), event.clientX, event.clientY);
+    this.canvas.onpointerleave = this.canvas.onblur = () => this.point(undefined, 0, 0);
+    this.canvas.onclick = (event) => this.zoom(this.barAt(event));
+    this.canvas.onkeydown = (event) => this.move(event);
+    byId("unzoom").onclick = () => change({ zoom: null });
+  }
+
+  /** @param {Bar | undefined} bar */
+  nameOf(bar) {
+    return bar && bar[0] !== null ? this.scene?.answer.names[bar[0]] : undefined;
+  }
+
+  /**
+   * @param {number} depth
+   * @param {number} position a part of the width
+   */
+  barIn(depth, position) {
+    return this.rows[depth]?.find(([, , start, width]) => start <= position && position < start + width);
+  }
+
+  /** @param {MouseEvent} event */
+  barAt({ offsetX, offsetY }) {
+    const depth = Math.floor((offsetY + this.scroller.scrollTop - FLAME_INSET) / BAR_HEIGHT);
+    return this.barIn(depth, (offsetX - FLAME_INSET) / (this.canvas.clientWidth - 2 * FLAME_INSET));
+  }
+
+  /** @param {Bar | undefined} bar */
+  zoom(bar) {
+    if (!bar) return;
+    const path = Array.from({ length: bar[1] }, (_, depth) => this.nameOf(this.barIn(depth + 1, bar[2] + bar[3] / 2))?.key.toString(36));
+    const name = this.nameOf(bar);
+    this.change({ zoom: path.join(".") || null, function: name && name.kind !== "root" ? name.key.toString(36) : null });
+  }
+
+  /** @param {KeyboardEvent} event */
+  move(event) {
+    if (event.key === "Enter") return this.zoom(this.current);
+    const from = this.current ?? this.rows[this.scene?.answer.zoomed ?? 0]?.[0];
+    if (!from || event.altKey || !event.key.startsWith("Arrow")) return;
+    event.preventDefault();
+    const [, depth, start, width] = from;
+    const callees = (this.rows[depth + 1] ?? []).filter((bar) => start <= bar[2] + bar[3] / 2 && bar[2] + bar[3] / 2 < start + width);
+    const beside = (/** @type {number} */ step) => this.rows[depth][this.rows[depth].indexOf(from) + step];
+    const ways = { ArrowUp: this.barIn(depth - 1, start + width / 2), ArrowDown: callees.sort((a, b) => b[3] - a[3])[0], ArrowLeft: beside(-1), ArrowRight: beside(1) };
+    const bar = ways[/** @type {keyof typeof ways} */ (event.key)] ?? from;
+    const top = bar[1] * BAR_HEIGHT;
+    this.scroller.scrollTop = Math.min(top, Math.max(this.scroller.scrollTop, top + 2 * BAR_HEIGHT - this.scroller.clientHeight));
+    const box = this.canvas.getBoundingClientRect();
+    this.point(bar, box.left + bar[2] * box.width, box.top + top - this.scroller.scrollTop + BAR_HEIGHT / 2);
+  }
+
+  /**
+   * @param {Bar | undefined} bar
+   * @param {number} x
+   * @param {number} y
+   */
+  point(bar, x, y) {
+    if (bar) showTooltip(x, y, this.describe(bar));
+    else hideTooltip();
+    if (bar === this.current) return;
+    this.current = bar;
+    this.draw();
+  }
+
+  /** @param {Bar} bar */
+  describe(bar) {
+    const { overview, answer, state } = /** @type {Scene} */ (this.scene);
+    const [name, [, , , , own, total, ownBefore, totalBefore]] = [this.nameOf(bar), bar];
+    const figure = (/** @type {string} */ label, /** @type {number} */ now, /** @type {number} */ before) => {
+      const [share, earlier] = [shareOf(now, answer.total), shareOf(before, answer.before ?? 0)];
+      if (answer.before === null) return `${label}: ${amount(now, overview)} (${percent(share)})`;
+      return `${label}: ${percent(earlier)} → ${percent(share)} (${points(share - earlier)} points)`;
+    };
+    // Inverted, the stacks that end in a function are those of the first row.
+    const self = !state.has("inverted") ? [own, ownBefore] : bar[1] === 1 ? [total, totalBefore] : [0, 0];
+    const kind = name && [name.inlined && "inlined", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
+    const facts = [kind, name?.source].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
+    return [make("b", {}, shortened(name?.text ?? "all", 600)), figure("Total", total, totalBefore), figure("Self", self[0], self[1]), ...facts];
+  }
+
+  /** @param {Scene} scene */
+  show(scene) {
+    const { answer } = scene;
+    const hasMoved = ["zoom", "inverted"].some((key) => scene.state.get(key) !== this.scene?.state.get(key));
+    this.scene = scene;
+    this.rows = [];
+    for (const bar of answer.bars) (this.rows[bar[1]] ??= []).push(bar);
+    const was = this.current;
+    this.current = was && !hasMoved ? this.barIn(was[1], was[2] + was[3] / 2) : undefined;
+    if (was && !this.current) hideTooltip();
+    byId("flame-room").style.height = `${this.rows.length * BAR_HEIGHT + 2 * FLAME_INSET}px`;
+    if (hasMoved) this.scroller.scrollTop = (answer.zoomed - 4) * BAR_HEIGHT;
+    enable("unzoom", answer.zoomed > 0);
+
+    const kinds = new Set(answer.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
+    const swatches = answer.before !== null
+      ? [["smaller share", blend(CHANGE, 0)], ["same", blend(CHANGE, 0.5)], ["larger share", blend(CHANGE, 1)]]
+      : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
+    byId("legend").replaceChildren(...swatches.map(([word, colour]) => {
+      const swatch = make("i", {});
+      swatch.style.background = colour;
+      return make("span", {}, swatch, word);
+    }));
+    const zoomed = answer.zoomed > 0 && `Zoomed to ${percent(shareOf(this.rows[answer.zoomed][0][5], answer.total))}`;
+    byId("status").textContent = answer.cut ? "There are too many frames to draw them all; zoom in" : zoomed || "Click a frame to zoom";
+    this.draw();
+  }
+
+  /** @param {Name | undefined} name */
+  shadeOf(name) {
+    return name?.kind === "user" && name.inlined ? "inlined" : (name?.kind ?? "root");
+  }
+
+  draw() {
+    if (!this.scene) return;
+    const { answer } = this.scene;
+    this.canvas.style.height = `${this.scroller.clientHeight}px`;
+    const [{ pen, width, height }, dark, matches] = [freshCanvas(this.canvas), isDark(), new Set(answer.matches)];
+    const font = '12px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace';
+    Object.assign(pen, { font, textBaseline: "middle", fillStyle: dark ? "#a49d95" : "#6b635c" });
+    if (answer.total + (answer.before ?? 0) === 0) return pen.fillText("Nothing is in this selection.", 12, 20);
+    const [letter, room] = [pen.measureText("m").width, width - 2 * FLAME_INSET];
+    const change = (/** @type {Bar} */ bar) => shareOf(bar[5], answer.total) - shareOf(bar[7], answer.before ?? 0);
+    const largest = answer.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
+    const first = Math.floor(this.scroller.scrollTop / BAR_HEIGHT);
+    for (const bar of this.rows.slice(Math.max(0, first - 1), first + Math.ceil(height / BAR_HEIGHT) + 1).flat()) {
+      const name = this.nameOf(bar);
+      const [x, y, across] = [FLAME_INSET + bar[2] * room, FLAME_INSET + bar[1] * BAR_HEIGHT - this.scroller.scrollTop, bar[3] * room];
+      const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest);
+      const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
+      const isMatch = matches.has(bar[0] ?? -1);
+      pen.globalAlpha = bar[1] < answer.zoomed || (answer.matched !== null && !isMatch) ? 0.62 : dark ? 0.92 : 1;
+      pen.fillStyle = isMatch ? MATCH : colour;
+      pen.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
+      Object.assign(pen, { globalAlpha: 1, fillStyle: "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+      const letters = Math.floor((across - 7) / letter);
+      if (letters >= 3) pen.fillText(shortened(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      if (bar === this.current) pen.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
+    }
+  }
+}

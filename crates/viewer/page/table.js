@@ -1,0 +1,58 @@
+// The table of functions, and the callers and callees of the chosen one.
+
+import { byId, make, refill } from "./dom.js";
+import { amount, grouped, percent, points, shareOf, shortened } from "./words.js";
+
+/** @import { Change, List, Row, Scene } from "./types" */
+
+/**
+ * @param {Scene} scene
+ * @param {Change} change
+ * @param {string} heading
+ * @param {List} list
+ */
+function tableOf({ overview, answer, state }, change, heading, { count, rows }) {
+  const isSortable = heading === "Function";
+  const prefix = answer.before === null ? "" : "Δ ";
+  const head = [["self", `${prefix}Self`], ["total", `${prefix}Total`], ["name", heading]].map(([key, label]) => {
+    if (!isSortable) return make("th", { scope: "col" }, label);
+    const order = (state.get("sort") ?? "self") === key ? { ariaSort: key === "name" ? "ascending" : "descending" } : {};
+    return make("th", { scope: "col", ...order }, make("button", { id: `sort-${key}`, onclick: () => change({ sort: key === "self" ? null : key }) }, label));
+  });
+
+  const cell = (/** @type {number} */ now, /** @type {number} */ before) => {
+    const [share, earlier] = [shareOf(now, answer.total), shareOf(before, answer.before ?? 0)];
+    if (answer.before !== null) {
+      const className = share > earlier ? "more" : share < earlier ? "less" : "faint";
+      return make("td", { className, title: `${percent(earlier)} → ${percent(share)}` }, points(share - earlier));
+    }
+    const weighed = make("td", { className: now > 0 ? "weighed" : "faint", title: amount(now, overview) }, percent(share));
+    weighed.style.setProperty("--part", `${100 * share}%`);
+    return weighed;
+  };
+  const line = (/** @type {Row} */ [index, own, total, ownBefore, totalBefore]) => {
+    const name = answer.names[index];
+    const title = [shortened(name.text, 600), name.module, name.source].filter(Boolean).join("\n");
+    const button = make("button", { id: `${heading}-${name.key}`, title }, shortened(name.text, 300));
+    const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
+    return make("tr", { className, onclick: () => change({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
+  };
+
+  const note = count === 0 ? "None." : count > rows.length ? `and ${grouped(count - rows.length)} more${isSortable ? ", which a search reaches" : ""}` : "";
+  return [make("table", {}, make("thead", {}, make("tr", {}, ...head)), make("tbody", {}, ...rows.map(line))), ...(note ? [make("p", {}, note)] : [])];
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Change} change
+ */
+export function showTables(scene, change) {
+  const { functions, neighbours, names } = scene.answer;
+  refill(byId("functions"), tableOf(scene, change, "Function", functions));
+  byId("neighbour-panel").hidden = !neighbours;
+  if (!neighbours) return;
+  const name = shortened(names[neighbours.name].text, 600);
+  if (byId("chosen").title !== name) byId("neighbours").scrollTop = 0;
+  Object.assign(byId("chosen"), { textContent: name, title: name });
+  refill(byId("neighbours"), [...tableOf(scene, change, "Caller", neighbours.callers), ...tableOf(scene, change, "Callee", neighbours.callees)]);
+}

@@ -1,0 +1,117 @@
+//! The answer to a selection: its heat map, threads, bars and functions. `page/offline.js` gives the same.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+use stackmill_aggregator::{Selection, Totals, callees, callers, functions, outermost};
+use stackmill_model::{Grid, StackTree, Timeline};
+
+use crate::flame::Flame;
+use crate::overview::{describe, key};
+use crate::question::Question;
+
+const ROWS: usize = 200;
+const DEFAULT_PIXELS: f64 = 1200.0;
+
+pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, String> {
+    let (names, amount) = (&timeline.stacks.names, |weight| timeline.stacks.measure.decimal(weight).to_f64());
+    let (focus, search) = (question.matches("focus", timeline)?, question.matches("search", timeline)?);
+    let hidden = question.matches("hide", timeline)?.unwrap_or_else(|| vec![false; names.len()]);
+    let (selection, threads) = (Selection::new(timeline, focus.as_deref()), question.threads(timeline));
+    let (times, versus) = (question.range("time")?, question.range("versus")?);
+    let ranges = [times.as_ref()].into_iter().chain(versus.as_ref().map(Some));
+    let sides = Vec::from_iter(ranges.map(|times| selection.stacks(times, &threads, &hidden)));
+
+    let span = question.range("span")?.or(timeline.span.clone()).filter(|_| timeline.span.is_some());
+    let heat = span.map(|span| Grid::over(&span, timeline.grain)).map(|grid| {
+        let cells = Vec::from_iter(selection.heat(grid, &threads).into_iter().map(amount));
+        json!({ "from": grid.from, "cell": grid.cell, "rows": Grid::ROWS, "cells": cells })
+    });
+
+    let keys = question
+        .one("zoom")
+        .unwrap_or_default()
+        .split('.')
+        .map_while(|key| u32::from_str_radix(key, 36).ok());
+    let path = Vec::from_iter(keys.map(|wanted| move |name: u32| key(timeline, name as usize) == wanted));
+    let pixels = question.one("pixels").and_then(|pixels| pixels.parse().ok()).unwrap_or(DEFAULT_PIXELS);
+    let layout = Flame::new(&sides, question.one("inverted").is_some())
+        .lay_out(&path, 1.0 / pixels.clamp(100.0, 10_000.0));
+    let mut used =
+        BTreeSet::from_iter(layout.bars.iter().filter_map(|bar| bar.name.map(|name| name as usize)));
+    let bars = layout.bars.iter().map(|bar| {
+        let [[total, total_before], [own, own_before]] =
+            [bar.totals, bar.owns].map(|weights| weights.map(amount));
+        json!([bar.name, bar.depth, bar.start as f32, bar.width as f32, own, total, own_before, total_before])
+    });
+
+    let sort = question.one("sort").unwrap_or("self");
+    let mut list = |figures: &dyn Fn(&StackTree) -> Vec<Totals>, only: Option<&[bool]>, sort| {
+        let rows = ranked(&sides, figures, only, sort);
+        used.extend(rows.iter().take(ROWS).map(|&(name, _)| name));
+        let shown = rows.iter().take(ROWS).map(|&(name, weights)| {
+            let [own, total, own_before, total_before] = weights.map(amount);
+            json!([name, own, total, own_before, total_before])
+        });
+        json!({ "count": rows.len(), "rows": Vec::from_iter(shown) })
+    };
+    let chosen = question.one("function").and_then(|key| u32::from_str_radix(key, 36).ok());
+    let chosen = chosen.and_then(|wanted| (0..names.len()).find(|&name| key(timeline, name) == wanted));
+    let all = list(&functions, search.as_deref(), sort);
+    let neighbours = chosen.map(|chosen| {
+        let marks = Vec::from_iter((0..names.len()).map(|name| name == chosen));
+        let [callers, callees] =
+            [callers, callees].map(|of| list(&|stacks| of(stacks, &marks), None, "total"));
+        json!({ "name": chosen, "callers": callers, "callees": callees })
+    });
+    used.extend(chosen);
+
+    let tree = &sides[0].tree;
+    let matched =
+        search.as_ref().map(|marks| amount(outermost(tree, marks).map(|node| tree.nodes[node].total).sum()));
+    Ok(json!({
+        "total": amount(tree.total()),
+        "before": sides.get(1).map(|side| amount(side.tree.total())),
+        "samples": tree.nodes.iter().map(|node| node.own.samples).sum::<u64>(),
+        "heat": heat,
+        "threads": Vec::from_iter(selection.thread_weights(times.as_ref()).into_iter().map(amount)),
+        "bars": Vec::from_iter(bars),
+        "zoomed": layout.zoomed,
+        "cut": layout.is_cut,
+        "matched": matched,
+        "matches": Vec::from_iter(used.iter().filter(|&&name| search.as_ref().is_some_and(|marks| marks[name]))),
+        "functions": all,
+        "neighbours": neighbours,
+        "names": Map::from_iter(used.iter().map(|&name| (name.to_string(), describe(timeline, name)))),
+    }))
+}
+
+/// Each function with its self and total, and those of the other side. A comparison is ordered by change of share.
+fn ranked(
+    sides: &[StackTree],
+    figures: &dyn Fn(&StackTree) -> Vec<Totals>,
+    only: Option<&[bool]>,
+    sort: &str,
+) -> Vec<(usize, [u64; 4])> {
+    let (figures, names) = (Vec::from_iter(sides.iter().map(figures)), &sides[0].names);
+    let weights = |name: usize| {
+        let [now, before] =
+            [0, 1].map(|side| figures.get(side).map_or(Totals::default(), |totals| totals[name]));
+        (name, [now.own, now.total, before.own, before.total].map(|tally| tally.weight))
+    };
+    let listed =
+        (0..names.len()).filter(|&name| names[name].origin.is_some() && only.is_none_or(|marks| marks[name]));
+    let mut rows = Vec::from_iter(listed.map(weights).filter(|(_, weights)| *weights != [0; 4]));
+    let share = |side: usize, weight: u64| {
+        sides.get(side).map_or(0.0, |stacks| weight as f64 / stacks.tree.total().max(1) as f64)
+    };
+    let size = |weights: &[u64; 4], column: usize| {
+        (share(0, weights[column]) - share(1, weights[column + 2])).abs().to_bits()
+    };
+    if sort != "name" {
+        let column = usize::from(sort == "total");
+        rows.sort_by_key(|(_, weights)| Reverse((size(weights, column), size(weights, 1 - column))));
+    }
+    rows
+}

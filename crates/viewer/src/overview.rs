@@ -1,0 +1,70 @@
+//! What the page is told once: the trace, its threads and its accounts; and how names are described.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use stackmill_model::text::printable;
+use stackmill_model::{Notice, Origin, Timeline};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct About {
+    pub title: String,
+    /// The lines of the closing summary.
+    pub accounts: Vec<String>,
+    pub notices: Vec<Notice>,
+    pub command: Command,
+    /// While a trace is followed, how many seconds of it are kept.
+    pub retention: Option<u64>,
+}
+
+/// The `fold` that gives the whole of what is shown. A selection narrows it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Command {
+    pub traces: Vec<String>,
+    /// Each option with its value, if it takes one.
+    pub options: Vec<(String, Option<String>)>,
+    /// The range of `--time` in nanoseconds, which is not among the options.
+    pub time: (u64, Option<u64>),
+}
+
+/// Ids are text, since JavaScript's numbers cannot hold all 64 bits.
+pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
+    let id = |id: Option<i64>| id.map(|id| id.to_string());
+    let threads = timeline.threads.iter().map(|thread| json!({ "pid": id(thread.pid), "tid": id(thread.tid), "comm": thread.comm.as_deref().map(printable) }));
+    json!({
+        "about": about,
+        "event": printable(timeline.stacks.measure.event.as_bytes()),
+        "unit": timeline.stacks.measure.unit,
+        "threads": Vec::from_iter(threads),
+        "span": timeline.span.as_ref().map(|span| [span.start, span.end]),
+    })
+}
+
+/// Stands for a name in the page's address. Unlike its index, it stays the same as a trace grows.
+pub(crate) fn key(timeline: &Timeline, name: usize) -> u32 {
+    let name = &timeline.stacks.names[name];
+    crc32fast::hash(&name.text) ^ u32::from(name.origin.is_none())
+}
+
+pub(crate) fn describe(timeline: &Timeline, index: usize) -> Value {
+    let (name, place) = (&timeline.stacks.names[index], &timeline.whereabouts[index]);
+    let kind = match name.origin {
+        None => "root",
+        _ if name.is_unnamed => "unnamed",
+        Some(Origin::Kernel) => "kernel",
+        Some(Origin::Jit) => "jit",
+        Some(Origin::User) => "user",
+    };
+    let source = place.file.as_deref().map(|file| match place.line {
+        0 => printable(file),
+        line => format!("{}:{line}", printable(file)),
+    });
+    json!({
+        "key": key(timeline, index),
+        "text": printable(&name.text),
+        "function": (place.function != name.text).then(|| printable(&place.function)),
+        "kind": kind,
+        "inlined": name.is_always_inlined,
+        "module": place.module.as_deref().map(printable),
+        "source": source,
+    })
+}

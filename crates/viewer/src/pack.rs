@@ -1,0 +1,178 @@
+//! A timeline as the offline page holds it, thinned if need be. `page/unpack.js` reads it.
+//!
+//! It is gzip of a line of JSON, and then columns of LEB128 numbers: three for the nodes, and four for
+//! their moments.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::json;
+use stackmill_aggregator::coarsen;
+use stackmill_model::text::percent;
+use stackmill_model::{FrameName, Grid, Moment, Node, Notice, Origin, TIMELESS, Timeline, Tree, Whereabouts};
+
+use crate::overview::{About, describe, overview};
+
+/// Base64 adds a third, and the file is to stay under 10 MB.
+const BUDGET: usize = 7_000_000;
+/// Up to this many moments keep their exact times.
+const EXACT_MOMENTS: usize = 200_000;
+/// For each try, in how many parts of the whole a call path has to have one, and how much coarser time is.
+const THINNING: [(u64, u64); 7] =
+    [(1_000_000, 1), (200_000, 1), (40_000, 1), (8_000, 1), (2_000, 10), (500, 100), (100, 10_000)];
+const OMITTED: &[u8] = b"[omitted callers]";
+
+pub(crate) fn pack(mut timeline: Timeline, mut about: About) -> io::Result<(Vec<u8>, Option<String>)> {
+    let whole_grid = timeline.span.as_ref().map(|span| Grid::over(span, timeline.grain));
+    let samples: u64 = timeline.moments.iter().map(|moment| u64::from(moment.samples)).sum();
+    // Whether the workers had to coarsen depends on their number, but they never do below this.
+    let is_large =
+        timeline.grain > 1 || timeline.moments.len() > EXACT_MOMENTS || samples > EXACT_MOMENTS as u64;
+    let grain = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.grain());
+    regrain(&mut timeline, grain);
+    let (mut packed, mut loss) = (encode(&timeline, &about)?, None);
+    let notices = about.notices.len();
+    for (parts, coarser) in THINNING {
+        if packed.len() <= BUDGET {
+            break;
+        }
+        let least = timeline.stacks.tree.total().div_ceil(parts);
+        let mut thinned = thin(&timeline, least, coarser <= 10);
+        regrain(&mut thinned, grain.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }));
+        let words = format!(
+            "to keep this page small, call paths under {}% are drawn as {}, so totals of functions can be too low{}; `stackmill view` shows all",
+            percent(1, parts),
+            String::from_utf8_lossy(OMITTED),
+            if coarser > 10 { ", as can their self" } else { "" }
+        );
+        about.notices.truncate(notices);
+        about.notices.push(Notice::warning(&words));
+        (packed, loss) = (encode(&thinned, &about)?, Some(words));
+    }
+    Ok((packed, loss))
+}
+
+/// Afterwards each moment of a coarse timeline is a point at the start of a grain.
+fn regrain(timeline: &mut Timeline, grain: u64) {
+    let moments = &mut timeline.moments;
+    for index in (0..moments.len()).filter(|_| grain > 1) {
+        let whole = moments[index];
+        if whole.is_interval {
+            let starts = (whole.time / grain..=(whole.end() - 1) / grain).map(|number| number * grain);
+            moments[index] = Moment { weight: 0, is_interval: false, ..whole };
+            moments.extend(starts.map(|time| Moment {
+                time,
+                weight: whole.within(&(time..time.saturating_add(grain))).weight,
+                samples: 0,
+                is_interval: false,
+                ..whole
+            }));
+        }
+    }
+    coarsen(moments, grain);
+    moments.sort_by_key(|moment| {
+        (moment.node, moment.time, moment.thread, moment.is_interval, moment.weight, moment.samples)
+    });
+    timeline.span = timeline
+        .span
+        .as_ref()
+        .map(|span| span.start / grain * grain..span.end.div_ceil(grain).saturating_mul(grain));
+    timeline.grain = grain;
+}
+
+/// Replaces the subtrees that weigh less than `least` with one stand-in, which may keep their leaves under it.
+fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
+    let (tree, mut thinned) = (&timeline.stacks.tree, timeline.clone());
+    let stand_in = thinned.stacks.names.len() as u32;
+    thinned.stacks.names.push(FrameName {
+        text: OMITTED.into(),
+        origin: Some(Origin::User),
+        is_always_inlined: false,
+        is_unnamed: true,
+    });
+    thinned.whereabouts.push(Whereabouts { function: OMITTED.into(), ..Whereabouts::default() });
+    let (mut nodes, mut places) = (Vec::<Node>::new(), vec![0; tree.nodes.len()]);
+    let is_kept = |&node: &usize| tree.nodes[node].total >= least;
+    let new = |label| Node { label, size: 1, ..Node::default() };
+    // Each is a node, and whether it is being left.
+    let mut pending = vec![(0, false)];
+    while let Some((node, is_left)) = pending.pop() {
+        if is_left {
+            nodes[places[node] as usize].size = nodes.len() as u32 - places[node];
+            continue;
+        }
+        places[node] = nodes.len() as u32;
+        nodes.push(Node { total: tree.nodes[node].total, ..new(tree.nodes[node].label) });
+        let omitted =
+            tree.children(node).filter(|child| !is_kept(child)).flat_map(|child| child..tree.end(child));
+        let (top, mut leaves) = (nodes.len(), BTreeMap::new());
+        for leaf in omitted.filter(|&leaf| !tree.nodes[leaf].own.is_empty()) {
+            nodes.extend((nodes.len() == top).then(|| new(stand_in)));
+            let place = || {
+                nodes.extend(keeps_leaves.then(|| new(tree.nodes[leaf].label)));
+                nodes.len() as u32 - 1
+            };
+            places[leaf] = *leaves.entry(tree.nodes[leaf].label).or_insert_with(place);
+            nodes[top].size = (nodes.len() - top) as u32;
+        }
+        pending.push((node, true));
+        pending.extend(tree.children(node).filter(is_kept).map(|child| (child, false)));
+    }
+    thinned.moments.iter_mut().for_each(|moment| moment.node = places[moment.node as usize]);
+    thinned.stacks.tree = Tree { nodes };
+    thinned
+}
+
+fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
+    let (nodes, moments) = (&timeline.stacks.tree.nodes, &timeline.moments);
+    let mut used = Vec::from_iter(nodes[1..].iter().map(|node| node.label));
+    used.sort_unstable();
+    used.dedup();
+    // A sample's period, mostly.
+    let unit = moments.iter().fold(0, |unit, moment| greatest_common_divisor(moment.weight, unit)).max(1);
+    let header = json!({
+        "overview": overview(timeline, about),
+        "names": Vec::from_iter(used.iter().map(|&name| describe(timeline, name as usize))),
+        "nodes": nodes.len(),
+        "moments": moments.len(),
+        "grain": timeline.grain,
+        "unit": unit,
+        "decimals": timeline.stacks.measure.decimals,
+    });
+    let mut counts = vec![0; nodes.len()];
+    moments.iter().for_each(|moment| counts[moment.node as usize] += 1);
+    let mut last = (u32::MAX, 0);
+    let step = |moment: &Moment| {
+        let (node, earlier) = std::mem::replace(&mut last, (moment.node, moment.time / timeline.grain));
+        if moment.time == TIMELESS { 0 } else { last.1 - if node == moment.node { earlier } else { 0 } + 1 }
+    };
+    let columns: [&mut dyn Iterator<Item = u64>; 7] = [
+        &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.label) as u64),
+        &mut nodes.iter().map(|node| node.size.into()),
+        &mut counts.into_iter(),
+        &mut moments.iter().map(step),
+        &mut moments.iter().map(|moment| moment.thread.into()),
+        &mut moments.iter().map(|moment| moment.weight / unit),
+        &mut moments.iter().map(|moment| u64::from(moment.samples) << 1 | u64::from(moment.is_interval)),
+    ];
+    let mut bytes = format!("{header}\n").into_bytes();
+    for mut number in columns.into_iter().flatten() {
+        while number >= 0x80 {
+            bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        bytes.push(number as u8);
+    }
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    packed.write_all(&bytes)?;
+    packed.finish()
+}
+
+fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}

@@ -1,0 +1,68 @@
+//! What the page asks: the parameters of its address.
+
+use std::ops::Range;
+
+use regex::RegexSet;
+use stackmill_model::text::printable;
+use stackmill_model::{Thread, Timeline};
+
+pub(crate) struct Question(Vec<(String, String)>);
+
+impl Question {
+    pub fn parse(query: &str) -> Self {
+        Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+
+    pub fn all(&self, key: &str) -> Vec<&str> {
+        self.0.iter().filter(|(own, _)| own == key).map(|(_, value)| &**value).collect()
+    }
+
+    pub fn one(&self, key: &str) -> Option<&str> {
+        self.all(key).pop()
+    }
+
+    /// `FROM..TO` in nanoseconds.
+    pub fn range(&self, key: &str) -> Result<Option<Range<u64>>, String> {
+        let parse = |text: &str| {
+            text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?))
+        };
+        self.one(key)
+            .map(|text| parse(text).ok_or_else(|| format!("{key} is not FROM..TO in nanoseconds")))
+            .transpose()
+    }
+
+    /// For each name, whether it is a function that matches; `None` without patterns.
+    pub fn matches(&self, key: &str, timeline: &Timeline) -> Result<Option<Vec<bool>>, String> {
+        let patterns = self.all(key);
+        if patterns.is_empty() {
+            return Ok(None);
+        }
+        let refuse = |cause: regex::Error| {
+            format!(
+                "{key}: {}",
+                cause.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
+            )
+        };
+        let patterns = RegexSet::new(patterns).map_err(refuse)?;
+        let names = timeline.stacks.names.iter().zip(&timeline.whereabouts);
+        Ok(Some(
+            names
+                .map(|(name, place)| name.origin.is_some() && patterns.is_match(&printable(&place.function)))
+                .collect(),
+        ))
+    }
+
+    /// For each thread, whether it passes as it would `--pid`, `--tid` and `--comm`.
+    pub fn threads(&self, timeline: &Timeline) -> Vec<bool> {
+        let [pids, tids, comms] =
+            ["pid", "tid", "comm"].map(|key| foldhash::HashSet::from_iter(self.all(key)));
+        let passes = |Thread { pid, tid, comm }: &Thread| {
+            let values =
+                [pid.map(|id| id.to_string()), tid.map(|id| id.to_string()), comm.as_deref().map(printable)];
+            [&pids, &tids, &comms].iter().zip(values).all(|(wanted, value)| {
+                wanted.is_empty() || value.is_some_and(|value| wanted.contains(&*value))
+            })
+        };
+        timeline.threads.iter().map(passes).collect()
+    }
+}
