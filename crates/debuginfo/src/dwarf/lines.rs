@@ -4,6 +4,7 @@ use gimli::{DebugLine, IncompleteLineProgram};
 
 use super::Slice;
 use super::unit::View;
+use crate::query::pattern::FilePattern;
 use crate::range_map::RangeMap;
 
 pub(super) type FileTable<'a> = IncompleteLineProgram<Slice<'a>>;
@@ -41,12 +42,15 @@ impl<'s, 'a> View<'s, 'a> {
         self.slot.lines.get_or_init(|| Some(Lines::of(self.file_table()?.clone(), self))).as_ref()
     }
 
-    /// Whether any row of the line table is in one of the chosen files.
-    pub fn has_code_from(self, is_file: impl Fn(&[u8]) -> bool) -> bool {
-        let count = self.file_table().map_or(0, |table| table.header().file_names().len());
-        let chosen: Vec<_> = (0..=count as u64)
-            .map(|index| self.file_path(index).is_some_and(|path| is_file(&path)))
-            .collect();
+    /// Whether any row of the line table is in a matching file.
+    pub fn has_code_from(self, pattern: &FilePattern) -> bool {
+        let Some(header) = self.file_table().map(FileTable::header) else { return false };
+        let is_match = |index| {
+            let name = header.file(index).and_then(|file| self.text(file.path_name()));
+            name.is_some_and(|name| pattern.may_end_with(name))
+                && self.file_path(index).is_some_and(|path| pattern.matches(&path))
+        };
+        let chosen: Vec<_> = (0..=header.file_names().len() as u64).map(is_match).collect();
         let is_chosen = |row: &Row| chosen.get(row.file as usize) == Some(&true);
         chosen.contains(&true) && self.lines().is_some_and(|lines| lines.rows.iter().any(is_chosen))
     }

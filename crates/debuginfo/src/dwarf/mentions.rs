@@ -19,12 +19,15 @@ enum Offsets {
     Many { sorted: Vec<[u8; 4]>, by_low_half: Box<[bool; 1 << 16]>, low_half: usize },
 }
 
+/// Unlike `find_iter`, this finds matches that overlap.
+fn starts<'a>(needle: &'a Finder<'_>, bytes: &'a [u8]) -> impl Iterator<Item = usize> {
+    std::iter::successors(needle.find(bytes), |&last| Some(last + 1 + needle.find(&bytes[last + 1..])?))
+}
+
 /// Where a name, or the stem of one with template arguments, lies in some bytes.
 fn places<'a>(name: &'a Finder<'_>, bytes: &'a [u8]) -> impl Iterator<Item = usize> {
-    // `find_iter` would miss `aa` at the end of `aaa`.
-    let starts =
-        std::iter::successors(name.find(bytes), |&last| Some(last + 1 + name.find(&bytes[last + 1..])?));
-    starts.filter(|start| matches!(bytes.get(start + name.needle().len()), Some(0 | b'<' | b'[' | b' ')))
+    starts(name, bytes)
+        .filter(|start| matches!(bytes.get(start + name.needle().len()), Some(0 | b'<' | b'[' | b' ')))
 }
 
 fn half(word: &[u8; 4], start: usize) -> usize {
@@ -48,18 +51,22 @@ impl Mentions {
         Self { name, offsets: Offsets::Many { sorted, by_low_half, low_half } }
     }
 
-    /// 0, 1, or 2 for more. Other bytes may look like a mention, so it is never too low.
-    pub fn count(&self, bytes: &[u8]) -> usize {
+    /// The mentions at chosen positions: 0, 1, or 2 for more. Other bytes may look like one, so the
+    /// count can be too high, but never too low.
+    pub fn count(&self, bytes: &[u8], is_chosen: impl Fn(usize) -> bool) -> usize {
+        let is_chosen = |at: &usize| is_chosen(*at);
         let by_offset = match &self.offsets {
             Offsets::Few(finders) => {
-                finders.iter().flat_map(|finder| finder.find_iter(bytes)).take(2).count()
+                finders.iter().flat_map(|finder| starts(finder, bytes)).filter(is_chosen).take(2).count()
             }
             Offsets::Many { sorted, by_low_half, low_half } => {
-                let likely = bytes.array_windows().filter(|word| by_low_half[half(word, *low_half)]);
-                likely.filter(|word| sorted.binary_search(word).is_ok()).take(2).count()
+                let likely =
+                    bytes.array_windows().enumerate().filter(|(_, word)| by_low_half[half(word, *low_half)]);
+                let found = likely.filter(|(_, word)| sorted.binary_search(word).is_ok());
+                found.map(|(at, _)| at).filter(is_chosen).take(2).count()
             }
         };
-        by_offset + places(&self.name, bytes).take(2 - by_offset).count()
+        by_offset + places(&self.name, bytes).filter(is_chosen).take(2 - by_offset).count()
     }
 }
 
@@ -78,9 +85,9 @@ mod tests {
                 [(RunTimeEndian::Little, last.to_le_bytes()), (RunTimeEndian::Big, last.to_be_bytes())]
             {
                 let mentions = Mentions::new(b"aa", Slice::new(&strings, endian));
-                assert_eq!(mentions.count(b"..aab\0.."), 0);
-                assert_eq!(mentions.count(&[b"...", &offset[..]].concat()), 1);
-                assert_eq!(mentions.count(&[&offset[..], b".aa<int>\0"].concat()), 2);
+                assert_eq!(mentions.count(b"..aab\0..", |_| true), 0);
+                assert_eq!(mentions.count(&[b"...", &offset[..]].concat(), |_| true), 1);
+                assert_eq!(mentions.count(&[&offset[..], b".aa<int>\0"].concat(), |_| true), 2);
             }
         }
     }

@@ -13,6 +13,7 @@ mod scan;
 mod search;
 mod sieve;
 mod split;
+mod survey;
 mod unit;
 mod walk;
 

@@ -60,7 +60,7 @@ impl Search<'_, '_> {
             |within: usize| index.files.note_damage(slot.header.offset().0.saturating_add(within));
         let skeleton = index.units.view(slot).or_else(|| (note_damage(0), None).1)?;
         if let Goal::Line(file, _) = goal
-            && !skeleton.has_code_from(|path| file.matches(path))
+            && !skeleton.has_code_from(file)
         {
             return None;
         }

@@ -2,12 +2,13 @@
 //!
 //! LLVM's `.debug_names` says so directly. Otherwise, a unit that names its functions itself has to
 //! hold the name's bytes or its offset into `.debug_str`, which a vector search finds at the speed
-//! of memory. `.gdb_index` is not used, since it need not list a unit's inlined functions.
+//! of memory. `.gdb_index` is not used, since a linker may write one that lacks names.
 
 use gimli::{DebugNames, NameIndex, Reader, Section};
 
 use super::Slice;
 use super::mentions::Mentions;
+use super::survey::{Naming, Survey};
 use super::unit::{Slot, Units};
 use crate::query::spelling::stem;
 
@@ -23,16 +24,6 @@ pub(super) struct Sieve {
     /// For each unit that an index covers, whether it lists the name.
     indexed: Vec<Option<bool>>,
     mentions: Mentions,
-}
-
-/// How a unit's entries get their names.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Naming {
-    Directly,
-    /// Through the unit's part of `.debug_str_offsets`.
-    ByIndex,
-    /// From other units or files, as with LTO, dwz and split DWARF.
-    Elsewhere,
 }
 
 impl Sieve {
@@ -55,29 +46,26 @@ impl Sieve {
     }
 
     pub fn verdict<'a>(&self, units: &Units<'a>, position: usize) -> Verdict {
-        let slot = &units.slots[position];
-        let count = |bytes: &[u8]| self.mentions.count(bytes);
-        let in_entries = || Some(count(slot.header.range_from(slot.header.root_offset()..).ok()?.slice()));
-        if self.indexed[position] == Some(false) {
-            return Verdict::Absent;
+        match self.indexed[position] {
+            Some(false) => Verdict::Absent,
+            _ => self.by_mentions(units, &units.slots[position]).unwrap_or(Verdict::Unknown),
         }
-        match naming(units, slot) {
-            // A second mention may be a nested function, or an `extern inline` one.
-            Some(Naming::Directly) => match in_entries() {
-                Some(0) => Verdict::Absent,
-                Some(1) => Verdict::Single,
-                _ => Verdict::Unknown,
-            },
-            Some(Naming::ByIndex)
-                if string_offsets(units, slot).map(count) == Some(0) && in_entries() == Some(0) =>
-            {
-                Verdict::Absent
-            }
-            // Only GCC has those.
-            Some(Naming::ByIndex) if units.view(slot).is_some_and(|view| !view.root.is_by_gcc) => {
-                Verdict::Single
-            }
-            _ => Verdict::Unknown,
+    }
+
+    fn by_mentions<'a>(&self, units: &Units<'a>, slot: &Slot<'a>) -> Option<Verdict> {
+        let survey = Survey::of(units, slot).filter(|survey| survey.naming != Naming::Elsewhere)?;
+        // The search is for four bytes, which need not be the first of a longer offset.
+        (slot.header.format() == gimli::Format::Dwarf32).then_some(())?;
+        let entries = slot.header.range_from(slot.header.root_offset()..).ok()?.slice();
+        let in_entries = self.mentions.count(entries, |at| survey.may_name_function(&entries[..at]));
+        let is_indexed = survey.naming == Naming::ByIndex
+            && self.mentions.count(string_offsets(units, slot)?, |_| true) > 0;
+        // A second function of the name may be a nested or an `extern inline` one, which only GCC has.
+        match (in_entries, is_indexed) {
+            (0, false) => Some(Verdict::Absent),
+            (1, false) => Some(Verdict::Single),
+            (_, true) if !units.view(slot)?.root.is_by_gcc => Some(Verdict::Single),
+            _ => None,
         }
     }
 }
@@ -105,52 +93,6 @@ fn look_up(
         }
     }
     Ok(found)
-}
-
-/// Reads the unit's abbreviations without keeping them, which is far quicker than opening it.
-fn naming(units: &Units<'_>, slot: &Slot<'_>) -> Option<Naming> {
-    let mut rest = *units.dwarf.debug_abbrev.reader();
-    rest.skip(slot.header.debug_abbrev_offset().0).ok()?;
-    let mut naming = Naming::Directly;
-    while rest.read_uleb128().ok()? != 0 {
-        let tag = gimli::DwTag(rest.read_uleb128_u16().ok()?);
-        let is_function = matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine);
-        rest.skip(1).ok()?;
-        loop {
-            let name = gimli::DwAt(rest.read_uleb128_u16().ok()?);
-            let form = gimli::DwForm(rest.read_uleb128_u16().ok()?);
-            if form == gimli::DW_FORM_implicit_const {
-                rest.skip_leb128().ok()?;
-            }
-            match name {
-                gimli::DW_AT_null => break,
-                gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name => return Some(Naming::Elsewhere),
-                gimli::DW_AT_name
-                | gimli::DW_AT_linkage_name
-                | gimli::DW_AT_MIPS_linkage_name
-                | gimli::DW_AT_abstract_origin
-                | gimli::DW_AT_specification
-                    if is_function =>
-                {
-                    naming = naming.max(naming_by(form));
-                }
-                _ => {}
-            }
-        }
-    }
-    Some(naming)
-}
-
-fn naming_by(form: gimli::DwForm) -> Naming {
-    match form {
-        gimli::DW_FORM_string | gimli::DW_FORM_strp | gimli::DW_FORM_ref_udata => Naming::Directly,
-        gimli::DW_FORM_ref1 | gimli::DW_FORM_ref2 | gimli::DW_FORM_ref4 | gimli::DW_FORM_ref8 => {
-            Naming::Directly
-        }
-        gimli::DW_FORM_strx | gimli::DW_FORM_strx1 | gimli::DW_FORM_strx2 => Naming::ByIndex,
-        gimli::DW_FORM_strx3 | gimli::DW_FORM_strx4 => Naming::ByIndex,
-        _ => Naming::Elsewhere,
-    }
 }
 
 /// The unit's table of string offsets. Its length, a version and padding lie just before it.

@@ -1,6 +1,6 @@
 //! Probe points: from what a user writes to the lines that the kernel's tracing takes.
 
-mod instructions;
+mod offset;
 mod spec;
 mod target;
 
@@ -11,7 +11,6 @@ pub use self::spec::Spec;
 use self::spec::{MAX_NAME, Spot};
 use self::target::Target;
 use crate::binary::Detail;
-use crate::elf::LinkAddr;
 use crate::query::pattern::FilePattern;
 use crate::query::spelling::{is_cold, is_word, split_suffix, stem};
 use crate::query::{Extra, Goal, Inquiry, Kinds, Pattern, Place, Position};
@@ -63,7 +62,7 @@ impl<'b> Prober<'b> {
         found.drop_rests();
         match spec.spot {
             Spot::Return => found.keep_returning()?,
-            Spot::Offset(offset) if offset > 0 => self.advance(&mut found, offset)?,
+            Spot::Offset(offset) if offset > 0 => found.advance(&self.inquiry.binary.elf, offset)?,
             _ => {}
         }
         // Instances share addresses with each other and with their host.
@@ -142,46 +141,6 @@ impl<'b> Prober<'b> {
         }
     }
 
-    /// Moves each place on by an offset, and leaves out those for which that is no instruction of theirs.
-    fn advance(&self, found: &mut Found, offset: u64) -> Result<(), String> {
-        let (elf, mut refusals, mut is_checked) = (&self.inquiry.binary.elf, Vec::new(), true);
-        let architecture = instructions::architecture(elf);
-        found.places.retain_mut(|place| {
-            let (entry, target) = (place.address.0, place.address.0.saturating_add(offset));
-            let ranges = if let Extra::Ranges(ranges) = &place.extra { &ranges[..] } else { &[] };
-            let copy = if place.is_inlined() { "the instance" } else { "the function" };
-            let Some(range) = ranges.iter().find(|range| range.contains(&target)) else {
-                let size = ranges.iter().find(|range| range.contains(&entry)).map(|range| range.end - entry);
-                let size = size.map(|size| format!(", which ends after {size} bytes")).unwrap_or_default();
-                refusals.push(format!("offset {offset} is outside {copy} at {entry:#x}{size}"));
-                return false;
-            };
-            match instructions::around(elf, architecture, range.start.max(entry), target) {
-                Some((start, next)) if start != target => {
-                    let (before, after) = (start.saturating_sub(entry), next - entry);
-                    refusals.push(format!(
-                        "offset {offset} is inside an instruction of {copy} at {entry:#x}; the nearest start at +{before} and +{after}"
-                    ));
-                    return false;
-                }
-                known => is_checked &= known.is_some(),
-            }
-            place.address = LinkAddr(target);
-            true
-        });
-        match &refusals[..] {
-            [first, ..] if found.places.is_empty() => return Err(first.clone()),
-            [first, ..] => found.warnings.push(format!("left out {} of the copies: {first}", refusals.len())),
-            [] => {}
-        }
-        if !is_checked {
-            found.warnings.push(
-                "this code cannot be decoded, so make sure that an instruction starts there".to_owned(),
-            );
-        }
-        Ok(())
-    }
-
     fn add_cautions(&self, found: &mut Found) {
         let freed = found.places.iter().filter(|place| self.target.is_freed(place.address)).count();
         if freed > 0 {
@@ -223,7 +182,7 @@ impl Found {
     /// A rest runs after its function's head, so a probe on both would count a call twice.
     fn drop_rests(&mut self) {
         let is_entry = |place: &Place| !matches!(place.extra, Extra::Statement(_));
-        let source = |place: &Place| (place.function.plain_name.clone(), place.function.declared.clone());
+        let source = |place: &Place| stem(&place.function.plain_name).to_vec();
         let heads: HashSet<_> = self.places.iter().filter(|place| !place.is_rest()).map(source).collect();
         self.places.retain(|place| !(place.is_rest() && is_entry(place) && heads.contains(&source(place))));
     }

@@ -116,6 +116,11 @@ impl FilePattern {
         Self(Glob::new(text.strip_prefix("./").unwrap_or(text).as_bytes()))
     }
 
+    /// Whether a path with this end can match, which spares putting most paths together.
+    pub fn may_end_with(&self, end: &[u8]) -> bool {
+        !self.0.is_literal() || end.rsplit_str("/").next() == self.0.text.rsplit_str("/").next()
+    }
+
     /// Whether the pattern is the whole path, or its last components.
     pub fn matches(&self, path: &[u8]) -> bool {
         let fits = |path: &[u8]| {

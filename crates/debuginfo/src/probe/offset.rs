@@ -1,0 +1,74 @@
+//! `FUNC+OFFSET`, which has to start an instruction: a probe inside one would corrupt the program.
+
+use iced_x86::{Decoder, DecoderOptions};
+use object::{Architecture, Object};
+
+use super::Found;
+use crate::elf::{Elf, LinkAddr};
+use crate::query::Extra;
+
+impl Found {
+    /// Moves each place on by an offset, and leaves out those for which that is no instruction of theirs.
+    pub(super) fn advance(&mut self, elf: &Elf, offset: u64) -> Result<(), String> {
+        let (mut refusals, mut is_checked) = (Vec::new(), true);
+        let architecture = architecture(elf);
+        self.places.retain_mut(|place| {
+            let (entry, target) = (place.address.0, place.address.0.saturating_add(offset));
+            let ranges = if let Extra::Ranges(ranges) = &place.extra { &ranges[..] } else { &[] };
+            let copy = if place.is_inlined() { "the instance" } else { "the function" };
+            let Some(range) = ranges.iter().find(|range| range.contains(&target)) else {
+                let size = ranges.iter().find(|range| range.contains(&entry)).map(|range| range.end - entry);
+                let size = size.map(|size| format!(", which ends after {size} bytes")).unwrap_or_default();
+                refusals.push(format!("offset {offset} is outside {copy} at {entry:#x}{size}"));
+                return false;
+            };
+            match around(elf, architecture, range.start.max(entry), target) {
+                Some((start, next)) if start != target => {
+                    let (before, after) = (start.saturating_sub(entry), next - entry);
+                    refusals.push(format!(
+                        "offset {offset} is inside an instruction of {copy} at {entry:#x}; the nearest start at +{before} and +{after}"
+                    ));
+                    return false;
+                }
+                known => is_checked &= known.is_some(),
+            }
+            place.address = LinkAddr(target);
+            true
+        });
+        match &refusals[..] {
+            [first, ..] if self.places.is_empty() => return Err(first.clone()),
+            [first, ..] => self.warnings.push(format!("left out {} of the copies: {first}", refusals.len())),
+            [] => {}
+        }
+        if !is_checked {
+            self.warnings.push(
+                "this code cannot be decoded, so make sure that an instruction starts there".to_owned(),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The starts of the instruction that holds `target` and of the next, going by the instruction at
+/// `known`. `None` if the code is missing or cannot be decoded.
+fn around(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<(u64, u64)> {
+    let bits = match architecture {
+        Architecture::X86_64 | Architecture::X86_64_X32 => 64,
+        Architecture::I386 => 32,
+        Architecture::Aarch64 => return Some((target & !3, (target & !3).saturating_add(4))),
+        _ => return None,
+    };
+    let offset = elf.offset_of(LinkAddr(known)).filter(|_| elf.has_code());
+    let code = elf.bytes.get(usize::try_from(offset.or_else(|| elf.code_at(LinkAddr(known))?.1)?).ok()?..)?;
+    let mut decoder = Decoder::try_with_ip(bits, code, known, DecoderOptions::NONE).ok()?;
+    loop {
+        let instruction = Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())?;
+        if instruction.next_ip() > target {
+            return Some((instruction.ip(), instruction.next_ip()));
+        }
+    }
+}
+
+fn architecture(elf: &Elf) -> Architecture {
+    elf.object().map_or(Architecture::Unknown, |file| file.architecture())
+}
