@@ -12,6 +12,7 @@ from batches import batch
 from following import tail
 from probes import agreement, probes
 from timing import against, heading, race, row, run_once, sized
+from viewing import viewer
 
 TRACES = ("go-fp.data", "rust-dwarf.data", "python-dwarf.data")
 
@@ -90,7 +91,7 @@ def depth() -> None:
 
 def main() -> None:
     every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail, probes, agreement]
-    every.append(batch)
+    every += [batch, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")

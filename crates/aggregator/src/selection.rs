@@ -106,3 +106,76 @@ pub fn outermost<'a>(tree: &'a Tree, marks: &'a [bool]) -> impl Iterator<Item = 
         move |start: usize| (start..tree.nodes.len()).find(|&node| marks[tree.nodes[node].label as usize]);
     std::iter::successors(from(1), move |&node| from(tree.end(node)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use stackmill_model::text::Decimal;
+    use stackmill_model::{Event, Location, Measure, Sample, SiteId};
+
+    use super::*;
+    use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie, coarsen};
+
+    /// A stack, its thread, its time, its weight, and whether that is an interval.
+    type Seen = (Vec<u32>, usize, u64, u64, bool);
+    const ORIGIN: u64 = 20;
+
+    /// Each of 4 names and 2 threads occurs, so that their indexes are their numbers.
+    fn timeline(seen: &[Seen]) -> Timeline {
+        let (event, mut tries) = (Arc::new(Event::unnamed()), [Trie::default(), Trie::default()]);
+        let all = [0, 1].map(|thread| (vec![0, 1, 2, 3], thread, ORIGIN, 0, false));
+        for (index, (stack, thread, time, weight, is_interval)) in all.iter().chain(seen).enumerate() {
+            let sample =
+                Sample { time: Some(*time), tid: Some(*thread as i64), ..Sample::new(&event, *weight) };
+            let (trie, sites) = (&mut tries[index % 2], Vec::from_iter(stack.iter().copied().map(SiteId)));
+            let node = trie.add(&ContextKey::default(), 0, &sites, Tally { weight: *weight, samples: 1 }, 0);
+            trie.note(node, &sample, ORIGIN, Decimal { units: *weight, decimals: 0 }, *is_interval);
+        }
+        let locations =
+            Vec::from_iter((0..4).map(|name| Arc::new(Location::named(name.to_string().as_bytes()))));
+        let parts = tries.map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
+        Aggregate::new(parts.into(), Measure::default()).unwrap().timeline(&Naming::default())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_selection_agrees_with_a_count_of_each_nanosecond(
+            seen in prop::collection::vec((prop::collection::vec(0..4u32, 1..6), 0..2usize, 0..200u64, 1..40u64, any::<bool>()), 0..40),
+            (from, len) in (0..10u64, 1..10u64),
+            threads: [bool; 2],
+            focus: Option<[bool; 4]>,
+            hidden: [bool; 4],
+            grain in prop::sample::select(vec![1, 2, 20]),
+        ) {
+            let times = from * 20..(from + len) * 20;
+            let mut expected = BTreeMap::<Vec<u32>, u64>::new();
+            for (stack, thread, time, weight, is_interval) in &seen {
+                let inside = (0..*weight).filter(|part| times.contains(&(time + part * u64::from(*is_interval)).saturating_sub(ORIGIN))).count();
+                if inside > 0 && threads[*thread] && focus.is_none_or(|marks| stack.iter().any(|&name| marks[name as usize])) {
+                    *expected.entry(stack.iter().copied().filter(|&name| !hidden[name as usize]).collect()).or_default() += inside as u64;
+                }
+            }
+
+            let mut timeline = timeline(&seen);
+            coarsen(&mut timeline.moments, grain);
+            let selection = Selection::new(&timeline, focus.as_ref().map(|marks| &marks[..]));
+            let tree = selection.stacks(Some(&times), &threads, &hidden).tree;
+            let mut found = BTreeMap::from([(Vec::new(), tree.nodes[0].own.weight)]);
+            tree.try_for_each_stack(|path, tally| {
+                *found.entry(path.to_vec()).or_default() += tally.weight;
+                Ok::<_, ()>(())
+            }).unwrap();
+            found.retain(|_, weight| *weight > 0);
+            let total: u64 = expected.values().sum();
+            prop_assert_eq!((found, tree.total()), (expected, total));
+            let cells = selection.heat(Grid { from: 0, cell: 20, columns: 1 }, &threads);
+            prop_assert_eq!(cells[from as usize..][..len as usize].iter().sum::<u64>(), total);
+        }
+    }
+}

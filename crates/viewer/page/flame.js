@@ -1,7 +1,7 @@
 // The flame graph, with callers above their callees.
 
 import { blend, byId, enable, freshCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, percent, points, shareOf, shortened } from "./words.js";
+import { amount, barLabel, percent, points, shareOf, shortened } from "./words.js";
 
 /** @import { Bar, Change, Name, Scene } from "./types" */
 
@@ -138,7 +138,8 @@ export class FlameGraph {
       return make("span", {}, swatch, word);
     }));
     const zoomed = answer.zoomed > 0 && `Zoomed to ${percent(shareOf(this.rows[answer.zoomed][0][5], answer.total))}`;
-    byId("status").textContent = answer.cut ? "There are too many frames to draw them all; zoom in" : zoomed || "Click a frame to zoom";
+    const lack = answer.before === 0 ? "The baseline is empty" : answer.cut && "There are too many frames to draw them all; zoom in";
+    byId("status").textContent = lack || zoomed || "Click a frame to zoom";
     this.draw();
   }
 
@@ -165,12 +166,13 @@ export class FlameGraph {
       const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
       const isMatch = matches.has(bar[0] ?? -1);
-      pen.globalAlpha = bar[1] < answer.zoomed || (answer.matched !== null && !isMatch) ? 0.62 : dark ? 0.92 : 1;
+      const isDim = !isMatch && (bar[1] < answer.zoomed || answer.matched !== null);
+      pen.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
       pen.fillStyle = isMatch ? MATCH : colour;
       pen.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
-      Object.assign(pen, { globalAlpha: 1, fillStyle: "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+      Object.assign(pen, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);
-      if (letters >= 3) pen.fillText(shortened(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      if (letters >= 4) pen.fillText(barLabel(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
       if (bar === this.current) pen.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
     }
   }

@@ -7,7 +7,7 @@ import { amount, duration, seconds, spanIn } from "./words.js";
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
 const HEAT_DARK = [[54, 40, 36], [150, 52, 40], [240, 128, 60], [255, 226, 150]];
-const HEAT_MARGIN = { left: 58, right: 10, top: 8, bottom: 22 };
+const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {
   canvas = /** @type {HTMLCanvasElement} */ (byId("heat"));

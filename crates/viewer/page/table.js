@@ -1,7 +1,7 @@
 // The table of functions, and the callers and callees of the chosen one.
 
 import { byId, make, refill } from "./dom.js";
-import { amount, grouped, percent, points, shareOf, shortened } from "./words.js";
+import { amount, grouped, percent, points, shareOf, shortened, splitName } from "./words.js";
 
 /** @import { Change, List, Row, Scene } from "./types" */
 
@@ -33,7 +33,7 @@ function tableOf({ overview, answer, state }, change, heading, { count, rows }) 
   const line = (/** @type {Row} */ [index, own, total, ownBefore, totalBefore]) => {
     const name = answer.names[index];
     const title = [shortened(name.text, 600), name.module, name.source].filter(Boolean).join("\n");
-    const button = make("button", { id: `${heading}-${name.key}`, title }, shortened(name.text, 300));
+    const button = make("button", { id: `${heading}-${name.key}`, title }, ...splitName(shortened(name.text, 300)).map((part) => make("span", {}, part)));
     const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
     return make("tr", { className, onclick: () => change({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
   };

@@ -81,3 +81,24 @@ export function shortened(name, room) {
   const head = Math.floor((room - 1) * 0.4);
   return `${name.slice(0, head)}…${name.slice(name.length - (room - 1 - head))}`;
 }
+
+/**
+ * Splits a name before its last part, such as `::run` or `.Run`, which is what tells it from its neighbours.
+ * @param {string} name
+ */
+export function splitName(name) {
+  const [last] = /(::|[.:/])[^.:/<>()]{1,24}(::\{\{?closure[^:]*)?$/.exec(name) ?? [""];
+  return [name.slice(0, name.length - last.length), last];
+}
+
+/**
+ * A name for a bar of this many letters.
+ * @param {string} name
+ * @param {number} room
+ */
+export function barLabel(name, room) {
+  if (name.length <= room || room >= 24) return shortened(name, room);
+  const last = splitName(name.slice(-200))[1].replace(/^[.:/]+/, "");
+  if (last && last.length < room) return `…${name.slice(name.length - room + 1)}`;
+  return last.length === room ? last : `${(last || name).slice(0, room - 1)}…`;
+}

@@ -24,7 +24,15 @@ const THINNING: [(u64, u64); 7] =
     [(1_000_000, 1), (200_000, 1), (40_000, 1), (8_000, 1), (2_000, 10), (500, 100), (100, 10_000)];
 const OMITTED: &[u8] = b"[omitted callers]";
 
-pub(crate) fn pack(mut timeline: Timeline, mut about: About) -> io::Result<(Vec<u8>, Option<String>)> {
+pub(crate) fn pack(timeline: Timeline, about: About) -> io::Result<(Vec<u8>, Option<String>)> {
+    pack_within(BUDGET, timeline, about)
+}
+
+fn pack_within(
+    budget: usize,
+    mut timeline: Timeline,
+    mut about: About,
+) -> io::Result<(Vec<u8>, Option<String>)> {
     let whole_grid = timeline.span.as_ref().map(|span| Grid::over(span, timeline.grain));
     let samples: u64 = timeline.moments.iter().map(|moment| u64::from(moment.samples)).sum();
     // Whether the workers had to coarsen depends on their number, but they never do below this.
@@ -35,7 +43,7 @@ pub(crate) fn pack(mut timeline: Timeline, mut about: About) -> io::Result<(Vec<
     let (mut packed, mut loss) = (encode(&timeline, &about)?, None);
     let notices = about.notices.len();
     for (parts, coarser) in THINNING {
-        if packed.len() <= BUDGET {
+        if packed.len() <= budget {
             break;
         }
         let least = timeline.stacks.tree.total().div_ceil(parts);
@@ -175,4 +183,58 @@ fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
         (a, b) = (b, a % b);
     }
     a
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, Selection, Transforms, Trie, functions};
+    use stackmill_model::{Location, Measure, SiteId, Tally};
+
+    use super::*;
+
+    /// `main` has a weight of 1,000,000 in `0`, and of 1 in each of the 4,096 paths of four digits below 8.
+    fn bushy() -> Timeline {
+        let names = ["0", "1", "2", "3", "4", "5", "6", "7", "main"];
+        let mut trie = Trie::default();
+        trie.add(
+            &ContextKey::default(),
+            0,
+            &[SiteId(8), SiteId(0)],
+            Tally { weight: 1_000_000, samples: 1 },
+            0,
+        );
+        for path in 0..4096 {
+            let sites = [8, path >> 9, path >> 6 & 7, path >> 3 & 7, path & 7].map(SiteId);
+            trie.add(&ContextKey::default(), 0, &sites, Tally { weight: 1, samples: 1 }, 0);
+        }
+        let locations = names.map(|name| Arc::new(Location::named(name.as_bytes())));
+        let (part, _) = Part::new(trie, locations.into(), &Transforms::default());
+        Aggregate::new(vec![part], Measure::default()).unwrap().timeline(&Naming::default())
+    }
+
+    #[test]
+    fn thinning_keeps_the_whole_and_each_functions_self() {
+        let mut thinned = thin(&bushy(), 100, true);
+        regrain(&mut thinned, 1);
+        let stacks = Selection::new(&thinned, None).stacks(None, &[true], &[false; 10]);
+        let own = Vec::from_iter(functions(&stacks).iter().map(|totals| totals.own.weight));
+        assert_eq!(own, [1_000_512, 512, 512, 512, 512, 512, 512, 512, 0, 0]);
+        // The root and `main`; and for each digit itself, a stand-in and its 8 leaves.
+        assert_eq!(stacks.tree.nodes.len(), 2 + 8 * 10);
+    }
+
+    #[test]
+    fn a_page_that_drops_detail_says_so() {
+        let (whole, loss) = pack_within(BUDGET, bushy(), About::default()).unwrap();
+        assert_eq!(loss, None);
+        let (small, loss) = pack_within(whole.len() - 1, bushy(), About::default()).unwrap();
+        let text = io::BufRead::lines(io::BufReader::new(flate2::read::GzDecoder::new(&small[..])))
+            .next()
+            .unwrap()
+            .unwrap();
+        let loss = loss.unwrap();
+        assert!(loss.contains("[omitted callers]") && text.contains(&loss), "{loss}\n{text}");
+    }
 }

@@ -7,5 +7,8 @@ mod exports;
 mod go;
 #[path = "../answers/known.rs"]
 mod known;
+#[path = "../viewing/served.rs"]
+mod served;
 #[path = "../support/mod.rs"]
 mod support;
+mod viewer;

@@ -1,0 +1,92 @@
+//! A running viewer, and a log whose content is known.
+
+// Two test targets use this module, each its own part.
+#![allow(dead_code)]
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::known::Folder;
+
+pub const MARKUP: &str = "</script><img/src=''onerror='window.ran=1'>";
+/// Nanoseconds.
+pub const PERIOD: u64 = 10_000_000;
+
+/// Each 10 ms, thread 11 parses, or from 5 s on draws. Each 40 ms, thread 12 is in a function with its own name.
+pub fn phases(ticks: Range<u64>) -> String {
+    let record = |name: &str, tid: u32, tick: u64, frames: &[&str]| {
+        let frames: String = frames.iter().map(|frame| format!("\t1000 {frame} (/bin/app)\n")).collect();
+        format!("{name} 10/{tid} {}.{:02}0000: {PERIOD} cpu-clock:\n{frames}\n", 100 + tick / 100, tick % 100)
+    };
+    let at = |tick| {
+        let work = record(
+            "worker",
+            11,
+            tick,
+            if tick < 500 { &["lex", "parse", "main"] } else { &["fill", "draw", "main"] },
+        );
+        work + &if tick % 4 == 0 { record(MARKUP, 12, tick, &[MARKUP, "main"]) } else { String::new() }
+    };
+    ticks.map(at).collect()
+}
+
+/// It ends when it is dropped.
+pub struct Served {
+    pub process: Child,
+    pub url: String,
+}
+
+impl Served {
+    pub fn new(folder: &Folder, words: &str) -> Self {
+        let mut run = folder.stackmill(&format!("view --no-open --quiet {words}"));
+        let mut served =
+            Self { process: run.command.stdout(Stdio::piped()).spawn().unwrap(), url: String::new() };
+        BufReader::new(served.process.stdout.as_mut().unwrap()).read_line(&mut served.url).unwrap();
+        assert_eq!(served.url.pop(), Some('\n'), "no address was printed");
+        served
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.split('/').nth(2).unwrap()
+    }
+
+    pub fn token(&self) -> &str {
+        self.url.split_once('?').unwrap().1
+    }
+
+    /// `head` is the request's first line without its version, and any headers.
+    pub fn request(&self, head: &str, headers: &str) -> (u16, String) {
+        let (mut stream, mut response) = (TcpStream::connect(self.host()).unwrap(), String::new());
+        write!(stream, "{head} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    pub fn get(&self, route: &str, question: &str) -> (u16, String) {
+        self.request(
+            &format!("GET {route}?{}&{question}", self.token()),
+            &format!("Host: {}\r\n", self.host()),
+        )
+    }
+
+    /// Waits until the trace has been read.
+    pub fn selection(&self, question: &str) -> Value {
+        let (status, body) = (0..200)
+            .map(|_| self.get("/api/selection", question))
+            .find(|(status, _)| *status != 503)
+            .unwrap();
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str(&body).unwrap()
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}

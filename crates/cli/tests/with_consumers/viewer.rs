@@ -1,0 +1,92 @@
+//! The viewer's page in Chromium: served, followed, and as a file.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::consumers::{node, output};
+use crate::known::Folder;
+use crate::served::{MARKUP, PERIOD, Served, phases};
+
+/// Runs a command that the page showed.
+fn shell(folder: &Folder, command: &Value) -> String {
+    let program = format!(
+        "stackmill() {{ '{}' \"$@\"; }}; {}",
+        env!("CARGO_BIN_EXE_stackmill"),
+        command.as_str().unwrap()
+    );
+    output(folder, Command::new("bash").args(["-c", &program]))
+}
+
+fn ticks_of(folded: &str) -> u64 {
+    folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum::<u64>() / PERIOD
+}
+
+#[test]
+fn the_served_page_and_the_file_show_what_the_log_holds() {
+    let folder = Folder::new().with("my log", phases(0..1000)).with("log", phases(0..1000));
+    folder.stackmill("fold -o page.html").arg("my log").ok();
+    let served = Served::new(&folder, "log");
+    for (url, trace) in
+        [(served.url.clone(), "log"), (format!("file://{}", folder.path("page.html").display()), "'my log'")]
+    {
+        let mut seen = node(&folder, "viewer.mjs", &url);
+        let commands = seen["commands"].take();
+        let expected = json!({
+            "commands": null,
+            "whole": "12,500,000,000 nanoseconds",
+            "accounts": "1,250 samples read: 1,250 kept, 0 filtered, 0 rejected · 3,500 frames: 100% named",
+            "threads": ["worker 10 · 2 threads100.00%", "worker 1180.00%", format!("{MARKUP} 1220.00%")],
+            "dragged": "3,750,000,000 nanoseconds",
+            "functions": [["53.33%", "53.33%", "fill"], ["26.67%", "26.67%", "lex"], ["20.00%", "20.00%", MARKUP], ["0.00%", "100.00%", "main"], ["0.00%", "53.33%", "draw"], ["0.00%", "26.67%", "parse"]],
+            "reloaded": "3,750,000,000 nanoseconds",
+            "byTotal": "main",
+            "tooltip": ["draw", "Total: 2 s (53.33%)", "Self: 0 ns (0.00%)", "/bin/app"],
+            "zoomed": "Zoomed to 53.33%",
+            "underZoom": "fill",
+            "neighbours": [["0.00%", "53.33%", "main"], ["53.33%", "53.33%", "fill"]],
+            "focused": "2,000,000,000 nanoseconds",
+            "matched": ["80.00% matched", ["fill", "parse"]],
+            "badPattern": "true",
+            "picked": "750,000,000 nanoseconds",
+            "inverted": MARKUP,
+            "byKeys": "2,500,000,000 nanoseconds",
+            "compared": [["+53.33", "+53.33", "fill"], ["−53.33", "−53.33", "lex"]],
+            "hasRun": false,
+            "requests": [],
+            "errors": [],
+        });
+        assert_eq!(seen, expected, "{url}");
+
+        assert_eq!(commands["dragged"], format!("stackmill fold {trace} --time 4..7"));
+        assert_eq!(
+            ["dragged", "focused", "picked"].map(|step| ticks_of(&shell(&folder, &commands[step]))),
+            [375, 200, 75]
+        );
+        assert!(shell(&folder, &commands["compared"]).contains("fill"));
+    }
+}
+
+#[test]
+fn the_page_follows_a_growing_trace() {
+    let folder = Folder::new().with("log", phases(0..400)).with("more", phases(400..1000));
+    let served = Served::new(&folder, "--follow log");
+    let expected = json!({ "badge": "Live, keeps the last 10 min", "before": ["lex", MARKUP], "after": ["fill", "lex"] });
+    assert_eq!(node(&folder, "live.mjs", &served.url), expected);
+}
+
+#[test]
+fn a_trace_without_times_has_no_heat_map() {
+    let folder = Folder::new().with("log", "main;a 1.5\nmain;b 2\n");
+    folder.stackmill("fold log -o page.html").ok();
+    let seen = node(&folder, "timeless.mjs", &format!("file://{}", folder.path("page.html").display()));
+    assert_eq!(seen, json!({ "hasHeat": false, "total": "3.5 samples" }));
+}
+
+#[test]
+fn the_file_answers_every_kind_of_question_as_the_server_does() {
+    let folder = Folder::new();
+    folder.stackmill("fold -o page.html").ok();
+    let served = Served::new(&folder, "");
+    assert_eq!(node(&folder, "alike.mjs", &served.url), json!({ "asked": 64, "differing": [] }));
+}
