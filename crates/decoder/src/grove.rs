@@ -7,10 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Batch, Event, Owner, Place, Sample, Site, SiteId, Stack, Visitor, overlap};
+use stackmill_model::{Batch, Event, Owner, Site, overlap};
+
+use crate::harvest::Harvest;
 
 /// It is full at this many nodes, or samples that are kept one by one.
 const CAPACITY: usize = 1 << 17;
+/// A damaged time can make an interval of any length.
+const MAX_PIECES: usize = 4 * CAPACITY;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node {
@@ -20,8 +24,33 @@ pub(crate) struct Node {
     pub root: u32,
     /// An index into the keys.
     pub frame: u32,
-    /// Its first children and their keys, which most frames have no more of.
-    first: [(u32, u64); 4],
+    pub key: u64,
+    /// Its first children, which most frames have no more of, and their keys. Node 0 stands for none.
+    first: ([u32; 4], [u64; 4]),
+}
+
+/// The nodes that exist so far.
+#[derive(Clone, Copy)]
+pub(crate) struct Grown<'a> {
+    pub nodes: &'a [Node],
+    children: &'a HashMap<(u32, u64), u32>,
+}
+
+impl Grown<'_> {
+    #[inline(always)]
+    pub fn child(self, parent: u32, key: u64) -> Option<u32> {
+        let (children, keys) = &self.nodes[parent as usize].first;
+        match keys.iter().position(|&own| own == key) {
+            Some(slot) => Some(children[slot]).filter(|&child| child != 0),
+            None if children[3] == 0 => None,
+            None => self.later_child(parent, key),
+        }
+    }
+
+    #[inline(never)]
+    fn later_child(self, parent: u32, key: u64) -> Option<u32> {
+        self.children.get(&(parent, key)).copied()
+    }
 }
 
 /// Something that happened in a stack.
@@ -47,7 +76,14 @@ impl Hit {
 pub(crate) struct Sum {
     pub weight: u64,
     pub inside: u64,
-    outside: u64,
+    pub outside: u64,
+}
+
+impl Sum {
+    #[inline(always)]
+    pub fn count(&mut self, is_inside: bool) {
+        if is_inside { self.inside += 1 } else { self.outside += 1 }
+    }
 }
 
 #[derive(Debug)]
@@ -103,33 +139,29 @@ impl<R> Grove<R> {
     pub fn root(&mut self, owner: R, time: u64) -> u32 {
         let (node, root) = (self.nodes.len() as u32, self.roots.len() as u32);
         self.roots.push((owner, time));
-        self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, first: [(0, 0); 4] });
+        self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, key: 0, first: Default::default() });
         node
     }
 
     #[inline(always)]
     pub fn child(&mut self, parent: u32, key: u64) -> u32 {
-        let known = self.nodes[parent as usize].first.iter().find(|&&(child, own)| own == key && child != 0);
-        known.map(|&(child, _)| child).unwrap_or_else(|| self.find_child(parent, key))
+        let grown = Grown { nodes: &self.nodes, children: &self.children };
+        grown.child(parent, key).unwrap_or_else(|| self.grow(parent, key))
     }
 
     #[inline(never)]
-    fn find_child(&mut self, parent: u32, key: u64) -> u32 {
-        let child = *self.children.entry((parent, key)).or_insert_with(|| {
-            let frame = *self.frames.entry(key).or_insert_with(|| {
-                self.keys.push(key);
-                self.keys.len() as u32 - 1
-            });
-            let Node { depth, root, .. } = self.nodes[parent as usize];
-            self.nodes.push(Node { parent, depth: depth + 1, root, frame, first: [(0, 0); 4] });
-            self.nodes.len() as u32 - 1
+    fn grow(&mut self, parent: u32, key: u64) -> u32 {
+        let child = self.nodes.len() as u32;
+        let frame = *self.frames.entry(key).or_insert_with(|| {
+            self.keys.push(key);
+            self.keys.len() as u32 - 1
         });
-        self.nodes[parent as usize]
-            .first
-            .iter_mut()
-            .filter(|(own, _)| *own == 0)
-            .take(1)
-            .for_each(|slot| *slot = (child, key));
+        let Node { depth, root, first: (ref mut children, ref mut keys), .. } = self.nodes[parent as usize];
+        match children.iter().position(|&own| own == 0) {
+            Some(slot) => (children[slot], keys[slot]) = (child, key),
+            None => _ = self.children.insert((parent, key), child),
+        }
+        self.nodes.push(Node { parent, depth: depth + 1, root, frame, key, first: Default::default() });
         child
     }
 
@@ -153,6 +185,48 @@ impl<R> Grove<R> {
         });
         sum.inside += u64::from(hit.is_counted & is_inside);
         sum.outside += u64::from(hit.is_counted & !is_inside);
+    }
+
+    /// If only sums are wanted: the nodes, an event's sum for each, and the window.
+    #[inline]
+    pub fn summing(&mut self, event: u8) -> Option<(Grown<'_>, &mut [Sum], Range<u64>)> {
+        let (window, sums) = (self.window.clone()?, &mut self.sums[usize::from(event)]);
+        if sums.len() < self.nodes.len() {
+            sums.resize(self.nodes.len(), Sum::default());
+        }
+        Some((Grown { nodes: &self.nodes, children: &self.children }, sums, window))
+    }
+
+    /// A node and its ancestors, without the root.
+    pub fn ancestry(&self, node: u32) -> impl Iterator<Item = &Node> {
+        std::iter::successors(self.nodes.get(node as usize), |node| self.nodes.get(node.parent as usize))
+            .take_while(|node| node.depth > 0)
+    }
+
+    /// The keys on the way to a node, outermost first.
+    pub fn path(&self, node: u32) -> Vec<u64> {
+        let mut keys = Vec::from_iter(self.ancestry(node).map(|node| node.key));
+        keys.reverse();
+        keys
+    }
+
+    /// Cuts the intervals at each multiple of `length`.
+    pub fn cut_intervals(&mut self, length: u64) {
+        let mut index = 0;
+        while index < self.hits.len() && self.hits.len() < MAX_PIECES {
+            let hit = self.hits[index];
+            let room = length - hit.time % length;
+            if hit.is_interval && hit.weight > room {
+                self.hits[index].weight = room;
+                self.hits.push(Hit {
+                    time: hit.time + room,
+                    weight: hit.weight - room,
+                    is_counted: false,
+                    ..hit
+                });
+            }
+            index += 1;
+        }
     }
 
     pub fn reject(&mut self, offset: u64, cause: impl Into<String>) {
@@ -181,83 +255,4 @@ pub(crate) enum Order {
     Time,
     /// A growing file's batches end wherever its bytes did, and its samples' order must not depend on that.
     File,
-}
-
-struct Harvest {
-    events: Vec<Arc<Event>>,
-    nodes: Vec<Node>,
-    owners: Vec<(Owner, u64)>,
-    frames: Vec<(Vec<u8>, Site)>,
-    window: Option<Range<u64>>,
-    sums: Vec<Vec<Sum>>,
-    hits: Vec<Hit>,
-    rejections: Vec<(u64, String)>,
-}
-
-/// The last stack that was kept. The next one mostly starts alike.
-#[derive(Default)]
-struct Path {
-    nodes: Vec<u32>,
-    sites: Vec<SiteId>,
-    of_frame: Vec<Option<SiteId>>,
-}
-
-impl Harvest {
-    fn show(&self, hit: Hit, count: u64, path: &mut Path, visitor: &mut dyn Visitor) {
-        let leaf = &self.nodes[hit.node as usize];
-        let Owner { pid, tid, cpu, ref comm } = self.owners[leaf.root as usize].0;
-        let plain = Sample::new(&self.events[usize::from(hit.event)], hit.weight);
-        let mut sample = Sample {
-            time: Some(hit.time),
-            is_interval: hit.is_interval,
-            pid,
-            tid,
-            cpu,
-            comm: comm.as_deref(),
-            count,
-            ..plain
-        };
-        if !visitor.admit(&mut sample) {
-            return;
-        }
-        path.nodes.resize(leaf.depth as usize, 0);
-        path.sites.resize(leaf.depth as usize, SiteId(0));
-        let mut node = hit.node;
-        for (known, site) in path.nodes.iter_mut().zip(&mut path.sites).rev() {
-            if std::mem::replace(known, node) == node {
-                break;
-            }
-            let Node { parent, frame, .. } = self.nodes[node as usize];
-            let (key, new) = &self.frames[frame as usize];
-            *site = *path.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().enter(key, new));
-            node = parent;
-        }
-        visitor.keep(&sample, Stack::Sites(&path.sites));
-    }
-}
-
-impl Batch for Harvest {
-    fn weight(&self) -> usize {
-        size_of_val(&self.nodes[..]) + size_of_val(&self.hits[..])
-    }
-
-    fn decode(&self, visitor: &mut dyn Visitor) {
-        let mut path = Path { of_frame: vec![None; self.frames.len()], ..Path::default() };
-        self.hits.iter().for_each(|&hit| self.show(hit, hit.is_counted.into(), &mut path, visitor));
-        let window = self.window.clone().unwrap_or_default();
-        for (event, sums) in (0..).zip(&self.sums) {
-            for (node, sum) in (0..).zip(sums) {
-                // The sums are clipped already, and only need a time that the filter agrees with.
-                let since = self.owners[self.nodes[node as usize].root as usize].1;
-                if sum.weight | sum.inside != 0 {
-                    let time = since.min(window.end - 1).max(window.start);
-                    self.show(Hit::point(event, node, time, sum.weight), sum.inside, &mut path, visitor);
-                }
-                if sum.outside != 0 {
-                    self.show(Hit::point(event, node, window.end, 0), sum.outside, &mut path, visitor);
-                }
-            }
-        }
-        self.rejections.iter().for_each(|(offset, cause)| visitor.reject(Place::Byte(*offset), cause));
-    }
 }

@@ -10,6 +10,7 @@ mod cursor;
 mod fields;
 mod format;
 mod grove;
+mod harvest;
 mod mono;
 mod notices;
 mod perf;
@@ -19,6 +20,7 @@ mod sysprof;
 mod text;
 
 use std::any::Any;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use stackmill_model::{Batch, Event, Notice, Record, Scope, Source};
@@ -101,6 +103,10 @@ pub trait Decoder {
     fn default_event(&self) -> Option<Arc<Event>> {
         None
     }
+
+    /// Samples will be counted in windows of this length. A decoder that sorts intervals by their start has
+    /// to cut them at the edges, since all that lies before a checkpoint must be in closed windows.
+    fn expect_windows(&mut self, _length: NonZeroU64) {}
 
     /// Stops holding samples back for the sake of their order, until the input has more.
     fn flush(&mut self) {}

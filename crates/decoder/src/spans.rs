@@ -14,8 +14,17 @@ pub(crate) struct Spans {
 impl Spans {
     /// It counts where it starts, and its time is clipped, so that adjacent windows add up.
     pub fn add(&mut self, window: &Range<u64>, span: Range<u64>) {
+        self.begin(window, span.start);
+        self.end(window, span);
+    }
+
+    /// The first half of `add`, for what may never end.
+    pub fn begin(&mut self, window: &Range<u64>, start: u64) {
+        self.count += u64::from(window.contains(&start));
+    }
+
+    pub fn end(&mut self, window: &Range<u64>, span: Range<u64>) {
         let inside = overlap(window, span.start, span.end);
-        self.count += u64::from(window.contains(&span.start));
         (self.total, self.longest) = (self.total.saturating_add(inside), self.longest.max(inside));
     }
 

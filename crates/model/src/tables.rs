@@ -14,6 +14,8 @@ pub enum Figure {
     Real(f64),
     Nanoseconds(u64),
     Bytes(u64),
+    Change(i64),
+    BytesChange(i64),
     Text(String),
     Record(Record),
     Rows(Vec<Record>),

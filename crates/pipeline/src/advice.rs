@@ -50,12 +50,15 @@ pub(crate) fn on_modules(
     let unverified = modules
         .iter()
         .filter(|(_, used)| used.standing.is_unverified && used.standing.status != Status::Jitdump);
-    let unverified: Vec<_> = unverified.filter_map(|(_, used)| used.standing.source.as_deref()).collect();
+    let unverified: Vec<_> = unverified
+        .filter_map(|(_, used)| used.standing.binary.as_ref().or(used.standing.source.as_ref()))
+        .collect();
     if let [first, others @ ..] = &unverified[..] {
-        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let others =
+            if others.is_empty() { " is".to_owned() } else { format!(" and {} more are", others.len()) };
         let remedy = if is_from_perf { "; record with `--buildid-mmap`" } else { "" };
         notices.push(Notice::warning(format!(
-            "the trace has no build ID to confirm that {first}{others} is what was recorded{remedy}"
+            "the trace has no build ID to confirm that {first}{others} what was recorded{remedy}"
         )));
     }
     let outside =

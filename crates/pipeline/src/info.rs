@@ -155,15 +155,21 @@ impl fmt::Display for Info {
         for event in &self.events {
             writeln!(f, "{:>12}  {:>20}  {}", Grouped(event.samples), event.weight, safe(&event.name))?;
         }
+        let width = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.tid)
+            .map(|tid| tid.to_string().len())
+            .fold(9, usize::max);
         if !self.threads.is_empty() {
-            writeln!(f, "\n{:>12}  {:>9}  {:>9}  Thread", "Samples", "PID", "TID")?;
+            writeln!(f, "\n{:>12}  {:>9}  {:>width$}  Thread", "Samples", "PID", "TID")?;
         }
         for thread in self.threads.iter().take(THREADS_SHOWN) {
             let [pid, tid] =
                 [thread.pid, thread.tid].map(|id| id.map_or("-".to_owned(), |id| id.to_string()));
             writeln!(
                 f,
-                "{:>12}  {pid:>9}  {tid:>9}  {}",
+                "{:>12}  {pid:>9}  {tid:>width$}  {}",
                 Grouped(thread.samples),
                 safe(thread.comm.as_deref().unwrap_or("-"))
             )?;

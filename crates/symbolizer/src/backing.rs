@@ -40,6 +40,7 @@ impl Image {
         let missing = binary.missing_parts().into_iter().map(|path| path.display().to_string());
         Standing {
             source: Some(debug.unwrap_or(&binary.elf).path.display().to_string()),
+            binary: Some(binary.elf.path.display().to_string()),
             missing_parts: missing.collect(),
             is_unverified: !self.is_verified,
             ..Standing::after(status, debug.err().unwrap_or_default())
@@ -128,6 +129,8 @@ pub struct Standing {
     pub status: Status,
     /// The file that the names come from.
     pub source: Option<String>,
+    /// The file that was taken for the module, if it is a binary.
+    pub binary: Option<String>,
     /// The places where something better was sought, each with what was found there.
     pub tried: Vec<String>,
     /// The first file that was found and not used, and why.
@@ -146,6 +149,7 @@ impl Standing {
         Self {
             status,
             source: None,
+            binary: None,
             tried: attempts.iter().map(Attempt::to_string).collect(),
             refusal: attempts.iter().find(|attempt| attempt.refusal.is_some()).map(Attempt::to_string),
             missing_parts: Vec::new(),

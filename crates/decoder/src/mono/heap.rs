@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use stackmill_model::Figure::{self, Bytes, Count, Nanoseconds, Signed};
+use stackmill_model::Figure::{self, Bytes, BytesChange, Change, Count, Nanoseconds};
 
 use super::event::{Event, Lists};
 use super::names::Names;
@@ -29,6 +29,15 @@ struct Shot {
 }
 
 #[derive(Default)]
+struct Handles {
+    created: u64,
+    destroyed: u64,
+    /// Whatever the filters say. Another thread's buffer can hold a handle's end before its creation.
+    alive: i64,
+    most_alive: i64,
+}
+
+#[derive(Default)]
 pub struct Heap {
     allocations: Census,
     /// By thread and the phase that began it.
@@ -39,8 +48,8 @@ pub struct Heap {
     largest: u64,
     moves: u64,
     finalizers: u64,
-    /// By kind: destroyed and created.
-    handles: BTreeMap<u64, [u64; 2]>,
+    /// By kind.
+    handles: BTreeMap<u64, Handles>,
     shots: Vec<Shot>,
     /// By thread: the roots since its last shot, and the shot that it is taking.
     shooting: HashMap<u64, (u64, Option<usize>)>,
@@ -63,6 +72,17 @@ impl Census {
     }
 }
 
+impl Handles {
+    fn count(&mut self, is_created: bool, is_inside: bool) {
+        let before = self.alive;
+        self.alive += if is_created { 1 } else { -1 };
+        if is_inside {
+            *if is_created { &mut self.created } else { &mut self.destroyed } += 1;
+            self.most_alive = self.most_alive.max(before).max(self.alive);
+        }
+    }
+}
+
 impl Heap {
     #[inline]
     pub fn allocate(&mut self, vtable: u64, size: u64) {
@@ -80,11 +100,13 @@ impl Heap {
         let is_inside = window.contains(&time);
         match *event {
             Event::Phase { phase: START, generation } => {
-                _ = self.begun.insert((thread, START, generation), time)
+                self.collections.entry(generation).or_default().begin(window, time);
+                self.begun.insert((thread, START, generation), time);
             }
             // A pause may end with another generation than it began with.
             Event::Phase { phase: STOPPING_WORLD, .. } => {
-                _ = self.begun.insert((thread, STOPPING_WORLD, 0), time)
+                self.pauses.begin(window, time);
+                self.begun.insert((thread, STOPPING_WORLD, 0), time);
             }
             Event::Phase { phase: END, generation } => {
                 // A concurrent collection can end on another thread.
@@ -95,22 +117,22 @@ impl Heap {
                         .map(|(_, start)| start)
                         .min()
                 }) {
-                    self.collections.entry(generation).or_default().add(window, start..time);
+                    self.collections.entry(generation).or_default().end(window, start..time);
                 }
             }
             Event::Phase { phase: WORLD_RESTARTED, .. } => {
                 self.begun
                     .remove(&(thread, STOPPING_WORLD, 0))
                     .into_iter()
-                    .for_each(|start| self.pauses.add(window, start..time));
+                    .for_each(|start| self.pauses.end(window, start..time));
             }
             Event::Resize(size) if is_inside => {
                 (self.resizes, self.largest) = (self.resizes + 1, self.largest.max(size))
             }
             Event::Moves if is_inside => self.moves += lists.numbers.len() as u64 / 2,
             Event::Finalizer if is_inside => self.finalizers += 1,
-            Event::Handle { kind, is_created } if is_inside => {
-                self.handles.entry(kind).or_default()[usize::from(is_created)] += 1
+            Event::Handle { kind, is_created } => {
+                self.handles.entry(kind).or_default().count(is_created, is_inside)
             }
             Event::Roots(count) => self.shooting.entry(thread).or_default().0 += count,
             Event::ShotStart => {
@@ -151,9 +173,14 @@ impl Heap {
         let row = |(&generation, spans): (&u8, &Spans)| {
             [("generation", Count(generation.into()))].into_iter().chain(spans.figures())
         };
-        let handle = |(&kind, &[destroyed, created]): (&u64, &[u64; 2])| {
+        let handle = |(&kind, &Handles { created, destroyed, most_alive, .. }): (&u64, &Handles)| {
             let kind = HANDLE_KINDS.get(kind as usize).map_or(kind.to_string(), |&name| name.to_owned());
-            [("created", Count(created)), ("destroyed", Count(destroyed)), ("kind", Figure::Text(kind))]
+            [
+                ("created", Count(created)),
+                ("destroyed", Count(destroyed)),
+                ("max_alive", Count(most_alive.unsigned_abs())),
+                ("kind", Figure::Text(kind)),
+            ]
         };
         Figure::record([
             ("gen0", Count(generation(0).count)),
@@ -169,7 +196,12 @@ impl Heap {
                 "generations",
                 Figure::rows(self.collections.iter().filter(|(_, spans)| !spans.is_empty()).map(row)),
             ),
-            ("handles", Figure::rows(self.handles.iter().map(handle))),
+            (
+                "handles",
+                Figure::rows(
+                    self.handles.iter().filter(|(_, kind)| kind.created + kind.destroyed > 0).map(handle),
+                ),
+            ),
         ])
     }
 
@@ -184,13 +216,11 @@ impl Heap {
                 .fold((0, 0u64), |all, class| (all.0 + class.0, all.1.saturating_add(class.1)));
             let row = |(class, (count, bytes)): (&[u8], (u64, u64))| {
                 let (had, held) = earlier.get(class).copied().unwrap_or((0, 0));
-                let [bytes_change, count_change] = [bytes.wrapping_sub(held), count.wrapping_sub(had)]
-                    .map(|change| Signed(change.cast_signed()));
                 [
                     ("bytes", Bytes(bytes)),
+                    ("bytes_change", BytesChange(bytes.wrapping_sub(held).cast_signed())),
                     ("count", Count(count)),
-                    ("bytes_change", bytes_change),
-                    ("count_change", count_change),
+                    ("count_change", Change(count.wrapping_sub(had).cast_signed())),
                     ("class", Figure::text(class)),
                 ]
             };

@@ -9,11 +9,16 @@ mod container;
 mod counters;
 mod event;
 mod heap;
+mod knowledge;
+mod leb128;
 mod locks;
 mod names;
+mod reader;
 mod stacks;
 mod tables;
+mod thread;
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,9 +26,8 @@ use stackmill_model::text::counted;
 use stackmill_model::{Notice, Owner, Unit};
 
 use self::container::{Header, next_buffer, next_time_base};
-use self::event::{Event, Lists, Metadata, Reader};
-use self::names::Names;
-use self::stacks::{EVENTS, Observer, Stacks};
+use self::knowledge::Knowledge;
+use self::stacks::{EVENTS, Stacks};
 use self::tables::Tables;
 use crate::cursor::{Cursor, Supply};
 use crate::grove::{Grove, Order};
@@ -40,22 +44,26 @@ pub(crate) const FORMAT: Format = Format {
 /// Other threads' last buffers follow that of the main thread within this time.
 const SHUTDOWN: Duration = Duration::from_millis(500);
 
+/// How long after a thread's end its name may still be needed.
+const LATENESS_NS: u64 = 60_000_000_000;
+
 /// Each event's name and unit, and the profiler's options that turn it on.
 const KINDS: [(&str, Unit, &[&str]); EVENTS] = [
     ("calls", Unit::Nanoseconds, &["calls"]),
     ("samples", Unit::Samples, &["sample", "sample-real"]),
-    ("allocations", Unit::Bytes, &["alloc", "gcalloc", "legacy"]),
+    ("allocations", Unit::Bytes, &["alloc", "gcalloc"]),
     ("monitors", Unit::Nanoseconds, &["monitor", "legacy"]),
     ("exceptions", Unit::Events, &["exception", "legacy"]),
 ];
 
 struct Mono {
     cursor: Cursor,
-    /// Reads ahead for the names, once that is needed.
-    scout: Option<Cursor>,
     header: Option<Header>,
     origin: Option<u64>,
     is_live: bool,
+    window_length: Option<NonZeroU64>,
+    /// The latest time in the buffers read, once there is one.
+    latest: Option<u64>,
     events: Vec<Arc<stackmill_model::Event>>,
     stacks: Stacks,
     knowledge: Knowledge,
@@ -66,33 +74,17 @@ struct Mono {
     notices: Notices,
 }
 
-/// What the events tell besides stacks.
-#[derive(Default)]
-struct Knowledge {
-    names: Names,
-    /// Whether a scout brings the names.
-    is_scouted: bool,
-    /// Whether a sync point has come since the stacks were last handed on.
-    is_in_sync: bool,
-    /// For each event, whether it occurs.
-    occurs: [bool; EVENTS],
-    /// Whether the runtime names its own threads. If so, it logs the end of the main one as it shuts down.
-    logs_its_end: bool,
-    main_thread: Option<u64>,
-    has_program_ended: bool,
-    tables: Option<Tables>,
-}
-
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let event = |(rank, (name, unit, _))| {
         Arc::new(stackmill_model::Event { rank, ..stackmill_model::Event::new(name, unit) })
     };
     let mut mono = Mono {
         cursor: Cursor::new(trace.source),
-        scout: None,
         header: None,
         origin: None,
         is_live: trace.is_live,
+        window_length: None,
+        latest: None,
         events: (0..).zip(KINDS).map(event).collect(),
         stacks: Stacks::new(Grove::new(EVENTS, None)),
         knowledge: Knowledge::default(),
@@ -105,46 +97,12 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     Ok(Box::new(mono))
 }
 
-impl Knowledge {
-    #[inline]
-    fn learn(&mut self, event: &Event<'_>, time: u64) {
-        match *event {
-            Event::Sample { .. } => self.occurs[usize::from(stacks::SAMPLES)] = true,
-            Event::Allocation { .. } => self.occurs[usize::from(stacks::ALLOCATIONS)] = true,
-            Event::Monitor { .. } => self.occurs[usize::from(stacks::MONITORS)] = true,
-            Event::Throw { .. } => self.occurs[usize::from(stacks::EXCEPTIONS)] = true,
-            _ => self.names.learn(event, time),
-        }
-        if let Event::Metadata { step, id, what: Metadata::Thread(name) } = *event {
-            self.logs_its_end |= matches!(name, b"Profiler Writer" | b"Main");
-            self.main_thread = self.main_thread.or((name == b"Main").then_some(id));
-            self.has_program_ended |= step == event::Step::Unload && self.main_thread == Some(id);
-        }
-    }
-}
-
-impl Observer for Knowledge {
-    #[inline]
-    fn observe(&mut self, event: &Event<'_>, time: u64, lists: &Lists) {
-        if !self.is_scouted {
-            self.learn(event, time);
-        }
-        self.is_in_sync |= matches!(event, Event::SyncPoint);
-        if let Some(tables) = &mut self.tables {
-            tables.count(event, time, lists, &self.names);
-        }
-    }
-
-    fn names(&self) -> &Names {
-        &self.names
-    }
-}
-
 impl Mono {
     /// Reads the header and the zero of time. Returns the version, once both have arrived.
     fn start(&mut self) -> Result<Option<u8>, DecodeError> {
         if self.header.is_none() {
             self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
+            self.header.iter().try_for_each(|header| self.knowledge.post_scout(&self.cursor, header))?;
         }
         let Some(header) = &self.header else { return Ok(None) };
         if self.origin.is_none() {
@@ -153,30 +111,8 @@ impl Mono {
         Ok(self.origin.map(|_| header.version))
     }
 
-    /// Learns the names in all that the file holds. A pipe that is being followed cannot be read twice.
-    fn look_ahead(&mut self) -> Result<(), DecodeError> {
-        let Some(header) = &self.header else { return Ok(()) };
-        if self.scout.is_none() && self.cursor.source().size().is_some() {
-            self.scout = Some(self.cursor.ahead(header.len)?);
-            self.knowledge =
-                Knowledge { is_scouted: true, tables: self.knowledge.tables.take(), ..Knowledge::default() };
-        }
-        let (knowledge, mut lists) = (&mut self.knowledge, Lists::default());
-        while let Some(Ok(buffer)) = self.scout.as_mut().map(|scout| next_buffer(scout, &mut drop)) {
-            let mut reader = Reader::new(&buffer, header.version);
-            loop {
-                while reader.call().is_some() {
-                    knowledge.occurs[usize::from(stacks::CALLS)] = true;
-                }
-                let Some(event) = reader.event(&mut lists) else { break };
-                knowledge.learn(&event, reader.time);
-            }
-        }
-        Ok(())
-    }
-
     fn hand_on(&mut self) -> Step {
-        let (grove, Knowledge { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.knowledge);
+        let (mut grove, Knowledge { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.knowledge);
         let pid = self.header.as_ref().map(|header| header.pid.into());
         let owner = |&(id, time): &(u64, u64)| Owner {
             pid,
@@ -190,12 +126,16 @@ impl Mono {
             tables.count_calls(&grove, &owners, names);
         }
         let frames = grove.keys.iter().map(|&key| stacks::site(key, names)).collect();
+        if self.is_live {
+            names.forget_threads_before(self.latest.unwrap_or(0).saturating_sub(LATENESS_NS));
+        }
+        self.window_length.into_iter().for_each(|length| grove.cut_intervals(length.get()));
         Step::Batch(grove.into_batch(&self.events, owners, frames, Order::Time))
     }
 
     fn is_finished(&mut self) -> bool {
         self.knowledge.has_program_ended
-            && self.cursor.has_caught_up_with(self.scout.as_ref())
+            && self.cursor.has_caught_up_with(self.knowledge.scout())
             && self.idle_since.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN
     }
 }
@@ -206,7 +146,14 @@ impl Decoder for Mono {
         let needs_names = request.tables && request.scope.goes_by_name();
         let start = self.header.clone().zip(self.origin).filter(|_| request.tables);
         self.knowledge.tables = start.map(|(header, origin)| Tables::new(header, origin, request.scope));
-        if needs_names { self.look_ahead() } else { Ok(()) }
+        if needs_names {
+            self.knowledge.look_ahead();
+        }
+        Ok(())
+    }
+
+    fn expect_windows(&mut self, length: NonZeroU64) {
+        self.window_length = Some(length);
     }
 
     fn step(&mut self) -> Result<Step, DecodeError> {
@@ -215,19 +162,18 @@ impl Decoder for Mono {
             match next_buffer(&mut self.cursor, &mut |notice| self.notices.add(notice)) {
                 Ok(buffer) => {
                     if self.is_live {
-                        self.look_ahead()?;
+                        self.knowledge.look_ahead();
                     }
                     let Knowledge { names, tables, .. } = &mut self.knowledge;
-                    names.forgets = self.is_live;
                     tables.iter_mut().for_each(|tables| tables.begin(buffer.thread, buffer.time_base, names));
                     let last = self.stacks.read(&buffer, version, &mut self.knowledge);
                     self.knowledge.tables.iter_mut().for_each(|tables| tables.end(last));
-                    self.idle_since = None;
+                    (self.idle_since, self.latest) = (None, self.latest.max(Some(last)));
                     // Where a batch ends must not depend on how much had arrived, since it is sorted.
                     if self.is_live && std::mem::take(&mut self.knowledge.is_in_sync)
                         || self.stacks.grove.is_full()
                     {
-                        self.look_ahead()?;
+                        self.knowledge.look_ahead();
                         return Ok(self.hand_on());
                     }
                 }
@@ -261,16 +207,14 @@ impl Decoder for Mono {
 
     fn finish(mut self: Box<Self>) -> Findings {
         self.cursor.failure().into_iter().for_each(|cause| self.notices.add(Notice::damage(cause)));
-        if self.knowledge.logs_its_end
-            && !self.knowledge.has_program_ended
-            && !self.is_live
-            && self.notices.is_empty()
-        {
-            let cause = "the log ends before its program did: it is cut off, or the program was killed or is still running";
+        let is_unfinished =
+            self.latest.is_none() || self.knowledge.logs_its_end && !self.knowledge.has_program_ended;
+        if is_unfinished && !self.is_live && self.notices.is_empty() {
+            let cause = "the log ends before its program did: it is cut off, or the program crashed, was killed or is still running";
             self.notices.add(Notice::damage(cause));
         }
         if self.stacks.too_deep > 0 {
-            let (calls, limit) = (counted(self.stacks.too_deep, "call"), stacks::MAX_DEPTH);
+            let (calls, limit) = (counted(self.stacks.too_deep, "call"), thread::MAX_DEPTH);
             self.notices.add(Notice::damage(format!(
                 "{calls} lay deeper than the limit of {limit} frames, and count as their callers' time"
             )));

@@ -7,9 +7,6 @@ use stackmill_model::Text;
 
 use super::event::{Event, Metadata, Step};
 
-/// A thread id is reused, and a thread may be renamed, this often before the oldest is forgotten in a growing log.
-const LIVE_HISTORY: usize = 64;
-
 #[derive(Default)]
 pub struct Names {
     /// Each with the start of its code, or 0.
@@ -21,7 +18,6 @@ pub struct Names {
     vtables: HashMap<u64, u64>,
     /// By id and time: a name, or `None` where a new thread got the id.
     pub threads: BTreeMap<u64, BTreeMap<u64, Option<Text>>>,
-    pub forgets: bool,
 }
 
 impl Names {
@@ -43,14 +39,19 @@ impl Names {
                 _ = self.vtables.insert(id, class)
             }
             Event::Metadata { id, step: step @ (Step::Load | Step::Name), what: Metadata::Thread(name) } => {
-                let history = self.threads.entry(id).or_default();
-                let entry = history.entry(time).or_default();
+                let entry = self.threads.entry(id).or_default().entry(time).or_default();
                 *entry = (step == Step::Name).then(|| name.into()).or(entry.take());
-                if self.forgets && history.len() > LIVE_HISTORY {
-                    history.pop_first();
-                }
             }
             _ => {}
+        }
+    }
+
+    /// Keeps what holds at that time and after it, so that a log can grow for ever.
+    pub fn forget_threads_before(&mut self, time: u64) {
+        for history in self.threads.values_mut() {
+            while history.keys().nth(1).is_some_and(|&next| next <= time) {
+                history.pop_first();
+            }
         }
     }
 

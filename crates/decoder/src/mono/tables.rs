@@ -115,11 +115,13 @@ impl Tables {
             (Step::Load, Metadata::Assembly(name)) => self.counts.loaded[1].push(name.into()),
             (Step::Name, Metadata::Domain(name)) => self.counts.loaded[2].push(name.into()),
             (Step::Load, Metadata::Context) => self.counts.contexts += 1,
-            (Step::Unload, Metadata::Thread(_)) if id == self.thread => {
-                self.end(time);
-                self.counts.locks.end_wait(id);
+            (_, Metadata::Thread(_)) if id == self.thread => {
+                self.end(if step == Step::Load { 0 } else { time });
+                if step != Step::Name {
+                    self.counts.locks.end_wait(id);
+                }
+                self.begin(id, time, names);
             }
-            (_, Metadata::Thread(_)) if id == self.thread => self.begin(id, time, names),
             _ => {}
         }
     }
@@ -152,7 +154,7 @@ impl Tables {
                     ("system", system),
                     ("started", Figure::Text(started.map(|time| time.to_string()).unwrap_or_default())),
                     ("pid", Figure::Id(header.pid.into())),
-                    ("origin", Figure::Id(origin.cast_signed())),
+                    ("origin_ns", Figure::Id(origin.cast_signed())),
                     ("timer_cost_ns", Nanoseconds(header.timer_cost.into())),
                 ]),
             ),
@@ -233,15 +235,16 @@ impl Counts {
         ])
     }
 
-    /// An id that was reused has a row for each name.
+    /// An id has a row for each name that it went by, with the latest last.
     fn thread_table(&self, names: &Names) -> Figure {
-        let mut threads = BTreeSet::new();
-        for &id in self.writers.iter().chain(names.threads.keys()) {
-            let history = Vec::from_iter(names.threads.get(&id).into_iter().flatten());
-            let ends =
-                history.chunk_by(|_, (_, next)| next.is_some()).filter_map(|life| Some(*life.last()?.0));
-            threads.extend(ends.chain([u64::MAX]).map(|time| (id, names.thread(id, time))));
-        }
+        let ids = BTreeSet::from_iter(self.writers.iter().chain(names.threads.keys()).copied());
+        let threads = ids.into_iter().flat_map(|id| {
+            let times = names.threads.get(&id).into_iter().flat_map(BTreeMap::keys).copied();
+            let latest =
+                BTreeMap::from_iter(times.chain([u64::MAX]).map(|time| (names.thread(id, time), time)));
+            let in_order = BTreeSet::from_iter(latest.into_iter().map(|(name, time)| (time, name)));
+            in_order.into_iter().map(move |(_, name)| (id, name))
+        });
         let row = |(id, name): (u64, Text)| {
             [
                 ("id", Figure::Text(format!("{id:#x}"))),
@@ -249,6 +252,6 @@ impl Counts {
                 ("name", Figure::text(name)),
             ]
         };
-        Figure::rows(threads.into_iter().map(row))
+        Figure::rows(threads.map(row))
     }
 }

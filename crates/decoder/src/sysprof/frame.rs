@@ -13,14 +13,16 @@ pub struct Header {
     pub start: u64,
     /// 0 until the recorder first flushes.
     pub end: u64,
+    /// The offset of the last frame index, which only versions after 50 write.
+    pub last_index: u64,
 }
 
 impl Header {
     /// `None` while it has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         let supply = cursor.need(HEADER);
-        let time = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
-        let header = Self { start: time(72), end: time(80) };
+        let word = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
+        let header = Self { start: word(72), end: word(80), last_index: word(88) };
         match *cursor.rest() {
             [_, _, _, _, ..] if !MAGIC.iter().any(|magic| cursor.rest().starts_with(magic)) => {
                 Err("byte 0: this is not the start of a Sysprof capture".to_owned())

@@ -248,9 +248,12 @@ impl Decoder for Sysprof {
     fn finish(mut self: Box<Self>) -> Findings {
         let embedded = &self.directory.embedded;
         self.notices.extend(self.cursor.failure().iter().chain(&embedded.damage).map(Notice::damage));
-        let has_frames = self.cursor.offset() > HEADER as u64;
-        let is_unfinished =
-            embedded.is_cut_off() || has_frames && self.header.as_ref().is_some_and(|header| header.end == 0);
+        let len = self.cursor.offset();
+        let is_unfinished = embedded.is_cut_off()
+            || self
+                .header
+                .as_ref()
+                .is_some_and(|header| len > HEADER as u64 && header.end == 0 || header.last_index >= len);
         if is_unfinished && !self.is_live && self.notices.is_empty() {
             self.notices.push(Notice::damage(
                 "the capture is unfinished: it is cut off, or its recorder was killed or is still running",

@@ -70,7 +70,7 @@ impl Symbols {
             Some((short(16)?, long(0)?, long(8)?.saturating_add(includes_end.into()), short(20)?))
         };
         let mut ranges = Vec::from_iter(
-            bytes.as_chunks().0.iter().take_while(|record| **record != [0; RECORD]).filter_map(range),
+            bytes.as_chunks().0.iter().take_while(|record| record[..24] != [0; 24]).filter_map(range),
         );
         ranges.sort_by_key(|&(pid, start, ..)| (pid, start));
         Self { bytes, ranges }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use stackmill_model::Record;
+use stackmill_model::{Figure, Record};
 
 use super::figures::{cut, is_blank, title, write};
 use super::{Query, Sort};
@@ -46,7 +46,20 @@ impl Extras {
 
     /// Whether the table of functions would add nothing that was asked for.
     pub fn replace_functions(&self, event: &str) -> bool {
-        self.are_named || self.reports.get("call").is_some() && matches!(event, "calls" | "")
+        self.are_named || self.reports.get("call").is_some() && event != "samples"
+    }
+
+    /// Mono has hundreds, most of them 0 or about its own insides. So the text has only a choice of them.
+    fn runtime_counters(&self, f: &mut fmt::Formatter<'_>, rows: &[Record]) -> fmt::Result {
+        let is_shown = |row: &&Record| {
+            let is_set = row.get("value").is_some_and(|value| !is_blank(value));
+            self.top == usize::MAX
+                || is_set && (self.are_named || row.get("section") == Some(&Figure::text("System")))
+        };
+        let shown = Vec::from_iter(rows.iter().filter(is_shown).take(self.top).map(with_unit));
+        let more = rows.len() - shown.len();
+        write(f, &Figure::Rows(shown), self.top)?;
+        if more > 0 { writeln!(f, "  and {more} more; --top 0 shows all") } else { Ok(()) }
     }
 }
 
@@ -62,7 +75,31 @@ impl fmt::Display for Extras {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = self.reports.0.iter().filter(|(_, figure)| self.are_named || !is_blank(figure));
         shown.try_for_each(|(name, figure)| {
-            writeln!(f, "\n{}", title(name)).and_then(|()| write(f, figure, self.top))
+            writeln!(f, "\n{}", title(name))?;
+            match figure {
+                Figure::Rows(rows) if rows.first().is_some_and(|row| row.get("unit").is_some()) => {
+                    self.runtime_counters(f, rows)
+                }
+                _ => write(f, figure, self.top),
+            }
         })
     }
+}
+
+/// A counter's row, with the unit in its value.
+fn with_unit(row: &Record) -> Record {
+    let natural = match row.get("value") {
+        Some(&Figure::Count(value)) => Some(value),
+        Some(&Figure::Signed(value)) => u64::try_from(value).ok(),
+        _ => None,
+    };
+    let value = match (row.get("unit"), natural) {
+        (Some(Figure::Text(unit)), Some(value)) if unit == "bytes" => Some(Figure::Bytes(value)),
+        (Some(Figure::Text(unit)), Some(value)) if unit == "100 ns" => {
+            Some(Figure::Nanoseconds(value.saturating_mul(100)))
+        }
+        _ => row.get("value").cloned(),
+    };
+    let others = row.0.iter().filter(|(key, _)| !matches!(*key, "value" | "unit")).cloned();
+    value.map(|value| ("value", value)).into_iter().chain(others).collect()
 }

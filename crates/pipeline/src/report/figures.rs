@@ -14,7 +14,11 @@ const TEXT_COLUMN: usize = 22;
 /// Whether there is nothing to see.
 pub(super) fn is_blank(figure: &Figure) -> bool {
     match figure {
-        Figure::Count(0) | Figure::Nanoseconds(0) | Figure::Bytes(0) => true,
+        Figure::Count(0)
+        | Figure::Signed(0)
+        | Figure::Real(0.0)
+        | Figure::Nanoseconds(0)
+        | Figure::Bytes(0) => true,
         Figure::Record(record) => record.0.iter().all(|(_, figure)| is_blank(figure)),
         Figure::Rows(rows) => rows.is_empty(),
         _ => false,
@@ -48,18 +52,28 @@ pub(super) fn title(report: &str) -> String {
 
 /// A key as words. The figure shows its own unit.
 fn label(key: &str) -> String {
-    let words = key.trim_end_matches("_ns").replace('_', " ");
-    words
-        .char_indices()
-        .map(|(at, letter)| if at == 0 { letter.to_ascii_uppercase() } else { letter })
-        .collect()
+    let words = match key {
+        "id" | "pid" | "tid" => key.to_uppercase(),
+        "gen0" => "minor".to_owned(),
+        "gen1" => "major".to_owned(),
+        "pause_ns" => "paused".to_owned(),
+        "origin_ns" => "time 0, in ns".to_owned(),
+        "helper_bytes" => "helper code".to_owned(),
+        "bytes_change" | "count_change" => "change".to_owned(),
+        _ => key.trim_end_matches("_ns").trim_end_matches("_bytes").replace('_', " "),
+    };
+    let mut letters = words.chars();
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
 }
 
 fn cell(figure: &Figure) -> Option<String> {
+    let sign = |change: i64| ["-", "", "+"][(change.signum() + 1) as usize];
     Some(match *figure {
         Figure::Count(count) => Grouped(count).to_string(),
-        Figure::Signed(number) => {
-            format!("{}{}", if number < 0 { "-" } else { "" }, Grouped(number.unsigned_abs()))
+        Figure::Signed(number) => format!("{}{}", sign(number.min(0)), Grouped(number.unsigned_abs())),
+        Figure::Change(change) => format!("{}{}", sign(change), Grouped(change.unsigned_abs())),
+        Figure::BytesChange(change) => {
+            format!("{}{}", sign(change), brief(change.unsigned_abs() as f64, "bytes"))
         }
         Figure::Id(id) => id.to_string(),
         Figure::Real(real) => brief(real, ""),
@@ -72,35 +86,53 @@ fn cell(figure: &Figure) -> Option<String> {
 
 pub(super) fn write(f: &mut fmt::Formatter<'_>, figure: &Figure, top: usize) -> fmt::Result {
     match figure {
-        Figure::Rows(rows) if rows.is_empty() => writeln!(f, "  none"),
-        Figure::Rows(rows) => {
-            let shown = &rows[..rows.len().min(top)];
-            if rows[0].0.iter().all(|(_, figure)| cell(figure).is_some()) {
-                table(f, shown)?;
-            } else {
-                shown.iter().try_for_each(|row| record(f, row, top).and_then(|()| writeln!(f)))?;
-            }
-            match rows.len() - shown.len() {
-                0 => Ok(()),
-                more => writeln!(f, "  and {} more; --top 0 shows all", Grouped(more as u64)),
-            }
-        }
+        Figure::Rows(all) if all.is_empty() => writeln!(f, "  none"),
+        Figure::Rows(all) => rows(f, None, all, top),
         Figure::Record(fields) => record(f, fields, top),
         _ => Ok(()),
     }
 }
 
+/// `name` is the key of a table that lies within a record.
+fn rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[Record], top: usize) -> fmt::Result {
+    let shown = &all[..all.len().min(top)];
+    let Some(Record(first)) = shown.first() else { return Ok(()) };
+    if first.len() == 1 {
+        let mut heading = name.map(label);
+        let mut cells = shown.iter().filter_map(|row| cell(&row.0.first()?.1));
+        cells.try_for_each(|text| field(f, &heading.take().unwrap_or_default(), &text))?;
+    } else if first.iter().all(|(_, figure)| cell(figure).is_some()) {
+        name.map_or(Ok(()), |_| writeln!(f))?;
+        table(f, name, shown)?;
+    } else {
+        for (index, row) in shown.iter().enumerate() {
+            f.write_str(if index > 0 { "\n" } else { "" })?;
+            record(f, row, top)?;
+        }
+    }
+    match all.len() - shown.len() {
+        0 => Ok(()),
+        more => writeln!(f, "  and {} more; --top 0 shows all", Grouped(more as u64)),
+    }
+}
+
+fn field(f: &mut fmt::Formatter<'_>, label: &str, text: &str) -> fmt::Result {
+    writeln!(f, "  {label:<16}{}", fit(text, COLUMNS - 18))
+}
+
 fn record(f: &mut fmt::Formatter<'_>, record: &Record, top: usize) -> fmt::Result {
-    record.0.iter().try_for_each(|(key, figure)| match cell(figure) {
-        Some(text) => writeln!(f, "  {:<16}{}", label(key), fit(&text, COLUMNS - 18)),
-        None if is_blank(figure) => Ok(()),
-        None => writeln!(f, "  {}:", label(key)).and_then(|()| write(f, figure, top)),
+    record.0.iter().try_for_each(|(key, figure)| match figure {
+        Figure::Rows(all) => rows(f, Some(key), all, top),
+        _ => cell(figure).map_or(Ok(()), |text| field(f, &label(key), &text)),
     })
 }
 
-fn table(f: &mut fmt::Formatter<'_>, rows: &[Record]) -> fmt::Result {
+fn table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[Record]) -> fmt::Result {
     let keys = &rows[0].0;
-    let heading = Vec::from_iter(keys.iter().map(|(key, _)| label(key)));
+    let mut heading = Vec::from_iter(keys.iter().map(|(key, _)| label(key)));
+    if let (Some(name), Some((_, Figure::Text(_)))) = (name, keys.last()) {
+        heading[keys.len() - 1] = label(name);
+    }
     let body = rows.iter().map(|row| Vec::from_iter(row.0.iter().filter_map(|(_, figure)| cell(figure))));
     let lines = Vec::from_iter([heading].into_iter().chain(body));
     let widths = (0..keys.len())

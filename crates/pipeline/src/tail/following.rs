@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::fs::File;
+use std::num::NonZeroU64;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -162,13 +163,16 @@ impl Following {
                     let (source, off_cpu) =
                         (rewound(opening.head, opening.live), self.plan.config.shape.off_cpu);
                     let inherited = self.inherited.take().filter(|_| self.succession.is_folder());
-                    Stage::Decoding((format.open)(Trace {
+                    let mut decoder = (format.open)(Trace {
                         source,
                         parts: Vec::new(),
                         off_cpu,
                         is_live: true,
                         inherited,
-                    })?)
+                    })?;
+                    let window = u64::try_from(self.follow.window.as_nanos()).ok().and_then(NonZeroU64::new);
+                    window.into_iter().for_each(|length| decoder.expect_windows(length));
+                    Stage::Decoding(decoder)
                 }
                 Sniffed::Unknown { has_content: true }
                     if current.file.is_none() || opening.head.contains(&0) =>

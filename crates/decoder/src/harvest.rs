@@ -1,0 +1,87 @@
+//! What a grove has collected, as a batch of samples.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use stackmill_model::{Batch, Event, Owner, Place, Sample, Site, SiteId, Stack, Visitor};
+
+use crate::grove::{Hit, Node, Sum};
+
+pub(crate) struct Harvest {
+    pub events: Vec<Arc<Event>>,
+    pub nodes: Vec<Node>,
+    pub owners: Vec<(Owner, u64)>,
+    pub frames: Vec<(Vec<u8>, Site)>,
+    pub window: Option<Range<u64>>,
+    pub sums: Vec<Vec<Sum>>,
+    pub hits: Vec<Hit>,
+    pub rejections: Vec<(u64, String)>,
+}
+
+/// The last stack that was kept. The next one mostly starts alike.
+#[derive(Default)]
+struct Path {
+    nodes: Vec<u32>,
+    sites: Vec<SiteId>,
+    of_frame: Vec<Option<SiteId>>,
+}
+
+impl Harvest {
+    fn show(&self, hit: Hit, count: u64, path: &mut Path, visitor: &mut dyn Visitor) {
+        let leaf = &self.nodes[hit.node as usize];
+        let Owner { pid, tid, cpu, ref comm } = self.owners[leaf.root as usize].0;
+        let plain = Sample::new(&self.events[usize::from(hit.event)], hit.weight);
+        let mut sample = Sample {
+            time: Some(hit.time),
+            is_interval: hit.is_interval,
+            pid,
+            tid,
+            cpu,
+            comm: comm.as_deref(),
+            count,
+            ..plain
+        };
+        if !visitor.admit(&mut sample) {
+            return;
+        }
+        path.nodes.resize(leaf.depth as usize, 0);
+        path.sites.resize(leaf.depth as usize, SiteId(0));
+        let mut node = hit.node;
+        for (known, site) in path.nodes.iter_mut().zip(&mut path.sites).rev() {
+            if std::mem::replace(known, node) == node {
+                break;
+            }
+            let Node { parent, frame, .. } = self.nodes[node as usize];
+            let (key, new) = &self.frames[frame as usize];
+            *site = *path.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().enter(key, new));
+            node = parent;
+        }
+        visitor.keep(&sample, Stack::Sites(&path.sites));
+    }
+}
+
+impl Batch for Harvest {
+    fn weight(&self) -> usize {
+        size_of_val(&self.nodes[..]) + size_of_val(&self.hits[..])
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        let mut path = Path { of_frame: vec![None; self.frames.len()], ..Path::default() };
+        self.hits.iter().for_each(|&hit| self.show(hit, hit.is_counted.into(), &mut path, visitor));
+        let window = self.window.clone().unwrap_or_default();
+        for (event, sums) in (0..).zip(&self.sums) {
+            for (node, sum) in (0..).zip(sums) {
+                // The sums are clipped already, and only need a time that the filter agrees with.
+                let since = self.owners[self.nodes[node as usize].root as usize].1;
+                if sum.weight | sum.inside != 0 {
+                    let time = since.min(window.end - 1).max(window.start);
+                    self.show(Hit::point(event, node, time, sum.weight), sum.inside, &mut path, visitor);
+                }
+                if sum.outside != 0 {
+                    self.show(Hit::point(event, node, window.end, 0), sum.outside, &mut path, visitor);
+                }
+            }
+        }
+        self.rejections.iter().for_each(|(offset, cause)| visitor.reject(Place::Byte(*offset), cause));
+    }
+}

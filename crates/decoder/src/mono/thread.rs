@@ -1,0 +1,171 @@
+//! One thread's open calls and its wait for a lock. Its stack is a node of the grove.
+
+use super::reader::Reader;
+use super::stacks::{CALLS, MONITORS};
+use crate::grove::{Grove, Hit};
+
+/// Deeper calls count as time of the frame at this depth.
+pub const MAX_DEPTH: usize = 100_000;
+/// How far down the stack a leave's method is sought, where enters and leaves do not pair up.
+const MAX_MISSED_LEAVES: usize = 256;
+
+/// A stretch of time that has not been entered yet.
+#[derive(Clone, Copy, Debug, Default)]
+struct Open {
+    since: u64,
+    /// Whether it is the first piece of its call or wait.
+    is_new: bool,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    /// Whether it has nodes. If not, its open calls are in `uprooted`.
+    is_planted: bool,
+    uprooted: Vec<u64>,
+    root: u32,
+    top: u32,
+    too_deep: u64,
+    running: Open,
+    wait: Option<(Open, Vec<u64>)>,
+}
+
+impl Open {
+    #[inline(always)]
+    fn close(&mut self, event: u8, node: u32, time: u64, grove: &mut Grove<u64>) {
+        let weight = time.saturating_sub(self.since);
+        if weight > 0 || self.is_new {
+            grove.add(Hit {
+                event,
+                node,
+                time: self.since,
+                weight,
+                is_counted: self.is_new,
+                is_interval: true,
+            });
+        }
+        *self = Self { since: self.since + weight, is_new: false };
+    }
+}
+
+fn descend(grove: &mut Grove<u64>, root: u32, methods: &[u64]) -> u32 {
+    methods.iter().take(MAX_DEPTH).fold(root, |node, &method| grove.child(node, method))
+}
+
+impl Thread {
+    /// Lets go of its nodes, before the grove is taken or the thread gets another name.
+    pub fn uproot(&mut self, grove: &Grove<u64>) {
+        if std::mem::take(&mut self.is_planted) {
+            self.uprooted = grove.path(self.top);
+        }
+    }
+
+    /// Puts the open calls under a new root, unless they have one.
+    pub fn plant(&mut self, id: u64, time: u64, grove: &mut Grove<u64>) {
+        if !std::mem::replace(&mut self.is_planted, true) {
+            self.root = grove.root(id, time);
+            self.top = descend(grove, self.root, &self.uprooted);
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.top != self.root || self.wait.is_some()
+    }
+
+    /// That of its last enter or leave.
+    pub fn time(&self) -> u64 {
+        self.running.since
+    }
+
+    /// An event's stack is its own backtrace, or else the open calls.
+    #[inline]
+    pub fn node_of(&self, trace: Option<&[u64]>, grove: &mut Grove<u64>) -> u32 {
+        trace.map_or(self.top, |methods| descend(grove, self.root, methods))
+    }
+
+    pub fn begin_wait(&mut self, time: u64, trace: Option<&[u64]>, grove: &Grove<u64>) {
+        let methods = trace.map_or_else(|| grove.path(self.top), <[u64]>::to_vec);
+        self.wait = Some((Open { since: time, is_new: true }, methods));
+    }
+
+    pub fn end_wait(&mut self, time: u64, grove: &mut Grove<u64>) {
+        self.wait_until(time, grove);
+        self.wait = None;
+    }
+
+    /// So a call or a wait that never ends lasts until its thread's last event.
+    pub fn catch_up(&mut self, time: u64, grove: &mut Grove<u64>) {
+        self.run_until(time, grove);
+        self.wait_until(time, grove);
+    }
+
+    #[inline(always)]
+    fn run_until(&mut self, time: u64, grove: &mut Grove<u64>) {
+        if self.top == self.root {
+            self.running.since = time;
+        } else {
+            self.running.close(CALLS, self.top, time, grove);
+        }
+    }
+
+    fn wait_until(&mut self, time: u64, grove: &mut Grove<u64>) {
+        if let Some((wait, methods)) = &mut self.wait {
+            let node = descend(grove, self.root, methods);
+            wait.close(MONITORS, node, time, grove);
+        }
+    }
+
+    /// Takes a run of enters and leaves. Returns how many calls were too deep.
+    #[inline(never)]
+    pub fn follow_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> u64 {
+        let mut too_deep = 0;
+        loop {
+            self.sum_familiar_calls(reader, grove);
+            let Some((is_enter, method)) = reader.call() else { return too_deep };
+            self.run_until(reader.time, grove);
+            match is_enter {
+                true if grove.nodes[self.top as usize].depth as usize == MAX_DEPTH => {
+                    (self.too_deep, too_deep) = (self.too_deep + 1, too_deep + 1)
+                }
+                true => (self.running.is_new, self.top) = (true, grove.child(self.top, method)),
+                false if self.too_deep > 0 => self.too_deep -= 1,
+                false => {
+                    let left =
+                        grove.ancestry(self.top).take(MAX_MISSED_LEAVES).find(|open| open.key == method);
+                    self.top = left.map_or(self.top, |left| left.parent);
+                }
+            }
+        }
+    }
+
+    /// The same in registers, for as long as each enter has its node and each leave fits.
+    #[inline(always)]
+    fn sum_familiar_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) {
+        if self.top == self.root || self.too_deep > 0 {
+            return;
+        }
+        let Some((grown, sums, window)) = grove.summing(CALLS) else { return };
+        let (mut top, mut since, mut done) = (self.top, self.running.since, reader.clone());
+        let clip = |time: u64| time.max(window.start).min(window.end);
+        if std::mem::take(&mut self.running.is_new) {
+            sums[top as usize].count(window.contains(&since));
+        }
+        loop {
+            let mut next = done.clone();
+            let Some((is_enter, method)) = next.call() else { break };
+            let (node, time) = (&grown.nodes[top as usize], next.time.max(since));
+            let target = if is_enter {
+                let Some(child) = grown.child(top, method) else { break };
+                sums[child as usize].count(window.contains(&time));
+                child
+            } else if node.key == method && node.depth > 1 {
+                node.parent
+            } else {
+                break;
+            };
+            let own = &mut sums[top as usize].weight;
+            *own = own.saturating_add(clip(time) - clip(since));
+            (top, since, done) = (target, time, next);
+        }
+        (self.top, self.running.since, *reader) = (top, since, done);
+    }
+}
