@@ -1,0 +1,50 @@
+//! Mono's logs and Sysprof's captures: recorded ones, and made-up ones of known content.
+
+mod captures;
+mod damage;
+mod following;
+mod known;
+mod logs;
+mod mlpd;
+mod random;
+mod recorded;
+#[path = "../following/scene.rs"]
+mod scene;
+mod story;
+mod sums;
+#[path = "../support/mod.rs"]
+mod support;
+mod syscap;
+
+use scene::{Scene, Stacks};
+use serde_json::Value;
+use support::Run;
+
+/// A folder with one file, `trace`.
+struct Trace(Scene);
+
+impl Trace {
+    fn new(bytes: impl AsRef<[u8]>) -> Self {
+        let scene = Scene::empty();
+        scene.append("trace", bytes);
+        Self(scene)
+    }
+
+    fn run(&self, command: &str, options: &str) -> Run {
+        self.0.stackmill(&format!("{command} trace {options}"))
+    }
+
+    #[track_caller]
+    fn report(&self, options: &str) -> Value {
+        self.run("report --json", options).ok().json()
+    }
+
+    #[track_caller]
+    fn fold(&self, options: &str) -> Stacks {
+        self.run("fold", options).ok().stacks()
+    }
+}
+
+fn stacks<const COUNT: usize>(entries: [(&str, u64); COUNT]) -> Stacks {
+    entries.into_iter().map(|(stack, weight)| (stack.to_owned(), weight)).collect()
+}
