@@ -1,7 +1,5 @@
 //! Numbers of seven bits a byte. Signed ones are given in two's complement.
 
-const CONTINUES: u64 = 0x8080_8080_8080_8080;
-
 /// The number, and how many bits it had.
 #[inline(always)]
 fn take(rest: &mut &[u8]) -> Option<(u64, u32)> {
@@ -33,21 +31,24 @@ pub fn signed(rest: &mut &[u8]) -> Option<u64> {
     take(rest).map(|(value, bits)| extend_sign(value, bits).cast_unsigned())
 }
 
-/// An unsigned number and a signed one. Where eight bytes hold both, no branch depends on their lengths,
-/// which a processor cannot foresee.
+/// A call's step in time, and its step to the method. The first mostly has one byte or two, at random, so
+/// no branch depends on which. The second's length goes with the call, and a processor learns to foresee it.
 #[inline(always)]
-pub fn pair(rest: &mut &[u8]) -> Option<(u64, u64)> {
-    let word = rest.first_chunk().map_or(CONTINUES, |bytes| u64::from_le_bytes(*bytes));
-    let ends = !word & CONTINUES;
-    let later_ends = ends & ends.wrapping_sub(1);
-    if later_ends == 0 {
+pub fn call_steps(rest: &mut &[u8]) -> Option<(u64, u64)> {
+    let Some(&[low, high, ..]) = rest.first_chunk::<8>().filter(|bytes| bytes[0] & bytes[1] < 0x80) else {
         std::hint::cold_path();
         return Some((unsigned(rest)?, signed(rest)?));
+    };
+    let is_long = low >> 7;
+    let time = u64::from(low & 0x7f) | u64::from(high & is_long.wrapping_neg()) << 7;
+    *rest = &rest[1 + usize::from(is_long)..];
+    let mut value = 0;
+    for (index, &byte) in (0..4).zip(*rest) {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            *rest = &rest[index as usize + 1..];
+            return Some((time, extend_sign(value, 7 * (index + 1)).cast_unsigned()));
+        }
     }
-    let (first, both) = (ends.trailing_zeros() / 8 + 1, later_ends.trailing_zeros() / 8 + 1);
-    let bits = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
-    let bits = bits & 0x0000_3fff_0000_3fff | (bits & 0x3fff_0000_3fff_0000) >> 2;
-    let bits = bits & 0x0000_0000_0fff_ffff | (bits & 0x0fff_ffff_0000_0000) >> 4;
-    *rest = rest.get(both as usize..)?;
-    Some((bits & ((1 << (7 * first)) - 1), (extend_sign(bits, 7 * both) >> (7 * first)).cast_unsigned()))
+    Some((time, signed(rest)?))
 }

@@ -30,7 +30,7 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn call(&mut self) -> Option<(bool, u64)> {
         let (&tag @ (0x13 | 0x23 | 0x33), mut rest) = self.rest.split_first()? else { return None };
-        let (delta, step) = leb128::pair(&mut rest)?;
+        let (delta, step) = leb128::call_steps(&mut rest)?;
         (self.rest, self.time, self.method) =
             (rest, self.time.wrapping_add(delta), self.method.wrapping_add(step));
         Some((tag == 0x23, self.method))

@@ -2,12 +2,15 @@
 
 use super::reader::Reader;
 use super::stacks::{CALLS, MONITORS};
-use crate::grove::{Grove, Hit};
+use crate::grove::{Grove, Grown, Hit, Sum};
 
 /// Deeper calls count as time of the frame at this depth.
 pub const MAX_DEPTH: usize = 100_000;
 /// How far down the stack a leave's method is sought, where enters and leaves do not pair up.
 const MAX_MISSED_LEAVES: usize = 256;
+
+/// Whether it enters, and the method.
+type Call = (bool, u64);
 
 /// A stretch of time that has not been entered yet.
 #[derive(Clone, Copy, Debug, Default)]
@@ -119,8 +122,7 @@ impl Thread {
     pub fn follow_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> u64 {
         let mut too_deep = 0;
         loop {
-            self.sum_familiar_calls(reader, grove);
-            let Some((is_enter, method)) = reader.call() else { return too_deep };
+            let Some((is_enter, method)) = self.next_unfamiliar_call(reader, grove) else { return too_deep };
             self.run_until(reader.time, grove);
             match is_enter {
                 true if grove.nodes[self.top as usize].depth as usize == MAX_DEPTH => {
@@ -137,35 +139,57 @@ impl Thread {
         }
     }
 
-    /// The same in registers, for as long as each enter has its node and each leave fits.
+    /// Where only sums are wanted, takes the calls before it in a tighter loop.
     #[inline(always)]
-    fn sum_familiar_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) {
-        if self.top == self.root || self.too_deep > 0 {
-            return;
-        }
-        let Some((grown, sums, window)) = grove.summing(CALLS) else { return };
-        let (mut top, mut since, mut done) = (self.top, self.running.since, reader.clone());
-        let clip = |time: u64| time.max(window.start).min(window.end);
+    fn next_unfamiliar_call(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> Option<Call> {
+        let is_plain = self.top != self.root && self.too_deep == 0;
+        let Some((grown, sums, window)) = is_plain.then(|| grove.summing(CALLS)).flatten() else {
+            return reader.call();
+        };
+        let is_inside = window.contains(&self.running.since);
         if std::mem::take(&mut self.running.is_new) {
-            sums[top as usize].count(window.contains(&since));
+            sums[self.top as usize].count(is_inside);
         }
-        loop {
-            let mut next = done.clone();
-            let Some((is_enter, method)) = next.call() else { break };
-            let (node, time) = (&grown.nodes[top as usize], next.time.max(since));
-            let target = if is_enter {
-                let Some(child) = grown.child(top, method) else { break };
-                sums[child as usize].count(window.contains(&time));
-                child
-            } else if node.key == method && node.depth > 1 {
-                node.parent
-            } else {
-                break;
+        match is_inside {
+            true => self.sum_calls::<true>(reader, grown, sums, window.end),
+            false if self.running.since < window.start => {
+                self.sum_calls::<false>(reader, grown, sums, window.start)
+            }
+            false => self.sum_calls::<false>(reader, grown, sums, u64::MAX),
+        }
+    }
+
+    /// Goes on for as long as each enter has its node, each leave fits, and the time stays before `edge`.
+    #[inline(always)]
+    fn sum_calls<const IS_INSIDE: bool>(
+        &mut self,
+        reader: &mut Reader<'_>,
+        grown: Grown<'_>,
+        sums: &mut [Sum],
+        edge: u64,
+    ) -> Option<Call> {
+        // Copies, which can stay in registers.
+        let (mut top, mut since, mut own) = (self.top, self.running.since, reader.clone());
+        let unfamiliar = loop {
+            let Some(call @ (is_enter, method)) = own.call() else { break None };
+            let node = &grown.nodes[top as usize];
+            let next = match is_enter {
+                _ if !(since..edge).contains(&own.time) => break Some(call),
+                true => {
+                    let Some(child) = grown.child(top, method) else { break Some(call) };
+                    sums[child as usize].count(IS_INSIDE);
+                    child
+                }
+                false if node.key == method && node.depth > 1 => node.parent,
+                false => break Some(call),
             };
-            let own = &mut sums[top as usize].weight;
-            *own = own.saturating_add(clip(time) - clip(since));
-            (top, since, done) = (target, time, next);
-        }
-        (self.top, self.running.since, *reader) = (top, since, done);
+            if IS_INSIDE {
+                let weight = &mut sums[top as usize].weight;
+                *weight = weight.saturating_add(own.time - since);
+            }
+            (top, since) = (next, own.time);
+        };
+        (self.top, self.running.since, *reader) = (top, since, own);
+        unfamiliar
     }
 }
