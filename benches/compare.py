@@ -11,6 +11,7 @@ from pathlib import Path
 from batches import batch
 from following import tail
 from probes import agreement, probes
+from runtimes import mono
 from timing import against, heading, race, row, run_once, sized
 from viewing import viewer
 
@@ -91,7 +92,7 @@ def depth() -> None:
 
 def main() -> None:
     every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail, probes, agreement]
-    every += [batch, viewer]
+    every += [batch, viewer, mono]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
