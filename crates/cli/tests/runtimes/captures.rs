@@ -130,6 +130,17 @@ fn a_binary_names_frames_unless_its_build_id_differs() {
 }
 
 #[test]
+fn the_warning_of_an_unchecked_binary_does_not_name_its_debug_file() {
+    let mut capture = Capture::new();
+    capture.map(0, 1, CODE, "/nowhere/demo").sample(1, 1, 1, &[COMPARE_TEXT]);
+    let trace = Trace::new(capture.bytes);
+    fs::copy(testdata("demo/variants/stripped"), trace.0.path("demo")).unwrap();
+    fs::copy(testdata("demo/variants/demo.debug"), trace.0.path("demo.debug")).unwrap();
+    let outcome = trace.run("fold", "--by none").ok().says("demo is what was recorded");
+    assert_eq!(outcome.stacks(), stacks([("compare_text", 1)]));
+}
+
+#[test]
 fn a_child_has_its_parents_name_and_mappings_until_it_gets_its_own() {
     let mut capture = Capture::new();
     capture.process(0, 1, "parent").map(0, 1, CODE, "/nowhere/demo").sample(20, 3, 3, &[COMPARE_TEXT]);

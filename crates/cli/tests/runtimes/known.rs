@@ -132,7 +132,9 @@ pub fn check_against_mprof_report(report: &Value, text: &str) {
         ("\tManaged hits:", "/sample/managed"),
         ("Unmanaged hits:", "/sample/unmanaged"),
     ];
-    for (words, path) in figures {
+    // In version 13 the tag says what a monitor did, but mprof-report looks there only in older ones.
+    let is_misread = |path: &str| path.starts_with("/monitor") && report["header"]["data_version"] == 13;
+    for (words, path) in figures.into_iter().filter(|(_, path)| !is_misread(path)) {
         assert_eq!(report.pointer(path).unwrap(), after(words).first().unwrap_or(&0), "{words}");
     }
     assert_eq!(after("Total memory allocated:"), ["bytes", "count"].map(|key| sum(&report["alloc"], key)));

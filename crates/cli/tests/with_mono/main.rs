@@ -80,7 +80,7 @@ fn mprof_report_reads_every_version_as_we_do() {
 
 #[test]
 fn tail_follows_a_running_mono_across_a_kill_and_ends_with_it() {
-    let (scene, options) = (Scene::empty(), "live.mlpd --window 200ms --checkpoint checkpoint");
+    let (scene, options) = (Scene::empty(), "live.mlpd --quiet --window 200ms --checkpoint checkpoint");
     let (mut mono, killed) = (start_mono(&scene, "calls,alloc"), scene.start(options));
     let mut rounds = work_until(&mut mono, || scene.windows().len() >= 4);
     drop(killed);
