@@ -31,8 +31,8 @@ fn add_figures(value: &Value, path: &str, sums: &mut Stacks) {
     let identifies =
         |key: &str, value: &Value| value.is_string() || matches!(key, "index" | "generation" | "time_ns");
     let is_additive = |key: &str| {
-        !(key.starts_with("max_") || key.starts_with("mean_") || key.ends_with("_change"))
-            && !matches!(key, "header" | "thread" | "metadata" | "counters")
+        let is_derived = key.starts_with("max_") || key.starts_with("mean_") || key.ends_with("_change");
+        !is_derived && !matches!(key, "header" | "thread" | "metadata" | "counters")
     };
     match value {
         Value::Object(fields) => {

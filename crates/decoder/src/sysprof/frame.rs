@@ -49,7 +49,7 @@ impl Header {
 pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Notice>)> {
     let (offset, supply) = (cursor.offset(), cursor.need(2));
     let len = Endian::Little.u16(cursor.rest(), 0).map_or(FRAME_HEADER, usize::from);
-    if len < FRAME_HEADER || len % 8 != 0 {
+    if len < FRAME_HEADER || !len.is_multiple_of(8) {
         let cause = format!("byte {offset}: a frame cannot be {len} bytes long; reading stopped");
         return Err((Supply::End, Some(Notice::damage(cause))));
     }
