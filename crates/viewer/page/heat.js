@@ -6,7 +6,7 @@ import { amount, duration, seconds, spanIn } from "./words.js";
 /** @import { Change, Heat, Scene, Span } from "./types" */
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
-const HEAT_DARK = [[54, 40, 36], [150, 52, 40], [240, 128, 60], [255, 226, 150]];
+const HEAT_DARK = [[48, 36, 34], [122, 42, 38], [208, 84, 50], [255, 166, 82]];
 const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {

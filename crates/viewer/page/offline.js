@@ -214,10 +214,11 @@ export function answerOffline(data, state) {
   const wanted = /** @type {const} */ (["pid", "tid", "comm"]).filter((key) => state.has(key)).map((key) => ({ key, values: new Set(state.getAll(key)) }));
   const threads = overview.threads.map((thread) => wanted.every(({ key, values }) => thread[key] !== null && values.has(thread[key])));
   const [time, versus] = [spanIn(state, "time") ?? /** @type {Span} */ ([-1, Infinity]), spanIn(state, "versus")];
-  const sides = (versus ? [time, versus] : [time]).map((span) => stacksIn(data, { focus, hidden, threads }, span));
+  const spans = versus ? [time, versus] : [time];
+  const sides = spans.map((span) => stacksIn(data, { focus, hidden, threads }, span));
 
   const weights = threads.map(() => 0);
-  forEachMoment(data, focus, (moment) => (weights[data.threads[moment]] += weightIn(data, moment, time[0], time[1])));
+  for (const [from, to] of spans) forEachMoment(data, focus, (moment) => (weights[data.threads[moment]] += weightIn(data, moment, from, to)));
   const chosen = names.findIndex((name) => name.key === parseInt(state.get("function") ?? "", 36));
   const callers = () => listOf(data, sides, "total", (caller, name) => (name === chosen ? caller : null));
   const callees = () => listOf(data, sides, "total", (caller, name) => (caller === chosen ? name : null));

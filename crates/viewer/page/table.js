@@ -23,7 +23,7 @@ function tableOf({ overview, answer, state }, change, heading, { count, rows }) 
   const cell = (/** @type {number} */ now, /** @type {number} */ before) => {
     const [share, earlier] = [shareOf(now, answer.total), shareOf(before, answer.before ?? 0)];
     if (answer.before !== null) {
-      const className = share > earlier ? "more" : share < earlier ? "less" : "faint";
+      const className = Math.abs(share - earlier) < 0.00005 ? "faint" : share > earlier ? "more" : "less";
       return make("td", { className, title: `${percent(earlier)} → ${percent(share)}` }, points(share - earlier));
     }
     const weighed = make("td", { className: now > 0 ? "weighed" : "faint", title: amount(now, overview) }, percent(share));
@@ -52,7 +52,11 @@ export function showTables(scene, change) {
   byId("neighbour-panel").hidden = !neighbours;
   if (!neighbours) return;
   const name = shortened(names[neighbours.name].text, 600);
-  if (byId("chosen").title !== name) byId("neighbours").scrollTop = 0;
   Object.assign(byId("chosen"), { textContent: name, title: name });
-  refill(byId("neighbours"), [...tableOf(scene, change, "Caller", neighbours.callers), ...tableOf(scene, change, "Callee", neighbours.callees)]);
+  const [callers, callees] = [tableOf(scene, change, "Caller", neighbours.callers), tableOf(scene, change, "Callee", neighbours.callees)];
+  for (const [id, table] of Object.entries({ callers, callees })) {
+    if (byId(id).dataset.name !== name) byId(id).scrollTop = 0;
+    byId(id).dataset.name = name;
+    refill(byId(id), table);
+  }
 }

@@ -49,7 +49,8 @@ export function percent(share) {
  * @param {number} change
  */
 export function points(change) {
-  return `${change < 0 ? "−" : "+"}${Math.abs(100 * change).toFixed(2)}`;
+  const size = Math.abs(100 * change).toFixed(2);
+  return size === "0.00" ? size : `${change < 0 ? "−" : "+"}${size}`;
 }
 
 /**

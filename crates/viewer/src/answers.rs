@@ -67,6 +67,9 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
     });
     used.extend(chosen);
 
+    let mut by_thread = selection.thread_weights(times.as_ref());
+    let in_baseline = versus.iter().flat_map(|times| selection.thread_weights(Some(times)));
+    by_thread.iter_mut().zip(in_baseline).for_each(|(weight, more)| *weight = weight.saturating_add(more));
     let tree = &sides[0].tree;
     let matched =
         search.as_ref().map(|marks| amount(outermost(tree, marks).map(|node| tree.nodes[node].total).sum()));
@@ -75,7 +78,7 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
         "before": sides.get(1).map(|side| amount(side.tree.total())),
         "samples": tree.nodes.iter().map(|node| node.own.samples).sum::<u64>(),
         "heat": heat,
-        "threads": Vec::from_iter(selection.thread_weights(times.as_ref()).into_iter().map(amount)),
+        "threads": Vec::from_iter(by_thread.into_iter().map(amount)),
         "bars": Vec::from_iter(bars),
         "zoomed": layout.zoomed,
         "cut": layout.is_cut,
