@@ -1,55 +1,89 @@
 //! Finds a trie's nodes by a hash of their whole path.
 //!
-//! A table keyed by parent and site makes each look-up wait for the one before, and a large trie
+//! A table hashed by parent and site makes each look-up wait for the one before, and a large trie
 //! is not in any cache. A path's hashes follow from its sites alone, so all its slots can be on
-//! their way from memory at once.
+//! their way from memory at once. A slot holds its node's parent and site, so no node is read.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+
+use crate::nodes::Nodes;
 
 const FIRST_SIZE: usize = 256;
 
-/// Open addressing. Each slot is a hash and a node; node 0, a root, marks a free one.
-#[derive(Debug, Default)]
+/// Node 0, a root, marks a free one.
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    node: u32,
+    parent: u32,
+    site: u32,
+}
+
+/// Open addressing.
+#[derive(Debug)]
 pub(crate) struct PathIndex {
-    slots: Vec<(u32, u32)>,
-    len: usize,
+    slots: Vec<Slot>,
+    multiplier: u64,
+}
+
+impl Default for PathIndex {
+    fn default() -> Self {
+        // Random, so that no input can be made to collide.
+        Self { slots: Vec::new(), multiplier: RandomState::default().hash_one(0) | 1 << 63 | 1 }
+    }
 }
 
 impl PathIndex {
+    /// The hash of a path that is one site longer. That of a root is its node.
+    #[inline]
+    pub fn extend(&self, hash: u32, site: u32) -> u32 {
+        let product = u128::from((u64::from(hash) << 32 | u64::from(site)) ^ 0x9e37_79b9_7f4a_7c15)
+            * u128::from(self.multiplier);
+        (((product >> 64) as u64 ^ product as u64) >> 32) as u32
+    }
+
     /// Makes room for `more` nodes.
     #[inline]
-    pub fn reserve(&mut self, more: usize) {
-        if 4 * (self.len + more) >= 3 * self.slots.len() {
-            self.grow(more);
+    pub fn reserve(&mut self, nodes: &Nodes, more: usize) {
+        if 8 * (nodes.len() + more) >= 5 * self.slots.len() {
+            self.grow(nodes, more);
         }
     }
 
     #[cold]
-    fn grow(&mut self, more: usize) {
-        let size = (2 * (self.len + more)).next_power_of_two().max(FIRST_SIZE);
-        let old = std::mem::replace(self, Self { slots: vec![(0, 0); size], len: 0 });
-        for (hash, node) in old.slots.into_iter().filter(|&(_, node)| node != 0) {
-            self.find_or_insert(hash, node, |_| false);
+    fn grow(&mut self, nodes: &Nodes, more: usize) {
+        self.slots = Vec::new();
+        self.slots = vec![Slot::default(); (2 * (nodes.len() + more)).next_power_of_two().max(FIRST_SIZE)];
+        let mut hashes = Vec::with_capacity(nodes.len());
+        for node in 0..nodes.len() as u32 {
+            let (parent, site) = (nodes[node as usize].parent, nodes[node as usize].site);
+            hashes.push(if parent == node { node } else { self.extend(hashes[parent as usize], site) });
+        }
+        for (node, hash) in (0..).zip(hashes).filter(|&(node, _)| nodes[node as usize].parent != node) {
+            self.find_or_insert(hash, nodes[node as usize].parent, nodes[node as usize].site, node);
         }
     }
 
-    /// The first node that a look-up would meet. Reading it early starts the fetch.
+    /// Starts the fetch of the first slot that a look-up would meet.
     #[inline]
-    pub fn peek(&self, hash: u32) -> u32 {
-        self.slots[hash as usize & (self.slots.len() - 1)].1
+    pub fn prefetch(&self, hash: u32) {
+        stackmill_mapped::prefetch_value(&self.slots[hash as usize & (self.slots.len() - 1)]);
     }
 
-    /// The node with this hash that `is_it` accepts, or else `new`, which is then entered.
+    /// The child of `parent` at `site`, or else `new`, which is then entered.
     #[inline]
-    pub fn find_or_insert(&mut self, hash: u32, new: u32, is_it: impl Fn(u32) -> bool) -> u32 {
+    pub fn find_or_insert(&mut self, hash: u32, parent: u32, site: u32, new: u32) -> u32 {
         let mask = self.slots.len() - 1;
         let mut at = hash as usize & mask;
         loop {
             match self.slots[at] {
-                (_, 0) => break,
-                (known, node) if known == hash && is_it(node) => return node,
+                Slot { node: 0, .. } => break,
+                known if (known.parent, known.site) == (parent, site) => return known.node,
                 _ => at = (at + 1) & mask,
             }
         }
-        (self.slots[at], self.len) = ((hash, new), self.len + 1);
+        self.slots[at] = Slot { node: new, parent, site };
         new
     }
 }

@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use stackmill_mapped::prefetch_value;
 use stackmill_model::{Node, Tree};
 
 use crate::trie::{NONE, Trie};
@@ -103,6 +104,7 @@ impl<P: FnMut(u32, u32, u32)> Merger<'_, P> {
             let mut child = raw.first_child;
             while child != NONE {
                 let raw = &trie.nodes[child as usize];
+                prefetch_value(&trie.nodes[raw.first_child as usize]);
                 let Range { start, end } = sites[raw.site as usize];
                 self.entries.push(Entry {
                     label: self.labels[start as usize],

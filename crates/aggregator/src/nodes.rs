@@ -7,9 +7,11 @@ use stackmill_model::Tally;
 const BLOCK: usize = 2048;
 
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
 pub(crate) struct RawNode {
     /// Meaningless at a root.
     pub site: u32,
+    /// A root is its own.
     pub parent: u32,
     pub first_child: u32,
     pub next_sibling: u32,

@@ -86,7 +86,7 @@ mod tests {
         let mut tries: Vec<_> = (0..workers).map(|_| Trie::default()).collect();
         for (stack, weight, thread) in samples {
             let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
-            tries[thread % workers].add(
+            tries[thread % workers].add_soon(
                 &ContextKey::default(),
                 *thread as u64,
                 &sites,
@@ -94,6 +94,7 @@ mod tests {
                 0,
             );
         }
+        tries.iter_mut().for_each(|trie| _ = trie.close());
         let parts =
             tries.into_iter().map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
         Aggregate::new(parts.collect(), Measure::default()).unwrap().named_tree(&Naming::default())

@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use stackmill_mapped::prefetch_value;
 use stackmill_model::text::Decimal;
 use stackmill_model::{Context, Row, Sample, SiteId, Tally, Text};
 
@@ -80,7 +81,7 @@ impl<'a> ContextKey<'a> {
 struct Link {
     node: u32,
     /// Of the path up to here.
-    hash: u64,
+    hash: u32,
     /// How many samples the path had had when the site joined it.
     since: u64,
 }
@@ -95,6 +96,15 @@ struct Path {
     samples: u64,
 }
 
+/// A stack whose links from `shared` on have no nodes yet.
+#[derive(Clone, Copy, Debug)]
+struct Unfound {
+    slot: usize,
+    shared: usize,
+    parent: u32,
+    tally: Tally,
+}
+
 #[derive(Debug)]
 pub struct Trie {
     pub(crate) nodes: Nodes,
@@ -103,6 +113,10 @@ pub struct Trie {
     index: PathIndex,
     hasher: RandomState,
     paths: Vec<Path>,
+    unfound: Option<Unfound>,
+    uncounted: Option<(u32, Tally)>,
+    /// For each site, the one that stands for it in new nodes.
+    aliases: Vec<u32>,
     /// For each site, how many frames of how many samples lay at it, up to the current paths.
     pub(crate) hits: Vec<u64>,
     /// Set once a sample has been noted.
@@ -116,22 +130,51 @@ impl Default for Trie {
     fn default() -> Self {
         let (nodes, roots, root_index, index, hasher, hits) = Default::default();
         let paths = vec![Path::default(); PATHS];
-        Self { nodes, roots, root_index, index, hasher, paths, hits, log: None, decimals: 0, total_weight: 0 }
+        Self {
+            nodes,
+            roots,
+            root_index,
+            index,
+            hasher,
+            paths,
+            unfound: None,
+            uncounted: None,
+            aliases: Vec::new(),
+            hits,
+            log: None,
+            decimals: 0,
+            total_weight: 0,
+        }
     }
 }
 
 impl Trie {
     /// Counts a stack, root first, and returns its node. `thread` is any number that stays the same for one thread.
-    #[inline]
     pub fn add(
+        &mut self,
+        context: &ContextKey<'_>,
+        thread: u64,
+        stack: &[SiteId],
+        tally: Tally,
+        decimals: u8,
+    ) -> u32 {
+        self.add_soon(context, thread, stack, tally, decimals);
+        self.settle()
+    }
+
+    /// The same in steps, each of which fetches from memory what the next call will need. Closing completes it.
+    #[inline]
+    pub fn add_soon(
         &mut self,
         context: &ContextKey<'_>,
         thread: u64,
         stack: &[SiteId],
         mut tally: Tally,
         decimals: u8,
-    ) -> u32 {
+    ) {
+        self.advance();
         if decimals != self.decimals {
+            self.settle();
             self.refine(decimals);
             let weight = u128::from(tally.weight) * 10u128.pow((self.decimals - decimals).into());
             // What does not fit still counts towards the total, which then shows the overflow.
@@ -147,31 +190,56 @@ impl Trie {
         self.shorten(slot, shared);
         let (path, fresh) = (&mut self.paths[slot], &stack[shared..]);
         let top = self.roots[root].1;
-        let (mut node, mut hash) = path.links.last().map_or((top, top.into()), |link| (link.node, link.hash));
-        self.index.reserve(fresh.len());
-        let mut peeked = 0;
-        for site in fresh {
-            hash = self.hasher.hash_one((hash, site.0));
-            peeked ^= self.index.peek(hash as u32);
-            path.links.push(Link { node: NONE, hash, since: path.samples });
+        let (parent, mut hash) = path.links.last().map_or((top, top), |link| (link.node, link.hash));
+        self.index.reserve(&self.nodes, fresh.len());
+        // Until it is found, a link holds its site in place of its node.
+        path.links.extend(fresh.iter().map(|&SiteId(site)| {
+            let site = self.aliases.get(site as usize).copied().unwrap_or(site);
+            hash = self.index.extend(hash, site);
+            self.index.prefetch(hash);
+            Link { node: site, hash, since: path.samples }
+        }));
+        path.sites.extend_from_slice(fresh);
+        (path.root, path.samples) = (Some(root), path.samples.wrapping_add(tally.samples));
+        self.unfound = Some(Unfound { slot, shared, parent, tally });
+    }
+
+    /// Counts the stack before last, and finds the nodes of the last.
+    #[inline]
+    fn advance(&mut self) {
+        if let Some((node, tally)) = self.uncounted.take() {
+            self.nodes[node as usize].own += tally;
         }
-        std::hint::black_box(peeked);
-        for (link, &SiteId(site)) in path.links[shared..].iter_mut().zip(fresh) {
-            let (parent, new) = (node, self.nodes.len() as u32);
-            let is_it = |known: u32| {
-                (self.nodes[known as usize].parent, self.nodes[known as usize].site) == (parent, site)
-            };
-            node = self.index.find_or_insert(link.hash as u32, new, is_it);
+        let Some(Unfound { slot, shared, parent: mut node, tally }) = self.unfound.take() else { return };
+        for link in &mut self.paths[slot].links[shared..] {
+            let (parent, site, new) = (node, link.node, self.nodes.len() as u32);
+            node = self.index.find_or_insert(link.hash, parent, site, new);
             if node == new {
                 let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, new);
                 self.nodes.push(RawNode { site, parent, next_sibling, ..RawNode::default() });
             }
             link.node = node;
         }
-        path.sites.extend_from_slice(fresh);
-        (path.root, path.samples) = (Some(root), path.samples.wrapping_add(tally.samples));
-        self.nodes[node as usize].own += tally;
+        prefetch_value(&self.nodes[node as usize].own);
+        self.uncounted = Some((node, tally));
+    }
+
+    /// Returns the node of the last stack, if that was still under way.
+    fn settle(&mut self) -> u32 {
+        self.advance();
+        let node = self.uncounted.map_or(NONE, |(node, _)| node);
+        self.advance();
         node
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// From now on, stacks are stored as if `site` were `other`, which has to have the same names.
+    pub fn alias(&mut self, SiteId(site): SiteId, SiteId(other): SiteId) {
+        self.aliases.extend(self.aliases.len() as u32..=site);
+        self.aliases[site as usize] = other;
     }
 
     /// Also keeps the time and the thread of the sample that was just added.
@@ -205,7 +273,10 @@ impl Trie {
         );
         *entry
             .or_insert_with(|| {
-                roots.push((context.to_context(), self.nodes.push(RawNode::default())));
+                roots.push((
+                    context.to_context(),
+                    self.nodes.push(RawNode { parent: self.nodes.len() as u32, ..RawNode::default() }),
+                ));
                 roots.len() - 1
             })
             .get()
@@ -247,6 +318,7 @@ impl Trie {
 
     /// Ends insertion. Returns, for each site, how many frames of the samples lay at it.
     pub fn close(&mut self) -> Vec<u64> {
+        self.settle();
         (0..PATHS).for_each(|slot| self.shorten(slot, 0));
         (self.index, self.root_index, self.paths) = Default::default();
         self.hits.clone()

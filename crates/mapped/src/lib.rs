@@ -59,14 +59,19 @@ pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<B
 /// follows lengths from record to record would otherwise wait for each line in turn.
 #[inline]
 pub fn prefetch(bytes: &[u8]) {
+    bytes.iter().step_by(64).for_each(prefetch_value);
+}
+
+#[inline]
+pub fn prefetch_value<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
-    for byte in bytes.iter().step_by(64) {
+    {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 CPU has SSE, and a prefetch neither reads nor faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
+    let _ = value;
 }
 
 /// The number that tells a file from earlier ones with its inode, as mapping records quote it.

@@ -45,6 +45,8 @@ pub struct SiteTable {
     keyed: HashTable<Keyed>,
     keys: Vec<u8>,
     hasher: RandomState,
+    /// Kept only for its room.
+    lookups: Vec<(u64, Option<Keyed>)>,
 }
 
 impl SiteTable {
@@ -62,7 +64,43 @@ impl SiteTable {
         self.find(hash, key).or_else(|| Some(self.insert(hash, key, Site::Described(Arc::new(describe()?)))))
     }
 
-    /// The same for a site of any kind.
+    /// Adds the sites of several keys to `sites`, unless one is no frame.
+    ///
+    /// A look-up misses the cache three times in a row. In passes over all keys, their misses overlap.
+    #[inline]
+    pub fn describe_all(
+        &mut self,
+        keys: &[&[u8]],
+        sites: &mut Vec<SiteId>,
+        describe: impl Fn(&[u8]) -> Option<Location>,
+    ) -> Option<()> {
+        let mut lookups = std::mem::take(&mut self.lookups);
+        lookups.clear();
+        lookups.extend(keys.iter().map(|key| (self.hasher.hash_one(key), None)));
+        lookups.iter_mut().for_each(|(hash, likely)| *likely = self.keyed.find(*hash, |_| true).copied());
+        let ends = lookups.iter().filter_map(|(_, likely)| self.key_of(likely.as_ref()?).split_last());
+        std::hint::black_box(
+            ends.fold(0, |touched, (last, rest)| touched ^ last ^ rest.first().unwrap_or(&0)),
+        );
+        for (key, &(hash, likely)) in keys.iter().zip(&lookups) {
+            let known = likely
+                .filter(|known| self.key_of(known) == *key)
+                .map(|known| known.id)
+                .or_else(|| self.find(hash, key));
+            sites.push(
+                known.or_else(|| Some(self.insert(hash, key, Site::Described(Arc::new(describe(key)?)))))?,
+            );
+        }
+        self.lookups = lookups;
+        Some(())
+    }
+
+    #[inline]
+    fn key_of(&self, known: &Keyed) -> &[u8] {
+        &self.keys[known.start..][..known.len as usize]
+    }
+
+    /// The site that `key` stands for, which is `site` if the key is new.
     pub fn enter(&mut self, key: &[u8], site: &Site) -> SiteId {
         let hash = self.hasher.hash_one(key);
         self.find(hash, key).unwrap_or_else(|| self.insert(hash, key, site.clone()))
@@ -70,9 +108,7 @@ impl SiteTable {
 
     #[inline]
     fn find(&self, hash: u64, key: &[u8]) -> Option<SiteId> {
-        self.keyed
-            .find(hash, |known| self.keys[known.start..][..known.len as usize] == *key)
-            .map(|known| known.id)
+        self.keyed.find(hash, |known| self.key_of(known) == key).map(|known| known.id)
     }
 
     #[cold]

@@ -39,6 +39,7 @@
 #![deny(missing_docs)]
 
 mod advice;
+mod aliases;
 mod batch;
 mod census;
 #[doc(hidden)]

@@ -13,6 +13,7 @@ use stackmill_model::{
 };
 use stackmill_symbolizer::{Ending, Library, Resolver};
 
+use crate::aliases::Aliases;
 use crate::census::Census;
 use crate::feed::{Job, Settled};
 use crate::naming::Named;
@@ -102,6 +103,8 @@ pub(crate) struct Worker {
     unknown: Option<SiteId>,
     resolver: Resolver,
     trie: Option<Trie>,
+    /// Unless an output tells addresses apart.
+    aliases: Option<Aliases>,
     /// Counted here only if there is no trie to do it.
     hits: Vec<u64>,
     rows: Option<RowBuilder>,
@@ -128,6 +131,7 @@ impl Worker {
             unknown: None,
             resolver: Resolver::new(library.clone(), needs.rows),
             trie: needs.tree.as_ref().map(|_| Trie::default()),
+            aliases: (!needs.lines).then(|| Aliases::new(library.clone())),
             hits: Vec::new(),
             rows: needs.rows.then(|| RowBuilder::new(library.clone(), needs, file.clone())),
             census: needs.census.then(Census::default),
@@ -160,6 +164,9 @@ impl Worker {
         self.reused_sites = (known > 0 && used + new > 0).then(|| used.saturating_sub(new));
         // The collector is gone only if the run has failed.
         let _ = job.reply.send(std::mem::take(&mut self.result));
+        if let Some((aliases, trie)) = self.aliases.as_mut().zip(self.trie.as_mut()) {
+            aliases.update(&self.sites, trie);
+        }
         self.resolver.take_new_modules()
     }
 
@@ -269,9 +276,12 @@ impl Visitor for Worker {
                 file: has(RootField::File).then_some(&self.file),
             };
             let tally = Tally { weight: weight.units, samples: count };
-            let node = trie.add(&context, sample.tid.unwrap_or(0) as u64, stack, tally, weight.decimals);
+            let thread = sample.tid.unwrap_or(0) as u64;
             if let Some(origin) = self.origin {
+                let node = trie.add(&context, thread, stack, tally, weight.decimals);
                 trie.note(node, sample, origin, weight, sample.is_interval && !self.counts_samples);
+            } else {
+                trie.add_soon(&context, thread, stack, tally, weight.decimals);
             }
         } else {
             self.hits.resize(self.sites.as_slice().len(), 0);

@@ -22,6 +22,8 @@ struct Recent {
     version: Option<u64>,
     addresses: Vec<u64>,
     sites: Vec<SiteId>,
+    /// Where the frames of its last unwound stack ended.
+    frame_ends: Vec<u64>,
 }
 
 /// One worker's unwinder and caches. They are tied to one site table.
@@ -77,7 +79,7 @@ impl Resolver {
         }
         let has_user_chain = native.segments.last().is_some_and(|last| last.mode == Mode::User);
         let to_unwind = native.user.filter(|user| !has_user_chain && user.memory.is_some());
-        let ending = to_unwind.map(|user| self.unwind(user, sample.time, native, sites));
+        let ending = to_unwind.map(|user| self.unwind(user, sample, native, sites));
         for segment in native.segments.iter().rev() {
             if segment.mode == Mode::User {
                 self.add_user_chain(segment, sample, native, sites);
@@ -157,11 +159,11 @@ impl Resolver {
     fn unwind(
         &mut self,
         user: &UserState<'_>,
-        time: Option<u64>,
+        sample: &Sample<'_>,
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> Ending {
-        let mut mappings = MappingCursor::new(native.space);
+        let (mut mappings, time) = (MappingCursor::new(native.space), sample.time);
         let Some((arch, mut unwinder)) =
             user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
         else {
@@ -172,16 +174,21 @@ impl Resolver {
             }
             return Ending::Broken;
         };
+        // The copy is cold, and each frame tells where the next is. But they mostly lie where they did last time.
+        let recent = sample.tid.unwrap_or(0) as usize % RECENT_THREADS;
+        let mut frame_ends = std::mem::take(&mut self.recent[recent].frame_ends);
+        frame_ends.drain(..).for_each(|end| unwinder.prefetch_frame(end));
         let ending = loop {
             let pointer = unwinder.pointer;
             let site = self.cache.user(pointer, mappings.find(pointer.instruction()), time, sites);
             self.push(site, pointer);
             match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
-                Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => {}
+                Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => frame_ends.push(unwinder.stack_pointer()),
                 Ok(()) => break Ending::Broken,
                 Err(ending) => break ending,
             }
         };
+        self.recent[recent].frame_ends = frame_ends;
         self.stack.reverse();
         if let Some(addresses) = &mut self.addresses {
             addresses.reverse();

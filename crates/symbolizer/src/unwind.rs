@@ -74,6 +74,18 @@ impl<'a> Unwinder<'a> {
         })
     }
 
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.get(self.sp_number).unwrap_or(0)
+    }
+
+    /// Starts the fetch of what a frame that ends at `end` has saved.
+    #[inline]
+    pub fn prefetch_frame(&self, end: u64) {
+        for slot in [8, 56].map(|below| end.wrapping_sub(below).wrapping_sub(self.memory.start)) {
+            self.memory.bytes.get(slot as usize).into_iter().for_each(stackmill_mapped::prefetch_value);
+        }
+    }
+
     /// Moves to the caller, or says why there is none to move to.
     #[inline]
     pub fn step(&mut self, rule: Option<&Rule>) -> Result<(), Ending> {

@@ -2,13 +2,16 @@
 //! two are compared as bytes from the root, and only the lines that differ are looked at.
 
 use memchr::memmem::Finder;
-use stackmill_model::SiteId;
+use stackmill_mapped::prefetch;
+use stackmill_model::{Location, SiteId, SiteTable};
 
 use super::syntax::Lines;
 
 const THREADS: usize = 16;
 /// After this many chains of another shape, the piece is left to the general way.
 const MAX_MISFITS: u32 = 16;
+/// The CPU's own prefetching stops at each page, and while a record is being counted.
+const FETCH_AHEAD: usize = 8 << 10;
 
 #[derive(Clone, Default)]
 struct Chain<'a> {
@@ -23,11 +26,21 @@ pub struct Chains<'a> {
     blank_line: Finder<'static>,
     recent: [Chain<'a>; THREADS],
     misfits: u32,
+    /// How far into the piece the fetching has got.
+    fetched: usize,
+    /// The lines that differ, root first.
+    fresh: Vec<&'a [u8]>,
 }
 
 impl Default for Chains<'_> {
     fn default() -> Self {
-        Self { blank_line: Finder::new("\n\n"), recent: Default::default(), misfits: 0 }
+        Self {
+            blank_line: Finder::new("\n\n"),
+            recent: Default::default(),
+            misfits: 0,
+            fetched: 0,
+            fresh: Vec::new(),
+        }
     }
 }
 
@@ -39,11 +52,16 @@ impl<'a> Chains<'a> {
         &mut self,
         lines: &mut Lines<'a>,
         thread: i64,
-        describe: impl FnMut(&[u8]) -> Option<SiteId>,
+        table: &mut SiteTable,
+        describe: impl Fn(&[u8]) -> Option<Location>,
     ) -> Option<&[SiteId]> {
         let rest = Some(lines.rest()).filter(|rest| rest.starts_with(b"\t") && self.misfits < MAX_MISFITS)?;
         let chain = &mut self.recent[thread as usize % THREADS];
-        if self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], describe)).is_none() {
+        let fetched = std::mem::replace(&mut self.fetched, lines.at + FETCH_AHEAD).saturating_sub(lines.at);
+        prefetch(rest.get(fetched..rest.len().min(FETCH_AHEAD)).unwrap_or_default());
+        let changed =
+            self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], &mut self.fresh));
+        if changed.and_then(|()| table.describe_all(&self.fresh, &mut chain.sites, describe)).is_none() {
             *chain = Chain::default();
             self.misfits += 1;
             return None;
@@ -55,8 +73,10 @@ impl<'a> Chains<'a> {
 }
 
 impl<'a> Chain<'a> {
+    /// Leaves the sites of the `fresh` lines to be added.
     #[inline]
-    fn change_to(&mut self, text: &'a [u8], mut describe: impl FnMut(&[u8]) -> Option<SiteId>) -> Option<()> {
+    fn change_to(&mut self, text: &'a [u8], fresh: &mut Vec<&'a [u8]>) -> Option<()> {
+        fresh.clear();
         let blocks = self.text.as_rchunks::<32>().1.iter().rev().zip(text.as_rchunks::<32>().1.iter().rev());
         let same = 32 * blocks.take_while(|(old, new)| old == new).count();
         // The newline before a line has to be the same too, or it could be the end of a longer one.
@@ -71,7 +91,7 @@ impl<'a> Chain<'a> {
             if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace()) {
                 return None;
             }
-            self.sites.push(describe(line)?);
+            fresh.push(line);
             self.reaches.push(text.len() - start);
             end = start;
         }

@@ -180,15 +180,15 @@ impl<'a> Reader<'a, '_> {
             && flags.inline.is_none();
         let table = self.visitor.sites();
         let describe = |line: &[u8]| {
-            table.describe(line, || {
-                Some(
-                    FrameLine::parse(line)
-                        .filter(|frame| !frame.name.starts_with('('))?
-                        .location(flags, false, None, None),
-                )
-            })
+            Some(
+                FrameLine::parse(line)
+                    .filter(|frame| !frame.name.starts_with('('))?
+                    .location(flags, false, None, None),
+            )
         };
-        if let Some(sites) = is_plain.then(|| self.chains.read(&mut self.lines, tid, describe)).flatten() {
+        if let Some(sites) =
+            is_plain.then(|| self.chains.read(&mut self.lines, tid, table, describe)).flatten()
+        {
             self.sites.extend(sites.iter().rev());
         } else if header.payload.is_empty() {
             while let Some(line) = self.line().filter(|line| !line.is_empty()) {

@@ -84,10 +84,7 @@ impl<'a> Reader<'a, '_> {
         let is_wanted = self.visitor.admit(&mut sample);
         if is_wanted {
             let table = self.visitor.sites();
-            if let Some(sites) = self
-                .chains
-                .read(&mut self.lines, tid.unwrap_or(0), |line| table.describe(line, || location(line)))
-            {
+            if let Some(sites) = self.chains.read(&mut self.lines, tid.unwrap_or(0), table, location) {
                 self.visitor.keep(&sample, Stack::Sites(sites));
                 return Some(());
             }
