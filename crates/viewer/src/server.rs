@@ -21,10 +21,12 @@ const THREADS: usize = 4;
 /// How long a request for news waits for them.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// What is shown, with a number that rises whenever it changes.
+/// What is shown, after a number that rises whenever it changes.
+type Scene = (u64, Option<Arc<(Timeline, About)>>);
+
 #[derive(Default)]
 pub struct Stage {
-    scene: Mutex<(u64, Option<Arc<(Timeline, About)>>)>,
+    scene: Mutex<Scene>,
     changed: Condvar,
 }
 
@@ -36,7 +38,7 @@ impl Stage {
     }
 
     /// Waits a moment for one that is newer than `version`.
-    fn scene_after(&self, version: u64) -> (u64, Option<Arc<(Timeline, About)>>) {
+    fn scene_after(&self, version: u64) -> Scene {
         let scene = self.scene.lock().unwrap_or_else(PoisonError::into_inner);
         self.changed
             .wait_timeout_while(scene, PATIENCE, |scene| scene.0 <= version)

@@ -6,6 +6,7 @@ mod diff;
 mod fold;
 mod info;
 mod inspect;
+mod manuals;
 mod report;
 mod run;
 mod tail;
@@ -44,11 +45,17 @@ pub enum Command {
     Probe(inspect::Probe),
     /// Turn addresses into inline chains with files and lines
     Symbolize(inspect::Symbolize),
+    /// Print the completions for a shell
+    Completions(manuals::Completions),
+    /// Print or write the manual pages
+    Man(manuals::Manual),
 }
 
 impl Command {
     pub fn run(self) -> Exit {
         match self {
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
             Self::Fold(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Collapse(command) => command.run(),
