@@ -1,0 +1,5 @@
+//! The text of `perf script`.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| stackmill_fuzz::read_as("perf-script", data));

@@ -1,0 +1,55 @@
+//! kallsyms, perf maps and jitdump. The input is read as each of them.
+
+#![no_main]
+
+use std::fs;
+use std::sync::Arc;
+
+use stackmill_model::{
+    AddressSpace, Event, FileOffset, Host, JitDump, KernelSpace, Mapping, Mode, Module, ModuleKind,
+    NativeStack, ProcessAddr, Sample, Segment, SiteTable,
+};
+use stackmill_symbolizer::{Library, Namer, Options, Resolver, Shelf};
+
+/// No process has it.
+const PID: i32 = i32::MAX;
+const JIT: u64 = 0x7f00_0000_0000;
+const KERNEL: u64 = 0xffff_ffff_8100_0000;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let (folder, dump_name) = (stackmill_fuzz::scratch(), format!("jit-{PID}.dump"));
+    for name in [&dump_name, &format!("perf-{PID}.map")] {
+        fs::write(folder.join(name), data).unwrap();
+    }
+    let host = Arc::new(Host { kallsyms: Some(data.into()), ..Host::default() });
+    let module = |kind| Arc::new(Module::new(b"code"[..].into(), kind, host.clone()));
+    let path = format!("/{dump_name}").as_bytes().into();
+    let dump = Some(JitDump { path, monotonic: data.len().is_multiple_of(2), tsc: Some((10, 1000, 5)) });
+    let mut space = AddressSpace::default();
+    let jit = module(ModuleKind::Jit { pid: PID, dump });
+    space.map(Mapping {
+        start: ProcessAddr(0),
+        end: ProcessAddr(KERNEL),
+        offset: FileOffset(0),
+        module: jit,
+    });
+    let kernel = KernelSpace { image: module(ModuleKind::Kernel), loaded: AddressSpace::default() };
+
+    let options = Options { lines: true, folders: vec![folder.to_owned()], ..Options::default() };
+    let library = Arc::new(Library::new(options, Arc::new(Shelf::new(None, false))));
+    let (mut resolver, mut sites) = (Resolver::new(library.clone(), false), SiteTable::default());
+    let [user, privileged] =
+        [JIT, KERNEL].map(|base| [0, 1, 16, 33, 257, 4097].map(|at| (base + at).to_le_bytes()));
+    let segments = [(Mode::Kernel, &privileged), (Mode::User, &user)].map(|(mode, addresses)| Segment {
+        mode,
+        addresses,
+        has_return_addresses: true,
+    });
+    let stack = NativeStack { segments: &segments, user: None, space: &space, kernel: &kernel };
+    let event = Arc::new(Event::unnamed());
+    for time in [None, Some(1), Some(1 << 40), Some(u64::MAX)] {
+        resolver.resolve(&Sample { time, ..Sample::new(&event, 1) }, &stack, &mut sites);
+    }
+    let mut namer = Namer::new(library);
+    sites.as_slice().iter().for_each(|site| drop(namer.name(site)));
+});
