@@ -20,12 +20,16 @@ pub trait Parser {
 struct ByLine<P> {
     parser: P,
     log: Log,
+    unread: Bytes,
     is_recognised: bool,
     has_text: bool,
 }
 
 pub fn decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    pieces::decoder(source, ByLine { parser, log: Log::default(), is_recognised: false, has_text: false })
+    pieces::decoder(
+        source,
+        ByLine { parser, log: Log::default(), unread: Bytes::new(), is_recognised: false, has_text: false },
+    )
 }
 
 impl<P: Parser> Cutter for ByLine<P> {
@@ -35,7 +39,9 @@ impl<P: Parser> Cutter for ByLine<P> {
 
     fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>> {
         let mut lines = Lines::new(&piece);
-        while let Some(line) = lines.next() {
+        while !self.log.is_full()
+            && let Some(line) = lines.next()
+        {
             // gdb and Python colour their output on a terminal, and `script` or CI keeps the codes.
             let plain = line.contains(&0x1b).then(|| pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(line, b""));
             let line = plain.as_deref().unwrap_or(line).trim_ascii_end();
@@ -50,7 +56,13 @@ impl<P: Parser> Cutter for ByLine<P> {
         if piece.is_empty() {
             self.parser.end(&mut self.log);
         }
+        self.unread = piece.slice_ref(lines.rest());
         Some(self.log.take_batch())
+    }
+
+    fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
+        let unread = std::mem::take(&mut self.unread);
+        if unread.is_empty() { None } else { self.batch(unread) }
     }
 
     fn failure(&self) -> Option<String> {

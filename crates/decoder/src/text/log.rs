@@ -11,6 +11,8 @@ use super::frame::FrameText;
 
 /// How many distinct frames are remembered, so that an endless log does not fill the memory.
 const MAX_REMEMBERED: usize = 1 << 16;
+/// A short line can stand for a deep stack, so the length of a piece does not bound its batch.
+const FRAMES_PER_BATCH: usize = 1 << 20;
 
 /// A frame, and bytes that are equal for equal frames.
 pub type FrameRef = Arc<(Vec<u8>, Location)>;
@@ -49,6 +51,7 @@ enum Entry {
 #[derive(Debug, Default)]
 struct Entries {
     list: Vec<Entry>,
+    frames: usize,
     lines: u64,
     skipped: u64,
     remarks: BTreeMap<&'static str, u64>,
@@ -125,6 +128,7 @@ impl Log {
 
     /// A stack, root first.
     pub fn add(&mut self, event: &Arc<Event>, owner: &Owner, weight: Decimal, stack: Vec<FrameRef>) {
+        self.entries.frames += stack.len();
         self.entries.list.push(Entry::Sample { event: event.clone(), owner: owner.clone(), weight, stack });
     }
 
@@ -170,6 +174,10 @@ impl Log {
         self.entries.skipped += 1;
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.entries.frames >= FRAMES_PER_BATCH
+    }
+
     pub(super) fn take_batch(&mut self) -> Box<dyn Batch> {
         Box::new(std::mem::take(&mut self.entries))
     }
@@ -177,8 +185,7 @@ impl Log {
 
 impl Batch for Entries {
     fn weight(&self) -> usize {
-        let frames = |entry: &Entry| if let Entry::Sample { stack, .. } = entry { stack.len() } else { 0 };
-        self.list.iter().map(|entry| size_of::<Entry>() + 8 * frames(entry)).sum()
+        size_of_val(&*self.list) + size_of::<FrameRef>() * self.frames
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {

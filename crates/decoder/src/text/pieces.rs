@@ -18,6 +18,11 @@ pub trait Cutter {
     /// The pieces come in order. The last one is empty, and marks the end.
     fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>>;
 
+    /// The next batch of the last piece, if that was too much for one.
+    fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
+        None
+    }
+
     /// Why there is no result, once the end has been seen.
     fn failure(&self) -> Option<String> {
         None
@@ -55,7 +60,7 @@ impl<C: Cutter> Pieces<C> {
         loop {
             let rest = self.cursor.rest();
             match self.cutter.cut(&rest[..rest.len().min(reach)]) {
-                0 if reach > MAX_RECORD => {
+                0 if reach.min(rest.len()) >= MAX_RECORD => {
                     let (offset, limit) = (self.cursor.offset(), MAX_RECORD >> 20);
                     self.notices.push(Notice::damage(format!(
                         "byte {offset}: a record is longer than the limit of {limit} MiB; reading stopped"
@@ -83,6 +88,9 @@ impl<C: Cutter> Pieces<C> {
 
 impl<C: Cutter> Decoder for Pieces<C> {
     fn step(&mut self) -> Result<Step, DecodeError> {
+        if let Some(batch) = self.cutter.rest_of_piece() {
+            return Ok(Step::Batch(batch));
+        }
         while !self.has_ended {
             let Some(len) = self.next_len() else { return Ok(Step::Waiting) };
             let (chunk, at) = self.cursor.place();

@@ -30,7 +30,7 @@ pub struct Element {
     owner: Owner,
     weight: Option<(u64, bool)>,
     /// Leaf first.
-    frames: Vec<(FrameRef, Rc<str>)>,
+    frames: Rc<Vec<(FrameRef, Rc<str>)>>,
 }
 
 impl Element {
@@ -60,9 +60,10 @@ impl Element {
                     address: child.address,
                     ..FrameText::named(child.label.as_bytes())
                 };
-                self.frames.push((log.frame(text), child.label.as_str().into()));
+                Rc::make_mut(&mut self.frames).push((log.frame(text), child.label.as_str().into()));
             }
-            "backtrace" | "tagged-backtrace" => self.frames.extend_from_slice(&child.frames),
+            // An element has one backtrace. Joining them would let references double a stack at each level.
+            "backtrace" | "tagged-backtrace" => self.frames = child.frames.clone(),
             _ => {}
         }
     }
@@ -163,7 +164,7 @@ impl Default for XcTrace {
 impl Parser for XcTrace {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
         self.rows.read(line, log, |row, log| {
-            let mut stack = row.frames.into_iter().map(|(frame, _)| frame).collect();
+            let mut stack = row.frames.iter().map(|(frame, _)| frame.clone()).collect();
             match row.weight {
                 Some((weight, is_time)) => {
                     log.weigh(if is_time { &self.time } else { &self.cycles }, &row.owner, weight, &mut stack)
