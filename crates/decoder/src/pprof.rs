@@ -13,7 +13,7 @@ use stackmill_model::{
 };
 
 use crate::cursor::{Cursor, Supply};
-use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
+use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, WINDOW};
 
 /// Protobuf's own limit.
 const MAX_BYTES: usize = 2 << 30;
@@ -26,7 +26,8 @@ pub const FORMAT: Format = Format {
         (len == head.len() && fields >= 2 || is_cut && fields >= 3)
             && head[..len].iter().any(|&byte| byte < b'\t')
     },
-    needs_seeking: |_| false,
+    // A large one is mapped, and so its size is known before it takes any memory.
+    needs_seeking: |head| head.len() >= WINDOW,
     open,
 };
 
@@ -52,7 +53,9 @@ fn whole_fields(bytes: &[u8]) -> (usize, usize, bool) {
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let mut cursor = Cursor::new(trace.source);
-    if cursor.need(MAX_BYTES) == Supply::Ready {
+    if cursor.source().size().is_some_and(|size| size >= MAX_BYTES as u64)
+        || cursor.need(MAX_BYTES) == Supply::Ready
+    {
         return Err(DecodeError::Unreadable(
             "it is larger than 2 GiB, the limit of a pprof profile".to_owned(),
         ));

@@ -16,6 +16,9 @@ use crate::outputs::format_named;
 use crate::plan::patterns;
 use crate::{Batch, Branch, By, Config, Error, Filters, Follow, Names, Shape, Weight, parse_duration};
 
+/// Parsing takes many times a file's size.
+const MAX_MEBIBYTES: u64 = 4;
+
 /// One value, or a list of them.
 struct Many<T>(Vec<T>);
 
@@ -202,7 +205,8 @@ impl Config {
     /// Reads a pipeline file. Paths in it count from the current folder, as on the command line.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let bytes = stackmill_reader::read_text(path).map_err(|cause| Error::input(path, cause))?;
+        let bytes =
+            stackmill_reader::read_text(path, MAX_MEBIBYTES).map_err(|cause| Error::input(path, cause))?;
         let at = |offset: usize, cause: &str| {
             let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
             Error::usage(format_args!("{}: line {line}: {cause}", path.display()))

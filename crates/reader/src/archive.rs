@@ -1,5 +1,6 @@
 //! The members of tar and zip archives, one after another, without unpacking.
 
+use std::cell::Cell;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 
@@ -13,6 +14,8 @@ use crate::{Input, Progress};
 const TAR_BLOCK: u64 = 512;
 /// Of a longer name, only the end is kept.
 const MAX_NAME: usize = 4096;
+/// What may lie between two members of a tar. The library keeps long names and attributes in memory.
+const MAX_TAR_HEADERS: u64 = 64 << 20;
 /// What a member counts towards the limit of expansion besides its content, for the work it causes.
 const MEMBER_COST: u64 = 4 << 10;
 
@@ -61,7 +64,8 @@ impl Archive {
 }
 
 fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<()> {
-    let mut archive = tar::Archive::new(input.into_reader().take(u64::MAX));
+    let fence = Cell::new(MAX_TAR_HEADERS);
+    let mut archive = tar::Archive::new(Fenced { reader: input.into_reader(), position: 0, fence: &fence });
     // Archives that were joined with `cat` have end marks in the middle.
     archive.set_ignore_zeros(true);
     let mut content_end = 0u64;
@@ -71,6 +75,7 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
         let (kind, size) = (entry.header().entry_type(), entry.size());
         let name = name_of(&entry.path_bytes());
         content_end = entry.raw_file_position().saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
+        fence.set(entry.raw_file_position().saturating_add(size).saturating_add(MAX_TAR_HEADERS));
         // Only the holes of a sparse member are not yet counted.
         let counter = if kind.is_gnu_sparse() { progress.clone() } else { Progress::default() };
         let mut content = Exact(Expanded(entry, counter).take(size));
@@ -84,7 +89,7 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
             return Ok(());
         }
     }
-    let len = u64::MAX - archive.into_inner().limit();
+    let len = archive.into_inner().position;
     match len.saturating_sub(content_end) {
         TAR_BLOCK.. => Ok(()),
         _ => Err(io::Error::other(format!("it is cut off at byte {len}, before its end mark"))),
@@ -148,6 +153,23 @@ fn visit_zip_member<R: Read>(
     };
     progress.advance(stored);
     Ok(flow)
+}
+
+/// A tar's bytes, up to where its next member has to start.
+struct Fenced<'a, R> {
+    reader: R,
+    position: u64,
+    fence: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Fenced<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position > self.fence.get() {
+            let limit = MAX_TAR_HEADERS >> 20;
+            return Err(io::Error::other(format!("its headers or padding exceed the limit of {limit} MiB")));
+        }
+        self.reader.read(buffer).inspect(|&read| self.position += read as u64)
+    }
 }
 
 /// The tar library ends a member quietly where the archive is cut off.

@@ -132,9 +132,11 @@ impl Input {
     }
 }
 
-/// A small text file, in UTF-8 whatever its byte order mark says. Only its first 16 MiB are read.
-pub fn read_text(path: &Path) -> io::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    Layer::ByteOrderMark.remove(File::open(path)?)?.take(16 << 20).read_to_end(&mut text)?;
-    Ok(text)
+/// All of a text that is no trace, out of its layers. It may be up to `mebibytes` long.
+pub fn read_text(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
+    let (mut text, limit) = (Vec::new(), mebibytes << 20);
+    match Input::open(path, &Progress::default())?.into_reader().take(limit + 1).read_to_end(&mut text)? {
+        len if len as u64 <= limit => Ok(text),
+        _ => Err(io::Error::other(format!("it is larger than the limit of {mebibytes} MiB"))),
+    }
 }

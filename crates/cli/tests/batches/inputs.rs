@@ -16,7 +16,13 @@ fn two() -> Scene {
 fn lists_come_in_every_form() {
     let scene = two();
     let utf16 = Vec::from_iter("\u{feff}in/a\r\nin/b c\r\n".encode_utf16().flat_map(u16::to_le_bytes));
-    let lists = ["in/a\nin/b c", "\u{feff}in/a\r\n\r\nin/b c\r\n", "in/a\0in/b c\0", "in\n./in/a\n"];
+    let lists = [
+        "in/a\nin/b c",
+        "\u{feff}in/a\r\n\r\nin/b c\r\n",
+        "in/a\0in/b c\0",
+        "in\n./in/a\n",
+        "in/a \r in/b c\t\r",
+    ];
     for list in lists.map(Vec::from).into_iter().chain([utf16]) {
         scene.write("list", &list);
         assert_eq!(scene.batch("--files-from list").ok().text(), "f 3\n");

@@ -9,7 +9,7 @@ use stackmill_model::Text;
 use crate::fields::{Endian, until_nul};
 
 /// Before and after decompression. Real ones are tens of megabytes.
-const MAX_FILE: usize = 512 << 20;
+const MAX_FILE: usize = 256 << 20;
 const RECORD: usize = 32;
 
 #[derive(Default)]

@@ -2,15 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use stackmill_reader::Input;
+use stackmill_reader::read_text;
 use walkdir::WalkDir;
 
 use super::Scratch;
@@ -115,15 +114,17 @@ pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Err
 
 /// One path a line, or each ended by NUL as `find -print0` writes them.
 fn read_list(list: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut text = Vec::new();
-    Input::open(list, &Default::default())?.into_reader().read_to_end(&mut text)?;
-    let names: Vec<_> =
-        if text.contains(&0) { text.split_str("\0").collect() } else { text.lines().collect() };
-    Ok(names
-        .into_iter()
-        .filter(|name| !name.trim_ascii().is_empty())
-        .map(|name| OsStr::from_bytes(name).into())
-        .collect())
+    const MAX_MEBIBYTES: u64 = 256;
+    let text = read_text(list, MAX_MEBIBYTES)?;
+    let ends: &[u8] = if text.contains(&0) { b"\0" } else { b"\r\n" };
+    let names = text.split(|byte| ends.contains(byte)).filter(|name| !name.trim_ascii().is_empty());
+    // Editors leave spaces at the ends of lines, but a name can have them too.
+    let path = |name: &[u8]| PathBuf::from(OsStr::from_bytes(name));
+    let meant = |name: &[u8]| match name.trim_ascii() {
+        trimmed if trimmed != name && !path(name).exists() => path(trimmed),
+        _ => path(name),
+    };
+    Ok(names.map(meant).collect())
 }
 
 /// An archive is read twice, for its binaries and for its traces.

@@ -8,6 +8,8 @@ use bstr::ByteSlice;
 
 /// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
 const MAX_FUNCTION: u64 = 1 << 20;
+/// Real ones are tens of megabytes at most.
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -32,8 +34,10 @@ pub(crate) struct KernelSymbol<'a> {
 impl Kallsyms {
     pub fn read(path: &Path) -> Result<Self, String> {
         let mut text = Vec::with_capacity(16 << 20);
-        let read = File::open(path).and_then(|file| file.take(u32::MAX.into()).read_to_end(&mut text));
-        read.map_err(|error| error.to_string())?;
+        let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
+        if read.map_err(|error| error.to_string())? as u64 > MAX_BYTES {
+            return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
+        }
         Self::parse(text, path.display().to_string())
     }
 
