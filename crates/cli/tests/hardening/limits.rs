@@ -1,0 +1,64 @@
+//! Input that asks for far more memory than it is long, or that lies past a limit of docs/limits.md.
+
+use std::fs::File;
+use std::io::Write;
+
+use crate::capped;
+use crate::support::{Run, testdata};
+
+/// Runs on `file`, which is `head` and then a hole up to 3 GiB.
+fn on_huge(head: &[u8], words: &str, check: impl FnOnce(Run)) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut file = File::create(folder.path().join("file")).unwrap();
+    file.write_all(head).and_then(|()| file.set_len(3 << 30)).unwrap();
+    check(capped(words, folder.path()));
+}
+
+fn on_text(text: String, words: &str) -> Run {
+    capped(words, &testdata("")).input(text)
+}
+
+#[test]
+fn files_that_are_read_whole_are_refused_by_their_size() {
+    on_huge(b"", "run file", |run| drop(run.exits(1).says("limit of 4 MiB")));
+    on_huge(b"", "batch --files-from file -o -", |run| drop(run.exits(1).says("limit of 256 MiB")));
+    on_huge(b"", "fold --input-format pprof file", |run| drop(run.exits(1).says("larger than 2 GiB")));
+}
+
+#[test]
+fn an_endless_line_ends_the_reading() {
+    on_huge(b"main 1\n", "fold -j1 --input-format folded file", |run| {
+        assert_eq!(run.exits(3).says("limit of 256 MiB").text(), "main 1\n");
+    });
+}
+
+#[test]
+fn an_endless_name_in_a_tar_is_not_kept() {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_size(2 << 30);
+    header.set_cksum();
+    on_huge(header.as_bytes(), "batch -j1 file -o -", |run| drop(run.exits(1).says("limit of 64 MiB")));
+}
+
+#[test]
+fn short_lines_for_deep_stacks_do_not_pile_up() {
+    // Held all at once, the frames would take 1.1 GB. The filter saves the time of counting them.
+    let stack = "Thread 0x1 (most recent call first):\n  File \"a.py\", line 1 in f\n  [Previous line repeated 1000000 more times]\n";
+    let last = "Thread 0x2 (most recent call first):\n  File \"a.py\", line 1 in g\n";
+    let outcome = on_text(stack.repeat(140) + last, "fold -j1 --tid 2 -").ok();
+    assert_eq!(Vec::from_iter(outcome.stacks().into_values()), [1]);
+}
+
+#[test]
+fn references_cannot_double_a_stack() {
+    let doubled = |id| {
+        format!(
+            r#"<row><backtrace id="{}"><backtrace ref="{id}"/><backtrace ref="{id}"/></backtrace></row>"#,
+            id + 1
+        )
+    };
+    let first =
+        r#"<trace-query-result><row><backtrace id="0"><frame name="f"/></backtrace></row>"#.to_owned();
+    assert_eq!(on_text(first + &String::from_iter((0..64).map(doubled)), "fold -j1 -").ok().text(), "f 65\n");
+}
