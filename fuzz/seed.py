@@ -22,7 +22,8 @@ Seeds = Iterator[bytes]
 
 
 def files(*patterns: str) -> list[bytes]:
-    return [path.read_bytes() for pattern in patterns for path in sorted(TESTDATA.glob(pattern)) if path.is_file()]
+    stored = [path.read_bytes() for pattern in patterns for path in sorted(TESTDATA.glob(pattern)) if path.is_file()]
+    return [gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data for data in stored]
 
 
 def behind(prefixes: list[bytes], inputs: list[bytes]) -> Seeds:
@@ -57,6 +58,14 @@ def shortened(recording: bytes) -> Seeds:
         body = recording[attr : attr + attr_size - 16] + recording[ids : ids + ids_len]
         pipe += struct.pack("<IHH", 64, 0, 8 + len(body)) + body
     yield pipe + records
+
+
+def excerpts(log: bytes) -> Seeds:
+    """Mono's log with the start of each buffer only, and its header with each small buffer alone."""
+    header, *buffers = log.split(b"\x01LPM")
+    short = [b"\x01LPM" + struct.pack("<I", len(buffer[44:1500])) + buffer[4:1500] for buffer in buffers]
+    yield header + b"".join(short[:6] + short[6:][-4:])
+    yield from (header + buffer for buffer in short if len(buffer) < 1500)
 
 
 def built(*commands: str) -> Seeds:
@@ -159,8 +168,8 @@ def main() -> None:
     logs, elves = files("logs/recorded/*", "logs/written/*"), binaries()
     seeds = {
         "perf_data": traces(recordings()),
-        "pprof": traces([gzip.decompress(data) for data in files("profiles/*.pb.gz")]),
-        "mono": traces(files("**/*.mlpd")),
+        "pprof": traces(files("profiles/*.pb.gz")),
+        "mono": traces([short for log in files("**/*.mlpd") for short in excerpts(log)]),
         "sysprof": traces(files("**/*.syscap")),
         "perf_script": traces(files("logs/*/perf-script.txt")),
         "logs": behind([bytes([number, 0]) for number in range(24)], logs),
