@@ -8,6 +8,10 @@ use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
 const CHUNK: usize = 1 << 20;
+/// A record of hundreds of megabytes is held twice while its buffer grows, so doubling has to end.
+const MAX_GROWTH: usize = 64 << 20;
+/// Larger buffers served one long record, and are not kept.
+const MAX_SPARE: usize = 8 * CHUNK;
 const SPARE_BUFFERS: usize = 32;
 
 /// A buffer that goes back to its stream when the last sample in it is done.
@@ -26,7 +30,9 @@ impl AsRef<[u8]> for Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         // With enough spares, or with the stream gone, the buffer is simply freed.
-        let _ = self.home.try_send(mem::take(&mut self.buffer));
+        if self.buffer.len() <= MAX_SPARE {
+            let _ = self.home.try_send(mem::take(&mut self.buffer));
+        }
     }
 }
 
@@ -48,7 +54,7 @@ impl Stream {
 
 impl Source for Stream {
     fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
-        let size = CHUNK.max(2 * unread.len());
+        let size = CHUNK.max(unread.len() + unread.len().min(MAX_GROWTH));
         let mut buffer = self.spares.try_recv().unwrap_or_else(|_| vec![0; size]);
         buffer.resize(size, 0);
         buffer[..unread.len()].copy_from_slice(unread);

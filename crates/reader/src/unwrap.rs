@@ -24,6 +24,18 @@ pub(crate) enum Layer {
     ByteOrderMark,
 }
 
+/// A decompressor whose input says how much memory it takes, and the words for when that is too much.
+struct Demanding<R>(R, &'static str);
+
+impl<R: Read> Read for Demanding<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => io::Error::other(format!("{}; decompress it first", self.1)),
+            _ => error,
+        })
+    }
+}
+
 impl Layer {
     pub(crate) fn of(head: &[u8]) -> Option<Self> {
         match head {
@@ -42,11 +54,16 @@ impl Layer {
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::new(inner)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
-                Box::new(decoder)
+                Box::new(Demanding(decoder, "its zstd window needs more memory than there is"))
             }
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(inner)),
             Self::Xz => {
-                Box::new(lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES))
+                let decoder =
+                    lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES);
+                Box::new(Demanding(
+                    decoder,
+                    "its xz dictionary needs more memory than there is, or than the limit of 520 MiB",
+                ))
             }
             Self::ByteOrderMark => {
                 Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(inner))

@@ -14,8 +14,8 @@ fn on_huge(head: &[u8], words: &str, check: impl FnOnce(Run)) {
     check(capped(words, folder.path()));
 }
 
-fn on_text(text: String, words: &str) -> Run {
-    capped(words, &testdata("")).input(text)
+fn on_input(input: impl Into<Vec<u8>>, words: &str) -> Run {
+    capped(words, &testdata("")).input(input)
 }
 
 #[test]
@@ -32,6 +32,28 @@ fn an_endless_line_ends_the_reading() {
     });
 }
 
+/// A zstd frame with a window of 2^`log` bytes: `text`, and then so many blocks of 128 KiB of `a`.
+fn zstd_frame(log: u8, text: &[u8], blocks: usize) -> Vec<u8> {
+    let start = [0x28, 0xb5, 0x2f, 0xfd, 0, (log - 10) << 3, (text.len() as u8) << 3, 0, 0];
+    [&start, text, &[2, 0, 0x10, b'a'].repeat(blocks), &[1, 0, 0]].concat()
+}
+
+#[test]
+fn so_does_one_that_comes_out_of_a_small_file() {
+    let outcome = on_input(zstd_frame(20, b"main 1\n", 16_000), "fold -j1 --input-format folded -").exits(3);
+    assert_eq!(outcome.says("limit of 256 MiB").text(), "main 1\n");
+}
+
+#[test]
+fn a_decompressor_that_wants_gigabytes_is_named() {
+    on_input(zstd_frame(31, b"main 1\n", 0), "fold -").exits(1).says("zstd window");
+    // The headers of a stream, and of a block with a dictionary of 2 GiB.
+    let (block, mut checksum) = ([2, 0, 0x21, 1, 38, 0, 0, 0], flate2::Crc::new());
+    checksum.update(&block);
+    let xz = [&b"\xfd7zXZ\0\0\x04\xe6\xd6\xb4\x46"[..], &block, &checksum.sum().to_le_bytes(), &[0; 32]];
+    on_input(xz.concat(), "fold -").exits(1).says("limit of 520 MiB");
+}
+
 #[test]
 fn an_endless_name_in_a_tar_is_not_kept() {
     let mut header = tar::Header::new_gnu();
@@ -46,7 +68,7 @@ fn short_lines_for_deep_stacks_do_not_pile_up() {
     // Held all at once, the frames would take 1.1 GB. The filter saves the time of counting them.
     let stack = "Thread 0x1 (most recent call first):\n  File \"a.py\", line 1 in f\n  [Previous line repeated 1000000 more times]\n";
     let last = "Thread 0x2 (most recent call first):\n  File \"a.py\", line 1 in g\n";
-    let outcome = on_text(stack.repeat(140) + last, "fold -j1 --tid 2 -").ok();
+    let outcome = on_input(stack.repeat(140) + last, "fold -j1 --tid 2 -").ok();
     assert_eq!(Vec::from_iter(outcome.stacks().into_values()), [1]);
 }
 
@@ -60,5 +82,8 @@ fn references_cannot_double_a_stack() {
     };
     let first =
         r#"<trace-query-result><row><backtrace id="0"><frame name="f"/></backtrace></row>"#.to_owned();
-    assert_eq!(on_text(first + &String::from_iter((0..64).map(doubled)), "fold -j1 -").ok().text(), "f 65\n");
+    assert_eq!(
+        on_input(first + &String::from_iter((0..64).map(doubled)), "fold -j1 -").ok().text(),
+        "f 65\n"
+    );
 }
