@@ -27,6 +27,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         no_modules: has(0),
         ghc_column: [GhcColumn::Time, GhcColumn::Ticks, GhcColumn::Bytes][usize::from(flags % 3)],
     };
-    let choices = Choices(dialect / 8 & Choices::SMALL_READS);
+    let choices = Choices((dialect / 8) & Choices::SMALL_READS);
     drain(collapse.open(choices.source(text)), choices);
 });
