@@ -30,6 +30,16 @@ def samply() -> None:
         row(sized(trace), ours, against(ours, theirs))
 
 
+def scaling() -> None:
+    heading("Trace", "Two workers", "One worker", "`wc -l`")
+    for trace in ("go-fp.data", "go-fp.txt"):
+        two, one, floor = race([fold(trace, "--jobs 2"), fold(trace, "--jobs 1"), f"wc -l {trace}"], [trace])
+        row(trace, two, against(two, one), f"{floor.seconds:.2f} s")
+    heading("Window", "stackmill", "The whole trace")
+    part, whole = race([fold("rust-dwarf.data", "--time 6..6.12"), fold("rust-dwarf.data")], ["rust-dwarf.data"])
+    row("1% of rust-dwarf", part, against(part, whole))
+
+
 def perf() -> None:
     heading("Trace", "stackmill", "`perf script`, inferno", "`perf report`")
     for trace in TRACES:
@@ -91,8 +101,8 @@ def depth() -> None:
 
 
 def main() -> None:
-    every: list[Callable[[], None]] = [samply, perf, containers, caches, text, answers, depth, tail, probes, agreement]
-    every += [batch, viewer, mono]
+    every: list[Callable[[], None]] = [samply, scaling, perf, containers, caches, text, answers, depth, tail]
+    every += [batch, mono, probes, agreement, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
