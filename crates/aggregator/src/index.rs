@@ -11,6 +11,9 @@ use foldhash::fast::RandomState;
 use crate::nodes::Nodes;
 
 const FIRST_SIZE: usize = 256;
+/// Below this many slots it grows fourfold, since entering all nodes again costs more than the room.
+const SMALL_SIZE: usize = 1 << 18;
+const FETCH_AHEAD: usize = 16;
 
 /// Node 0, a root, marks a free one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,14 +56,18 @@ impl PathIndex {
 
     #[cold]
     fn grow(&mut self, nodes: &Nodes, more: usize) {
+        let needed = (2 * (nodes.len() + more)).next_power_of_two().max(FIRST_SIZE);
         self.slots = Vec::new();
-        self.slots = vec![Slot::default(); (2 * (nodes.len() + more)).next_power_of_two().max(FIRST_SIZE)];
+        self.slots = vec![Slot::default(); if needed <= SMALL_SIZE { 2 * needed } else { needed }];
         let mut hashes = Vec::with_capacity(nodes.len());
         for node in 0..nodes.len() as u32 {
             let (parent, site) = (nodes[node as usize].parent, nodes[node as usize].site);
             hashes.push(if parent == node { node } else { self.extend(hashes[parent as usize], site) });
         }
-        for (node, hash) in (0..).zip(hashes).filter(|&(node, _)| nodes[node as usize].parent != node) {
+        for (node, hash) in
+            (0..).zip(hashes.iter().copied()).filter(|&(node, _)| nodes[node as usize].parent != node)
+        {
+            self.prefetch(hashes.get(node as usize + FETCH_AHEAD).copied().unwrap_or(hash));
             self.find_or_insert(hash, nodes[node as usize].parent, nodes[node as usize].site, node);
         }
     }

@@ -7,7 +7,7 @@ mod layout;
 use std::io::{self, Write};
 
 use quick_xml::escape::escape;
-use stackmill_model::text::{Grouped, percent, printable};
+use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{Measure, StackTree, Unit};
 
 use self::colour::Colour;
@@ -121,20 +121,22 @@ fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Wr
 fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (total, weight) = (stacks.tree.total(), stacks.tree.nodes[bar.node].total);
     let (x, width) = (percent(bar.start, total), if bar.node == 0 { 100.0 } else { percent(weight, total) });
+    let [x, shown_width] =
+        [x, width].map(|share| Decimal { units: (share * 1e4).round() as u64, decimals: 4 });
     let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
     let mut name = printable(&whole_name[..whole_name.len().min(MAX_NAME)]);
     name.extend((whole_name.len() > MAX_NAME).then_some('…'));
     let details = text((look.details)(bar.node).as_bytes());
     write!(
         out,
-        r#"<g><title>{} ({details})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="{}"/>"#,
+        r#"<g><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
         escape(&name),
         ROW - 1,
         (look.colour)(bar.node),
     )?;
     let room = ((width / 100.0 * NOMINAL_WIDTH - 6.0) / CHARACTER_WIDTH) as usize;
     if room >= 3 {
-        write!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text>"#, y + 12, escape(shorten(name, room)))?;
+        write!(out, r#"<text x="{x}%" dx="3" y="{}">{}</text>"#, y + 12, escape(shorten(name, room)))?;
     }
     out.write_all(b"</g>\n")
 }
