@@ -98,6 +98,12 @@ impl Aggregate {
     }
 
     pub fn named_tree(&self, naming: &Naming) -> StackTree {
+        self.named_outline(naming, None)
+    }
+
+    /// With `finest`, nodes that have less than one part in that many are left without their callees.
+    pub fn named_outline(&self, naming: &Naming, finest: Option<u64>) -> StackTree {
+        let total = self.parts.iter().map(|part| part.trie.total_weight as u64).sum::<u64>();
         let add =
             |labels: &mut Labels<Text, FrameName>, name: FrameName| labels.push_name(name.text.clone(), name);
         let (tree, names) = self.tree(
@@ -106,6 +112,7 @@ impl Aggregate {
                 location.frames.iter().rev().for_each(|frame| add(labels, naming.name_of(location, frame)))
             },
             |a, b| a.text.cmp(&b.text),
+            finest.map_or(0, |parts| total / parts),
             |_, _, _| {},
         );
         StackTree { tree, names, measure: self.measure.clone() }
@@ -117,6 +124,7 @@ impl Aggregate {
             |labels, context| add(labels, Label::Context(context.clone())),
             |labels, location| add(labels, Label::Location(location.clone())),
             Label::cmp,
+            0,
             |_, _, _| {},
         );
         Profile { tree, labels, measure: self.measure.clone() }
@@ -127,6 +135,7 @@ impl Aggregate {
         add_root: impl Fn(&mut Labels<K, V>, &Context),
         add_location: impl Fn(&mut Labels<K, V>, &Arc<Location>),
         compare: impl Fn(&V, &V) -> std::cmp::Ordering,
+        least: u64,
         place: impl FnMut(u32, u32, u32),
     ) -> (Tree, Vec<V>) {
         let mut labels = Labels { numbers: HashMap::default(), values: Vec::new(), list: Vec::new() };
@@ -144,13 +153,14 @@ impl Aggregate {
                     .or_insert_with(|| labels.run(|labels| add_location(labels, location)))
                     .clone()
             });
-            sources.push(Source { trie, roots, sites: sites.collect() });
+            let totals = if least > 0 { trie.nodes.totals() } else { Vec::new() };
+            sources.push(Source { trie, roots, sites: sites.collect(), totals });
         }
         let mut sorted: Vec<(usize, V)> = labels.values.into_iter().enumerate().collect();
         sorted.sort_unstable_by(|a, b| compare(&a.1, &b.1));
         let mut ranks = vec![0; sorted.len()];
         (0..).zip(&sorted).for_each(|(rank, &(number, _))| ranks[number] = rank);
         labels.list.iter_mut().for_each(|number| *number = ranks[*number as usize]);
-        (merge(&sources, &labels.list, place), sorted.into_iter().map(|(_, value)| value).collect())
+        (merge(&sources, &labels.list, least, place), sorted.into_iter().map(|(_, value)| value).collect())
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Source<'a> {
     pub roots: Vec<Range<u32>>,
     /// None of these is empty.
     pub sites: Vec<Range<u32>>,
+    /// For each node, the weight under it; needed only for a `least` above 0.
+    pub totals: Vec<u64>,
 }
 
 /// A raw node, some way through its run of labels.
@@ -33,6 +35,7 @@ struct Entry {
 
 struct Merger<'a, P> {
     place: P,
+    least: u64,
     sources: &'a [Source<'a>],
     labels: &'a [u32],
     /// For each open node, the entries for its children that are yet to be made, smallest last.
@@ -43,10 +46,17 @@ struct Merger<'a, P> {
     nodes: Vec<Node>,
 }
 
+/// A node that weighs less than `least` gets no children, and has all its weight as its own.
 /// `place` is told each source's number, one of its nodes, and the node that this becomes.
-pub(crate) fn merge(sources: &[Source<'_>], labels: &[u32], place: impl FnMut(u32, u32, u32)) -> Tree {
+pub(crate) fn merge(
+    sources: &[Source<'_>],
+    labels: &[u32],
+    least: u64,
+    place: impl FnMut(u32, u32, u32),
+) -> Tree {
     let mut merger = Merger {
         place,
+        least,
         sources,
         labels,
         entries: Vec::new(),
@@ -88,6 +98,17 @@ impl<P: FnMut(u32, u32, u32)> Merger<'_, P> {
     fn open_group(&mut self, label: u32) {
         let base = self.entries.len();
         let mut node = Node { label, ..Node::default() };
+        if self.least > 0 {
+            let total = self
+                .group
+                .iter()
+                .map(|entry| self.sources[entry.source as usize].totals[entry.node as usize])
+                .sum();
+            if total < self.least {
+                node.own.weight = total;
+                self.group.clear();
+            }
+        }
         for &entry in &self.group {
             if entry.next < entry.end {
                 self.entries.push(Entry {

@@ -40,6 +40,18 @@ impl Nodes {
         self.len
     }
 
+    /// For each node, the weight of the stacks that end in it or pass through.
+    pub fn totals(&self) -> Vec<u64> {
+        let mut totals = vec![0; self.len];
+        // A parent lies before its children.
+        for index in (0..self.len).rev() {
+            let RawNode { parent, own, .. } = self[index];
+            totals[index] += own.weight;
+            totals[parent as usize] += if parent as usize == index { 0 } else { totals[index] };
+        }
+        totals
+    }
+
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut RawNode> {
         self.blocks.iter_mut().flat_map(|block| block.iter_mut())
     }

@@ -24,6 +24,7 @@ impl Aggregate {
                 location.frames.iter().rev().for_each(|frame| add(labels, naming.name_of(location, frame)))
             },
             |a, b| (&a.text, a.origin.is_some()).cmp(&(&b.text, b.origin.is_some())),
+            0,
             |part, raw, node| places[part as usize][raw as usize] = node,
         );
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stackmill_aggregator::{Aggregate, Naming, RootField};
-use stackmill_model::{Comparison, Notice, RowBlock, StackTree};
+use stackmill_model::{Comparison, Notice, RowBlock};
 use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
 use stackmill_viewer::write_offline;
 
@@ -137,20 +137,15 @@ impl Outputs {
         caption: &Caption,
     ) -> Result<(), Error> {
         let mut closed = Ok(());
-        // By whether its names were made foldable.
-        let mut named: Option<(bool, StackTree)> = None;
         for Output { path, format, stream } in std::mem::take(&mut self.list) {
             let result = match (format.writer, stream) {
                 (_, Some((mut writer, destination))) => {
                     self.complete(&path, destination, |out| writer.finish(out))
                 }
-                (Writer::Names { write, is_folded, .. }, _) => {
-                    let foldable = is_folded && aggregate.has_unfoldable_names();
-                    named.take_if(|(was_foldable, _)| *was_foldable != foldable);
-                    let (_, tree) = named.get_or_insert_with(|| {
-                        (foldable, aggregate.named_tree(&Naming { foldable, ..naming.clone() }))
-                    });
-                    self.write(&path, |out| write(tree, caption, out))
+                (Writer::Names { write, is_folded, finest, .. }, _) => {
+                    let naming =
+                        Naming { foldable: is_folded && aggregate.has_unfoldable_names(), ..naming.clone() };
+                    self.write(&path, |out| write(&aggregate.named_outline(&naming, finest), caption, out))
                 }
                 (Writer::Addresses(write), _) => self.write(&path, |out| write(&aggregate.profile(), out)),
                 (Writer::Page, _) => {

@@ -15,12 +15,22 @@ pub static FORMATS: &[Format] = &[
     Format {
         name: "folded",
         endings: &[".folded", ".txt"],
-        writer: Writer::Names { write: folded::write, compare: folded::write_both, is_folded: true },
+        writer: Writer::Names {
+            write: folded::write,
+            compare: folded::write_both,
+            is_folded: true,
+            finest: None,
+        },
     },
     Format {
         name: "svg",
         endings: &[".svg"],
-        writer: Writer::Names { write: svg::write, compare: svg::difference::write, is_folded: false },
+        writer: Writer::Names {
+            write: svg::write,
+            compare: svg::difference::write,
+            is_folded: false,
+            finest: Some(svg::FINEST),
+        },
     },
     Format { name: "jsonl", endings: &[".jsonl"], writer: Writer::Samples(jsonl::writer) },
     Format { name: "pprof", endings: &[".pb", ".pprof"], writer: Writer::Addresses(pprof::write) },

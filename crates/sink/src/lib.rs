@@ -32,6 +32,8 @@ pub enum Writer {
         write: fn(&StackTree, &Caption, &mut dyn Write) -> io::Result<()>,
         compare: fn(&Comparison, &Caption, &mut dyn Write) -> io::Result<()>,
         is_folded: bool,
+        /// Set if it shows no node that has less than one part in this many.
+        finest: Option<u64>,
     },
     /// The tree of addresses, under a root for each thread.
     Addresses(fn(&Profile, &mut dyn Write) -> io::Result<()>),

@@ -4,7 +4,7 @@ use stackmill_model::StackTree;
 use stackmill_model::text::percent;
 
 /// A bar narrower than one part in this many is left out: a tenth of a pixel, at 2,000 pixels.
-const FINEST: u64 = 20_000;
+pub(crate) const FINEST: u64 = 20_000;
 /// A large graph is thinned, but never past this.
 const COARSEST: u64 = 200;
 /// The size to aim for. Browsers grow slow above it.

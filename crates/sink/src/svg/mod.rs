@@ -11,6 +11,7 @@ use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{Measure, StackTree, Unit};
 
 use self::colour::Colour;
+pub(crate) use self::layout::FINEST;
 use self::layout::{Bar, Layout};
 use crate::Caption;
 
