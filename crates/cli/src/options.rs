@@ -9,21 +9,28 @@ use stackmill::{By, Config, TimeRange, Weight};
 use crate::console::Console;
 use crate::values;
 
+/// What every command takes that reads a trace or a binary.
+#[derive(Args)]
+pub struct Running {
+    /// Write the closing summary to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+    /// The number of workers; the output does not depend on it [default: the cores]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Print only errors
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
 /// What every command takes that reads a trace.
 #[derive(Args)]
 pub struct Reading {
     /// Read the input as this format, whatever its content looks like
     #[arg(long, value_name = "NAME")]
     input_format: Option<String>,
-    /// Write the closing summary to this file as JSON
-    #[arg(long, value_name = "FILE")]
-    stats: Option<PathBuf>,
-    /// The number of workers; the output does not depend on it [default: the cores]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Print only errors
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    running: Running,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -123,7 +130,8 @@ pub struct Shaping {
 impl Reading {
     pub fn into_config(self, traces: Vec<PathBuf>) -> (Config, Console) {
         let mut config = Config::new(traces);
-        (config.input_format, config.stats, config.jobs) = (self.input_format, self.stats, self.jobs);
+        (config.input_format, config.stats, config.jobs) =
+            (self.input_format, self.running.stats, self.running.jobs);
         let (filters, names) = (&mut config.filters, &mut config.names);
         (filters.time, filters.time_abs) = (self.filters.time, self.filters.time_abs);
         (filters.pid, filters.tid, filters.cpu) = (self.filters.pid, self.filters.tid, self.filters.cpu);
@@ -131,7 +139,7 @@ impl Reading {
         filters.event = values::split(&self.filters.event, &['/'], &['/']);
         (names.debug_dir, names.sysroot) = (self.sources.debug_dir, self.sources.sysroot);
         (names.kallsyms, names.vmlinux) = (self.sources.kallsyms, self.sources.vmlinux);
-        (config, Console { is_quiet: self.quiet, is_terse: false })
+        (config, Console { is_quiet: self.running.quiet, is_terse: false })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, channel};
 
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -20,7 +20,7 @@ pub fn stop_on_signal(progress: Progress) -> Option<Receiver<()>> {
     std::thread::spawn(move || {
         let mut signals = signals.forever();
         signals.next().inspect(|_| progress.stop());
-        drop::<Sender<()>>(sender);
+        drop(sender);
         signals.next().map(signal_hook::low_level::emulate_default_handler)
     });
     Some(signalled)

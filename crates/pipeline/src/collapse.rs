@@ -4,7 +4,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use stackmill_decoder::Inliner;
@@ -16,6 +16,7 @@ use stackmill_symbolizer::{Library, Namer, Options};
 
 use crate::open::{Opened, recognise};
 use crate::plan::Plan;
+use crate::threads::lock;
 use crate::{By, Config, Error, Pipeline};
 
 #[derive(Clone, Default)]
@@ -67,7 +68,7 @@ pub fn inliner(with_lines: bool) -> Inliner {
         HashMap::<Vec<u8>, Arc<Module>>::default(),
     ));
     Arc::new(move |path, offset| {
-        let (namer, modules) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+        let (namer, modules) = &mut *lock(&state);
         let module = modules.entry(path.to_vec()).or_insert_with(|| {
             Arc::new(Module {
                 span: (offset, 1),

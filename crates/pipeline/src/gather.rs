@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use stackmill_aggregator::{Aggregate, Part, Transforms};
 use stackmill_filter::{Criteria, EventChoice};
@@ -16,6 +16,7 @@ use crate::naming::{ModuleUse, name_sites};
 use crate::open::Opened;
 use crate::pass::{Pass, Passed, RowSink};
 use crate::plan::Plan;
+use crate::threads::lock;
 use crate::worker::{Counts, EventCount, Needs};
 use crate::{By, Error, ErrorKind, Summary, advice, open, threads};
 
@@ -132,7 +133,7 @@ impl Gathered {
         let transforms =
             if pass.needs.reshapes_later { &Transforms::default() } else { &pass.needs.transforms };
         let shape = |_: &mut (), index: usize| {
-            let (trie, locations) = tries[index].lock().unwrap_or_else(PoisonError::into_inner).take()?;
+            let (trie, locations) = lock(&tries[index]).take()?;
             Some(Part::new(trie, locations, transforms))
         };
         let summary = &mut counts.summary;

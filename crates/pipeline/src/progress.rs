@@ -1,9 +1,10 @@
 //! How far a run has come.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use stackmill_model::text::{Grouped, counted};
 
+use crate::threads::lock;
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Default)]
@@ -127,6 +128,6 @@ impl Progress {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

@@ -60,7 +60,7 @@ impl Batch {
 
 /// A signal ends the run in good order, so that no unpacked binary stays behind.
 pub fn merge_unless_signalled(config: Config, console: Console) -> Result<Summary, Error> {
-    let prints_data = config.output.is_empty() || config.output.iter().any(|path| path.as_os_str() == "-");
+    let prints_data = super::prints_data(&config);
     super::execute(config, console, prints_data, |pipeline: Pipeline| {
         signals::stop_on_signal(pipeline.progress());
         pipeline.batch().map(|(_, summary)| summary)

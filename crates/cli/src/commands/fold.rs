@@ -32,10 +32,10 @@ pub struct Fold {
 
 impl Fold {
     pub fn run(self) -> Exit {
-        let prints_data = self.output.is_empty() || self.output.iter().any(|path| path.as_os_str() == "-");
         let (mut config, console) = self.reading.into_config(self.traces);
         self.shaping.apply(&mut config);
         (config.output, config.format) = (self.output, self.format);
+        let prints_data = super::prints_data(&config);
         console.conclude(super::execute(config, console, prints_data, Pipeline::fold))
     }
 }

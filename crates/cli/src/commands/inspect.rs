@@ -1,6 +1,5 @@
 //! `stackmill functions`, `stackmill probe` and `stackmill symbolize`.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -8,6 +7,7 @@ use stackmill::inspect::{self, Kinds};
 use stackmill::{Config, Error, Names, Pipeline, Summary};
 
 use crate::console::{Console, Exit};
+use crate::options::Running;
 
 const PURGE_DELAY_MS: std::ffi::c_long = 1000;
 
@@ -25,15 +25,8 @@ struct Subject {
     /// A copy of the file system that the binary is from, searched for debug files
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
-    /// Write the closing summary to this file as JSON
-    #[arg(long, value_name = "FILE")]
-    stats: Option<PathBuf>,
-    /// The number of workers; the output does not depend on it [default: the cores]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Print only errors
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    running: Running,
 }
 
 #[derive(Args)]
@@ -100,8 +93,8 @@ impl Subject {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         let mut config = Config::new([self.binary]);
         (names.debug_dir, names.sysroot) = (self.debug_dir, self.sysroot);
-        (config.names, config.stats, config.jobs) = (names, self.stats, self.jobs);
-        let console = Console { is_quiet: self.quiet, is_terse: true };
+        (config.names, config.stats, config.jobs) = (names, self.running.stats, self.running.jobs);
+        let console = Console { is_quiet: self.running.quiet, is_terse: true };
         console.conclude(Pipeline::new(config).and_then(|pipeline| question(pipeline, self.json)))
     }
 }

@@ -83,6 +83,10 @@ fn execute<T>(
     console.watch(pipeline.progress(), shares_terminal, || job(pipeline))
 }
 
+fn prints_data(config: &Config) -> bool {
+    config.output.is_empty() || config.output.iter().any(|path| path.as_os_str() == "-")
+}
+
 /// Prints an answer as one line of JSON, or else as its tables.
 fn print(
     answer: &(impl serde::Serialize + std::fmt::Display),

@@ -18,7 +18,7 @@ mod trace;
 mod walk;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use stackmill_filter::EventChoice;
 use stackmill_model::text::counted;
@@ -32,6 +32,7 @@ use self::sums::Sums;
 use crate::lane::Lanes;
 use crate::outputs::Outputs;
 use crate::plan::Plan;
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Sink, Summary, fold, sink};
 
 /// Checks the options, without opening a file.
@@ -131,11 +132,6 @@ impl Scratch {
     fn join(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
-}
-
-/// A panic elsewhere ends the run anyway.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn check_not_stopped(plan: &Plan) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use stackmill_model::Notice;
 use stackmill_model::text::counted;
 
 use super::line::Lines;
+use crate::threads::lock;
 use crate::{Error, Pipeline, Summary, threads};
 
 /// How much input is taken at once, and so the longest line.
@@ -120,7 +121,7 @@ impl Answerer<'_> {
         let mut order: Vec<_> = (0..requests.len()).collect();
         order.sort_by_key(|&index| requests[index].as_ref().ok());
         let shares: Vec<_> = order.chunks(SHARE).collect();
-        let caches = || self.caches.lock().unwrap_or_else(PoisonError::into_inner);
+        let caches = || lock(&self.caches);
         let work = |(): &mut (), share: usize| {
             let (mut names, mut lines) = (caches().pop().unwrap_or_default(), Lines::default());
             let ends = shares[share]
