@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import random
+import re
 import shutil
 import struct
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -164,6 +166,26 @@ def options() -> Seeds:
     yield from (b"_ZN1a1bIiEEvT_.cold", b"_RNvCs1234_7mycrate3foo", b"_ZN3foo3bar17h05af221e174051e9E")
 
 
+def questions() -> Seeds:
+    names = sorted(set(re.findall(rb"(\w+)@", (TESTDATA / "demo/expected.txt").read_bytes())))
+    digits = b"0123456789abcdefghijklmnopqrstuvwxyz"
+    for name in names:
+        # The key by which the page refers to a function.
+        key = bytes(digits[zlib.crc32(name) // 36**place % 36] for place in reversed(range(7)))
+        yield b"search=%s&function=%s&zoom=%s&sort=total&pixels=800" % (name, key, key)
+        yield b"focus=%s&hide=^main$&inverted&sort=name&pid=1&tid=1&comm=demo" % name
+    yield b"time=0..50000000&versus=50000000..90000000&span=0..1000000000"
+
+
+def batch_state() -> Seeds:
+    stored = files("states/version-1/inputs/*/input.json.gz", "states/version-1/inputs/*/[01]-*.json.gz")
+    whole = b"[" + b",".join(stored) + b"]"
+    yield whole
+    binary = b'{"stored":null,"build_id":"00ff","has_code":true,"has_dwarf":true,"is_kallsyms":false,"size":1}'
+    for kind in (b'{"companion":%s}' % binary, b'{"skipped":"why"}'):
+        yield whole.replace(b'"candidate"}]', kind + b"}]")
+
+
 def main() -> None:
     logs, elves = files("logs/recorded/*", "logs/written/*"), binaries()
     seeds = {
@@ -179,6 +201,9 @@ def main() -> None:
         "unwinder": map(with_stack, elves),
         "runtime_names": runtime_names(),
         "options": options(),
+        "viewer": questions(),
+        "checkpoint": iter(files("checkpoints/*.json")),
+        "batch_state": batch_state(),
     }
     for target, inputs in seeds.items():
         folder = Path(sys.argv[1], target)

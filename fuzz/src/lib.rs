@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
@@ -125,6 +125,10 @@ pub fn drain(mut decoder: Box<dyn Decoder>, choices: Choices) {
         batch.decode(&mut reader);
     }
     decoder.finish();
+}
+
+pub fn testdata(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../testdata").join(name)
 }
 
 /// The only place where a target writes.
