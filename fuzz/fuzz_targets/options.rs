@@ -4,7 +4,8 @@
 
 use std::fs;
 
-use stackmill::{Config, Pipeline, TimeRange, parse_duration};
+use stackmill::internal::parse_duration;
+use stackmill::{Config, Pipeline, TimeRange};
 use stackmill_debuginfo::{Pattern, Spec, demangle};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -1,4 +1,6 @@
 //! Times and ranges of time as users write them, exact to the nanosecond.
+//!
+//! The `stackmill` library exports both types, so they have to stay compatible.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,7 +15,7 @@ pub struct TimeSyntaxError(String);
 
 /// The half-open range `FROM..TO`, where either end may be left out.
 ///
-/// A bare number is seconds, and the units are `ns`, `us`, `ms`, `s`, `m` and `h`.
+/// A bare number is seconds, and the units are `ns`, `us`, `ms`, `s`, `m` and `h`. Serde spells it as that text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]

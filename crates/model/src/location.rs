@@ -83,6 +83,10 @@ impl Location {
         Self::default().into_unnamed(false)
     }
 
+    pub fn drop_lines(&mut self) {
+        self.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, 0));
+    }
+
     /// Replaces the frames with `[libfoo.so]`, or if `with_address` with `libfoo.so+0x1a2b`.
     pub fn into_unnamed(self, with_address: bool) -> Self {
         let module = self.module.as_ref().map(|module| base_name(&module.path));

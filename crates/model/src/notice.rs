@@ -1,8 +1,10 @@
 //! What a run has to tell its user besides the result.
+//!
+//! The `stackmill` library exports both types, so all but the hidden constructors has to stay compatible.
 
 use serde::Serialize;
 
-/// How much a notice matters.
+/// How much a notice matters. The gravest sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -16,7 +18,7 @@ pub enum Severity {
 }
 
 /// One message for the closing summary.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Notice {
     /// How much it matters.

@@ -1,6 +1,4 @@
 //! `collapse`: the same pipeline, with a decoder that imitates another tool.
-//!
-//! It is here for the command line, and is no part of the library's interface.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -19,8 +17,10 @@ use crate::plan::Plan;
 use crate::threads::lock;
 use crate::{By, Config, Error, Pipeline};
 
+/// How to stand in for another tool.
 #[derive(Clone, Default)]
 pub struct Imitation {
+    /// Its flags, and which tool it is.
     pub flags: Flags,
     /// Let the content choose the dialect.
     pub guesses: bool,

@@ -1,5 +1,7 @@
 //! What to run. Each field is named after its command-line option.
 
+mod spelling;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use stackmill_filter::TimeRange;
 
 /// The source, the stages and the outputs of a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
     /// The traces to merge. `-` is standard input, and none means `perf.data`.
@@ -31,7 +32,6 @@ pub struct Config {
     /// How to follow a growing trace. A pipeline file sets it if its command is `tail`.
     pub follow: Option<Follow>,
     /// The options of `batch`. A pipeline file sets it if that is its command.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
     /// Where to write the [`Summary`](crate::Summary) as JSON.
     pub stats: Option<PathBuf>,
@@ -47,8 +47,7 @@ impl Config {
 }
 
 /// Outputs of their own. The branch's filters and transforms come after those of the pipeline.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Branch {
     /// Which of the pipeline's samples it takes.
@@ -62,8 +61,7 @@ pub struct Branch {
 }
 
 /// The options of `batch`, for which the traces may also be folders and archives.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Batch {
     /// A file that lists more paths, one a line.
@@ -79,8 +77,7 @@ pub struct Batch {
 }
 
 /// The options of `tail`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Follow {
     /// The length of a window; 10 s by default. In an output's name, `{start}` stands for its start.
@@ -113,8 +110,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, crate::Error> {
 }
 
 /// A sample has to pass every filter, by matching any of that filter's values.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Filters {
     /// Counted from the trace's earliest sample.
@@ -134,8 +130,7 @@ pub struct Filters {
 }
 
 /// The roots, the weights and the transforms of stacks. Patterns are regular expressions.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Shape {
     /// The root frames. The default is the thread's name, where the input has one.
@@ -161,8 +156,7 @@ pub struct Shape {
 }
 
 /// How frames are named, and where names are sought.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Names {
     /// Leave out inlined frames.
@@ -183,7 +177,7 @@ pub struct Names {
     pub vmlinux: Option<PathBuf>,
 }
 
-/// A root frame.
+/// A root frame. Serde spells it as a pipeline file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -204,7 +198,7 @@ pub enum By {
     None,
 }
 
-/// What a sample weighs.
+/// What a sample weighs. Serde spells it as a pipeline file does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

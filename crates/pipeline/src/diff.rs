@@ -263,7 +263,7 @@ impl Diff {
             Whole {
                 event: measure.event.clone(),
                 unit: unit_name(measure).to_owned(),
-                total: measure.decimal(weight).into(),
+                total: Amount::of(measure.decimal(weight)),
                 samples,
             }
         });

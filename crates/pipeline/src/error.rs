@@ -13,14 +13,20 @@ pub enum ErrorKind {
     Usage,
     /// An input is missing, empty, of an unknown format, or damaged before its first sample.
     Input,
-    /// An output cannot be written.
+    /// An output cannot be written, or a [`Sink`](crate::Sink) has failed.
     Output,
     /// The reader of an output pipe has gone.
     ClosedPipe,
-    /// A batch was [stopped](crate::Progress::stop) before its end.
+    /// The run was [stopped](crate::Progress::stop) before its end.
     Stopped,
     /// A fault in stackmill, or a thread that could not be started.
     Internal,
+}
+
+impl ErrorKind {
+    pub(crate) fn of_write(cause: &io::Error) -> Self {
+        if cause.kind() == io::ErrorKind::BrokenPipe { Self::ClosedPipe } else { Self::Output }
+    }
 }
 
 /// A failure. Existing output files are untouched.
@@ -52,10 +58,8 @@ impl Error {
     }
 
     pub(crate) fn output(path: &Path, cause: io::Error) -> Self {
-        let kind =
-            if cause.kind() == io::ErrorKind::BrokenPipe { ErrorKind::ClosedPipe } else { ErrorKind::Output };
         let name = if path.as_os_str() == "-" { "standard output".into() } else { path.to_string_lossy() };
-        Self::new(kind, format_args!("cannot write {name}: {cause}"))
+        Self::new(ErrorKind::of_write(&cause), format_args!("cannot write {name}: {cause}"))
     }
 }
 

@@ -1,123 +1,18 @@
 //! Pipeline files: TOML whose keys are the command line's options.
-//!
-//! Each value is checked as it is read, so that an error can name its line.
 
-use std::fmt;
-use std::marker::PhantomData;
+mod values;
+
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use stackmill_filter::{Criteria, TimeRange};
+use serde::Deserialize;
 use toml::Spanned;
 
-use crate::outputs::format_named;
-use crate::plan::patterns;
-use crate::{Batch, Branch, By, Config, Error, Filters, Follow, Names, Shape, Weight, parse_duration};
+use self::values::{Glob, InputFormat, Many, OutputFormat, Pattern, Span};
+use crate::{Batch, Branch, By, Config, Error, Filters, Follow, Names, Shape, TimeRange, Weight};
 
 /// Parsing takes many times a file's size.
 const MAX_MEBIBYTES: u64 = 4;
-
-/// One value, or a list of them.
-struct Many<T>(Vec<T>);
-
-impl<T> Default for Many<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct OneOrList<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrList<T> {
-            type Value = Vec<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a value or a list of values")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                T::deserialize(text.into_deserializer()).map(|value| vec![value])
-            }
-
-            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
-                T::deserialize(number.into_deserializer()).map(|value| vec![value])
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
-            }
-        }
-        deserializer.deserialize_any(OneOrList(PhantomData)).map(Self)
-    }
-}
-
-/// A type that holds what `$check` makes of a text.
-macro_rules! checked {
-    ($name:ident($inner:ty), $check:expr) => {
-        #[derive(Deserialize)]
-        #[serde(try_from = "String")]
-        struct $name($inner);
-
-        impl TryFrom<String> for $name {
-            type Error = String;
-
-            fn try_from(text: String) -> Result<Self, String> {
-                let check: fn(String) -> Result<$inner, String> = $check;
-                check(text).map(Self)
-            }
-        }
-
-        impl From<$name> for $inner {
-            fn from(value: $name) -> Self {
-                value.0
-            }
-        }
-    };
-}
-
-checked!(Pattern(String), |text| patterns("the pattern", std::slice::from_ref(&text))
-    .map(|_| text)
-    .map_err(|error| error.to_string()));
-checked!(Glob(String), |text| Criteria::compile_comms(std::slice::from_ref(&text))
-    .map(|_| text)
-    .map_err(|error| error.to_string()));
-checked!(OutputFormat(String), |name| format_named(&name).map(|_| name).map_err(|error| error.to_string()));
-checked!(InputFormat(String), |name| match stackmill_decoder::Format::named(&name) {
-    Some(_) => Ok(name),
-    None => Err(format!(
-        "there is no input format `{name}`; the formats are {}",
-        stackmill_decoder::Format::list()
-    )),
-});
-
-/// A duration: a text with a unit, or a number of seconds.
-#[derive(Deserialize)]
-#[serde(try_from = "toml::Value")]
-struct Span(std::time::Duration);
-
-impl TryFrom<toml::Value> for Span {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        let text = match value {
-            toml::Value::String(text) => text,
-            toml::Value::Integer(seconds) => seconds.to_string(),
-            toml::Value::Float(seconds) => seconds.to_string(),
-            _ => return Err("expected a number of seconds, or a duration such as \"500ms\"".to_owned()),
-        };
-        parse_duration(&text).map(Self).map_err(|error| error.to_string())
-    }
-}
-
-impl<T> Many<T> {
-    fn unwrapped<U: From<T>>(self) -> Vec<U> {
-        self.0.into_iter().map(U::from).collect()
-    }
-}
 
 /// A table with a branch's keys and those given. Serde's `flatten` would lose the lines.
 macro_rules! table {

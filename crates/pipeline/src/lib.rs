@@ -35,15 +35,31 @@
 //! # std::fs::remove_file(trace)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # What stays compatible
+//!
+//! All that these pages show does. Structs gain fields, enums gain variants, and [`Sink`] gains methods that have
+//! a default, so start from [`Default`] or [`Config::new`] and assign to fields. A result serialises, with serde 1,
+//! to the JSON of its command, whose keys stay. A configuration is stored as a pipeline file, which
+//! [`Config::from_file`] reads.
+//!
+//! Messages, and the text that results display, are for people and may change. So may the other `stackmill-*`
+//! crates, apart from the few types that this one exports.
+//!
+//! # What a run does to the process
+//!
+//! It starts threads, and installs a handler for SIGBUS so that a file which shrinks does not end the process.
+//! It uses the network only if `DEBUGINFOD_URLS` is set. Without an output or a sink, [`Pipeline::fold`],
+//! [`Pipeline::tail`] and [`Pipeline::batch`] write to standard output.
 
 #![deny(missing_docs)]
 
 mod advice;
 mod aliases;
+mod amount;
 mod batch;
 mod census;
-#[doc(hidden)]
-pub mod collapse;
+mod collapse;
 mod config;
 mod diff;
 mod error;
@@ -52,8 +68,9 @@ mod file;
 mod fold;
 mod gather;
 mod info;
+mod inspect;
 #[doc(hidden)]
-pub mod inspect;
+pub mod internal;
 mod lane;
 mod naming;
 mod open;
@@ -68,15 +85,15 @@ mod summary;
 mod table;
 mod tail;
 mod threads;
-#[doc(hidden)]
-pub mod view;
+mod view;
 mod window;
 mod worker;
 
 use std::sync::Arc;
 
+pub use amount::Amount;
 pub use batch::{FileStatus, ManifestEntry};
-pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight, parse_duration};
+pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight};
 pub use diff::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
@@ -86,15 +103,27 @@ pub use sink::{Profile, Sink};
 pub use stackmill_filter::{TimeRange, TimeSyntaxError};
 pub use stackmill_model::{Notice, Severity};
 pub use summary::{
-    Amount, CacheCounts, Caches, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Summary,
+    CacheCounts, Caches, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Summary,
 };
 
 use crate::plan::Plan;
 
 /// A checked configuration, ready to run.
+///
+/// Each way to run it refuses the parts of a configuration that it has no use for, as [`ErrorKind::Usage`].
 pub struct Pipeline {
     plan: Arc<Plan>,
     sink: Option<Box<dyn Sink>>,
+}
+
+/// What only some of the ways to run a pipeline use.
+#[derive(PartialEq)]
+enum Part {
+    Output,
+    Branches,
+    Sink,
+    Follow,
+    Batch,
 }
 
 impl Pipeline {
@@ -119,6 +148,7 @@ impl Pipeline {
     /// Follows one growing trace and emits a profile for each window, until the trace ends, the
     /// idle time passes, or [`Progress::stop`] is called.
     pub fn tail(mut self) -> Result<Summary, Error> {
+        self.check_uses("tail", &[Part::Output, Part::Branches, Part::Sink, Part::Follow])?;
         if let Some(plan) = Arc::get_mut(&mut self.plan) {
             let follow = plan.config.follow.get_or_insert_default().clone();
             plan::check_following(&plan.config, &follow)?;
@@ -135,6 +165,7 @@ impl Pipeline {
     ///
     /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
     pub fn fold(self) -> Result<Summary, Error> {
+        self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
         fold::run(&self.plan, self.sink)
     }
 
@@ -147,16 +178,34 @@ impl Pipeline {
 
     /// Reads the traces and sums up their functions.
     pub fn report(self, query: &Query) -> Result<(Report, Summary), Error> {
+        self.check_uses("report", &[])?;
         report::run(&self.plan, query)
     }
 
     /// Compares the second of two traces with the first. The outputs, if any, show the difference.
     pub fn diff(self, basis: Basis) -> Result<(Diff, Summary), Error> {
+        self.check_uses("diff", &[Part::Output])?;
         diff::run(&self.plan, basis)
     }
 
     /// Reads one trace and tells what it holds.
     pub fn info(self) -> Result<(Info, Summary), Error> {
+        self.check_uses("info", &[])?;
         info::run(&self.plan)
+    }
+
+    fn check_uses(&self, command: &str, used: &[Part]) -> Result<(), Error> {
+        let config = &self.plan.config;
+        let parts = [
+            (Part::Follow, config.follow.is_some(), "the options of tail"),
+            (Part::Batch, config.batch.is_some(), "the options of batch"),
+            (Part::Branches, !config.branches.is_empty(), "branches"),
+            (Part::Output, !config.output.is_empty(), "an output"),
+            (Part::Sink, self.sink.is_some(), "a sink"),
+        ];
+        match parts.into_iter().find(|(part, is_set, _)| *is_set && !used.contains(part)) {
+            Some((.., words)) => Err(Error::usage(format_args!("{command} has no use for {words}"))),
+            None => Ok(()),
+        }
     }
 }

@@ -51,7 +51,7 @@ impl Plan {
             config.input_format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name)));
         let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
         config.follow.as_ref().map_or(Ok(()), |follow| check_following(&config, follow))?;
-        let progress = Progress::default();
+        let progress = Progress::new();
         let watcher = progress.clone();
         Ok(Self {
             format: format.transpose()?,
@@ -133,7 +133,7 @@ impl Plan {
 }
 
 pub(crate) fn folder_of(file: &Path) -> PathBuf {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
+    stackmill_model::folder_of(file).to_owned()
 }
 
 pub(crate) fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {

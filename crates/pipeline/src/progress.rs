@@ -21,13 +21,17 @@ struct State {
 }
 
 /// A view of a running pipeline. Clones show the same run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Progress {
     pub(crate) read: stackmill_reader::Progress,
     state: Arc<Mutex<State>>,
 }
 
 impl Progress {
+    pub(crate) fn new() -> Self {
+        Self { read: Default::default(), state: Arc::default() }
+    }
+
     /// The bytes read so far, before decompression.
     pub fn bytes_read(&self) -> u64 {
         self.read.bytes()
@@ -71,6 +75,7 @@ impl Progress {
     }
 
     /// Makes [`tail`](crate::Pipeline::tail) emit its open windows and return, and a batch give up.
+    /// Any other run may go on to its end.
     pub fn stop(&self) {
         self.state().is_stop_requested = true;
     }

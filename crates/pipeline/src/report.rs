@@ -24,8 +24,7 @@ use crate::{Amount, Error, Summary};
 const TREE_DETAIL: u64 = 100;
 
 /// What to report.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Query {
     /// How many rows each list has; 0 is all. The default is all functions, and a tree down to 1%.
@@ -42,7 +41,7 @@ pub struct Query {
     pub reports: Vec<String>,
 }
 
-/// An order of functions, heaviest first.
+/// An order of functions, heaviest first. Serde spells it as `--sort` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -149,7 +148,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     let mut report = Report {
         event: stacks.measure.event.clone(),
         unit: unit_name(&stacks.measure).to_owned(),
-        total: stacks.measure.decimal(stacks.tree.total()).into(),
+        total: Amount::of(stacks.measure.decimal(stacks.tree.total())),
         matches: (of_callers.is_some() || of_callees.is_some())
             .then(|| list(matched.collect(), Sort::Total, &mut omitted.matches)),
         callers: of_callers
@@ -190,7 +189,7 @@ pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
         extras: Extras::default(),
         event: stacks.measure.event.clone(),
         unit: unit_name(&stacks.measure).to_owned(),
-        total: stacks.measure.decimal(stacks.tree.total()).into(),
+        total: Amount::of(stacks.measure.decimal(stacks.tree.total())),
         functions: ranked(stacks, functions(stacks), Sort::Own, Some(top)),
         tree: None,
         callers: None,
@@ -200,7 +199,7 @@ pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
 }
 
 fn entry(stacks: &StackTree, name: usize, (own, total): (u64, u64), depth: Option<usize>) -> Entry {
-    let [own, total] = [own, total].map(|weight| stacks.measure.decimal(weight).into());
+    let [own, total] = [own, total].map(|weight| Amount::of(stacks.measure.decimal(weight)));
     Entry { name: String::from_utf8_lossy(&stacks.names[name].text).into_owned(), own, total, depth }
 }
 

@@ -55,10 +55,7 @@ impl RowBuilder {
             if Arc::ptr_eq(location, &self.unnamed) {
                 *location = self.namer.name(sites.get(site));
                 if self.drops_lines {
-                    Arc::make_mut(location)
-                        .frames
-                        .iter_mut()
-                        .for_each(|frame| (frame.file, frame.line) = (None, 0));
+                    Arc::make_mut(location).drop_lines();
                 }
             }
         }

@@ -49,7 +49,7 @@ impl Profile<'_> {
         stacks.tree.try_for_each_stack(|labels, tally| {
             names.clear();
             names.extend(labels.iter().map(|&label| &*stacks.names[label as usize].text));
-            visit(&names, stacks.measure.decimal(tally.weight).into())
+            visit(&names, Amount::of(stacks.measure.decimal(tally.weight)))
         })
     }
 
@@ -68,9 +68,6 @@ pub(crate) fn deliver(
     naming: &Naming,
     window: Option<WindowId>,
 ) -> Result<(), Error> {
-    sink.profile(&Profile { aggregate, naming, window }).map_err(|cause| {
-        let kind =
-            if cause.kind() == io::ErrorKind::BrokenPipe { ErrorKind::ClosedPipe } else { ErrorKind::Output };
-        Error::new(kind, cause)
-    })
+    sink.profile(&Profile { aggregate, naming, window })
+        .map_err(|cause| Error::new(ErrorKind::of_write(&cause), cause))
 }

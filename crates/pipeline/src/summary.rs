@@ -3,15 +3,14 @@
 use std::fmt;
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize, Serializer};
-use stackmill_model::text::{Decimal, Grouped, counted, percent};
+use serde::Serialize;
+use stackmill_model::text::{Grouped, counted, percent};
 use stackmill_model::{Notice, Severity};
 
 macro_rules! counters {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(default)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_doc])* pub $field: u64,)*
@@ -110,7 +109,7 @@ pub struct Caches {
 /// What was read, what is missing, and what to do about it.
 ///
 /// It displays as the lines of figures that end a run, without the notices.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// What became of the samples.
@@ -218,56 +217,5 @@ impl fmt::Display for Summary {
             write!(f, "\n{}: {} named", counted(frames, "frame"), share(self.frames.named, frames))?;
         }
         Ok(())
-    }
-}
-
-/// A sum of weights. It is whole unless the input, such as folded text, has fractions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Amount {
-    billionths: u128,
-}
-
-const BILLION: u128 = 1_000_000_000;
-
-impl Amount {
-    /// The exact value, if it is whole and fits.
-    pub fn as_u64(self) -> Option<u64> {
-        (self.billionths / BILLION).try_into().ok().filter(|_| self.billionths.is_multiple_of(BILLION))
-    }
-
-    /// The nearest floating-point value.
-    pub fn as_f64(self) -> f64 {
-        self.billionths as f64 / BILLION as f64
-    }
-}
-
-#[doc(hidden)]
-impl From<Decimal> for Amount {
-    fn from(decimal: Decimal) -> Self {
-        Self { billionths: u128::from(decimal.units) * 10u128.pow(9 - u32::from(decimal.decimals)) }
-    }
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, other: Self) {
-        self.billionths = self.billionths.saturating_add(other.billionths);
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.as_u64() {
-            Some(whole) => Grouped(whole).fmt(f),
-            None => f.pad(&self.as_f64().to_string()),
-        }
-    }
-}
-
-impl Serialize for Amount {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.as_u64() {
-            Some(whole) => serializer.serialize_u64(whole),
-            None => serializer.serialize_f64(self.as_f64()),
-        }
     }
 }

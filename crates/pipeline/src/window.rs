@@ -49,10 +49,7 @@ impl Window {
                     && !self.keeps_lines
                     && location.frames.iter().any(|frame| frame.file.is_some())
                 {
-                    Arc::make_mut(&mut location)
-                        .frames
-                        .iter_mut()
-                        .for_each(|frame| (frame.file, frame.line) = (None, 0));
+                    Arc::make_mut(&mut location).drop_lines();
                 }
                 self.rows.locations.push(location);
                 (SiteId(own), self.rows.locations.len() as u32 - 1)

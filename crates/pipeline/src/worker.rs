@@ -18,7 +18,7 @@ use crate::census::Census;
 use crate::feed::{Job, Settled};
 use crate::naming::Named;
 use crate::rows::RowBuilder;
-use crate::summary::{Amount, CacheCounts, Summary};
+use crate::{Amount, CacheCounts, Summary};
 
 /// How many rejected records are reported one by one.
 pub(crate) const MAX_REJECTIONS: usize = 5;
@@ -299,7 +299,7 @@ impl Visitor for Worker {
         let event = &mut self.counts.events[self.event];
         event.kept = event.kept.saturating_add(count);
         if let Some(census) = &mut self.census {
-            event.kept_weight += weight.into();
+            event.kept_weight += Amount::of(weight);
             census.observe(sample, self.position, stack, &self.sites);
         }
     }

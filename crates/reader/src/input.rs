@@ -132,6 +132,11 @@ impl Input {
     }
 }
 
+/// Whether a path is `-`, a FIFO or a device, none of which can be read twice.
+pub fn is_stream(path: &Path) -> bool {
+    path.as_os_str() == "-" || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
 /// All of a text that is no trace, out of its layers. It may be up to `mebibytes` long.
 pub fn read_text(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
     let (mut text, limit) = (Vec::new(), mebibytes << 20);

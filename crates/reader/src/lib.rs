@@ -14,7 +14,7 @@ mod unwrap;
 
 pub use archive::{Archive, Content, Member};
 pub use conveyor::Conveyor;
-pub use input::{Input, read_text};
+pub use input::{Input, is_stream, read_text};
 pub use live::{Gauge, Live, POLL, rewound};
 pub use progress::Progress;
 pub use succession::{Succession, fingerprint};

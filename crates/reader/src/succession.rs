@@ -7,6 +7,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use stackmill_model::folder_of;
+
 use crate::live::HEADER;
 
 const FINGERPRINTED: u64 = 4096;
@@ -156,8 +158,7 @@ impl Succession {
         if self.open_untaken(&self.path)?.is_some_and(|file| is_it(&file)) {
             return Ok(Some(0));
         }
-        let folder =
-            self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder_of(&self.path);
         let is_rotated = |path: &PathBuf| {
             let names = path.file_name().zip(self.path.file_name());
             let suffix =

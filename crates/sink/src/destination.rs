@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
+use stackmill_model::folder_of;
 use tempfile::TempPath;
 
 const STAGED: &str = ".stackmill-tmp";
@@ -99,8 +100,7 @@ impl Destination {
             (OpenOptions::new().append(true).open(path)?, Finished(None))
         } else {
             let target = target_of(path);
-            let folder =
-                target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let folder = folder_of(&target);
             folder.metadata()?;
             let mut builder = tempfile::Builder::new();
             builder.prefix(".stackmill-").suffix(".tmp").permissions(Permissions::from_mode(0o666));

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Subcommand};
-use stackmill::collapse::{self, Dialect, Flags, GhcColumn, Imitation};
+use stackmill::internal::{self, Dialect, Flags, GhcColumn, Imitation};
 
 use crate::console::{Console, Exit};
 
@@ -133,7 +133,7 @@ impl Collapse {
         let guesses = matches!(self.format, Format::Guess(_));
         let (flags, common) = self.format.into_flags();
         let console = Console { is_quiet: common.quiet, is_terse: common.verbose == 0 };
-        let pipeline = collapse::pipeline(
+        let pipeline = internal::collapse(
             common.file.unwrap_or_else(|| "-".into()),
             common.nthreads,
             Imitation { flags, guesses },
@@ -163,7 +163,7 @@ impl Format {
                 common,
             }) => {
                 let (kernel, jit, inline) =
-                    (kernel || all, jit || all, inline.then(|| collapse::inliner(context)));
+                    (kernel || all, jit || all, inline.then(|| internal::inliner(context)));
                 (
                     Flags {
                         pid,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use stackmill::inspect::{self, Kinds};
+use stackmill::internal::{self, Kinds};
 use stackmill::{Config, Error, Names, Pipeline, Summary};
 
 use crate::console::{Console, Exit};
@@ -108,13 +108,13 @@ impl Functions {
         };
         let pattern = self.pattern.unwrap_or_default();
         self.subject
-            .ask(Names::default(), |pipeline, json| inspect::functions(pipeline, &pattern, kinds, json))
+            .ask(Names::default(), |pipeline, json| internal::functions(pipeline, &pattern, kinds, json))
     }
 }
 
 impl Probe {
     pub fn run(self) -> Exit {
-        self.subject.ask(Names::default(), |pipeline, json| inspect::probe(pipeline, &self.specs, json))
+        self.subject.ask(Names::default(), |pipeline, json| internal::probe(pipeline, &self.specs, json))
     }
 }
 
@@ -122,6 +122,6 @@ impl Symbolize {
     pub fn run(self) -> Exit {
         let mut names = Names::default();
         (names.no_inline, names.no_demangle) = (self.no_inline, self.no_demangle);
-        self.subject.ask(names, |pipeline, json| inspect::symbolize(pipeline, &self.addresses, json))
+        self.subject.ask(names, |pipeline, json| internal::symbolize(pipeline, &self.addresses, json))
     }
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use stackmill::{Config, Error, Follow, Pipeline, Summary, parse_duration};
+use stackmill::internal::parse_duration;
+use stackmill::{Config, Error, Follow, Pipeline, Summary};
 
 use crate::console::Exit;
 use crate::options::{Reading, Shaping};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{env, thread};
 
 use clap::Args;
-use stackmill::view::Viewer;
-use stackmill::{Follow, Pipeline, parse_duration};
+use stackmill::internal::{Viewer, parse_duration};
+use stackmill::{Follow, Pipeline};
 
 use crate::console::Exit;
 use crate::options::{Reading, Shaping};

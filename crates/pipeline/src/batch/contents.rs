@@ -14,7 +14,7 @@ use super::inputs::InputFile;
 use super::outcome::Outcome;
 use super::state::State;
 use super::walk::{Found, Turn, Visitor, walk};
-use super::{FileStatus, Scratch, check_not_stopped, lock};
+use super::{FileStatus, Scratch, lock};
 use crate::plan::Plan;
 use crate::{Error, threads};
 
@@ -83,7 +83,7 @@ pub(super) fn survey<'a>(
     plan.progress.set_files("looking through", files.len());
     plan.progress.restart(files.iter().map(|file| file.stamp.size).sum());
     let look = |(): &mut (), number: usize| {
-        check_not_stopped(plan)?;
+        plan.progress.check_not_stopped()?;
         let file = &files[number];
         let store = state.map_or(scratch.join(number.to_string()), |state| state.binaries(file));
         let progress = plan.progress.read.for_file(file.stamp.size);
@@ -119,7 +119,7 @@ fn look_through(
     }
     let surveyor = Surveyor { plan, file, store, items: Mutex::default() };
     walk(file.stamp.size, Input::open_narrow(&file.path, progress), progress, &surveyor);
-    check_not_stopped(plan)?;
+    plan.progress.check_not_stopped()?;
     let mut items = std::mem::take(&mut *lock(&surveyor.items));
     items.shrink_to_fit();
     items.sort_by(|a, b| a.position.cmp(&b.position));

@@ -3,11 +3,12 @@
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
+use stackmill_model::folder_of;
 use stackmill_sink::{Format, Writer};
 
 use super::contents::Entry;
 use crate::outputs::{Outputs, format_named};
-use crate::plan::{Plan, folder_of};
+use crate::plan::Plan;
 use crate::{Config, Error, fold};
 
 /// Leaves room in a file name's 255 bytes for a number, an ending and the marks of an unfinished file.

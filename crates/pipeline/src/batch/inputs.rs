@@ -9,14 +9,15 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use stackmill_reader::read_text;
+use stackmill_model::folder_of;
+use stackmill_reader::{is_stream, read_text};
 use walkdir::WalkDir;
 
 use super::Scratch;
 use super::contents::Kind;
 use crate::error::input_name;
 use crate::outputs::check_distinct;
-use crate::plan::{Plan, folder_of};
+use crate::plan::Plan;
 use crate::{Error, open};
 
 /// Changes whenever a file's content does. Unlike the time of modification, that of change cannot be set.
@@ -59,7 +60,7 @@ pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Err
     let mut files = Vec::new();
     for root in &given {
         plan.progress.set_stage("listing");
-        super::check_not_stopped(plan)?;
+        plan.progress.check_not_stopped()?;
         if root.is_dir() && is_own(root) {
             return Err(Error::usage(format_args!(
                 "{} is an input, and cannot take outputs too",
@@ -77,7 +78,7 @@ pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Err
             stamp: stamp.clone().unwrap_or_default(),
             refusal: stamp.err(),
         };
-        if root.as_os_str() == "-" || root.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        if is_stream(root) {
             let copy = scratch.join(format!("stream-{}", files.len()));
             copy_stream(root, &copy).map_err(|cause| {
                 Error::input(root, format_args!("cannot copy it to a temporary file: {cause}"))

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use stackmill_filter::EventChoice;
 use stackmill_model::Notice;
 use stackmill_model::text::counted;
@@ -21,7 +21,7 @@ const MAX_DAMAGE_NOTICES: usize = 10;
 const MAX_WARNINGS: usize = 6;
 
 /// What became of a file of a batch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum FileStatus {
@@ -30,7 +30,6 @@ pub enum FileStatus {
     /// It is damaged, and what was readable was merged.
     Partial,
     /// Nothing of it could be read.
-    #[default]
     Failed,
     /// It is no trace, or has only other events than the merged one.
     Skipped,

@@ -54,6 +54,16 @@ pub(crate) fn run(
     sink: Option<Box<dyn Sink>>,
 ) -> Result<(Vec<ManifestEntry>, Summary), Error> {
     check(plan)?;
+    merge(plan, sink).map_err(|error| match error.kind() {
+        ErrorKind::Stopped => Error::new(
+            ErrorKind::Stopped,
+            format_args!("{error}; with --state, the next run goes on from here"),
+        ),
+        _ => error,
+    })
+}
+
+fn merge(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<(Vec<ManifestEntry>, Summary), Error> {
     let (config, options) = (&plan.config, plan.config.batch.clone().unwrap_or_default());
     let standard_output =
         Vec::from_iter((config.output.is_empty() && sink.is_none()).then(|| PathBuf::from("-")));
@@ -131,15 +141,5 @@ impl Scratch {
 
     fn join(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
-    }
-}
-
-fn check_not_stopped(plan: &Plan) -> Result<(), Error> {
-    match plan.progress.is_stop_requested() {
-        true => Err(Error::new(
-            ErrorKind::Stopped,
-            "stopped before the end; with --state, the next run goes on from here",
-        )),
-        false => Ok(()),
     }
 }

@@ -7,15 +7,19 @@ use super::FileStatus;
 use crate::gather::Gathered;
 use crate::{FrameCounts, SampleCounts, StackCounts, Summary};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Outcome {
+    #[serde(with = "StoredStatus")]
     pub status: FileStatus,
     pub error: Option<String>,
     pub warnings: Vec<String>,
     /// Before the transforms.
+    #[serde(with = "StoredSamples")]
     pub samples: SampleCounts,
+    #[serde(with = "StoredStacks")]
     pub stacks: StackCounts,
+    #[serde(with = "StoredFrames")]
     pub frames: FrameCounts,
     /// The event that was read, and the unit of its weights.
     pub event: Option<(String, Unit)>,
@@ -28,6 +32,62 @@ pub(super) struct Outcome {
     /// Whether it failed because it cannot answer the options.
     #[serde(skip)]
     pub is_misuse: bool,
+}
+
+// The stored form is spelled out here, so that the public types promise no way to be read back.
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FileStatus", rename_all = "lowercase")]
+enum StoredStatus {
+    Ok,
+    Partial,
+    Failed,
+    Skipped,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "SampleCounts", default = "SampleCounts::default")]
+struct StoredSamples {
+    read: u64,
+    kept: u64,
+    filtered: u64,
+    rejected: u64,
+    lost: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StackCounts", default = "StackCounts::default")]
+struct StoredStacks {
+    complete: u64,
+    truncated: u64,
+    broken: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FrameCounts", default = "FrameCounts::default")]
+struct StoredFrames {
+    named: u64,
+    unnamed: u64,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        let (error, warnings, samples, stacks, frames, event, events, cfi, is_reused, is_misuse) =
+            Default::default();
+        Self {
+            status: FileStatus::Failed,
+            error,
+            warnings,
+            samples,
+            stacks,
+            frames,
+            event,
+            events,
+            cfi,
+            is_reused,
+            is_misuse,
+        }
+    }
 }
 
 /// A message about a trace, without the path that the manifest gives anyway.

@@ -16,7 +16,7 @@ use super::seats::Seats;
 use super::state::{self, State};
 use super::sums::Sums;
 use super::walk::{Found, Turn, Visitor, walk};
-use super::{FileStatus, check_not_stopped, lock};
+use super::{FileStatus, lock};
 use crate::outputs::Outputs;
 use crate::plan::Plan;
 use crate::worker::Needs;
@@ -98,7 +98,7 @@ impl Reader<'_> {
 impl Round<'_> {
     pub fn check(&self) -> Result<(), Error> {
         lock(&self.failure).clone().map_or(Ok(()), Err)?;
-        check_not_stopped(self.reader.plan)
+        self.reader.plan.progress.check_not_stopped()
     }
 
     fn read_file(&self, file: &InputFile, traces: &[usize]) {

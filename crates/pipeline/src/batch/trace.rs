@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use stackmill_aggregator::{Aggregate, RootField};
 use stackmill_decoder::PPROF;
 use stackmill_filter::{Criteria, EventChoice};
+use stackmill_model::{Measure, folder_of};
 use stackmill_reader::Input;
 
 use super::outcome::Outcome;
@@ -47,7 +48,7 @@ impl Round<'_> {
 
     fn own_folder(&self, index: usize) -> Option<PathBuf> {
         let entry = &self.reader.entries[index];
-        entry.item.position.is_empty().then(|| crate::plan::folder_of(&entry.file.path))
+        entry.item.position.is_empty().then(|| folder_of(&entry.file.path).to_owned())
     }
 
     fn found(&self, index: usize, sought: &Sought) -> String {
@@ -91,8 +92,7 @@ impl Round<'_> {
         let Some(Ok(mut aggregate)) = whole.map(|mut gathered| gathered.take_aggregate()) else {
             return Ok(None);
         };
-        aggregate.measure =
-            stackmill_model::Measure { decimals: aggregate.measure.decimals, ..outcome.measure() };
+        aggregate.measure = Measure { decimals: aggregate.measure.decimals, ..outcome.measure() };
         self.deliver(&path, outcome, aggregate, each).map(Some)
     }
 

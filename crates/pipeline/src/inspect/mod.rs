@@ -1,7 +1,5 @@
 //! `functions`, `probe` and `symbolize`: questions put to one binary, which stands in the
 //! configuration where a trace would.
-//!
-//! They are here for the command line, and are no part of the library's interface.
 
 mod functions;
 mod line;

@@ -10,9 +10,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stackmill_model::folder_of;
 use stackmill_sink::Destination;
 
-use crate::{Config, Error};
+use crate::lane::START;
+use crate::{Branch, Config, Error, Follow};
 
 const VERSION: u32 = 1;
 
@@ -36,7 +39,7 @@ pub(super) struct Position {
 pub(super) struct Saved {
     stackmill_checkpoint: u32,
     /// The options that decide what windows hold.
-    options: Config,
+    options: Value,
     pub position: Option<Position>,
     /// The latest time seen.
     pub watermark: u64,
@@ -69,7 +72,7 @@ impl Checkpoint {
             }
             other => other.map_err(|cause| Error::input(path, cause))?,
         };
-        let json: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
+        let json: Value = serde_json::from_slice(&text).unwrap_or_default();
         match json["stackmill_checkpoint"].as_u64() {
             None => return Err(Error::input(path, "it is not a stackmill checkpoint, and is left as it is")),
             Some(version) if version > VERSION.into() => {
@@ -79,25 +82,19 @@ impl Checkpoint {
         }
         let mut saved: Saved = serde_json::from_value(json)
             .map_err(|cause| refuse(&format!("the checkpoint is damaged: {cause}")))?;
-        if saved.position.is_some() && saved.options.traces != options.traces {
-            let other =
-                saved.options.traces.first().map(|trace| trace.display().to_string()).unwrap_or_default();
+        if saved.position.is_some() && saved.options["traces"] != options["traces"] {
+            let other = saved.options["traces"][0].as_str().unwrap_or_default();
             return Err(refuse(&format!("the checkpoint is of another file, {other}")));
         }
-        if saved.position.is_some() && saved.options != options {
-            let [then, now] =
-                [&saved.options, &options].map(|options| serde_json::to_value(options).unwrap_or_default());
-            return Err(refuse(&format!(
-                "the checkpoint was made with other options: {}",
-                difference("", &then, &now)
-            )));
+        if saved.position.is_some()
+            && let Some(difference) = difference("options", &saved.options, &options)
+        {
+            return Err(refuse(&format!("the checkpoint was made with other options: {difference}")));
         }
         saved.options = options;
         let checkpoint = Self { path: path.to_owned(), saved };
         checkpoint.publish()?;
-        let options = &checkpoint.saved.options;
-        for pattern in options.output.iter().chain(options.branches.iter().flat_map(|branch| &branch.output))
-        {
+        for pattern in config.output.iter().chain(config.branches.iter().flat_map(|branch| &branch.output)) {
             discard_unfinished(pattern);
         }
         Ok(checkpoint)
@@ -105,8 +102,7 @@ impl Checkpoint {
 
     /// Saves the state together with the files that it accounts for, and then gives them their names.
     pub fn commit(&mut self, staged: Vec<PathBuf>) -> Result<(), Error> {
-        self.saved.staged =
-            staged.iter().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone())).collect();
+        self.saved.staged = staged.iter().map(|path| absolute(path)).collect();
         let write = || {
             let mut file = Destination::create_staged(&self.path)?;
             serde_json::to_writer_pretty(file.out(), &self.saved)?;
@@ -130,34 +126,81 @@ impl Checkpoint {
 /// Removes what a killed run had begun to write. The same windows need not come again: on arrival
 /// time, or where a quiet period fell otherwise, the samples go to files of other names.
 fn discard_unfinished(pattern: &Path) {
-    let ends = pattern.file_name().and_then(|name| name.to_str()?.split_once("{start}"));
-    let (Some(folder), Some((before, after))) = (pattern.parent(), ends) else { return };
-    Destination::discard_staged_in(folder, |name| {
+    let ends = pattern.file_name().and_then(|name| name.to_str()?.split_once(START));
+    let Some((before, after)) = ends else { return };
+    Destination::discard_staged_in(folder_of(pattern), |name| {
         let window = name.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
         window.is_some_and(|window| window.split(".part").all(|number| number.parse::<u64>().is_ok()))
     });
 }
 
 /// The options without those that change no window, and with paths that mean the same anywhere.
-fn deciding_options(config: &Config) -> Config {
-    let mut options = Config { stats: None, jobs: None, ..config.clone() };
-    let follow = options.follow.get_or_insert_default();
-    (follow.checkpoint, follow.idle_exit) = (None, None);
-    let outputs =
-        options.output.iter_mut().chain(options.branches.iter_mut().flat_map(|branch| &mut branch.output));
-    for path in options.traces.iter_mut().chain(outputs).filter(|path| path.as_os_str() != "-") {
-        *path = std::path::absolute(&*path)
-            .unwrap_or_else(|_| path.clone())
-            .to_string_lossy()
-            .into_owned()
-            .into();
-    }
-    options
+fn deciding_options(config: &Config) -> Value {
+    let Config {
+        traces,
+        input_format,
+        filters,
+        shape,
+        names,
+        output,
+        format,
+        branches,
+        follow,
+        batch: _,
+        stats: _,
+        jobs: _,
+    } = config;
+    let Follow { window, checkpoint: _, idle_exit: _ } = follow.clone().unwrap_or_default();
+    let texts = |paths: &[PathBuf]| {
+        Vec::from_iter(paths.iter().map(|path| absolute(path).to_string_lossy().into_owned()))
+    };
+    let branch = |Branch { filters, shape, output, format }: &Branch| json!({ "filters": filters.to_json(), "shape": shape.to_json(), "output": texts(output), "format": format });
+    json!({
+        "traces": texts(traces),
+        "input-format": input_format,
+        "filters": filters.to_json(),
+        "shape": shape.to_json(),
+        "names": names.to_json(),
+        "output": texts(output),
+        "format": format,
+        "branches": Vec::from_iter(branches.iter().map(branch)),
+        "follow": { "window": window },
+    })
 }
 
-fn difference(name: &str, then: &serde_json::Value, now: &serde_json::Value) -> String {
-    match then.as_object().and_then(|fields| fields.iter().find(|&(key, value)| *value != now[key])) {
-        Some((key, value)) => difference(key, value, &now[key]),
-        None => format!("{name} was {then}, and is {now}"),
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).ok().filter(|_| path.as_os_str() != "-").unwrap_or_else(|| path.to_owned())
+}
+
+/// An option that a checkpoint lacks counts as not set, so that a release can add options.
+fn difference(name: &str, then: &Value, now: &Value) -> Option<String> {
+    let is_unset = |value: &Value| value.is_null() || *value == false || *value == json!([]);
+    match (then, now) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().chain(new.keys()).find_map(|key| difference(key, &then[key], &now[key]))
+        }
+        (Value::Array(old), Value::Array(new)) if name == "branches" && old.len() == new.len() => {
+            old.iter().zip(new).find_map(|(then, now)| difference("a branch", then, now))
+        }
+        _ if then == now || is_unset(then) && is_unset(now) => None,
+        _ => Some(format!("{name} was {then}, and is {now}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_that_one_side_lacks_differs_only_if_it_is_set() {
+        let of = |shape| json!({ "branches": [{ "shape": shape }] });
+        let cases = [
+            (json!({}), json!({ "a": false, "b": [], "c": null }), None),
+            (json!({}), json!({ "a": true }), Some("a was null, and is true")),
+            (json!({ "b": ["x"] }), json!({}), Some(r#"b was ["x"], and is null"#)),
+        ];
+        for (then, now, expected) in cases {
+            assert_eq!(difference("options", &of(then), &of(now)).as_deref(), expected);
+        }
     }
 }

@@ -26,17 +26,16 @@ pub(crate) fn about_offline(config: &Config, caption: &Caption) -> About {
     about(&Config { traces, names, ..config.clone() }, caption)
 }
 
-/// A configuration's fields have the names of their options.
 fn command(config: &Config) -> Command {
     let filters = Filters { time: None, ..config.filters.clone() };
     let groups = [
-        Ok(serde_json::json!({ "input-format": config.input_format })),
-        serde_json::to_value(filters),
-        serde_json::to_value(&config.shape),
-        serde_json::to_value(&config.names),
+        serde_json::json!({ "input-format": config.input_format }),
+        filters.to_json(),
+        config.shape.to_json(),
+        config.names.to_json(),
     ];
     let mut options = Vec::new();
-    for (name, value) in groups.iter().flatten().filter_map(Value::as_object).flatten() {
+    for (name, value) in groups.iter().filter_map(Value::as_object).flatten() {
         for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
             match value {
                 Value::Null | Value::Bool(false) => {}

@@ -40,6 +40,7 @@ impl Viewer {
         Ok(Self { server: Server::start(port, stage.clone(), activity).map_err(refuse)?, plan, stage })
     }
 
+    /// The address of the page, with its token.
     pub fn url(&self) -> String {
         self.server.url()
     }
