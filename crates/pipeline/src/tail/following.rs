@@ -1,5 +1,4 @@
-//! One decoder for a whole succession of growing files. It never blocks, notices quiet, and says
-//! with each batch where in the input that lies.
+//! One decoder for a whole succession of growing files. It never blocks, and notices quiet.
 
 use std::any::Any;
 use std::fs::File;
@@ -14,11 +13,13 @@ use std::{io, thread};
 
 use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace};
 use stackmill_model::{Batch, Event, Notice};
-use stackmill_reader::{Gauge, Live, POLL, Succession, fingerprint, rewound};
+use stackmill_reader::{Gauge, Live, POLL, Succession, is_stream, rewound};
 
+use super::bookmark::{Bookmark, Mark};
 use super::checkpoint::Position;
 use super::opening::{Opening, Sniffed};
-use super::resume::{Remainder, Tick, count_samples};
+use super::resume::Tick;
+use crate::open::Unrecognised;
 use crate::plan::Plan;
 use crate::{Error, Follow};
 
@@ -26,16 +27,6 @@ const TICK: Duration = Duration::from_millis(200);
 /// How long after perf has finished a file the next may take to appear.
 const HANDOVER: Duration = Duration::from_millis(500);
 const MAX_NOTICES: usize = 16;
-
-/// Goes with each batch.
-pub(super) struct Mark {
-    /// Where the batch starts. Its `done_samples` counts only if `is_new_run`.
-    pub position: Position,
-    /// Whether the count of samples starts again here.
-    pub is_new_run: bool,
-    /// Whether all that has arrived is in the batches so far, so that open windows are to close.
-    pub is_quiet: bool,
-}
 
 enum Stage {
     Opening(Opening),
@@ -53,15 +44,10 @@ pub(super) struct Following {
     plan: Arc<Plan>,
     follow: Follow,
     path: PathBuf,
-    marks: Sender<Mark>,
+    bookmark: Bookmark,
     succession: Succession,
     current: Option<Current>,
     inherited: Option<Box<dyn Any>>,
-    position: Position,
-    is_new_run: bool,
-    /// On a restart: the files to pass over, and then the position to get back to.
-    replay: Option<(usize, Position)>,
-    samples_to_skip: u64,
     is_flushing: bool,
     /// When bytes last came, and how many there were by then.
     last_growth: (Instant, u64),
@@ -84,29 +70,14 @@ impl Following {
         let mut succession = Succession::new(&path, |start| {
             Format::of(start).is_some_and(|format| format.name == "perf-data")
         });
-        let rewind = |position: Position| {
-            let is_it = |file: &File| fingerprint(file, position.file_bytes) == Some(position.checksum);
-            let earlier = succession.rewind_to(is_it).map_err(|cause| Error::input(&path, cause))?;
-            let cause = "the checkpoint is of another file: neither this one nor a rotated copy begins with what was read; \
-                         to start over, remove the checkpoint";
-            earlier.map(|earlier| (earlier, position)).ok_or_else(|| Error::input(&path, cause))
-        };
-        let replay = resumed.map(rewind).transpose()?;
         Ok(Self {
             plan: plan.clone(),
             follow: plan.config.follow.clone().unwrap_or_default(),
-            position: Position {
-                origin: replay.as_ref().and_then(|(_, position)| position.origin),
-                ..Position::default()
-            },
+            bookmark: Bookmark::new(&path, &mut succession, resumed, marks)?,
             path,
-            marks,
             succession,
             current: None,
             inherited: None,
-            is_new_run: true,
-            replay,
-            samples_to_skip: 0,
             is_flushing: false,
             last_growth: (now, 0),
             last_tick: now,
@@ -122,29 +93,16 @@ impl Following {
         let path = self.path.clone();
         let (live, file) = if path.as_os_str() == "-" {
             (Live::stream(|| Ok(io::stdin().as_fd().try_clone_to_owned()?.into()))?, None)
-        } else if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        } else if is_stream(&path) {
             (Live::stream(move || File::open(path))?, None)
         } else {
             let Some(file) = self.succession.take_next()? else { return Ok(None) };
             (Live::file(&file)?, Some(file))
         };
         let gauge = live.gauge.clone();
-        (self.position, self.is_new_run) =
-            (Position { origin: self.position.origin, ..Position::default() }, true);
+        self.bookmark.begin_file(&gauge);
         (self.last_growth, self.finished_at) = ((Instant::now(), 0), None);
-        match &self.replay {
-            Some((0, position)) if position.done_bytes == 0 => self.end_replay(&gauge),
-            Some((0, position)) => gauge.limit.store(position.done_bytes, Relaxed),
-            _ => {}
-        }
         Ok(Some(Current { stage: Stage::Opening(Opening { live, head: Default::default() }), gauge, file }))
-    }
-
-    fn end_replay(&mut self, gauge: &Gauge) {
-        if let Some((_, position)) = self.replay.take() {
-            gauge.limit.store(position.flushing_at.unwrap_or(0), Relaxed);
-            (self.samples_to_skip, self.position, self.is_new_run) = (position.done_samples, position, true);
-        }
     }
 
     /// One step of the current input, opening it first if need be.
@@ -177,10 +135,7 @@ impl Following {
                 Sniffed::Unknown { has_content: true }
                     if current.file.is_none() || opening.head.contains(&0) =>
                 {
-                    return Err(unreadable(format_args!(
-                        "its content is of no known format; the formats are {}",
-                        Format::list()
-                    )));
+                    return Err(unreadable(Unrecognised::Unknown));
                 }
                 Sniffed::Unknown { .. } => {
                     self.current = Some(Current { stage: Stage::Opening(opening), ..current });
@@ -193,7 +148,7 @@ impl Following {
             return Ok(Step::Waiting);
         };
         let step = decoder.step();
-        self.position.origin = self.position.origin.or(decoder.origin());
+        self.bookmark.position.origin = self.bookmark.position.origin.or(decoder.origin());
         self.plan.progress.set_lost(self.findings.lost.saturating_add(decoder.lost()));
         step
     }
@@ -209,13 +164,13 @@ impl Following {
             );
             findings
                 .notices
-                .retain(|notice| self.replay.is_none() && !self.findings.notices.contains(notice));
+                .retain(|notice| !self.bookmark.is_replaying() && !self.findings.notices.contains(notice));
             self.findings.notices.extend(findings.notices);
             self.findings.notices.sort_by_key(|notice| notice.severity);
             self.findings.notices.truncate(MAX_NOTICES);
         }
-        self.replay.iter_mut().for_each(|(earlier, _)| *earlier = earlier.saturating_sub(1));
-        (self.is_flushing, self.samples_to_skip) = (false, 0);
+        self.bookmark.end_file();
+        self.is_flushing = false;
         match file {
             None => self.has_ended = true,
             Some(file) if gauge.was_truncated.load(Relaxed) => self.succession.forget(&file)?,
@@ -230,21 +185,16 @@ impl Following {
         let (delivered, limit) = (gauge.delivered.load(Relaxed), gauge.limit.load(Relaxed));
         if std::mem::take(&mut self.is_flushing) {
             gauge.limit.store(0, Relaxed);
-            if self.replay.is_some() && !self.is_stopping {
-                self.end_replay(&gauge);
+            if self.bookmark.is_replaying() && !self.is_stopping {
+                self.bookmark.end_replay(&gauge);
                 return Ok(None);
             }
             self.has_ended = self.is_stopping;
             // A run that stops before it is back where the last one was has nothing new to record.
-            if self.replay.is_some() || self.samples_to_skip > 0 {
+            if self.bookmark.is_behind() {
                 return Ok(None);
             }
-            (
-                self.position.done_bytes,
-                self.position.done_samples,
-                self.position.flushing_at,
-                self.is_new_run,
-            ) = (delivered, 0, None, true);
+            self.bookmark.end_flush(delivered);
             return Ok(Some(self.hand_out(Box::new(Tick), true)));
         }
         if delivered != self.last_growth.1 {
@@ -252,8 +202,8 @@ impl Following {
         }
         let still = self.last_growth.0.elapsed();
         let is_quiet = still >= self.follow.quiet_period()
-            && delivered > self.position.done_bytes
-            && self.replay.is_none();
+            && delivered > self.bookmark.position.done_bytes
+            && !self.bookmark.is_replaying();
         if is_quiet || limit != 0 && delivered >= limit {
             self.flush(&gauge);
             return Ok(None);
@@ -291,7 +241,7 @@ impl Following {
     fn flush(&mut self, gauge: &Gauge) {
         let delivered = gauge.delivered.load(Relaxed);
         gauge.limit.store(delivered.max(1), Relaxed);
-        (self.is_flushing, self.position.flushing_at) = (true, Some(delivered));
+        (self.is_flushing, self.bookmark.position.flushing_at) = (true, Some(delivered));
         if let Some(Current { stage: Stage::Decoding(decoder), .. }) = &mut self.current {
             decoder.flush();
         }
@@ -320,21 +270,11 @@ impl Following {
         if let Some(Current { file: Some(file), gauge, .. }) = &self.current {
             let read = gauge.position.load(Relaxed);
             self.plan.progress.set_backlog(file.metadata().map_or(0, |file| file.len().saturating_sub(read)));
-            // What perf writes after its last record can still change, so that is left out.
-            let len = if gauge.allows_rewrites.load(Relaxed) { read.min(4096) } else { read };
-            if let Some(checksum) = (self.follow.checkpoint.is_some() && len > self.position.file_bytes)
-                .then(|| fingerprint(file, len))
-                .flatten()
-            {
-                (self.position.file_bytes, self.position.checksum) = (len, checksum);
+            if self.follow.checkpoint.is_some() {
+                self.bookmark.identify(file, read, gauge);
             }
         }
-        // The receiver is gone only if the run has failed.
-        let _ = self.marks.send(Mark {
-            position: self.position.clone(),
-            is_new_run: std::mem::take(&mut self.is_new_run),
-            is_quiet,
-        });
+        self.bookmark.send(is_quiet);
         Step::Batch(batch)
     }
 }
@@ -343,19 +283,17 @@ impl Decoder for Following {
     fn step(&mut self) -> Result<Step, DecodeError> {
         while !self.has_ended {
             if self.plan.progress.is_stop_requested() && !self.is_stopping && !self.is_flushing {
-                if self.replay.is_some() || self.samples_to_skip > 0 {
+                if self.bookmark.is_behind() {
                     break;
                 }
                 self.stop(false);
             }
             match self.advance()? {
-                Step::Batch(_) if self.replay.is_some() => {}
-                Step::Batch(batch) if self.samples_to_skip > 0 => {
-                    let due = self.samples_to_skip;
-                    self.samples_to_skip = due.saturating_sub(count_samples(&*batch));
-                    return Ok(self.hand_out(Box::new(Remainder(batch, due)), false));
+                Step::Batch(batch) => {
+                    if let Some(batch) = self.bookmark.unseen(batch) {
+                        return Ok(self.hand_out(batch, false));
+                    }
                 }
-                Step::Batch(batch) => return Ok(self.hand_out(batch, false)),
                 Step::End => {
                     self.close_current().map_err(unreadable)?;
                     self.has_ended |= self.is_stopping;
@@ -371,7 +309,7 @@ impl Decoder for Following {
     }
 
     fn origin(&self) -> Option<u64> {
-        self.position.origin
+        self.bookmark.position.origin
     }
 
     fn events(&self) -> Vec<Arc<Event>> {

@@ -1,5 +1,6 @@
 //! `tail`: the same pipeline on a trace that has not ended, with a profile for each window.
 
+mod bookmark;
 mod checkpoint;
 mod following;
 mod opening;
@@ -11,8 +12,9 @@ use std::sync::mpsc::{Sender, channel};
 
 use stackmill_filter::EventChoice;
 
+use self::bookmark::Mark;
 use self::checkpoint::{Checkpoint, Position};
-use self::following::{Following, Mark};
+use self::following::Following;
 use self::windows::Windows;
 use crate::gather::gather_from;
 use crate::lane::Lanes;

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use stackmill_model::text::counted;
 use stackmill_model::{Notice, Row, RowBlock};
 
+use super::bookmark::Mark;
 use super::checkpoint::{Checkpoint, Position};
-use super::following::Mark;
 use crate::lane::{Lanes, WindowId};
 use crate::worker::BatchResult;
 use crate::{Error, Follow};
