@@ -100,15 +100,11 @@ impl Distinctions {
         if self.addresses {
             return location.clone();
         }
-        let mut frames = location.frames.clone();
-        for frame in frames.iter_mut().filter(|_| !self.lines) {
-            (frame.file, frame.line) = (None, 0);
+        let Location { origin, is_unnamed, ref frames, .. } = **location;
+        let mut named = Location { frames: frames.clone(), origin, is_unnamed, ..Location::default() };
+        if !self.lines {
+            named.drop_lines();
         }
-        Arc::new(Location {
-            frames,
-            origin: location.origin,
-            is_unnamed: location.is_unnamed,
-            ..Location::default()
-        })
+        Arc::new(named)
     }
 }

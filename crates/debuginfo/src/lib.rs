@@ -28,5 +28,4 @@ pub use elf::{Elf, ElfError, LinkAddr, Machine};
 pub use finder::{Attempt, Finder, Identity, Route, Wanted};
 pub use probe::{Point, Prober, Resolution, Spec};
 pub use query::{Function, Inquiry, Kinds, Pattern, Place, Position, Shortcuts};
-pub use range_map::RangeMap;
 pub use rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};

@@ -1,5 +1,7 @@
 //! What the formats share that print a call tree as a table, one node a row.
 
+use std::marker::PhantomData;
+
 use bstr::ByteSlice;
 
 use super::log::{FrameRef, Log};
@@ -45,6 +47,37 @@ impl Columns {
             .buffer_capacity(line.len() + 1)
             .from_reader(line);
         reader.into_byte_records().next().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+/// A row of one tool's CSV table.
+pub trait CsvRow: Sized {
+    const FIRST_COLUMN: &str;
+
+    /// `None` for a line that is blank.
+    fn parse(line: &[u8], columns: &Columns) -> Option<Self>;
+}
+
+/// Reads the header, and then rows.
+pub struct CsvRows<R>(Option<Columns>, PhantomData<R>);
+
+impl<R> Default for CsvRows<R> {
+    fn default() -> Self {
+        Self(None, PhantomData)
+    }
+}
+
+impl<R: CsvRow> CsvRows<R> {
+    pub fn has_begun(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn read(&mut self, line: &[u8]) -> Option<R> {
+        if let Some(columns) = Columns::of(line, R::FIRST_COLUMN) {
+            self.0 = Some(columns);
+            return None;
+        }
+        R::parse(line, self.0.as_ref()?)
     }
 }
 

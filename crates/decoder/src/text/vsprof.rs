@@ -8,7 +8,7 @@ use super::line_format;
 use super::lines::Parser;
 use super::log::{Log, Owner, event};
 use super::syntax::{grouped_number, number};
-use super::table::{Columns, Path};
+use super::table::{Columns, CsvRow, CsvRows, Path};
 use crate::Format;
 
 pub const FORMAT: Format = line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf);
@@ -23,26 +23,17 @@ pub struct Row {
     pub counts_samples: bool,
 }
 
-/// Reads the header, and then rows.
-#[derive(Default)]
-pub struct Rows(Option<Columns>);
+pub type Rows = CsvRows<Row>;
 
-impl Rows {
-    pub fn has_begun(&self) -> bool {
-        self.0.is_some()
-    }
+impl CsvRow for Row {
+    const FIRST_COLUMN: &str = "Level";
 
-    pub fn read(&mut self, line: &[u8]) -> Option<Row> {
-        if let Some(columns) = Columns::of(line, "Level") {
-            self.0 = Some(columns);
-            return None;
-        }
-        let columns = self.0.as_ref()?;
+    fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
         let fields =
             Some(columns.fields(line)).filter(|fields| fields.iter().any(|field| !field.is_empty()))?;
         let cell = |column: Option<usize>| fields.get(column?).map(<[u8]>::trim_ascii);
         let (level, samples) = (cell(Some(0)).and_then(number), columns.position("exclusive samples"));
-        Some(Row {
+        Some(Self {
             level: level.map_or(usize::MAX, |level| level as usize),
             name: cell(Some(1)).unwrap_or_default().to_vec(),
             module: cell(columns.position("module name")).unwrap_or_default().to_vec(),

@@ -11,7 +11,7 @@ use super::line_format;
 use super::lines::Parser;
 use super::log::{Log, Owner, event};
 use super::syntax::{decimal, nanoseconds};
-use super::table::{Columns, Path};
+use super::table::{Columns, CsvRow, CsvRows, Path};
 use crate::Format;
 
 pub const FORMAT: Format = line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune);
@@ -24,21 +24,12 @@ pub struct Row {
     pub nanoseconds: Option<u64>,
 }
 
-/// Reads the header, and then rows.
-#[derive(Default)]
-pub struct Rows(Option<Columns>);
+pub type Rows = CsvRows<Row>;
 
-impl Rows {
-    pub fn has_begun(&self) -> bool {
-        self.0.is_some()
-    }
+impl CsvRow for Row {
+    const FIRST_COLUMN: &str = "Function Stack";
 
-    pub fn read(&mut self, line: &[u8]) -> Option<Row> {
-        if let Some(columns) = Columns::of(line, "Function Stack") {
-            self.0 = Some(columns);
-            return None;
-        }
-        let columns = self.0.as_ref()?;
+    fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
         // VTune indents outside the quotes, and a spreadsheet moves the spaces inside.
         let unindented = &line[line.iter().take_while(|&&byte| byte == b' ').count()..];
         let fields = columns.fields(unindented);
@@ -46,7 +37,7 @@ impl Rows {
         let time = fields.get(columns.position(":self").unwrap_or(1)).filter(|_| columns.is_whole(&fields));
         let time =
             time.map(|time| if columns.separator == b',' { time.to_vec() } else { time.replace(",", ".") });
-        Some(Row {
+        Some(Self {
             depth: line.len() - unindented.len() + cell.len() - cell.trim_ascii_start().len(),
             name: cell.trim_ascii().to_vec(),
             module: columns
