@@ -11,7 +11,7 @@ use stackmill_model::{Fill, Source};
 use crate::file::{MappedFile, WINDOW};
 use crate::progress::{Counted, Expanded, Progress};
 use crate::stream::{Rewound, SourceReader, Stream};
-use crate::unwrap::{Layer, MAX_LAYERS};
+use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
 
 /// The window for each of many files that are read side by side.
 const NARROW_WINDOW: usize = 256 << 10;
@@ -63,7 +63,7 @@ impl Input {
             let Some(layer) = Layer::of(&input.head) else { return Ok(input) };
             source = Box::new(Stream::new(Expanded(layer.remove(input.into_reader())?, progress.clone())));
         }
-        Err(io::Error::other(format!("it is compressed more than {MAX_LAYERS} times over")))
+        Err(too_many_layers())
     }
 
     fn peek(mut rest: Box<dyn Source>) -> io::Result<Self> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
-use crate::unwrap::Layer;
+use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
 
 /// How often an idle input is looked at. Polling works on every file system, and costs next to nothing.
 pub const POLL: Duration = Duration::from_millis(25);
@@ -139,6 +139,8 @@ pub struct Live {
     pub gauge: Arc<Gauge>,
     /// The first bytes, until there are enough to tell whether they are compressed.
     start: Option<Vec<u8>>,
+    /// How many have been removed.
+    layers: usize,
     buffer: Vec<u8>,
     life: Arc<()>,
 }
@@ -162,24 +164,30 @@ impl Live {
             file: None,
             gauge: Arc::default(),
             start: Some(Vec::new()),
+            layers: 0,
             buffer: vec![0; READ],
             life: Arc::default(),
         }
     }
 
     fn unwrap(&mut self) -> io::Result<()> {
-        let Some(start) = &mut self.start else { return Ok(()) };
-        // What is read stays in `start`, also when the rest has to be waited for.
-        self.reader.by_ref().take(4 - start.len() as u64).read_to_end(start)?;
-        let (layer, start) = (Layer::of(start), self.start.take().unwrap_or_default());
-        let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
-        self.reader = Box::new(io::Cursor::new(start).chain(rest));
-        if let Some(layer) = layer {
-            let packed = Patient(
-                std::mem::replace(&mut self.reader, Box::new(io::empty())),
-                Arc::downgrade(&self.life),
-            );
-            (self.reader, self.file) = (Box::new(Relay::new(move || layer.remove(packed))?), None);
+        while let Some(start) = &mut self.start {
+            // What is read stays in `start`, also when the rest has to be waited for.
+            while let missing @ 1.. = Layer::bytes_to_tell(start).saturating_sub(start.len())
+                && self.reader.by_ref().take(missing as u64).read_to_end(start)? == missing
+            {}
+            let (layer, start) = (Layer::of(start), self.start.take().unwrap_or_default());
+            let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+            let whole = Box::new(io::Cursor::new(start).chain(rest));
+            match layer {
+                None => self.reader = whole,
+                Some(_) if self.layers == MAX_LAYERS => return Err(too_many_layers()),
+                Some(layer) => {
+                    let packed = Patient(whole, Arc::downgrade(&self.life));
+                    (self.reader, self.file) = (Box::new(Relay::new(move || layer.remove(packed))?), None);
+                    (self.start, self.layers) = (Some(Vec::new()), self.layers + 1);
+                }
+            }
         }
         Ok(())
     }

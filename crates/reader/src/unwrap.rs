@@ -36,7 +36,16 @@ impl<R: Read> Read for Demanding<R> {
     }
 }
 
+pub(crate) fn too_many_layers() -> io::Error {
+    io::Error::other(format!("it is compressed more than {MAX_LAYERS} times over"))
+}
+
 impl Layer {
+    /// How much [`Self::of`] has to see of an input that starts like this. A short log must not wait for more.
+    pub(crate) fn bytes_to_tell(start: &[u8]) -> usize {
+        if start.starts_with(b"BZh") { 10 } else { 4 }
+    }
+
     pub(crate) fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),

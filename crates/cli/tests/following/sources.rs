@@ -76,10 +76,16 @@ fn a_fifo_ends_with_its_writer() {
 }
 
 #[test]
-fn gzip_and_a_byte_order_mark_are_seen_through() {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(log::text(0..35).as_bytes()).unwrap();
-    for bytes in [gzip.finish().unwrap(), format!("\u{feff}{}", log::text(0..35)).into_bytes()] {
+fn compression_and_a_byte_order_mark_are_seen_through() {
+    let gzip = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let (plain, marked) = (log::text(0..35), format!("\u{feff}{}", log::text(0..35)));
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    bzip2.write_all(plain.as_bytes()).unwrap();
+    for bytes in [gzip(&plain), bzip2.finish().unwrap(), gzip(&marked), marked.into_bytes()] {
         let (file, pipe) = (Scene::empty(), Scene::empty());
         file.append("log", &bytes);
         file.tail("log --window 100ms --idle-exit 1s").ok();
