@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use ureq::Agent;
+use ureq::tls::TlsConfig;
 
 use crate::elf::Elf;
 use crate::finder::hex;
@@ -84,13 +85,14 @@ impl Debuginfod {
         let positive = |number: i64| u64::try_from(number).ok().filter(|&number| number > 0);
         let timeout =
             positive(number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_S)).map(Duration::from_secs);
-        // It fails only if the program around us has installed a provider already.
+        // For this client alone: the default of the process is for the program around us to choose.
         #[expect(
             deprecated,
             reason = "ring lacks post-quantum key exchange, which public debug files do not need"
         )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = Agent::config_builder()
+            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
             .user_agent(concat!("stackmill/", env!("CARGO_PKG_VERSION")))
             .timeout_resolve(timeout)
             .timeout_connect(timeout)

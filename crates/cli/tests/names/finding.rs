@@ -1,9 +1,12 @@
 //! The demo recording, taken away from its program, which is then put in each place in turn.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io::Read;
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
+use std::sync::mpsc::channel;
+use std::{fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -186,4 +189,19 @@ fn a_damaged_binary_loses_no_samples() {
         fs::write(machine.path("trace/demo"), damaged).unwrap();
         assert_eq!(machine.fold("--lines").stacks().values().sum::<u64>(), samples, "at {start}");
     }
+}
+
+#[test]
+fn an_https_server_is_greeted_with_tls() {
+    const HANDSHAKE: u8 = 22;
+    let (machine, listener) = (Machine::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (url, (sender, first_bytes)) = (format!("https://{}", listener.local_addr().unwrap()), channel());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut first = [0];
+            let _ = stream.read_exact(&mut first).map(|()| sender.send(first));
+        }
+    });
+    machine.run("fold").env("DEBUGINFOD_URLS", url).ok().says("no names for");
+    assert_eq!(first_bytes.try_recv(), Ok([HANDSHAKE]));
 }
