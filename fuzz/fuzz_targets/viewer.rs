@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use stackmill::view::Viewer;
+use stackmill::internal::Viewer;
 use stackmill::{Config, Pipeline};
 
 static VIEWER: LazyLock<Viewer> = LazyLock::new(|| {
