@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 /// Demangling recurses. Pages that are not used cost nothing.
-const STACK_BYTES: usize = 32 << 20;
+const STACK_BYTES: usize = 8 << 20;
 /// How many results may wait for an earlier one, besides two for each thread.
 const MAX_WAITING: usize = 32;
 

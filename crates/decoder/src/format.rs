@@ -53,6 +53,11 @@ impl Format {
         FORMATS.iter().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
     }
 
+    /// The length from which an input is refused, so that no more of a stream need be copied.
+    pub fn refused_from(&self) -> u64 {
+        if self.name == pprof::FORMAT.name { pprof::MAX_BYTES as u64 } else { u64::MAX }
+    }
+
     /// All names, for messages.
     pub fn list() -> String {
         FORMATS

@@ -7,6 +7,7 @@
 
 mod collapse;
 mod cursor;
+mod depth;
 mod fields;
 mod format;
 mod grove;

@@ -1,5 +1,6 @@
 //! pprof profiles: ours, Go's and any other. Each type of value is an event.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
@@ -13,16 +14,23 @@ use stackmill_model::{
 };
 
 use crate::cursor::{Cursor, Supply};
+use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, WINDOW};
 
 /// Protobuf's own limit.
-const MAX_BYTES: usize = 2 << 30;
+pub const MAX_BYTES: usize = 2 << 30;
+/// Strings, functions, locations and mappings together. Each takes many times its size in memory.
+const MAX_ENTRIES: usize = 1 << 24;
+/// Enough for the deepest stack.
+const MAX_SAMPLE: usize = 8 << 20;
+const SAMPLE_FIELD: u64 = 2;
 const SAMPLES_PER_BATCH: usize = 8192;
 
 pub const FORMAT: Format = Format {
     name: "pprof",
     recognises: |head| {
-        let (len, fields, is_cut) = whole_fields(head);
+        let mut whole = Fields::new(head, 0);
+        let (fields, len, is_cut) = (whole.by_ref().count(), whole.at, whole.is_cut);
         (len == head.len() && fields >= 2 || is_cut && fields >= 3)
             && head[..len].iter().any(|&byte| byte < b'\t')
     },
@@ -31,23 +39,45 @@ pub const FORMAT: Format = Format {
     open,
 };
 
-/// The length and number of the whole fields at the start, and whether a sound one is cut after them.
-fn whole_fields(bytes: &[u8]) -> (usize, usize, bool) {
-    let (mut rest, mut fields) = (bytes, 0);
-    loop {
-        let len = bytes.len() - rest.len();
-        let Ok(key) = decode_varint(&mut rest) else { return (len, fields, false) };
-        let skipped = match (key >> 3, key & 7) {
-            (7..=10 | 12..=31, 0) => decode_varint(&mut rest).ok().map(drop),
-            (1..=6 | 11 | 13 | 16..=31, 2) => decode_varint(&mut rest)
-                .ok()
-                .and_then(|size| rest.split_off(..size.try_into().ok()?).map(drop)),
-            _ => return (len, fields, false),
+/// The fields of a profile, as far as they are whole.
+struct Fields<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// Whether they end in a sound one that is cut.
+    is_cut: bool,
+}
+
+struct Field<'a> {
+    /// With its key.
+    place: Range<usize>,
+    /// The content, if it is a sample.
+    sample: Option<&'a [u8]>,
+}
+
+impl<'a> Fields<'a> {
+    fn new(bytes: &'a [u8], at: usize) -> Self {
+        Self { bytes, at, is_cut: false }
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Field<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Field<'a>> {
+        let mut rest = &self.bytes[self.at..];
+        let key = decode_varint(&mut rest).ok()?;
+        let content = match (key >> 3, key & 7) {
+            (7..=10 | 12..=31, 0) => decode_varint(&mut rest).ok().map(|_| &[][..]),
+            (1..=6 | 11 | 13 | 16..=31, 2) => {
+                decode_varint(&mut rest).ok().and_then(|size| rest.split_off(..size.try_into().ok()?))
+            }
+            _ => return None,
         };
-        if skipped.is_none() {
-            return (len, fields, true);
-        }
-        fields += 1;
+        self.is_cut = content.is_none();
+        let sample = Some(content?).filter(|_| key >> 3 == SAMPLE_FIELD);
+        let start = std::mem::replace(&mut self.at, self.bytes.len() - rest.len());
+        Some(Field { place: start..self.at, sample })
     }
 }
 
@@ -61,12 +91,21 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         ));
     }
     let bytes = cursor.place().0.bytes.clone();
-    let (len, ..) = whole_fields(&bytes);
+    let mut fields = Fields::new(&bytes, 0);
+    if fields.by_ref().filter(|field| field.sample.is_none()).nth(MAX_ENTRIES).is_some() {
+        return Err(DecodeError::Unreadable(
+            "it has more strings, functions and locations than the limit of 16,777,216".to_owned(),
+        ));
+    }
+    let len = fields.at;
     let cut = (len < bytes.len()).then(|| format!("byte {len}: the profile is cut off or damaged here"));
     let damage = cursor.failure().or(cut);
     let unreadable = |cause: String| DecodeError::Unreadable(damage.clone().unwrap_or(cause));
-    let profile =
-        pprof::Profile::decode(bytes.slice(..len)).map_err(|cause| unreadable(cause.to_string()))?;
+    // The samples stay where they are, so that their number costs no memory.
+    let mut profile = pprof::Profile::default();
+    for field in Fields::new(&bytes, 0).filter(|field| field.sample.is_none()) {
+        profile.merge(bytes.slice(field.place)).map_err(|cause| unreadable(cause.to_string()))?;
+    }
     let tables = Tables::new(profile, bytes).map_err(unreadable)?;
     Ok(Box::new(Pprof {
         tables: Arc::new(tables),
@@ -76,9 +115,8 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
 }
 
 struct Tables {
-    /// The whole profile, of which the samples are slices.
+    /// The whole profile.
     bytes: Bytes,
-    samples: Vec<Bytes>,
     strings: Vec<Text>,
     locations: HashMap<u64, Location>,
     /// Each with the index of its value.
@@ -90,7 +128,7 @@ struct Tables {
 }
 
 impl Tables {
-    fn new(mut profile: pprof::Profile, bytes: Bytes) -> Result<Self, String> {
+    fn new(profile: pprof::Profile, bytes: Bytes) -> Result<Self, String> {
         let comment = |prefix: &str| {
             profile
                 .comments
@@ -117,7 +155,6 @@ impl Tables {
                 .unwrap_or(0),
             is_ours: version.is_some(),
             bytes,
-            samples: Vec::new(),
             locations: HashMap::default(),
             events: Vec::new(),
             count: None,
@@ -136,7 +173,6 @@ impl Tables {
                 tables.locations.entry(id).and_modify(|location| location.origin = origin);
             }
         }
-        tables.samples = std::mem::take(&mut profile.samples);
         Ok(tables)
     }
 
@@ -221,19 +257,18 @@ impl Tables {
 
 struct Pprof {
     tables: Arc<Tables>,
+    /// Where the next batch starts.
     next: usize,
     notices: Vec<Notice>,
 }
 
 impl Decoder for Pprof {
     fn step(&mut self) -> Result<Step, DecodeError> {
-        let samples = self.next..self.tables.samples.len().min(self.next + SAMPLES_PER_BATCH);
-        self.next = samples.end;
-        Ok(if samples.is_empty() {
-            Step::End
-        } else {
-            Step::Batch(Box::new(Samples(self.tables.clone(), samples)))
-        })
+        let fields = Fields::new(&self.tables.bytes, self.next);
+        let mut samples = fields.filter(|field| field.sample.is_some()).take(SAMPLES_PER_BATCH);
+        let Some(first) = samples.next() else { return Ok(Step::End) };
+        self.next = samples.last().map_or(first.place.end, |last| last.place.end);
+        Ok(Step::Batch(Box::new(Samples(self.tables.clone(), first.place.start..self.next))))
     }
 
     fn finish(self: Box<Self>) -> Findings {
@@ -241,21 +276,26 @@ impl Decoder for Pprof {
     }
 }
 
-struct Samples(Arc<Tables>, std::ops::Range<usize>);
+/// Those in a part of the profile.
+struct Samples(Arc<Tables>, Range<usize>);
 
 impl Batch for Samples {
     fn weight(&self) -> usize {
-        self.0.samples[self.1.clone()].iter().map(Bytes::len).sum()
+        self.1.len()
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let (tables, mut stored, mut sites) = (&*self.0, pprof::Sample::default(), Vec::new());
         let mut labelled_events = HashMap::default();
-        for bytes in &tables.samples[self.1.clone()] {
-            let place =
-                Place::Byte(bytes.as_ptr().addr().saturating_sub(tables.bytes.as_ptr().addr()) as u64);
+        for field in Fields::new(&tables.bytes[..self.1.end], self.1.start) {
+            let Some(bytes) = field.sample else { continue };
+            let place = Place::Byte((field.place.end - bytes.len()) as u64);
+            if bytes.len() > MAX_SAMPLE {
+                visitor.reject(place, "the sample is longer than the limit of 8 MiB");
+                continue;
+            }
             stored.clear();
-            if stored.merge(&**bytes).is_err()
+            if stored.merge(bytes).is_err()
                 || tables.events.iter().any(|&(_, index)| index >= stored.values.len())
             {
                 visitor.reject(place, "the sample is malformed");
@@ -306,6 +346,7 @@ impl Batch for Samples {
                     () if value < 0 => {
                         visitor.reject(place, "the value is negative, as in a difference of profiles")
                     }
+                    () if sites.len() > MAX_FRAMES => visitor.reject(place, TOO_DEEP),
                     () if sites.len() < stored.locations.len() => {
                         visitor.reject(place, "the sample refers to a location that is missing")
                     }

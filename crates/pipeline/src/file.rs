@@ -102,14 +102,18 @@ impl Config {
         let path = path.as_ref();
         let bytes =
             stackmill_reader::read_text(path, MAX_MEBIBYTES).map_err(|cause| Error::input(path, cause))?;
+        let line_of = |offset: usize| 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
         let at = |offset: usize, cause: &str| {
-            let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
-            Error::usage(format_args!("{}: line {line}: {cause}", path.display()))
+            Error::usage(format_args!("{}: line {}: {cause}", path.display(), line_of(offset)))
         };
         let text =
             str::from_utf8(&bytes).map_err(|cause| at(cause.valid_up_to(), "the text is not UTF-8"))?;
-        let mut document: Document = toml::from_str(text)
-            .map_err(|cause| at(cause.span().map_or(0, |span| span.start), cause.message()))?;
+        let mut document: Document = toml::from_str(text).map_err(|cause| {
+            let offset = cause.span().map_or(0, |span| span.start);
+            let line = text.split('\n').nth(line_of(offset) - 1).unwrap_or_default();
+            let hint = if line.contains('\u{a0}') { "; the line holds a no-break space" } else { "" };
+            at(offset, &format!("{}{hint}", cause.message()))
+        })?;
         fn start<T>(key: &Option<Spanned<T>>) -> Option<usize> {
             key.as_ref().map(|value| value.span().start)
         }

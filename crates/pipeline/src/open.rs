@@ -110,7 +110,8 @@ fn decode_parts(
     let mut notices = Vec::new();
     if (format.needs_seeking)(input.head()) {
         let cut;
-        (input, cut) = input.into_seekable().map_err(|cause| Error::input(name, cause))?;
+        (input, cut) =
+            input.into_seekable(format.refused_from()).map_err(|cause| Error::input(name, cause))?;
         notices.extend(cut.map(|cause| Notice::damage(format!("reading failed before the end: {cause}"))));
     }
     let trace = Trace { source: input.into_source(), parts, off_cpu, is_live: false, inherited: None };
@@ -152,12 +153,18 @@ pub(crate) fn recognise(
         let step =
             window[..window.len() * 3 / 4].rfind_byte(b'\n').filter(|_| !is_binary && window.len() == WINDOW);
         let Some(newline) = step else {
-            let failure = (window.len() < WINDOW).then(|| input.failure_after_head()).flatten();
-            return Err(
-                failure.map_or(Unrecognised::Unknown, |cause| Unrecognised::Unreadable(cause.to_string()))
-            );
+            let len = window.len();
+            let failure = (len < WINDOW).then(|| input.failure_after_head()).flatten();
+            let failure =
+                failure.map(|cause| cause.to_string()).or_else(|| pasting_fault(&input.head()[..len]));
+            return Err(failure.map_or(Unrecognised::Unknown, Unrecognised::Unreadable));
         };
         lines_before += window[..=newline].find_iter("\n").count() as u64;
         input.advance(newline + 1, WINDOW).map_err(|cause| Unrecognised::Unreadable(cause.to_string()))?;
     }
+}
+
+fn pasting_fault(text: &[u8]) -> Option<String> {
+    let format = Format::of(&text.replace("\u{a0}", " "))?;
+    Some(format!("it is {} with no-break spaces; replace them with `sed 's/\\xc2\\xa0/ /g'`", format.name))
 }

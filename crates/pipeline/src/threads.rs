@@ -7,8 +7,8 @@ use std::{io, thread};
 
 use crate::{Error, ErrorKind};
 
-/// Demangling recurses. Pages that are not used cost nothing.
-const STACK_BYTES: usize = 32 << 20;
+/// Demangling recurses. Unused pages cost nothing, but `ulimit` counts them.
+const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn builder(name: &str) -> thread::Builder {
     thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES)

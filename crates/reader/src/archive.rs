@@ -97,7 +97,7 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
 }
 
 fn walk_zip(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<()> {
-    let (input, cut) = input.into_seekable()?;
+    let (input, cut) = input.into_seekable(u64::MAX)?;
     let mut file = BufReader::with_capacity(128 << 10, Seekable { source: input.into_source(), position: 0 });
     let lack = match zip::ZipArchive::new(&mut file) {
         // The library lists only one member for each name.

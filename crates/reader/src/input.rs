@@ -110,7 +110,8 @@ impl Input {
 
     /// Makes the input readable in any order, by copying a stream to an unnamed temporary file.
     /// An error in the stream ends the copy early, and is returned beside what came before it.
-    pub fn into_seekable(self) -> io::Result<(Self, Option<io::Error>)> {
+    /// The copy also ends once it is `enough` bytes long.
+    pub fn into_seekable(self, enough: u64) -> io::Result<(Self, Option<io::Error>)> {
         if self.rest.size().is_some() {
             return Ok((self, None));
         }
@@ -123,8 +124,10 @@ impl Input {
         let mut source = self.into_source();
         let cut = loop {
             match source.refill(&[]) {
-                Ok(Fill::More(chunk)) => copy.write_all(&chunk).map_err(explain)?,
-                Ok(Fill::Waiting | Fill::End) => break None,
+                Ok(Fill::More(chunk)) if copy.stream_position()? < enough => {
+                    copy.write_all(&chunk).map_err(explain)?
+                }
+                Ok(_) => break None,
                 Err(error) => break Some(error),
             }
         };
@@ -143,5 +146,17 @@ pub fn read_text(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
     match Input::open(path, &Progress::default())?.into_reader().take(limit + 1).read_to_end(&mut text)? {
         len if len as u64 <= limit => Ok(text),
         _ => Err(io::Error::other(format!("it is larger than the limit of {mebibytes} MiB"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_of_an_endless_stream_ends() {
+        let input = Input::from_reader(io::repeat(b'a'), &Progress::default()).unwrap();
+        let size = input.into_seekable(3 << 20).unwrap().0.into_source().size().unwrap();
+        assert!((3 << 20..5 << 20).contains(&size), "{size}");
     }
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
+use crate::stream::MAX_GROWTH;
 use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
 
 /// How often an idle input is looked at. Polling works on every file system, and costs next to nothing.
@@ -142,6 +143,8 @@ pub struct Live {
     /// How many have been removed.
     layers: usize,
     buffer: Vec<u8>,
+    /// Held back until the bytes before it have been handed out.
+    error: Option<io::Error>,
     life: Arc<()>,
 }
 
@@ -166,6 +169,7 @@ impl Live {
             start: Some(Vec::new()),
             layers: 0,
             buffer: vec![0; READ],
+            error: None,
             life: Arc::default(),
         }
     }
@@ -191,28 +195,48 @@ impl Live {
         }
         Ok(())
     }
-}
 
-impl Source for Live {
-    fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+    /// Reads into the buffer, and returns how much.
+    fn read(&mut self) -> io::Result<usize> {
+        self.error.take().map_or(Ok(()), Err)?;
         let room = match self.gauge.limit.load(Relaxed) {
             0 => READ,
             limit => limit.saturating_sub(self.gauge.delivered.load(Relaxed)).min(READ as u64) as usize,
         };
         if room == 0 {
-            return Ok(Fill::Waiting);
+            return Err(ErrorKind::WouldBlock.into());
         }
-        match self.unwrap().and_then(|()| self.reader.read(&mut self.buffer[..room])) {
-            Ok(0) => Ok(Fill::End),
-            Ok(read) => {
-                self.gauge.delivered.fetch_add(read as u64, Relaxed);
-                Ok(Fill::More([unread, &self.buffer[..read]].concat().into()))
-            }
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                Ok(Fill::Waiting)
-            }
-            Err(error) => Err(error),
+        self.unwrap()?;
+        let read = self.reader.read(&mut self.buffer[..room])?;
+        self.gauge.delivered.fetch_add(read as u64, Relaxed);
+        Ok(read)
+    }
+}
+
+fn is_pause(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}
+
+impl Source for Live {
+    fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+        let mut read = match self.read() {
+            Ok(0) => return Ok(Fill::End),
+            Err(error) if is_pause(&error) => return Ok(Fill::Waiting),
+            other => other?,
+        };
+        // A long record is copied at each refill, so it has to grow by as much as it has.
+        let growth = if unread.len() > READ { unread.len().min(MAX_GROWTH) } else { read };
+        let mut bytes = Vec::with_capacity(unread.len() + growth);
+        bytes.extend_from_slice(unread);
+        while read > 0 {
+            bytes.extend_from_slice(&self.buffer[..read]);
+            let has_room = bytes.capacity() - bytes.len() >= READ;
+            read = if has_room { self.read() } else { Ok(0) }.unwrap_or_else(|error| {
+                self.error = Some(error).filter(|error| !is_pause(error));
+                0
+            });
         }
+        Ok(Fill::More(bytes.into()))
     }
 
     fn size(&self) -> Option<u64> {

@@ -9,7 +9,7 @@ use stackmill_model::{Fill, Source};
 
 const CHUNK: usize = 1 << 20;
 /// A record of hundreds of megabytes is held twice while its buffer grows, so doubling has to end.
-const MAX_GROWTH: usize = 64 << 20;
+pub(crate) const MAX_GROWTH: usize = 64 << 20;
 /// Larger buffers served one long record, and are not kept.
 const MAX_SPARE: usize = 8 * CHUNK;
 const SPARE_BUFFERS: usize = 32;

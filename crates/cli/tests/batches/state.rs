@@ -76,6 +76,7 @@ fn damage_in_the_state_only_costs_time() {
 fn a_foreign_folder_and_a_newer_state_are_left_alone() {
     for (name, content, words) in [
         ("scratch/mine", "precious", "left as it is"),
+        ("state.json", r#"{"stackmill_batch_st"#, "no readable state.json"),
         ("state.json", r#"{"stackmill_batch_state":2}"#, "newer"),
     ] {
         let (scene, name) = (three(), format!("state/{name}"));

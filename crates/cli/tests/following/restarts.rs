@@ -76,6 +76,24 @@ fn a_checkpoint_of_another_file_or_other_options_is_refused() {
 }
 
 #[test]
+fn a_damaged_checkpoint_is_refused_and_left_as_it_is() {
+    let scene = Scene::empty();
+    scene.append("trace", log::text(0..20));
+    let run = || scene.tail("trace --window 100ms --checkpoint saved --idle-exit 1s -o {start}.folded");
+    run().ok();
+    let whole = fs::read_to_string(scene.path("saved")).unwrap();
+    for (text, words) in [
+        (&whole[..whole.len() / 2], "not a stackmill checkpoint"),
+        ("", "not a stackmill checkpoint"),
+        (&whole.replace("watermark", "waterXark"), "the checkpoint is damaged"),
+    ] {
+        fs::write(scene.path("saved"), text).unwrap();
+        run().exits(1).says(words);
+        assert_eq!(fs::read_to_string(scene.path("saved")).unwrap(), text);
+    }
+}
+
+#[test]
 fn a_failing_write_leaves_the_checkpoint_good() {
     let scene = Scene::empty();
     scene.append("trace", log::text(0..20));

@@ -23,13 +23,18 @@ fn files_that_are_read_whole_are_refused_by_their_size() {
     on_huge(b"", "run file", |run| drop(run.exits(1).says("limit of 4 MiB")));
     on_huge(b"", "batch --files-from file -o -", |run| drop(run.exits(1).says("limit of 256 MiB")));
     on_huge(b"", "fold --input-format pprof file", |run| drop(run.exits(1).says("larger than 2 GiB")));
+    on_huge(b"", "tail file --checkpoint file -o {start}.folded", |run| {
+        drop(run.exits(1).says("not a stackmill checkpoint"))
+    });
 }
 
 #[test]
 fn an_endless_line_ends_the_reading() {
-    on_huge(b"main 1\n", "fold -j1 --input-format folded file", |run| {
-        assert_eq!(run.exits(3).says("limit of 256 MiB").text(), "main 1\n");
-    });
+    for command in ["fold", "tail --idle-exit 60s"] {
+        on_huge(b"main 1\n", &format!("{command} -j1 --input-format folded file --format jsonl"), |run| {
+            assert_eq!(run.exits(3).says("limit of 256 MiB").json_lines().len(), 1);
+        });
+    }
 }
 
 /// A zstd frame with a window of 2^`log` bytes: `text`, and then so many blocks of 128 KiB of `a`.
@@ -80,10 +85,68 @@ fn references_cannot_double_a_stack() {
             id + 1
         )
     };
-    let first =
-        r#"<trace-query-result><row><backtrace id="0"><frame name="f"/></backtrace></row>"#.to_owned();
     assert_eq!(
-        on_input(first + &String::from_iter((0..64).map(doubled)), "fold -j1 -").ok().text(),
+        on_input(XCTRACE.to_owned() + &String::from_iter((0..64).map(doubled)), "fold -j1 -").ok().text(),
         "f 65\n"
     );
+}
+
+const MAX_FRAMES: usize = 1 << 20;
+const TOO_DEEP: &str = "deeper than the limit of 1,048,576 frames";
+
+#[test]
+fn a_stack_past_the_deepest_is_rejected_and_the_next_is_read() {
+    let folded = "f;".repeat(MAX_FRAMES) + "f 1\napp;main 1\n";
+    let header = "app 7 1.000000: cycles:\n";
+    let script = [header, &"\t1 f (/a)\n".repeat(MAX_FRAMES + 1), "\n", header, "\t2 main (/a)\n\n"].concat();
+    for (log, words) in [(&folded, "fold -"), (&folded, "collapse recursive"), (&script, "fold -")] {
+        assert_eq!(on_input(&**log, words).exits(3).says(TOO_DEEP).text(), "app;main 1\n", "{words}");
+    }
+}
+
+#[test]
+fn an_endless_stack_ends_the_reading() {
+    let log = "  a`main\n  1\n\n".to_owned() + &"  f\n".repeat(MAX_FRAMES + 9) + "  5\n";
+    let outcome = on_input(log, "fold -").exits(3).says(TOO_DEEP);
+    assert_eq!(outcome.says(&format!("line {}:", MAX_FRAMES + 4)).text(), "main 1\n");
+}
+
+const XCTRACE: &str = r#"<trace-query-result><row><backtrace id="0"><frame name="f"/></backtrace></row>"#;
+
+#[test]
+fn an_export_on_one_line_is_read_in_pieces() {
+    let row = |id| format!(r#"<row><backtrace ref="{id}"/></row><!--{}-->"#, "x".repeat(1000));
+    let export = [XCTRACE, &row(0).repeat(3000), &row(9), "\n", &row(9)].concat();
+    assert_eq!(on_input(export, "fold -").exits(3).says("line 1:").says("line 2:").text(), "f 3001\n");
+}
+
+#[test]
+fn an_endless_row_is_not_kept() {
+    let long = format!("<!--{}-->\n", "x".repeat(1 << 16)).repeat(256);
+    let export = [XCTRACE, "<row>\n", &long, r#"</row><row><backtrace ref="0"/></row>"#].concat();
+    assert_eq!(
+        on_input(export, "fold -").exits(3).says("limit of 16 MiB").says("1 rejected").text(),
+        "f 2\n"
+    );
+}
+
+/// A pprof profile with one sample of the function `f`, whose location is 1.
+const PPROF: &[u8] = b"\x0a\x02\x08\x01\x32\x00\x32\x07samples\x32\x01f\x2a\x04\x08\x01\x10\x02\
+                       \x22\x06\x08\x01\x22\x02\x08\x01\x12\x04\x08\x01\x10\x01";
+
+#[test]
+fn a_profile_of_countless_strings_is_refused() {
+    on_input([PPROF, &b"\x32\x00".repeat(1 << 24)].concat(), "fold -").exits(1).says("limit of 16,777,216");
+}
+
+#[test]
+fn a_profile_loses_only_the_sample_that_is_too_large() {
+    let field = |key: u8, content: &[u8]| {
+        let len = [0, 7, 14, 21].map(|shift| (content.len() >> shift) as u8 | 0x80);
+        [&[key][..], &len, &[0], content].concat()
+    };
+    for (frames, words) in [(MAX_FRAMES + 1, TOO_DEEP), (8 << 20, "limit of 8 MiB")] {
+        let sample = field(0x12, &[&field(0x0a, &vec![1; frames]), &b"\x10\x01"[..]].concat());
+        assert_eq!(on_input([PPROF, &sample].concat(), "fold -").exits(3).says(words).text(), "f 1\n");
+    }
 }

@@ -113,3 +113,19 @@ fn a_cut_inside_a_name_invents_no_function() {
         assert!(!outcome.text().contains("ma;"), "{file}: {}", outcome.text());
     }
 }
+
+#[test]
+fn a_layout_that_pasting_has_spoiled_is_named() {
+    let check = |file: &str, change: fn(&str) -> String, words| {
+        let outcome = stackmill("fold -").input(String::from_iter(log(file).lines().map(change))).run();
+        assert!(matches!(outcome.says(words).code, Some(1 | 3)), "{file}");
+    };
+    for file in
+        ["recorded/faulthandler.txt", "recorded/massif.txt", "written/bpftrace.txt", "written/ghcprof.txt"]
+    {
+        check(file, |line| format!("{}\n", line.trim_start()), "lost its indentation");
+    }
+    for file in ["recorded/go.txt", "recorded/go-profile.txt", "recorded/jstack.txt"] {
+        check(file, |line| format!("{line}\n\n"), "a blank line parts");
+    }
+}

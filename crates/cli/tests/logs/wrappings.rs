@@ -53,3 +53,34 @@ fn collapse_sees_through_them() {
         }
     }
 }
+
+#[test]
+fn no_break_spaces_are_spaces() {
+    for fixture in FIXTURES {
+        let outcome = fixture.fold().input(log(fixture.file).replace(' ', "\u{a0}")).run();
+        // These two are not searched for them, for the sake of speed.
+        match fixture.file.ends_with("perf-script.txt") || fixture.file.ends_with("folded.txt") {
+            true => assert_eq!(outcome.says("no-break spaces").code, Some(1), "{}", fixture.file),
+            false => {
+                assert_eq!((outcome.code, outcome.stacks()), (Some(0), fixture.stacks()), "{}", fixture.file)
+            }
+        }
+    }
+}
+
+#[test]
+fn ghc_reports_are_read_by_their_columns() {
+    let fixture = FIXTURES.iter().find(|fixture| fixture.file == "written/ghcprof.txt").unwrap();
+    let text = log(fixture.file);
+    for changed in [text.replace("  bytes\n", "  bytes note\n"), text.replace('\n', "\n\n") + "Done.\n"] {
+        assert_eq!(fixture.fold().input(changed).ok().stacks(), fixture.stacks());
+    }
+    fixture.fold().input(text.replace("ticks     bytes", "")).exits(1).says("do not match the header");
+}
+
+#[test]
+fn an_exception_group_needs_no_margin() {
+    let fixture = FIXTURES.iter().find(|fixture| fixture.file == "recorded/traceback.txt").unwrap();
+    let text = String::from_iter(log(fixture.file).lines().map(|line| format!("{}\n", line.trim_start())));
+    assert_eq!(fixture.fold().input(text).ok().stacks(), fixture.stacks());
+}

@@ -63,3 +63,16 @@ fn jit_code_without_a_map_gets_advice() {
     trace.fold("").says("have the runtime write a perf map");
     assert_eq!(trace.status(""), "missing");
 }
+
+#[test]
+fn a_name_that_nests_without_end_overflows_no_stack() {
+    let deep = |start: &str, level: &str, end: &str| [start, &level.repeat(20_000), end].concat();
+    let cpp = ["P", "1aI", "PF", "A1_", "DTng", "N1aIXad"].map(|level| deep("_Z1f", level, "i"));
+    let rust = ["Nv", "INv", "NvMC1aT"].map(|level| deep("_R", level, "C1a"));
+    for name in cpp.iter().chain(&rust) {
+        let mut trace = with_code(Trace::new());
+        trace.beside(&format!("perf-{PID}.map"), format!("{CODE:x} 100 {name}\n"));
+        trace.sample(USER, &[CODE]);
+        assert!(trace.stacks("") == [name.as_str()], "{}", &name[..20]);
+    }
+}

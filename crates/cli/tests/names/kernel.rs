@@ -42,6 +42,15 @@ fn copy_beside(trace: &Trace, fixture: &str, name: &str) {
 }
 
 #[test]
+fn kallsyms_past_the_limit_costs_only_its_names() {
+    let (mut trace, symbols) = (with_kernel_at(LINKED_AT, None), tempfile::NamedTempFile::new().unwrap());
+    trace.sample(KERNEL, &[LINKED_AT + 0x200]);
+    fs::write(&symbols, kallsyms(LINKED_AT)).and_then(|()| symbols.as_file().set_len(3 << 30)).unwrap();
+    let outcome = trace.fold(&format!("--kallsyms {}", symbols.path().display()));
+    assert_eq!(outcome.says("limit of 256 MiB").text(), format!("{NAMELESS} 1\n"));
+}
+
+#[test]
 fn kallsyms_of_another_boot_is_shifted() {
     let mut trace = with_kernel_at(MOVED_TO, None);
     // The return address is the first byte after `vfs_read`.

@@ -120,6 +120,7 @@ fn mistakes_name_their_line() {
     for mistake in ["colour = 1", "focus = '('", "by = 'x'", "window = 1", "jobs = 0", "time = 'x'"] {
         within(&scratch(&format!("# A comment\n{mistake}")), "run p.toml").exits(2).says("line 2");
     }
+    within(&scratch("\njobs\u{a0}= 1"), "run p.toml").exits(2).says("line 2").says("no-break space");
 }
 
 #[test]

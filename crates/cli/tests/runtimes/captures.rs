@@ -103,6 +103,17 @@ fn the_kernel_is_named_from_the_embedded_kallsyms() {
     }
 }
 
+#[test]
+fn an_embedded_file_past_the_limit_costs_only_its_names() {
+    let mut capture = Capture::new();
+    capture
+        .sample(0, 1, 1, &[JIT])
+        .jit(JIT, "script")
+        .file("/proc/kallsyms.gz", &gzip(&[0; 1 << 20]).repeat(257));
+    let outcome = Trace::new(capture.bytes).run("fold", "--by none").exits(3);
+    assert_eq!(outcome.says("limit of 256 MiB").stacks(), stacks([("script", 1)]));
+}
+
 fn beside_the_demo(capture: Capture) -> Trace {
     let trace = Trace::new(capture.bytes);
     fs::copy(testdata("demo/demo"), trace.0.path("demo")).unwrap();

@@ -77,6 +77,10 @@ impl Parser for DTrace {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.frames.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         if !self.frames.is_empty() {
             log.reject("the stack ends without its count");

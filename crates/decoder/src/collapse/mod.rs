@@ -79,13 +79,13 @@ impl Collapse {
     pub fn open(self, source: Box<dyn Source>) -> Box<dyn Decoder> {
         match self.dialect {
             Dialect::Perf => pieces::decoder(source, perf::Perf::new(self)),
-            Dialect::Dtrace => lines::decoder(source, dtrace::DTrace::new(self.include_offset)),
-            Dialect::Sample => lines::decoder(source, trees::MacSample::new(self.no_modules)),
-            Dialect::Vtune => lines::decoder(source, trees::VTune::new(self.no_modules)),
-            Dialect::Vsprof => lines::decoder(source, trees::VsProf::default()),
-            Dialect::Xctrace => lines::decoder(source, trees::XcTrace::default()),
-            Dialect::Ghcprof => lines::decoder(source, trees::GhcProf::new(self.ghc_column)),
-            Dialect::Recursive => lines::decoder(source, recursive::Recursive::default()),
+            Dialect::Dtrace => lines::literal_decoder(source, dtrace::DTrace::new(self.include_offset)),
+            Dialect::Sample => lines::literal_decoder(source, trees::MacSample::new(self.no_modules)),
+            Dialect::Vtune => lines::literal_decoder(source, trees::VTune::new(self.no_modules)),
+            Dialect::Vsprof => lines::literal_decoder(source, trees::VsProf::default()),
+            Dialect::Xctrace => lines::literal_decoder(source, trees::XcTrace::default()),
+            Dialect::Ghcprof => lines::literal_decoder(source, trees::GhcProf::new(self.ghc_column)),
+            Dialect::Recursive => lines::literal_decoder(source, recursive::Recursive::default()),
         }
     }
 }

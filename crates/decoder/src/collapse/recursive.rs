@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use super::tidy::count_folded;
+use crate::depth::TOO_DEEP;
 use crate::text::folded;
 use crate::text::lines::Parser;
 use crate::text::log::Log;
@@ -20,6 +21,7 @@ impl Parser for Recursive {
         self.is_past_banner |=
             line.contains(&b';') || record.is_some_and(|(stack, _)| !stack.contains(&b' '));
         match record.filter(|(_, count)| count.decimals == 0) {
+            Some((stack, _)) if folded::is_too_deep(stack) => log.reject(TOO_DEEP),
             Some((stack, count)) => self.held.push((stack.to_str_lossy().into_owned(), count.units)),
             None if line.is_empty() => {}
             None if self.is_past_banner => log.reject("the line does not end in a space and a whole number"),

@@ -202,6 +202,10 @@ impl Parser for XcTrace {
     fn end(&mut self, log: &mut Log) {
         self.0.end(log);
     }
+
+    fn cut(text: &[u8]) -> usize {
+        xctrace::Rows::cut(text)
+    }
 }
 
 #[derive(Default)]

@@ -11,7 +11,9 @@ use super::records::Record;
 /// How many bytes of records wait in a trace that marks no rounds.
 const LIMIT_WITHOUT_ROUNDS: usize = 48 << 20;
 /// The same where rounds are marked. Only very large buffers on many CPUs reach it.
-const LIMIT_WITH_ROUNDS: usize = 1 << 30;
+const LIMIT_WITH_ROUNDS: usize = 512 << 20;
+/// A small record takes less than its entry.
+const MAX_WAITING: usize = 1 << 21;
 
 /// A record, and what had to be read from it anyway to queue it.
 #[derive(Clone, Debug)]
@@ -46,7 +48,8 @@ impl Queue {
         self.late += u64::from(entry.time < self.latest_released);
         self.waiting_bytes += entry.record.len as usize;
         self.waiting.push(entry);
-        if self.waiting_bytes > if self.has_rounds { LIMIT_WITH_ROUNDS } else { LIMIT_WITHOUT_ROUNDS } {
+        let limit = if self.has_rounds { LIMIT_WITH_ROUNDS } else { LIMIT_WITHOUT_ROUNDS };
+        if self.waiting_bytes > limit || self.waiting.len() == MAX_WAITING {
             self.sort();
             self.release(self.waiting.len().div_ceil(2));
         }

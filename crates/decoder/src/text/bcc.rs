@@ -78,6 +78,10 @@ impl Parser for Bcc {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         self.stack.extend(self.owner.take().map(|_| log.literal(b"")));
         log.reject_uncounted(&mut self.stack);

@@ -12,7 +12,7 @@ use stackmill_model::{Event, Unit};
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner, event};
-use super::syntax::{first_word, group, hex, name_and_group, number, without_offset};
+use super::syntax::{LOST_INDENTATION, first_word, group, hex, name_and_group, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -127,7 +127,10 @@ impl Parser for Text {
             self.open = Some(Key::new(group(&opening, 1)));
             rest = line[group(&opening, 0).len()..].trim_ascii_start();
         } else if self.open.is_some() && !is_indented && !line.starts_with(b",") && !line.starts_with(b"]") {
-            return false;
+            let Some(key) = self.open.take_if(|_| pattern!(r"^\S+\+\d+$").is_match(line)) else {
+                return false;
+            };
+            log.reject_from(&key.map, LOST_INDENTATION);
         }
         let Some(key) = &mut self.open else { return line.starts_with(b"Attach") };
         let closing = rest.rsplit_once_str("]:").filter(|_| !is_indented);
@@ -136,6 +139,10 @@ impl Parser for Text {
             self.close(key, value.trim_ascii(), log);
         }
         true
+    }
+
+    fn depth(&self) -> usize {
+        self.open.as_ref().map_or(self.printed.len(), |key| key.frames.len() + key.scalars.len())
     }
 
     fn end(&mut self, log: &mut Log) {

@@ -6,6 +6,7 @@ use stackmill_mapped::prefetch;
 use stackmill_model::{Location, SiteId, SiteTable};
 
 use super::syntax::Lines;
+use crate::depth::MAX_FRAMES;
 
 const THREADS: usize = 16;
 /// After this many chains of another shape, the piece is left to the general way.
@@ -88,7 +89,9 @@ impl<'a> Chain<'a> {
         while end > 0 {
             let start = memchr::memrchr(b'\n', &text[..end - 1]).map_or(0, |newline| newline + 1);
             let line = &text[start..end - 1];
-            if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace()) {
+            if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace())
+                || self.reaches.len() == MAX_FRAMES
+            {
                 return None;
             }
             fresh.push(line);

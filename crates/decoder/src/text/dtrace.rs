@@ -45,6 +45,10 @@ impl Parser for DTrace {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         log.reject_uncounted(&mut self.stack);
     }

@@ -65,6 +65,10 @@ impl Parser for EuStack {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.backtrace.stack.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         self.backtrace.close(log);
     }

@@ -9,6 +9,7 @@ use stackmill_model::{Batch, Event, Frame, Location, Origin, Place, Sample, Site
 
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::{Lines, decimal};
+use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Format};
 
 pub const FORMAT: Format = Format {
@@ -42,6 +43,11 @@ pub fn record(line: &[u8]) -> Option<(&[u8], Decimal)> {
     let line = line.trim_ascii_end();
     let space = memchr::memrchr2(b' ', b'\t', line)?;
     Some((&line[..space], decimal(&line[space + 1..])?))
+}
+
+#[inline]
+pub fn is_too_deep(stack: &[u8]) -> bool {
+    stack.len() >= MAX_FRAMES && memchr::memchr_iter(b';', stack).nth(MAX_FRAMES - 1).is_some()
 }
 
 /// A thread can be called `#a`, so a comment is what could not be a stack.
@@ -145,6 +151,10 @@ impl Batch for Piece {
                 );
                 continue;
             };
+            if is_too_deep(stack) {
+                visitor.reject(Place::Line(lines.count), TOO_DEEP);
+                continue;
+            }
             let mut sample = Sample { decimals: count.decimals, ..Sample::new(&event, count.units) };
             if visitor.admit(&mut sample) {
                 last.change_to(stack.trim_ascii_end(), visitor);

@@ -79,6 +79,10 @@ impl Parser for Gdb {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.backtrace.stack.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         self.backtrace.close(log);
     }

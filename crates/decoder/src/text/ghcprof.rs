@@ -8,7 +8,7 @@ use stackmill_model::{Event, Unit};
 
 use super::lines::Parser;
 use super::log::{Log, Owner, event};
-use super::syntax::{decimal, indent};
+use super::syntax::{LOST_INDENTATION, decimal, indent};
 use super::table::Path;
 use super::{line_format, pattern};
 use crate::Format;
@@ -29,31 +29,34 @@ pub struct Rows {
     /// The column at which modules start, in characters, and the number of numeric columns.
     layout: Option<(usize, usize)>,
     has_rows: bool,
+    /// After a blank line, the tree goes on only if a row follows.
+    may_have_ended: bool,
 }
 
 impl Rows {
-    /// `None` outside the tree; an error for a row that lacks numbers.
+    /// `None` outside the tree; an error for a row with too few or too many numbers.
     pub fn read(&mut self, line: &[u8]) -> Option<Result<Row, usize>> {
         if pattern!(r"^COST CENTRE +MODULE .*no\. +entries").is_match(line) {
-            *self = Self {
-                layout: Some((line.find("MODULE")?, if line.ends_with(b"bytes") { 8 } else { 6 })),
-                has_rows: false,
-            };
+            let numbers = if pattern!(r" ticks +bytes").is_match(line) { 8 } else { 6 };
+            *self = Self { layout: Some((line.find("MODULE")?, numbers)), ..Self::default() };
             return None;
         }
-        self.layout.take_if(|_| line.is_empty() && self.has_rows);
+        let may_have_ended = std::mem::replace(&mut self.may_have_ended, line.is_empty() && self.has_rows);
         let (module_column, numbers) = self.layout.filter(|_| !line.is_empty())?;
         self.has_rows = true;
         let module_start = line.char_indices().nth(module_column).map_or(line.len(), |(start, ..)| start);
         let (centre, rest) = line.split_at(module_start);
         let words: Vec<_> = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
         let row = || {
-            let numbers = words.get(words.len().checked_sub(numbers).filter(|&first| first > 0)?..)?;
+            let (texts, numbers) = words.split_at(words.len().checked_sub(numbers)?);
+            texts.last().filter(|text| decimal(text).is_none())?;
             let numbers = numbers.iter().map(|word| decimal(word)).collect::<Option<Vec<_>>>()?;
             let costs = [&numbers[2..4], &numbers[6..]].concat();
             Some(Row { depth: indent(line), name: [words[0], b".", centre.trim_ascii()].concat(), costs })
         };
-        Some(row().ok_or(indent(line)))
+        let row = row();
+        self.layout.take_if(|_| may_have_ended && row.is_none());
+        self.layout.map(|_| row.ok_or(indent(line)))
     }
 }
 
@@ -82,7 +85,9 @@ impl Default for GhcProf {
 
 impl Parser for GhcProf {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let has_root = self.rows.has_rows;
         match self.rows.read(line) {
+            Some(Ok(row)) if has_root && row.depth == 0 => self.path.reject(0, LOST_INDENTATION, log),
             Some(Ok(row)) => {
                 let frame = log.literal(&row.name);
                 let Some(stack) = self.path.enter(row.depth, frame, log) else { return true };
@@ -90,7 +95,9 @@ impl Parser for GhcProf {
                     log.add(event, &Owner::default(), cost, stack.to_vec());
                 }
             }
-            Some(Err(depth)) => self.path.reject(depth, "the row lacks some of its numbers", log),
+            Some(Err(depth)) => {
+                self.path.reject(depth, "the row's numbers do not match the header's columns", log)
+            }
             None => {}
         }
         true

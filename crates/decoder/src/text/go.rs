@@ -3,7 +3,7 @@
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{group, hex, last_group, number};
+use super::syntax::{BLANK_AFTER_HEADER, group, hex, last_group, number};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -13,6 +13,7 @@ pub const FORMAT: Format = line_format!("go", r"^goroutine (\d+ .*\[.*\]:|profil
 struct Go {
     /// How many goroutines the open record stands for.
     count: Option<u64>,
+    is_after_header: bool,
     /// A call is a frame only once its position has come, on the next line.
     call: Vec<u8>,
     stack: Vec<FrameRef>,
@@ -25,11 +26,17 @@ fn is_call(line: &[u8]) -> bool {
 
 impl Parser for Go {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+        let is_after_header = std::mem::take(&mut self.is_after_header);
         if let Some(header) =
             pattern!(r"^(?:goroutine \d+ .*\[.*\]:$|(\d+) @( 0x[0-9a-f]+)*$)").captures(line)
         {
             self.end(log);
             self.count = Some(number(group(&header, 1)).unwrap_or(1));
+            // A profile can count goroutines that have no frames.
+            self.is_after_header = !line.ends_with(b"@");
+        } else if is_after_header && line.is_empty() {
+            *self = Self::default();
+            log.reject(BLANK_AFTER_HEADER);
         } else if self.count.is_none() || line.is_empty() {
             self.end(log);
             return line.starts_with(b"goroutine profile:");
@@ -61,6 +68,10 @@ impl Parser for Go {
             return line.starts_with(b"created by ") || line.starts_with(b"# labels");
         }
         true
+    }
+
+    fn depth(&self) -> usize {
+        self.stack.len()
     }
 
     fn end(&mut self, log: &mut Log) {

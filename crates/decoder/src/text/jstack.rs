@@ -7,7 +7,7 @@ use jiff::tz::Offset;
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{group, hex, last_group, number};
+use super::syntax::{BLANK_AFTER_HEADER, group, hex, last_group, number};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -19,6 +19,8 @@ struct JStack {
     date: Option<u64>,
     dump_time: Option<u64>,
     thread: Option<Owner>,
+    /// Whether the line before closed a thread without frames.
+    is_after_frameless: bool,
     stack: Vec<FrameRef>,
 }
 
@@ -30,7 +32,7 @@ fn date(line: &[u8]) -> Option<u64> {
 
 impl Parser for JStack {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
-        let text = line.trim_ascii();
+        let (text, is_after_frameless) = (line.trim_ascii(), std::mem::take(&mut self.is_after_frameless));
         if let Some(call) = text.strip_prefix(b"at ").filter(|_| self.thread.is_some()) {
             let Some((method, source)) = last_group(call) else {
                 self.thread = None;
@@ -59,11 +61,18 @@ impl Parser for JStack {
         } else if let Some(date) = date(line) {
             self.date = Some(date);
         } else if line.is_empty() {
+            self.is_after_frameless = self.thread.is_some() && self.stack.is_empty();
             self.end(log);
+        } else if is_after_frameless && text.starts_with(b"java.lang.Thread.State") {
+            log.reject(BLANK_AFTER_HEADER);
         } else {
             return pattern!(r"^\s+(java\.lang\.Thread\.State|- |Locked ownable|No compile|Compiling)|^(Threads class|_java_thread|0x|\}|JNI global)").is_match(line);
         }
         true
+    }
+
+    fn depth(&self) -> usize {
+        self.stack.len()
     }
 
     fn end(&mut self, log: &mut Log) {

@@ -1,5 +1,8 @@
 //! The frame for formats whose parser sees one line after another.
 
+use std::borrow::Cow;
+
+use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Batch, Source};
 
@@ -8,6 +11,9 @@ use super::pattern;
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::Lines;
 use crate::Decoder;
+use crate::depth::MAX_FRAMES;
+
+const NO_BREAK_SPACE: &str = "\u{a0}";
 
 pub trait Parser {
     /// Takes a line, without its end or trailing spaces. Returns false if it is not the format's.
@@ -15,6 +21,16 @@ pub trait Parser {
 
     /// Closes whatever is open at the end of the input.
     fn end(&mut self, log: &mut Log);
+
+    /// The frames of the open stack, where each line can add one without end.
+    fn depth(&self) -> usize {
+        0
+    }
+
+    /// The end of the last whole record in `text`, or 0. One that ends inside a line splits that.
+    fn cut(text: &[u8]) -> usize {
+        after_last_line(text)
+    }
 }
 
 struct ByLine<P> {
@@ -23,18 +39,37 @@ struct ByLine<P> {
     unread: Bytes,
     is_recognised: bool,
     has_text: bool,
+    keeps_spaces: bool,
+    has_given_up: bool,
 }
 
 pub fn decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    pieces::decoder(
-        source,
-        ByLine { parser, log: Log::default(), unread: Bytes::new(), is_recognised: false, has_text: false },
-    )
+    pieces::decoder(source, ByLine { keeps_spaces: false, ..ByLine::new(parser) })
+}
+
+/// The same for `collapse`, whose names have to equal those of the other tools.
+pub fn literal_decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
+    pieces::decoder(source, ByLine::new(parser))
+}
+
+/// A log that was copied from a mail or a web page has no-break spaces.
+pub fn with_plain_spaces(text: &[u8]) -> Cow<'_, [u8]> {
+    match text.contains(&0xa0) {
+        true => text.replace(NO_BREAK_SPACE, " ").into(),
+        false => text.into(),
+    }
+}
+
+impl<P> ByLine<P> {
+    fn new(parser: P) -> Self {
+        let (log, unread, is_recognised, has_text, has_given_up) = Default::default();
+        Self { parser, log, unread, is_recognised, has_text, keeps_spaces: true, has_given_up }
+    }
 }
 
 impl<P: Parser> Cutter for ByLine<P> {
     fn cut(&self, text: &[u8]) -> usize {
-        after_last_line(text)
+        P::cut(text)
     }
 
     fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>> {
@@ -44,13 +79,20 @@ impl<P: Parser> Cutter for ByLine<P> {
         {
             // gdb and Python colour their output on a terminal, and `script` or CI keeps the codes.
             let plain = line.contains(&0x1b).then(|| pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(line, b""));
-            let line = plain.as_deref().unwrap_or(line).trim_ascii_end();
+            let line = plain.as_deref().unwrap_or(line);
+            let line = if self.keeps_spaces { line.into() } else { with_plain_spaces(line) };
+            let line = line.trim_ascii_end();
             self.log.begin_line(lines.ended_abruptly());
             let is_used = self.parser.line(line, &mut self.log);
             self.is_recognised |= is_used && !line.is_empty();
             self.has_text |= !line.is_empty();
             if !is_used && !line.is_empty() {
                 self.log.skip_line();
+            }
+            if self.parser.depth() > MAX_FRAMES {
+                self.log.reject("the stack is deeper than the limit of 1,048,576 frames; reading stopped");
+                self.has_given_up = true;
+                return Some(self.log.take_batch());
             }
         }
         if piece.is_empty() {
@@ -63,6 +105,10 @@ impl<P: Parser> Cutter for ByLine<P> {
     fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
         let unread = std::mem::take(&mut self.unread);
         if unread.is_empty() { None } else { self.batch(unread) }
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.has_given_up
     }
 
     fn failure(&self) -> Option<String> {

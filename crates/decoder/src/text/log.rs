@@ -8,6 +8,7 @@ use stackmill_model::text::Decimal;
 use stackmill_model::{Batch, Event, Location, Place, Sample, Stack, Text, Unit, Visitor};
 
 use super::frame::FrameText;
+use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
 /// How many distinct frames are remembered, so that an endless log does not fill the memory.
 const MAX_REMEMBERED: usize = 1 << 16;
@@ -128,6 +129,9 @@ impl Log {
 
     /// A stack, root first.
     pub fn add(&mut self, event: &Arc<Event>, owner: &Owner, weight: Decimal, stack: Vec<FrameRef>) {
+        if stack.len() > MAX_FRAMES {
+            return self.reject_from(event, TOO_DEEP);
+        }
         self.entries.frames += stack.len();
         self.entries.list.push(Entry::Sample { event: event.clone(), owner: owner.clone(), weight, stack });
     }
@@ -166,7 +170,8 @@ impl Log {
     }
 
     pub(super) fn begin_line(&mut self, ends_abruptly: bool) {
-        self.entries.lines += 1;
+        // After a part of a line comes the rest of the same.
+        self.entries.lines += u64::from(!self.ends_abruptly);
         self.ends_abruptly = ends_abruptly;
     }
 

@@ -5,7 +5,7 @@ use stackmill_model::Unit;
 
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner, event};
-use super::syntax::{group, hex, indent, number};
+use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern, valgrind};
 use crate::Format;
 
@@ -44,6 +44,10 @@ impl Parser for Massif {
     fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
         if let Some(node) = pattern!(r"^ *n(\d+): (\d+) (?:(0x[0-9A-Fa-f]+): )?(.*)").captures(line) {
             let (depth, children) = (indent(line), number(group(&node, 1)).unwrap_or(0));
+            // Only the root has no address.
+            if depth == 0 && node.get(3).is_some() && self.current.take().is_some() {
+                log.reject(LOST_INDENTATION);
+            }
             let Some(snapshot) = self.current.as_mut().filter(|snapshot| depth <= snapshot.path.len() + 1)
             else {
                 return true;

@@ -44,7 +44,9 @@ macro_rules! line_format {
     ($name:literal, $signature:literal, $parser:ty) => {
         crate::Format {
             name: $name,
-            recognises: |head| crate::text::pattern!($signature).is_match(head),
+            recognises: |head| {
+                crate::text::pattern!($signature).is_match(&crate::text::lines::with_plain_spaces(head))
+            },
             needs_seeking: |_| false,
             open: |trace| Ok(crate::text::lines::decoder(trace.source, <$parser>::default())),
         }

@@ -23,6 +23,11 @@ pub trait Cutter {
         None
     }
 
+    /// Whether nothing after the last batch can be read.
+    fn has_given_up(&self) -> bool {
+        false
+    }
+
     /// Why there is no result, once the end has been seen.
     fn failure(&self) -> Option<String> {
         None
@@ -91,7 +96,7 @@ impl<C: Cutter> Decoder for Pieces<C> {
         if let Some(batch) = self.cutter.rest_of_piece() {
             return Ok(Step::Batch(batch));
         }
-        while !self.has_ended {
+        while !self.has_ended && !self.cutter.has_given_up() {
             let Some(len) = self.next_len() else { return Ok(Step::Waiting) };
             let (chunk, at) = self.cursor.place();
             let piece = chunk.bytes.slice(at..at + len);

@@ -3,14 +3,12 @@
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{group, hex, indent, number};
+use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern};
 use crate::Format;
+use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
 pub const FORMAT: Format = line_format!("python", r"\(most recent call (first|last)\):\s*$", Python);
-
-/// A line can claim any number of repeats. No interpreter's stack is deeper than this.
-const MAX_REPEATS: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Python {
@@ -56,22 +54,28 @@ impl Parser for Python {
                     ..FrameText::named(function.as_bytes())
                 }));
             }
-        } else if let Some(repeat) = pattern!(r"^\s+\[Previous line repeated (\d+) more time").captures(line)
+        } else if let Some(repeat) = pattern!(r"^\s*\[Previous line repeated (\d+) more time").captures(line)
         {
             match number(group(&repeat, 1))
-                .filter(|count| count.saturating_add(self.stack.len() as u64) <= MAX_REPEATS)
+                .filter(|count| count.saturating_add(self.stack.len() as u64) <= MAX_FRAMES as u64)
             {
                 Some(count) => {
                     self.stack.extend(vec![self.stack.last().cloned(); count as usize].into_iter().flatten())
                 }
-                None => self.spoil("the stack is deeper than the limit of 1,048,576 frames", log),
+                None => self.spoil(TOO_DEEP, log),
             }
         } else if line.starts_with(b"  File \"") {
             self.spoil("the frame has no line number and function", log);
+        } else if pattern!(r#"^File ".*", line "#).is_match(line) {
+            self.spoil(LOST_INDENTATION, log);
         } else if indent(line) == 0 && !line.is_empty() {
             self.end(log);
         }
         true
+    }
+
+    fn depth(&self) -> usize {
+        self.stack.len()
     }
 
     fn end(&mut self, log: &mut Log) {

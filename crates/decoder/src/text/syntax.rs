@@ -3,6 +3,9 @@
 use bstr::ByteSlice;
 use stackmill_model::text::Decimal;
 
+pub const BLANK_AFTER_HEADER: &str = "a blank line parts the stack from its header; remove the extra lines";
+pub const LOST_INDENTATION: &str = "the line has lost its indentation";
+
 /// Weights keep this many decimal places.
 const MAX_DECIMALS: usize = 9;
 

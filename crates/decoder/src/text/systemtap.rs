@@ -51,6 +51,10 @@ impl Parser for SystemTap {
         true
     }
 
+    fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
     fn end(&mut self, log: &mut Log) {
         if self.has_counts {
             log.reject_uncounted(&mut self.stack);

@@ -29,6 +29,8 @@ struct Valgrind {
     errors: Arc<Event>,
     leaks: Arc<Event>,
     open: BTreeMap<u64, Report>,
+    /// The process of the last line.
+    latest: u64,
 }
 
 impl Default for Valgrind {
@@ -37,6 +39,7 @@ impl Default for Valgrind {
             errors: event("errors", Unit::Samples, 0),
             leaks: event("leaks", Unit::Bytes, 1),
             open: BTreeMap::new(),
+            latest: 0,
         }
     }
 }
@@ -69,6 +72,7 @@ impl Parser for Valgrind {
             time: milliseconds.and_then(|ms| ms.checked_mul(1_000_000)),
             ..Owner::default()
         };
+        self.latest = pid;
         let report = self.open.entry(pid).or_insert_with(|| Report { owner, ..Report::default() });
         let frame = pattern!(r"^ +(at|by) (0x[0-9A-Fa-f]+): (.+)").captures(text);
         let is_cut = log.ends_abruptly && !text.ends_with(b")") && !text.ends_with(b"???");
@@ -99,6 +103,10 @@ impl Parser for Valgrind {
             report.weight = Some(0);
         }
         true
+    }
+
+    fn depth(&self) -> usize {
+        self.open.get(&self.latest).map_or(0, |report| report.stack.len())
     }
 
     fn end(&mut self, log: &mut Log) {

@@ -13,10 +13,15 @@ use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner, event};
+use super::pieces::after_last_line;
 use super::syntax::hex;
 use crate::Format;
 
 pub const FORMAT: Format = line_format!("xctrace", r"<trace-query-result", XcTrace);
+
+/// The elements of a row take several times its size.
+const MAX_ROW: usize = 16 << 20;
+const TOO_LONG: &str = "the row is longer than the limit of 16 MiB";
 
 /// What an element and those inside it say.
 #[derive(Clone, Default)]
@@ -72,33 +77,59 @@ impl Element {
 /// Gathers lines until they hold whole rows, and reads those.
 #[derive(Default)]
 pub struct Rows {
+    /// The open row so far.
     text: Vec<u8>,
+    is_rejected: bool,
     defined: HashMap<String, Rc<Element>>,
 }
 
 impl Rows {
+    /// A whole export can be one line.
+    pub fn cut(text: &[u8]) -> usize {
+        let len = after_last_line(text);
+        if len > 0 { len } else { text.rfind("</row>").map_or(0, |at| at + "</row>".len()) }
+    }
+
     pub fn read(&mut self, line: &[u8], log: &mut Log, mut each: impl FnMut(Element, &mut Log)) {
-        self.text.extend_from_slice(line);
-        self.text.push(b'\n');
-        if !line.contains_str("</row>") {
-            return;
-        }
-        let text = std::mem::take(&mut self.text);
-        let mut rest = &text[..];
-        while let Some(end) = rest.find("</row>").map(|at| at + "</row>".len()) {
-            let row =
-                rest[..end].rfind("<row>").and_then(|start| self.row(&rest[start..end].to_str_lossy(), log));
-            match row {
-                Some(row) => each(row, log),
-                None => log.reject("the row is not well-formed, or refers to an element that is missing"),
+        let mut rest = line;
+        loop {
+            let end = rest.find("</row>").map(|at| at + "</row>".len());
+            let (part, after) = rest.split_at(end.unwrap_or(rest.len()));
+            self.gather(part, log);
+            if end.is_none() {
+                return;
             }
-            rest = &rest[end..];
+            let text = std::mem::take(&mut self.text);
+            if !std::mem::take(&mut self.is_rejected) {
+                match self.row(&text.to_str_lossy(), log) {
+                    Some(row) => each(row, log),
+                    None => log.reject("the row is not well-formed, or refers to an element that is missing"),
+                }
+            }
+            rest = after;
         }
-        self.text = rest.to_vec();
+    }
+
+    /// Keeps what belongs to the open row.
+    fn gather(&mut self, mut part: &[u8], log: &mut Log) {
+        match part.rfind("<row>") {
+            Some(start) => {
+                self.end(log);
+                (part, self.text, self.is_rejected) = (&part[start..], Vec::new(), false);
+            }
+            None if self.text.is_empty() => return,
+            None => {}
+        }
+        if self.text.len() + part.len() > MAX_ROW {
+            (self.text, self.is_rejected) = (Vec::new(), true);
+            return log.reject(TOO_LONG);
+        }
+        self.text.extend_from_slice(part);
+        self.text.push(b'\n');
     }
 
     pub fn end(&mut self, log: &mut Log) {
-        if self.text.contains_str("<row>") {
+        if !self.text.is_empty() {
             log.reject("the export is cut off inside a row");
         }
     }
@@ -177,5 +208,9 @@ impl Parser for XcTrace {
 
     fn end(&mut self, log: &mut Log) {
         self.rows.end(log);
+    }
+
+    fn cut(text: &[u8]) -> usize {
+        Rows::cut(text)
     }
 }

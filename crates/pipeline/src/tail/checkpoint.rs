@@ -6,7 +6,8 @@
 //! Window files are first written under hidden names. Then the checkpoint is replaced, listing them,
 //! and only then do they get their names; a restart finishes that. So each appears exactly once.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ use crate::lane::START;
 use crate::{Branch, Config, Error, Follow};
 
 const VERSION: u32 = 1;
+/// A longer file is something else.
+const MAX_BYTES: u64 = 16 << 20;
 
 /// A point in the stream of samples.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,7 +65,7 @@ impl Checkpoint {
         let refuse = |cause: &str| {
             Error::input(path, format_args!("{cause}; to start over, remove it and the windows"))
         };
-        let text = match std::fs::read(path) {
+        let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let mut new = Self {
                     path: path.to_owned(),
@@ -72,7 +75,10 @@ impl Checkpoint {
             }
             other => other.map_err(|cause| Error::input(path, cause))?,
         };
-        let json: Value = serde_json::from_slice(&text).unwrap_or_default();
+        let json: Value = match serde_json::from_reader(BufReader::new(file.take(MAX_BYTES))) {
+            Err(cause) if cause.is_io() => return Err(Error::input(path, io::Error::from(cause))),
+            other => other.unwrap_or_default(),
+        };
         match json["stackmill_checkpoint"].as_u64() {
             None => return Err(Error::input(path, "it is not a stackmill checkpoint, and is left as it is")),
             Some(version) if version > VERSION.into() => {

@@ -8,6 +8,7 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
 use super::{Layout, is_lone_frame, is_whole_untimed};
+use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::chains::Chains;
 use crate::text::syntax::{Lines, first_word};
 
@@ -179,7 +180,9 @@ impl<'a> Reader<'a, '_> {
                 return Err((self.lines.count, "the log is cut off inside a frame"));
             }
             previous = Some(line);
-            if is_wanted {
+            if self.sites.len() == MAX_FRAMES {
+                result = result.and(Err((self.lines.count, TOO_DEEP)));
+            } else if is_wanted {
                 match table.describe(text, || location(text)) {
                     Some(site) => self.sites.push(site),
                     None if line.trim_ascii().is_empty() => return result,
