@@ -122,9 +122,9 @@ fn a_sample_with_an_absurd_count_or_an_unknown_id_is_rejected_alone() {
 fn damaged_metadata_costs_no_samples() {
     let workload = Workload::new(100);
     let writer = workload.recorded();
-    let (mut file, table) = (writer.file(), writer.offset_of(writer.records.len()));
-    file[table..].fill(0xee);
-    for file in [&file[..], &file[..table]] {
+    let (file, table) = (writer.file(), writer.offset_of(writer.records.len()));
+    let filled = [0xee, 0, 0xff].map(|byte| [&file[..table], &vec![byte; file.len() - table]].concat());
+    for file in filled.iter().map(Vec::as_slice).chain([&file[..table]]) {
         let outcome = on_file("fold --addrs", file, 3).says(&format!("byte {table}: the metadata"));
         assert_eq!(outcome.stacks(), workload.stacks());
     }

@@ -96,7 +96,9 @@ impl Header {
             let entry = table.saturating_add(16 * slot);
             let content = read_section(cursor, section(entry, 16)).and_then(|entry| {
                 let mut entry = Fields::new(&entry, self.events.endian);
-                read_section(cursor, section(entry.u64()?, entry.u64()?))
+                // Zeros, or any one byte repeated, would otherwise pass for empty sections.
+                let start = entry.u64().filter(|start| (table..u64::MAX).contains(start))?;
+                read_section(cursor, section(start, entry.u64()?))
             });
             if content.and_then(|content| metadata.feature(bit, &content, &mut self.events)).is_none() {
                 damaged.get_or_insert(entry);
