@@ -25,7 +25,7 @@ pub(crate) fn on_stacks(stacks: StackCounts) -> impl Iterator<Item = Notice> {
         ),
         (
             stacks.broken,
-            "end early, in code without unwind information: a binary that is missing, was built without it, or is not x86-64 or aarch64",
+            "end early, in code without unwind information: JIT code, or a binary that is missing, was built without it, or is not x86-64 or aarch64",
         ),
     ];
     let notable = kinds.into_iter().filter(move |&(count, _)| percent(count, stacks.total()) >= WORTH_ADVICE);
@@ -81,12 +81,15 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
     let is_kernel = path == "[kernel.kallsyms]";
     Some(Notice::warning(match standing.status {
         Status::Missing | Status::Mismatch => {
-            let remedy = match &*path {
+            let sought_map = standing.tried.iter().find_map(|place| {
+                let name = &place[place.rfind("/perf-")? + 1..];
+                name.get(..name.find(".map")? + ".map".len())
+            });
+            let remedy = match (&*path, sought_map) {
                 _ if is_kernel => "pass --kallsyms or --vmlinux",
-                _ if standing.tried.iter().any(|place| place.contains("/perf-") && place.contains(".map")) => {
-                    "have the runtime write a perf map or a jitdump"
-                }
-                "[vdso]" => "`perf archive` on the recording machine packs it",
+                (_, Some(map)) => &format!("have the runtime write a perf map or a jitdump, or put its map beside the trace as {map}"),
+                ("[vdso]", _) => "`perf archive` on the recording machine packs it",
+                _ if path.ends_with(".dll") => "record .NET with DOTNET_ReadyToRun=0, so that its JIT names this code",
                 _ => "put the recorded file beside the trace, or use --debug-dir or --sysroot",
             };
             format!("{lack}: {}; {remedy}", refusal.unwrap_or("not found"))
