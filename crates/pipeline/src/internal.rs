@@ -7,3 +7,8 @@ pub use crate::collapse::{Dialect, Flags, GhcColumn, Imitation, inliner, pipelin
 pub use crate::config::parse_duration;
 pub use crate::inspect::{Kinds, functions, probe, symbolize};
 pub use crate::view::Viewer;
+
+/// The names of the input formats and of the output formats, each joined by commas and spaces.
+pub fn formats() -> (String, String) {
+    (stackmill_decoder::Format::list(), stackmill_sink::Format::list())
+}

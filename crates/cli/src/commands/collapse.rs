@@ -28,8 +28,10 @@ pub struct Collapse {
 #[derive(Subcommand)]
 enum Format {
     /// The output of `perf script`
+    #[command(after_help = "Example:\n  perf script | stackmill collapse perf --all > out.folded")]
     Perf(Perf),
     /// DTrace aggregations
+    #[command(after_help = "Example:\n  stackmill collapse dtrace out.stacks > out.folded")]
     Dtrace {
         /// Keep the offsets of all frames but the leaf
         #[arg(long)]
@@ -38,14 +40,19 @@ enum Format {
         common: Common,
     },
     /// The output of macOS's `sample`
+    #[command(after_help = "Example:\n  stackmill collapse sample sample.txt > out.folded")]
     Sample(WithModules),
     /// VTune's top-down report, as CSV
+    #[command(after_help = "Example:\n  stackmill collapse vtune top-down.csv > out.folded")]
     Vtune(WithModules),
     /// Visual Studio's call tree summary, as CSV
+    #[command(after_help = "Example:\n  stackmill collapse vsprof CallTreeSummary.csv > out.folded")]
     Vsprof(Common),
     /// The output of `xctrace export`
+    #[command(after_help = "Example:\n  stackmill collapse xctrace time-profile.xml > out.folded")]
     Xctrace(Common),
     /// GHC's .prof reports
+    #[command(after_help = "Example:\n  stackmill collapse ghcprof --bytes app.prof > out.folded")]
     Ghcprof {
         /// Weigh by tenths of a percent of the time [default]
         #[arg(long, group = "column")]
@@ -60,8 +67,10 @@ enum Format {
         common: Common,
     },
     /// Folded stacks, with directly repeated frames merged
+    #[command(after_help = "Example:\n  stackmill collapse recursive out.folded > flat.folded")]
     Recursive(Common),
     /// Whichever of these the content looks like
+    #[command(after_help = "Example:\n  stackmill collapse guess profile.txt > out.folded")]
     Guess(Common),
 }
 

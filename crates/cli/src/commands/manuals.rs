@@ -1,9 +1,11 @@
 //! `stackmill completions` and `stackmill man`, which are made from the same definitions as `--help`.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::{Args, CommandFactory};
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, Args, Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
@@ -13,8 +15,8 @@ use crate::console::{Exit, fail};
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  stackmill completions bash > ~/.local/share/bash-completion/completions/stackmill
-  stackmill completions fish > ~/.config/fish/completions/stackmill.fish")]
+  source <(stackmill completions bash)
+  stackmill completions fish | source")]
 pub struct Completions {
     /// The shell
     shell: Shell,
@@ -35,20 +37,54 @@ impl Completions {
     pub fn run(self) -> Exit {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "stackmill", &mut script);
+        clap_complete::generate(self.shell, &mut with_values(Arguments::command()), "stackmill", &mut script);
         conclude("standard output", io::stdout().write_all(&script))
     }
 }
 
 impl Manual {
     pub fn run(self) -> Exit {
+        let mut command = Arguments::command().disable_help_subcommand(true);
+        command.build();
         let Some(folder) = self.folder else {
-            return conclude("standard output", Man::new(Arguments::command()).render(&mut io::stdout()));
+            return conclude(
+                "standard output",
+                page(&command).and_then(|page| io::stdout().write_all(page.as_bytes())),
+            );
         };
-        let written = std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder));
+        let written = fs::create_dir_all(&folder).and_then(|()| write_pages(&command, &folder));
         conclude(&folder.to_string_lossy(), written)
     }
+}
+
+/// Lists the values that the library checks, so that shells offer them.
+fn with_values(command: Command) -> Command {
+    let (inputs, outputs) = stackmill::internal::formats();
+    let is_diff = command.get_name() == "diff";
+    let offer = |arg: Arg| {
+        let list = match arg.get_long() {
+            Some("input-format") => &inputs,
+            Some("format") if is_diff => "folded, svg",
+            Some("format" | "each-format") => &outputs,
+            Some("by") => "comm, pid, tid, cpu, event, file, none",
+            Some("weight") => "event, samples",
+            _ => return arg,
+        };
+        arg.value_parser(PossibleValuesParser::new(list.split(", ").map(str::to_owned)))
+    };
+    command.mut_args(offer).mut_subcommands(with_values)
+}
+
+fn page(command: &Command) -> io::Result<String> {
+    let mut page = Vec::new();
+    Man::new(command.clone()).render(&mut page)?;
+    // Examples and exit codes keep their lines.
+    Ok(String::from_utf8_lossy(&page).replace("\n.SH EXTRA\n", "\n.SH NOTES\n.nf\n"))
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
+    command.get_subcommands().try_for_each(|inner| write_pages(inner, folder))
 }
 
 fn conclude(target: &str, written: io::Result<()>) -> Exit {

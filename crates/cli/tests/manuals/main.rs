@@ -19,9 +19,17 @@ fn each_command_has_examples_a_page_and_completions() {
         assert!(examples.contains(&format!("stackmill {command}")), "{help}");
         let page = std::fs::read_to_string(folder.path().join(format!("stackmill-{command}.1"))).unwrap();
         assert!(
-            page.contains(".SH SYNOPSIS") && index.contains(&format!("stackmill\\-{command}(1)")),
+            page.contains(".SH NOTES\n.nf\n") && index.contains(&format!("stackmill\\-{command}(1)")),
             "{command}"
         );
         assert!(script.contains(&format!("-a \"{command}\"")), "{command}");
     }
+}
+
+#[test]
+fn shells_are_offered_the_formats() {
+    let script = stackmill("completions bash").ok().text();
+    assert!(
+        script.contains("compgen -W \"folded svg jsonl") && script.contains("compgen -W \"event samples\"")
+    );
 }
