@@ -1,15 +1,15 @@
 //! Named tries, and the trees that are made of them.
 
-use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::text::foldable;
-use stackmill_model::{Context, FrameName, Label, Location, Measure, Profile, StackTree, Text, Tree};
+use stackmill_model::{Context, FrameName, Label, Location, Measure, Profile, StackTree};
 
-use crate::merge::{Source, merge};
+use crate::labels::Labels;
+use crate::merge::{Source, Sources};
 use crate::naming::Naming;
 use crate::transform::Transforms;
 use crate::trie::Trie;
@@ -29,43 +29,7 @@ pub struct Part {
 pub struct Aggregate {
     pub(crate) parts: Vec<Part>,
     pub measure: Measure,
-}
-
-/// Gives labels numbers in the order in which they come, to be ranked afterwards.
-pub(crate) struct Labels<K, V> {
-    numbers: HashMap<K, u32>,
-    values: Vec<V>,
-    /// The runs of all roots and sites, end to end.
-    list: Vec<u32>,
-}
-
-impl<K: Hash + Eq, V> Labels<K, V> {
-    /// Returns the label's earlier value, if it had one, together with the new.
-    fn push(&mut self, key: K, value: V) -> Option<(&mut V, V)> {
-        let number = *self.numbers.entry(key).or_insert(self.values.len() as u32);
-        self.list.push(number);
-        if number as usize == self.values.len() {
-            self.values.push(value);
-            return None;
-        }
-        Some((&mut self.values[number as usize], value))
-    }
-
-    fn run(&mut self, fill: impl FnOnce(&mut Self)) -> Range<u32> {
-        let start = self.list.len() as u32;
-        fill(self);
-        start..self.list.len() as u32
-    }
-}
-
-impl<K: Hash + Eq> Labels<K, FrameName> {
-    pub fn push_name(&mut self, key: K, name: FrameName) {
-        if let Some((known, name)) = self.push(key, name) {
-            known.origin = known.origin.max(name.origin);
-            known.is_always_inlined &= name.is_always_inlined;
-            known.is_unnamed &= name.is_unnamed;
-        }
-    }
+    pub(crate) jobs: usize,
 }
 
 impl Aggregate {
@@ -73,7 +37,12 @@ impl Aggregate {
         measure.decimals = parts.iter().map(|part| part.trie.decimals).max().unwrap_or(0);
         parts.iter_mut().for_each(|part| part.trie.refine(measure.decimals));
         let total = parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
-        u64::try_from(total).map(|_| Self { parts, measure }).map_err(|_| WeightOverflow)
+        u64::try_from(total).map(|_| Self { parts, measure, jobs: 1 }).map_err(|_| WeightOverflow)
+    }
+
+    /// Lets so many threads make a tree.
+    pub fn with_jobs(self, jobs: usize) -> Self {
+        Self { jobs, ..self }
     }
 
     pub fn into_parts(self) -> Vec<Part> {
@@ -87,16 +56,6 @@ impl Aggregate {
         (Self { parts, ..self }, dropped.into_iter().fold(0, u64::saturating_add))
     }
 
-    /// Whether [`Naming::foldable`] could change anything.
-    pub fn has_unfoldable_names(&self) -> bool {
-        let frames = self.parts.iter().flat_map(|part| &part.locations).flat_map(|location| &location.frames);
-        let contexts = self.parts.iter().flat_map(|part| &part.trie.roots).map(|(context, _)| context);
-        let in_frames = frames.flat_map(|frame| [Some(&frame.function), frame.file.as_ref()]);
-        let in_roots =
-            contexts.flat_map(|context| [&context.comm, &context.event, &context.file].map(Option::as_ref));
-        in_frames.chain(in_roots).flatten().any(|text| matches!(foldable(text), Cow::Owned(_)))
-    }
-
     pub fn named_tree(&self, naming: &Naming) -> StackTree {
         self.named_outline(naming, None)
     }
@@ -104,63 +63,103 @@ impl Aggregate {
     /// With `finest`, nodes that have less than one part in that many are left without their callees.
     pub fn named_outline(&self, naming: &Naming, finest: Option<u64>) -> StackTree {
         let total = self.parts.iter().map(|part| part.trie.total_weight as u64).sum::<u64>();
-        let add =
-            |labels: &mut Labels<Text, FrameName>, name: FrameName| labels.push_name(name.text.clone(), name);
-        let (tree, names) = self.tree(
-            |labels, context| naming.roots_of(context).into_iter().for_each(|name| add(labels, name)),
-            |labels, location| {
-                location.frames.iter().rev().for_each(|frame| add(labels, naming.name_of(location, frame)))
-            },
-            |a, b| a.text.cmp(&b.text),
-            finest.map_or(0, |parts| total / parts),
-            |_, _, _| {},
-        );
+        let (sources, names) = self.named_sources(naming, |name| name.text.clone());
+        let tree = sources.pruned_below(finest.map_or(0, |parts| total / parts)).merge(self.jobs);
         StackTree { tree, names, measure: self.measure.clone() }
     }
 
     pub fn profile(&self) -> Profile {
-        let add = |labels: &mut Labels<Label, Label>, label: Label| _ = labels.push(label.clone(), label);
-        let (tree, labels) = self.tree(
+        let add = |labels: &mut Labels<Label, ()>, label: Label| _ = labels.push(label, ());
+        let (sources, labels) = self.sources(
             |labels, context| add(labels, Label::Context(context.clone())),
             |labels, location| add(labels, Label::Location(location.clone())),
-            Label::cmp,
-            0,
-            |_, _, _| {},
         );
-        Profile { tree, labels, measure: self.measure.clone() }
+        let labels = labels.into_iter().map(|(label, ())| label).collect();
+        Profile { tree: sources.merge(self.jobs), labels, measure: self.measure.clone() }
     }
 
-    pub(crate) fn tree<K: Hash + Eq, V>(
+    /// Names with one key are one, and are sorted by it.
+    pub(crate) fn named_sources<K: Hash + Ord>(
+        &self,
+        naming: &Naming,
+        key_of: impl Fn(&FrameName) -> K,
+    ) -> (Sources<'_>, Vec<FrameName>) {
+        let add = |labels: &mut Labels<K, FrameName>, name| labels.push_name(key_of(&name), name);
+        // Many locations share a function's text, which is then not read again.
+        let mut spelled = HashMap::default();
+        let (sources, names) = self.sources(
+            |labels, context| naming.roots_of(context).into_iter().for_each(|name| _ = add(labels, name)),
+            |labels, location| {
+                for frame in location.frames.iter().rev() {
+                    match spelled.entry(naming.identity_of(location, frame)) {
+                        Entry::Occupied(number) => labels.push_again(*number.get()),
+                        Entry::Vacant(new) => _ = new.insert(add(labels, naming.name_of(location, frame))),
+                    }
+                }
+            },
+        );
+        (sources, names.into_iter().map(|(_, name)| name).collect())
+    }
+
+    fn sources<K: Hash + Ord, V>(
         &self,
         add_root: impl Fn(&mut Labels<K, V>, &Context),
-        add_location: impl Fn(&mut Labels<K, V>, &Arc<Location>),
-        compare: impl Fn(&V, &V) -> std::cmp::Ordering,
-        least: u64,
-        place: impl FnMut(u32, u32, u32),
-    ) -> (Tree, Vec<V>) {
-        let mut labels = Labels { numbers: HashMap::default(), values: Vec::new(), list: Vec::new() };
+        mut add_location: impl FnMut(&mut Labels<K, V>, &Arc<Location>),
+    ) -> (Sources<'_>, Vec<(K, V)>) {
+        let mut labels = Labels::default();
         // Workers share most locations, so each is spelled out once.
         let mut runs: HashMap<*const Location, Range<u32>> = HashMap::default();
         let mut sources = Vec::new();
         for Part { trie, locations } in &self.parts {
-            let roots = trie
-                .roots
-                .iter()
-                .map(|(context, _)| labels.run(|labels| add_root(labels, context)))
-                .collect();
-            let sites = locations.iter().map(|location| {
-                runs.entry(Arc::as_ptr(location))
+            let roots = trie.roots.iter().map(|(context, _)| labels.run(|labels| add_root(labels, context)));
+            let roots = roots.collect();
+            let sites = locations.iter().enumerate().map(|(site, location)| match trie.uses(site) {
+                true => runs
+                    .entry(Arc::as_ptr(location))
                     .or_insert_with(|| labels.run(|labels| add_location(labels, location)))
-                    .clone()
+                    .clone(),
+                false => 0..0,
             });
-            let totals = if least > 0 { trie.nodes.totals() } else { Vec::new() };
-            sources.push(Source { trie, roots, sites: sites.collect(), totals });
+            sources.push(Source { trie, roots, sites: sites.collect(), totals: Vec::new() });
         }
-        let mut sorted: Vec<(usize, V)> = labels.values.into_iter().enumerate().collect();
-        sorted.sort_unstable_by(|a, b| compare(&a.1, &b.1));
-        let mut ranks = vec![0; sorted.len()];
-        (0..).zip(&sorted).for_each(|(rank, &(number, _))| ranks[number] = rank);
-        labels.list.iter_mut().for_each(|number| *number = ranks[*number as usize]);
-        (merge(&sources, &labels.list, least, place), sorted.into_iter().map(|(_, value)| value).collect())
+        let (labels, sorted) = labels.rank();
+        (Sources { sources, labels, least: 0 }, sorted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use stackmill_model::{SiteId, Tally};
+
+    use super::*;
+    use crate::trie::ContextKey;
+
+    #[test]
+    fn a_large_tree_is_the_same_on_any_number_of_threads() {
+        let (mut tries, mut expected) = ([Trie::default(), Trie::default()], BTreeMap::new());
+        for number in 0..40_000u64 {
+            // Skewed, so that the subtrees differ in size.
+            let digits = (number * number).to_string().into_bytes();
+            let stack = Vec::from_iter(digits.iter().map(|digit| u32::from(digit - b'0')));
+            let sites = Vec::from_iter(stack.iter().copied().map(SiteId));
+            let tally = Tally { weight: number, samples: 1 };
+            tries[number as usize % 2].add_soon(&ContextKey::default(), number % 3, &sites, tally, 0);
+            expected.insert(stack, tally);
+        }
+        let locations = Vec::from_iter((b'0'..=b'9').map(|digit| Arc::new(Location::named([digit]))));
+        tries.iter_mut().for_each(|trie| _ = trie.close());
+        let parts = tries.map(|trie| Part { trie, locations: locations.clone() });
+        let mut aggregate = Aggregate::new(parts.into(), Measure::default()).unwrap();
+        let alone = aggregate.named_tree(&Naming::default()).tree;
+        let mut found = BTreeMap::new();
+        let note = |stack: &[u32], tally| found.insert(stack.to_vec(), tally).map_or(Ok(()), Err);
+        alone.try_for_each_stack(note).unwrap();
+        assert!(found == expected);
+        for jobs in [2, 7] {
+            aggregate = aggregate.with_jobs(jobs);
+            assert!(aggregate.named_tree(&Naming::default()).tree == alone, "{jobs} jobs");
+        }
     }
 }

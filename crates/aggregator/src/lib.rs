@@ -7,11 +7,13 @@
 
 mod aggregate;
 mod diff;
-mod index;
+mod graft;
+mod labels;
 mod log;
 mod merge;
 mod naming;
 mod nodes;
+mod paths;
 mod query;
 mod selection;
 mod sum;

@@ -1,6 +1,7 @@
 //! The text of the frames in a tree of names.
 
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -47,6 +48,12 @@ impl Naming {
             is_unnamed: false,
         };
         self.roots.iter().filter_map(text_of).map(name).collect()
+    }
+
+    /// Equal only for frames that get the same name. It holds while the frame lives.
+    pub(crate) fn identity_of(&self, location: &Location, frame: &Frame) -> impl Hash + Eq + use<> {
+        let position = frame.file.as_ref().filter(|_| self.lines).map(|file| (file.as_ptr(), frame.line));
+        (frame.function.as_ptr(), position, frame.inlined, location.origin, location.is_unnamed)
     }
 
     pub(crate) fn name_of(&self, location: &Location, frame: &Frame) -> FrameName {

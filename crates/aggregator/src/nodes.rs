@@ -4,6 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use stackmill_model::Tally;
 
+/// No node. Node 0 is a root, so it is nobody's child or sibling.
+pub(crate) const NONE: u32 = 0;
 const BLOCK: usize = 2048;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,8 +27,19 @@ pub(crate) struct Nodes {
 }
 
 impl Nodes {
+    pub fn add_root(&mut self) -> u32 {
+        self.push(RawNode { parent: self.len as u32, ..RawNode::default() })
+    }
+
     #[inline]
-    pub fn push(&mut self, node: RawNode) -> u32 {
+    pub fn add_child(&mut self, parent: u32, site: u32) -> u32 {
+        let new = self.len as u32;
+        let next_sibling = std::mem::replace(&mut self[parent as usize].first_child, new);
+        self.push(RawNode { site, parent, next_sibling, ..RawNode::default() })
+    }
+
+    #[inline]
+    fn push(&mut self, node: RawNode) -> u32 {
         let index = self.len;
         if index == self.blocks.len() * BLOCK {
             self.blocks.extend(vec![RawNode::default(); BLOCK].into_boxed_slice().try_into());
@@ -40,14 +53,15 @@ impl Nodes {
         self.len
     }
 
-    /// For each node, the weight of the stacks that end in it or pass through.
-    pub fn totals(&self) -> Vec<u64> {
-        let mut totals = vec![0; self.len];
+    /// For each node, the sum of `value` over itself and all nodes under it.
+    pub fn totals(&self, value: impl Fn(&RawNode) -> u64) -> Vec<u64> {
+        let mut totals = vec![0u64; self.len];
         // A parent lies before its children.
         for index in (0..self.len).rev() {
-            let RawNode { parent, own, .. } = self[index];
-            totals[index] += own.weight;
-            totals[parent as usize] += if parent as usize == index { 0 } else { totals[index] };
+            let (total, parent) =
+                (totals[index].saturating_add(value(&self[index])), self[index].parent as usize);
+            totals[parent] = totals[parent].saturating_add(total);
+            totals[index] = total;
         }
         totals
     }

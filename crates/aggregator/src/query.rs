@@ -120,7 +120,9 @@ mod tests {
     }
 
     fn samples() -> impl Strategy<Value = Vec<Sampled>> {
+        // With a stack of all sites, each name's label is its number.
         prop::collection::vec((prop::collection::vec(0..8u32, 1..12), 0..100u64, 0..6usize), 0..60)
+            .prop_map(|samples| [samples, vec![(Vec::from_iter(0..8), 1, 0)]].concat())
     }
 
     proptest! {

@@ -7,26 +7,16 @@ use stackmill_model::{
     FrameName, Location, Moment, StackTree, TIMELESS, Text, Thread, Timeline, Whereabouts,
 };
 
-use crate::aggregate::{Aggregate, Labels, Part};
+use crate::aggregate::{Aggregate, Part};
 use crate::log::{coarsen, key_of, span_of};
 use crate::naming::Naming;
 
 impl Aggregate {
     /// Stacks that were counted without a log have no time and no thread.
     pub fn timeline(&self, naming: &Naming) -> Timeline {
-        let add = |labels: &mut Labels<(bool, Text), FrameName>, name: FrameName| {
-            labels.push_name((name.origin.is_some(), name.text.clone()), name)
-        };
         let mut places = Vec::from_iter(self.parts.iter().map(|part| vec![0; part.trie.nodes.len()]));
-        let (tree, names) = self.tree(
-            |labels, context| naming.roots_of(context).into_iter().for_each(|name| add(labels, name)),
-            |labels, location| {
-                location.frames.iter().rev().for_each(|frame| add(labels, naming.name_of(location, frame)))
-            },
-            |a, b| (&a.text, a.origin.is_some()).cmp(&(&b.text, b.origin.is_some())),
-            0,
-            |part, raw, node| places[part as usize][raw as usize] = node,
-        );
+        let (sources, names) = self.named_sources(naming, |name| (name.text.clone(), name.origin.is_some()));
+        let tree = sources.merge_placing(|part, raw, node| places[part as usize][raw as usize] = node);
 
         let logs = || {
             self.parts
@@ -88,7 +78,7 @@ impl Aggregate {
         for Part { trie, locations } in &self.parts {
             for (site, location) in locations.iter().enumerate() {
                 let (_, count) = hits.entry(&raw const **location).or_insert((location, 0));
-                *count = count.saturating_add(trie.hits.get(site).copied().unwrap_or(0));
+                *count = count.saturating_add(trie.hits.get(site).copied().flatten().unwrap_or(0));
             }
         }
         let mut places = HashMap::<(Text, Whereabouts), u64>::default();

@@ -11,7 +11,8 @@ use regex::bytes::RegexSet;
 use stackmill_model::{Location, SiteId, Text};
 
 use crate::aggregate::Part;
-use crate::trie::{ContextKey, NONE, Trie};
+use crate::nodes::NONE;
+use crate::trie::{ContextKey, Trie};
 
 const FOCUS: u8 = 1;
 const IGNORE: u8 = 2;

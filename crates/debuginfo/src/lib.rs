@@ -10,7 +10,6 @@ mod dwarf;
 mod elf;
 mod finder;
 mod go_table;
-mod ordered;
 mod plt;
 mod probe;
 mod query;

@@ -24,7 +24,7 @@ use std::any::Any;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use stackmill_model::{Batch, Event, Notice, Record, Scope, Source};
+use stackmill_model::{Batch, Event, Host, Notice, Record, Scope, Source};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
@@ -86,6 +86,11 @@ pub trait Decoder {
     /// Comes before the first step, if the origin is known by then.
     fn prepare(&mut self, _request: Request) -> Result<(), DecodeError> {
         Ok(())
+    }
+
+    /// The machine whose kernel the samples will lie in, if the header tells. It may come before the first step.
+    fn sampled_kernel(&mut self) -> Option<Arc<Host>> {
+        None
     }
 
     fn step(&mut self) -> Result<Step, DecodeError>;

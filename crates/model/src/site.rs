@@ -1,12 +1,12 @@
 //! Distinct places in code, before they have names.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use stackmill_mapped::prefetch_value;
 
-use crate::{FileOffset, Location, Module, ProcessAddr};
+use crate::{FileOffset, Location, Module, ProcessAddr, Tag, TagIndex};
 
 /// An index into one worker's [`SiteTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,22 +31,19 @@ pub enum Site {
     Described(Arc<Location>),
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Keyed {
-    start: usize,
-    len: u32,
-    id: SiteId,
-}
+/// Keys start at multiples of this, after as many bytes that hold their length and their site.
+const HEAD: usize = 8;
 
 /// The sites that one worker has met.
 #[derive(Debug, Default)]
 pub struct SiteTable {
     sites: Vec<Site>,
-    keyed: HashTable<Keyed>,
+    /// Where each key starts, in units of `HEAD`.
+    keyed: TagIndex,
     keys: Vec<u8>,
     hasher: RandomState,
     /// Kept only for its room.
-    lookups: Vec<(u64, Option<Keyed>)>,
+    tags: Vec<Tag>,
 }
 
 impl SiteTable {
@@ -60,13 +57,13 @@ impl SiteTable {
     /// key, and may find that it is no frame.
     #[inline]
     pub fn describe(&mut self, key: &[u8], describe: impl FnOnce() -> Option<Location>) -> Option<SiteId> {
-        let hash = self.hasher.hash_one(key);
-        self.find(hash, key).or_else(|| Some(self.insert(hash, key, Site::Described(Arc::new(describe()?)))))
+        let tag = self.tag_of(key);
+        self.find(tag, key).or_else(|| Some(self.insert(tag, key, Site::Described(Arc::new(describe()?)))))
     }
 
     /// Adds the sites of several keys to `sites`, unless one is no frame.
     ///
-    /// A look-up misses the cache three times in a row. In passes over all keys, their misses overlap.
+    /// A look-up misses the cache twice in a row. In passes over all keys, their misses overlap.
     #[inline]
     pub fn describe_all(
         &mut self,
@@ -74,50 +71,61 @@ impl SiteTable {
         sites: &mut Vec<SiteId>,
         describe: impl Fn(&[u8]) -> Option<Location>,
     ) -> Option<()> {
-        let mut lookups = std::mem::take(&mut self.lookups);
-        lookups.clear();
-        lookups.extend(keys.iter().map(|key| (self.hasher.hash_one(key), None)));
-        lookups.iter_mut().for_each(|(hash, likely)| *likely = self.keyed.find(*hash, |_| true).copied());
-        let ends = lookups.iter().filter_map(|(_, likely)| self.key_of(likely.as_ref()?).split_last());
-        std::hint::black_box(
-            ends.fold(0, |touched, (last, rest)| touched ^ last ^ rest.first().unwrap_or(&0)),
-        );
-        for (key, &(hash, likely)) in keys.iter().zip(&lookups) {
-            let known = likely
-                .filter(|known| self.key_of(known) == *key)
-                .map(|known| known.id)
-                .or_else(|| self.find(hash, key));
+        self.tags.clear();
+        for key in keys.iter().rev() {
+            let tag = self.tag_of(key);
+            self.keyed.prefetch(tag);
+            self.tags.push(tag);
+        }
+        for (key, &tag) in keys.iter().rev().zip(&self.tags) {
+            let start = HEAD * self.keyed.find(tag, |_| true).unwrap_or(0) as usize;
+            let ends = [start.wrapping_sub(HEAD), start + key.len() / 2, start + key.len()];
+            ends.into_iter().filter_map(|at| self.keys.get(at)).for_each(prefetch_value);
+        }
+        for key in keys {
+            let tag = self.tags.pop()?;
+            let known = self.find(tag, key);
             sites.push(
-                known.or_else(|| Some(self.insert(hash, key, Site::Described(Arc::new(describe(key)?)))))?,
+                known.or_else(|| Some(self.insert(tag, key, Site::Described(Arc::new(describe(key)?)))))?,
             );
         }
-        self.lookups = lookups;
         Some(())
     }
 
     #[inline]
-    fn key_of(&self, known: &Keyed) -> &[u8] {
-        &self.keys[known.start..][..known.len as usize]
+    fn tag_of(&self, key: &[u8]) -> Tag {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        Tag::of(hasher.finish())
+    }
+
+    /// The key that starts at a place, and its site.
+    #[inline]
+    fn entry(&self, place: u32) -> (&[u8], SiteId) {
+        let (before, rest) = self.keys.split_at(HEAD * place as usize);
+        let head = before.last_chunk().copied().map_or(0, u64::from_le_bytes);
+        (&rest[..head as u32 as usize], SiteId((head >> 32) as u32))
     }
 
     /// The site that `key` stands for, which is `site` if the key is new.
     pub fn enter(&mut self, key: &[u8], site: &Site) -> SiteId {
-        let hash = self.hasher.hash_one(key);
-        self.find(hash, key).unwrap_or_else(|| self.insert(hash, key, site.clone()))
+        let tag = self.tag_of(key);
+        self.find(tag, key).unwrap_or_else(|| self.insert(tag, key, site.clone()))
     }
 
     #[inline]
-    fn find(&self, hash: u64, key: &[u8]) -> Option<SiteId> {
-        self.keyed.find(hash, |known| self.key_of(known) == key).map(|known| known.id)
+    fn find(&self, tag: Tag, key: &[u8]) -> Option<SiteId> {
+        self.keyed.find(tag, |place| self.entry(place).0 == key).map(|place| self.entry(place).1)
     }
 
     #[cold]
-    fn insert(&mut self, hash: u64, key: &[u8], site: Site) -> SiteId {
+    fn insert(&mut self, tag: Tag, key: &[u8], site: Site) -> SiteId {
         let id = self.push(site);
-        let entry = Keyed { start: self.keys.len(), len: key.len() as u32, id };
+        self.keys.resize(self.keys.len().next_multiple_of(HEAD), 0);
+        self.keys.extend((u64::from(id.0) << 32 | key.len() as u64).to_le_bytes());
+        self.keyed.reserve(self.sites.len());
+        self.keyed.insert(tag, (self.keys.len() / HEAD) as u32);
         self.keys.extend_from_slice(key);
-        let rehash = |known: &Keyed| self.hasher.hash_one(&self.keys[known.start..][..known.len as usize]);
-        self.keyed.insert_unique(hash, entry, rehash);
         id
     }
 

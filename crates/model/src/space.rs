@@ -23,11 +23,13 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    #[inline]
     pub fn contains(&self, address: ProcessAddr) -> bool {
         self.start <= address && address < self.end
     }
 
     /// Where an address of this mapping lies in the module.
+    #[inline]
     pub fn file_offset(&self, address: ProcessAddr) -> FileOffset {
         FileOffset(self.offset.0.wrapping_add(address.0.wrapping_sub(self.start.0)))
     }
@@ -49,6 +51,7 @@ pub struct AddressSpace {
 
 impl AddressSpace {
     /// Equal versions mean equal mappings.
+    #[inline]
     pub fn version(&self) -> u64 {
         self.version
     }

@@ -16,8 +16,8 @@ const MIN_NODES_PER_SITE: usize = 6;
 
 pub(crate) struct Aliases {
     namer: Namer,
-    /// By all of a location that a tree of names shows.
-    first_sites: HashMap<Location, SiteId>,
+    /// By all of a location that a tree of names shows, and by the module whose frames it counts to.
+    first_sites: HashMap<(Location, Option<u64>), SiteId>,
     /// How many sites have been looked at.
     done: usize,
 }
@@ -36,14 +36,10 @@ impl Aliases {
             if matches!(site, Site::Code(code) if matches!(code.module.kind, ModuleKind::Jit { .. })) {
                 continue;
             }
-            let Location { frames, origin, is_unnamed, .. } = Arc::unwrap_or_clone(self.namer.name(site));
-            trie.alias(
-                id,
-                *self
-                    .first_sites
-                    .entry(Location { frames, origin, is_unnamed, ..Location::default() })
-                    .or_insert(id),
-            );
+            let named =
+                Location { offset: None, address: None, ..Arc::unwrap_or_clone(self.namer.name(site)) };
+            let module = if let Site::Code(code) = site { Some(code.module.id) } else { None };
+            trie.alias(id, *self.first_sites.entry((named, module)).or_insert(id));
         }
         self.done = sites.as_slice().len();
     }

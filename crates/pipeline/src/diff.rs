@@ -12,11 +12,11 @@ use stackmill_model::text::percent;
 use stackmill_model::{Notice, StackTree, Tally};
 use stackmill_sink::Caption;
 
+use crate::caption::caption;
 use crate::error::input_name;
-use crate::fold::{caption, check_events};
 use crate::gather::{Gathered, gather};
 use crate::outputs::Outputs;
-use crate::plan::Plan;
+use crate::plan::{Plan, check_events};
 use crate::table::unit_name;
 use crate::worker::Needs;
 use crate::{Amount, Error, Summary};

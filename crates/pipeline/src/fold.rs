@@ -3,18 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stackmill_aggregator::RootField;
-use stackmill_model::text::counted;
-use stackmill_sink::Caption;
-
-use crate::error::input_name;
+use crate::caption::caption;
 use crate::gather::gather;
 use crate::lane::Lanes;
 use crate::outputs::Outputs;
 use crate::plan::Plan;
-use crate::summary::share;
 use crate::worker::BatchResult;
-use crate::{Error, Sink, Summary};
+use crate::{Error, Sink, Summary, threads};
 
 pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summary, Error> {
     let config = &plan.config;
@@ -32,11 +27,9 @@ pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summa
         |result: &BatchResult| result.rows.as_ref().map_or(Ok(()), |rows| outputs.write_rows(rows));
     let mut gathered = gather(plan, &config.traces, plan.criteria.events.clone(), &needs, &mut write_rows)?;
     plan.progress.set_stage("writing");
-    outputs.write_profile(
-        &gathered.take_aggregate()?,
-        &plan.naming,
-        &caption(&config.traces, &gathered.summary),
-    )?;
+    let aggregate = gathered.take_aggregate()?;
+    outputs.write_profile(&aggregate, &plan.naming, &caption(&config.traces, &gathered.summary))?;
+    threads::discard((aggregate, plan.shelf.clone()));
     outputs.finish(config, gathered.summary)
 }
 
@@ -59,42 +52,4 @@ fn run_branches(plan: &Arc<Plan>, mut lanes: Lanes) -> Result<Summary, Error> {
     lanes.close(u64::MAX)?.iter_mut().try_for_each(Outputs::publish)?;
     statistics.notices = lanes.notices;
     statistics.finish(config, gathered.summary)
-}
-
-/// Different events never add up, so in a tree each needs a root of its own.
-pub(crate) fn check_events(plan: &Plan, roots: Option<&[RootField]>) -> Result<(), Error> {
-    check_event_names(&plan.config.filters.event, roots)
-}
-
-pub(crate) fn check_event_names(names: &[String], roots: Option<&[RootField]>) -> Result<(), Error> {
-    let mut events: Vec<_> =
-        names.iter().map(|name| stackmill_model::Event::new(name, Default::default()).family).collect();
-    events.dedup();
-    match roots {
-        Some(roots) if events.len() > 1 && !roots.contains(&RootField::Event) => Err(Error::usage(
-            "the weights of different events do not add up: choose one --event, or fold with `--by event`",
-        )),
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn caption(traces: &[PathBuf], summary: &Summary) -> Caption {
-    // Only the file's name, since the picture gets passed around.
-    let title = match traces {
-        [only] => input_name(only.file_name().map_or(only.as_path(), AsRef::as_ref)),
-        _ => counted(traces.len() as u64, "trace"),
-    };
-    let Summary { samples, stacks, frames, .. } = summary;
-    let shortcomings = [
-        (samples.lost, samples.read.saturating_add(samples.lost), "of samples lost"),
-        (stacks.truncated + stacks.broken, stacks.total(), "of stacks incomplete"),
-        (frames.unnamed, frames.total(), "of frames unnamed"),
-    ];
-    let notable = shortcomings.into_iter().filter(|&(part, whole, _)| part > 0 && part >= whole / 100);
-    let mut remarks: Vec<_> =
-        notable.map(|(part, whole, what)| format!("{} {what}", share(part, whole))).collect();
-    remarks.extend(summary.is_partial().then(|| "the input was damaged".to_owned()));
-    let accounts =
-        if samples.read == 0 { Vec::new() } else { summary.to_string().lines().map(str::to_owned).collect() };
-    Caption { title, remarks, accounts, notices: summary.notices.clone() }
 }

@@ -34,6 +34,7 @@ pub(crate) struct Gathered {
     pub tables: Record,
     parts: Vec<Part>,
     counts_samples: bool,
+    jobs: usize,
 }
 
 pub(crate) fn gather(
@@ -191,6 +192,7 @@ impl Gathered {
         merge_events(&mut self.events, counts.events);
         self.has_comm |= fed.settled.survey.has_comm;
         (self.format, self.modules) = (fed.format, named.modules);
+        self.jobs = pass.jobs;
         self.tables = fed.findings.tables;
         Ok(missing)
     }
@@ -222,6 +224,7 @@ impl Gathered {
         let event = selected.iter().map(|event| &*event.family).collect::<Vec<_>>().join(", ");
         let measure = Measure { event, unit, decimals: 0 };
         Aggregate::new(std::mem::take(&mut self.parts), measure)
+            .map(|aggregate| aggregate.with_jobs(self.jobs))
             .map_err(|cause| Error::new(ErrorKind::Input, cause))
     }
 }

@@ -10,10 +10,11 @@ use stackmill_model::text::Decimal;
 use stackmill_model::{Event, Notice, Row, RowBlock, SiteId, Unit};
 use stackmill_sink::{Caption, Writer};
 
+use crate::caption::caption;
 use crate::feed::Settled;
-use crate::fold::{caption, check_event_names};
-use crate::outputs::{Outputs, check_distinct, format_of};
-use crate::plan::{Plan, criteria, roots, transforms};
+use crate::output_paths::check_distinct;
+use crate::outputs::{Outputs, format_of};
+use crate::plan::{Plan, check_event_names, criteria, roots, transforms};
 use crate::window::Window;
 use crate::worker::{BatchResult, Needs};
 use crate::{Branch, Config, Error, Sink, Summary, Weight};

@@ -47,9 +47,9 @@ impl Named {
 
 pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usize) -> Result<Named, Error> {
     let mut wanted = Vec::new();
-    for (harvest, Harvest { sites, .. }) in harvests.iter().enumerate() {
-        wanted
-            .extend(sites.as_slice().iter().enumerate().map(|(index, site)| (key_of(site), harvest, index)));
+    for (harvest, Harvest { sites, hits, .. }) in harvests.iter().enumerate() {
+        let used = sites.as_slice().iter().enumerate().filter(|&(index, _)| hits[index].is_some());
+        wanted.extend(used.map(|(index, site)| (key_of(site), harvest, index)));
     }
     wanted.sort_unstable();
     let distinct: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
@@ -63,7 +63,7 @@ pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usi
     };
     let results = threads::map(jobs, stride * jobs, || Namer::new(library.clone()), name_task)?;
 
-    let placeholder = Arc::new(Location::default());
+    let placeholder = Arc::new(Location::unknown());
     let locations = harvests.iter().map(|harvest| vec![placeholder.clone(); harvest.hits.len()]).collect();
     let mut named = Named { locations, ..Named::default() };
     let mut by_module: HashMap<usize, (&Site, FrameCounts)> = HashMap::default();
@@ -73,7 +73,7 @@ pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usi
         let mut hits = 0u64;
         for &(_, harvest, index) in *same {
             named.locations[harvest][index] = location.clone();
-            hits = hits.saturating_add(harvests[harvest].hits[index]);
+            hits = hits.saturating_add(harvests[harvest].hits[index].unwrap_or(0));
         }
         let count = hits.saturating_mul(location.frames.len() as u64);
         let frames = if location.is_unnamed {

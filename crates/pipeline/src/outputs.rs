@@ -1,7 +1,6 @@
 //! The outputs of a run, which are written in one pass and appear together at its end.
 
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stackmill_aggregator::{Aggregate, Naming, RootField};
@@ -9,6 +8,7 @@ use stackmill_model::{Comparison, Notice, RowBlock};
 use stackmill_sink::{Caption, Destination, FORMATS, Finished, Format, RowWriter, Writer};
 use stackmill_viewer::write_offline;
 
+use crate::output_paths::{check_distinct, check_writable};
 use crate::view::about::about_offline;
 use crate::worker::Needs;
 use crate::{Config, Error, ErrorKind, Summary};
@@ -143,8 +143,7 @@ impl Outputs {
                     self.complete(&path, destination, |out| writer.finish(out))
                 }
                 (Writer::Names { write, is_folded, finest, .. }, _) => {
-                    let naming =
-                        Naming { foldable: is_folded && aggregate.has_unfoldable_names(), ..naming.clone() };
+                    let naming = Naming { foldable: is_folded, ..naming.clone() };
                     self.write(&path, |out| write(&aggregate.named_outline(&naming, finest), caption, out))
                 }
                 (Writer::Addresses(write), _) => self.write(&path, |out| write(&aggregate.profile(), out)),
@@ -233,40 +232,4 @@ pub(crate) fn format_of(config: &Config, path: &Path) -> Result<&'static Format,
 fn create(path: &Path, is_staged: bool) -> Result<Destination, Error> {
     let created = if is_staged { Destination::create_staged(path) } else { Destination::create(path) };
     created.map_err(|cause| Error::output(path, cause))
-}
-
-/// Opening and closing a FIFO would end it for its reader, so only files are tried.
-pub(crate) fn check_writable(path: &Path) -> Result<(), Error> {
-    let is_stream = path.as_os_str() == "-"
-        || path.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir());
-    if is_stream { Ok(()) } else { create(path, false).map(drop) }
-}
-
-/// Refuses to write over a trace, or twice to one place.
-pub(crate) fn check_distinct<'a>(
-    traces: &[PathBuf],
-    outputs: impl Iterator<Item = &'a PathBuf>,
-) -> Result<(), Error> {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let inputs: Vec<_> = traces
-        .iter()
-        .filter_map(|trace| identity(if trace.as_os_str() == "-" { Path::new("/dev/stdin") } else { trace }))
-        .collect();
-    let mut seen = Vec::new();
-    for path in outputs.filter(|path| path.as_os_str() != "/dev/null") {
-        if path.as_os_str() != "-" && identity(path).is_some_and(|file| inputs.contains(&file)) {
-            return Err(Error::usage(format_args!(
-                "{} is an input, and would be overwritten",
-                path.display()
-            )));
-        }
-        let absolute =
-            path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.clone());
-        if seen.contains(&absolute) {
-            return Err(Error::usage(format_args!("{} is given twice as an output", path.display())));
-        }
-        seen.push(absolute);
-    }
-    Ok(())
 }

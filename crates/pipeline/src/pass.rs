@@ -53,10 +53,17 @@ impl Pass<'_> {
         let (receipt_sender, receipts) = bounded(BATCHES_PER_WORKER * self.jobs);
         let outlet = Outlet { jobs: job_sender, receipts: receipt_sender };
         let (path, criteria, needs) = (PathBuf::from(self.path), self.criteria.clone(), self.needs.clone());
+        let library = self.library.clone();
+        let decode = move || {
+            let mut opened = open()?;
+            if let Some(host) = opened.decoder.sampled_kernel() {
+                // Only a head start, like the thread below.
+                let _ = builder("kallsyms").spawn(move || library.expect_kernel(&host));
+            }
+            feed(&path, opened, criteria, &needs, &outlet)
+        };
         // Not scoped: when the run fails, this thread may be waiting on a pipe, and is left behind.
-        let feeder = builder("decoder")
-            .spawn(move || feed(&path, open()?, criteria, &needs, &outlet))
-            .map_err(unstarted)?;
+        let feeder = builder("decoder").spawn(decode).map_err(unstarted)?;
 
         let (module_sender, modules) = bounded::<Arc<Module>>(MODULES_AHEAD);
         let library = self.library.clone();

@@ -10,12 +10,15 @@ use regex::bytes::RegexSet;
 use stackmill_aggregator::{Naming, RootField, Transforms};
 use stackmill_decoder::Format;
 use stackmill_filter::{Criteria, EventChoice};
+use stackmill_model::folder_of;
+use stackmill_reader::is_stream;
 use stackmill_symbolizer::{Debuginfod, Library, Options, Shelf};
 
 use crate::collapse::Imitation;
 use crate::worker::Needs;
 use crate::{By, Config, Error, Filters, Follow, Progress, Shape, Weight};
 
+const DEFAULT_TRACE: &str = "perf.data";
 /// More workers than this only cost memory.
 const MAX_JOBS: usize = 1024;
 
@@ -35,20 +38,13 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(mut config: Config) -> Result<Self, Error> {
         if config.traces.is_empty() && config.batch.is_none() {
-            config.traces.push("perf.data".into());
+            config.traces.push(DEFAULT_TRACE.into());
         }
         let list = config.batch.iter().flat_map(|batch| &batch.files_from);
         if config.traces.iter().chain(list).filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::usage("standard input can be read only once"));
         }
-        let unknown = |name| {
-            Error::usage(format_args!(
-                "there is no input format `{name}`; the formats are {}",
-                Format::list()
-            ))
-        };
-        let format =
-            config.input_format.as_deref().map(|name| Format::named(name).ok_or_else(|| unknown(name)));
+        let format = config.input_format.as_deref().map(input_format_named);
         let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
         config.follow.as_ref().map_or(Ok(()), |follow| check_following(&config, follow))?;
         let progress = Progress::new();
@@ -76,6 +72,11 @@ impl Plan {
 
     /// Refuses a mistyped path before anything is read. One for names would only show as their lack.
     pub fn check_inputs(&self) -> Result<(), Error> {
+        if matches!(&self.config.traces[..], [only] if only == DEFAULT_TRACE && only.try_exists().is_ok_and(|exists| !exists))
+        {
+            let cause = "No such file or directory; name a trace, or `-` for standard input";
+            return Err(Error::input(Path::new(DEFAULT_TRACE), cause));
+        }
         self.progress.set_total(crate::open::total_size(&self.config.traces)?);
         self.check_name_sources()
     }
@@ -103,7 +104,11 @@ impl Plan {
     pub fn library(&self, trace: &Path, wants_lines: bool) -> Arc<Library> {
         let is_stored = |found: &Metadata| trace.as_os_str() != "-" && (found.is_file() || found.is_dir());
         let metadata = trace.metadata().ok().filter(is_stored).filter(|_| self.config.follow.is_none());
-        self.library_in([folder_of(trace)], metadata.and_then(|found| found.modified().ok()), wants_lines)
+        self.library_in(
+            [folder_of(trace).to_owned()],
+            metadata.and_then(|found| found.modified().ok()),
+            wants_lines,
+        )
     }
 
     pub fn library_in(
@@ -132,8 +137,11 @@ impl Plan {
     }
 }
 
-pub(crate) fn folder_of(file: &Path) -> PathBuf {
-    stackmill_model::folder_of(file).to_owned()
+pub(crate) fn input_format_named(name: &str) -> Result<&'static Format, Error> {
+    let unknown = || {
+        Error::usage(format_args!("there is no input format `{name}`; the formats are {}", Format::list()))
+    };
+    Format::named(name).ok_or_else(unknown)
 }
 
 pub(crate) fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {
@@ -197,18 +205,32 @@ pub(crate) fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
 }
 
 pub(crate) fn check_following(config: &Config, follow: &Follow) -> Result<(), Error> {
-    let is_stream = |path: &PathBuf| {
-        path.as_os_str() == "-" || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-    };
     match follow.checkpoint {
         _ if config.traces.len() > 1 => Err(Error::usage("tail follows one trace")),
         _ if follow.window.is_zero() => Err(Error::usage("--window has to be longer than 0")),
-        Some(_) if config.traces.iter().any(is_stream) => {
+        Some(_) if config.traces.iter().any(|path| is_stream(path)) => {
             Err(Error::usage("--checkpoint needs a file or a folder, since a pipe cannot be read again"))
         }
         Some(_) if config.shape.off_cpu => {
             Err(Error::usage("--checkpoint cannot go with --off-cpu, whose waits reach into later windows"))
         }
+        _ => Ok(()),
+    }
+}
+
+/// Different events never add up, so in a tree each needs a root of its own.
+pub(crate) fn check_events(plan: &Plan, roots: Option<&[RootField]>) -> Result<(), Error> {
+    check_event_names(&plan.config.filters.event, roots)
+}
+
+pub(crate) fn check_event_names(names: &[String], roots: Option<&[RootField]>) -> Result<(), Error> {
+    let mut events: Vec<_> =
+        names.iter().map(|name| stackmill_model::Event::new(name, Default::default()).family).collect();
+    events.dedup();
+    match roots {
+        Some(roots) if events.len() > 1 && !roots.contains(&RootField::Event) => Err(Error::usage(
+            "the weights of different events do not add up: choose one --event, or fold with `--by event`",
+        )),
         _ => Ok(()),
     }
 }

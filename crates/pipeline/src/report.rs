@@ -13,10 +13,9 @@ use stackmill_aggregator::{Naming, Totals, callees, callers, functions};
 use stackmill_model::{Notice, StackTree};
 
 use self::extras::Extras;
-use crate::fold::check_events;
 use crate::gather::gather;
 use crate::outputs::Outputs;
-use crate::plan::{Plan, patterns};
+use crate::plan::{Plan, check_events, patterns};
 use crate::table::unit_name;
 use crate::{Amount, Error, Summary};
 

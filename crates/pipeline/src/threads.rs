@@ -14,6 +14,12 @@ pub(crate) fn builder(name: &str) -> thread::Builder {
     thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES)
 }
 
+/// Frees something large on a thread of its own, which a command that is about to exit never waits for.
+pub(crate) fn discard(value: impl Send + 'static) {
+    // Without the thread, it is freed here.
+    let _ = builder("discard").spawn(move || drop(value));
+}
+
 /// A panic elsewhere ends the run anyway.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

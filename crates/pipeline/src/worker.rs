@@ -84,8 +84,8 @@ pub(crate) struct Counts {
 /// All that a worker leaves behind.
 pub(crate) struct Harvest {
     pub sites: SiteTable,
-    /// For each site, the number of frames at it.
-    pub hits: Vec<u64>,
+    /// For each site, the number of frames at it; `None` where nothing needs its names.
+    pub hits: Vec<Option<u64>>,
     pub trie: Option<Trie>,
     pub census: Option<Census>,
     pub counts: Counts,
@@ -186,8 +186,11 @@ impl Worker {
     pub fn finish(mut self) -> Harvest {
         let cfi = self.resolver.cache_counts();
         self.counts.summary.caches.cfi += CacheCounts { hits: cfi.hits, misses: cfi.misses };
-        let mut hits = self.trie.as_mut().map_or(self.hits, Trie::close);
-        hits.resize(self.sites.as_slice().len(), 0);
+        let mut hits = match &mut self.trie {
+            Some(trie) => trie.close().to_vec(),
+            None => self.hits.into_iter().map(Some).collect(),
+        };
+        hits.resize(self.sites.as_slice().len(), None);
         Harvest { sites: self.sites, hits, trie: self.trie, census: self.census, counts: self.counts }
     }
 

@@ -8,9 +8,9 @@ use toml::Table;
 
 /// Each crate, and those that it may know.
 const ALLOWED: [(&str, &str); 12] = [
-    ("model", ""),
+    ("model", "mapped"),
     ("mapped", ""),
-    ("debuginfo", "mapped"),
+    ("debuginfo", "model mapped"),
     ("reader", "model mapped"),
     ("decoder", "model mapped"),
     ("filter", "model mapped"),

@@ -17,6 +17,7 @@ mod resolver;
 mod rules;
 mod shelf;
 mod site_cache;
+mod site_index;
 mod unwind;
 mod vdso;
 

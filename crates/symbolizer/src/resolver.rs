@@ -3,24 +3,27 @@
 use std::sync::Arc;
 
 use stackmill_model::{
-    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, UserState,
+    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, UserState, Word,
 };
 
 use crate::library::Library;
 use crate::rules::{CacheCounts, RuleCache};
-use crate::site_cache::{MappingCursor, Pointer, SiteCache};
+use crate::site_cache::{Pointer, Setting, SiteCache, Span};
 use crate::unwind::{AARCH64_LR, Ending, Unwinder, address_mask, returns_by_link_register};
 
 /// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
 const MAX_UNWOUND_FRAMES: usize = 16_384;
 const RECENT_THREADS: usize = 64;
 
-/// The callers in a thread's last call chain, root first. The next one mostly has the same.
+/// The callers in a thread's last call chain. The next one mostly has the same.
 #[derive(Clone, Debug, Default)]
 struct Recent {
     /// The version of the address space that the sites hold for.
     version: Option<u64>,
-    addresses: Vec<u64>,
+    span: Span,
+    /// Leaf first, as recorded.
+    callers: Vec<Word>,
+    /// Root first.
     sites: Vec<SiteId>,
     /// Where the frames of its last unwound stack ended.
     frame_ends: Vec<u64>,
@@ -112,36 +115,34 @@ impl Resolver {
         sites: &mut SiteTable,
     ) {
         let Some((&leaf, callers)) = chain.addresses.split_first() else { return };
-        let callers = callers.iter().rev().map(|&word| u64::from_le_bytes(word));
-        let mut mappings = MappingCursor::new(native.space);
+        let leaf = Pointer { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
+        let setting = Setting { space: native.space, time: sample.time };
         let recent = &mut self.recent[sample.tid.unwrap_or(0) as usize % RECENT_THREADS];
         let version = chain.has_return_addresses.then(|| native.space.version());
-        let shared = match version.is_some() && recent.version == version {
-            true => callers.clone().zip(&recent.addresses).take_while(|(new, old)| new == *old).count(),
-            false => 0,
-        };
-        recent.addresses.truncate(shared);
-        recent.sites.truncate(shared);
+        let is_same_space = version.is_some() && recent.version == version;
+        let mut span = if is_same_space { recent.span } else { Span::default() };
+        self.cache.prefetch(leaf, &span);
+        let shared = if is_same_space { common_suffix(&recent.callers, callers) } else { 0 };
+        recent.callers.clear();
+        recent.callers.extend_from_slice(callers);
+        recent.sites.resize(callers.len(), SiteId(0));
         self.cache.met_history = false;
-        for address in callers.skip(shared) {
-            let pointer = Pointer { address: ProcessAddr(address), is_return: chain.has_return_addresses };
-            recent.addresses.push(address);
-            recent.sites.push(self.cache.user(
-                pointer,
-                mappings.find(pointer.instruction()),
-                sample.time,
-                sites,
-            ));
+        for (site, &word) in
+            recent.sites[shared..].iter_mut().zip(callers[..callers.len() - shared].iter().rev())
+        {
+            let address = ProcessAddr(u64::from_le_bytes(word));
+            let pointer = Pointer { address, is_return: chain.has_return_addresses };
+            *site = self.cache.user(pointer, &mut span, setting, sites);
         }
         recent.version = version.filter(|_| !self.cache.met_history);
         self.stack.extend_from_slice(&recent.sites);
         if let Some(addresses) = &mut self.addresses {
-            addresses.extend_from_slice(&recent.addresses);
+            addresses.extend(callers.iter().rev().map(|&word| u64::from_le_bytes(word)));
         }
-        let nearest_caller = recent.addresses.last().copied();
+        let nearest_caller = callers.first().map(|&word| u64::from_le_bytes(word));
 
-        let leaf = Pointer { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
-        let site = self.cache.user(leaf, mappings.find(leaf.address), sample.time, sites);
+        let site = self.cache.user(leaf, &mut span, setting, sites);
+        recent.span = span;
         // On aarch64 a leaf often keeps its caller in the link register, where no chain shows it.
         if let Some(UserState { arch: Some(arch @ Arch::Aarch64), registers, .. }) = native.user
             && let Some(link) =
@@ -150,7 +151,7 @@ impl Resolver {
             && self.rules.get(site, *arch, sites, &mut self.cache).is_some_and(returns_by_link_register)
         {
             let caller = Pointer { address: ProcessAddr(link), is_return: true };
-            let site = self.cache.user(caller, mappings.find(caller.instruction()), sample.time, sites);
+            let site = self.cache.user(caller, &mut span, setting, sites);
             self.push(site, caller);
         }
         self.push(site, leaf);
@@ -163,13 +164,13 @@ impl Resolver {
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> Ending {
-        let (mut mappings, time) = (MappingCursor::new(native.space), sample.time);
+        let (mut span, setting) = (Span::default(), Setting { space: native.space, time: sample.time });
         let Some((arch, mut unwinder)) =
             user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
         else {
             if let Some(address) = user.pc.map(ProcessAddr) {
                 let pointer = Pointer { address, is_return: false };
-                let site = self.cache.user(pointer, mappings.find(address), time, sites);
+                let site = self.cache.user(pointer, &mut span, setting, sites);
                 self.push(site, pointer);
             }
             return Ending::Broken;
@@ -180,7 +181,7 @@ impl Resolver {
         frame_ends.drain(..).for_each(|end| unwinder.prefetch_frame(end));
         let ending = loop {
             let pointer = unwinder.pointer;
-            let site = self.cache.user(pointer, mappings.find(pointer.instruction()), time, sites);
+            let site = self.cache.user(pointer, &mut span, setting, sites);
             self.push(site, pointer);
             match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
                 Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => frame_ends.push(unwinder.stack_pointer()),
@@ -195,4 +196,12 @@ impl Resolver {
         }
         ending
     }
+}
+
+#[inline]
+fn common_suffix(a: &[Word], b: &[Word]) -> usize {
+    let blocks = a.as_rchunks::<4>().1.iter().rev().zip(b.as_rchunks::<4>().1.iter().rev());
+    let whole = 4 * blocks.take_while(|(a, b)| a == b).count();
+    let words = a[..a.len() - whole].iter().rev().zip(b[..b.len() - whole].iter().rev());
+    whole + words.take_while(|(a, b)| a == b).count()
 }

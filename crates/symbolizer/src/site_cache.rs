@@ -13,11 +13,12 @@ use stackmill_model::{
 
 use crate::backing::Backing;
 use crate::library::Library;
+use crate::site_index::{Key, SiteIndex};
 
 pub(crate) struct SiteCache {
     pub library: Arc<Library>,
-    /// By the module's id, the incarnation and the kind of address, packed; and the offset.
-    known: HashMap<(u64, u64), SiteId>,
+    /// Interrupted addresses, and apart from them return addresses, which are fewer and far hotter.
+    known: [SiteIndex; 2],
     backings: HashMap<u64, Option<Arc<Backing>>>,
     foreign: [Arc<Module>; 3],
     pub new_modules: Vec<Arc<Module>>,
@@ -25,24 +26,28 @@ pub(crate) struct SiteCache {
     pub met_history: bool,
 }
 
-/// Finds the mappings of a stack's addresses, most of which lie in the same one as the last.
-pub(crate) struct MappingCursor<'a> {
-    space: &'a AddressSpace,
-    last: Option<&'a Mapping>,
+/// What the last mapping met makes of its addresses. Most frames lie in the same one as the last.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    start: u64,
+    len: u64,
+    /// The key of `start`.
+    first: Key,
 }
 
-impl<'a> MappingCursor<'a> {
-    pub fn new(space: &'a AddressSpace) -> Self {
-        Self { space, last: None }
+impl Span {
+    #[inline(always)]
+    fn key_of(&self, pointer: Pointer) -> Option<Key> {
+        let offset = self.first.offset.wrapping_add(pointer.address.0.wrapping_sub(self.start));
+        (pointer.instruction().0.wrapping_sub(self.start) < self.len).then_some(Key { offset, ..self.first })
     }
+}
 
-    #[inline]
-    pub fn find(&mut self, address: ProcessAddr) -> Option<&'a Mapping> {
-        if !self.last.is_some_and(|last| last.contains(address)) {
-            self.last = self.space.find(address);
-        }
-        self.last
-    }
+/// An address space at the time of a sample.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub space: &'a AddressSpace,
+    pub time: Option<u64>,
 }
 
 /// One address of a stack.
@@ -68,29 +73,49 @@ impl SiteCache {
         Self { library, known, backings, foreign, new_modules: Vec::new(), met_history: false }
     }
 
+    /// Starts the fetch of what an interrupted address will need.
     #[inline]
+    pub fn prefetch(&self, pointer: Pointer, span: &Span) {
+        span.key_of(pointer).into_iter().for_each(|key| self.known[0].prefetch(key));
+    }
+
+    /// `span` has to be empty, or of the same version of the address space.
+    #[inline(always)]
     pub fn user(
         &mut self,
         pointer: Pointer,
-        mapping: Option<&Mapping>,
-        time: Option<u64>,
+        span: &mut Span,
+        setting: Setting<'_>,
         sites: &mut SiteTable,
     ) -> SiteId {
-        let Some(mapping) = mapping else {
-            let address = pointer.address;
-            return *self.known.entry((0, address.0)).or_insert_with(|| sites.push(Site::Unmapped(address)));
+        match span.key_of(pointer).and_then(|key| self.known[usize::from(pointer.is_return)].get(key)) {
+            Some(known) => known,
+            None => self.search(pointer, span, setting, sites),
+        }
+    }
+
+    #[inline(never)]
+    fn search(
+        &mut self,
+        pointer: Pointer,
+        span: &mut Span,
+        setting: Setting<'_>,
+        sites: &mut SiteTable,
+    ) -> SiteId {
+        let Some(mapping @ Mapping { module, start, end, .. }) = setting.space.find(pointer.instruction())
+        else {
+            let (key, site) = (Key { owner: 0, offset: pointer.address.0 }, Site::Unmapped(pointer.address));
+            return self.known[0].get(key).unwrap_or_else(|| self.known[0].insert(key, sites.push(site)));
         };
-        let incarnation = match mapping.module.kind {
-            ModuleKind::Jit { dump: Some(_), .. } => self.incarnation(&mapping.module, pointer, time),
-            _ => 0,
+        let incarnation = match module.kind {
+            ModuleKind::Jit { dump: Some(_), .. } => self.incarnation(module, pointer, setting.time),
+            _ => {
+                *span =
+                    Span { start: start.0, len: end.0 - start.0, first: key_of(module, mapping.offset, 0) };
+                0
+            }
         };
-        self.code(
-            &mapping.module,
-            mapping.file_offset(pointer.address),
-            pointer.is_return,
-            incarnation,
-            sites,
-        )
+        self.code(module, mapping.file_offset(pointer.address), pointer.is_return, incarnation, sites)
     }
 
     /// For any mode but the user's.
@@ -121,7 +146,7 @@ impl SiteCache {
         self.code(&self.foreign[foreign].clone(), as_offset, false, 0, sites)
     }
 
-    #[inline]
+    #[inline(always)]
     fn code(
         &mut self,
         module: &Arc<Module>,
@@ -130,20 +155,20 @@ impl SiteCache {
         incarnation: u32,
         sites: &mut SiteTable,
     ) -> SiteId {
-        let key = (module.id << 29 | u64::from(incarnation) << 1 | u64::from(is_return), offset.0);
-        match self.known.get(&key) {
-            Some(&known) => known,
-            None => self.add(key, CodeSite { module: module.clone(), offset, is_return, incarnation }, sites),
+        match self.known[usize::from(is_return)].get(key_of(module, offset, incarnation)) {
+            Some(known) => known,
+            None => self.add(CodeSite { module: module.clone(), offset, is_return, incarnation }, sites),
         }
     }
 
     #[cold]
-    fn add(&mut self, key: (u64, u64), site: CodeSite, sites: &mut SiteTable) -> SiteId {
+    fn add(&mut self, site: CodeSite, sites: &mut SiteTable) -> SiteId {
         self.backings.entry(site.module.id).or_insert_with(|| {
             self.new_modules.push(site.module.clone());
             None
         });
-        *self.known.entry(key).or_insert(sites.push(Site::Code(site)))
+        let key = key_of(&site.module, site.offset, site.incarnation);
+        self.known[usize::from(site.is_return)].insert(key, sites.push(Site::Code(site)))
     }
 
     fn incarnation(&mut self, module: &Arc<Module>, pointer: Pointer, time: Option<u64>) -> u32 {
@@ -160,4 +185,10 @@ impl SiteCache {
     pub fn backing(&mut self, module: &Arc<Module>) -> &Arc<Backing> {
         self.backings.entry(module.id).or_default().get_or_insert_with(|| self.library.backing(module))
     }
+}
+
+/// No module has the id 0.
+#[inline]
+fn key_of(module: &Module, offset: FileOffset, incarnation: u32) -> Key {
+    Key { owner: module.id << 28 | u64::from(incarnation), offset: offset.0 }
 }

@@ -4,12 +4,14 @@
 //! without a look at the entry, so each abbreviation is compiled once into a plan for skipping.
 
 use gimli::{Abbreviation, Attribute, EntriesRaw, Reader, UnitOffset};
+use stackmill_mapped::prefetch_value;
 
 use super::Slice;
 use super::unit::View;
 
 /// Abbreviation codes are small and dense; larger ones are stepped over the slow way.
 const MAX_PLANNED_CODE: u64 = 1 << 14;
+const FETCH_AHEAD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -57,7 +59,7 @@ pub(super) struct Entry {
 pub(super) struct Scanner<'s, 'a> {
     view: View<'s, 'a>,
     plans: &'s Plans,
-    rest: Slice<'a>,
+    rest: &'a [u8],
     end: usize,
     depth: isize,
     unreadable: Option<usize>,
@@ -107,25 +109,35 @@ impl Plan {
         Self { kind, has_children: abbreviation.has_children(), variable: variable.into(), tail: fixed }
     }
 
-    #[inline]
-    fn skip<'a>(&self, mut rest: Slice<'a>) -> Option<Slice<'a>> {
+    /// What follows the attributes that `rest` starts with.
+    #[inline(always)]
+    fn skip<'a>(&self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
         for &(fixed, stride) in &self.variable {
-            rest.skip(fixed as usize).ok()?;
-            match stride {
-                Stride::Leb128 => rest.skip_leb128().ok()?,
-                Stride::Counted => rest.read_uleb128().and_then(|len| rest.skip(len as usize)).ok()?,
-                Stride::CString => _ = rest.read_null_terminated_slice().ok()?,
+            rest = rest.get(fixed as usize..)?;
+            rest = match stride {
+                Stride::Leb128 => &rest[rest.iter().position(|&byte| byte < 0x80)? + 1..],
+                Stride::Counted => leb128(rest).and_then(|(len, rest)| rest.get(len as usize..))?,
+                Stride::CString => &rest[memchr::memchr(0, rest)? + 1..],
                 Stride::Unplanned => return None,
-            }
+            };
         }
-        rest.skip(self.tail as usize).ok().map(|()| rest)
+        rest.get(self.tail as usize..)
     }
+}
+
+/// A number, and what follows it.
+#[inline(always)]
+fn leb128(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    if let [small @ ..0x80, rest @ ..] = bytes {
+        return Some(((*small).into(), rest));
+    }
+    let mut reader = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
+    Some((reader.read_uleb128().ok()?, reader.slice()))
 }
 
 impl<'s, 'a> Scanner<'s, 'a> {
     pub fn new(view: View<'s, 'a>, plans: &'s Plans, offset: usize) -> Self {
-        let rest =
-            view.root.unit.range_from(UnitOffset(offset)..).unwrap_or(Slice::new(&[], view.units.elf.endian));
+        let rest = view.root.unit.range_from(UnitOffset(offset)..).map_or(&[][..], |rest| rest.slice());
         Self { view, plans, rest, end: offset + rest.len(), depth: 0, unreadable: None }
     }
 
@@ -139,7 +151,7 @@ impl<'s, 'a> Scanner<'s, 'a> {
         let mut entries = self.view.root.unit.entries_raw(Some(UnitOffset(offset))).ok()?;
         let abbreviation = entries.read_abbreviation().ok()??;
         entries.skip_attributes(abbreviation.attributes()).ok()?;
-        self.rest.skip(entries.next_offset().0.checked_sub(self.end - self.rest.len())?).ok()?;
+        self.rest = self.rest.get(entries.next_offset().0.checked_sub(self.end - self.rest.len())?..)?;
         let plan = self.plans.0.get(abbreviation.code() as usize).and_then(Option::as_ref);
         Some((
             plan.map_or_else(|| Plan::of(abbreviation, self.view).kind, |plan| plan.kind),
@@ -152,11 +164,12 @@ impl<'s, 'a> Scanner<'s, 'a> {
 impl Iterator for Scanner<'_, '_> {
     type Item = Entry;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry> {
         loop {
-            let offset = self.end - self.rest.len();
-            let code = self.rest.read_uleb128().ok()?;
+            let (offset, code);
+            (offset, (code, self.rest)) = (self.end - self.rest.len(), leb128(self.rest)?);
+            self.rest.get(FETCH_AHEAD).into_iter().for_each(prefetch_value);
             if code == 0 {
                 self.depth -= 1;
                 continue;

@@ -15,7 +15,7 @@ use self::pattern::FilePattern;
 pub use self::pattern::Pattern;
 use crate::binary::Binary;
 use crate::elf::LinkAddr;
-use crate::ordered;
+use stackmill_model::ordered;
 
 /// A function as its source has it. All copies of its code share this.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -126,15 +126,18 @@ impl Batch for Samples {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let mut scratch = Scratch::default();
+        let (mut scratch, mut was_wanted) = (Scratch::default(), true);
         for (index, item) in self.items.iter().enumerate() {
-            if let Some(next) = self.items.get(index + 2) {
+            // Filters mostly drop long runs, and read only the start of a sample.
+            if let Some(next) = self.items.get(index + if was_wanted { 2 } else { 8 }) {
                 let bytes = &self.chunks[next.chunk as usize].0[next.at as usize..][..next.len.into()];
-                prefetch(&bytes[..bytes.len().min(PREFETCHED)]);
-                prefetch(&bytes[bytes.len().saturating_sub(1)..]);
+                prefetch(&bytes[..bytes.len().min(if was_wanted { PREFETCHED } else { 65 })]);
+                prefetch(&bytes[bytes.len().saturating_sub(was_wanted.into())..]);
             }
-            if let Err(cause) = self.decode_item(item, &mut scratch, visitor) {
-                visitor.reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause);
+            match self.decode_item(item, &mut scratch, visitor) {
+                Ok(is_wanted) => was_wanted = is_wanted,
+                Err(cause) => visitor
+                    .reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause),
             }
         }
         for &(offset, cause) in &self.rejected {
@@ -144,13 +147,14 @@ impl Batch for Samples {
 }
 
 impl Samples {
+    /// Returns whether the sample was wanted.
     #[inline]
     fn decode_item(
         &self,
         item: &Item,
         scratch: &mut Scratch,
         visitor: &mut dyn Visitor,
-    ) -> Result<(), &'static str> {
+    ) -> Result<bool, &'static str> {
         let bytes = &self.chunks[item.chunk as usize].0[item.at as usize..][..item.len.into()];
         let (described, endian) = (self.events.get(item.event), self.events.endian);
         let record = SampleRecord { bytes, attr: &described.attr, endian };
@@ -184,7 +188,7 @@ impl Samples {
             sample.is_interval = true;
         }
         if !visitor.admit(&mut sample) {
-            return Ok(());
+            return Ok(false);
         }
         let mut body = record.body().ok_or("a size in the sample reaches past its end")?;
         let mut misc = endian.u16(bytes, 4).unwrap_or(0);
@@ -201,6 +205,6 @@ impl Samples {
             kernel: &task.kernel,
         };
         visitor.keep(&sample, Stack::Native(&stack));
-        Ok(())
+        Ok(true)
     }
 }

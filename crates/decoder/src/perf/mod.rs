@@ -24,7 +24,7 @@ mod tracepoint;
 
 use std::sync::Arc;
 
-use stackmill_model::Event;
+use stackmill_model::{Event, Host};
 
 pub(crate) use self::abi::marker;
 use self::header::{Header, Shortfall};
@@ -48,15 +48,31 @@ struct PerfData {
     recording: Option<Recording>,
 }
 
-impl Decoder for PerfData {
-    fn step(&mut self) -> Result<Step, DecodeError> {
-        if let Some((mut cursor, setup)) = self.unopened.take() {
-            match Header::read(&mut cursor) {
-                Ok(header) => self.recording = Some(Recording::new(cursor, header, setup)),
-                Err(Shortfall::Waiting) => self.unopened = Some((cursor, setup)),
-                Err(Shortfall::Damaged(cause)) => return Err(DecodeError::Unreadable(cause)),
+impl PerfData {
+    fn open(&mut self) -> Result<(), DecodeError> {
+        let Some((mut cursor, setup)) = self.unopened.take() else { return Ok(()) };
+        match Header::read(&mut cursor) {
+            Ok(header) => self.recording = Some(Recording::new(cursor, header, setup)),
+            Err(shortfall) => {
+                self.unopened = Some((cursor, setup));
+                if let Shortfall::Damaged(cause) = shortfall {
+                    return Err(DecodeError::Unreadable(cause));
+                }
             }
         }
+        Ok(())
+    }
+}
+
+impl Decoder for PerfData {
+    fn sampled_kernel(&mut self) -> Option<Arc<Host>> {
+        // The first step meets the same error again.
+        self.open().ok()?;
+        self.recording.as_ref()?.sampled_kernel()
+    }
+
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        self.open()?;
         self.recording.as_mut().map_or(Ok(Step::Waiting), Recording::step)
     }
 

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use stackmill_model::text::counted;
-use stackmill_model::{Event, Notice, Source};
+use stackmill_model::{Event, Host, Notice, Source};
 
-use super::abi::record;
+use super::abi::{flag, record};
 use super::events::Events;
 use super::header::{Container, Header};
 use super::ledger::Ledger;
@@ -275,6 +275,12 @@ impl Recording {
 
     pub fn origin(&self) -> Option<u64> {
         self.timeline.origin
+    }
+
+    pub fn sampled_kernel(&self) -> Option<Arc<Host>> {
+        let mut attrs = self.events.all().iter().map(|described| &described.attr);
+        let is_sampled = attrs.any(|attr| !attr.is_dummy() && !attr.flag(flag::EXCLUDE_KERNEL));
+        is_sampled.then(|| self.timeline.machine.metadata.host.clone())
     }
 
     pub fn events(&self) -> Vec<Arc<Event>> {

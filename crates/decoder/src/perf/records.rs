@@ -14,6 +14,7 @@ use crate::cursor::{Chunk, Cursor, Supply};
 use crate::fields::Endian;
 
 const LOOKAHEAD: usize = 2048;
+const LARGE_AHEAD: usize = 8;
 const MAX_TRACING_DATA: usize = 64 << 20;
 const MAX_REPORTS: usize = 8;
 
@@ -86,7 +87,11 @@ impl Records {
             && self.damaged_from.is_none()
         {
             // Small samples are fetched whole. Large ones are of one size, so their headers can be found.
-            let ahead = if len < LOOKAHEAD { LOOKAHEAD..LOOKAHEAD + len } else { 4 * len..4 * len + 1 };
+            let ahead = if len < LOOKAHEAD {
+                LOOKAHEAD..LOOKAHEAD + len
+            } else {
+                LARGE_AHEAD * len..LARGE_AHEAD * len + 1
+            };
             prefetch(self.cursor.rest().get(ahead).unwrap_or_default());
             return Next::Record(kind, self.take(len));
         }

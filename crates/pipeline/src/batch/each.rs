@@ -8,8 +8,8 @@ use stackmill_sink::{Format, Writer};
 
 use super::contents::Entry;
 use crate::outputs::{Outputs, format_named};
-use crate::plan::Plan;
-use crate::{Config, Error, fold};
+use crate::plan::{Plan, check_events};
+use crate::{Config, Error};
 
 /// Leaves room in a file name's 255 bytes for a number, an ending and the marks of an unfinished file.
 const MAX_STEM: usize = 180;
@@ -25,7 +25,7 @@ impl Each {
     pub fn check(plan: &Plan) -> Result<(), Error> {
         let is_tree = !matches!(Self::format(&plan.config)?.writer, Writer::Samples(_));
         let is_wanted = plan.config.batch.as_ref().is_some_and(|options| options.each.is_some());
-        fold::check_events(plan, (is_wanted && is_tree).then_some(&plan.naming.roots))
+        check_events(plan, (is_wanted && is_tree).then_some(&plan.naming.roots))
     }
 
     fn format(config: &Config) -> Result<&'static Format, Error> {

@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use super::Scratch;
 use super::contents::Kind;
 use crate::error::input_name;
-use crate::outputs::check_distinct;
+use crate::output_paths::check_distinct;
 use crate::plan::Plan;
 use crate::{Error, open};
 

@@ -29,11 +29,12 @@ pub use self::manifest::{FileStatus, ManifestEntry};
 use self::reading::{Purpose, Reader};
 use self::state::State;
 use self::sums::Sums;
+use crate::caption::caption;
 use crate::lane::Lanes;
 use crate::outputs::Outputs;
 use crate::plan::Plan;
 use crate::threads::lock;
-use crate::{Error, ErrorKind, Sink, Summary, fold, sink};
+use crate::{Error, ErrorKind, Sink, Summary, sink};
 
 /// Checks the options, without opening a file.
 pub(crate) fn check(plan: &Plan) -> Result<(), Error> {
@@ -70,7 +71,7 @@ fn merge(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<(Vec<ManifestE
     let mut outputs = Outputs::open(config, &[&config.output[..], &standard_output].concat())?;
     let tree = sink.is_some().then(|| plan.naming.roots.clone());
     let needs = outputs.needs(crate::worker::Needs { tree, ..plan.needs() }, &plan.naming);
-    options.manifest.as_deref().map_or(Ok(()), crate::outputs::check_writable)?;
+    options.manifest.as_deref().map_or(Ok(()), crate::output_paths::check_writable)?;
     plan.check_name_sources()?;
 
     let state = options.state.as_deref().map(State::open).transpose()?;
@@ -120,7 +121,7 @@ fn merge(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<(Vec<ManifestE
     let units = plan.shelf.unit_counts();
     (summary.dwarf.units, summary.dwarf.units_indexed) = (units.units, units.indexed);
     let aggregate = sums.into_aggregate(&merged).map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-    let mut caption = fold::caption(&[], &summary);
+    let mut caption = caption(&[], &summary);
     caption.title = counted(summary.files.map_or(0, |files| files.ok + files.partial), "trace");
     options.manifest.as_deref().map_or(Ok(()), |path| write_manifest(&mut outputs, path))?;
     outputs.write_profile(&aggregate, &plan.naming, &caption)?;

@@ -14,12 +14,13 @@ use super::sought::Sought;
 use super::state::StoredTrace;
 use super::walk::Turn;
 use super::{FileStatus, lock, state};
+use crate::Error;
+use crate::caption::caption;
 use crate::gather::gather_one;
 use crate::open::{self, Opened};
 use crate::outputs::Outputs;
 use crate::pass::Pass;
 use crate::worker::Needs;
-use crate::{Error, fold};
 
 /// A trace gets a worker for each this many bytes.
 const BYTES_PER_WORKER: u64 = 16 << 20;
@@ -181,7 +182,7 @@ impl Round<'_> {
         let (aggregate, dropped) = aggregate.reshape(&plan.transforms);
         outcome.samples.drop_kept(dropped);
         if let Some(mut each) = each {
-            each.write_profile(&aggregate, &plan.naming, &fold::caption(&[path.into()], &outcome.summary()))?;
+            each.write_profile(&aggregate, &plan.naming, &caption(&[path.into()], &outcome.summary()))?;
             each.publish()?;
         }
         if let (Purpose::Sum { sums, .. }, Some(_)) = (self.purpose, &outcome.event) {

@@ -10,7 +10,7 @@ use stackmill_filter::Criteria;
 
 use crate::config::parse_duration;
 use crate::outputs::format_named;
-use crate::plan::patterns;
+use crate::plan::{input_format_named, patterns};
 
 /// One value, or a list of them.
 pub(super) struct Many<T>(pub Vec<T>);
@@ -85,13 +85,9 @@ checked!(Glob(String), |text| Criteria::compile_comms(std::slice::from_ref(&text
     .map(|_| text)
     .map_err(|error| error.to_string()));
 checked!(OutputFormat(String), |name| format_named(&name).map(|_| name).map_err(|error| error.to_string()));
-checked!(InputFormat(String), |name| match stackmill_decoder::Format::named(&name) {
-    Some(_) => Ok(name),
-    None => Err(format!(
-        "there is no input format `{name}`; the formats are {}",
-        stackmill_decoder::Format::list()
-    )),
-});
+checked!(InputFormat(String), |name| input_format_named(&name)
+    .map(|_| name)
+    .map_err(|error| error.to_string()));
 
 /// A duration: a text with a unit, or a number of seconds.
 #[derive(Deserialize)]

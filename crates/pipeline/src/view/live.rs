@@ -10,7 +10,7 @@ use stackmill_sink::Caption;
 use stackmill_viewer::{About, Stage};
 
 use super::about::about;
-use crate::fold::caption;
+use crate::caption::caption;
 use crate::plan::Plan;
 use crate::worker::{BatchResult, Needs};
 use crate::{Error, ErrorKind, Summary, tail};

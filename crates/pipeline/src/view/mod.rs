@@ -9,10 +9,10 @@ use std::time::Duration;
 use stackmill_model::text::percent;
 use stackmill_viewer::{Server, Stage};
 
-use crate::fold::{caption, check_events};
+use crate::caption::caption;
 use crate::gather::gather;
 use crate::outputs::Outputs;
-use crate::plan::Plan;
+use crate::plan::{Plan, check_events};
 use crate::worker::Needs;
 use crate::{Error, ErrorKind, Pipeline, Summary};
 

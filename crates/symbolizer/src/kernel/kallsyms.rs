@@ -46,9 +46,7 @@ impl Kallsyms {
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
             let line = &text[line_start.min(line_end)..line_end];
-            let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(16));
-            let (address, len) =
-                digits.take(16).fold((0, 0), |(sum, len), digit| (sum << 4 | u64::from(digit), len + 1));
+            let (address, len) = leading_hex(line);
             if let (8.., [b' ', _, b' ', _, ..]) = (len, &line[len..]) {
                 is_hidden |= address == 0;
                 entries
@@ -59,10 +57,11 @@ impl Kallsyms {
         entries.sort_by_key(|entry| entry.address);
         match (entries.is_empty(), is_hidden) {
             (false, _) => Ok(Self { source, text, entries }),
-            (true, true) => {
-                Err("its addresses are hidden; run as root, or set the sysctl kernel.kptr_restrict to 0"
-                    .to_owned())
-            }
+            (true, true) => Err(
+                "its addresses are hidden; run as root, or set the sysctls kernel.kptr_restrict to 0 and \
+                     kernel.perf_event_paranoid to 1"
+                    .to_owned(),
+            ),
             (true, false) => Err("it lists no symbols".to_owned()),
         }
     }
@@ -95,6 +94,14 @@ impl Kallsyms {
     pub fn has_symbol_at(&self, address: u64) -> bool {
         self.entries.binary_search_by_key(&address, |entry| entry.address).is_ok()
     }
+}
+
+/// The value of up to 16 digits, and their number. Digits and letters come at random, so neither is a branch.
+fn leading_hex(text: &[u8]) -> (u64, usize) {
+    let is_digit = |byte: &&u8| byte.is_ascii_hexdigit();
+    let append =
+        |(sum, len): (u64, usize), byte: &u8| (sum << 4 | u64::from((byte & 15) + 9 * (byte >> 6)), len + 1);
+    text.iter().take(16).take_while(is_digit).fold((0, 0), append)
 }
 
 #[cfg(test)]

@@ -50,17 +50,10 @@ impl Kernel {
 
     fn find_kallsyms(&mut self, host: &Host, library: &Library) {
         let is_same_build = is_running(host).filter(|_| host.kernel_build_id.is_some());
-        let running = || {
-            library
-                .shelf
-                .running_kernel
-                .get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new))
-                .clone()
-        };
         let table = if is_running(host) == Some(false) {
             Err("this machine runs another kernel".to_owned())
         } else {
-            running()
+            running_symbols(library)
         };
         self.try_kallsyms(Path::new(RUNNING), table, |table| {
             // Without a build ID, the kernel has to lie exactly where the recorded one did.
@@ -195,6 +188,19 @@ impl Kernel {
             (None, None) => Standing::after(Status::Missing, &self.attempts),
         }
     }
+}
+
+impl Library {
+    /// Reads this machine's kernel symbols if the trace will need them: Linux is slow to print them.
+    pub fn expect_kernel(&self, host: &Host) {
+        if self.options.kallsyms.is_none() && host.kallsyms.is_none() && is_running(host) == Some(true) {
+            _ = running_symbols(self);
+        }
+    }
+}
+
+fn running_symbols(library: &Library) -> Result<Arc<Kallsyms>, String> {
+    library.shelf.running_kernel.get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new)).clone()
 }
 
 fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, String> {

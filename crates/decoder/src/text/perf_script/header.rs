@@ -2,6 +2,8 @@
 //!
 //! A thread's name can hold spaces and digits, so fields are found from the time outwards.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
 
 use crate::text::syntax::{first_word, hex, is_digits, number};
@@ -64,6 +66,12 @@ fn before_address(line: &[u8]) -> Option<usize> {
 impl<'a> Header<'a> {
     #[inline]
     pub fn with_time(line: &'a [u8]) -> Option<Self> {
+        Self::around_time(line).map(|(header, _)| header)
+    }
+
+    /// Also tells where the time stands.
+    #[inline]
+    pub fn around_time(line: &'a [u8]) -> Option<(Self, Range<usize>)> {
         memchr::memchr_iter(b':', line).take(4).find_map(|colon| {
             let (before, time) = last_word(&line[..colon]);
             let (seconds, fraction) = time.split_at(time.iter().position(|&byte| byte == b'.')?);
@@ -77,7 +85,7 @@ impl<'a> Header<'a> {
             header.read_measure(&line[colon + 1..]);
             // Prose can hold "1.5:" as well.
             (header.tid.is_some() && !(header.event.is_empty() && header.period.is_none()) || places >= 6)
-                .then_some(header)
+                .then_some((header, before.len()..colon))
         })
     }
 
@@ -126,8 +134,10 @@ impl<'a> Header<'a> {
         self.comm = Some(text.trim_ascii()).filter(|comm| !comm.is_empty());
     }
 
+    /// Reads the fields after the time.
     #[inline]
-    fn read_measure(&mut self, mut text: &'a [u8]) {
+    pub fn read_measure(&mut self, mut text: &'a [u8]) {
+        (self.period, self.event) = (None, b"");
         let (word, rest) = first_word(text);
         let next = first_word(rest).0;
         // An address can be all digits, but then a symbol follows it.

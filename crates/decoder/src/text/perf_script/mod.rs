@@ -3,6 +3,7 @@
 mod frame;
 mod header;
 mod reader;
+mod recent;
 
 use bytes::Bytes;
 use stackmill_model::{Batch, Visitor};

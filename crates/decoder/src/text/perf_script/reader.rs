@@ -7,6 +7,7 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
+use super::recent::RecentHeaders;
 use super::{Layout, is_lone_frame, is_whole_untimed};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::chains::Chains;
@@ -17,21 +18,51 @@ pub(super) fn read(text: &[u8], layout: Layout, visitor: &mut dyn Visitor) {
         lines: Lines::new(text),
         layout,
         visitor,
-        events: Vec::new(),
+        headers: RecentHeaders::default(),
         chains: Chains::default(),
         sites: Vec::new(),
         skipped: 0,
     };
-    while reader.record().is_some() {}
+    let mut events = Events::default();
+    while reader.record(&mut events).is_some() {}
     reader.visitor.count_lines(reader.lines.count, reader.skipped);
+}
+
+/// By name, and by whether samples have a period.
+#[derive(Default)]
+struct Events<'a>(Vec<(&'a [u8], bool, Arc<Event>)>);
+
+impl<'a> Events<'a> {
+    #[inline]
+    fn of(&mut self, header: &Header<'a>) -> &Arc<Event> {
+        let key = (header.event, header.period.is_some());
+        let known = self.0.iter().position(|known| (known.0, known.1) == key);
+        let index = known.unwrap_or_else(|| {
+            self.0.truncate(255);
+            self.0.push((key.0, key.1, Arc::new(event_of(header))));
+            self.0.len() - 1
+        });
+        &self.0[index].2
+    }
+}
+
+fn event_of(header: &Header<'_>) -> Event {
+    let mut event = match header.event {
+        [] => Event::unnamed(),
+        name => Event::new(name.to_str_lossy(), Unit::Samples),
+    };
+    if header.period.is_some() {
+        let is_clock = matches!(event.plain_name(), "cpu-clock" | "task-clock");
+        event.unit = if is_clock { Unit::Nanoseconds } else { Unit::Events };
+    }
+    event
 }
 
 struct Reader<'a, 'v> {
     lines: Lines<'a>,
     layout: Layout,
     visitor: &'v mut dyn Visitor,
-    /// By name, and by whether samples have a period.
-    events: Vec<(&'a [u8], bool, Arc<Event>)>,
+    headers: RecentHeaders<'a>,
     chains: Chains<'a>,
     sites: Vec<SiteId>,
     skipped: u64,
@@ -40,7 +71,7 @@ struct Reader<'a, 'v> {
 impl<'a> Reader<'a, '_> {
     /// Reads a line, and if that starts a record, the rest of it.
     #[inline]
-    fn record(&mut self) -> Option<()> {
+    fn record(&mut self, events: &mut Events<'a>) -> Option<()> {
         let before = self.lines.clone();
         let line = self.lines.next()?;
         let first_line = Place::Line(self.lines.count);
@@ -79,9 +110,9 @@ impl<'a> Reader<'a, '_> {
             self.visitor.reject(first_line, "the log is cut off inside a sample's header");
             return Some(());
         }
-        let event = self.event(&header);
+        let event = events.of(&header);
         let Header { comm, pid, tid, cpu, time, period, .. } = header;
-        let mut sample = Sample { comm, pid, tid, cpu, time, ..Sample::new(&event, period.unwrap_or(1)) };
+        let mut sample = Sample { comm, pid, tid, cpu, time, ..Sample::new(event, period.unwrap_or(1)) };
         let is_wanted = self.visitor.admit(&mut sample);
         if is_wanted {
             let table = self.visitor.sites();
@@ -105,10 +136,10 @@ impl<'a> Reader<'a, '_> {
     }
 
     #[inline]
-    fn header(&self, line: &'a [u8]) -> Option<Header<'a>> {
+    fn header(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
         match self.layout {
             _ if line.starts_with(b"\t") => None,
-            Layout::Timed => Header::with_time(line),
+            Layout::Timed => self.headers.read(line),
             Layout::Untimed => {
                 let header = Header::without_time(line);
                 let has_frames = self.lines.clone().next().is_some_and(is_frame);
@@ -120,29 +151,6 @@ impl<'a> Reader<'a, '_> {
             }
             Layout::Headless => None,
         }
-    }
-
-    #[inline]
-    fn event(&mut self, header: &Header<'a>) -> Arc<Event> {
-        let key = (header.event, header.period.is_some());
-        if let Some((.., known)) = self.events.iter().find(|known| (known.0, known.1) == key) {
-            return known.clone();
-        }
-        let mut event = if header.event.is_empty() {
-            Event::unnamed()
-        } else {
-            Event::new(header.event.to_str_lossy(), Unit::Samples)
-        };
-        if header.period.is_some() {
-            event.unit = if matches!(event.plain_name(), "cpu-clock" | "task-clock") {
-                Unit::Nanoseconds
-            } else {
-                Unit::Events
-            };
-        }
-        self.events.truncate(255);
-        self.events.push((key.0, key.1, Arc::new(event)));
-        self.events[self.events.len() - 1].2.clone()
     }
 
     /// Reads to the record's end. The error is the first line that spoils it, and why.

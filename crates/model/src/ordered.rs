@@ -33,7 +33,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs `work` on `0..count` in up to `jobs` threads, this one among them. A slow `consume` holds
 /// the work back, so few results exist at a time.
-pub(crate) fn run<T: Send>(
+pub fn run<T: Send>(
     jobs: usize,
     count: usize,
     work: impl Fn(usize) -> T + Sync,

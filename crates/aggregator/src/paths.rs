@@ -1,0 +1,228 @@
+//! Leads stacks to their nodes, and makes the nodes that are missing.
+//!
+//! A thread's consecutive samples differ only near the leaf, so only the frames that changed are
+//! looked at. A table hashed by parent and site would make each look-up wait for the one before, and
+//! a large trie is in no cache. So nodes are hashed by their whole path, and a known stack costs one
+//! probe, which a walk up the parents then checks. Stacks wait in a queue, so that their misses overlap.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use stackmill_mapped::prefetch_value;
+use stackmill_model::{SiteId, Tag, TagIndex, Tally};
+
+use crate::nodes::{NONE, Nodes};
+
+const THREADS: usize = 64;
+const QUEUE: usize = 24;
+/// How often the queue is passed over for what it will need. Each pass gets one miss further.
+const FETCH_ROUNDS: usize = 3;
+
+/// The last stack of some thread.
+#[derive(Clone, Debug, Default)]
+struct Path {
+    root: Option<u32>,
+    sites: Vec<SiteId>,
+    /// Of the path up to each site, in the last stack that has been hashed.
+    hashes: Vec<u64>,
+    /// Those of the last stack that has left the queue.
+    nodes: Vec<u32>,
+}
+
+/// A copy of what checking reads of a node. Four times as many of these fit a cache.
+#[derive(Clone, Copy, Debug)]
+struct Link {
+    site: u32,
+    parent: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    site: u32,
+    tag: Tag,
+}
+
+/// A stack that goes on from the first `shared` frames of its thread's last one.
+#[derive(Clone, Debug)]
+struct Queued {
+    thread: usize,
+    root: u32,
+    shared: usize,
+    steps: Range<usize>,
+    tally: Tally,
+    /// For fetching ahead: the steps from here on have been dealt with, and the node likely at the last.
+    fetched: (usize, u32),
+}
+
+#[derive(Debug)]
+pub(crate) struct Paths {
+    index: TagIndex,
+    /// Random, so that no input can be made to collide.
+    multiplier: u64,
+    links: Vec<Link>,
+    recent: Vec<Path>,
+    queue: Vec<Queued>,
+    steps: Vec<Step>,
+    /// For each site, the one that stands for it in new nodes.
+    aliases: Vec<u32>,
+}
+
+impl Default for Paths {
+    fn default() -> Self {
+        let (index, links, queue, steps, aliases) = Default::default();
+        let multiplier = RandomState::default().hash_one(0) | 1 << 63 | 1;
+        Self { index, multiplier, links, recent: vec![Path::default(); THREADS], queue, steps, aliases }
+    }
+}
+
+impl Paths {
+    pub fn alias(&mut self, SiteId(site): SiteId, SiteId(other): SiteId) {
+        self.aliases.extend(self.aliases.len() as u32..=site);
+        self.aliases[site as usize] = other;
+    }
+
+    /// Queues a stack, root first, and settles the queue if that was full.
+    #[inline]
+    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], tally: Tally) {
+        if self.queue.len() >= QUEUE {
+            self.settle(nodes);
+        }
+        let (thread, start) = (thread as usize % THREADS, self.steps.len());
+        let path = &mut self.recent[thread];
+        let shared = if path.root == Some(root) { common_prefix(&path.sites, stack) } else { 0 };
+        path.root = Some(root);
+        path.sites.clear();
+        path.sites.extend_from_slice(stack);
+        self.steps.extend(stack[shared..].iter().map(|&SiteId(site)| Step { site, tag: Tag::default() }));
+        stack.last().and_then(|leaf| self.aliases.get(leaf.0 as usize)).into_iter().for_each(prefetch_value);
+        let end = self.steps.len();
+        self.queue.push(Queued { thread, root, shared, steps: start..end, tally, fetched: (end, NONE) });
+    }
+
+    fn hash(&mut self) {
+        for Queued { thread, root, shared, steps, .. } in &self.queue {
+            let hashes = &mut self.recent[*thread].hashes;
+            hashes.truncate(*shared);
+            let mut hash = hashes.last().copied().unwrap_or(u64::from(*root) << 32);
+            hashes.extend(self.steps[steps.clone()].iter_mut().map(|step| {
+                step.site = self.aliases.get(step.site as usize).copied().unwrap_or(step.site);
+                let product = u128::from(hash ^ u64::from(step.site) ^ 0x9e37_79b9_7f4a_7c15)
+                    * u128::from(self.multiplier);
+                hash = (product >> 64) as u64 ^ product as u64;
+                step.tag = Tag::of(hash);
+                hash
+            }));
+            self.index.prefetch(Tag::of(hash));
+        }
+    }
+
+    /// Moves each stack one frame towards its root, along the way that settling will take.
+    fn fetch_ahead(&mut self, nodes: &Nodes) {
+        for Queued { steps, fetched: (end, node), .. } in &mut self.queue {
+            let Some((step, above)) = self.steps[steps.start..*end].split_last() else { continue };
+            *end -= 1;
+            if *node != NONE {
+                *node = self.links[*node as usize].parent;
+            } else if let Some(likely) = self.index.find(step.tag, |_| true) {
+                *node = likely;
+                prefetch_value(&nodes[likely as usize]);
+            } else {
+                above.iter().rev().take(3).for_each(|step| self.index.prefetch(step.tag));
+            }
+            prefetch_value(&self.links[*node as usize]);
+        }
+    }
+
+    /// Counts the queued stacks, and returns the node of the last.
+    pub fn settle(&mut self, nodes: &mut Nodes) -> u32 {
+        self.index.reserve(nodes.len() + self.steps.len());
+        // Roots are added from outside.
+        self.links
+            .extend((self.links.len()..nodes.len()).map(|root| Link { site: u32::MAX, parent: root as u32 }));
+        self.hash();
+        (0..if self.queue.len() > 1 { FETCH_ROUNDS } else { 0 }).for_each(|_| self.fetch_ahead(nodes));
+        let mut node = NONE;
+        for Queued { thread, root, shared, steps, tally, .. } in self.queue.drain(..) {
+            let (path, steps) = (&mut self.recent[thread].nodes, &self.steps[steps]);
+            let base = path[..shared].last().copied().unwrap_or(root);
+            path.resize(shared + steps.len(), NONE);
+            let found = &mut path[shared..];
+            let is_known = |&len: &usize| {
+                let leads_to_base =
+                    |end| ascend(&self.links, end, &steps[..len], &mut found[..len]) == Some(base);
+                self.index.find(steps[len - 1].tag, leads_to_base).is_some()
+            };
+            let known = (1..steps.len() + 1).rev().find(is_known).unwrap_or(0);
+            node = found[..known].last().copied().unwrap_or(base);
+            for (step, found) in steps[known..].iter().zip(&mut found[known..]) {
+                self.links.push(Link { site: step.site, parent: node });
+                node = nodes.add_child(node, step.site);
+                self.index.insert(step.tag, node);
+                *found = node;
+            }
+            nodes[node as usize].own += tally;
+        }
+        self.steps.clear();
+        node
+    }
+}
+
+/// The node from which `steps` lead down to `node`, if there is one. The nodes on the way go to `found`.
+#[inline]
+fn ascend(links: &[Link], mut node: u32, steps: &[Step], found: &mut [u32]) -> Option<u32> {
+    for (step, found) in steps.iter().zip(found).rev() {
+        *found = node;
+        node = links.get(node as usize).filter(|link| link.site == step.site)?.parent;
+    }
+    Some(node)
+}
+
+#[inline]
+fn common_prefix(a: &[SiteId], b: &[SiteId]) -> usize {
+    let blocks = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let whole = 8 * blocks.take_while(|(a, b)| a.map(|site| site.0) == b.map(|site| site.0)).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        /// A multiplier of 0 gives every path the same hash.
+        #[test]
+        fn each_stack_has_one_node_whatever_collides(
+            stacks in prop::collection::vec((0..2usize, 0..3u64, prop::collection::vec(0..3u32, 0..6)), 0..300),
+            multiplier in prop::sample::select(vec![0, 0xd6e8_feb8_6659_fd93]),
+        ) {
+            let mut paths = Paths { multiplier, ..Paths::default() };
+            let (mut nodes, mut expected) = (Nodes::default(), BTreeMap::new());
+            let roots = [nodes.add_root(), nodes.add_root()];
+            for (root, thread, stack) in stacks {
+                let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
+                paths.add(&mut nodes, roots[root], thread, &sites, Tally { weight: 1, samples: 1 });
+                *expected.entry((roots[root], stack)).or_insert(0) += 1;
+            }
+            paths.settle(&mut nodes);
+            let mut counted = Vec::new();
+            for leaf in (0..nodes.len()).filter(|&leaf| !nodes[leaf].own.is_empty()) {
+                let (mut node, mut stack) = (leaf as u32, Vec::new());
+                while !roots.contains(&node) {
+                    stack.insert(0, nodes[node as usize].site);
+                    node = nodes[node as usize].parent;
+                }
+                counted.push(((node, stack), nodes[leaf].own.samples));
+            }
+            counted.sort();
+            prop_assert_eq!(counted, Vec::from_iter(expected));
+        }
+    }
+}

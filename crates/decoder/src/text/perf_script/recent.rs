@@ -1,0 +1,104 @@
+//! The quick way through headers. A thread's header mostly differs from its last one only in the time.
+
+use bstr::ByteSlice;
+
+use super::header::Header;
+
+const THREADS: usize = 16;
+/// With this many decimal places, a time makes a line a header whatever else it holds.
+const TELLING_PLACES: usize = 6;
+/// With no more digits before the point, nanoseconds cannot overflow.
+const MAX_SECOND_DIGITS: usize = 10;
+
+#[derive(Clone, Copy)]
+struct Known<'a> {
+    header: Header<'a>,
+    /// The line before its time, and from the colon after that.
+    owner: &'a [u8],
+    measure: &'a [u8],
+    /// How many digits stand before and after the point.
+    digits: (usize, usize),
+}
+
+#[derive(Default)]
+pub struct RecentHeaders<'a> {
+    known: Vec<Known<'a>>,
+    misses: usize,
+}
+
+impl<'a> RecentHeaders<'a> {
+    /// Gives what [`Header::with_time`] does.
+    #[inline]
+    pub fn read(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
+        self.known.iter_mut().find_map(|known| known.read(line)).or_else(|| self.learn(line))
+    }
+
+    fn learn(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
+        let (header, time) = Header::around_time(line)?;
+        let point = line[time.clone()].iter().position(|&byte| byte == b'.')?;
+        let digits = (point, time.len() - point - 1);
+        if digits.0 <= MAX_SECOND_DIGITS
+            && digits.1 >= TELLING_PLACES
+            && !line[..time.start].contains_str(": ")
+        {
+            let known = Known { header, owner: &line[..time.start], measure: &line[time.end..], digits };
+            match self.known.get_mut(self.misses % THREADS) {
+                Some(oldest) => *oldest = known,
+                None => self.known.push(known),
+            }
+            self.misses += 1;
+        }
+        Some(header)
+    }
+}
+
+impl<'a> Known<'a> {
+    #[inline]
+    fn read(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
+        // Owners differ most at their ends, and one word is quicker to compare.
+        let (owner, rest) = line.split_at_checked(self.owner.len())?;
+        if owner.last_chunk::<16>() != self.owner.last_chunk() || owner != self.owner {
+            return None;
+        }
+        let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.digits.0)? else { return None };
+        let (fraction, measure @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)? else {
+            return None;
+        };
+        let append = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| 10 * sum + u64::from(byte - b'0'));
+        let time = fraction.iter().try_fold(seconds.iter().try_fold(0, append)?, append)?;
+        if measure != self.measure {
+            self.header.read_measure(&measure[1..]);
+            self.measure = measure;
+        }
+        Some(Header { time: Some(time * 10u64.pow(9 - self.digits.1 as u32)), ..self.header })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn one_of(texts: &'static [&'static str]) -> impl Strategy<Value = &'static str> {
+        prop::sample::select(texts)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_header_reads_the_same_whatever_came_before(parts in prop::collection::vec((
+            one_of(&["", "app 7 ", "app 8 ", "a:b 1/2 [003]   ", "x 1.5: y 3 ", "a long name of a thread 12 "]),
+            one_of(&["1.000001", "2.999999", "1.5", "12.00000", "1.00x001", "9999999999.999999999", ""]),
+            one_of(&["", ":", ":x", ": 10 cycles: ", ": 11 cycles: ", ": sched:switch: a=1", ": 1.000002: b:"]),
+        ), 0..200)) {
+            let lines: Vec<_> = parts.iter().map(|(owner, time, rest)| format!("{owner}{time}{rest}")).collect();
+            let mut recent = RecentHeaders::default();
+            for line in lines.iter().map(String::as_bytes) {
+                prop_assert_eq!(recent.read(line), Header::with_time(line));
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A hash table for entries that lie elsewhere and are too many for any cache.
+//!
+//! Unlike a general one, it touches one cache line for a look-up, and can fetch that ahead. What it
+//! finds is only a candidate, which the caller checks.
+
+const FIRST_BITS: u32 = 8;
+/// Below this many bits it grows fourfold, since entering all values again costs more than the room.
+const SMALL_BITS: u32 = 16;
+
+/// The upper half of a hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tag(u32);
+
+impl Tag {
+    #[inline]
+    pub fn of(hash: u64) -> Self {
+        Self((hash >> 32) as u32)
+    }
+}
+
+/// The value 0 marks a free one.
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    /// Its highest bits are the slot's place, so growing keeps the order.
+    tag: Tag,
+    value: u32,
+}
+
+/// From tags to values above 0, by open addressing.
+#[derive(Debug)]
+pub struct TagIndex {
+    slots: Vec<Slot>,
+    bits: u32,
+}
+
+impl Default for TagIndex {
+    fn default() -> Self {
+        Self { slots: vec![Slot::default(); 1 << FIRST_BITS], bits: FIRST_BITS }
+    }
+}
+
+impl TagIndex {
+    /// Makes room for so many values in all.
+    #[inline]
+    pub fn reserve(&mut self, values: usize) {
+        while 8 * values >= 5 * self.slots.len() && self.bits < u32::BITS {
+            self.grow();
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.bits += if self.bits < SMALL_BITS { 2 } else { 1 };
+        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); 1 << self.bits]);
+        old.into_iter().filter(|slot| slot.value != 0).for_each(|slot| self.insert(slot.tag, slot.value));
+    }
+
+    #[inline]
+    fn home(&self, tag: Tag) -> usize {
+        (tag.0 >> (u32::BITS - self.bits)) as usize
+    }
+
+    /// Starts the fetch of the first slot that a look-up would meet.
+    #[inline]
+    pub fn prefetch(&self, tag: Tag) {
+        stackmill_mapped::prefetch_value(&self.slots[self.home(tag)]);
+    }
+
+    /// The first value with this tag that `is_wanted`.
+    #[inline]
+    pub fn find(&self, tag: Tag, mut is_wanted: impl FnMut(u32) -> bool) -> Option<u32> {
+        let mut at = self.home(tag);
+        loop {
+            match self.slots[at] {
+                Slot { value: 0, .. } => return None,
+                known if known.tag == tag && is_wanted(known.value) => return Some(known.value),
+                _ => at = (at + 1) & (self.slots.len() - 1),
+            }
+        }
+    }
+
+    /// Room has to have been reserved.
+    #[inline]
+    pub fn insert(&mut self, tag: Tag, value: u32) {
+        let mut at = self.home(tag);
+        while self.slots[at].value != 0 {
+            at = (at + 1) & (self.slots.len() - 1);
+        }
+        self.slots[at] = Slot { tag, value };
+    }
+}
