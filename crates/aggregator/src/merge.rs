@@ -11,7 +11,7 @@ use stackmill_mapped::prefetch_value;
 use stackmill_model::{Node, Tree, ordered};
 
 use crate::graft::Graft;
-use crate::nodes::NONE;
+use crate::nodes::{Kin, NONE};
 use crate::trie::Trie;
 
 /// Smaller tries are not worth a thread.
@@ -68,7 +68,7 @@ struct Merger<'a, P> {
 impl Sources<'_> {
     pub fn pruned_below(mut self, least: u64) -> Self {
         for source in self.sources.iter_mut().filter(|_| least > 0) {
-            source.totals = source.trie.nodes.totals(|node| node.own.weight);
+            source.totals = source.trie.nodes.totals(|own| own.weight);
         }
         Self { least, ..self }
     }
@@ -189,14 +189,15 @@ impl<'a, P: FnMut(u32, u32, u32)> Merger<'a, P> {
                 continue;
             }
             let Source { trie, sites, .. } = &self.from.sources[entry.source as usize];
-            let raw = &trie.nodes[entry.node as usize];
-            node.own += raw.own;
+            let (nodes, kin) = (&trie.nodes, trie.nodes.kin());
+            node.own += nodes.own(entry.node);
             (self.place)(entry.source, entry.node, self.nodes.len() as u32);
-            let mut child = raw.first_child;
+            let mut child = kin[entry.node as usize].first_child;
             while child != NONE {
-                let raw = &trie.nodes[child as usize];
-                prefetch_value(&trie.nodes[raw.first_child as usize]);
-                let Range { start, end } = sites[raw.site as usize];
+                let Kin { first_child, next_sibling } = kin[child as usize];
+                prefetch_value(&nodes[first_child]);
+                prefetch_value(&kin[first_child as usize]);
+                let Range { start, end } = sites[nodes[child].site as usize];
                 self.entries.push(Entry {
                     label: self.from.labels[start as usize],
                     source: entry.source,
@@ -204,7 +205,7 @@ impl<'a, P: FnMut(u32, u32, u32)> Merger<'a, P> {
                     next: start + 1,
                     end,
                 });
-                child = raw.next_sibling;
+                child = next_sibling;
             }
         }
         self.entries[base..].sort_unstable_by_key(|entry| Reverse(entry.label));

@@ -1,51 +1,67 @@
-//! The nodes of a trie. They lie in blocks, so that growing never copies them or holds them twice.
+//! The nodes of a trie, in 16 bytes each, since a long recording has millions on each worker.
+//!
+//! They lie in blocks, so that growing never copies them or holds them twice.
 
-use std::ops::{Index, IndexMut};
+use std::ops::Index;
+use std::sync::OnceLock;
 
+use foldhash::HashMap;
 use stackmill_model::Tally;
 
 /// No node. Node 0 is a root, so it is nobody's child or sibling.
 pub(crate) const NONE: u32 = 0;
-const BLOCK: usize = 2048;
+const BLOCK: usize = 4096;
+const WEIGHT_BITS: u32 = 40;
+const SAMPLE_BITS: u32 = 23;
+/// Set in a node's count if more of it lies in `Nodes::spilled`.
+const HAS_SPILLED: u64 = 1 << (WEIGHT_BITS + SAMPLE_BITS);
 
 #[derive(Clone, Copy, Debug, Default)]
-#[repr(align(32))]
+#[repr(align(16))]
 pub(crate) struct RawNode {
-    /// Meaningless at a root.
+    /// At a root `u32::MAX`, which is no site.
     pub site: u32,
     /// A root is its own.
     pub parent: u32,
+    /// The weight, the samples and the flag, from the lowest bit up.
+    count: u64,
+}
+
+impl RawNode {
+    #[inline]
+    fn packed(&self) -> Tally {
+        Tally { weight: self.count % (1 << WEIGHT_BITS), samples: (self.count & !HAS_SPILLED) >> WEIGHT_BITS }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Kin {
     pub first_child: u32,
     pub next_sibling: u32,
-    pub own: Tally,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
     blocks: Vec<Box<[RawNode; BLOCK]>>,
     len: usize,
+    spilled: HashMap<u32, Tally>,
+    kin: OnceLock<Vec<Kin>>,
 }
 
 impl Nodes {
     pub fn add_root(&mut self) -> u32 {
-        self.push(RawNode { parent: self.len as u32, ..RawNode::default() })
+        self.add_child(self.len as u32, u32::MAX)
     }
 
     #[inline]
     pub fn add_child(&mut self, parent: u32, site: u32) -> u32 {
-        let new = self.len as u32;
-        let next_sibling = std::mem::replace(&mut self[parent as usize].first_child, new);
-        self.push(RawNode { site, parent, next_sibling, ..RawNode::default() })
-    }
-
-    #[inline]
-    fn push(&mut self, node: RawNode) -> u32 {
         let index = self.len;
         if index == self.blocks.len() * BLOCK {
             self.blocks.extend(vec![RawNode::default(); BLOCK].into_boxed_slice().try_into());
         }
-        self[index] = node;
+        self.blocks[index / BLOCK][index % BLOCK] = RawNode { site, parent, count: 0 };
         self.len += 1;
+        self.kin.take();
         index as u32
     }
 
@@ -53,36 +69,92 @@ impl Nodes {
         self.len
     }
 
-    /// For each node, the sum of `value` over itself and all nodes under it.
-    pub fn totals(&self, value: impl Fn(&RawNode) -> u64) -> Vec<u64> {
+    /// The stacks that end at a node.
+    #[inline]
+    pub fn own(&self, node: u32) -> Tally {
+        let mut own = self[node].packed();
+        if self[node].count & HAS_SPILLED != 0 {
+            own += self.spilled.get(&node).copied().unwrap_or_default();
+        }
+        own
+    }
+
+    #[inline]
+    pub fn count(&mut self, node: u32, mut tally: Tally) {
+        let raw = &mut self.blocks[node as usize / BLOCK][node as usize % BLOCK];
+        tally += raw.packed();
+        if tally.weight >> WEIGHT_BITS == 0 && tally.samples >> SAMPLE_BITS == 0 {
+            raw.count = raw.count & HAS_SPILLED | tally.samples << WEIGHT_BITS | tally.weight;
+        } else {
+            raw.count = HAS_SPILLED;
+            *self.spilled.entry(node).or_default() += tally;
+        }
+    }
+
+    pub fn scale_weights(&mut self, factor: u64) {
+        for node in 0..self.len as u32 {
+            self.count(node, Tally { weight: self.own(node).weight.wrapping_mul(factor - 1), samples: 0 });
+        }
+    }
+
+    /// The way down, which counting has no need of.
+    #[inline]
+    pub fn kin(&self) -> &[Kin] {
+        self.kin.get_or_init(|| {
+            let mut kin = vec![Kin::default(); self.len];
+            for node in (0..self.len as u32).filter(|&node| self[node].parent != node) {
+                kin[node as usize].next_sibling =
+                    std::mem::replace(&mut kin[self[node].parent as usize].first_child, node);
+            }
+            kin
+        })
+    }
+
+    /// For each node, the sum of `value` over the stacks that end in it or pass through.
+    pub fn totals(&self, value: impl Fn(Tally) -> u64) -> Vec<u64> {
         let mut totals = vec![0u64; self.len];
         // A parent lies before its children.
-        for index in (0..self.len).rev() {
-            let (total, parent) =
-                (totals[index].saturating_add(value(&self[index])), self[index].parent as usize);
+        for node in (0..self.len as u32).rev() {
+            let total = totals[node as usize].saturating_add(value(self.own(node)));
+            let parent = self[node].parent as usize;
             totals[parent] = totals[parent].saturating_add(total);
-            totals[index] = total;
+            totals[node as usize] = total;
         }
         totals
     }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut RawNode> {
-        self.blocks.iter_mut().flat_map(|block| block.iter_mut())
-    }
 }
 
-impl Index<usize> for Nodes {
+impl Index<u32> for Nodes {
     type Output = RawNode;
 
     #[inline]
-    fn index(&self, index: usize) -> &RawNode {
-        &self.blocks[index / BLOCK][index % BLOCK]
+    fn index(&self, node: u32) -> &RawNode {
+        &self.blocks[node as usize / BLOCK][node as usize % BLOCK]
     }
 }
 
-impl IndexMut<usize> for Nodes {
-    #[inline]
-    fn index_mut(&mut self, index: usize) -> &mut RawNode {
-        &mut self.blocks[index / BLOCK][index % BLOCK]
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn counts_of_any_size_add_up(tallies in prop::collection::vec((0..50u32, 0..50u32, 0..3u64), 0..40)) {
+            let (mut nodes, mut weight, mut samples) = (Nodes::default(), 0, 0);
+            let node = nodes.add_root();
+            for (weight_bits, sample_bits, less) in tallies {
+                let [more_weight, more] = [weight_bits, sample_bits].map(|bits| (1u64 << bits).saturating_sub(less));
+                nodes.count(node, Tally { weight: more_weight, samples: more });
+                (weight, samples) = (weight + more_weight, samples + more);
+                prop_assert_eq!(nodes.own(node), Tally { weight, samples });
+            }
+            nodes.scale_weights(100);
+            prop_assert_eq!(nodes.own(node), Tally { weight: 100 * weight, samples });
+        }
     }
 }

@@ -30,13 +30,6 @@ struct Path {
     nodes: Vec<u32>,
 }
 
-/// A copy of what checking reads of a node. Four times as many of these fit a cache.
-#[derive(Clone, Copy, Debug)]
-struct Link {
-    site: u32,
-    parent: u32,
-}
-
 #[derive(Clone, Copy, Debug)]
 struct Step {
     site: u32,
@@ -60,7 +53,6 @@ pub(crate) struct Paths {
     index: TagIndex,
     /// Random, so that no input can be made to collide.
     multiplier: u64,
-    links: Vec<Link>,
     recent: Vec<Path>,
     queue: Vec<Queued>,
     steps: Vec<Step>,
@@ -70,9 +62,9 @@ pub(crate) struct Paths {
 
 impl Default for Paths {
     fn default() -> Self {
-        let (index, links, queue, steps, aliases) = Default::default();
+        let (index, queue, steps, aliases) = Default::default();
         let multiplier = RandomState::default().hash_one(0) | 1 << 63 | 1;
-        Self { index, multiplier, links, recent: vec![Path::default(); THREADS], queue, steps, aliases }
+        Self { index, multiplier, recent: vec![Path::default(); THREADS], queue, steps, aliases }
     }
 }
 
@@ -123,25 +115,23 @@ impl Paths {
             let Some((step, above)) = self.steps[steps.start..*end].split_last() else { continue };
             *end -= 1;
             if *node != NONE {
-                *node = self.links[*node as usize].parent;
+                *node = nodes[*node].parent;
             } else if let Some(likely) = self.index.find(step.tag, |_| true) {
                 *node = likely;
-                prefetch_value(&nodes[likely as usize]);
             } else {
                 above.iter().rev().take(3).for_each(|step| self.index.prefetch(step.tag));
             }
-            prefetch_value(&self.links[*node as usize]);
+            prefetch_value(&nodes[*node]);
         }
     }
 
     /// Counts the queued stacks, and returns the node of the last.
     pub fn settle(&mut self, nodes: &mut Nodes) -> u32 {
         self.index.reserve(nodes.len() + self.steps.len());
-        // Roots are added from outside.
-        self.links
-            .extend((self.links.len()..nodes.len()).map(|root| Link { site: u32::MAX, parent: root as u32 }));
         self.hash();
-        (0..if self.queue.len() > 1 { FETCH_ROUNDS } else { 0 }).for_each(|_| self.fetch_ahead(nodes));
+        if self.queue.len() > 1 {
+            (0..FETCH_ROUNDS).for_each(|_| self.fetch_ahead(nodes));
+        }
         let mut node = NONE;
         for Queued { thread, root, shared, steps, tally, .. } in self.queue.drain(..) {
             let (path, steps) = (&mut self.recent[thread].nodes, &self.steps[steps]);
@@ -149,19 +139,17 @@ impl Paths {
             path.resize(shared + steps.len(), NONE);
             let found = &mut path[shared..];
             let is_known = |&len: &usize| {
-                let leads_to_base =
-                    |end| ascend(&self.links, end, &steps[..len], &mut found[..len]) == Some(base);
+                let leads_to_base = |end| ascend(nodes, end, &steps[..len], &mut found[..len]) == Some(base);
                 self.index.find(steps[len - 1].tag, leads_to_base).is_some()
             };
             let known = (1..steps.len() + 1).rev().find(is_known).unwrap_or(0);
             node = found[..known].last().copied().unwrap_or(base);
             for (step, found) in steps[known..].iter().zip(&mut found[known..]) {
-                self.links.push(Link { site: step.site, parent: node });
                 node = nodes.add_child(node, step.site);
                 self.index.insert(step.tag, node);
                 *found = node;
             }
-            nodes[node as usize].own += tally;
+            nodes.count(node, tally);
         }
         self.steps.clear();
         node
@@ -170,10 +158,10 @@ impl Paths {
 
 /// The node from which `steps` lead down to `node`, if there is one. The nodes on the way go to `found`.
 #[inline]
-fn ascend(links: &[Link], mut node: u32, steps: &[Step], found: &mut [u32]) -> Option<u32> {
+fn ascend(nodes: &Nodes, mut node: u32, steps: &[Step], found: &mut [u32]) -> Option<u32> {
     for (step, found) in steps.iter().zip(found).rev() {
         *found = node;
-        node = links.get(node as usize).filter(|link| link.site == step.site)?.parent;
+        node = Some(&nodes[node]).filter(|raw| raw.site == step.site)?.parent;
     }
     Some(node)
 }
@@ -213,13 +201,13 @@ mod tests {
             }
             paths.settle(&mut nodes);
             let mut counted = Vec::new();
-            for leaf in (0..nodes.len()).filter(|&leaf| !nodes[leaf].own.is_empty()) {
-                let (mut node, mut stack) = (leaf as u32, Vec::new());
+            for leaf in (0..nodes.len() as u32).filter(|&leaf| !nodes.own(leaf).is_empty()) {
+                let (mut node, mut stack) = (leaf, Vec::new());
                 while !roots.contains(&node) {
-                    stack.insert(0, nodes[node as usize].site);
-                    node = nodes[node as usize].parent;
+                    stack.insert(0, nodes[node].site);
+                    node = nodes[node].parent;
                 }
-                counted.push(((node, stack), nodes[leaf].own.samples));
+                counted.push(((node, stack), nodes.own(leaf).samples));
             }
             counted.sort();
             prop_assert_eq!(counted, Vec::from_iter(expected));

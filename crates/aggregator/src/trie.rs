@@ -9,7 +9,7 @@ use stackmill_model::{Context, Row, Sample, SiteId, Tally, Text};
 
 use crate::log::Log;
 use crate::naming::RootField;
-use crate::nodes::{NONE, Nodes};
+use crate::nodes::{Kin, NONE, Nodes};
 use crate::paths::Paths;
 
 const RECENT_THREADS: usize = 32;
@@ -81,8 +81,8 @@ pub struct Trie {
     paths: Paths,
     /// For each site that has a node, how many frames of the samples lay at it. Set by closing.
     pub(crate) hits: Vec<Option<u64>>,
-    /// For each node, roughly how much lies under it. Set by closing.
-    pub(crate) bulk: Vec<u32>,
+    /// For each node, the share of the samples that lie under it, rounded up. Set by closing.
+    pub(crate) bulk: Vec<u16>,
     /// Set once a sample has been noted.
     pub(crate) log: Option<Log>,
     /// Weights are in units of `10^-decimals`.
@@ -168,7 +168,7 @@ impl Trie {
         if decimals > self.decimals {
             self.paths.settle(&mut self.nodes);
             let factor = 10u64.pow((decimals - self.decimals).into());
-            self.nodes.iter_mut().for_each(|node| node.own.weight = node.own.weight.wrapping_mul(factor));
+            self.nodes.scale_weights(factor);
             self.log
                 .iter_mut()
                 .flat_map(|log| &mut log.moments)
@@ -180,19 +180,19 @@ impl Trie {
 
     /// Calls `visit` with each distinct stack, root first, and its node.
     pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Tally, u32)) {
-        let mut path = Vec::new();
+        let (mut path, kin) = (Vec::new(), self.nodes.kin());
         for (context, root) in &self.roots {
-            let mut pending = vec![(self.nodes[*root as usize].first_child, 0)];
-            while let Some((index, depth)) = pending.pop() {
-                if index == NONE {
+            let mut pending = vec![(kin[*root as usize].first_child, 0)];
+            while let Some((node, depth)) = pending.pop() {
+                if node == NONE {
                     continue;
                 }
-                let node = &self.nodes[index as usize];
-                pending.extend([(node.next_sibling, depth), (node.first_child, depth + 1)]);
+                let (Kin { first_child, next_sibling }, own) = (kin[node as usize], self.nodes.own(node));
+                pending.extend([(next_sibling, depth), (first_child, depth + 1)]);
                 path.truncate(depth);
-                path.push(SiteId(node.site));
-                if !node.own.is_empty() {
-                    visit(context, &path, node.own, index);
+                path.push(SiteId(self.nodes[node].site));
+                if !own.is_empty() {
+                    visit(context, &path, own, node);
                 }
             }
         }
@@ -203,15 +203,20 @@ impl Trie {
     pub fn close(&mut self) -> &[Option<u64>] {
         self.paths.settle(&mut self.nodes);
         (self.root_index, self.paths, self.hits) = Default::default();
-        let passing = self.nodes.totals(|node| node.own.samples);
-        for (node, &samples) in passing.iter().enumerate() {
-            let (site, parent) = (self.nodes[node].site as usize, self.nodes[node].parent as usize);
+        let passing = self.nodes.totals(|own| own.samples);
+        for (node, &samples) in (0..).zip(&passing) {
+            let (site, parent) = (self.nodes[node].site as usize, self.nodes[node].parent);
             if parent != node {
                 self.hits.resize(self.hits.len().max(site + 1), None);
                 self.hits[site] = Some(self.hits[site].unwrap_or(0).saturating_add(samples));
             }
         }
-        self.bulk = passing.iter().map(|&samples| samples.try_into().unwrap_or(u32::MAX)).collect();
+        let roots = self.roots.iter().map(|&(_, root)| passing[root as usize] as f64);
+        let scale = f64::from(u16::MAX) / roots.sum::<f64>();
+        self.bulk = passing.iter().map(|&samples| (samples as f64 * scale + 1.0) as u16).collect();
+        drop(passing);
+        // Here it is worked out on the worker's thread.
+        self.nodes.kin();
         &self.hits
     }
 

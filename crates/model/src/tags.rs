@@ -3,9 +3,9 @@
 //! Unlike a general one, it touches one cache line for a look-up, and can fetch that ahead. What it
 //! finds is only a candidate, which the caller checks.
 
-const FIRST_BITS: u32 = 8;
-/// Below this many bits it grows fourfold, since entering all values again costs more than the room.
-const SMALL_BITS: u32 = 16;
+const FIRST_SIZE: usize = 256;
+/// Below this size it grows fourfold, since entering all values again costs more than the room.
+const SMALL_SIZE: usize = 1 << 17;
 
 /// The upper half of a hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Tag {
 /// The value 0 marks a free one.
 #[derive(Clone, Copy, Debug, Default)]
 struct Slot {
-    /// Its highest bits are the slot's place, so growing keeps the order.
+    /// Places rise with it, so growing reads and writes in order.
     tag: Tag,
     value: u32,
 }
@@ -30,12 +30,11 @@ struct Slot {
 #[derive(Debug)]
 pub struct TagIndex {
     slots: Vec<Slot>,
-    bits: u32,
 }
 
 impl Default for TagIndex {
     fn default() -> Self {
-        Self { slots: vec![Slot::default(); 1 << FIRST_BITS], bits: FIRST_BITS }
+        Self { slots: vec![Slot::default(); FIRST_SIZE] }
     }
 }
 
@@ -43,21 +42,26 @@ impl TagIndex {
     /// Makes room for so many values in all.
     #[inline]
     pub fn reserve(&mut self, values: usize) {
-        while 8 * values >= 5 * self.slots.len() && self.bits < u32::BITS {
+        while 10 * values >= 7 * self.slots.len() {
             self.grow();
         }
     }
 
     #[cold]
     fn grow(&mut self) {
-        self.bits += if self.bits < SMALL_BITS { 2 } else { 1 };
-        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); 1 << self.bits]);
+        let size = self.slots.len() / 2 * if self.slots.len() < SMALL_SIZE { 8 } else { 3 };
+        let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
         old.into_iter().filter(|slot| slot.value != 0).for_each(|slot| self.insert(slot.tag, slot.value));
     }
 
     #[inline]
     fn home(&self, tag: Tag) -> usize {
-        (tag.0 >> (u32::BITS - self.bits)) as usize
+        ((u128::from(tag.0) * self.slots.len() as u128) >> 32) as usize
+    }
+
+    #[inline]
+    fn after(&self, at: usize) -> usize {
+        if at + 1 == self.slots.len() { 0 } else { at + 1 }
     }
 
     /// Starts the fetch of the first slot that a look-up would meet.
@@ -74,7 +78,7 @@ impl TagIndex {
             match self.slots[at] {
                 Slot { value: 0, .. } => return None,
                 known if known.tag == tag && is_wanted(known.value) => return Some(known.value),
-                _ => at = (at + 1) & (self.slots.len() - 1),
+                _ => at = self.after(at),
             }
         }
     }
@@ -84,7 +88,7 @@ impl TagIndex {
     pub fn insert(&mut self, tag: Tag, value: u32) {
         let mut at = self.home(tag);
         while self.slots[at].value != 0 {
-            at = (at + 1) & (self.slots.len() - 1);
+            at = self.after(at);
         }
         self.slots[at] = Slot { tag, value };
     }

@@ -106,6 +106,9 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
             let (first, count) = (&standing.missing_parts[0], standing.missing_parts.len() as u64);
             format!("{path} lacks inlined frames: {} not found, such as {first}; use --debug-dir", counted(count, "debug file"))
         }
+        _ if standing.is_damaged => {
+            format!("{path} may lack inlined frames: its debug information is damaged, or past a limit")
+        }
         Status::Dwarf => return None,
         // A debug file or kernel image that was found, or given, and is the wrong one.
         _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.contains("build ID") || refusal.contains("checksum") || is_kernel)?),

@@ -27,9 +27,10 @@ pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summa
         |result: &BatchResult| result.rows.as_ref().map_or(Ok(()), |rows| outputs.write_rows(rows));
     let mut gathered = gather(plan, &config.traces, plan.criteria.events.clone(), &needs, &mut write_rows)?;
     plan.progress.set_stage("writing");
+    threads::discard(plan.shelf.clear());
     let aggregate = gathered.take_aggregate()?;
     outputs.write_profile(&aggregate, &plan.naming, &caption(&config.traces, &gathered.summary))?;
-    threads::discard((aggregate, plan.shelf.clone()));
+    threads::discard(aggregate);
     outputs.finish(config, gathered.summary)
 }
 

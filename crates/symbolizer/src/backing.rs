@@ -43,6 +43,7 @@ impl Image {
             binary: Some(binary.elf.path.display().to_string()),
             missing_parts: missing.collect(),
             is_unverified: !self.is_verified,
+            is_damaged: binary.damage().is_some(),
             ..Standing::after(status, debug.err().unwrap_or_default())
         }
     }
@@ -138,6 +139,8 @@ pub struct Standing {
     /// Split DWARF and dwz files that were needed and not found.
     pub missing_parts: Vec<String>,
     pub is_unverified: bool,
+    /// Whether some of its DWARF cannot be read.
+    pub is_damaged: bool,
 }
 
 impl Standing {
@@ -154,6 +157,7 @@ impl Standing {
             refusal: attempts.iter().find(|attempt| attempt.refusal.is_some()).map(Attempt::to_string),
             missing_parts: Vec::new(),
             is_unverified: false,
+            is_damaged: false,
         }
     }
 

@@ -71,6 +71,11 @@ impl Shelf {
         Self { debuginfod: debuginfod.map(Arc::new), is_for_many, ..Self::default() }
     }
 
+    /// Takes all binaries off, for the caller to free.
+    pub fn clear(&self) -> impl Send + use<> {
+        std::mem::take(&mut *lock(&self.binaries))
+    }
+
     pub fn unit_counts(&self) -> UnitCounts {
         let mut counts = UnitCounts::default();
         lock(&self.binaries).iter().for_each(|shelved| counts += shelved.binary.unit_counts());

@@ -192,6 +192,19 @@ fn a_damaged_binary_loses_no_samples() {
 }
 
 #[test]
+fn debug_information_that_cannot_be_read_is_named_as_a_cause() {
+    let (whole, machine) = (fs::read(testdata("demo/demo")).unwrap(), Machine::new());
+    // The version, kind, address size and abbreviation offset of the unit's header.
+    let header = whole.windows(8).position(|window| window == [5, 0, 1, 8, 0, 0, 0, 0]).unwrap();
+    for hit in [header..header + 4, header + 8..header + 12, header + 100..header + 200] {
+        let mut damaged = whole.clone();
+        damaged[hit].fill(0xff);
+        fs::write(machine.path("trace/demo"), damaged).unwrap();
+        machine.fold("").says("may lack inlined frames: its debug information is damaged");
+    }
+}
+
+#[test]
 fn an_https_server_is_greeted_with_tls() {
     const HANDSHAKE: u8 = 22;
     let (machine, listener) = (Machine::new(), TcpListener::bind("127.0.0.1:0").unwrap());

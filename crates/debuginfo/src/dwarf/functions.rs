@@ -15,6 +15,8 @@ pub(super) struct Functions {
     plans: Plans,
     list: Vec<Function>,
     by_address: RangeMap,
+    /// The offset into the unit at which reading had to stop.
+    pub damage: Option<usize>,
 }
 
 pub(super) struct Function {
@@ -56,8 +58,8 @@ impl Functions {
     pub fn of(view: View<'_, '_>) -> Self {
         let plans = Plans::of(view);
         let (mut list, mut ranges) = (Vec::new(), Vec::new());
-        let entries = Scanner::new(view, &plans, view.root.unit.root_offset().0);
-        for entry in entries.filter(|entry| entry.kind == Kind::Function) {
+        let mut entries = Scanner::new(view, &plans, view.root.unit.root_offset().0);
+        for entry in entries.by_ref().filter(|entry| entry.kind == Kind::Function) {
             let (mut extent, known_ranges) = (Extent::default(), ranges.len());
             view.attributes(entry.offset, |attribute| extent.note(attribute));
             extent.ranges(view, |range| ranges.push((range, list.len() as u32)));
@@ -65,7 +67,7 @@ impl Functions {
                 list.push(Function { entry: entry.offset, instances: OnceLock::new() });
             }
         }
-        Self { plans, list, by_address: RangeMap::new(ranges) }
+        Self { damage: entries.damage(), plans, list, by_address: RangeMap::new(ranges) }
     }
 
     pub fn at(&self, address: u64) -> Option<Found<'_>> {

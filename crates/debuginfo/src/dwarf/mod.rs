@@ -233,11 +233,15 @@ impl<'a> Index<'a> {
     }
 
     fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
-        let view = self.units.view(self.slot_at(address)?)?;
+        let slot = self.slot_at(address)?;
+        let note_damage =
+            |within: usize| self.files.note_damage(slot.header.offset().0.saturating_add(within));
+        let view = self.units.view(slot).or_else(|| (note_damage(0), None).1)?;
         let mut frames = match self.split_of(view) {
             Some(split) => split.with_view(|inner| chain(inner, view, address, detail)).unwrap_or_default(),
             None => chain(view, view, address, detail),
         };
+        slot.functions.get().and_then(|functions| functions.damage).into_iter().for_each(note_damage);
         if frames.is_empty() {
             frames.push(SourceFrame::default());
         }

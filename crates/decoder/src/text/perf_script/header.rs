@@ -74,6 +74,7 @@ impl<'a> Header<'a> {
     pub fn around_time(line: &'a [u8]) -> Option<(Self, Range<usize>)> {
         memchr::memchr_iter(b':', line).take(4).find_map(|colon| {
             let (before, time) = last_word(&line[..colon]);
+            let place = before.len()..before.len() + time.len();
             let (seconds, fraction) = time.split_at(time.iter().position(|&byte| byte == b'.')?);
             let places = Some(fraction.len() as u32 - 1)
                 .filter(|&places| places <= 9 && line.get(colon + 1).is_none_or(|&next| next == b' '))?;
@@ -85,7 +86,7 @@ impl<'a> Header<'a> {
             header.read_measure(&line[colon + 1..]);
             // Prose can hold "1.5:" as well.
             (header.tid.is_some() && !(header.event.is_empty() && header.period.is_none()) || places >= 6)
-                .then_some((header, before.len()..colon))
+                .then_some((header, place))
         })
     }
 

@@ -91,7 +91,7 @@ mod tests {
         #[test]
         fn a_header_reads_the_same_whatever_came_before(parts in prop::collection::vec((
             one_of(&["", "app 7 ", "app 8 ", "a:b 1/2 [003]   ", "x 1.5: y 3 ", "a long name of a thread 12 "]),
-            one_of(&["1.000001", "2.999999", "1.5", "12.00000", "1.00x001", "9999999999.999999999", ""]),
+            one_of(&["1.000001", "2.999999", "1.5", "12.00000", "1.00x001", "9999999999.999999999", "1.50000000  ", "1.5000000000", ""]),
             one_of(&["", ":", ":x", ": 10 cycles: ", ": 11 cycles: ", ": sched:switch: a=1", ": 1.000002: b:"]),
         ), 0..200)) {
             let lines: Vec<_> = parts.iter().map(|(owner, time, rest)| format!("{owner}{time}{rest}")).collect();
