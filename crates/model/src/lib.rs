@@ -3,6 +3,7 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod batch;
+mod detach;
 mod location;
 mod module;
 mod notice;
@@ -24,6 +25,7 @@ mod timeline;
 mod tree;
 
 pub use batch::{Batch, Place, Visitor};
+pub use detach::detach;
 pub use location::{Frame, Location, ModuleName, Origin};
 pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
 pub use notice::{Notice, Severity};

@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use crate::detach;
+
 /// Demangling recurses. Pages that are not used cost nothing.
 const STACK_BYTES: usize = 8 << 20;
 /// How many results may wait for an earlier one, besides two for each thread.
@@ -71,7 +73,9 @@ pub fn run<T: Send>(
     thread::scope(|scope| {
         for _ in 1..jobs.min(count) {
             // Without the thread, the others do its share.
-            let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve);
+            let _ = detach(serve, |serve| {
+                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)
+            });
         }
         serve();
     });

@@ -5,6 +5,7 @@
 //!   └───────────receipts, in order────────▲
 //! ```
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -18,7 +19,7 @@ use crate::error::input_name;
 use crate::feed::{Fed, Job, Outlet, feed};
 use crate::naming::name_sites;
 use crate::open::Opened;
-use crate::threads::{builder, panicked, unstarted};
+use crate::threads::{builder, panicked, start, unstarted};
 use crate::worker::{BatchResult, Harvest, MAX_REJECTIONS, Needs, Worker};
 use crate::{Error, ErrorKind};
 
@@ -58,18 +59,19 @@ impl Pass<'_> {
             let mut opened = open()?;
             if let Some(host) = opened.decoder.sampled_kernel() {
                 // Only a head start, like the thread below.
-                let _ = builder("kallsyms").spawn(move || library.expect_kernel(&host));
+                let _ = start("kallsyms", move || library.expect_kernel(&host));
             }
             feed(&path, opened, criteria, &needs, &outlet)
         };
         // Not scoped: when the run fails, this thread may be waiting on a pipe, and is left behind.
-        let feeder = builder("decoder").spawn(decode).map_err(unstarted)?;
+        let (fed_sender, fed) = bounded(1);
+        start("decoder", move || _ = fed_sender.send(catch_unwind(AssertUnwindSafe(decode))))?;
 
         let (module_sender, modules) = bounded::<Arc<Module>>(MODULES_AHEAD);
         let library = self.library.clone();
         // Naming waits for whatever this thread is in the middle of, so nobody has to join it.
         let prepare = move || modules.iter().for_each(|module| library.prepare(&module));
-        builder("debuginfo").spawn(prepare).map_err(unstarted)?;
+        start("debuginfo", prepare)?;
 
         let (rejections, harvests) = thread::scope(|scope| {
             let (stop, stopped) = bounded::<()>(0);
@@ -88,7 +90,7 @@ impl Pass<'_> {
             let harvests = harvests.into_iter().collect::<Result<Vec<_>, _>>()?;
             Ok((rejections?, harvests))
         })?;
-        let fed = feeder.join().map_err(panicked)??;
+        let fed = fed.recv().map_err(|cause| Error::new(ErrorKind::Internal, cause))?.map_err(panicked)??;
         let rejections = rejections
             .into_iter()
             .map(|(place, cause)| (place.after_lines(fed.lines_before), cause))

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
+use stackmill_model::detach;
+
 use crate::{Error, ErrorKind};
 
 /// Demangling recurses. Unused pages cost nothing, but `ulimit` counts them.
@@ -14,10 +16,15 @@ pub(crate) fn builder(name: &str) -> thread::Builder {
     thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES)
 }
 
+/// Starts a thread that is never joined.
+pub(crate) fn start(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    detach(work, |work| builder(name).spawn(work)).map_err(unstarted)
+}
+
 /// Frees something large on a thread of its own, which a command that is about to exit never waits for.
 pub(crate) fn discard(value: impl Send + 'static) {
     // Without the thread, it is freed here.
-    let _ = builder("discard").spawn(move || drop(value));
+    let _ = start("discard", move || drop(value));
 }
 
 /// A panic elsewhere ends the run anyway.

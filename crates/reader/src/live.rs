@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use stackmill_model::{Fill, Source};
+use stackmill_model::{Fill, Source, detach};
 
 use crate::stream::MAX_GROWTH;
 use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
@@ -82,7 +82,7 @@ struct Relay {
 impl Relay {
     fn new<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> io::Result<Self> {
         let (sender, pieces) = sync_channel(8);
-        thread::Builder::new().name("reader".to_owned()).spawn(move || {
+        let relay = move || {
             let copy = |mut reader: R| {
                 let mut buffer = vec![0; READ];
                 loop {
@@ -95,8 +95,9 @@ impl Relay {
                     }
                 }
             };
-            open().and_then(copy).map_err(|error| sender.send(Err(error)))
-        })?;
+            _ = open().and_then(copy).map_err(|error| sender.send(Err(error)));
+        };
+        detach(relay, |relay| thread::Builder::new().name("reader".to_owned()).spawn(relay))?;
         Ok(Self { pieces, piece: Bytes::new() })
     }
 }

@@ -24,6 +24,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
 use gimli::{Dwarf, EndianSlice, RunTimeEndian, SectionId};
+use stackmill_model::detach;
 
 use self::functions::Functions;
 use self::split::SplitUnit;
@@ -172,8 +173,8 @@ fn load(elf: &Elf) -> Dwarf<Slice<'_>> {
     if elf.pending_size(".debug_info").is_some_and(|size| size >= WORTH_A_THREAD) {
         thread::scope(|scope| {
             // If no thread can be had, the sections are simply unpacked in turn below.
-            let _ = thread::Builder::new()
-                .spawn_scoped(scope, || SECTIONS[1..].iter().for_each(|id| _ = elf.data(id.name())));
+            let unpack = || SECTIONS[1..].iter().for_each(|id| _ = elf.data(id.name()));
+            let _ = detach(unpack, |unpack| thread::Builder::new().spawn_scoped(scope, unpack));
             elf.data(".debug_info");
         });
     }

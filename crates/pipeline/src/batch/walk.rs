@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::thread;
 
 use crossbeam_channel::{Sender, bounded};
+use stackmill_model::detach;
 use stackmill_reader::{Archive, Content, Conveyor, Input, Member, Progress};
 
 use super::contents::Kind;
@@ -72,7 +73,7 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
                     let (own, inner) = (member.clone(), &inner);
                     let read =
                         move || enter(own, Input::from_reader(reader, inner), inner, Some(turn), visitor);
-                    if let Err(cause) = builder("member").spawn_scoped(scope, read) {
+                    if let Err(cause) = detach(read, |read| builder("member").spawn_scoped(scope, read)) {
                         visitor.note(member, Kind::Failed(format!("cannot start a thread: {cause}")));
                     }
                     conveyor.carry(content, size);
