@@ -31,7 +31,7 @@ impl Aliases {
         if self.done == 0 && trie.node_count() < MIN_NODES.max(MIN_NODES_PER_SITE * sites.as_slice().len()) {
             return;
         }
-        for (id, site) in (0..).map(SiteId).zip(sites.as_slice()).skip(self.done) {
+        for (id, site) in (self.done as u32..).map(SiteId).zip(&sites.as_slice()[self.done..]) {
             // A runtime may write its names later.
             if matches!(site, Site::Code(code) if matches!(code.module.kind, ModuleKind::Jit { .. })) {
                 continue;

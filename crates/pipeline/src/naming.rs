@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Location, Module, ModuleName, Site};
+use stackmill_model::{Location, ModuleName, Site};
 use stackmill_symbolizer::{Library, Namer, Standing, Status};
 
 use crate::census::module_of;
@@ -66,7 +66,7 @@ pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usi
     let placeholder = Arc::new(Location::unknown());
     let locations = harvests.iter().map(|harvest| vec![placeholder.clone(); harvest.hits.len()]).collect();
     let mut named = Named { locations, ..Named::default() };
-    let mut by_module: HashMap<usize, (&Site, FrameCounts)> = HashMap::default();
+    let mut by_module: HashMap<_, (&Site, FrameCounts)> = HashMap::default();
     for (same, location) in
         results.iter().enumerate().flat_map(|(turn, locations)| task_of(turn).iter().zip(locations))
     {
@@ -84,8 +84,8 @@ pub(crate) fn name_sites(harvests: &[Harvest], library: &Arc<Library>, jobs: usi
         named.frames += frames;
         let site = site_at(&same[0]);
         let module = match site {
-            Site::Code(code) => Some(Arc::<Module>::as_ptr(&code.module).addr()),
-            _ => location.module.as_ref().map(|module| Arc::as_ptr(module).addr()),
+            Site::Code(code) => Some((code.module.id, None)),
+            _ => location.module.as_deref().map(|module| (0, Some(module))),
         };
         if let Some(module) = module.filter(|_| hits > 0) {
             by_module.entry(module).or_insert((site, FrameCounts::default())).1 += frames;
