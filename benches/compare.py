@@ -40,6 +40,13 @@ def scaling() -> None:
     row("1% of rust-dwarf", part, against(part, whole))
 
 
+def length() -> None:
+    heading("Ten times as long", "stackmill")
+    for trace in (f"long-{trace}" for trace in TRACES):
+        row(sized(trace), *race([fold(trace)], [trace]))
+    row("go-fp.txt ten times over, from a pipe", run_once(f"cat {'go-fp.txt ' * 10} | {fold('-')}"))
+
+
 def perf() -> None:
     heading("Trace", "stackmill", "`perf script`, inferno", "`perf report`")
     for trace in TRACES:
@@ -101,8 +108,8 @@ def depth() -> None:
 
 
 def main() -> None:
-    every: list[Callable[[], None]] = [samply, scaling, perf, containers, caches, text, answers, depth, tail]
-    every += [batch, mono, probes, agreement, viewer]
+    every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, depth]
+    every += [tail, batch, mono, probes, agreement, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
