@@ -219,7 +219,9 @@ impl<'a> Index<'a> {
         for (position, slot) in
             self.units.slots.iter().enumerate().filter(|&(position, _)| !self.listed.1[position])
         {
-            if let Some(view) = self.units.view(slot) {
+            if self.units.has_extent(slot) != Ok(false)
+                && let Some(view) = self.units.view(slot)
+            {
                 view.root.extent.ranges(view, |range| ranges.push((range, priority(position))));
             }
         }

@@ -3,7 +3,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gimli::{AttributeValue, DebugLineOffset, Dwarf, Section, Unit, UnitHeader, UnitType};
+use gimli::{
+    AttributeValue, DebugLineOffset, DwAt, DwForm, Dwarf, Reader, Section, Unit, UnitHeader, UnitType,
+};
 
 use super::Slice;
 use super::extent::Extent;
@@ -79,6 +81,28 @@ impl<'a> Units<'a> {
     /// The last unit that starts at or before an offset into `.debug_info`.
     pub fn position_of(&self, offset: usize) -> Option<usize> {
         self.slots.partition_point(|slot| slot.header.offset().0 <= offset).checked_sub(1)
+    }
+
+    /// Whether a unit's first entry states any addresses. Opening it would parse all its abbreviations,
+    /// and a C library has a thousand units of nothing but data.
+    pub fn has_extent(&self, slot: &Slot<'a>) -> gimli::Result<bool> {
+        let wanted = slot.header.range_from(slot.header.root_offset()..)?.read_uleb128()?;
+        let mut table = *self.dwarf.debug_abbrev.reader();
+        table.skip(slot.header.debug_abbrev_offset().0)?;
+        loop {
+            let (code, _tag, _has_children) =
+                (table.read_uleb128()?, table.read_uleb128()?, table.read_u8()?);
+            let mut has_extent = false;
+            while let (name @ 1.., form) = (table.read_uleb128_u16()?, table.read_uleb128_u16()?) {
+                has_extent |= matches!(DwAt(name), gimli::DW_AT_high_pc | gimli::DW_AT_ranges);
+                if DwForm(form) == gimli::DW_FORM_implicit_const {
+                    table.skip_leb128()?;
+                }
+            }
+            if code == wanted || code == 0 {
+                return Ok(has_extent);
+            }
+        }
     }
 
     pub fn view<'s>(&'s self, slot: &'s Slot<'a>) -> Option<View<'s, 'a>> {
