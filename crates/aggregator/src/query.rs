@@ -119,10 +119,20 @@ mod tests {
         totals
     }
 
+    /// For each label, the number that is its name. A name that no stack has gets no label.
+    fn numbers(tree: &StackTree) -> Vec<usize> {
+        tree.names.iter().map(|name| usize::from(name.text[0] - b'0')).collect()
+    }
+
+    fn by_number(tree: &StackTree, by_label: Vec<Totals>) -> Vec<Totals> {
+        assert_eq!(by_label.len(), tree.names.len());
+        let mut all = vec![Totals::default(); 4];
+        numbers(tree).into_iter().zip(by_label).for_each(|(number, totals)| all[number] = totals);
+        all
+    }
+
     fn samples() -> impl Strategy<Value = Vec<Sampled>> {
-        // With a stack of all sites, each name's label is its number.
         prop::collection::vec((prop::collection::vec(0..8u32, 1..12), 0..100u64, 0..6usize), 0..60)
-            .prop_map(|samples| [samples, vec![(Vec::from_iter(0..8), 1, 0)]].concat())
     }
 
     proptest! {
@@ -131,9 +141,10 @@ mod tests {
         #[test]
         fn totals_agree_with_a_naive_count(samples in samples(), matches: [bool; 4]) {
             let tree = tree_of(&samples, 2);
-            prop_assert_eq!(functions(&tree), naive(&samples, |stack, at, name| stack[at] == name));
-            prop_assert_eq!(callers(&tree, &matches), naive(&samples, |stack, at, name| at > 0 && stack[at - 1] == name && matches[stack[at]]));
-            prop_assert_eq!(callees(&tree, &matches), naive(&samples, |stack, at, name| at > 0 && stack[at] == name && matches[stack[at - 1]]));
+            let matching = Vec::from_iter(numbers(&tree).into_iter().map(|number| matches[number]));
+            prop_assert_eq!(by_number(&tree, functions(&tree)), naive(&samples, |stack, at, name| stack[at] == name));
+            prop_assert_eq!(by_number(&tree, callers(&tree, &matching)), naive(&samples, |stack, at, name| at > 0 && stack[at - 1] == name && matches[stack[at]]));
+            prop_assert_eq!(by_number(&tree, callees(&tree, &matching)), naive(&samples, |stack, at, name| at > 0 && stack[at] == name && matches[stack[at - 1]]));
         }
 
         #[test]
@@ -142,9 +153,10 @@ mod tests {
             for (sites, weight, _) in &samples {
                 *expected.entry(sites.iter().flat_map(|&site| names_of(site)).map(|name| name as u32).collect()).or_default() += weight;
             }
-            let (tree, mut found) = (tree_of(&samples, workers).tree, Vec::new());
+            let named = tree_of(&samples, workers);
+            let (numbers, tree, mut found) = (numbers(&named), named.tree, Vec::new());
             tree.try_for_each_stack(|path, tally| {
-                found.push((path.to_vec(), tally.weight));
+                found.push((Vec::from_iter(path.iter().map(|&label| numbers[label as usize] as u32)), tally.weight));
                 Ok::<_, ()>(())
             }).unwrap();
             prop_assert_eq!(found, Vec::from_iter(expected));

@@ -30,6 +30,9 @@ fn files_that_are_read_whole_are_refused_by_their_size() {
 
 #[test]
 fn an_endless_line_ends_the_reading() {
+    on_huge(b"main 1\n", "fold -j1 --input-format folded file", |run| {
+        assert_eq!(run.exits(3).says("limit of 256 MiB").text(), "main 1\n");
+    });
     for command in ["fold", "tail --idle-exit 60s"] {
         on_huge(b"main 1\n", &format!("{command} -j1 --input-format folded file --format jsonl"), |run| {
             assert_eq!(run.exits(3).says("limit of 256 MiB").json_lines().len(), 1);

@@ -19,7 +19,9 @@ fn each_command_has_examples_a_page_and_completions() {
         assert!(examples.contains(&format!("stackmill {command}")), "{help}");
         let page = std::fs::read_to_string(folder.path().join(format!("stackmill-{command}.1"))).unwrap();
         assert!(
-            page.contains(".SH NOTES\n.nf\n") && index.contains(&format!("stackmill\\-{command}(1)")),
+            page.contains(".SH SYNOPSIS")
+                && page.contains(".SH NOTES\n.nf\n")
+                && index.contains(&format!("stackmill\\-{command}(1)")),
             "{command}"
         );
         assert!(script.contains(&format!("-a \"{command}\"")), "{command}");
