@@ -29,6 +29,7 @@ use stackmill_model::{Batch, Event, Host, Notice, Record, Scope, Source};
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
 pub use pprof::FORMAT as PPROF;
+pub use text::lines::with_plain_spaces;
 
 /// What a decoder reads.
 pub struct Trace {

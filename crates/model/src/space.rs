@@ -23,11 +23,6 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    #[inline]
-    pub fn contains(&self, address: ProcessAddr) -> bool {
-        self.start <= address && address < self.end
-    }
-
     /// Where an address of this mapping lies in the module.
     #[inline]
     pub fn file_offset(&self, address: ProcessAddr) -> FileOffset {

@@ -165,6 +165,8 @@ pub(crate) fn recognise(
 }
 
 fn pasting_fault(text: &[u8]) -> Option<String> {
-    let format = Format::of(&text.replace("\u{a0}", " "))?;
+    // As it stands, the text has been tried already.
+    let plain = Some(stackmill_decoder::with_plain_spaces(text)).filter(|plain| **plain != *text)?;
+    let format = Format::of(&plain)?;
     Some(format!("it is {} with no-break spaces; replace them with `sed 's/\\xc2\\xa0/ /g'`", format.name))
 }

@@ -85,6 +85,10 @@ impl Files {
     fn note_damage(&self, offset: usize) {
         self.damage.fetch_min(offset, Ordering::Relaxed);
     }
+
+    fn note_damage_in(&self, slot: &Slot<'_>, within: usize) {
+        self.note_damage(slot.header.offset().0.saturating_add(within));
+    }
 }
 
 struct Index<'a> {
@@ -237,8 +241,7 @@ impl<'a> Index<'a> {
 
     fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
         let slot = self.slot_at(address)?;
-        let note_damage =
-            |within: usize| self.files.note_damage(slot.header.offset().0.saturating_add(within));
+        let note_damage = |within| self.files.note_damage_in(slot, within);
         let view = self.units.view(slot).or_else(|| (note_damage(0), None).1)?;
         let mut frames = match self.split_of(view) {
             Some(split) => split.with_view(|inner| chain(inner, view, address, detail)).unwrap_or_default(),

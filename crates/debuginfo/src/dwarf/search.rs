@@ -56,8 +56,7 @@ impl Search<'_, '_> {
         if verdict == Verdict::Absent && shortcuts.skips_units {
             return None;
         }
-        let note_damage =
-            |within: usize| index.files.note_damage(slot.header.offset().0.saturating_add(within));
+        let note_damage = |within| index.files.note_damage_in(slot, within);
         let skeleton = index.units.view(slot).or_else(|| (note_damage(0), None).1)?;
         if let Goal::Line(file, _) = goal
             && !skeleton.has_code_from(file)

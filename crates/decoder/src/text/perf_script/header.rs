@@ -10,6 +10,8 @@ use crate::text::syntax::{first_word, hex, is_digits, number};
 
 /// perf pads the period to this width, which tells it from an id.
 const PERIOD_WIDTH: usize = 10;
+/// With this many decimal places, a time makes a line a header whatever else it holds.
+pub const TELLING_PLACES: usize = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
@@ -85,7 +87,8 @@ impl<'a> Header<'a> {
             header.read_owner(before);
             header.read_measure(&line[colon + 1..]);
             // Prose can hold "1.5:" as well.
-            (header.tid.is_some() && !(header.event.is_empty() && header.period.is_none()) || places >= 6)
+            (header.tid.is_some() && !(header.event.is_empty() && header.period.is_none())
+                || places as usize >= TELLING_PLACES)
                 .then_some((header, place))
         })
     }

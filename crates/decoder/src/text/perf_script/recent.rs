@@ -2,11 +2,9 @@
 
 use bstr::ByteSlice;
 
-use super::header::Header;
+use super::header::{Header, TELLING_PLACES};
 
 const THREADS: usize = 16;
-/// With this many decimal places, a time makes a line a header whatever else it holds.
-const TELLING_PLACES: usize = 6;
 /// With no more digits before the point, nanoseconds cannot overflow.
 const MAX_SECOND_DIGITS: usize = 10;
 
