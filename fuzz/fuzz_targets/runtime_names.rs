@@ -9,7 +9,7 @@ use stackmill_model::{
     AddressSpace, Event, FileOffset, Host, JitDump, KernelSpace, Mapping, Mode, Module, ModuleKind,
     NativeStack, ProcessAddr, Sample, Segment, SiteTable,
 };
-use stackmill_symbolizer::{Library, Namer, Options, Resolver, Shelf};
+use stackmill_symbolizer::{BinaryCache, ModuleRegistry, Options, StackWalker, Symbolizer};
 
 /// No process has it.
 const PID: i32 = i32::MAX;
@@ -36,8 +36,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let kernel = KernelSpace { image: module(ModuleKind::Kernel), loaded: AddressSpace::default() };
 
     let options = Options { lines: true, folders: vec![folder.to_owned()], ..Options::default() };
-    let library = Arc::new(Library::new(options, Arc::new(Shelf::new(None, false))));
-    let (mut resolver, mut sites) = (Resolver::new(library.clone(), false), SiteTable::default());
+    let registry = Arc::new(ModuleRegistry::new(options, Arc::new(BinaryCache::new(None, false))));
+    let (mut walker, mut sites) = (StackWalker::new(registry.clone(), false), SiteTable::default());
     let [user, privileged] =
         [JIT, KERNEL].map(|base| [0, 1, 16, 33, 257, 4097].map(|at| (base + at).to_le_bytes()));
     let segments = [(Mode::Kernel, &privileged), (Mode::User, &user)].map(|(mode, addresses)| Segment {
@@ -48,8 +48,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let stack = NativeStack { segments: &segments, user: None, space: &space, kernel: &kernel };
     let event = Arc::new(Event::unnamed());
     for time in [None, Some(1), Some(1 << 40), Some(u64::MAX)] {
-        resolver.resolve(&Sample { time, ..Sample::new(&event, 1) }, &stack, &mut sites);
+        walker.resolve(&Sample { time, ..Sample::new(&event, 1) }, &stack, &mut sites);
     }
-    let mut namer = Namer::new(library);
-    sites.as_slice().iter().for_each(|site| drop(namer.name(site)));
+    let mut symbolizer = Symbolizer::new(registry);
+    sites.as_slice().iter().for_each(|site| drop(symbolizer.name(site)));
 });

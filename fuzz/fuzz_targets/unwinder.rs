@@ -12,7 +12,7 @@ use stackmill_model::{
     AddressSpace, Arch, BuildId, Event, FileOffset, KernelSpace, Mapping, Module, ModuleKind, NativeStack,
     ProcessAddr, Registers, Sample, SiteTable, UserState,
 };
-use stackmill_symbolizer::{Library, Options, Resolver, Shelf};
+use stackmill_symbolizer::{BinaryCache, ModuleRegistry, Options, StackWalker};
 
 const CODE: u64 = 0x5555_0000_0000;
 const STACK: u64 = 0x7fff_0000_0000;
@@ -51,14 +51,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     registers.set(sp, Some(STACK));
     let memory = Vec::from_iter(words[REGISTERS..].iter().flat_map(|word| word.to_le_bytes()));
 
-    let library = Arc::new(Library::new(Options::default(), Arc::new(Shelf::new(None, false))));
-    let (mut resolver, mut sites) = (Resolver::new(library, true), SiteTable::default());
+    let registry = Arc::new(ModuleRegistry::new(Options::default(), Arc::new(BinaryCache::new(None, false))));
+    let (mut walker, mut sites) = (StackWalker::new(registry, true), SiteTable::default());
     let event = Arc::new(Event::unnamed());
     for &pc in &words[REGISTERS..] {
         let user =
             UserState { arch: Some(arch), pc: Some(pc), registers: registers.clone(), memory: Some(&memory) };
         let stack = NativeStack { segments: &[], user: Some(&user), space: &space, kernel: &kernel };
-        resolver.resolve(&Sample::new(&event, 1), &stack, &mut sites);
-        assert_eq!(resolver.stack().len(), resolver.addresses().len());
+        walker.resolve(&Sample::new(&event, 1), &stack, &mut sites);
+        assert_eq!(walker.stack().len(), walker.addresses().len());
     }
 });

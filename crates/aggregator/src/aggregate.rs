@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Context, FrameName, Label, Location, Measure, Profile, StackTree};
+use stackmill_model::{Context, FrameName, Location, LocationTree, NodeKey, StackTree, ValueType};
 
 use crate::labels::Labels;
 use crate::merge::{Source, Sources};
@@ -28,16 +28,16 @@ pub struct Part {
 #[derive(Debug)]
 pub struct Aggregate {
     pub(crate) parts: Vec<Part>,
-    pub measure: Measure,
+    pub value_type: ValueType,
     pub(crate) jobs: usize,
 }
 
 impl Aggregate {
-    pub fn new(mut parts: Vec<Part>, mut measure: Measure) -> Result<Self, WeightOverflow> {
-        measure.decimals = parts.iter().map(|part| part.trie.decimals).max().unwrap_or(0);
-        parts.iter_mut().for_each(|part| part.trie.refine(measure.decimals));
+    pub fn new(mut parts: Vec<Part>, mut value_type: ValueType) -> Result<Self, WeightOverflow> {
+        value_type.decimals = parts.iter().map(|part| part.trie.decimals).max().unwrap_or(0);
+        parts.iter_mut().for_each(|part| part.trie.refine(value_type.decimals));
         let total = parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
-        u64::try_from(total).map(|_| Self { parts, measure, jobs: 1 }).map_err(|_| WeightOverflow)
+        u64::try_from(total).map(|_| Self { parts, value_type, jobs: 1 }).map_err(|_| WeightOverflow)
     }
 
     /// Lets so many threads make a tree.
@@ -65,17 +65,17 @@ impl Aggregate {
         let total = self.parts.iter().map(|part| part.trie.total_weight as u64).sum::<u64>();
         let (sources, names) = self.named_sources(naming, |name| name.text.clone());
         let tree = sources.pruned_below(finest.map_or(0, |parts| total / parts)).merge(self.jobs);
-        StackTree { tree, names, measure: self.measure.clone() }
+        StackTree { tree, names, value_type: self.value_type.clone() }
     }
 
-    pub fn profile(&self) -> Profile {
-        let add = |labels: &mut Labels<Label, ()>, label: Label| _ = labels.push(label, ());
+    pub fn profile(&self) -> LocationTree {
+        let add = |labels: &mut Labels<NodeKey, ()>, label: NodeKey| _ = labels.push(label, ());
         let (sources, labels) = self.sources(
-            |labels, context| add(labels, Label::Context(context.clone())),
-            |labels, location| add(labels, Label::Location(location.clone())),
+            |labels, context| add(labels, NodeKey::Context(context.clone())),
+            |labels, location| add(labels, NodeKey::Location(location.clone())),
         );
         let labels = labels.into_iter().map(|(label, ())| label).collect();
-        Profile { tree: sources.merge(self.jobs), labels, measure: self.measure.clone() }
+        LocationTree { tree: sources.merge(self.jobs), labels, value_type: self.value_type.clone() }
     }
 
     /// Names with one key are one, and are sorted by it.
@@ -131,7 +131,7 @@ impl Aggregate {
 mod tests {
     use std::collections::BTreeMap;
 
-    use stackmill_model::{SiteId, Tally};
+    use stackmill_model::{Counts, SiteId};
 
     use super::*;
     use crate::trie::ContextKey;
@@ -144,14 +144,14 @@ mod tests {
             let digits = (number * number).to_string().into_bytes();
             let stack = Vec::from_iter(digits.iter().map(|digit| u32::from(digit - b'0')));
             let sites = Vec::from_iter(stack.iter().copied().map(SiteId));
-            let tally = Tally { weight: number, samples: 1 };
+            let tally = Counts { weight: number, samples: 1 };
             tries[number as usize % 2].add_soon(&ContextKey::default(), number % 3, &sites, tally, 0);
             expected.insert(stack, tally);
         }
         let locations = Vec::from_iter((b'0'..=b'9').map(|digit| Arc::new(Location::named([digit]))));
         tries.iter_mut().for_each(|trie| _ = trie.close());
         let parts = tries.map(|trie| Part { trie, locations: locations.clone() });
-        let mut aggregate = Aggregate::new(parts.into(), Measure::default()).unwrap();
+        let mut aggregate = Aggregate::new(parts.into(), ValueType::default()).unwrap();
         let alone = aggregate.named_tree(&Naming::default()).tree;
         let mut found = BTreeMap::new();
         let note = |stack: &[u32], tally| found.insert(stack.to_vec(), tally).map_or(Ok(()), Err);

@@ -1,14 +1,14 @@
 //! When, and in which thread, each stack of a trie was seen.
 
 use foldhash::HashMap;
-use stackmill_model::{Grid, Moment, Sample, TIMELESS, Text, Thread};
+use stackmill_model::{Grid, Sample, TIMELESS, Text, Thread, TimedSample};
 
 /// Up to this many samples are kept one by one.
 const EXACT_MOMENTS: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Log {
-    pub moments: Vec<Moment>,
+    pub moments: Vec<TimedSample>,
     /// Each with the time at which it last had its name.
     pub threads: Vec<(Thread, u64)>,
     numbers: HashMap<Thread, u32>,
@@ -38,7 +38,7 @@ impl Log {
     pub fn add(&mut self, sample: &Sample<'_>, origin: u64, node: u32, mut weight: u64, is_interval: bool) {
         let time = sample.time.map_or(TIMELESS, |time| time.saturating_sub(origin).min(TIMELESS - 1));
         let (thread, is_interval) = (self.thread(sample, time), is_interval && time != TIMELESS);
-        let mut moment = Moment {
+        let mut moment = TimedSample {
             node,
             thread,
             time,
@@ -50,9 +50,9 @@ impl Log {
         if let Some(early @ 1..) =
             sample.time.filter(|_| is_interval).map(|start| origin.saturating_sub(start).min(weight))
         {
-            self.moments.push(Moment { weight: early, is_interval: false, ..moment });
+            self.moments.push(TimedSample { weight: early, is_interval: false, ..moment });
             weight -= early;
-            moment = Moment { weight, samples: 0, ..moment };
+            moment = TimedSample { weight, samples: 0, ..moment };
         }
         self.moments.push(moment);
         if self.moments.len() >= self.limit {
@@ -90,19 +90,19 @@ impl Log {
     }
 }
 
-pub(crate) fn span_of(moments: &[Moment]) -> Option<std::ops::Range<u64>> {
+pub(crate) fn span_of(moments: &[TimedSample]) -> Option<std::ops::Range<u64>> {
     let timed = moments.iter().filter(|moment| moment.time != TIMELESS);
     timed.map(|moment| moment.time..moment.end()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
 /// Moves each moment that lies within one grain to the start of that, sorts them, and merges equals.
-pub fn coarsen(moments: &mut Vec<Moment>, grain: u64) {
+pub fn coarsen(moments: &mut Vec<TimedSample>, grain: u64) {
     for moment in moments.iter_mut().filter(|moment| grain > 1 && moment.time != TIMELESS) {
         if moment.time / grain == (moment.end() - 1) / grain {
             (moment.time, moment.is_interval) = (moment.time - moment.time % grain, false);
         }
     }
-    let key = |moment: &Moment| (u64::from(moment.node) << 32 | u64::from(moment.thread), moment.time);
+    let key = |moment: &TimedSample| (u64::from(moment.node) << 32 | u64::from(moment.thread), moment.time);
     moments.sort_unstable_by_key(key);
     moments.dedup_by(|later, earlier| {
         let is_same = key(later) == key(earlier) && !later.is_interval && !earlier.is_interval;

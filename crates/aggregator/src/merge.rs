@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::ops::{ControlFlow, Range};
 
-use stackmill_mapped::prefetch_value;
 use stackmill_model::{Node, Tree, ordered};
+use stackmill_sys::prefetch_value;
 
 use crate::graft::Graft;
 use crate::nodes::{Kin, NONE};

@@ -6,7 +6,7 @@ use std::ops::Index;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use stackmill_model::Tally;
+use stackmill_model::Counts;
 
 /// No node. Node 0 is a root, so it is nobody's child or sibling.
 pub(crate) const NONE: u32 = 0;
@@ -29,8 +29,11 @@ pub(crate) struct RawNode {
 
 impl RawNode {
     #[inline]
-    fn packed(&self) -> Tally {
-        Tally { weight: self.count % (1 << WEIGHT_BITS), samples: (self.count & !HAS_SPILLED) >> WEIGHT_BITS }
+    fn packed(&self) -> Counts {
+        Counts {
+            weight: self.count % (1 << WEIGHT_BITS),
+            samples: (self.count & !HAS_SPILLED) >> WEIGHT_BITS,
+        }
     }
 }
 
@@ -44,7 +47,7 @@ pub(crate) struct Kin {
 pub(crate) struct Nodes {
     blocks: Vec<Box<[RawNode; BLOCK]>>,
     len: usize,
-    spilled: HashMap<u32, Tally>,
+    spilled: HashMap<u32, Counts>,
     kin: OnceLock<Vec<Kin>>,
 }
 
@@ -71,7 +74,7 @@ impl Nodes {
 
     /// The stacks that end at a node.
     #[inline]
-    pub fn own(&self, node: u32) -> Tally {
+    pub fn own(&self, node: u32) -> Counts {
         let mut own = self[node].packed();
         if self[node].count & HAS_SPILLED != 0 {
             own += self.spilled.get(&node).copied().unwrap_or_default();
@@ -80,7 +83,7 @@ impl Nodes {
     }
 
     #[inline]
-    pub fn count(&mut self, node: u32, mut tally: Tally) {
+    pub fn count(&mut self, node: u32, mut tally: Counts) {
         let raw = &mut self.blocks[node as usize / BLOCK][node as usize % BLOCK];
         tally += raw.packed();
         if tally.weight >> WEIGHT_BITS == 0 && tally.samples >> SAMPLE_BITS == 0 {
@@ -93,7 +96,7 @@ impl Nodes {
 
     pub fn scale_weights(&mut self, factor: u64) {
         for node in 0..self.len as u32 {
-            self.count(node, Tally { weight: self.own(node).weight.wrapping_mul(factor - 1), samples: 0 });
+            self.count(node, Counts { weight: self.own(node).weight.wrapping_mul(factor - 1), samples: 0 });
         }
     }
 
@@ -111,7 +114,7 @@ impl Nodes {
     }
 
     /// For each node, the sum of `value` over the stacks that end in it or pass through.
-    pub fn totals(&self, value: impl Fn(Tally) -> u64) -> Vec<u64> {
+    pub fn totals(&self, value: impl Fn(Counts) -> u64) -> Vec<u64> {
         let mut totals = vec![0u64; self.len];
         // A parent lies before its children.
         for node in (0..self.len as u32).rev() {
@@ -149,12 +152,12 @@ mod tests {
             let node = nodes.add_root();
             for (weight_bits, sample_bits, less) in tallies {
                 let [more_weight, more] = [weight_bits, sample_bits].map(|bits| (1u64 << bits).saturating_sub(less));
-                nodes.count(node, Tally { weight: more_weight, samples: more });
+                nodes.count(node, Counts { weight: more_weight, samples: more });
                 (weight, samples) = (weight + more_weight, samples + more);
-                prop_assert_eq!(nodes.own(node), Tally { weight, samples });
+                prop_assert_eq!(nodes.own(node), Counts { weight, samples });
             }
             nodes.scale_weights(100);
-            prop_assert_eq!(nodes.own(node), Tally { weight: 100 * weight, samples });
+            prop_assert_eq!(nodes.own(node), Counts { weight: 100 * weight, samples });
         }
     }
 }

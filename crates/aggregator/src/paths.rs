@@ -9,8 +9,8 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
-use stackmill_mapped::prefetch_value;
-use stackmill_model::{SiteId, Tag, TagIndex, Tally};
+use stackmill_model::{Counts, SiteId, Tag, TagIndex};
+use stackmill_sys::prefetch_value;
 
 use crate::nodes::{NONE, Nodes};
 
@@ -43,7 +43,7 @@ struct Queued {
     root: u32,
     shared: usize,
     steps: Range<usize>,
-    tally: Tally,
+    tally: Counts,
     /// For fetching ahead: the steps from here on have been dealt with, and the node likely at the last.
     fetched: (usize, u32),
 }
@@ -76,7 +76,7 @@ impl Paths {
 
     /// Queues a stack, root first, and settles the queue if that was full.
     #[inline]
-    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], tally: Tally) {
+    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], tally: Counts) {
         if self.queue.len() >= QUEUE {
             self.settle(nodes);
         }
@@ -196,7 +196,7 @@ mod tests {
             let roots = [nodes.add_root(), nodes.add_root()];
             for (root, thread, stack) in stacks {
                 let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
-                paths.add(&mut nodes, roots[root], thread, &sites, Tally { weight: 1, samples: 1 });
+                paths.add(&mut nodes, roots[root], thread, &sites, Counts { weight: 1, samples: 1 });
                 *expected.entry((roots[root], stack)).or_insert(0) += 1;
             }
             paths.settle(&mut nodes);

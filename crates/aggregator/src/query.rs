@@ -1,12 +1,12 @@
 //! Figures for each function, from one walk of the tree. A function that recurses, directly or
 //! mutually, counts once for each stack.
 
-use stackmill_model::{StackTree, Step, Tally};
+use stackmill_model::{Counts, StackTree, WalkStep};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
-    pub own: Tally,
-    pub total: Tally,
+    pub own: Counts,
+    pub total: Counts,
 }
 
 /// By name: the stacks that end in it, and those that hold it.
@@ -34,7 +34,7 @@ fn credit(stacks: &StackTree, account_of: impl Fn(Option<usize>, usize) -> Optio
     let mut samples = 0u64;
     for step in stacks.tree.walk() {
         match step {
-            Step::Enter(node) => {
+            WalkStep::Enter(node) => {
                 let (name, own) = (nodes[node].label as usize, nodes[node].own);
                 let account = account_of(open.last().map(|&(caller, ..)| caller), name);
                 open.push((name, account, samples));
@@ -44,12 +44,12 @@ fn credit(stacks: &StackTree, account_of: impl Fn(Option<usize>, usize) -> Optio
                     times_open[account] += 1;
                 }
             }
-            Step::Leave(node) => {
+            WalkStep::Leave(node) => {
                 let Some((_, Some(account), before)) = open.pop() else { continue };
                 times_open[account] -= 1;
                 if times_open[account] == 0 {
                     totals[account].total +=
-                        Tally { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
+                        Counts { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
                 }
             }
         }
@@ -64,7 +64,7 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use stackmill_model::{Frame, Location, Measure, SiteId};
+    use stackmill_model::{Frame, Location, SiteId, ValueType};
 
     use super::*;
     use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie};
@@ -90,14 +90,14 @@ mod tests {
                 &ContextKey::default(),
                 *thread as u64,
                 &sites,
-                Tally { weight: *weight, samples: 1 },
+                Counts { weight: *weight, samples: 1 },
                 0,
             );
         }
         tries.iter_mut().for_each(|trie| _ = trie.close());
         let parts =
             tries.into_iter().map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
-        Aggregate::new(parts.collect(), Measure::default()).unwrap().named_tree(&Naming::default())
+        Aggregate::new(parts.collect(), ValueType::default()).unwrap().named_tree(&Naming::default())
     }
 
     fn naive(samples: &[Sampled], holds: impl Fn(&[usize], usize, usize) -> bool) -> Vec<Totals> {
@@ -107,7 +107,7 @@ mod tests {
         {
             let (stack, tally): (Vec<_>, _) = (
                 sites.iter().flat_map(|&site| names_of(site)).collect(),
-                Tally { weight: *weight, samples: 1 },
+                Counts { weight: *weight, samples: 1 },
             );
             if holds(&stack, stack.len() - 1, name) {
                 totals[name].own += tally;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Grid, Moment, Node, StackTree, TIMELESS, Tally, Timeline, Tree};
+use stackmill_model::{Counts, Grid, Node, StackTree, TIMELESS, TimedSample, Timeline, Tree};
 
 pub struct Selection<'a> {
     timeline: &'a Timeline,
     /// The runs of moments whose stacks are in focus.
-    runs: Vec<&'a [Moment]>,
+    runs: Vec<&'a [TimedSample]>,
 }
 
 impl<'a> Selection<'a> {
@@ -24,10 +24,10 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn parts(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&Moment, Tally)> {
-        let part = move |moment: &Moment| match times {
+    fn parts(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&TimedSample, Counts)> {
+        let part = move |moment: &TimedSample| match times {
             Some(times) => moment.within(times),
-            None => Tally { weight: moment.weight, samples: moment.samples.into() },
+            None => Counts { weight: moment.weight, samples: moment.samples.into() },
         };
         self.runs
             .iter()
@@ -48,7 +48,7 @@ impl<'a> Selection<'a> {
         let mut cells = vec![0; (grid.columns * Grid::ROWS) as usize];
         let start_of = |cell: usize| grid.from.saturating_add(grid.cell.saturating_mul(cell as u64));
         let cell_at = |time: u64| (time.saturating_sub(grid.from) / grid.cell) as usize;
-        let is_shown = |moment: &&Moment| {
+        let is_shown = |moment: &&TimedSample| {
             threads[moment.thread as usize] && moment.time != TIMELESS && moment.end() > grid.from
         };
         for moment in self.runs.iter().copied().flatten().filter(is_shown) {
@@ -63,7 +63,7 @@ impl<'a> Selection<'a> {
 
     /// Where frames are hidden, siblings can share a name and are not sorted.
     pub fn stacks(&self, times: Option<&Range<u64>>, threads: &[bool], hidden: &[bool]) -> StackTree {
-        let StackTree { tree, names, measure } = &self.timeline.stacks;
+        let StackTree { tree, names, value_type } = &self.timeline.stacks;
         let mut nodes = vec![Node::default()];
         // Each open node of the whole tree: its end, and the node that takes its stacks here.
         let (mut open, mut next) = (vec![(tree.nodes.len(), 0)], 1);
@@ -96,7 +96,7 @@ impl<'a> Selection<'a> {
             nodes[own].total += tally.weight;
         }
         close_until(&mut open, &mut nodes, usize::MAX);
-        StackTree { tree: Tree { nodes }, names: names.clone(), measure: measure.clone() }
+        StackTree { tree: Tree { nodes }, names: names.clone(), value_type: value_type.clone() }
     }
 }
 
@@ -115,7 +115,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use stackmill_model::text::Decimal;
-    use stackmill_model::{Event, Location, Measure, Sample, SiteId};
+    use stackmill_model::{Event, Location, Sample, SiteId, ValueType};
 
     use super::*;
     use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie, coarsen};
@@ -132,13 +132,13 @@ mod tests {
             let sample =
                 Sample { time: Some(*time), tid: Some(*thread as i64), ..Sample::new(&event, *weight) };
             let (trie, sites) = (&mut tries[index % 2], Vec::from_iter(stack.iter().copied().map(SiteId)));
-            let node = trie.add(&ContextKey::default(), 0, &sites, Tally { weight: *weight, samples: 1 }, 0);
+            let node = trie.add(&ContextKey::default(), 0, &sites, Counts { weight: *weight, samples: 1 }, 0);
             trie.note(node, &sample, ORIGIN, Decimal { units: *weight, decimals: 0 }, *is_interval);
         }
         let locations =
             Vec::from_iter((0..4).map(|name| Arc::new(Location::named(name.to_string().as_bytes()))));
         let parts = tries.map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
-        Aggregate::new(parts.into(), Measure::default()).unwrap().timeline(&Naming::default())
+        Aggregate::new(parts.into(), ValueType::default()).unwrap().timeline(&Naming::default())
     }
 
     proptest! {

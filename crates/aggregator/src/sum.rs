@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Location, Numbering, SiteId};
+use stackmill_model::{Interner, Location, SiteId};
 
 use crate::{Aggregate, ContextKey, Part, RootField, Trie};
 
@@ -19,12 +19,12 @@ pub struct Distinctions {
 pub struct Sum {
     distinctions: Distinctions,
     trie: Trie,
-    locations: Numbering<Arc<Location>>,
+    locations: Interner<Arc<Location>>,
 }
 
 impl Sum {
     pub fn new(distinctions: Distinctions) -> Self {
-        Self { distinctions, trie: Trie::default(), locations: Numbering::default() }
+        Self { distinctions, trie: Trie::default(), locations: Interner::default() }
     }
 
     pub fn add(&mut self, aggregate: &Aggregate) {

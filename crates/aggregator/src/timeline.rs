@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use stackmill_model::{
-    FrameName, Location, Moment, StackTree, TIMELESS, Text, Thread, Timeline, Whereabouts,
+    FrameName, Location, SourceInfo, StackTree, TIMELESS, Text, Thread, TimedSample, Timeline,
 };
 
 use crate::aggregate::{Aggregate, Part};
@@ -37,7 +37,7 @@ impl Aggregate {
                     .iter()
                     .map(|(thread, _)| keys.partition_point(|&key| *key < key_of(thread)) as u32),
             );
-            moments.extend(log.moments.iter().map(|moment| Moment {
+            moments.extend(log.moments.iter().map(|moment| TimedSample {
                 node: places[moment.node as usize],
                 thread: numbers[moment.thread as usize],
                 ..*moment
@@ -49,7 +49,7 @@ impl Aggregate {
             moments.extend((0..).zip(&tree.nodes).filter(|(_, found)| !found.own.is_empty()).map(
                 |(node, found)| {
                     let samples = found.own.samples.try_into().unwrap_or(u32::MAX);
-                    Moment {
+                    TimedSample {
                         node,
                         thread: 0,
                         time: TIMELESS,
@@ -62,18 +62,18 @@ impl Aggregate {
         }
         let grain = logs().map(|(log, _)| log.grain).max().unwrap_or(1);
         coarsen(&mut moments, grain);
-        let whereabouts = self.whereabouts(&names, naming);
+        let source_info = self.source_info(&names, naming);
         Timeline {
             span: span_of(&moments),
-            stacks: StackTree { tree, names, measure: self.measure.clone() },
-            whereabouts,
+            stacks: StackTree { tree, names, value_type: self.value_type.clone() },
+            source_info,
             moments,
             threads,
             grain,
         }
     }
 
-    fn whereabouts(&self, names: &[FrameName], naming: &Naming) -> Vec<Whereabouts> {
+    fn source_info(&self, names: &[FrameName], naming: &Naming) -> Vec<SourceInfo> {
         let mut hits = HashMap::<*const Location, (&Location, u64)>::default();
         for Part { trie, locations } in &self.parts {
             for (site, location) in locations.iter().enumerate() {
@@ -81,11 +81,11 @@ impl Aggregate {
                 *count = count.saturating_add(trie.hits.get(site).copied().flatten().unwrap_or(0));
             }
         }
-        let mut places = HashMap::<(Text, Whereabouts), u64>::default();
+        let mut places = HashMap::<(Text, SourceInfo), u64>::default();
         for (location, count) in hits.into_values() {
             for frame in &location.frames {
                 let module = location.module.as_ref().map(|module| module.path.clone());
-                let place = Whereabouts {
+                let place = SourceInfo {
                     function: frame.function.clone(),
                     module,
                     file: frame.file.clone(),
@@ -95,14 +95,14 @@ impl Aggregate {
                 *sum = sum.saturating_add(count);
             }
         }
-        let mut best = HashMap::<Text, (u64, Whereabouts)>::default();
+        let mut best = HashMap::<Text, (u64, SourceInfo)>::default();
         for ((name, place), count) in places {
             let known = best.entry(name).or_default();
             *known = (count, place).max(std::mem::take(known));
         }
         let of_name = |name: &FrameName| match best.get(&name.text).filter(|_| name.origin.is_some()) {
             Some((_, place)) => place.clone(),
-            None => Whereabouts { function: name.text.clone(), ..Whereabouts::default() },
+            None => SourceInfo { function: name.text.clone(), ..SourceInfo::default() },
         };
         names.iter().map(of_name).collect()
     }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use stackmill_model::text::Decimal;
-use stackmill_model::{Context, Row, Sample, SiteId, Tally, Text};
+use stackmill_model::{Context, Counts, Row, Sample, SiteId, Text};
 
 use crate::log::Log;
 use crate::naming::RootField;
@@ -97,7 +97,7 @@ impl Trie {
         context: &ContextKey<'_>,
         thread: u64,
         stack: &[SiteId],
-        tally: Tally,
+        tally: Counts,
         decimals: u8,
     ) -> u32 {
         self.add_soon(context, thread, stack, tally, decimals);
@@ -111,7 +111,7 @@ impl Trie {
         context: &ContextKey<'_>,
         thread: u64,
         stack: &[SiteId],
-        mut tally: Tally,
+        mut tally: Counts,
         decimals: u8,
     ) {
         if decimals != self.decimals {
@@ -179,7 +179,7 @@ impl Trie {
     }
 
     /// Calls `visit` with each distinct stack, root first, and its node.
-    pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Tally, u32)) {
+    pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(&Context, &[SiteId], Counts, u32)) {
         let (mut path, kin) = (Vec::new(), self.nodes.kin());
         for (context, root) in &self.roots {
             let mut pending = vec![(kin[*root as usize].first_child, 0)];

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use gimli::RunTimeEndian;
 use object::{CompressedFileRange, CompressionFormat, Object, ObjectSection, ObjectSegment, SectionFlags};
-use stackmill_mapped::Paging;
+use stackmill_sys::Paging;
 
 use crate::relocate;
 
@@ -92,7 +92,7 @@ impl Elf {
 
     pub fn from_file(file: &File, path: &Path) -> Result<Self, ElfError> {
         let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
-        Self::parse(stackmill_mapped::map(file, 0, len, Paging::OnDemand)?, path)
+        Self::parse(stackmill_sys::map(file, 0, len, Paging::OnDemand)?, path)
     }
 
     pub fn parse(bytes: Bytes, path: &Path) -> Result<Self, ElfError> {

@@ -61,7 +61,7 @@ impl Harvest {
 }
 
 impl Batch for Harvest {
-    fn weight(&self) -> usize {
+    fn byte_size(&self) -> usize {
         size_of_val(&self.nodes[..]) + size_of_val(&self.hits[..])
     }
 

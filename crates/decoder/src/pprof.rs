@@ -182,7 +182,7 @@ impl Tables {
 
     fn read_events(&mut self, profile: &pprof::Profile, own_name: Option<&str>) -> Option<()> {
         let types = &profile.sample_types;
-        let is_count = |kind: &pprof::ValueType| {
+        let is_count = |kind: &pprof::SampleType| {
             self.text(kind.name).is_some_and(|name| matches!(&**name, b"samples" | b"sample"))
         };
         let count = types.iter().position(is_count);
@@ -280,7 +280,7 @@ impl Decoder for Pprof {
 struct Samples(Arc<Tables>, Range<usize>);
 
 impl Batch for Samples {
-    fn weight(&self) -> usize {
+    fn byte_size(&self) -> usize {
         self.1.len()
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Figure, overlap};
+use stackmill_model::{Cell, overlap};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Spans {
@@ -32,9 +32,9 @@ impl Spans {
         self.count | self.total == 0
     }
 
-    pub fn figures(&self) -> [(&'static str, Figure); 4] {
+    pub fn figures(&self) -> [(&'static str, Cell); 4] {
         let [total, longest, mean] =
-            [self.total, self.longest, self.total / self.count.max(1)].map(Figure::Nanoseconds);
-        [("count", Figure::Count(self.count)), ("total_ns", total), ("max_ns", longest), ("mean_ns", mean)]
+            [self.total, self.longest, self.total / self.count.max(1)].map(Cell::Nanoseconds);
+        [("count", Cell::Count(self.count)), ("total_ns", total), ("max_ns", longest), ("mean_ns", mean)]
     }
 }

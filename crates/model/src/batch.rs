@@ -30,7 +30,7 @@ impl fmt::Display for Place {
 /// A stretch of samples that can be decoded on any thread, any number of times.
 pub trait Batch: Send {
     /// The bytes of input that it keeps alive.
-    fn weight(&self) -> usize;
+    fn byte_size(&self) -> usize;
 
     /// Shows each sample to the visitor, in order.
     fn decode(&self, visitor: &mut dyn Visitor);

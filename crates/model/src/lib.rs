@@ -4,10 +4,10 @@
 
 mod batch;
 mod detach;
+mod interner;
 mod location;
 mod module;
 mod notice;
-mod numbering;
 pub mod ordered;
 mod path;
 pub mod pprof;
@@ -26,20 +26,20 @@ mod tree;
 
 pub use batch::{Batch, Place, Visitor};
 pub use detach::detach;
+pub use interner::Interner;
 pub use location::{Frame, Location, ModuleName, Origin};
 pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
 pub use notice::{Notice, Severity};
-pub use numbering::Numbering;
 pub use path::folder_of;
-pub use profile::{Comparison, Context, FrameName, Label, Measure, Profile, Side, StackTree};
+pub use profile::{Comparison, Context, FrameName, LocationTree, NodeKey, Side, StackTree, ValueType};
 pub use rows::{Row, RowBlock};
 pub use sample::{Event, Sample, Unit};
 pub use site::{CodeSite, Site, SiteId, SiteTable};
 pub use source::{Fill, Source};
 pub use space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessAddr};
 pub use stack::{Arch, Mode, NativeStack, Registers, Segment, Stack, UserState, Word};
-pub use tables::{Figure, Owner, Record, Scope, overlap};
+pub use tables::{Cell, Owner, Record, Scope, overlap};
 pub use tags::{Tag, TagIndex};
 pub use text::Text;
-pub use timeline::{Grid, Moment, TIMELESS, Thread, Timeline, Whereabouts};
-pub use tree::{Node, Step, Tally, Tree};
+pub use timeline::{Grid, SourceInfo, TIMELESS, Thread, TimedSample, Timeline};
+pub use tree::{Counts, Node, Tree, WalkStep};

@@ -58,7 +58,7 @@ pub fn decode_text(text: &[u8]) -> Vec<u8> {
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]
-    pub sample_types: Vec<ValueType>,
+    pub sample_types: Vec<SampleType>,
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub samples: Vec<Bytes>,
     #[prost(message, repeated, tag = "3")]
@@ -70,7 +70,7 @@ pub struct Profile {
     #[prost(bytes = "bytes", repeated, tag = "6")]
     pub strings: Vec<Bytes>,
     #[prost(message, optional, tag = "11")]
-    pub period_type: Option<ValueType>,
+    pub period_type: Option<SampleType>,
     #[prost(uint64, repeated, tag = "13")]
     pub comments: Vec<u64>,
     #[prost(uint64, tag = "14")]
@@ -78,7 +78,7 @@ pub struct Profile {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct ValueType {
+pub struct SampleType {
     #[prost(uint64, tag = "1")]
     pub name: u64,
     #[prost(uint64, tag = "2")]

@@ -7,14 +7,14 @@ use crate::{Location, Origin, Text, Tree, Unit};
 
 /// What the weights of a profile mean.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Measure {
+pub struct ValueType {
     pub event: String,
     pub unit: Unit,
     /// Weights are in units of `10^-decimals`.
     pub decimals: u8,
 }
 
-impl Measure {
+impl ValueType {
     pub fn decimal(&self, units: u64) -> Decimal {
         Decimal { units, decimals: self.decimals }
     }
@@ -32,12 +32,12 @@ pub struct Context {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Label {
+pub enum NodeKey {
     Context(Context),
     Location(Arc<Location>),
 }
 
-impl Label {
+impl NodeKey {
     pub fn location(&self) -> Option<&Location> {
         if let Self::Location(location) = self { Some(location) } else { None }
     }
@@ -45,11 +45,11 @@ impl Label {
 
 /// Stacks of addresses: each child of the root is a context, and all below it are locations.
 #[derive(Clone, Debug)]
-pub struct Profile {
+pub struct LocationTree {
     pub tree: Tree,
     /// Sorted and distinct.
-    pub labels: Vec<Label>,
-    pub measure: Measure,
+    pub labels: Vec<NodeKey>,
+    pub value_type: ValueType,
 }
 
 /// A frame's text, and what is known of every frame that bears it.
@@ -68,7 +68,7 @@ pub struct StackTree {
     pub tree: Tree,
     /// Sorted by bytes and distinct.
     pub names: Vec<FrameName>,
-    pub measure: Measure,
+    pub value_type: ValueType,
 }
 
 impl StackTree {
@@ -91,7 +91,7 @@ pub struct Comparison {
     pub union: StackTree,
     /// For each node, before and after.
     pub sides: Vec<[Side; 2]>,
-    pub measures: [Measure; 2],
+    pub value_types: [ValueType; 2],
     /// Whether weights are compared, not shares.
     pub is_absolute: bool,
 }
@@ -100,7 +100,7 @@ impl Comparison {
     /// A weight of side 0 or 1, as it is compared: in percent, or as it is.
     pub fn figure(&self, side: usize, weight: u64) -> f64 {
         if self.is_absolute {
-            self.measures[side].decimal(weight).to_f64()
+            self.value_types[side].decimal(weight).to_f64()
         } else {
             crate::text::percent(weight, self.sides[0][side].total)
         }

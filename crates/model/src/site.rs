@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use stackmill_mapped::prefetch_value;
+use stackmill_sys::prefetch_value;
 
 use crate::{FileOffset, Location, Module, ProcessAddr, Tag, TagIndex};
 
@@ -19,7 +19,7 @@ pub struct CodeSite {
     /// A return address belongs to the call before it.
     pub is_return: bool,
     /// Which of the functions that a JIT put here over time; 0 elsewhere.
-    pub incarnation: u32,
+    pub generation: u32,
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum Figure {
+pub enum Cell {
     Count(u64),
     Signed(i64),
     /// A number that is no amount.
@@ -23,9 +23,9 @@ pub enum Figure {
 
 /// Figures under their JSON keys, in the order in which they are shown.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record(pub Vec<(&'static str, Figure)>);
+pub struct Record(pub Vec<(&'static str, Cell)>);
 
-impl Figure {
+impl Cell {
     pub fn text(bytes: impl AsRef<[u8]>) -> Self {
         Self::Text(String::from_utf8_lossy(bytes.as_ref()).into_owned())
     }
@@ -51,13 +51,13 @@ impl Figure {
 }
 
 impl Record {
-    pub fn get(&self, key: &str) -> Option<&Figure> {
+    pub fn get(&self, key: &str) -> Option<&Cell> {
         self.0.iter().find(|(own, _)| *own == key).map(|(_, figure)| figure)
     }
 }
 
-impl FromIterator<(&'static str, Figure)> for Record {
-    fn from_iter<I: IntoIterator<Item = (&'static str, Figure)>>(fields: I) -> Self {
+impl FromIterator<(&'static str, Cell)> for Record {
+    fn from_iter<I: IntoIterator<Item = (&'static str, Cell)>>(fields: I) -> Self {
         Self(fields.into_iter().collect())
     }
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::{StackTree, Tally, Text};
+use crate::{Counts, StackTree, Text};
 
 /// The time of a sample that has none. It lies in no range of times.
 pub const TIMELESS: u64 = u64::MAX;
 
 /// One sample, or several of one stack and thread within one grain of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment {
+pub struct TimedSample {
     pub node: u32,
     pub thread: u32,
     /// Nanoseconds from the zero of `--time`.
@@ -20,7 +20,7 @@ pub struct Moment {
     pub is_interval: bool,
 }
 
-impl Moment {
+impl TimedSample {
     /// The first nanosecond after it.
     pub fn end(&self) -> u64 {
         self.time.saturating_add(if self.is_interval { self.weight.max(1) } else { 1 })
@@ -28,13 +28,13 @@ impl Moment {
 
     /// Its part in a range of times. An interval is clipped, and counts as a sample where it starts.
     #[inline]
-    pub fn within(&self, times: &Range<u64>) -> Tally {
+    pub fn within(&self, times: &Range<u64>) -> Counts {
         let starts_inside = times.contains(&self.time);
         let weight = match self.is_interval {
             true => crate::overlap(times, self.time, self.time.saturating_add(self.weight)),
             false => self.weight * u64::from(starts_inside),
         };
-        Tally { weight, samples: u64::from(self.samples) * u64::from(starts_inside) }
+        Counts { weight, samples: u64::from(self.samples) * u64::from(starts_inside) }
     }
 }
 
@@ -49,7 +49,7 @@ pub struct Thread {
 
 /// Where most of the frames of one name lie.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Whereabouts {
+pub struct SourceInfo {
     /// The name without what `--lines` and `--annotate` add. Patterns match this.
     pub function: Text,
     pub module: Option<Text>,
@@ -62,9 +62,9 @@ pub struct Timeline {
     /// A root of `--by` and a function never share a name here.
     pub stacks: StackTree,
     /// For each name.
-    pub whereabouts: Vec<Whereabouts>,
+    pub source_info: Vec<SourceInfo>,
     /// Sorted by node, thread and time.
-    pub moments: Vec<Moment>,
+    pub moments: Vec<TimedSample>,
     pub threads: Vec<Thread>,
     /// The times that the moments cover, if any has one.
     pub span: Option<Range<u64>>,

@@ -5,18 +5,18 @@ use std::ops::AddAssign;
 
 /// The samples of one stack and their summed weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct Counts {
     pub weight: u64,
     pub samples: u64,
 }
 
-impl Tally {
+impl Counts {
     pub fn is_empty(self) -> bool {
         self.weight | self.samples == 0
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for Counts {
     /// Wraps, because the aggregator checks once that the grand total fits.
     fn add_assign(&mut self, other: Self) {
         self.weight = self.weight.wrapping_add(other.weight);
@@ -31,7 +31,7 @@ pub struct Node {
     /// The nodes of this subtree, itself included.
     pub size: u32,
     /// The stacks that end here.
-    pub own: Tally,
+    pub own: Counts,
     /// The weight of the stacks that end here or pass through.
     pub total: u64,
 }
@@ -46,7 +46,7 @@ pub struct Tree {
 
 /// One move of a depth-first walk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum WalkStep {
     Enter(usize),
     Leave(usize),
 }
@@ -67,28 +67,28 @@ impl Tree {
     }
 
     /// Enters and leaves every node below the root, without recursion.
-    pub fn walk(&self) -> impl Iterator<Item = Step> + '_ {
+    pub fn walk(&self) -> impl Iterator<Item = WalkStep> + '_ {
         let mut open: Vec<usize> = Vec::new();
         let mut next = 1;
         iter::from_fn(move || {
             if let Some(node) = open.pop_if(|node| self.end(*node) == next) {
-                return Some(Step::Leave(node));
+                return Some(WalkStep::Leave(node));
             }
             self.nodes.get(next)?;
             open.push(next);
             next += 1;
-            Some(Step::Enter(next - 1))
+            Some(WalkStep::Enter(next - 1))
         })
     }
 
     /// Calls `visit` with the labels, root first, and the tally of each distinct stack.
     pub fn try_for_each_stack<E>(
         &self,
-        mut visit: impl FnMut(&[u32], Tally) -> Result<(), E>,
+        mut visit: impl FnMut(&[u32], Counts) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut path = Vec::new();
         for step in self.walk() {
-            let Step::Enter(index) = step else {
+            let WalkStep::Enter(index) = step else {
                 path.pop();
                 continue;
             };

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io;
 
 use bytes::Bytes;
-use stackmill_mapped::{Paging, map};
 use stackmill_model::{Fill, Source};
+use stackmill_sys::{Paging, map};
 
 use crate::Progress;
 

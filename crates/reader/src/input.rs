@@ -43,7 +43,7 @@ impl Input {
         if metadata.is_file()
             && metadata.len() > 0
             && file.stream_position()? == 0
-            && stackmill_mapped::map(&file, 0, 1, stackmill_mapped::Paging::OnDemand).is_ok()
+            && stackmill_sys::map(&file, 0, 1, stackmill_sys::Paging::OnDemand).is_ok()
         {
             return Self::new(Box::new(MappedFile::new(file, window, progress.clone())?), progress);
         }

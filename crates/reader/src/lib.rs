@@ -3,18 +3,18 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod archive;
-mod conveyor;
 mod file;
 mod input;
 mod live;
+mod pipe;
 mod progress;
+mod rotation;
 mod stream;
-mod succession;
 mod unwrap;
 
 pub use archive::{Archive, Content, Member};
-pub use conveyor::Conveyor;
 pub use input::{Input, is_stream, read_text};
-pub use live::{Gauge, Live, POLL, rewound};
+pub use live::{FollowState, Live, POLL, rewound};
+pub use pipe::PipeWriter;
 pub use progress::Progress;
-pub use succession::{Succession, fingerprint};
+pub use rotation::{Rotation, fingerprint};

@@ -24,7 +24,7 @@ const WITNESS: u64 = 128;
 
 /// What the owner of a [`Live`] input can see and steer once a decoder has it.
 #[derive(Debug, Default)]
-pub struct Gauge {
+pub struct FollowState {
     /// The plain bytes handed out.
     pub delivered: AtomicU64,
     /// If not 0, no more than this many are handed out.
@@ -41,7 +41,7 @@ pub struct Gauge {
 /// A regular file, read at its growing end.
 struct Growing {
     file: File,
-    gauge: Arc<Gauge>,
+    follow_state: Arc<FollowState>,
     /// Some of the first and the last bytes read. If they change, the file was truncated and refilled.
     witnesses: [Vec<u8>; 2],
 }
@@ -57,18 +57,18 @@ impl Growing {
 
 impl Read for Growing {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (gauge, is_closed) = (&self.gauge, self.gauge.is_closed.load(Relaxed));
-        let position = gauge.position.load(Relaxed);
+        let (follow_state, is_closed) = (&self.follow_state, self.follow_state.is_closed.load(Relaxed));
+        let position = follow_state.position.load(Relaxed);
         let read = self.file.read_at(buffer, position)?;
         // The new witnesses are taken first, so that a truncation at any moment shows in the old ones.
         let (new, old) = (self.witnesses_at(position + read as u64), self.witnesses_at(position));
-        let is_rewritten = old[1] != self.witnesses[1] && !gauge.allows_rewrites.load(Relaxed);
+        let is_rewritten = old[1] != self.witnesses[1] && !follow_state.allows_rewrites.load(Relaxed);
         if old[0] != self.witnesses[0] || is_rewritten || self.file.metadata()?.len() < position {
-            gauge.was_truncated.store(true, Relaxed);
+            follow_state.was_truncated.store(true, Relaxed);
             return Ok(0);
         }
         self.witnesses = new;
-        gauge.position.store(position + read as u64, Relaxed);
+        follow_state.position.store(position + read as u64, Relaxed);
         if read == 0 && !is_closed { Err(ErrorKind::WouldBlock.into()) } else { Ok(read) }
     }
 }
@@ -138,7 +138,7 @@ pub struct Live {
     reader: Box<dyn Read + Send>,
     /// Set while the input is a plain file.
     file: Option<File>,
-    pub gauge: Arc<Gauge>,
+    pub follow_state: Arc<FollowState>,
     /// The first bytes, until there are enough to tell whether they are compressed.
     start: Option<Vec<u8>>,
     /// How many have been removed.
@@ -151,10 +151,13 @@ pub struct Live {
 
 impl Live {
     pub fn file(file: &File) -> io::Result<Self> {
-        let gauge = Arc::<Gauge>::default();
-        let growing =
-            Growing { file: file.try_clone()?, gauge: gauge.clone(), witnesses: Default::default() };
-        Ok(Self { file: Some(file.try_clone()?), gauge, ..Self::of(Box::new(growing)) })
+        let follow_state = Arc::<FollowState>::default();
+        let growing = Growing {
+            file: file.try_clone()?,
+            follow_state: follow_state.clone(),
+            witnesses: Default::default(),
+        };
+        Ok(Self { file: Some(file.try_clone()?), follow_state, ..Self::of(Box::new(growing)) })
     }
 
     /// A pipe or FIFO. Opening it may block too.
@@ -166,7 +169,7 @@ impl Live {
         Self {
             reader,
             file: None,
-            gauge: Arc::default(),
+            follow_state: Arc::default(),
             start: Some(Vec::new()),
             layers: 0,
             buffer: vec![0; READ],
@@ -200,16 +203,18 @@ impl Live {
     /// Reads into the buffer, and returns how much.
     fn read(&mut self) -> io::Result<usize> {
         self.error.take().map_or(Ok(()), Err)?;
-        let room = match self.gauge.limit.load(Relaxed) {
+        let room = match self.follow_state.limit.load(Relaxed) {
             0 => READ,
-            limit => limit.saturating_sub(self.gauge.delivered.load(Relaxed)).min(READ as u64) as usize,
+            limit => {
+                limit.saturating_sub(self.follow_state.delivered.load(Relaxed)).min(READ as u64) as usize
+            }
         };
         if room == 0 {
             return Err(ErrorKind::WouldBlock.into());
         }
         self.unwrap()?;
         let read = self.reader.read(&mut self.buffer[..room])?;
-        self.gauge.delivered.fetch_add(read as u64, Relaxed);
+        self.follow_state.delivered.fetch_add(read as u64, Relaxed);
         Ok(read)
     }
 }
@@ -251,7 +256,7 @@ impl Source for Live {
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         let (file, size) = self.file.as_ref().zip(self.size()).ok_or(ErrorKind::Unsupported)?;
         let len = len.min(size.saturating_sub(offset)) as usize;
-        stackmill_mapped::map(file, offset, len, stackmill_mapped::Paging::OnDemand)
+        stackmill_sys::map(file, offset, len, stackmill_sys::Paging::OnDemand)
     }
 }
 

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use stackmill_model::text::printable;
-use stackmill_model::{Frame, Location, Numbering, Profile, Step, Tally, Text, Unit};
+use stackmill_model::{Counts, Frame, Interner, Location, LocationTree, Text, Unit, WalkStep};
 
 const UNKNOWN: &[u8] = b"???";
 
@@ -18,21 +18,21 @@ type Position = (u32, u32);
 #[derive(Default)]
 struct Graph {
     /// Each a module and a name.
-    functions: Numbering<(Text, Text)>,
+    functions: Interner<(Text, Text)>,
     /// A function has one file: the first seen.
     files: Vec<Option<Text>>,
     own: BTreeMap<Position, u64>,
     /// By call site and callee: the cost, and how often the call is on the current path.
-    calls: HashMap<(Position, u32), (Tally, u32)>,
+    calls: HashMap<(Position, u32), (Counts, u32)>,
 }
 
-pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let (graph, measure) = (Graph::of(profile), &profile.measure);
-    let event: String = match measure.unit {
+pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
+    let (graph, value_type) = (Graph::of(profile), &profile.value_type);
+    let event: String = match value_type.unit {
         Unit::Samples => "Samples".to_owned(),
         Unit::Nanoseconds => "Nanoseconds".to_owned(),
         Unit::Bytes => "Bytes".to_owned(),
-        Unit::Events => measure
+        Unit::Events => value_type
             .event
             .chars()
             .filter(char::is_ascii_alphanumeric)
@@ -40,7 +40,8 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             .collect(),
     };
     let event = if event.is_empty() { "Events" } else { &event };
-    let scale = if measure.decimals == 0 { String::new() } else { format!("Times1e{}", measure.decimals) };
+    let scale =
+        if value_type.decimals == 0 { String::new() } else { format!("Times1e{}", value_type.decimals) };
     writeln!(
         out,
         "# callgrind format\nversion: 1\ncreator: stackmill\ndesc: Calls: counts are numbers of samples"
@@ -49,7 +50,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
     let mut calls: Vec<_> = graph.calls.iter().map(|(&call, &(cost, _))| (call, cost)).collect();
     calls.sort_unstable_by_key(|&(call, _)| call);
-    let (mut calls, mut names) = (calls.into_iter().peekable(), <[Numbering<Text>; 3]>::default());
+    let (mut calls, mut names) = (calls.into_iter().peekable(), <[Interner<Text>; 3]>::default());
     let mut select = |function: u32, keys: [&str; 3], out: &mut dyn Write| {
         let (module, name) = graph.functions.values[function as usize].clone();
         let file = graph.files[function as usize].clone().unwrap_or_else(|| UNKNOWN.into());
@@ -83,14 +84,14 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 impl Graph {
-    fn of(profile: &Profile) -> Self {
+    fn of(profile: &LocationTree) -> Self {
         let (mut graph, nodes) = (Self::default(), &profile.tree.nodes);
         let mut positions: Vec<Option<Vec<Position>>> = vec![None; profile.labels.len()];
         // Each open node's length of the path, and the samples seen before it.
         let (mut path, mut open, mut samples) = (Vec::<Position>::new(), Vec::new(), 0u64);
         for step in profile.tree.walk() {
             match step {
-                Step::Enter(node) => {
+                WalkStep::Enter(node) => {
                     let (label, own) = (nodes[node].label as usize, nodes[node].own);
                     let location = profile.labels[label].location();
                     let frames = positions[label].get_or_insert_with(|| {
@@ -115,14 +116,14 @@ impl Graph {
                         .into_iter()
                         .for_each(|&leaf| *graph.own.entry(leaf).or_default() += own.weight);
                 }
-                Step::Leave(node) => {
+                WalkStep::Leave(node) => {
                     let (len, before) = open.pop().unwrap_or_default();
                     for call in path[len.saturating_sub(1)..].windows(2) {
                         let (cost, depth) = graph.calls.entry((call[0], call[1].0)).or_default();
                         *depth -= 1;
                         if *depth == 0 {
                             *cost +=
-                                Tally { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
+                                Counts { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
                         }
                     }
                     path.truncate(len);

@@ -7,28 +7,28 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use stackmill_model::text::base_name;
-use stackmill_model::{ModuleName, Numbering, Origin, Text, Unit};
+use stackmill_model::{Interner, ModuleName, Origin, Text, Unit};
 
 use crate::RowWriter;
-use crate::timelines::{Gatherer, ThreadKey, Timeline, Timelines, identity, lossy};
+use crate::timelines::{Gatherer, SampleTable, ThreadKey, ThreadSamples, identity, lossy};
 
 const NS_PER_MS: f64 = 1e6;
 const LIBRARY_RESOURCE: u8 = 1;
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(Gatherer(Timelines::default(), write))
+    Box::new(Gatherer(SampleTable::default(), write))
 }
 
-fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
+fn write(timelines: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let origin = timelines
         .threads
         .values()
-        .flat_map(|timeline| &timeline.moments)
+        .flat_map(|timeline| &timeline.samples)
         .filter_map(|moment| moment.time)
         .min();
-    let mut libraries = Numbering::default();
+    let mut libraries = Interner::default();
     out.write_all(br#"{"threads":["#)?;
-    let nothing = ((None, None, None, String::new()), Timeline::default());
+    let nothing = ((None, None, None, String::new()), ThreadSamples::default());
     let threads =
         timelines.threads.iter().chain(timelines.threads.is_empty().then_some((&nothing.0, &nothing.1)));
     for (index, (key, timeline)) in threads.enumerate() {
@@ -57,8 +57,8 @@ fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The usual time between two samples of a thread, in milliseconds.
-fn interval(timelines: &Timelines) -> f64 {
-    let pairs = timelines.threads.values().flat_map(|timeline| timeline.moments.windows(2).take(1000));
+fn interval(timelines: &SampleTable) -> f64 {
+    let pairs = timelines.threads.values().flat_map(|timeline| timeline.samples.windows(2).take(1000));
     let mut gaps: Vec<_> =
         pairs.filter_map(|pair| pair[1].time?.checked_sub(pair[0].time?)).filter(|&gap| gap > 0).collect();
     gaps.sort_unstable();
@@ -69,15 +69,15 @@ fn interval(timelines: &Timelines) -> f64 {
 #[derive(Default)]
 struct Tables {
     /// Each a location, and the index of one of its frames.
-    frames: Numbering<(u32, usize)>,
+    frames: Interner<(u32, usize)>,
     /// Each a prefix and a frame.
-    stacks: Numbering<(Option<u32>, u32)>,
+    stacks: Interner<(Option<u32>, u32)>,
     /// From the stacks of the timelines to these.
     known: HashMap<u32, Option<u32>>,
 }
 
 impl Tables {
-    fn stack(&mut self, timelines: &Timelines, leaf: u32) -> Option<u32> {
+    fn stack(&mut self, timelines: &SampleTable, leaf: u32) -> Option<u32> {
         let link = |stack: u32| timelines.stacks.values[stack as usize];
         let unknown = std::iter::successors(Some(leaf), |&stack| link(stack).0)
             .take_while(|stack| !self.known.contains_key(stack));
@@ -95,14 +95,14 @@ impl Tables {
 }
 
 fn thread(
-    timelines: &Timelines,
+    timelines: &SampleTable,
     (index, key): (usize, &ThreadKey),
-    timeline: &Timeline,
+    timeline: &ThreadSamples,
     origin: u64,
-    libraries: &mut Numbering<Arc<ModuleName>>,
+    libraries: &mut Interner<Arc<ModuleName>>,
 ) -> Value {
-    let mut moments: Vec<_> = timeline.moments.iter().collect();
-    moments.sort_by_key(|moment| moment.time);
+    let mut samples: Vec<_> = timeline.samples.iter().collect();
+    samples.sort_by_key(|moment| moment.time);
     let mut tables = Tables::default();
     let (weight_type, per_unit) = match timeline.unit {
         Unit::Nanoseconds => ("tracing-ms", NS_PER_MS),
@@ -113,14 +113,14 @@ fn thread(
         time.map_or(position as f64, |time| (time - origin) as f64 / NS_PER_MS)
     };
     let samples = json!({
-        "length": moments.len(), "weightType": weight_type,
-        "stack": Value::from_iter(moments.iter().map(|moment| tables.stack(timelines, moment.stack))),
-        "time": Value::from_iter(moments.iter().map(|moment| moment.time).enumerate().map(time)),
-        "weight": Value::from_iter(moments.iter().map(|moment| moment.weight.to_f64() / per_unit)),
+        "length": samples.len(), "weightType": weight_type,
+        "stack": Value::from_iter(samples.iter().map(|moment| tables.stack(timelines, moment.stack))),
+        "time": Value::from_iter(samples.iter().map(|moment| moment.time).enumerate().map(time)),
+        "weight": Value::from_iter(samples.iter().map(|moment| moment.weight.to_f64() / per_unit)),
     });
 
     let (mut strings, mut functions, mut resources) =
-        (Numbering::<Text>::default(), Numbering::default(), Numbering::default());
+        (Interner::<Text>::default(), Interner::default(), Interner::default());
     let (mut function, mut address, mut depth, mut line, mut category) =
         <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
     for &(location, position) in &tables.frames.values {

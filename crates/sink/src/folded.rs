@@ -23,22 +23,22 @@ struct Level {
 
 pub(crate) fn write(stacks: &StackTree, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
     write_lines(stacks, out, |node, text| {
-        push_number(stacks.measure.decimal(stacks.tree.nodes[node].own.weight), text)
+        push_number(stacks.value_type.decimal(stacks.tree.nodes[node].own.weight), text)
     })
 }
 
 /// Two columns, as `difffolded.pl` writes them. To compare shares, the first is scaled to the second's total.
 pub(crate) fn write_both(comparison: &Comparison, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let Comparison { union, sides, measures, is_absolute } = comparison;
+    let Comparison { union, sides, value_types, is_absolute } = comparison;
     let [all_before, all_after] = sides[0].map(|side| u128::from(side.total));
     write_lines(union, out, |node, text| {
         let [before, after] = sides[node].map(|side| side.own);
         let scaled = (u128::from(before) * all_after + all_before / 2).checked_div(all_before).unwrap_or(0);
         push_number(
-            if *is_absolute { measures[0].decimal(before) } else { measures[1].decimal(scaled as u64) },
+            if *is_absolute { value_types[0].decimal(before) } else { value_types[1].decimal(scaled as u64) },
             text,
         );
-        push_number(measures[1].decimal(after), text);
+        push_number(value_types[1].decimal(after), text);
     })
 }
 

@@ -19,7 +19,7 @@ mod timelines;
 
 use std::io::{self, Write};
 
-use stackmill_model::{Comparison, Notice, Profile, RowBlock, StackTree};
+use stackmill_model::{Comparison, LocationTree, Notice, RowBlock, StackTree};
 
 pub use destination::{Destination, Finished};
 pub use format::{FORMATS, Format};
@@ -36,7 +36,7 @@ pub enum Writer {
         finest: Option<u64>,
     },
     /// The tree of addresses, under a root for each thread.
-    Addresses(fn(&Profile, &mut dyn Write) -> io::Result<()>),
+    Addresses(fn(&LocationTree, &mut dyn Write) -> io::Result<()>),
     /// The timeline, which the viewer writes.
     Page,
     /// Every sample, as it comes.

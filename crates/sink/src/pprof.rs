@@ -7,19 +7,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use prost::Message;
-use stackmill_model::pprof::{self, MADE_UP_SIZE, MADE_UP_START, ValueType};
+use stackmill_model::pprof::{self, MADE_UP_SIZE, MADE_UP_START, SampleType};
 use stackmill_model::{
-    Context, Label, Location, Measure, ModuleName, Numbering, Origin, Profile, Text, Unit,
+    Context, Interner, Location, LocationTree, ModuleName, NodeKey, Origin, Text, Unit, ValueType,
 };
 
 const SAMPLES_PER_WRITE: usize = 1024;
 
 #[derive(Default)]
 struct Tables {
-    strings: Numbering<Text>,
-    functions: Numbering<pprof::Function>,
+    strings: Interner<Text>,
+    functions: Interner<pprof::Function>,
     /// A module and its start, where it has a real one.
-    mappings: Numbering<(Arc<ModuleName>, Option<u64>)>,
+    mappings: Interner<(Arc<ModuleName>, Option<u64>)>,
     locations: Vec<pprof::Location>,
     /// By label, the id of a location that stands alone; 0 if it has none yet.
     single: Vec<u64>,
@@ -30,7 +30,7 @@ struct Tables {
     contexts: HashMap<u32, Vec<pprof::Label>>,
 }
 
-pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
     let too_large = |_| io::Error::other("pprof cannot hold a weight of 2^63 or more");
     i64::try_from(profile.tree.total()).map_err(too_large)?;
     let mut tables = Tables { single: vec![0; profile.labels.len()], ..Tables::default() };
@@ -40,14 +40,14 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         tables.describe(path, &profile.labels, &mut sample);
         io::Result::Ok(())
     })?;
-    out.write_all(&tables.header(&profile.measure).encode_to_vec())?;
+    out.write_all(&tables.header(&profile.value_type).encode_to_vec())?;
 
     // Protobuf messages that follow each other read as one.
     let mut run = pprof::Profile::default();
     profile.tree.try_for_each_stack(|path, tally| {
         tables.describe(path, &profile.labels, &mut sample);
         sample.values.clear();
-        sample.values.extend((profile.measure.unit != Unit::Samples).then_some(tally.samples as i64));
+        sample.values.extend((profile.value_type.unit != Unit::Samples).then_some(tally.samples as i64));
         sample.values.push(tally.weight as i64);
         run.samples.push(sample.encode_to_vec().into());
         if run.samples.len() < SAMPLES_PER_WRITE {
@@ -65,9 +65,10 @@ impl Tables {
     }
 
     /// Sets a sample's labels and locations, adding to the tables what they lack.
-    fn describe(&mut self, path: &[u32], labels: &[Label], sample: &mut pprof::Sample) {
+    fn describe(&mut self, path: &[u32], labels: &[NodeKey], sample: &mut pprof::Sample) {
         let Some((&root, stack)) = path.split_first() else { return };
-        if let (Label::Context(context), false) = (&labels[root as usize], self.contexts.contains_key(&root))
+        if let (NodeKey::Context(context), false) =
+            (&labels[root as usize], self.contexts.contains_key(&root))
         {
             let described = self.labels(context);
             self.contexts.insert(root, described);
@@ -147,33 +148,33 @@ impl Tables {
         self.locations.len() as u64
     }
 
-    fn header(&mut self, measure: &Measure) -> pprof::Profile {
-        let mut value_type = |name: &str, unit: &str| ValueType {
+    fn header(&mut self, value_type: &ValueType) -> pprof::Profile {
+        let mut sample_type = |name: &str, unit: &str| SampleType {
             name: self.string(name.as_bytes()),
             unit: self.string(unit.as_bytes()),
         };
         let is_cpu_time =
-            matches!(measure.event.split(':').next(), Some("cpu-clock" | "task-clock" | "cpu-time"));
-        let scaled = format!("1e-{}", measure.decimals);
-        let count = if measure.decimals == 0 { "count" } else { &scaled };
-        let sample_types = match measure.unit {
-            Unit::Samples => vec![value_type("samples", count)],
+            matches!(value_type.event.split(':').next(), Some("cpu-clock" | "task-clock" | "cpu-time"));
+        let scaled = format!("1e-{}", value_type.decimals);
+        let count = if value_type.decimals == 0 { "count" } else { &scaled };
+        let sample_types = match value_type.unit {
+            Unit::Samples => vec![sample_type("samples", count)],
             Unit::Events => vec![
-                value_type("samples", "count"),
-                value_type(if measure.event == "samples" { "events" } else { &measure.event }, count),
+                sample_type("samples", "count"),
+                sample_type(if value_type.event == "samples" { "events" } else { &value_type.event }, count),
             ],
             Unit::Nanoseconds => vec![
-                value_type("samples", "count"),
-                value_type(if is_cpu_time { "cpu" } else { &measure.event }, "nanoseconds"),
+                sample_type("samples", "count"),
+                sample_type(if is_cpu_time { "cpu" } else { &value_type.event }, "nanoseconds"),
             ],
-            Unit::Bytes => vec![value_type("samples", "count"), value_type(&measure.event, "bytes")],
+            Unit::Bytes => vec![sample_type("samples", "count"), sample_type(&value_type.event, "bytes")],
         };
         let mut comments = vec![format!("{}{}", pprof::VERSION_COMMENT, pprof::VERSION)];
         comments.extend(
-            (!measure.event.is_empty()).then(|| format!("{}{}", pprof::EVENT_COMMENT, measure.event)),
+            (!value_type.event.is_empty()).then(|| format!("{}{}", pprof::EVENT_COMMENT, value_type.event)),
         );
         comments.extend(
-            (measure.decimals > 0).then(|| format!("{}{}", pprof::DECIMALS_COMMENT, measure.decimals)),
+            (value_type.decimals > 0).then(|| format!("{}{}", pprof::DECIMALS_COMMENT, value_type.decimals)),
         );
         for (origin, prefix) in pprof::ORIGIN_COMMENTS {
             let ids = &self.origins[origin as usize];

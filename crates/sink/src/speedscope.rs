@@ -3,17 +3,17 @@
 use std::io::{self, Write};
 
 use serde_json::json;
-use stackmill_model::{Numbering, Unit};
+use stackmill_model::{Interner, Unit};
 
 use crate::RowWriter;
-use crate::timelines::{Gatherer, Timeline, Timelines, identity, lossy};
+use crate::timelines::{Gatherer, SampleTable, ThreadSamples, identity, lossy};
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(Gatherer(Timelines::default(), write))
+    Box::new(Gatherer(SampleTable::default(), write))
 }
 
-fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
-    let mut functions = Numbering::default();
+fn write(timelines: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
+    let mut functions = Interner::default();
     let frames_of = |location: &std::sync::Arc<stackmill_model::Location>| {
         location.frames.iter().map(|frame| functions.number(identity(frame))).collect()
     };
@@ -27,11 +27,11 @@ fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, &json!({"frames": shared.collect::<Vec<_>>()}))?;
     out.write_all(br#","profiles":["#)?;
     if timelines.threads.is_empty() {
-        write_profile("no samples", &Timeline::default(), |_| Vec::new(), out)?;
+        write_profile("no samples", &ThreadSamples::default(), |_| Vec::new(), out)?;
     }
     // The first profile is the one that opens, so the busiest thread goes first.
     let mut threads: Vec<_> = timelines.threads.iter().collect();
-    threads.sort_by_key(|(_, timeline)| std::cmp::Reverse(timeline.moments.len()));
+    threads.sort_by_key(|(_, timeline)| std::cmp::Reverse(timeline.samples.len()));
     for (index, (key, timeline)) in threads.into_iter().enumerate() {
         out.write_all(if index == 0 { b"" } else { b"," })?;
         let name =
@@ -46,7 +46,7 @@ fn write(timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_profile(
     name: &str,
-    timeline: &Timeline,
+    timeline: &ThreadSamples,
     leaf_first: impl Fn(u32) -> Vec<u32>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -55,20 +55,20 @@ fn write_profile(
         Unit::Bytes => "bytes",
         Unit::Samples | Unit::Events => "none",
     };
-    let total = timeline.moments.iter().fold(0.0, |total, moment| total + moment.weight.to_f64());
+    let total = timeline.samples.iter().fold(0.0, |total, moment| total + moment.weight.to_f64());
     write!(
         out,
         r#"{{"type":"sampled","name":{},"unit":"{unit}","startValue":0,"endValue":{total},"samples":["#,
         json!(name)
     )?;
-    for (index, moment) in timeline.moments.iter().enumerate() {
+    for (index, moment) in timeline.samples.iter().enumerate() {
         let mut stack = leaf_first(moment.stack);
         stack.reverse();
         out.write_all(if index == 0 { b"" } else { b"," })?;
         out.write_all(&serde_json::to_vec(&stack)?)?;
     }
     out.write_all(br#"],"weights":["#)?;
-    for (index, moment) in timeline.moments.iter().enumerate() {
+    for (index, moment) in timeline.samples.iter().enumerate() {
         write!(out, "{}{}", if index == 0 { "" } else { "," }, moment.weight)?;
     }
     out.write_all(b"]}")

@@ -7,41 +7,41 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use stackmill_model::text::Decimal;
-use stackmill_model::{Frame, Location, Numbering, RowBlock, Text, Unit};
+use stackmill_model::{Frame, Interner, Location, RowBlock, Text, Unit};
 
 use crate::RowWriter;
 
 /// A thread's ids and an event. Without ids, the name tells threads apart.
 pub(crate) type ThreadKey = (Option<i64>, Option<i64>, Option<Text>, String);
 
-pub(crate) struct Moment {
+pub(crate) struct ThreadSample {
     pub time: Option<u64>,
     pub stack: u32,
     pub weight: Decimal,
 }
 
 #[derive(Default)]
-pub(crate) struct Timeline {
+pub(crate) struct ThreadSamples {
     /// The last name that it had.
     pub comm: Option<Text>,
     pub unit: Unit,
-    pub moments: Vec<Moment>,
+    pub samples: Vec<ThreadSample>,
 }
 
 #[derive(Default)]
-pub(crate) struct Timelines {
-    pub locations: Numbering<Arc<Location>>,
+pub(crate) struct SampleTable {
+    pub locations: Interner<Arc<Location>>,
     /// Each a parent and a location. A parent comes before its children.
-    pub stacks: Numbering<(Option<u32>, u32)>,
-    pub threads: BTreeMap<ThreadKey, Timeline>,
+    pub stacks: Interner<(Option<u32>, u32)>,
+    pub threads: BTreeMap<ThreadKey, ThreadSamples>,
 }
 
 /// Gathers timelines, and writes them with the function at the end.
-pub(crate) struct Gatherer(pub Timelines, pub fn(&Timelines, &mut dyn Write) -> io::Result<()>);
+pub(crate) struct Gatherer(pub SampleTable, pub fn(&SampleTable, &mut dyn Write) -> io::Result<()>);
 
 impl RowWriter for Gatherer {
     fn rows(&mut self, block: &RowBlock, _: &mut dyn Write) -> io::Result<()> {
-        let Timelines { locations, stacks, threads } = &mut self.0;
+        let SampleTable { locations, stacks, threads } = &mut self.0;
         let mut numbers = vec![None; block.locations.len()];
         for row in &block.rows {
             let leaf = block.stack(row).iter().fold(None, |parent, &(location, _)| {
@@ -55,7 +55,7 @@ impl RowWriter for Gatherer {
                 (row.pid, row.tid, row.comm.clone().filter(|_| row.tid.is_none()), row.event.family.clone());
             let timeline = threads.entry(key).or_default();
             (timeline.comm, timeline.unit) = (row.comm.clone(), row.unit);
-            timeline.moments.push(Moment { time: row.time, stack, weight: row.weight });
+            timeline.samples.push(ThreadSample { time: row.time, stack, weight: row.weight });
         }
         Ok(())
     }
@@ -65,7 +65,7 @@ impl RowWriter for Gatherer {
     }
 }
 
-impl Timelines {
+impl SampleTable {
     /// The locations of a stack, leaf first.
     pub fn ancestry(&self, stack: u32) -> impl Iterator<Item = u32> {
         let link = |stack: u32| self.stacks.values[stack as usize];
@@ -74,7 +74,7 @@ impl Timelines {
     }
 
     /// The thread's name, and its event if there are several.
-    pub fn title(&self, key: &ThreadKey, timeline: &Timeline) -> String {
+    pub fn title(&self, key: &ThreadKey, timeline: &ThreadSamples) -> String {
         let name = timeline.comm.as_deref().map_or("all".into(), lossy);
         let is_mixed = || self.threads.keys().take(64).any(|other| other.3 != key.3);
         if is_mixed() { format!("{name} ({})", key.3) } else { name.into_owned() }

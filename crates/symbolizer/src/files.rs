@@ -11,9 +11,9 @@ use bstr::ByteSlice;
 use stackmill_debuginfo::{Elf, Route, Wanted};
 use stackmill_model::{Inode, Module};
 
-use crate::backing::{Backing, Image};
 use crate::kernel;
-use crate::library::Library;
+use crate::registry::ModuleRegistry;
+use crate::symbol_source::{Image, SymbolSource};
 
 const DELETED: &[u8] = b" (deleted)";
 
@@ -21,7 +21,7 @@ pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> Backing {
+pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegistry) -> SymbolSource {
     let installed = module.path.strip_suffix(DELETED).unwrap_or(&module.path);
     let (path, build_id) = (path_of(installed), module.build_id.as_ref().map(|id| &*id.0));
     let refused = RefCell::new(Vec::new());
@@ -34,7 +34,7 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> 
                 "it is another build: its code does not lie where the recorded mapping says".to_owned()
             );
         }
-        let verdict = is_recorded_file(file, module, inode, library);
+        let verdict = is_recorded_file(file, module, inode, registry);
         // The trace's folder often holds the very file that the recorded path led to.
         match &verdict {
             Err(refusal) if route == Route::Recorded || refused.borrow().contains(&identity) => {
@@ -46,7 +46,7 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> 
         Ok(())
     };
     let wanted = Wanted { path, build_id, aliases: in_live_process(module.pid, installed), vouch: &vouch };
-    match library.finder.binary(&wanted) {
+    match registry.finder.binary(&wanted) {
         Ok(elf) => {
             // The debug files of a container lie in its own root.
             let home = if elf.path.starts_with("/proc")
@@ -56,13 +56,15 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, library: &Library) -> 
             } else {
                 path.to_owned()
             };
-            Backing::Image(Image {
-                binary: library.shelve(elf, home),
+            SymbolSource::Image(Image {
+                binary: registry.shelve(elf, home),
                 shift: None,
                 is_verified: is_verified.get(),
             })
         }
-        Err(attempts) => from_debug_file_alone(module, path, library).unwrap_or(Backing::Missing(attempts)),
+        Err(attempts) => {
+            from_debug_file_alone(module, path, registry).unwrap_or(SymbolSource::Missing(attempts))
+        }
     }
 }
 
@@ -71,13 +73,13 @@ fn is_recorded_file(
     file: &File,
     module: &Module,
     inode: Option<Inode>,
-    library: &Library,
+    registry: &ModuleRegistry,
 ) -> Result<(), &'static str> {
     let metadata = file.metadata().map_err(|_| "it cannot be examined")?;
     match inode {
         Some(inode) => {
             // perf leaves the generation 0 for what was mapped before it started.
-            let generation = stackmill_mapped::inode_generation(file).filter(|_| inode.generation != 0);
+            let generation = stackmill_sys::inode_generation(file).filter(|_| inode.generation != 0);
             if metadata.ino() != inode.number
                 || generation.is_some_and(|own| u64::from(own) != inode.generation)
             {
@@ -88,7 +90,7 @@ fn is_recorded_file(
         None if module.host.release.is_some() && module.host.release == kernel::running_release() => {}
         None => return Err("the trace is from another system"),
     }
-    match library.options.recorded_until.zip(metadata.modified().ok()) {
+    match registry.options.recorded_until.zip(metadata.modified().ok()) {
         Some((recorded, modified)) if modified > recorded => Err("it was changed after the recording"),
         _ => Ok(()),
     }
@@ -111,11 +113,11 @@ fn in_live_process(pid: i32, path: &[u8]) -> Vec<PathBuf> {
 }
 
 /// Gives names, though no unwinding unless it holds `.debug_frame`.
-fn from_debug_file_alone(module: &Module, path: &Path, library: &Library) -> Option<Backing> {
-    let elf = library.finder.lone_debug_file(path, &module.build_id.as_ref()?.0)?;
+fn from_debug_file_alone(module: &Module, path: &Path, registry: &ModuleRegistry) -> Option<SymbolSource> {
+    let elf = registry.finder.lone_debug_file(path, &module.build_id.as_ref()?.0)?;
     let shift = elf.address_of_code_mapping(module.span.1)?.0.wrapping_sub(module.span.0);
-    Some(Backing::Image(Image {
-        binary: library.shelve(elf, path.to_owned()),
+    Some(SymbolSource::Image(Image {
+        binary: registry.shelve(elf, path.to_owned()),
         shift: Some(shift),
         is_verified: true,
     }))

@@ -1,31 +1,31 @@
 //! Unwinding and naming.
 //!
-//! Each worker has a [`Resolver`], which turns stacks into sites with caches of its own and no
-//! locks. A [`Namer`] gives each distinct site its names, as late as the outputs allow. Both draw
-//! on one shared [`Library`] of binaries.
+//! Each worker has a [`StackWalker`], which turns stacks into sites with caches of its own and no
+//! locks. A [`Symbolizer`] gives each distinct site its names, as late as the outputs allow. Both draw
+//! on one shared [`ModuleRegistry`] of binaries.
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
-mod backing;
+mod binary_cache;
 mod files;
 mod jit;
 mod kernel;
-mod library;
 mod memo;
-mod namer;
-mod resolver;
+mod registry;
 mod rules;
-mod shelf;
 mod site_cache;
 mod site_index;
+mod symbol_source;
+mod symbolizer;
 mod unwind;
 mod vdso;
+mod walker;
 
-pub use backing::{Standing, Status};
-pub use library::{Library, Options};
-pub use namer::Namer;
-pub use resolver::Resolver;
+pub use binary_cache::BinaryCache;
+pub use registry::{ModuleRegistry, Options};
 pub use rules::CacheCounts;
-pub use shelf::Shelf;
 pub use stackmill_debuginfo::{Debuginfod, DownloadProgress, Identity, UnitCounts};
-pub use unwind::Ending;
+pub use symbol_source::{Status, SymbolStatus};
+pub use symbolizer::Symbolizer;
+pub use unwind::StackEnd;
+pub use walker::StackWalker;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use stackmill_debuginfo::{GeneralRule, LinkAddr, Machine, Recovery, Rule, RuleContext, SimpleRule};
 use stackmill_model::{Arch, CodeSite, FileOffset, Site, SiteId, SiteTable};
 
-use crate::backing::{Backing, Image};
 use crate::site_cache::SiteCache;
+use crate::symbol_source::{Image, SymbolSource};
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -70,7 +70,7 @@ impl RuleCache {
         }
         let mut index = 0;
         if let Site::Code(code) = sites.get(site)
-            && let Backing::Image(image) = &**cache.backing(&code.module)
+            && let SymbolSource::Image(image) = &**cache.symbol_source(&code.module)
         {
             index = self.find(code, image, arch).unwrap_or(0);
         }

@@ -11,15 +11,15 @@ use stackmill_model::{
     SiteId, SiteTable,
 };
 
-use crate::backing::Backing;
-use crate::library::Library;
+use crate::registry::ModuleRegistry;
 use crate::site_index::{Key, SiteIndex};
+use crate::symbol_source::SymbolSource;
 
 pub(crate) struct SiteCache {
-    pub library: Arc<Library>,
+    pub registry: Arc<ModuleRegistry>,
     /// Interrupted addresses, and apart from them return addresses, which are fewer and far hotter.
     known: [SiteIndex; 2],
-    backings: HashMap<u64, Option<Arc<Backing>>>,
+    backings: HashMap<u64, Option<Arc<SymbolSource>>>,
     foreign: [Arc<Module>; 3],
     pub new_modules: Vec<Arc<Module>>,
     /// Set on meeting an address whose site depends on the time.
@@ -66,11 +66,11 @@ impl Pointer {
 }
 
 impl SiteCache {
-    pub fn new(library: Arc<Library>) -> Self {
+    pub fn new(registry: Arc<ModuleRegistry>) -> Self {
         let foreign = ["[hypervisor]", "[guest.kernel.kallsyms]", "[guest]"]
             .map(|name| Arc::new(Module::new(name.as_bytes().into(), ModuleKind::Foreign, Arc::default())));
         let (known, backings) = Default::default();
-        Self { library, known, backings, foreign, new_modules: Vec::new(), met_history: false }
+        Self { registry, known, backings, foreign, new_modules: Vec::new(), met_history: false }
     }
 
     /// Starts the fetch of what an interrupted address will need.
@@ -107,15 +107,15 @@ impl SiteCache {
             let (key, site) = (Key { owner: 0, offset: pointer.address.0 }, Site::Unmapped(pointer.address));
             return self.known[0].get(key).unwrap_or_else(|| self.known[0].insert(key, sites.push(site)));
         };
-        let incarnation = match module.kind {
-            ModuleKind::Jit { dump: Some(_), .. } => self.incarnation(module, pointer, setting.time),
+        let generation = match module.kind {
+            ModuleKind::Jit { dump: Some(_), .. } => self.generation(module, pointer, setting.time),
             _ => {
                 *span =
                     Span { start: start.0, len: end.0 - start.0, first: key_of(module, mapping.offset, 0) };
                 0
             }
         };
-        self.code(module, mapping.file_offset(pointer.address), pointer.is_return, incarnation, sites)
+        self.code(module, mapping.file_offset(pointer.address), pointer.is_return, generation, sites)
     }
 
     /// For any mode but the user's.
@@ -152,12 +152,12 @@ impl SiteCache {
         module: &Arc<Module>,
         offset: FileOffset,
         is_return: bool,
-        incarnation: u32,
+        generation: u32,
         sites: &mut SiteTable,
     ) -> SiteId {
-        match self.known[usize::from(is_return)].get(key_of(module, offset, incarnation)) {
+        match self.known[usize::from(is_return)].get(key_of(module, offset, generation)) {
             Some(known) => known,
-            None => self.add(CodeSite { module: module.clone(), offset, is_return, incarnation }, sites),
+            None => self.add(CodeSite { module: module.clone(), offset, is_return, generation }, sites),
         }
     }
 
@@ -167,28 +167,28 @@ impl SiteCache {
             self.new_modules.push(site.module.clone());
             None
         });
-        let key = key_of(&site.module, site.offset, site.incarnation);
+        let key = key_of(&site.module, site.offset, site.generation);
         self.known[usize::from(site.is_return)].insert(key, sites.push(Site::Code(site)))
     }
 
-    fn incarnation(&mut self, module: &Arc<Module>, pointer: Pointer, time: Option<u64>) -> u32 {
-        match &**self.backing(module) {
-            Backing::Jit(jit) if jit.has_history() => {
-                let incarnation = jit.incarnation(pointer.instruction().0, time);
+    fn generation(&mut self, module: &Arc<Module>, pointer: Pointer, time: Option<u64>) -> u32 {
+        match &**self.symbol_source(module) {
+            SymbolSource::Jit(jit) if jit.has_history() => {
+                let generation = jit.generation(pointer.instruction().0, time);
                 self.met_history = true;
-                incarnation
+                generation
             }
             _ => 0,
         }
     }
 
-    pub fn backing(&mut self, module: &Arc<Module>) -> &Arc<Backing> {
-        self.backings.entry(module.id).or_default().get_or_insert_with(|| self.library.backing(module))
+    pub fn symbol_source(&mut self, module: &Arc<Module>) -> &Arc<SymbolSource> {
+        self.backings.entry(module.id).or_default().get_or_insert_with(|| self.registry.symbol_source(module))
     }
 }
 
 /// No module has the id 0.
 #[inline]
-fn key_of(module: &Module, offset: FileOffset, incarnation: u32) -> Key {
-    Key { owner: module.id << 28 | u64::from(incarnation), offset: offset.0 }
+fn key_of(module: &Module, offset: FileOffset, generation: u32) -> Key {
+    Key { owner: module.id << 28 | u64::from(generation), offset: offset.0 }
 }

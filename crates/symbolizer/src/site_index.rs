@@ -42,7 +42,7 @@ impl SiteIndex {
 
     #[inline]
     pub fn prefetch(&self, key: Key) {
-        stackmill_mapped::prefetch_value(&self.slots[self.home(key)]);
+        stackmill_sys::prefetch_value(&self.slots[self.home(key)]);
     }
 
     /// The key's slot, or else the free one where it belongs.

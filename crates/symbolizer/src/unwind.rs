@@ -11,7 +11,7 @@ const MAX_FRAME_DISTANCE: u64 = 1 << 20;
 
 /// Why an unwound stack ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ending {
+pub enum StackEnd {
     /// It reached the outermost frame.
     Complete,
     /// It ran out of copied stack.
@@ -82,37 +82,39 @@ impl<'a> Unwinder<'a> {
     #[inline]
     pub fn prefetch_frame(&self, end: u64) {
         for slot in [8, 56].map(|below| end.wrapping_sub(below).wrapping_sub(self.memory.start)) {
-            self.memory.bytes.get(slot as usize).into_iter().for_each(stackmill_mapped::prefetch_value);
+            self.memory.bytes.get(slot as usize).into_iter().for_each(stackmill_sys::prefetch_value);
         }
     }
 
     /// Moves to the caller, or says why there is none to move to.
     #[inline]
-    pub fn step(&mut self, rule: Option<&Rule>) -> Result<(), Ending> {
-        let sp = self.registers.get(self.sp_number).ok_or(Ending::Broken)?;
+    pub fn step(&mut self, rule: Option<&Rule>) -> Result<(), StackEnd> {
+        let sp = self.registers.get(self.sp_number).ok_or(StackEnd::Broken)?;
         let (came_by_frame_pointer, was_interrupted) = (self.came_by_frame_pointer, !self.pointer.is_return);
         self.came_by_frame_pointer = rule.is_none();
         let (found, is_signal_frame) = match rule {
             Some(Rule::Simple(rule)) => (self.apply_simple(rule), false),
             Some(Rule::General(rule)) => (self.apply_general(rule), rule.is_signal_frame),
-            Some(Rule::Outermost) => return Err(Ending::Complete),
-            None if came_by_frame_pointer && self.frame_pointer() == Some(0) => return Err(Ending::Complete),
+            Some(Rule::Outermost) => return Err(StackEnd::Complete),
+            None if came_by_frame_pointer && self.frame_pointer() == Some(0) => {
+                return Err(StackEnd::Complete);
+            }
             None => (
                 self.follow_frame_pointer(sp).or_else(|| self.guess_leaf(sp).filter(|_| was_interrupted)),
                 false,
             ),
         };
         let (caller_sp, address) =
-            found.ok_or(if self.has_overrun { Ending::Truncated } else { Ending::Broken })?;
+            found.ok_or(if self.has_overrun { StackEnd::Truncated } else { StackEnd::Broken })?;
         let address = ProcessAddr(address & self.address_mask);
         if address.0 == 0 {
-            return Err(Ending::Complete);
+            return Err(StackEnd::Complete);
         }
         // Stacks grow down. Only a function that was stopped may have no frame of its own.
         let is_progress =
             caller_sp > sp || caller_sp == sp && was_interrupted && address != self.pointer.address;
         if !is_progress && !is_signal_frame {
-            return Err(Ending::Broken);
+            return Err(StackEnd::Broken);
         }
         self.registers.set(self.sp_number, Some(caller_sp));
         self.pointer = Pointer { address, is_return: !is_signal_frame };

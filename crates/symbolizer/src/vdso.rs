@@ -8,35 +8,35 @@ use std::sync::Arc;
 use stackmill_debuginfo::{Attempt, Elf, Wanted};
 use stackmill_model::Module;
 
-use crate::backing::{Backing, Image};
 use crate::kernel::{self, Kernel};
-use crate::library::Library;
+use crate::registry::ModuleRegistry;
+use crate::symbol_source::{Image, SymbolSource};
 
 const NAME: &str = "[vdso]";
 
 pub(crate) fn find(
     module: &Module,
     is_64_bit: bool,
-    library: &Library,
+    registry: &ModuleRegistry,
     kernel: impl FnOnce() -> Arc<Kernel>,
-) -> Backing {
+) -> SymbolSource {
     let path = Path::new(NAME);
     let found = match &module.build_id {
         Some(id) => own().filter(|elf| elf.has_build_id(&id.0)).or_else(|| {
             let wanted =
                 Wanted { path, build_id: Some(&id.0), aliases: Vec::new(), vouch: &|_, _, _| Ok(()) };
-            library.finder.binary(&wanted).ok()
+            registry.finder.binary(&wanted).ok()
         }),
         None if is_64_bit != cfg!(target_pointer_width = "64") => None,
         None => kernel::is_running(&module.host).unwrap_or_else(|| kernel().is_this_boot).then(own).flatten(),
     };
     match found {
-        Some(elf) => Backing::Image(Image {
-            binary: library.shelve(elf, path.to_owned()),
+        Some(elf) => SymbolSource::Image(Image {
+            binary: registry.shelve(elf, path.to_owned()),
             shift: None,
             is_verified: true,
         }),
-        None => Backing::Missing(vec![Attempt {
+        None => SymbolSource::Missing(vec![Attempt {
             place: "this kernel, and perf's build-ID cache".to_owned(),
             refusal: None,
         }]),

@@ -15,7 +15,8 @@ const ROWS: usize = 200;
 const DEFAULT_PIXELS: f64 = 1200.0;
 
 pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, String> {
-    let (names, amount) = (&timeline.stacks.names, |weight| timeline.stacks.measure.decimal(weight).to_f64());
+    let (names, amount) =
+        (&timeline.stacks.names, |weight| timeline.stacks.value_type.decimal(weight).to_f64());
     let (focus, search) = (question.matches("focus", timeline)?, question.matches("search", timeline)?);
     let hidden = question.matches("hide", timeline)?.unwrap_or_else(|| vec![false; names.len()]);
     let (selection, threads) = (Selection::new(timeline, focus.as_deref()), question.threads(timeline));

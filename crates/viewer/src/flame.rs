@@ -1,6 +1,6 @@
 //! Lays out the bars of a flame graph that are wide enough to see. Narrower parts are never visited.
 
-use stackmill_model::{StackTree, Step};
+use stackmill_model::{StackTree, WalkStep};
 
 /// More would only stall the page.
 const MAX_BARS: usize = 60_000;
@@ -140,8 +140,8 @@ fn parents(stacks: &StackTree) -> Vec<u32> {
     let (mut parents, mut current) = (vec![0; stacks.tree.nodes.len()], 0);
     for step in stacks.tree.walk() {
         match step {
-            Step::Enter(node) => parents[node] = std::mem::replace(&mut current, node as u32),
-            Step::Leave(node) => current = parents[node],
+            WalkStep::Enter(node) => parents[node] = std::mem::replace(&mut current, node as u32),
+            WalkStep::Leave(node) => current = parents[node],
         }
     }
     parents

@@ -12,4 +12,4 @@ mod server;
 
 pub use overview::{About, Command};
 pub use page::write_offline;
-pub use server::{Server, Stage};
+pub use server::{Server, SharedState};

@@ -32,8 +32,8 @@ pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
     let threads = timeline.threads.iter().map(|thread| json!({ "pid": id(thread.pid), "tid": id(thread.tid), "comm": thread.comm.as_deref().map(printable) }));
     json!({
         "about": about,
-        "event": printable(timeline.stacks.measure.event.as_bytes()),
-        "unit": timeline.stacks.measure.unit,
+        "event": printable(timeline.stacks.value_type.event.as_bytes()),
+        "unit": timeline.stacks.value_type.unit,
         "threads": Vec::from_iter(threads),
         "span": timeline.span.as_ref().map(|span| [span.start, span.end]),
     })
@@ -46,7 +46,7 @@ pub(crate) fn key(timeline: &Timeline, name: usize) -> u32 {
 }
 
 pub(crate) fn describe(timeline: &Timeline, index: usize) -> Value {
-    let (name, place) = (&timeline.stacks.names[index], &timeline.whereabouts[index]);
+    let (name, place) = (&timeline.stacks.names[index], &timeline.source_info[index]);
     let kind = match name.origin {
         None => "root",
         _ if name.is_unnamed => "unnamed",

@@ -11,7 +11,9 @@ use flate2::write::GzEncoder;
 use serde_json::json;
 use stackmill_aggregator::coarsen;
 use stackmill_model::text::percent;
-use stackmill_model::{FrameName, Grid, Moment, Node, Notice, Origin, TIMELESS, Timeline, Tree, Whereabouts};
+use stackmill_model::{
+    FrameName, Grid, Node, Notice, Origin, SourceInfo, TIMELESS, TimedSample, Timeline, Tree,
+};
 
 use crate::overview::{About, describe, overview};
 
@@ -69,8 +71,8 @@ fn regrain(timeline: &mut Timeline, grain: u64) {
         let whole = moments[index];
         if whole.is_interval {
             let starts = (whole.time / grain..=(whole.end() - 1) / grain).map(|number| number * grain);
-            moments[index] = Moment { weight: 0, is_interval: false, ..whole };
-            moments.extend(starts.map(|time| Moment {
+            moments[index] = TimedSample { weight: 0, is_interval: false, ..whole };
+            moments.extend(starts.map(|time| TimedSample {
                 time,
                 weight: whole.within(&(time..time.saturating_add(grain))).weight,
                 samples: 0,
@@ -100,7 +102,7 @@ fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
         is_always_inlined: false,
         is_unnamed: true,
     });
-    thinned.whereabouts.push(Whereabouts { function: OMITTED.into(), ..Whereabouts::default() });
+    thinned.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
     let (mut nodes, mut places) = (Vec::<Node>::new(), vec![0; tree.nodes.len()]);
     let is_kept = |&node: &usize| tree.nodes[node].total >= least;
     let new = |label| Node { label, size: 1, ..Node::default() };
@@ -147,12 +149,12 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
         "moments": moments.len(),
         "grain": timeline.grain,
         "unit": unit,
-        "decimals": timeline.stacks.measure.decimals,
+        "decimals": timeline.stacks.value_type.decimals,
     });
     let mut counts = vec![0; nodes.len()];
     moments.iter().for_each(|moment| counts[moment.node as usize] += 1);
     let mut last = (u32::MAX, 0);
-    let step = |moment: &Moment| {
+    let step = |moment: &TimedSample| {
         let (node, earlier) = std::mem::replace(&mut last, (moment.node, moment.time / timeline.grain));
         if moment.time == TIMELESS { 0 } else { last.1 - if node == moment.node { earlier } else { 0 } + 1 }
     };
@@ -190,7 +192,7 @@ mod tests {
     use std::sync::Arc;
 
     use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, Selection, Transforms, Trie, functions};
-    use stackmill_model::{Location, Measure, SiteId, Tally};
+    use stackmill_model::{Counts, Location, SiteId, ValueType};
 
     use super::*;
 
@@ -202,16 +204,16 @@ mod tests {
             &ContextKey::default(),
             0,
             &[SiteId(8), SiteId(0)],
-            Tally { weight: 1_000_000, samples: 1 },
+            Counts { weight: 1_000_000, samples: 1 },
             0,
         );
         for path in 0..4096 {
             let sites = [8, path >> 9, path >> 6 & 7, path >> 3 & 7, path & 7].map(SiteId);
-            trie.add(&ContextKey::default(), 0, &sites, Tally { weight: 1, samples: 1 }, 0);
+            trie.add(&ContextKey::default(), 0, &sites, Counts { weight: 1, samples: 1 }, 0);
         }
         let locations = names.map(|name| Arc::new(Location::named(name.as_bytes())));
         let (part, _) = Part::new(trie, locations.into(), &Transforms::default());
-        Aggregate::new(vec![part], Measure::default()).unwrap().timeline(&Naming::default())
+        Aggregate::new(vec![part], ValueType::default()).unwrap().timeline(&Naming::default())
     }
 
     #[test]

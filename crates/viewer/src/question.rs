@@ -44,7 +44,7 @@ impl Question {
             )
         };
         let patterns = RegexSet::new(patterns).map_err(refuse)?;
-        let names = timeline.stacks.names.iter().zip(&timeline.whereabouts);
+        let names = timeline.stacks.names.iter().zip(&timeline.source_info);
         Ok(Some(
             names
                 .map(|(name, place)| name.origin.is_some() && patterns.is_match(&printable(&place.function)))

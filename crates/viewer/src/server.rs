@@ -25,12 +25,12 @@ const PATIENCE: Duration = Duration::from_millis(250);
 type Scene = (u64, Option<Arc<(Timeline, About)>>);
 
 #[derive(Default)]
-pub struct Stage {
+pub struct SharedState {
     scene: Mutex<Scene>,
     changed: Condvar,
 }
 
-impl Stage {
+impl SharedState {
     pub fn show(&self, timeline: Timeline, about: About) {
         let mut scene = self.scene.lock().unwrap_or_else(PoisonError::into_inner);
         *scene = (scene.0 + 1, Some(Arc::new((timeline, about))));
@@ -55,7 +55,7 @@ struct Site {
     http: tiny_http::Server,
     token: String,
     port: u16,
-    stage: Arc<Stage>,
+    stage: Arc<SharedState>,
     /// A few words on how far the reading has come.
     activity: Box<dyn Fn() -> String + Send + Sync>,
 }
@@ -64,7 +64,7 @@ impl Server {
     /// Port 0 is any free one.
     pub fn start(
         port: u16,
-        stage: Arc<Stage>,
+        stage: Arc<SharedState>,
         activity: impl Fn() -> String + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stackmill_model::{StackTree, Tally, Unit};
+use stackmill_model::{Counts, StackTree, Unit};
 
 /// So many different counts, all multiples of so large a number, are no coincidence.
 const CONVINCING_COUNTS: usize = 8;
@@ -20,7 +20,7 @@ pub enum Counting {
 
 impl Counting {
     pub fn of(profile: &StackTree) -> Self {
-        if profile.measure.unit != Unit::Samples {
+        if profile.value_type.unit != Unit::Samples {
             return Self::Recorded;
         }
         let (mut divisor, mut distinct) = (0, BTreeSet::new());
@@ -32,7 +32,7 @@ impl Counting {
                 (divisor, weight) = (weight, divisor % weight);
             }
         }
-        let one = 10u64.pow(profile.measure.decimals.into());
+        let one = 10u64.pow(profile.value_type.decimals.into());
         if distinct.len() == CONVINCING_COUNTS && divisor / one >= SHORTEST_PERIOD {
             Self::Periods { per_sample: divisor }
         } else {
@@ -40,11 +40,11 @@ impl Counting {
         }
     }
 
-    pub(super) fn recount(self, tally: Tally) -> Tally {
+    pub(super) fn recount(self, tally: Counts) -> Counts {
         match self {
             Self::Recorded => tally,
             Self::Counts { per_sample } | Self::Periods { per_sample } => {
-                Tally { samples: tally.weight / per_sample, ..tally }
+                Counts { samples: tally.weight / per_sample, ..tally }
             }
         }
     }

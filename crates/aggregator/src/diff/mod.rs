@@ -6,7 +6,7 @@ mod union;
 
 use std::collections::BTreeMap;
 
-use stackmill_model::{StackTree, Tally, Text};
+use stackmill_model::{Counts, StackTree, Text};
 
 pub use self::counts::Counting;
 use self::noise::Trial;
@@ -16,7 +16,7 @@ use crate::query::{Totals, functions};
 /// One figure of one function, before and after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shift {
-    pub tallies: [Tally; 2],
+    pub tallies: [Counts; 2],
     pub is_significant: bool,
 }
 
@@ -28,10 +28,10 @@ pub struct Change {
 }
 
 /// Every function of either profile, sorted by name; and the samples and weight of each profile.
-pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<Change>, [Tally; 2]) {
+pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<Change>, [Counts; 2]) {
     let countings = profiles.map(Counting::of);
     let wholes = [0, 1].map(|side| {
-        let mut whole = Tally::default();
+        let mut whole = Counts::default();
         profiles[side].tree.nodes.iter().for_each(|node| whole += node.own);
         countings[side].recount(whole)
     });
@@ -43,7 +43,7 @@ pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<Change>, [T
             by_name.entry(&name.text).or_default()[side] = totals;
         }
     }
-    let shift = |tallies: [Tally; 2]| Shift {
+    let shift = |tallies: [Counts; 2]| Shift {
         tallies: [0, 1].map(|side| countings[side].recount(tallies[side])),
         is_significant: false,
     };
@@ -54,7 +54,7 @@ pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<Change>, [T
     };
     let mut changes: Vec<_> = by_name.into_iter().map(change).collect();
 
-    let weight = |side: usize, tally: Tally| profiles[side].measure.decimal(tally.weight).to_f64();
+    let weight = |side: usize, tally: Counts| profiles[side].value_type.decimal(tally.weight).to_f64();
     let samples = wholes.map(|whole| whole.samples as f64);
     let trial = match is_absolute {
         true => Trial::Rates { exposure: [0, 1].map(|side| samples[side] / weight(side, wholes[side])) },

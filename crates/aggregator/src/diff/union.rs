@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Comparison, FrameName, Measure, Node, Side, StackTree, Tally, Tree};
+use stackmill_model::{Comparison, Counts, FrameName, Node, Side, StackTree, Tree, ValueType};
 
 /// The width of the heavier profile, in the union's units.
 const FULL_WIDTH: f64 = 1e15;
@@ -17,10 +17,10 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
             profile.names.iter().map(|name| names.partition_point(|other| other.text < name.text) as u32),
         )
     });
-    let totals = profiles.map(|profile| profile.measure.decimal(profile.tree.total()).to_f64());
+    let totals = profiles.map(|profile| profile.value_type.decimal(profile.tree.total()).to_f64());
     let width = |side: usize, weight: u64| {
         let whole = if is_absolute { totals[0].max(totals[1]) } else { totals[side] };
-        (profiles[side].measure.decimal(weight).to_f64() / whole * FULL_WIDTH) as u64
+        (profiles[side].value_type.decimal(weight).to_f64() / whole * FULL_WIDTH) as u64
     };
 
     let (mut nodes, mut sides) = (Vec::<Node>::new(), Vec::new());
@@ -32,7 +32,7 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
             let found =
                 [0, 1].map(|side| pair[side].map_or(Node::default(), |node| profiles[side].tree.nodes[node]));
             let weight = width(0, found[0].own.weight).max(width(1, found[1].own.weight));
-            let own = Tally { weight, samples: found.iter().any(|node| !node.own.is_empty()).into() };
+            let own = Counts { weight, samples: found.iter().any(|node| !node.own.is_empty()).into() };
             open.push((
                 nodes.len(),
                 [0, 1].map(|side| pair[side].map_or(0..0, |node| node + 1..profiles[side].tree.end(node))),
@@ -62,6 +62,6 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
             (label, [0, 1].map(take))
         });
     }
-    let union = StackTree { tree: Tree { nodes }, names, measure: Measure::default() };
-    Comparison { union, sides, measures: profiles.map(|profile| profile.measure.clone()), is_absolute }
+    let union = StackTree { tree: Tree { nodes }, names, value_type: ValueType::default() };
+    Comparison { union, sides, value_types: profiles.map(|profile| profile.value_type.clone()), is_absolute }
 }

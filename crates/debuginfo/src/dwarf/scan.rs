@@ -4,7 +4,7 @@
 //! without a look at the entry, so each abbreviation is compiled once into a plan for skipping.
 
 use gimli::{Abbreviation, Attribute, EntriesRaw, Reader, UnitOffset};
-use stackmill_mapped::prefetch_value;
+use stackmill_sys::prefetch_value;
 
 use super::Slice;
 use super::unit::View;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stackmill_model::{Figure, Numbering, Text};
+use stackmill_model::{Cell, Interner, Text};
 
 use super::names::Names;
 use super::stacks::{CALLS, location};
@@ -23,7 +23,7 @@ impl Calls {
     /// `is_admitted` goes with the grove's roots.
     pub fn add(&mut self, grove: &Grove<u64>, is_admitted: &[bool], names: &Names) {
         let (nodes, sums) = (&grove.nodes, &grove.sums[usize::from(CALLS)]);
-        let mut distinct = Numbering::default();
+        let mut distinct = Interner::default();
         let name_of = Vec::from_iter(
             grove
                 .keys
@@ -66,17 +66,17 @@ impl Calls {
         }
     }
 
-    pub fn table(&self) -> Figure {
+    pub fn table(&self) -> Cell {
         let row = |(name, method): (&Text, &Method)| {
-            let [own, total] = [method.own, method.total].map(Figure::Nanoseconds);
+            let [own, total] = [method.own, method.total].map(Cell::Nanoseconds);
             [
                 ("total_ns", total),
                 ("self_ns", own),
-                ("calls", Figure::Count(method.calls)),
-                ("name", Figure::text(name)),
+                ("calls", Cell::Count(method.calls)),
+                ("name", Cell::text(name)),
             ]
         };
-        Figure::rows(self.0.iter().map(row)).ranked_by("total_ns")
+        Cell::rows(self.0.iter().map(row)).ranked_by("total_ns")
     }
 }
 

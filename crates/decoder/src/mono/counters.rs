@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stackmill_model::Figure;
+use stackmill_model::Cell;
 
 use super::event::{Declaration, Value};
 
@@ -44,21 +44,21 @@ impl Counters {
         }
     }
 
-    pub fn table(&self) -> Figure {
-        Figure::rows(self.declared.iter().filter_map(|(index, Declaration { section, name, unit, .. })| {
+    pub fn table(&self) -> Cell {
+        Cell::rows(self.declared.iter().filter_map(|(index, Declaration { section, name, unit, .. })| {
             let value = match self.values.get(index)?.1 {
-                Value::Delta(sum, 0) => Figure::Signed((sum as i32).into()),
-                Value::Delta(sum, 1) => Figure::Count((sum as u32).into()),
-                Value::Delta(sum, 4) => Figure::Count(sum),
-                Value::Delta(sum, _) => Figure::Signed(sum.cast_signed()),
-                Value::Real(real) => Figure::Real(real),
-                Value::Text(ref text) => Figure::text(text),
+                Value::Delta(sum, 0) => Cell::Signed((sum as i32).into()),
+                Value::Delta(sum, 1) => Cell::Count((sum as u32).into()),
+                Value::Delta(sum, 4) => Cell::Count(sum),
+                Value::Delta(sum, _) => Cell::Signed(sum.cast_signed()),
+                Value::Real(real) => Cell::Real(real),
+                Value::Text(ref text) => Cell::text(text),
             };
             let known =
-                |bit: &u64| Figure::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
-            let section = section.as_ref().map_or_else(Figure::text, known);
-            let unit = Figure::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
-            Some([("value", value), ("unit", unit), ("section", section), ("name", Figure::text(name))])
+                |bit: &u64| Cell::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
+            let section = section.as_ref().map_or_else(Cell::text, known);
+            let unit = Cell::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
+            Some([("value", value), ("unit", unit), ("section", section), ("name", Cell::text(name))])
         }))
     }
 }

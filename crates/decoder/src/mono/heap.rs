@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use stackmill_model::Figure::{self, Bytes, BytesChange, Change, Count, Nanoseconds};
+use stackmill_model::Cell::{self, Bytes, BytesChange, Change, Count, Nanoseconds};
 
 use super::event::{Event, Lists};
 use super::names::Names;
@@ -156,19 +156,19 @@ impl Heap {
         }
     }
 
-    pub fn allocation_table(&self, names: &Names) -> Figure {
+    pub fn allocation_table(&self, names: &Names) -> Cell {
         let row = |(class, (count, bytes))| {
             [
                 ("bytes", Bytes(bytes)),
                 ("count", Count(count)),
                 ("mean_bytes", Bytes(bytes / count)),
-                ("class", Figure::text(class)),
+                ("class", Cell::text(class)),
             ]
         };
-        Figure::rows(self.allocations.by_class(names).into_iter().map(row)).ranked_by("bytes")
+        Cell::rows(self.allocations.by_class(names).into_iter().map(row)).ranked_by("bytes")
     }
 
-    pub fn collection_table(&self) -> Figure {
+    pub fn collection_table(&self) -> Cell {
         let generation = |generation| self.collections.get(&generation).copied().unwrap_or_default();
         let row = |(&generation, spans): (&u8, &Spans)| {
             [("generation", Count(generation.into()))].into_iter().chain(spans.figures())
@@ -179,10 +179,10 @@ impl Heap {
                 ("created", Count(created)),
                 ("destroyed", Count(destroyed)),
                 ("max_alive", Count(most_alive.unsigned_abs())),
-                ("kind", Figure::Text(kind)),
+                ("kind", Cell::Text(kind)),
             ]
         };
-        Figure::record([
+        Cell::record([
             ("gen0", Count(generation(0).count)),
             ("gen1", Count(generation(1).count)),
             ("pauses", Count(self.pauses.count)),
@@ -194,21 +194,21 @@ impl Heap {
             ("finalizers", Count(self.finalizers)),
             (
                 "generations",
-                Figure::rows(self.collections.iter().filter(|(_, spans)| !spans.is_empty()).map(row)),
+                Cell::rows(self.collections.iter().filter(|(_, spans)| !spans.is_empty()).map(row)),
             ),
             (
                 "handles",
-                Figure::rows(
+                Cell::rows(
                     self.handles.iter().filter(|(_, kind)| kind.created + kind.destroyed > 0).map(handle),
                 ),
             ),
         ])
     }
 
-    pub fn shot_table(&mut self, origin: u64, names: &Names) -> Figure {
+    pub fn shot_table(&mut self, origin: u64, names: &Names) -> Cell {
         self.shots.sort_by_key(|shot| shot.time);
         let mut before = BTreeMap::new();
-        Figure::rows((0..).zip(&self.shots).filter_map(|(index, shot)| {
+        Cell::rows((0..).zip(&self.shots).filter_map(|(index, shot)| {
             let classes = shot.objects.by_class(names);
             let earlier = std::mem::replace(&mut before, classes.clone());
             let (objects, bytes) = classes
@@ -221,7 +221,7 @@ impl Heap {
                     ("bytes_change", BytesChange(bytes.wrapping_sub(held).cast_signed())),
                     ("count", Count(count)),
                     ("count_change", Change(count.wrapping_sub(had).cast_signed())),
-                    ("class", Figure::text(class)),
+                    ("class", Cell::text(class)),
                 ]
             };
             shot.is_chosen.then(|| {
@@ -231,7 +231,7 @@ impl Heap {
                     ("objects", Count(objects)),
                     ("bytes", Bytes(bytes)),
                     ("roots", Count(shot.roots)),
-                    ("classes", Figure::rows(classes.into_iter().map(row)).ranked_by("bytes")),
+                    ("classes", Cell::rows(classes.into_iter().map(row)).ranked_by("bytes")),
                 ]
             })
         }))

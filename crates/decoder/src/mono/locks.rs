@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use stackmill_model::Figure::{self, Count, Nanoseconds};
+use stackmill_model::Cell::{self, Count, Nanoseconds};
 
 use super::stacks::CONTENTION;
 use crate::spans::Spans;
@@ -63,13 +63,13 @@ impl Locks {
         }
     }
 
-    pub fn table(mut self) -> Figure {
+    pub fn table(mut self) -> Cell {
         Vec::from_iter(self.waits.keys().copied()).into_iter().for_each(|thread| self.end_wait(thread));
         self.locks.retain(|(_, spans)| !spans.is_empty());
         let row = |(address, spans): &(u64, Spans)| {
-            spans.figures().into_iter().chain([("lock", Figure::Text(format!("{address:#x}")))])
+            spans.figures().into_iter().chain([("lock", Cell::Text(format!("{address:#x}")))])
         };
-        Figure::record([
+        Cell::record([
             ("contentions", Count(self.locks.iter().map(|(_, spans)| spans.count).sum())),
             (
                 "wait_ns",
@@ -79,7 +79,7 @@ impl Locks {
             ),
             ("acquired", Count(self.acquired)),
             ("failed", Count(self.failed)),
-            ("locks", Figure::rows(self.locks.iter().map(row)).ranked_by("total_ns")),
+            ("locks", Cell::rows(self.locks.iter().map(row)).ranked_by("total_ns")),
         ])
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use stackmill_model::Figure::{self, Bytes, Count, Nanoseconds};
+use stackmill_model::Cell::{self, Bytes, Count, Nanoseconds};
 use stackmill_model::{Owner, Record, Scope, Text};
 
 use super::calls::Calls;
@@ -138,8 +138,8 @@ impl Tables {
         let [images, assemblies, domains] = counts
             .loaded
             .each_ref()
-            .map(|loaded| Figure::rows(loaded.iter().map(|name| [("name", Figure::text(name))])));
-        let [arguments, architecture, system] = header.texts.each_ref().map(Figure::text);
+            .map(|loaded| Cell::rows(loaded.iter().map(|name| [("name", Cell::text(name))])));
+        let [arguments, architecture, system] = header.texts.each_ref().map(Cell::text);
         let started = i64::try_from(header.started_ms)
             .ok()
             .and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
@@ -147,14 +147,14 @@ impl Tables {
         Record::from_iter([
             (
                 "header",
-                Figure::record([
+                Cell::record([
                     ("data_version", Count(header.version.into())),
                     ("arguments", arguments),
                     ("architecture", architecture),
                     ("system", system),
-                    ("started", Figure::Text(started.map(|time| time.to_string()).unwrap_or_default())),
-                    ("pid", Figure::Id(header.pid.into())),
-                    ("origin_ns", Figure::Id(origin.cast_signed())),
+                    ("started", Cell::Text(started.map(|time| time.to_string()).unwrap_or_default())),
+                    ("pid", Cell::Id(header.pid.into())),
+                    ("origin_ns", Cell::Id(origin.cast_signed())),
                     ("timer_cost_ns", Nanoseconds(header.timer_cost.into())),
                 ]),
             ),
@@ -164,7 +164,7 @@ impl Tables {
             ("monitor", counts.locks.table()),
             (
                 "exception",
-                Figure::record([
+                Cell::record([
                     ("throws", Count(counts.throws)),
                     ("catch", catch),
                     ("filter", filter),
@@ -174,7 +174,7 @@ impl Tables {
             ),
             (
                 "jit",
-                Figure::record([
+                Cell::record([
                     ("methods", Count(methods)),
                     ("code_bytes", Bytes(code_bytes)),
                     ("helpers", Count(helpers)),
@@ -185,7 +185,7 @@ impl Tables {
             ("thread", threads),
             (
                 "metadata",
-                Figure::record([
+                Cell::record([
                     ("contexts", Count(counts.contexts)),
                     ("images", images),
                     ("assemblies", assemblies),
@@ -199,7 +199,7 @@ impl Tables {
 }
 
 impl Counts {
-    fn sample_table(&self, names: &Names) -> Figure {
+    fn sample_table(&self, names: &Names) -> Cell {
         let name = |method| location(method, names).frames.remove(0).function;
         let (mut managed, mut unmanaged) = (BTreeMap::<Text, u64>::new(), BTreeMap::<Text, u64>::new());
         for (&(ip, top), &count) in &self.samples {
@@ -219,14 +219,14 @@ impl Counts {
         }
         let [in_managed, in_unmanaged] = [&managed, &unmanaged].map(|samples| samples.values().sum::<u64>());
         let [methods, callers] = [managed, unmanaged].map(|samples| {
-            Figure::rows(
+            Cell::rows(
                 samples
                     .into_iter()
-                    .map(|(name, count)| [("samples", Count(count)), ("name", Figure::text(name))]),
+                    .map(|(name, count)| [("samples", Count(count)), ("name", Cell::text(name))]),
             )
             .ranked_by("samples")
         });
-        Figure::record([
+        Cell::record([
             ("count", Count(in_managed + in_unmanaged)),
             ("managed", Count(in_managed)),
             ("unmanaged", Count(in_unmanaged)),
@@ -236,7 +236,7 @@ impl Counts {
     }
 
     /// An id has a row for each name that it went by, with the latest last.
-    fn thread_table(&self, names: &Names) -> Figure {
+    fn thread_table(&self, names: &Names) -> Cell {
         let ids = BTreeSet::from_iter(self.writers.iter().chain(names.threads.keys()).copied());
         let threads = ids.into_iter().flat_map(|id| {
             let times = names.threads.get(&id).into_iter().flat_map(BTreeMap::keys).copied();
@@ -247,11 +247,11 @@ impl Counts {
         });
         let row = |(id, name): (u64, Text)| {
             [
-                ("id", Figure::Text(format!("{id:#x}"))),
-                ("tid", Figure::Id(id.cast_signed())),
-                ("name", Figure::text(name)),
+                ("id", Cell::Text(format!("{id:#x}"))),
+                ("tid", Cell::Id(id.cast_signed())),
+                ("name", Cell::text(name)),
             ]
         };
-        Figure::rows(threads.map(row))
+        Cell::rows(threads.map(row))
     }
 }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stackmill_mapped::prefetch;
 use stackmill_model::{Batch, Event, Host, NativeStack, Place, Sample, Stack, Visitor};
+use stackmill_sys::prefetch;
 
 use super::abi::record;
 use super::events::{EventIndex, Events};
@@ -121,7 +121,7 @@ impl BatchBuilder {
 }
 
 impl Batch for Samples {
-    fn weight(&self) -> usize {
+    fn byte_size(&self) -> usize {
         self.bytes
     }
 

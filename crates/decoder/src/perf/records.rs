@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use stackmill_mapped::prefetch;
 use stackmill_model::Notice;
 use stackmill_model::text::Grouped;
+use stackmill_sys::prefetch;
 
 use super::abi::record;
 use super::events::Events;

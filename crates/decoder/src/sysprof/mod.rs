@@ -12,7 +12,7 @@ mod tables;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Event, Mode, Notice, Numbering, Owner, Site, Unit, Word};
+use stackmill_model::{Event, Interner, Mode, Notice, Owner, Site, Unit, Word};
 
 use self::frame::{Body, Frame, HEADER, Header, next_len};
 use self::sites::{Directory, Pointer, identity};
@@ -53,7 +53,7 @@ struct Stacks {
     /// Its keys are indexes of `sites`.
     grove: Grove<Owner>,
     roots: HashMap<Owner, u32>,
-    identities: Numbering<Vec<u8>>,
+    identities: Interner<Vec<u8>>,
     sites: Vec<Site>,
     known: HashMap<Pointer, u32>,
     keys: Vec<u32>,

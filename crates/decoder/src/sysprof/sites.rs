@@ -111,7 +111,7 @@ impl Directory {
             module: module.clone(),
             offset: FileOffset(offset.unwrap_or(address)),
             is_return,
-            incarnation: 0,
+            generation: 0,
         };
         (Site::Code(site), is_constant)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stackmill_model::Figure::{self, Bytes, Count};
+use stackmill_model::Cell::{self, Bytes, Count};
 use stackmill_model::{Owner, Record, Scope};
 
 use super::frame::{Body, Frame};
@@ -67,30 +67,30 @@ impl Tables {
 
     pub fn finish(self) -> Record {
         let marks = self.marks.iter().filter(|(_, spans)| !spans.is_empty()).map(|((group, name), spans)| {
-            spans.figures().into_iter().chain([("group", Figure::text(group)), ("name", Figure::text(name))])
+            spans.figures().into_iter().chain([("group", Cell::text(group)), ("name", Cell::text(name))])
         });
         let counters = self.definitions.iter().filter_map(|(id, definition)| {
             let (_, bits) = *self.values.get(id)?;
             let value = if definition[119] == 1 {
-                Figure::Real(f64::from_bits(bits))
+                Cell::Real(f64::from_bits(bits))
             } else {
-                Figure::Signed(bits.cast_signed())
+                Cell::Signed(bits.cast_signed())
             };
             let [category, name, description] =
-                [0..32, 32..64, 64..116].map(|field| Figure::text(until_nul(&definition[field])));
+                [0..32, 32..64, 64..116].map(|field| Cell::text(until_nul(&definition[field])));
             Some([("value", value), ("category", category), ("name", name), ("description", description)])
         });
         Record::from_iter([
             (
                 "memory",
-                Figure::record([
+                Cell::record([
                     ("allocations", Count(self.allocations)),
                     ("bytes", Bytes(self.bytes)),
                     ("frees", Count(self.frees)),
                 ]),
             ),
-            ("marks", Figure::rows(marks).ranked_by("total_ns")),
-            ("counters", Figure::rows(counters)),
+            ("marks", Cell::rows(marks).ranked_by("total_ns")),
+            ("counters", Cell::rows(counters)),
         ])
     }
 }

@@ -2,8 +2,8 @@
 //! two are compared as bytes from the root, and only the lines that differ are looked at.
 
 use memchr::memmem::Finder;
-use stackmill_mapped::prefetch;
 use stackmill_model::{Location, SiteId, SiteTable};
+use stackmill_sys::prefetch;
 
 use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;

@@ -69,7 +69,7 @@ struct GhcProf {
 
 impl Default for GhcProf {
     fn default() -> Self {
-        let measures = [
+        let value_types = [
             ("time", Unit::Events, 1),
             ("alloc", Unit::Events, 3),
             ("ticks", Unit::Samples, 0),
@@ -78,7 +78,7 @@ impl Default for GhcProf {
         Self {
             rows: Rows::default(),
             path: Path::default(),
-            events: measures.map(|(name, unit, rank)| event(name, unit, rank)),
+            events: value_types.map(|(name, unit, rank)| event(name, unit, rank)),
         }
     }
 }

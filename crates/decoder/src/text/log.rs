@@ -189,7 +189,7 @@ impl Log {
 }
 
 impl Batch for Entries {
-    fn weight(&self) -> usize {
+    fn byte_size(&self) -> usize {
         size_of_val(&*self.list) + size_of::<FrameRef>() * self.frames
     }
 

@@ -69,12 +69,12 @@ impl Parser for VsProf {
         };
         let frame = log.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
         if let Some(stack) = self.path.enter(depth, frame, log).filter(|_| units > 0) {
-            let measure = if row.counts_samples {
+            let value_type = if row.counts_samples {
                 event("samples", Unit::Samples, 0)
             } else {
                 event("calls", Unit::Events, 0)
             };
-            log.add(&measure, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
+            log.add(&value_type, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
         }
         true
     }

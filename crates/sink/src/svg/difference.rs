@@ -35,7 +35,7 @@ pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Wr
         }
     };
     let [before, after] =
-        [0, 1].map(|side| amount(&comparison.measures[side], comparison.sides[0][side].total));
+        [0, 1].map(|side| amount(&comparison.value_types[side], comparison.sides[0][side].total));
     let what = if comparison.is_absolute { "weight" } else { "share" };
     let subtitle = format!(
         "{before} → {after} · red grew in {what}, blue shrank, grey vanished · widths are the larger of before and after"

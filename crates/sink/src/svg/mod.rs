@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use quick_xml::escape::escape;
 use stackmill_model::text::{Decimal, Grouped, percent, printable};
-use stackmill_model::{Measure, StackTree, Unit};
+use stackmill_model::{StackTree, Unit, ValueType};
 
 use self::colour::Colour;
 pub(crate) use self::layout::FINEST;
@@ -33,35 +33,35 @@ struct Look<'a> {
 }
 
 pub(crate) fn write(stacks: &StackTree, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let (tree, measure) = (&stacks.tree, &stacks.measure);
+    let (tree, value_type) = (&stacks.tree, &stacks.value_type);
     let details = |node: usize| {
         let total = tree.nodes[node].total;
-        format!("{}, {:.2}%", amount(measure, total), percent(total, tree.total()))
+        format!("{}, {:.2}%", amount(value_type, total), percent(total, tree.total()))
     };
     let colour = |node| if node == 0 { Colour::ROOT } else { Colour::of(stacks.name(node)) };
     let event =
-        Some(&measure.event).filter(|event| !amount(measure, 0).ends_with(*event) && !event.is_empty());
+        Some(&value_type.event).filter(|event| !amount(value_type, 0).ends_with(*event) && !event.is_empty());
     let subtitle =
-        amount(measure, tree.total()) + &event.map(|event| format!(" of {event}")).unwrap_or_default();
+        amount(value_type, tree.total()) + &event.map(|event| format!(" of {event}")).unwrap_or_default();
     draw(stacks, caption, &Look { details: &details, colour: &colour, subtitle }, out)
 }
 
 /// A weight with its unit, as in `1,200 samples` or `1.25 s`.
-fn amount(measure: &Measure, weight: u64) -> String {
-    let unit = match measure.unit {
-        Unit::Samples if weight == 1 && measure.decimals == 0 => "sample",
+fn amount(value_type: &ValueType, weight: u64) -> String {
+    let unit = match value_type.unit {
+        Unit::Samples if weight == 1 && value_type.decimals == 0 => "sample",
         Unit::Samples => "samples",
-        Unit::Events => &measure.event,
-        Unit::Nanoseconds => match measure.decimal(weight).to_f64() {
+        Unit::Events => &value_type.event,
+        Unit::Nanoseconds => match value_type.decimal(weight).to_f64() {
             time @ 1e9.. => return format!("{:.2} s", time / 1e9),
             time @ 1e6.. => return format!("{:.2} ms", time / 1e6),
             _ => "ns",
         },
         Unit::Bytes => "bytes",
     };
-    match measure.decimals {
+    match value_type.decimals {
         0 => format!("{} {unit}", Grouped(weight)),
-        _ => format!("{} {unit}", measure.decimal(weight)),
+        _ => format!("{} {unit}", value_type.decimal(weight)),
     }
 }
 

@@ -165,7 +165,7 @@ impl Dump {
 
     fn place(&mut self, index: u64, function: Function) {
         let Range { start, end } = function.addresses;
-        self.reuses_addresses = self.reuses_addresses || self.incarnation(start, None) != 0;
+        self.reuses_addresses = self.reuses_addresses || self.generation(start, None) != 0;
         let number = self.functions.len() as u32;
         for page in start >> PAGE_BITS..=end >> PAGE_BITS {
             let touching = self.by_page.entry(page).or_default();
@@ -177,7 +177,7 @@ impl Dump {
         self.functions.push(function);
     }
 
-    pub fn incarnation(&self, address: u64, time: Option<u64>) -> u32 {
+    pub fn generation(&self, address: u64, time: Option<u64>) -> u32 {
         let touching = self.by_page.get(&(address >> PAGE_BITS)).map_or(&[][..], Vec::as_slice);
         let loaded = touching
             .partition_point(|&number| time.is_none_or(|time| self.functions[number as usize].time <= time));
@@ -189,8 +189,8 @@ impl Dump {
         found.map_or(0, |number| number + 1)
     }
 
-    pub fn frame(&self, address: u64, incarnation: u32, with_line: bool) -> Option<Frame> {
-        let function = self.functions.get(incarnation as usize - 1)?;
+    pub fn frame(&self, address: u64, generation: u32, with_line: bool) -> Option<Frame> {
+        let function = self.functions.get(generation as usize - 1)?;
         let within = address.wrapping_sub(function.addresses.start);
         let row = function.lines.iter().rfind(|&&(offset, ..)| with_line && offset <= within);
         let (file, line) = row.map(|(_, file, line)| (file.clone(), *line)).unzip();

@@ -13,9 +13,9 @@ use stackmill_model::{Frame, JitDump};
 
 use self::dump::Dump;
 use self::map::PerfMap;
-use crate::backing::{Standing, Status};
+use crate::binary_cache::lock;
 use crate::files::path_of;
-use crate::shelf::lock;
+use crate::symbol_source::{Status, SymbolStatus};
 
 #[derive(Debug)]
 pub(crate) struct Jit {
@@ -64,21 +64,17 @@ impl Jit {
     }
 
     /// Which function lay at an address at some time: a number from 1, or 0 for none.
-    pub fn incarnation(&self, address: u64, time: Option<u64>) -> u32 {
+    pub fn generation(&self, address: u64, time: Option<u64>) -> u32 {
         let Some(dump) = &self.dump else { return 0 };
         if dump.read().unwrap_or_else(PoisonError::into_inner).is_behind(time) {
             dump.write().unwrap_or_else(PoisonError::into_inner).catch_up(time);
         }
-        dump.read().unwrap_or_else(PoisonError::into_inner).incarnation(address, time)
+        dump.read().unwrap_or_else(PoisonError::into_inner).generation(address, time)
     }
 
-    pub fn frame(&self, address: u64, incarnation: u32, with_line: bool) -> Option<Frame> {
-        if let Some(dump) = self.dump.as_ref().filter(|_| incarnation != 0) {
-            return dump.read().unwrap_or_else(PoisonError::into_inner).frame(
-                address,
-                incarnation,
-                with_line,
-            );
+    pub fn frame(&self, address: u64, generation: u32, with_line: bool) -> Option<Frame> {
+        if let Some(dump) = self.dump.as_ref().filter(|_| generation != 0) {
+            return dump.read().unwrap_or_else(PoisonError::into_inner).frame(address, generation, with_line);
         }
         let mut map = lock(&self.map);
         if map.is_none() {
@@ -87,19 +83,21 @@ impl Jit {
         map.as_mut()?.name(address).map(Frame::named)
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn symbol_status(&self) -> SymbolStatus {
         if let Some(dump) = &self.dump {
             let dump = dump.read().unwrap_or_else(PoisonError::into_inner);
-            return Standing {
+            return SymbolStatus {
                 is_unverified: dump.may_confuse_functions(),
-                ..Standing::from(Status::Jitdump, &dump.source)
+                ..SymbolStatus::from(Status::Jitdump, &dump.source)
             };
         }
         let unfound =
             self.map_paths.iter().map(|path| Attempt { place: path.display().to_string(), refusal: None });
         match &*lock(&self.map) {
-            Some(map) => Standing::from(Status::PerfMap, &map.source),
-            None => Standing::without_names(&self.tried.iter().cloned().chain(unfound).collect::<Vec<_>>()),
+            Some(map) => SymbolStatus::from(Status::PerfMap, &map.source),
+            None => {
+                SymbolStatus::without_names(&self.tried.iter().cloned().chain(unfound).collect::<Vec<_>>())
+            }
         }
     }
 }
@@ -120,5 +118,5 @@ fn pid_of_dump(path: &[u8]) -> Option<i32> {
 /// The bytes of a growing file from `offset` on.
 fn read_from(file: &File, offset: u64) -> bytes::Bytes {
     let len = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(offset));
-    stackmill_mapped::map(file, offset, len as usize, stackmill_mapped::Paging::OnDemand).unwrap_or_default()
+    stackmill_sys::map(file, offset, len as usize, stackmill_sys::Paging::OnDemand).unwrap_or_default()
 }

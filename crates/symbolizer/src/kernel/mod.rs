@@ -12,9 +12,9 @@ use stackmill_model::text::base_name;
 use stackmill_model::{Host, Module};
 
 pub(crate) use self::kallsyms::Kallsyms;
-use crate::backing::{Backing, Image, Standing, Status};
 use crate::files::path_of;
-use crate::library::Library;
+use crate::registry::ModuleRegistry;
+use crate::symbol_source::{Image, Status, SymbolSource, SymbolStatus};
 
 const RUNNING: &str = "/proc/kallsyms";
 const NO_ANCHOR: &str = "the recorder could not see kernel addresses; record as root, or with the sysctl \
@@ -31,10 +31,10 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub fn find(host: &Host, library: &Library) -> Self {
+    pub fn find(host: &Host, registry: &ModuleRegistry) -> Self {
         let mut kernel = Self::default();
-        match &library.options.kallsyms {
-            Some(path) => kernel.try_kallsyms(path, library.shelf.kallsyms(path), |table| {
+        match &registry.options.kallsyms {
+            Some(path) => kernel.try_kallsyms(path, registry.binary_cache.kallsyms(path), |table| {
                 // Without an anchor, the user's word is all there is.
                 host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
             }),
@@ -42,18 +42,18 @@ impl Kernel {
                 let table = Kallsyms::parse(text.to_vec(), "the trace".to_owned()).map(Arc::new);
                 kernel.try_kallsyms(Path::new("the trace's copy of kallsyms"), table, |_| Ok(0));
             }
-            None => kernel.find_kallsyms(host, library),
+            None => kernel.find_kallsyms(host, registry),
         }
-        kernel.find_image(host, library);
+        kernel.find_image(host, registry);
         kernel
     }
 
-    fn find_kallsyms(&mut self, host: &Host, library: &Library) {
+    fn find_kallsyms(&mut self, host: &Host, registry: &ModuleRegistry) {
         let is_same_build = is_running(host).filter(|_| host.kernel_build_id.is_some());
         let table = if is_running(host) == Some(false) {
             Err("this machine runs another kernel".to_owned())
         } else {
-            running_symbols(library)
+            running_symbols(registry)
         };
         self.try_kallsyms(Path::new(RUNNING), table, |table| {
             // Without a build ID, the kernel has to lie exactly where the recorded one did.
@@ -69,9 +69,9 @@ impl Kernel {
         });
         self.is_this_boot = matches!(self.symbols, Some((_, 0)));
         let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
-        let cached = id.into_iter().flat_map(|id| library.finder.by_build_id(&id.0, &["/kallsyms"]));
+        let cached = id.into_iter().flat_map(|id| registry.finder.by_build_id(&id.0, &["/kallsyms"]));
         if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
-            self.try_kallsyms(&path, library.shelf.kallsyms(&path), |table| shift_in(table, host));
+            self.try_kallsyms(&path, registry.binary_cache.kallsyms(&path), |table| shift_in(table, host));
         }
     }
 
@@ -89,9 +89,9 @@ impl Kernel {
         }
     }
 
-    fn find_image(&mut self, host: &Host, library: &Library) {
+    fn find_image(&mut self, host: &Host, registry: &ModuleRegistry) {
         let id = host.kernel_build_id.as_ref().map(|id| &*id.0);
-        let found = match (&library.options.vmlinux, id) {
+        let found = match (&registry.options.vmlinux, id) {
             (Some(path), _) => match Elf::open(path).map_err(|error| error.to_string()) {
                 Ok(elf) if id.is_none_or(|id| elf.has_build_id(id)) => Some(elf),
                 opened => {
@@ -104,14 +104,14 @@ impl Kernel {
                 }
             },
             (None, Some(id)) => {
-                let on_disk = installed_images(host, id, library)
+                let on_disk = installed_images(host, id, registry)
                     .iter()
                     .find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(id)));
                 // A kernel's debug file is huge, so it is downloaded only when nothing else gives names.
                 on_disk.or_else(|| {
                     self.symbols
                         .is_none()
-                        .then(|| library.finder.lone_debug_file(Path::new("vmlinux"), id))?
+                        .then(|| registry.finder.lone_debug_file(Path::new("vmlinux"), id))?
                 })
             }
             (None, None) => None,
@@ -119,13 +119,13 @@ impl Kernel {
         self.image = found.and_then(|elf| {
             let path = elf.path.clone();
             let place = path.display().to_string();
-            let binary = library.shelve(elf, path);
+            let binary = registry.shelve(elf, path);
             let shift = match &host.kernel_anchor {
                 Some((name, address)) => {
                     let linked = binary.address_of_symbol(name).ok_or_else(|| lacks_anchor(name));
                     linked.map(|linked| linked.0.wrapping_sub(*address))
                 }
-                None => library.options.vmlinux.as_ref().map(|_| 0).ok_or_else(|| NO_ANCHOR.to_owned()),
+                None => registry.options.vmlinux.as_ref().map(|_| 0).ok_or_else(|| NO_ANCHOR.to_owned()),
             };
             let refuse = |refusal| self.attempts.insert(0, Attempt { place, refusal: Some(refusal) });
             let shift = shift.map_err(refuse).ok()?;
@@ -143,24 +143,26 @@ impl Kernel {
             .map(|symbol| symbol.name)
     }
 
-    pub fn module(&self, module: &Module, start: u64, library: &Library) -> Backing {
+    pub fn module(&self, module: &Module, start: u64, registry: &ModuleRegistry) -> SymbolSource {
         let path = path_of(&module.path);
         if let Some(id) = &module.build_id {
             let uncompressed =
                 module.path.find(".ko").map_or(&*module.path, |suffix| &module.path[..suffix + 3]);
             let debug_path = [b"/usr/lib/debug", uncompressed].concat();
-            let mut candidates = library.finder.by_build_id(&id.0, &[".debug", "/debug", "/elf"]);
+            let mut candidates = registry.finder.by_build_id(&id.0, &[".debug", "/debug", "/elf"]);
             candidates.extend(
-                [&debug_path, uncompressed].into_iter().flat_map(|path| library.finder.rooted(path_of(path))),
+                [&debug_path, uncompressed]
+                    .into_iter()
+                    .flat_map(|path| registry.finder.rooted(path_of(path))),
             );
             candidates.extend(
-                library.finder.folders.iter().map(|folder| folder.join(path_of(base_name(uncompressed)))),
+                registry.finder.folders.iter().map(|folder| folder.join(path_of(base_name(uncompressed)))),
             );
             if let Some(elf) =
                 candidates.iter().find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(&id.0)))
             {
-                return Backing::Image(Image {
-                    binary: library.shelve(elf, path.to_owned()),
+                return SymbolSource::Image(Image {
+                    binary: registry.shelve(elf, path.to_owned()),
                     shift: Some(0),
                     is_verified: true,
                 });
@@ -170,27 +172,27 @@ impl Kernel {
         let stem = base_name(&module.path).split(|byte| b"[].".contains(byte)).find(|part| !part.is_empty());
         let name = stem.unwrap_or_default().replace("-", "_");
         match &self.symbols {
-            Some((symbols, 0)) => Backing::KernelModule { symbols: symbols.clone(), name, start },
-            _ => Backing::Missing(vec![Attempt {
+            Some((symbols, 0)) => SymbolSource::KernelModule { symbols: symbols.clone(), name, start },
+            _ => SymbolSource::Missing(vec![Attempt {
                 place: "a kallsyms file of the recorded boot".to_owned(),
                 refusal: None,
             }]),
         }
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn symbol_status(&self) -> SymbolStatus {
         match (&self.image, &self.symbols) {
-            (Some(image), _) => image.standing(),
-            (None, Some((table, _))) => Standing {
+            (Some(image), _) => image.symbol_status(),
+            (None, Some((table, _))) => SymbolStatus {
                 source: Some(table.source.clone()),
-                ..Standing::after(Status::Kallsyms, &self.attempts)
+                ..SymbolStatus::after(Status::Kallsyms, &self.attempts)
             },
-            (None, None) => Standing::after(Status::Missing, &self.attempts),
+            (None, None) => SymbolStatus::after(Status::Missing, &self.attempts),
         }
     }
 }
 
-impl Library {
+impl ModuleRegistry {
     /// Reads this machine's kernel symbols if the trace will need them: Linux is slow to print them.
     pub fn expect_kernel(&self, host: &Host) {
         if self.options.kallsyms.is_none() && host.kallsyms.is_none() && is_running(host) == Some(true) {
@@ -199,8 +201,12 @@ impl Library {
     }
 }
 
-fn running_symbols(library: &Library) -> Result<Arc<Kallsyms>, String> {
-    library.shelf.running_kernel.get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new)).clone()
+fn running_symbols(registry: &ModuleRegistry) -> Result<Arc<Kallsyms>, String> {
+    registry
+        .binary_cache
+        .running_kernel
+        .get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new))
+        .clone()
 }
 
 fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, String> {
@@ -213,9 +219,9 @@ fn lacks_anchor(name: &[u8]) -> String {
 }
 
 /// Where distributions put an uncompressed kernel.
-fn installed_images(host: &Host, id: &[u8], library: &Library) -> Vec<PathBuf> {
-    let mut paths = library.finder.by_build_id(id, &[".debug", "/elf"]);
-    paths.extend(library.finder.folders.iter().map(|folder| folder.join("vmlinux")));
+fn installed_images(host: &Host, id: &[u8], registry: &ModuleRegistry) -> Vec<PathBuf> {
+    let mut paths = registry.finder.by_build_id(id, &[".debug", "/elf"]);
+    paths.extend(registry.finder.folders.iter().map(|folder| folder.join("vmlinux")));
     if let Some(release) = &host.release {
         let installed = [
             format!("/usr/lib/debug/boot/vmlinux-{release}"),
@@ -223,7 +229,7 @@ fn installed_images(host: &Host, id: &[u8], library: &Library) -> Vec<PathBuf> {
             format!("/lib/modules/{release}/build/vmlinux"),
             format!("/boot/vmlinux-{release}"),
         ];
-        paths.extend(installed.iter().flat_map(|path| library.finder.rooted(Path::new(path))));
+        paths.extend(installed.iter().flat_map(|path| registry.finder.rooted(Path::new(path))));
     }
     paths
 }

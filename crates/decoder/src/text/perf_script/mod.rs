@@ -141,7 +141,7 @@ struct Piece {
 }
 
 impl Batch for Piece {
-    fn weight(&self) -> usize {
+    fn byte_size(&self) -> usize {
         self.text.len()
     }
 

@@ -13,7 +13,7 @@ struct Known<'a> {
     header: Header<'a>,
     /// The line before its time, and from the colon after that.
     owner: &'a [u8],
-    measure: &'a [u8],
+    value_type: &'a [u8],
     /// How many digits stand before and after the point.
     digits: (usize, usize),
 }
@@ -39,7 +39,7 @@ impl<'a> RecentHeaders<'a> {
             && digits.1 >= TELLING_PLACES
             && !line[..time.start].contains_str(": ")
         {
-            let known = Known { header, owner: &line[..time.start], measure: &line[time.end..], digits };
+            let known = Known { header, owner: &line[..time.start], value_type: &line[time.end..], digits };
             match self.known.get_mut(self.misses % THREADS) {
                 Some(oldest) => *oldest = known,
                 None => self.known.push(known),
@@ -59,14 +59,15 @@ impl<'a> Known<'a> {
             return None;
         }
         let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.digits.0)? else { return None };
-        let (fraction, measure @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)? else {
+        let (fraction, value_type @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)?
+        else {
             return None;
         };
         let append = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| 10 * sum + u64::from(byte - b'0'));
         let time = fraction.iter().try_fold(seconds.iter().try_fold(0, append)?, append)?;
-        if measure != self.measure {
-            self.header.read_measure(&measure[1..]);
-            self.measure = measure;
+        if value_type != self.value_type {
+            self.header.read_measure(&value_type[1..]);
+            self.value_type = value_type;
         }
         Some(Header { time: Some(time * 10u64.pow(9 - self.digits.1 as u32)), ..self.header })
     }

@@ -1,0 +1,26 @@
+//! Dense numbers for values, in the order of their first appearance.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+#[derive(Clone, Debug)]
+pub struct Interner<T> {
+    numbers: HashMap<T, u32>,
+    pub values: Vec<T>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { numbers: HashMap::default(), values: Vec::new() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    pub fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}

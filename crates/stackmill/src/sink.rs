@@ -1,0 +1,73 @@
+//! An output of the caller's own.
+
+use std::io;
+
+use stackmill_aggregator::{Aggregate, Naming};
+
+use crate::lane::WindowId;
+use crate::{Amount, Error, ErrorKind, Report};
+
+/// Receives profiles: one from [`fold`](crate::Pipeline::fold), and one for each window from
+/// [`tail`](crate::Pipeline::tail). Reading waits while it works, and its error ends the run.
+///
+/// A closure that takes a `&Profile` is one.
+pub trait Sink: Send {
+    /// Takes a finished profile.
+    fn profile(&mut self, profile: &Profile<'_>) -> io::Result<()>;
+}
+
+impl<F: FnMut(&Profile<'_>) -> io::Result<()> + Send> Sink for F {
+    fn profile(&mut self, profile: &Profile<'_>) -> io::Result<()> {
+        self(profile)
+    }
+}
+
+/// The stacks of a trace, or of one window of it.
+pub struct Profile<'a> {
+    aggregate: &'a Aggregate,
+    naming: &'a Naming,
+    window: Option<WindowId>,
+}
+
+impl Profile<'_> {
+    /// The window's start in nanoseconds on the trace's clock; `None` for a whole trace.
+    pub fn start_ns(&self) -> Option<u64> {
+        self.window.map(|window| window.start)
+    }
+
+    /// Whether it holds only samples that came after their window had been delivered.
+    pub fn is_late(&self) -> bool {
+        self.window.is_some_and(|window| window.part.is_some())
+    }
+
+    /// Calls `visit` with each distinct stack, root first, and its weight. Names need not be UTF-8.
+    pub fn for_each_stack(
+        &self,
+        mut visit: impl FnMut(&[&[u8]], Amount) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (stacks, mut names) = (self.aggregate.named_tree(self.naming), Vec::new());
+        stacks.tree.try_for_each_stack(|labels, tally| {
+            names.clear();
+            names.extend(labels.iter().map(|&label| &*stacks.names[label as usize].text));
+            visit(&names, Amount::of(stacks.value_type.decimal(tally.weight)))
+        })
+    }
+
+    /// The `top` functions with the most weight of their own; 0 is all.
+    pub fn report(&self, top: usize) -> Report {
+        crate::report::hottest(
+            &self.aggregate.named_tree(&Naming { roots: Vec::new(), ..self.naming.clone() }),
+            top,
+        )
+    }
+}
+
+pub(crate) fn deliver(
+    sink: &mut dyn Sink,
+    aggregate: &Aggregate,
+    naming: &Naming,
+    window: Option<WindowId>,
+) -> Result<(), Error> {
+    sink.profile(&Profile { aggregate, naming, window })
+        .map_err(|cause| Error::new(ErrorKind::of_write(&cause), cause))
+}

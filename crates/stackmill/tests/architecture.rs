@@ -1,0 +1,63 @@
+//! The crates depend on each other only as `docs/architecture.md` says.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use toml::Table;
+
+/// Each crate, and those that it may know.
+const ALLOWED: [(&str, &str); 12] = [
+    ("model", "sys"),
+    ("sys", ""),
+    ("debuginfo", "model sys"),
+    ("reader", "model sys"),
+    ("decoder", "model sys"),
+    ("filter", "model sys"),
+    ("symbolizer", "model sys debuginfo"),
+    ("aggregator", "model sys"),
+    ("sink", "model sys"),
+    ("viewer", "model aggregator"),
+    ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator sink viewer"),
+    ("cli", "stackmill"),
+];
+
+/// By the name of the crate's folder.
+fn manifests() -> BTreeMap<String, Table> {
+    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").read_dir().unwrap().map(Result::unwrap);
+    let read = |folder: &Path| fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap();
+    folders.map(|folder| (folder.file_name().into_string().unwrap(), read(&folder.path()))).collect()
+}
+
+/// The crates of ours in each of a manifest's lists of dependencies, those for one platform included.
+fn dependencies(table: &Table) -> Vec<&str> {
+    let mut found = Vec::new();
+    for (key, inner) in table.iter().filter_map(|(key, value)| Some((key, value.as_table()?))) {
+        if key.ends_with("dependencies") {
+            found.extend(inner.keys().filter_map(|name| name.strip_prefix("stackmill-")));
+            found.extend(inner.contains_key("stackmill").then_some("stackmill"));
+        } else {
+            found.extend(dependencies(inner));
+        }
+    }
+    found
+}
+
+#[test]
+fn no_stage_knows_another() {
+    let (allowed, manifests) = (BTreeMap::from(ALLOWED), manifests());
+    assert_eq!(Vec::from_iter(manifests.keys()), Vec::from_iter(allowed.keys()));
+    assert_eq!(dependencies(&manifests["cli"]), ["stackmill"]);
+    for (name, manifest) in &manifests {
+        for other in dependencies(manifest) {
+            assert!(allowed[&**name].split(' ').any(|known| known == other), "{name} depends on {other}");
+        }
+    }
+}
+
+#[test]
+fn every_crate_takes_the_lints_that_deny_unsafe_code() {
+    for (name, manifest) in manifests() {
+        assert_eq!(manifest["lints"]["workspace"].as_bool(), Some(true), "{name}");
+    }
+}

@@ -1,0 +1,148 @@
+//! The modules of one trace, and what stands behind each.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use stackmill_debuginfo::{Binary, Detail, Finder, UnitCounts};
+use stackmill_model::{Host, Inode, Module, ModuleKind};
+
+use crate::binary_cache::{BinaryCache, Search, lock, once};
+use crate::jit::Jit;
+use crate::kernel::Kernel;
+use crate::symbol_source::{Image, SymbolSource, SymbolStatus};
+use crate::{files, vdso};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub no_inline: bool,
+    pub no_demangle: bool,
+    pub lines: bool,
+    /// Show unnamed frames with their offsets.
+    pub addresses: bool,
+    /// Searched for binaries and debug files, by name and by build ID.
+    pub folders: Vec<PathBuf>,
+    pub sysroot: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
+    /// When the trace was last written. A binary changed since then is not the recorded one.
+    pub recorded_until: Option<SystemTime>,
+    /// These two exist only to measure what the cache and the index buy.
+    pub without_rule_cache: bool,
+    pub without_inline_index: bool,
+}
+
+type Cell = Arc<OnceLock<Arc<SymbolSource>>>;
+
+#[derive(Debug, Default)]
+struct Backings {
+    by_module: HashMap<u64, (Weak<Module>, Cell)>,
+    /// The number of entries at which to look for those of modules that have gone.
+    sweep_at: usize,
+}
+
+#[derive(Debug)]
+pub struct ModuleRegistry {
+    pub(crate) options: Options,
+    pub(crate) finder: Arc<Finder>,
+    pub(crate) binary_cache: Arc<BinaryCache>,
+    backings: Mutex<Backings>,
+    kernels: Mutex<HashMap<Host, Arc<OnceLock<Arc<Kernel>>>>>,
+}
+
+impl ModuleRegistry {
+    pub fn new(options: Options, binary_cache: Arc<BinaryCache>) -> Self {
+        let (sysroot, folders) = (options.sysroot.clone(), options.folders.clone());
+        let finder = Arc::new(Finder { sysroot, folders, debuginfod: binary_cache.debuginfod.clone() });
+        Self { options, finder, binary_cache, backings: Mutex::default(), kernels: Mutex::default() }
+    }
+
+    pub(crate) fn detail(&self) -> Detail {
+        let Options { no_inline, lines, without_inline_index, .. } = self.options;
+        Detail { inlines: !no_inline, lines, indexed: !without_inline_index }
+    }
+
+    pub(crate) fn symbol_source(&self, module: &Arc<Module>) -> Arc<SymbolSource> {
+        let cell = {
+            let mut backings = lock(&self.backings);
+            if backings.by_module.len() > backings.sweep_at {
+                backings.by_module.retain(|_, (module, _)| module.strong_count() > 0);
+                backings.sweep_at = 2 * backings.by_module.len() + 64;
+            }
+            backings
+                .by_module
+                .entry(module.id)
+                .or_insert_with(|| (Arc::downgrade(module), Cell::default()))
+                .1
+                .clone()
+        };
+        cell.get_or_init(|| Arc::new(self.find(module))).clone()
+    }
+
+    fn find(&self, module: &Module) -> SymbolSource {
+        let kernel =
+            || once(&self.kernels, Host::clone(&module.host), || Arc::new(Kernel::find(&module.host, self)));
+        match &module.kind {
+            ModuleKind::File { inode } => self.find_file(module, *inode),
+            ModuleKind::Vdso { is_64_bit } => vdso::find(module, *is_64_bit, self, kernel),
+            ModuleKind::Jit { pid, dump } => {
+                SymbolSource::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder)))
+            }
+            ModuleKind::Kernel => SymbolSource::Kernel(kernel()),
+            ModuleKind::KernelModule { start } => kernel().module(module, *start, self),
+            ModuleKind::KernelSymbol { name } => SymbolSource::Named(name.clone()),
+            ModuleKind::Foreign => SymbolSource::Foreign,
+        }
+    }
+
+    fn find_file(&self, module: &Module, inode: Option<Inode>) -> SymbolSource {
+        let Some(build_id) = module.build_id.clone() else { return files::find(module, inode, self) };
+        let search = Search { build_id, path: module.path.clone(), folders: self.finder.folders.clone() };
+        if let Some(binary) = self.binary_cache.recall(&search) {
+            return SymbolSource::Image(Image { binary, shift: None, is_verified: true });
+        }
+        let symbol_source = files::find(module, inode, self);
+        if let SymbolSource::Image(Image { binary, shift: None, is_verified: true }) = &symbol_source {
+            self.binary_cache.remember(search, binary);
+        }
+        symbol_source
+    }
+
+    pub fn shelve(&self, elf: stackmill_debuginfo::Elf, home: PathBuf) -> Arc<Binary> {
+        self.binary_cache.share(Binary::new(elf, home, self.finder.clone()))
+    }
+
+    /// Those that are searched by file name.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.finder.folders
+    }
+
+    /// The paths under which files of a build are sought. `id` is hexadecimal.
+    pub fn places_of_build(&self, id: &str) -> Vec<PathBuf> {
+        let pairs = id.as_bytes().chunks(2).map(str::from_utf8);
+        let id = Vec::from_iter(pairs.filter_map(|pair| u8::from_str_radix(pair.ok()?, 16).ok()));
+        self.finder.by_build_id(&id, &["", ".debug", "/debug", "/elf", "/vdso", "/kallsyms"])
+    }
+
+    /// Opens and unpacks what naming the module will need, so that it can overlap with reading.
+    pub fn prepare(&self, module: &Arc<Module>) {
+        self.symbol_source(module).binary().inspect(|binary| binary.prepare());
+    }
+
+    /// Where a module's names come from, or why there are none.
+    pub fn symbol_status(&self, module: &Arc<Module>) -> SymbolStatus {
+        self.symbol_source(module).symbol_status()
+    }
+
+    /// Summed over the binaries in use.
+    pub fn unit_counts(&self) -> UnitCounts {
+        let backings: Vec<_> =
+            lock(&self.backings).by_module.values().filter_map(|(_, cell)| cell.get().cloned()).collect();
+        let binaries = backings.iter().filter_map(|symbol_source| symbol_source.binary());
+        let distinct: HashMap<_, _> = binaries.map(|binary| (Arc::as_ptr(binary), binary)).collect();
+        let mut counts = UnitCounts::default();
+        distinct.values().for_each(|binary| counts += binary.unit_counts());
+        counts
+    }
+}

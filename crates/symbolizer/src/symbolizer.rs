@@ -1,0 +1,200 @@
+//! Gives a site its names.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
+use stackmill_model::{CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text};
+
+use crate::memo::{Key, Memo};
+use crate::registry::{ModuleRegistry, Options};
+use crate::symbol_source::{Image, SymbolSource};
+
+struct KnownModule {
+    symbol_source: Arc<SymbolSource>,
+    name: Arc<ModuleName>,
+    memo: Option<Arc<Memo>>,
+}
+
+/// One thread's naming, with its caches of modules and demangled names.
+pub struct Symbolizer {
+    registry: Arc<ModuleRegistry>,
+    modules: HashMap<u64, Arc<KnownModule>>,
+    /// By the address and length of a name's bytes, which `modules` keeps alive.
+    functions: HashMap<(usize, usize), Frame>,
+    files: HashSet<Text>,
+}
+
+impl Symbolizer {
+    pub fn new(registry: Arc<ModuleRegistry>) -> Self {
+        Self {
+            registry,
+            modules: HashMap::default(),
+            functions: HashMap::default(),
+            files: HashSet::default(),
+        }
+    }
+
+    pub fn name(&mut self, site: &Site) -> Arc<Location> {
+        let with_address = self.registry.options.addresses;
+        match site {
+            Site::Code(site) => self.name_code(site),
+            Site::Unmapped(address) => Arc::new(
+                Location { address: Some(address.0), ..Location::default() }.into_unnamed(with_address),
+            ),
+            Site::Described(location) => self.restyle(location),
+        }
+    }
+
+    /// Applies the options to names that came with the trace.
+    fn restyle(&self, given: &Arc<Location>) -> Arc<Location> {
+        let options = &self.registry.options;
+        if given.is_unnamed {
+            return Arc::new(Location::clone(given).into_unnamed(options.addresses));
+        }
+        let restyle = |frame: &Frame| {
+            let Frame { function, linkage_name, .. } = match &frame.linkage_name {
+                Some(mangled) if options.no_demangle => Frame::named(mangled.clone()),
+                Some(_) => frame.clone(),
+                None => self.frame_named(frame.function.clone()),
+            };
+            let (file, line) = if options.lines { (frame.file.clone(), frame.line) } else { (None, 0) };
+            Frame { function, linkage_name, file, line, inlined: frame.inlined }
+        };
+        let frames: Vec<_> =
+            given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(restyle).collect();
+        if frames == given.frames {
+            given.clone()
+        } else {
+            Arc::new(Location { frames, ..Location::clone(given) })
+        }
+    }
+
+    fn name_code(&mut self, site: &CodeSite) -> Arc<Location> {
+        let (module, offset) = (&site.module, site.offset.0);
+        let known = self.modules.entry(module.id).or_insert_with(|| {
+            let symbol_source = self.registry.symbol_source(module);
+            let own_id = || Some(stackmill_model::BuildId(symbol_source.binary()?.elf.build_id.clone()?));
+            let name = ModuleName {
+                path: module.path.clone(),
+                build_id: own_id().or_else(|| module.build_id.clone()),
+            };
+            let memo = symbol_source.binary().and_then(|binary| self.registry.binary_cache.memo_of(binary));
+            Arc::new(KnownModule { symbol_source, name: Arc::new(name), memo })
+        });
+        let known = known.clone();
+        let (origin, offset_in_file, address) = match module.kind {
+            ModuleKind::File { .. } | ModuleKind::Vdso { .. } => (Origin::User, Some(offset), None),
+            ModuleKind::Jit { .. } => (Origin::Jit, None, Some(offset)),
+            ModuleKind::KernelModule { start } => {
+                (Origin::Kernel, Some(offset), Some(start.wrapping_add(offset)))
+            }
+            ModuleKind::Kernel | ModuleKind::KernelSymbol { .. } => (Origin::Kernel, None, Some(offset)),
+            ModuleKind::Foreign if module.path.ends_with(b"kallsyms]") => {
+                (Origin::Kernel, None, Some(offset))
+            }
+            ModuleKind::Foreign => (Origin::User, None, Some(offset)),
+        };
+        // `perf inject --jit` gives each compiled function a file of its own.
+        let is_injected = stackmill_model::text::base_name(&module.path).starts_with(b"jitted-");
+        let origin = if is_injected { Origin::Jit } else { origin };
+        let place = |frames| Location {
+            module: Some(known.name.clone()),
+            offset: offset_in_file,
+            address,
+            origin,
+            frames,
+            is_unnamed: false,
+        };
+        let memo = match (&*known.symbol_source, &known.memo) {
+            (SymbolSource::Image(image), Some(memo)) => {
+                let Options { no_inline, no_demangle, lines, .. } = self.registry.options;
+                let style = [no_inline, no_demangle, lines];
+                Some((memo, Key { offset, shift: image.shift, is_return: site.is_return, style }))
+            }
+            _ => None,
+        };
+        if let Some(earlier) = memo.and_then(|(memo, key)| memo.get(&key)) {
+            // The same build can be installed under another path.
+            let is_same = earlier.module.as_ref() == Some(&known.name) && earlier.address == address;
+            return if is_same { earlier } else { Arc::new(place(earlier.frames.clone())) };
+        }
+        let location = place(self.frames(&known.symbol_source, site));
+        if location.frames.is_empty() {
+            return Arc::new(location.into_unnamed(self.registry.options.addresses));
+        }
+        let location = Arc::new(location);
+        memo.into_iter().for_each(|(memo, key)| memo.insert(key, &location));
+        location
+    }
+
+    fn frames(&mut self, symbol_source: &SymbolSource, site: &CodeSite) -> Vec<Frame> {
+        // A return address belongs to the call before it.
+        let offset = site.offset.0.wrapping_sub(site.is_return.into());
+        let name = match symbol_source {
+            SymbolSource::Image(image) => return self.frames_in(image, site),
+            SymbolSource::Kernel(kernel) => {
+                let frames =
+                    kernel.image.as_ref().map(|image| self.frames_in(image, site)).unwrap_or_default();
+                if !frames.is_empty() {
+                    return frames;
+                }
+                kernel.symbol(offset)
+            }
+            SymbolSource::KernelModule { symbols, name, start } => {
+                let symbol = symbols.find(start.wrapping_add(offset));
+                symbol.filter(|symbol| symbol.module == Some(name)).map(|symbol| symbol.name)
+            }
+            SymbolSource::Jit(jit) => {
+                let frame = jit.frame(offset, site.generation, self.registry.options.lines);
+                let named = frame.map(|frame| Frame {
+                    file: frame.file,
+                    line: frame.line,
+                    ..self.frame_named(frame.function)
+                });
+                return named.into_iter().collect();
+            }
+            SymbolSource::Named(name) => Some(&**name),
+            SymbolSource::Foreign | SymbolSource::Missing(_) => None,
+        };
+        name.map(|name| self.cached_frame(name)).into_iter().collect()
+    }
+
+    fn frames_in(&mut self, image: &Image, site: &CodeSite) -> Vec<Frame> {
+        let is_signal_return = |address: LinkAddr| image.binary.is_signal_return(address);
+        let follows_call = site.is_return && !image.address(site.offset).is_some_and(is_signal_return);
+        let Some(address) = image.address(FileOffset(site.offset.0.wrapping_sub(follows_call.into()))) else {
+            return Vec::new();
+        };
+        let found = image.binary.frames(address, self.registry.detail());
+        let convert = |SourceFrame { name, file, line, inlined }| {
+            let file = file.map(|path: Vec<u8>| self.shared_path(&path));
+            Frame { file, line, inlined, ..self.cached_frame(name) }
+        };
+        found.into_iter().map(convert).collect()
+    }
+
+    fn shared_path(&mut self, path: &[u8]) -> Text {
+        self.files.get(path).cloned().unwrap_or_else(|| {
+            let shared = Text::from(path);
+            self.files.insert(shared.clone());
+            shared
+        })
+    }
+
+    fn cached_frame(&mut self, name: &[u8]) -> Frame {
+        let key = (name.as_ptr().addr(), name.len());
+        self.functions.get(&key).cloned().unwrap_or_else(|| {
+            let frame = self.frame_named(name.into());
+            self.functions.insert(key, frame.clone());
+            frame
+        })
+    }
+
+    fn frame_named(&self, name: Text) -> Frame {
+        match (!self.registry.options.no_demangle).then(|| demangle(&name)).flatten() {
+            Some(readable) => Frame { linkage_name: Some(name), ..Frame::named(readable.as_bytes()) },
+            None => Frame::named(name),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Turns a sample's call chain and registers into a stack of sites.
+
+use std::sync::Arc;
+
+use stackmill_model::{
+    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, UserState, Word,
+};
+
+use crate::registry::ModuleRegistry;
+use crate::rules::{CacheCounts, RuleCache};
+use crate::site_cache::{Pointer, Setting, SiteCache, Span};
+use crate::unwind::{AARCH64_LR, StackEnd, Unwinder, address_mask, returns_by_link_register};
+
+/// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
+const MAX_UNWOUND_FRAMES: usize = 16_384;
+const RECENT_THREADS: usize = 64;
+
+/// The callers in a thread's last call chain. The next one mostly has the same.
+#[derive(Clone, Debug, Default)]
+struct Recent {
+    /// The version of the address space that the sites hold for.
+    version: Option<u64>,
+    span: Span,
+    /// Leaf first, as recorded.
+    callers: Vec<Word>,
+    /// Root first.
+    sites: Vec<SiteId>,
+    /// Where the frames of its last unwound stack ended.
+    frame_ends: Vec<u64>,
+}
+
+/// One worker's unwinder and caches. They are tied to one site table.
+pub struct StackWalker {
+    cache: SiteCache,
+    rules: RuleCache,
+    recent: Vec<Recent>,
+    stack: Vec<SiteId>,
+    /// The run-time address of each frame, if they are wanted.
+    addresses: Option<Vec<u64>>,
+}
+
+impl StackWalker {
+    pub fn new(registry: Arc<ModuleRegistry>, wants_addresses: bool) -> Self {
+        Self {
+            rules: RuleCache::new(registry.options.without_rule_cache),
+            cache: SiteCache::new(registry),
+            recent: vec![Recent::default(); RECENT_THREADS],
+            stack: Vec::new(),
+            addresses: wants_addresses.then(Vec::new),
+        }
+    }
+
+    /// The last stack resolved, root first.
+    pub fn stack(&self) -> &[SiteId] {
+        &self.stack
+    }
+
+    pub fn addresses(&self) -> &[u64] {
+        self.addresses.as_deref().unwrap_or_default()
+    }
+
+    /// The modules first met since the last call.
+    pub fn take_new_modules(&mut self) -> Vec<Arc<Module>> {
+        std::mem::take(&mut self.cache.new_modules)
+    }
+
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.rules.counts
+    }
+
+    /// Returns how the stack ends, if it had to be unwound.
+    #[inline]
+    pub fn resolve(
+        &mut self,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> Option<StackEnd> {
+        self.stack.clear();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.clear();
+        }
+        let has_user_chain = native.segments.last().is_some_and(|last| last.mode == Mode::User);
+        let to_unwind = native.user.filter(|user| !has_user_chain && user.memory.is_some());
+        let ending = to_unwind.map(|user| self.unwind(user, sample, native, sites));
+        for segment in native.segments.iter().rev() {
+            if segment.mode == Mode::User {
+                self.add_user_chain(segment, sample, native, sites);
+                continue;
+            }
+            for (depth, &word) in segment.addresses.iter().enumerate().rev() {
+                let pointer =
+                    Pointer { address: ProcessAddr(u64::from_le_bytes(word)), is_return: depth > 0 };
+                let site = self.cache.privileged(pointer, segment.mode, native.kernel, sites);
+                self.push(site, pointer);
+            }
+        }
+        ending
+    }
+
+    #[inline]
+    fn push(&mut self, site: SiteId, pointer: Pointer) {
+        self.stack.push(site);
+        if let Some(addresses) = &mut self.addresses {
+            addresses.push(pointer.address.0);
+        }
+    }
+
+    #[inline]
+    fn add_user_chain(
+        &mut self,
+        chain: &Segment<'_>,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) {
+        let Some((&leaf, callers)) = chain.addresses.split_first() else { return };
+        let leaf = Pointer { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
+        let setting = Setting { space: native.space, time: sample.time };
+        let recent = &mut self.recent[sample.tid.unwrap_or(0) as usize % RECENT_THREADS];
+        let version = chain.has_return_addresses.then(|| native.space.version());
+        let is_same_space = version.is_some() && recent.version == version;
+        let mut span = if is_same_space { recent.span } else { Span::default() };
+        self.cache.prefetch(leaf, &span);
+        let shared = if is_same_space { common_suffix(&recent.callers, callers) } else { 0 };
+        recent.callers.clear();
+        recent.callers.extend_from_slice(callers);
+        recent.sites.resize(callers.len(), SiteId(0));
+        self.cache.met_history = false;
+        for (site, &word) in
+            recent.sites[shared..].iter_mut().zip(callers[..callers.len() - shared].iter().rev())
+        {
+            let address = ProcessAddr(u64::from_le_bytes(word));
+            let pointer = Pointer { address, is_return: chain.has_return_addresses };
+            *site = self.cache.user(pointer, &mut span, setting, sites);
+        }
+        recent.version = version.filter(|_| !self.cache.met_history);
+        self.stack.extend_from_slice(&recent.sites);
+        if let Some(addresses) = &mut self.addresses {
+            addresses.extend(callers.iter().rev().map(|&word| u64::from_le_bytes(word)));
+        }
+        let nearest_caller = callers.first().map(|&word| u64::from_le_bytes(word));
+
+        let site = self.cache.user(leaf, &mut span, setting, sites);
+        recent.span = span;
+        // On aarch64 a leaf often keeps its caller in the link register, where no chain shows it.
+        if let Some(UserState { arch: Some(arch @ Arch::Aarch64), registers, .. }) = native.user
+            && let Some(link) =
+                registers.get(AARCH64_LR).map(|link| link & address_mask(*arch, native.space, 0))
+            && nearest_caller != Some(link)
+            && self.rules.get(site, *arch, sites, &mut self.cache).is_some_and(returns_by_link_register)
+        {
+            let caller = Pointer { address: ProcessAddr(link), is_return: true };
+            let site = self.cache.user(caller, &mut span, setting, sites);
+            self.push(site, caller);
+        }
+        self.push(site, leaf);
+    }
+
+    fn unwind(
+        &mut self,
+        user: &UserState<'_>,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> StackEnd {
+        let (mut span, setting) = (Span::default(), Setting { space: native.space, time: sample.time });
+        let Some((arch, mut unwinder)) =
+            user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
+        else {
+            if let Some(address) = user.pc.map(ProcessAddr) {
+                let pointer = Pointer { address, is_return: false };
+                let site = self.cache.user(pointer, &mut span, setting, sites);
+                self.push(site, pointer);
+            }
+            return StackEnd::Broken;
+        };
+        // The copy is cold, and each frame tells where the next is. But they mostly lie where they did last time.
+        let recent = sample.tid.unwrap_or(0) as usize % RECENT_THREADS;
+        let mut frame_ends = std::mem::take(&mut self.recent[recent].frame_ends);
+        frame_ends.drain(..).for_each(|end| unwinder.prefetch_frame(end));
+        let ending = loop {
+            let pointer = unwinder.pointer;
+            let site = self.cache.user(pointer, &mut span, setting, sites);
+            self.push(site, pointer);
+            match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
+                Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => frame_ends.push(unwinder.stack_pointer()),
+                Ok(()) => break StackEnd::Broken,
+                Err(ending) => break ending,
+            }
+        };
+        self.recent[recent].frame_ends = frame_ends;
+        self.stack.reverse();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.reverse();
+        }
+        ending
+    }
+}
+
+#[inline]
+fn common_suffix(a: &[Word], b: &[Word]) -> usize {
+    let blocks = a.as_rchunks::<4>().1.iter().rev().zip(b.as_rchunks::<4>().1.iter().rev());
+    let whole = 4 * blocks.take_while(|(a, b)| a == b).count();
+    let words = a[..a.len() - whole].iter().rev().zip(b[..b.len() - whole].iter().rev());
+    whole + words.take_while(|(a, b)| a == b).count()
+}
