@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::ops::{ControlFlow, Range};
 
-use stackmill_model::{Node, Tree, ordered};
-use stackmill_sys::prefetch_value;
+use stackmill_model::{Node, Tree};
+use stackmill_sys::{prefetch_value, threads};
 
 use crate::graft::Graft;
 use crate::nodes::{Kin, NONE};
@@ -109,7 +109,7 @@ impl Sources<'_> {
             }
             (tasks[task], merger.nodes)
         };
-        ordered::run(jobs, tasks.len(), grow, |(stubs, subtrees)| {
+        threads::for_each_in_order(jobs, tasks.len(), grow, |(stubs, subtrees)| {
             graft.replace(stubs.iter().map(|stub| stub.node), &subtrees);
             ControlFlow::Continue(())
         });

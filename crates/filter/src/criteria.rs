@@ -99,7 +99,7 @@ impl Criteria {
                 ])
             }
             EventChoice::Named(names) => {
-                let resolve = |name: &String| match known().find(|event| event.plain_name() == name) {
+                let resolve = |name: &String| match known().find(|event| event.plain_name() == *name) {
                     Some(event) if !known().any(|event| is_called(event, name)) => event.family.clone(),
                     _ => name.clone(),
                 };

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use crate::{Sample, SiteTable, Stack};
+use serde::{Deserialize, Serialize};
+
+use crate::{BatchPosition, Sample, SiteTable, Stack};
 
 /// Where in the input something lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Place {
     Byte(u64),
     /// From 1. A batch counts from its own first line, and the pipeline adds the lines before.
@@ -28,12 +31,17 @@ impl fmt::Display for Place {
 }
 
 /// A stretch of samples that can be decoded on any thread, any number of times.
-pub trait Batch: Send {
+pub trait Batch: Send + Sync {
     /// The bytes of input that it keeps alive.
     fn byte_size(&self) -> usize;
 
     /// Shows each sample to the visitor, in order.
     fn decode(&self, visitor: &mut dyn Visitor);
+
+    /// Where it lies in an input that is being followed.
+    fn position(&self) -> Option<&BatchPosition> {
+        None
+    }
 }
 
 /// Receives a batch's samples. Each one ends in `admit` refusing it, in `keep` or in `reject`.

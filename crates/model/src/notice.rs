@@ -28,7 +28,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    fn new(severity: Severity, message: &str) -> Self {
+    pub(crate) fn new(severity: Severity, message: &str) -> Self {
         Self { severity, message: crate::text::printable(message.as_bytes()) }
     }
 

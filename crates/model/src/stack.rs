@@ -82,3 +82,25 @@ pub struct UserState<'a> {
     /// The valid bytes from the stack pointer upwards, if the recorder copies stacks at all.
     pub memory: Option<&'a [u8]>,
 }
+
+/// Why an unwound stack ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StackEnd {
+    /// It reached the outermost frame.
+    Complete,
+    /// It ran out of copied stack.
+    Truncated,
+    /// It met code without unwind information.
+    Broken,
+}
+
+impl StackEnd {
+    /// The value of the label `stack`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Truncated => "truncated",
+            Self::Broken => "broken",
+        }
+    }
+}

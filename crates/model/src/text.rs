@@ -92,6 +92,16 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
+/// A percentage that is 0 or 100 only when it really is.
+pub fn share(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        _ if part == 0 => "0%".to_owned(),
+        _ if part >= whole => "100%".to_owned(),
+        ..0.1 => "<0.1%".to_owned(),
+        share => format!("{:.1}%", share.min(99.9)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,7 +10,8 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use stackmill_model::{Fill, Source, detach};
+use stackmill_model::{Fill, Source};
+use stackmill_sys::threads;
 
 use crate::stream::MAX_GROWTH;
 use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
@@ -97,7 +98,7 @@ impl Relay {
             };
             _ = open().and_then(copy).map_err(|error| sender.send(Err(error)));
         };
-        detach(relay, |relay| thread::Builder::new().name("reader".to_owned()).spawn(relay))?;
+        threads::spawn("reader", relay)?;
         Ok(Self { pieces, piece: Bytes::new() })
     }
 }

@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
-use stackmill_model::detach;
-
 use crate::{Error, ErrorKind};
 
 /// Demangling recurses. Unused pages cost nothing, but `ulimit` counts them.
@@ -18,7 +16,7 @@ pub(crate) fn builder(name: &str) -> thread::Builder {
 
 /// Starts a thread that is never joined.
 pub(crate) fn start(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    detach(work, |work| builder(name).spawn(work)).map_err(unstarted)
+    stackmill_sys::threads::spawn(name, work).map_err(unstarted)
 }
 
 /// Frees something large on a thread of its own, which a command that is about to exit never waits for.

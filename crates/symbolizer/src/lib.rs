@@ -25,7 +25,7 @@ pub use binary_cache::BinaryCache;
 pub use registry::{ModuleRegistry, Options};
 pub use rules::CacheCounts;
 pub use stackmill_debuginfo::{Debuginfod, DownloadProgress, Identity, UnitCounts};
+pub use stackmill_model::StackEnd;
 pub use symbol_source::{Status, SymbolStatus};
 pub use symbolizer::Symbolizer;
-pub use unwind::StackEnd;
 pub use walker::StackWalker;

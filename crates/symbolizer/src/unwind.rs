@@ -1,24 +1,13 @@
 //! Steps from a frame to its caller, reading only the sample's copy of the stack.
 
 use stackmill_debuginfo::{GeneralRule, Recovery, Rule, SimpleRule};
-use stackmill_model::{AddressSpace, Arch, ProcessAddr, Registers, UserState};
+use stackmill_model::{AddressSpace, Arch, ProcessAddr, Registers, StackEnd, UserState};
 
 use crate::site_cache::Pointer;
 
 pub(crate) const AARCH64_LR: u16 = 30;
 /// A frame pointer further than this above the stack pointer is taken for some other value.
 const MAX_FRAME_DISTANCE: u64 = 1 << 20;
-
-/// Why an unwound stack ends where it does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum StackEnd {
-    /// It reached the outermost frame.
-    Complete,
-    /// It ran out of copied stack.
-    Truncated,
-    /// It met code without unwind information.
-    Broken,
-}
 
 #[derive(Clone, Copy)]
 struct Memory<'a> {

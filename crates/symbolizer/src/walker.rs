@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use stackmill_model::{
-    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, UserState, Word,
+    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, StackEnd, UserState,
+    Word,
 };
 
 use crate::registry::ModuleRegistry;
 use crate::rules::{CacheCounts, RuleCache};
 use crate::site_cache::{Pointer, Setting, SiteCache, Span};
-use crate::unwind::{AARCH64_LR, StackEnd, Unwinder, address_mask, returns_by_link_register};
+use crate::unwind::{AARCH64_LR, Unwinder, address_mask, returns_by_link_register};
 
 /// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
 const MAX_UNWOUND_FRAMES: usize = 16_384;

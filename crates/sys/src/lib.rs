@@ -1,106 +1,17 @@
-//! Read-only file mappings that survive the file being truncated.
-//!
-//! Touching a mapped page past the end of its file raises SIGBUS. Here such a page reads as zeros
-//! instead, which every parser already has to treat as damage.
+//! What stackmill asks of the operating system and the CPU: mappings, prefetching, file identity and threads.
 //!
 //! This crate is internal to stackmill, has no stable interface, and holds all its `unsafe` code.
 
 #![allow(unsafe_code)]
 
+mod file_id;
 mod guard;
+mod mapping;
+mod prefetch;
+mod tag_index;
+pub mod threads;
 
-use std::fs::File;
-use std::io;
-
-use bytes::Bytes;
-use memmap2::{Mmap, MmapOptions};
-
-use crate::guard::Guard;
-
-struct Guarded {
-    // Declared first, so that the range is released before its addresses can be reused.
-    _guard: Guard,
-    map: Mmap,
-}
-
-impl AsRef<[u8]> for Guarded {
-    fn as_ref(&self) -> &[u8] {
-        &self.map
-    }
-}
-
-/// When the pages of a mapping are brought in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Paging {
-    /// At their first use: for binaries, of which little is read.
-    OnDemand,
-    /// In one call: for a window of a trace, which is read through.
-    Upfront,
-}
-
-/// Maps `len` bytes from `offset`. They stay mapped while any clone or slice of them lives.
-pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<Bytes> {
-    if len == 0 {
-        return Ok(Bytes::new());
-    }
-    let mut options = MmapOptions::new();
-    options.offset(offset).len(len);
-    if paging == Paging::Upfront {
-        options.populate();
-    }
-    // SAFETY: another process can change or truncate the file. Truncation is absorbed by the guard.
-    // A change shows as other bytes, and these are only ever read by bounds-checked parsers that
-    // trust no content.
-    let map = unsafe { options.map(file)? };
-    Ok(Bytes::from_owner(Guarded { _guard: Guard::new(&map)?, map }))
-}
-
-/// Starts loading bytes into the CPU's cache. Mapped pages come cold from memory, and a reader that
-/// follows lengths from record to record would otherwise wait for each line in turn.
-#[inline]
-pub fn prefetch(bytes: &[u8]) {
-    bytes.iter().step_by(64).for_each(prefetch_value);
-}
-
-#[inline]
-pub fn prefetch_value<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 CPU has SSE, and a prefetch neither reads nor faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
-}
-
-/// The number that tells a file from earlier ones with its inode, as mapping records quote it.
-#[cfg(target_os = "linux")]
-pub fn inode_generation(file: &File) -> Option<u32> {
-    use std::os::fd::AsRawFd;
-    let mut generation = [0u32; 2];
-    // SAFETY: the request writes an `int` or a `long` through the pointer, and there is room for both.
-    let status = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, generation.as_mut_ptr()) };
-    (status == 0).then_some(generation[0])
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn inode_generation(_file: &File) -> Option<u32> {
-    None
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use super::*;
-
-    #[test]
-    fn a_truncated_file_reads_as_zeros() {
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(&vec![7; 1 << 20]).unwrap();
-        let bytes = map(&file, 100, (1 << 20) - 100, Paging::Upfront).unwrap();
-        file.set_len(1 << 16).unwrap();
-        assert_eq!(bytes.iter().map(|&byte| usize::from(byte)).sum::<usize>(), 7 * ((1 << 16) - 100));
-    }
-}
+pub use file_id::{FileId, inode_generation};
+pub use mapping::{Paging, map};
+pub use prefetch::{prefetch, prefetch_value};
+pub use tag_index::{Tag, TagIndex};

@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
 use gimli::{Dwarf, EndianSlice, RunTimeEndian, SectionId};
-use stackmill_model::detach;
+use stackmill_sys::threads;
 
 use self::functions::Functions;
 use self::split::SplitUnit;
@@ -178,7 +178,7 @@ fn load(elf: &Elf) -> Dwarf<Slice<'_>> {
         thread::scope(|scope| {
             // If no thread can be had, the sections are simply unpacked in turn below.
             let unpack = || SECTIONS[1..].iter().for_each(|id| _ = elf.data(id.name()));
-            let _ = detach(unpack, |unpack| thread::Builder::new().spawn_scoped(scope, unpack));
+            let _ = threads::spawn_in(scope, "inflate", unpack);
             elf.data(".debug_info");
         });
     }

@@ -15,7 +15,7 @@ use self::pattern::FilePattern;
 pub use self::pattern::Pattern;
 use crate::binary::Binary;
 use crate::elf::LinkAddr;
-use stackmill_model::ordered;
+use stackmill_sys::threads;
 
 /// A function as its source has it. All copies of its code share this.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -177,7 +177,7 @@ impl Inquiry<'_> {
             let addresses: Vec<_> = real.map(|place| self.note_symbol(place)).collect();
             (addresses, prepare(places))
         };
-        ordered::run(
+        threads::for_each_in_order(
             self.jobs,
             1 + search.as_ref().map_or(0, |search| search.units()),
             work,

@@ -10,7 +10,6 @@ mod inputs;
 mod manifest;
 mod outcome;
 mod reading;
-mod seats;
 mod sought;
 mod state;
 mod sums;

@@ -12,7 +12,6 @@ use super::depot::Depot;
 use super::each::Each;
 use super::inputs::InputFile;
 use super::outcome::{Outcome, without_path};
-use super::seats::Seats;
 use super::state::{self, State};
 use super::sums::Sums;
 use super::walk::{Found, Turn, Visitor, walk};
@@ -21,6 +20,7 @@ use crate::outputs::Outputs;
 use crate::plan::Plan;
 use crate::worker::Needs;
 use crate::{Error, ErrorKind, open, threads};
+use stackmill_sys::threads::Semaphore;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -50,7 +50,7 @@ pub(super) struct Round<'a> {
     pub purpose: Purpose<'a>,
     /// The digest of all that a stored result depends on.
     pub options: String,
-    pub seats: Seats,
+    pub seats: Semaphore,
     pub min_workers: usize,
     report: Mutex<Box<dyn FnMut(usize, Outcome) + Send + 'a>>,
     /// What is no fault of one file, such as a full disk, ends the run.
@@ -79,7 +79,7 @@ impl Reader<'_> {
             purpose,
             options: state::options_digest(plan, events),
             events,
-            seats: Seats::new(plan.jobs),
+            seats: Semaphore::new(plan.jobs),
             min_workers: if is_in_order { plan.jobs } else { (plan.jobs / traces.len().max(1)).max(1) },
             report: Mutex::new(Box::new(report)),
             failure: Mutex::default(),

@@ -75,7 +75,7 @@ impl Round<'_> {
         if needs.rows || found != self.found(index, &sought) {
             return Ok(None);
         }
-        let _seat = self.seats.take(1);
+        let _seat = self.seats.acquire(1);
         let (criteria, registry) = (
             Criteria { events: EventChoice::All, ..Criteria::default() },
             plan.library_in([], None, needs.lines),
@@ -106,7 +106,7 @@ impl Round<'_> {
         let jobs = usize::try_from(entry.item.size / BYTES_PER_WORKER)
             .unwrap_or(usize::MAX)
             .clamp(self.min_workers, plan.jobs);
-        let _seats = self.seats.take(jobs);
+        let _seats = self.seats.acquire(jobs);
         drop(turn);
         self.check()?;
         let format = match open::recognise(&mut input, plan.format) {

@@ -8,11 +8,10 @@ use std::ops::ControlFlow;
 use std::thread;
 
 use crossbeam_channel::{Sender, bounded};
-use stackmill_model::detach;
 use stackmill_reader::{Archive, Content, Input, Member, PipeWriter, Progress};
+use stackmill_sys::threads;
 
 use super::contents::Kind;
-use crate::threads::builder;
 
 const MAX_NESTING: usize = 8;
 
@@ -73,7 +72,7 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
                     let (own, inner) = (member.clone(), &inner);
                     let read =
                         move || enter(own, Input::from_reader(reader, inner), inner, Some(turn), visitor);
-                    if let Err(cause) = detach(read, |read| builder("member").spawn_scoped(scope, read)) {
+                    if let Err(cause) = threads::spawn_in(scope, "member", read) {
                         visitor.note(member, Kind::Failed(format!("cannot start a thread: {cause}")));
                     }
                     pipe.carry(content, size);

@@ -52,7 +52,7 @@ fn event_of(header: &Header<'_>) -> Event {
         name => Event::new(name.to_str_lossy(), Unit::Samples),
     };
     if header.period.is_some() {
-        let is_clock = matches!(event.plain_name(), "cpu-clock" | "task-clock");
+        let is_clock = matches!(event.plain_name().as_str(), "cpu-clock" | "task-clock");
         event.unit = if is_clock { Unit::Nanoseconds } else { Unit::Events };
     }
     event

@@ -18,7 +18,7 @@ impl Tag {
     }
 }
 
-/// The value 0 marks a free one.
+/// A slot with the value 0 is free.
 #[derive(Clone, Copy, Debug, Default)]
 struct Slot {
     /// Places rise with it, so growing reads and writes in order.
@@ -51,7 +51,9 @@ impl TagIndex {
     fn grow(&mut self) {
         let size = self.slots.len() / 2 * if self.slots.len() < SMALL_SIZE { 8 } else { 3 };
         let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
-        old.into_iter().filter(|slot| slot.value != 0).for_each(|slot| self.insert(slot.tag, slot.value));
+        for slot in old.into_iter().filter(|slot| slot.value != 0) {
+            self.insert(slot.tag, slot.value);
+        }
     }
 
     #[inline]
@@ -67,7 +69,7 @@ impl TagIndex {
     /// Starts the fetch of the first slot that a look-up would meet.
     #[inline]
     pub fn prefetch(&self, tag: Tag) {
-        stackmill_sys::prefetch_value(&self.slots[self.home(tag)]);
+        crate::prefetch_value(&self.slots[self.home(tag)]);
     }
 
     /// The first value with this tag that `is_wanted`.

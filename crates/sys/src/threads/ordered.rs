@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::thread;
 
-use crate::detach;
+use super::{lock, spawn_in, wait};
 
-/// Demangling recurses. Pages that are not used cost nothing.
-const STACK_BYTES: usize = 8 << 20;
 /// How many results may wait for an earlier one, besides two for each thread.
 const MAX_WAITING: usize = 32;
 
@@ -20,35 +18,32 @@ struct State<T> {
 }
 
 /// Releases the other threads if this one panics.
-struct Alarm<'a, T>(&'a Mutex<State<T>>, &'a Condvar);
+struct StopOnPanic<'a, T>(&'a Mutex<State<T>>, &'a Condvar);
 
-impl<T> Drop for Alarm<'_, T> {
+impl<T> Drop for StopOnPanic<'_, T> {
     fn drop(&mut self) {
         lock(self.0).is_stopped |= thread::panicking();
         self.1.notify_all();
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Runs `work` on `0..count` in up to `jobs` threads, this one among them. A slow `consume` holds
 /// the work back, so few results exist at a time.
-pub fn run<T: Send>(
+pub fn for_each_in_order<T: Send>(
     jobs: usize,
     count: usize,
     work: impl Fn(usize) -> T + Sync,
     consume: impl FnMut(T) -> ControlFlow<()> + Send,
 ) {
     let shared = Mutex::new(State { started: 0, used: 0, waiting: BTreeMap::new(), is_stopped: false });
-    let (has_room, consume) = (Condvar::new(), Mutex::new(consume));
+    let has_room = Condvar::new();
+    let consume = Mutex::new(consume);
     let serve = || {
-        let _alarm = Alarm(&shared, &has_room);
+        let _guard = StopOnPanic(&shared, &has_room);
         let mut state = lock(&shared);
         while !state.is_stopped && state.started < count {
             if state.started - state.used >= MAX_WAITING + 2 * jobs {
-                state = has_room.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state = wait(&has_room, state);
                 continue;
             }
             let index = state.started;
@@ -73,9 +68,7 @@ pub fn run<T: Send>(
     thread::scope(|scope| {
         for _ in 1..jobs.min(count) {
             // Without the thread, the others do its share.
-            let _ = detach(serve, |serve| {
-                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)
-            });
+            let _ = spawn_in(scope, "worker", serve);
         }
         serve();
     });
@@ -89,16 +82,14 @@ mod tests {
     fn results_come_in_order_until_the_consumer_stops() {
         for jobs in [1, 2, 7] {
             let mut seen = Vec::new();
-            let work = |index: usize| (0..index % 5).for_each(|_| thread::yield_now());
-            run(
-                jobs,
-                5000,
-                |index| (work(index), index).1,
-                |index| {
-                    seen.push(index);
-                    if index == 999 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-                },
-            );
+            let work = |index: usize| {
+                (0..index % 5).for_each(|_| thread::yield_now());
+                index
+            };
+            for_each_in_order(jobs, 5000, work, |index| {
+                seen.push(index);
+                if index == 999 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
             assert_eq!(seen, Vec::from_iter(0..1000));
         }
     }
@@ -106,6 +97,8 @@ mod tests {
     #[test]
     fn a_panic_ends_all_threads() {
         let work = |index| assert_ne!(index, 3);
-        assert!(std::panic::catch_unwind(|| run(4, 5000, work, ControlFlow::Continue)).is_err());
+        assert!(
+            std::panic::catch_unwind(|| for_each_in_order(4, 5000, work, ControlFlow::Continue)).is_err()
+        );
     }
 }

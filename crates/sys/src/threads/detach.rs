@@ -7,7 +7,7 @@ use std::io;
 use std::sync::mpsc::channel;
 
 /// `spawn` starts a thread, scoped or not, which runs `work` once its handle has been dropped.
-pub fn detach<'a, Handle>(
+pub(super) fn detach<'a, Handle>(
     work: impl FnOnce() + Send + 'a,
     spawn: impl FnOnce(Box<dyn FnOnce() + Send + 'a>) -> io::Result<Handle>,
 ) -> io::Result<()> {

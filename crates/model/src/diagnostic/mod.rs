@@ -1,0 +1,380 @@
+//! What a run has to tell its user besides the result. Code looks at the variants, and never at their wording.
+//!
+//! pprof profiles and batch states store this form, so a variant keeps its name and its fields.
+
+mod wording;
+
+use std::mem::discriminant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::base_name;
+use crate::{Notice, Place, Severity};
+
+/// A part of some whole, which is worded as a percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub part: u64,
+    pub whole: u64,
+}
+
+/// Something that has a name and a number of samples or traces, in a list for the user to choose from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamedCount {
+    pub name: String,
+    pub count: u64,
+}
+
+/// How to get the names of a module for which nothing was found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Remedy {
+    SupplyFile,
+    SupplyKernel,
+    ArchiveVdso,
+    WriteJitMap { pid: i32 },
+    DisableReadyToRun,
+}
+
+/// What stands in for a binary's debug information.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fallback {
+    GoTable,
+    Symbols,
+    ExportedSymbols,
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Diagnostic {
+    // Whom another diagnostic is about.
+    InTrace {
+        path: String,
+        inner: Box<Self>,
+    },
+    InTraces {
+        count: u64,
+        first: Box<Self>,
+    },
+    /// It was stored with a profile that is now an input. That file is sound, whatever its own input was.
+    Inherited {
+        inner: Box<Self>,
+    },
+
+    // Damage.
+    /// `cause` is in the format's own terms, and so comes from its decoder.
+    Damaged {
+        place: Option<Place>,
+        cause: String,
+    },
+    /// The recorder has not ended the trace. `cause` comes from the decoder.
+    Unfinished {
+        cause: String,
+    },
+    MoreDamage {
+        places: Option<u64>,
+    },
+    MoreRejected {
+        records: u64,
+    },
+    MoreDamagedFiles {
+        files: u64,
+    },
+    TooDeepCalls {
+        calls: u64,
+        limit: u64,
+    },
+
+    // What the recorder did.
+    LostSamples {
+        samples: u64,
+    },
+    Throttled {
+        times: u64,
+    },
+    MapTimeout,
+    ConsoleText {
+        place: Place,
+    },
+    WaitsWithoutEnd {
+        waits: u64,
+    },
+    WaitsWithoutStack {
+        waits: u64,
+    },
+    HardwareTrace {
+        bytes: u64,
+    },
+    UnknownRecords {
+        records: u64,
+    },
+    UnknownFeatures {
+        features: u64,
+    },
+    LateRecords {
+        records: u64,
+    },
+    UnfinishedRecord {
+        bytes: u64,
+    },
+    /// Something of a log's own that was counted, such as the events that bpftrace lost.
+    Counted {
+        what: String,
+        count: u64,
+    },
+    SkippedLines {
+        lines: u64,
+    },
+
+    // Stacks.
+    TruncatedStacks {
+        stacks: Share,
+    },
+    BrokenStacks {
+        stacks: Share,
+    },
+    NoCallers,
+
+    // Names. A `refusal` is a file that was found and not used, with the reason.
+    ModuleNotFound {
+        module: String,
+        frames: Share,
+        refusal: Option<String>,
+        remedy: Remedy,
+    },
+    ModuleStripped {
+        module: String,
+        frames: Share,
+        refusal: Option<String>,
+    },
+    ModuleUnnamedInTrace {
+        module: String,
+        frames: Share,
+    },
+    MoreModules {
+        modules: u64,
+    },
+    FramesOutsideModules {
+        frames: Share,
+    },
+    UnverifiedBinaries {
+        first: String,
+        others: u64,
+        is_from_perf: bool,
+    },
+    JitOnOtherClock,
+    MissingDebugFiles {
+        module: String,
+        files: u64,
+        first: String,
+    },
+    DamagedDebugInfo {
+        module: String,
+    },
+    RefusedFile {
+        module: String,
+        refusal: String,
+    },
+    NoDebugInfo {
+        binary: String,
+        refusal: Option<String>,
+        fallback: Fallback,
+    },
+    Debuginfod {
+        complaint: String,
+    },
+    ProbeCaveat {
+        spec: String,
+        caveat: String,
+    },
+
+    // Events, labels and dates.
+    OtherEvents {
+        shown: String,
+        others: Vec<NamedCount>,
+    },
+    TraceLeftOut {
+        events: Vec<NamedCount>,
+    },
+    TracesLeftOut {
+        merged: NamedCount,
+        left_out: Vec<NamedCount>,
+    },
+    SomeHaveOtherEvents {
+        merged: String,
+    },
+    AbsentRoot {
+        key: String,
+    },
+    UnmatchedPaths {
+        files: u64,
+        first: String,
+    },
+    EstimatedDates,
+    NoSamples,
+    NothingPassed,
+    MoreWarnings {
+        has_manifest: bool,
+    },
+
+    // Comparisons.
+    UnlikeEvents {
+        before: String,
+        after: String,
+    },
+    CountsArePeriods {
+        period: String,
+    },
+    CountsMayBePeriods,
+    NoSampleCounts,
+
+    // Windows, questions and outputs.
+    MissingInput {
+        path: String,
+    },
+    LateSamples {
+        samples: u64,
+    },
+    Retention {
+        seconds: f64,
+    },
+    NoMatch,
+    UnknownExtension {
+        path: String,
+    },
+    ReversedInlineMarks,
+    ThinnedPage {
+        parts: u64,
+        stand_in: String,
+        affects_self: bool,
+    },
+
+    /// One that only its wording is known of, since another release stored it.
+    Worded {
+        message: String,
+    },
+}
+
+impl Diagnostic {
+    pub fn damage(cause: impl ToString) -> Self {
+        Self::Damaged { place: None, cause: cause.to_string() }
+    }
+
+    pub fn damage_at(place: Place, cause: impl ToString) -> Self {
+        Self::Damaged { place: Some(place), cause: cause.to_string() }
+    }
+
+    pub fn in_trace(self, path: &str) -> Self {
+        Self::InTrace { path: path.to_owned(), inner: Box::new(self) }
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::InTrace { inner, .. } | Self::InTraces { first: inner, .. } => inner.severity(),
+            Self::Inherited { inner } => inner.severity().max(Severity::Warning),
+            Self::Damaged { .. }
+            | Self::Unfinished { .. }
+            | Self::MoreDamage { .. }
+            | Self::MoreRejected { .. }
+            | Self::MoreDamagedFiles { .. }
+            | Self::TooDeepCalls { .. } => Severity::Damage,
+            Self::NoDebugInfo { fallback: Fallback::Nothing, .. } => Severity::Warning,
+            Self::HardwareTrace { .. }
+            | Self::UnknownRecords { .. }
+            | Self::UnknownFeatures { .. }
+            | Self::LateRecords { .. }
+            | Self::SkippedLines { .. }
+            | Self::NoCallers
+            | Self::NoDebugInfo { .. }
+            | Self::OtherEvents { .. }
+            | Self::SomeHaveOtherEvents { .. }
+            | Self::EstimatedDates
+            | Self::CountsArePeriods { .. }
+            | Self::NoSampleCounts
+            | Self::LateSamples { .. }
+            | Self::Retention { .. } => Severity::Note,
+            _ => Severity::Warning,
+        }
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.severity() == Severity::Damage
+    }
+
+    /// The diagnostic itself, without whom it is about.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::InTrace { inner, .. } | Self::InTraces { first: inner, .. } | Self::Inherited { inner } => {
+                inner.cause()
+            }
+            _ => self,
+        }
+    }
+
+    /// Equal for diagnostics of several traces that say the same, apart from their figures.
+    pub fn topic(&self) -> impl std::hash::Hash + Eq + use<'_> {
+        let cause = self.cause();
+        let subject = match cause {
+            Self::ModuleNotFound { remedy: Remedy::WriteJitMap { .. }, .. } => None,
+            Self::ModuleNotFound { module, .. }
+            | Self::ModuleStripped { module, .. }
+            | Self::ModuleUnnamedInTrace { module, .. }
+            | Self::MissingDebugFiles { module, .. }
+            | Self::DamagedDebugInfo { module }
+            | Self::RefusedFile { module, .. } => Some(module),
+            Self::Counted { what: subject, .. }
+            | Self::AbsentRoot { key: subject }
+            | Self::Worded { message: subject } => Some(subject),
+            _ => None,
+        };
+        (discriminant(cause), subject)
+    }
+
+    /// The form that goes into a profile, or `None` if it tells nothing about the samples there.
+    ///
+    /// A profile gets passed around, so traces lose their folders. However often it is stored, it nests no deeper.
+    pub fn stored(&self) -> Option<Self> {
+        let is_about_run = matches!(
+            self.cause(),
+            Self::AbsentRoot { .. } | Self::NoSamples | Self::NothingPassed | Self::Debuginfod { .. }
+        );
+        if is_about_run || self.severity() == Severity::Note {
+            return None;
+        }
+        let cause = Box::new(self.cause().clone());
+        Some(match self {
+            Self::Inherited { inner } => return inner.stored(),
+            Self::InTrace { path, .. } => Self::InTrace {
+                path: String::from_utf8_lossy(base_name(path.as_bytes())).into_owned(),
+                inner: cause,
+            },
+            Self::InTraces { count, .. } => Self::InTraces { count: *count, first: cause },
+            _ => *cause,
+        })
+    }
+
+    pub fn notice(&self) -> Notice {
+        Notice::new(self.severity(), &self.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_damage_comes_back_as_a_warning_that_never_grows() {
+        let mut diagnostic =
+            Diagnostic::damage_at(Place::Line(7), "the stack is cut off").in_trace("/srv/a.log");
+        for _ in 0..3 {
+            diagnostic = Diagnostic::Inherited { inner: Box::new(diagnostic.stored().unwrap()) };
+            assert_eq!(diagnostic.severity(), Severity::Warning);
+            assert_eq!(
+                diagnostic.to_string(),
+                "when this profile was made: a.log: line 7: the stack is cut off"
+            );
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The words for each diagnostic: what is missing, and what to do about it.
+
+use std::fmt;
+
+use super::{Diagnostic, Fallback, NamedCount, Remedy, Share};
+use crate::text::{Grouped, counted, percent, share};
+
+const MAX_LISTED: usize = 12;
+const RECORD_SWITCHES: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
+const GET_DEBUG_INFO: &str = "install its debug package, use --debug-dir, or set DEBUGINFOD_URLS";
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&share(self.part, self.whole))
+    }
+}
+
+impl NamedCount {
+    /// As in `cycles (3 samples), faults (1 sample)`.
+    pub fn list(all: &[Self], noun: &str) -> String {
+        let shown = all.iter().take(MAX_LISTED);
+        let mut listed: Vec<_> =
+            shown.map(|each| format!("{} ({})", each.name, counted(each.count, noun))).collect();
+        if all.len() > MAX_LISTED {
+            listed.push(format!("and {} more", all.len() - MAX_LISTED));
+        }
+        listed.join(", ")
+    }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SupplyFile => {
+                f.write_str("put the recorded file beside the trace, or use --debug-dir or --sysroot")
+            }
+            Self::SupplyKernel => f.write_str("pass --kallsyms or --vmlinux"),
+            Self::ArchiveVdso => f.write_str("`perf archive` on the recording machine packs it"),
+            Self::WriteJitMap { pid } => write!(
+                f,
+                "have the runtime write a perf map or a jitdump, or put its map beside the trace as perf-{pid}.map"
+            ),
+            Self::DisableReadyToRun => {
+                f.write_str("record .NET with DOTNET_ReadyToRun=0, so that its JIT names this code")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::GoTable => "Go's own table is used, which lists only real functions",
+            Self::Symbols => "the symbol table is used, without inlined functions or lines",
+            Self::ExportedSymbols => "only the exported part of the symbol table is used",
+            Self::Nothing => "with no symbol table either, nothing has a name",
+        })
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InTrace { path, inner } => write!(f, "{path}: {inner}"),
+            Self::InTraces { count, first } => write!(f, "in {}, first as: {first}", counted(*count, "trace")),
+            Self::Inherited { inner } => write!(f, "when this profile was made: {inner}"),
+
+            Self::Damaged { place: Some(place), cause } => write!(f, "{place}: {cause}"),
+            Self::Damaged { place: None, cause } | Self::Unfinished { cause } => f.write_str(cause),
+            Self::MoreDamage { places: Some(places) } => write!(f, "there is damage in {}", counted(*places, "more place")),
+            Self::MoreDamage { places: None } => f.write_str("there is more damage further on"),
+            Self::MoreRejected { records } => write!(f, "{} more records were rejected", Grouped(*records)),
+            Self::MoreDamagedFiles { files } => {
+                write!(f, "{} are damaged or unreadable; batch --manifest lists them all", counted(*files, "more file"))
+            }
+            Self::TooDeepCalls { calls, limit } => write!(
+                f,
+                "{} lay deeper than the limit of {limit} frames, and count as their callers' time",
+                counted(*calls, "call")
+            ),
+
+            Self::LostSamples { samples } => write!(
+                f,
+                "the recorder lost {}; record with a larger buffer (`-m`) or a lower rate (`-F`)",
+                counted(*samples, "sample")
+            ),
+            Self::Throttled { times } => write!(
+                f,
+                "the kernel paused sampling {}, so busy stretches weigh too little; record at a lower rate (`-F`)",
+                counted(*times, "time")
+            ),
+            Self::MapTimeout => f.write_str(
+                "perf gave up reading the mappings of a running process; record with a larger `--proc-map-timeout`",
+            ),
+            Self::ConsoleText { place } => write!(f, "{place}: perf's own messages lie among the records, and were skipped"),
+            Self::WaitsWithoutEnd { waits } => {
+                write!(f, "left out {} whose end was not recorded; {RECORD_SWITCHES}", counted(*waits, "wait"))
+            }
+            Self::WaitsWithoutStack { waits } => {
+                write!(f, "left out {} whose stack was not recorded; {RECORD_SWITCHES}", counted(*waits, "wait"))
+            }
+            Self::HardwareTrace { bytes } => write!(
+                f,
+                "stepped over {} of hardware trace; `perf inject --itrace` turns it into samples",
+                counted(*bytes, "byte")
+            ),
+            Self::UnknownRecords { records } => write!(f, "skipped {} of unknown type", counted(*records, "record")),
+            Self::UnknownFeatures { features } => write!(f, "skipped {} of unknown type", counted(*features, "feature section")),
+            Self::LateRecords { records } => {
+                write!(f, "{} came too late for time order, and were taken as they came", counted(*records, "record"))
+            }
+            Self::UnfinishedRecord { bytes } => write!(f, "the last {bytes} bytes are an unfinished record, and were not read"),
+            Self::Counted { what, count } => write!(f, "{what}: {}", Grouped(*count)),
+            Self::SkippedLines { lines } => write!(f, "skipped {} outside any stack", counted(*lines, "line")),
+
+            Self::TruncatedStacks { stacks } => write!(
+                f,
+                "{stacks} of stacks were cut short: record with a larger copy of the stack, such as \
+                 `--call-graph dwarf,32768`, or up to 65528 (no size helps those taken during an exec)"
+            ),
+            Self::BrokenStacks { stacks } => write!(
+                f,
+                "{stacks} of stacks end early, in code without unwind information: JIT code, or a binary that is \
+                 missing, was built without it, or is not x86-64 or aarch64"
+            ),
+            Self::NoCallers => f.write_str("the samples have no callers; record with `-g` or `--call-graph dwarf` to get stacks"),
+
+            Self::ModuleNotFound { module, frames, refusal, remedy } => {
+                let refusal = refusal.as_deref().unwrap_or("not found");
+                write!(f, "no names for {module} ({frames} of frames): {refusal}; {remedy}")
+            }
+            Self::ModuleStripped { module, frames, refusal } => {
+                let refusal = refusal.as_ref().map(|refusal| format!(" ({refusal})")).unwrap_or_default();
+                write!(f, "no names for {module} ({frames} of frames): it is stripped{refusal}; {GET_DEBUG_INFO}")
+            }
+            Self::ModuleUnnamedInTrace { module, frames } => {
+                write!(f, "no names for {module} ({frames} of frames): the trace has none")
+            }
+            Self::MoreModules { modules } => {
+                write!(f, "{} lack names; `stackmill info` lists them all", counted(*modules, "more module"))
+            }
+            Self::FramesOutsideModules { frames } => write!(
+                f,
+                "{frames} of frames lie in no known module, as happens in code without frame pointers; build with \
+                 them, or record with `--call-graph dwarf`"
+            ),
+            Self::UnverifiedBinaries { first, others, is_from_perf } => {
+                let others = if *others == 0 { " is".to_owned() } else { format!(" and {others} more are") };
+                let remedy = if *is_from_perf { "; record with `--buildid-mmap`" } else { "" };
+                write!(f, "the trace has no build ID to confirm that {first}{others} what was recorded{remedy}")
+            }
+            Self::JitOnOtherClock => f.write_str(
+                "JIT code was replaced during the recording, and its times are on another clock; record with `-k mono`",
+            ),
+            Self::MissingDebugFiles { module, files, first } => write!(
+                f,
+                "{module} lacks inlined frames: {} not found, such as {first}; use --debug-dir",
+                counted(*files, "debug file")
+            ),
+            Self::DamagedDebugInfo { module } => {
+                write!(f, "{module} may lack inlined frames: its debug information is damaged, or past a limit")
+            }
+            Self::RefusedFile { module, refusal } => write!(f, "{module}: did not use {refusal}"),
+            Self::NoDebugInfo { binary, refusal, fallback } => {
+                let refusal = refusal.as_ref().map(|refusal| format!(" (did not use {refusal})")).unwrap_or_default();
+                write!(f, "{binary} has no debug information{refusal}, so {fallback}; {GET_DEBUG_INFO}")
+            }
+            Self::Debuginfod { complaint } => write!(f, "debuginfod: {complaint}"),
+            Self::ProbeCaveat { spec, caveat } => write!(f, "`{spec}`: {caveat}"),
+
+            Self::OtherEvents { shown, others } => write!(
+                f,
+                "showing the event {shown}; --event chooses among the others: {}",
+                NamedCount::list(others, "sample")
+            ),
+            Self::TraceLeftOut { events } => {
+                write!(f, "left out, since it has only other events: {}", NamedCount::list(events, "sample"))
+            }
+            Self::TracesLeftOut { merged, left_out } => write!(
+                f,
+                "merged {}, and left out {}; --event chooses another, and `--by event` gives each a root",
+                NamedCount::list(std::slice::from_ref(merged), "trace"),
+                NamedCount::list(left_out, "trace")
+            ),
+            Self::SomeHaveOtherEvents { merged } => {
+                write!(f, "merged {merged}; some traces have other events too, which batch --manifest lists")
+            }
+            Self::AbsentRoot { key } => write!(f, "--by {key} adds no root, since the samples have no {key}"),
+            Self::UnmatchedPaths { files, first } => write!(
+                f,
+                "--path-labels does not match {}, read without those labels; the first is {first}",
+                counted(*files, "file")
+            ),
+            Self::EstimatedDates => f.write_str(
+                "dates are estimated from paths or from the times of files, since the input has none; perf records \
+                 them with `-k mono`",
+            ),
+            Self::NoSamples => f.write_str("there are no samples"),
+            Self::NothingPassed => f.write_str("no sample passed the filters"),
+            Self::MoreWarnings { has_manifest: true } => f.write_str("there are more warnings; batch --manifest lists them all"),
+            Self::MoreWarnings { has_manifest: false } => f.write_str("there are more warnings"),
+
+            Self::UnlikeEvents { before, after } => write!(f, "the traces weigh different things, {before} and {after}"),
+            Self::CountsArePeriods { period } => write!(f, "all counts are multiples of {period}, which is taken for one sample"),
+            Self::CountsMayBePeriods => f.write_str(
+                "its counts are taken for samples; if they are periods, noise will look significant: fold with \
+                 `--weight samples`, or keep pprof files",
+            ),
+            Self::NoSampleCounts => f.write_str(
+                "no count of samples stands behind its figures, so noise cannot be tested for, and every change is \
+                 taken as real",
+            ),
+
+            Self::MissingInput { path } => write!(f, "{path} does not exist"),
+            Self::LateSamples { samples } => {
+                write!(f, "{} came after their window had closed, and went into extra parts", counted(*samples, "sample"))
+            }
+            Self::Retention { seconds } => write!(f, "only the last {seconds} s are shown"),
+            Self::NoMatch => f.write_str("no function matches the pattern"),
+            Self::UnknownExtension { path } => {
+                write!(f, "{path} has the extension of no format, and is folded text; --format chooses")
+            }
+            Self::ReversedInlineMarks => f.write_str("pprof tells inlined frames by their position, so --reverse marks the wrong ones"),
+            Self::ThinnedPage { parts, stand_in, affects_self } => write!(
+                f,
+                "to keep this page small, call paths under {}% are drawn as {stand_in}, so totals of functions can be \
+                 too low{}; `stackmill view` shows all",
+                percent(1, *parts),
+                if *affects_self { ", as can their self" } else { "" }
+            ),
+
+            Self::Worded { message } => f.write_str(message),
+        }
+    }
+}

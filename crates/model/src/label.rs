@@ -1,0 +1,331 @@
+//! Labels: the keys and values that say whose a sample is.
+//!
+//! A sample only borrows its labels. They are copied when a [`LabelSelection`] asks for them, and then once for
+//! each distinct [`LabelSet`].
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+
+use crate::{Sample, StackEnd, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LabelKey {
+    Comm,
+    Pid,
+    Tid,
+    Cpu,
+    Event,
+    File,
+    /// How an unwound stack ends.
+    Stack,
+    Other(Text),
+}
+
+impl LabelKey {
+    const KNOWN: [Self; 7] =
+        [Self::Comm, Self::Pid, Self::Tid, Self::Cpu, Self::Event, Self::File, Self::Stack];
+
+    pub fn named(name: &[u8]) -> Self {
+        Self::KNOWN.into_iter().find(|key| key.name() == name).unwrap_or_else(|| Self::Other(name.into()))
+    }
+
+    pub fn name(&self) -> &[u8] {
+        match self {
+            Self::Comm => b"comm",
+            Self::Pid => b"pid",
+            Self::Tid => b"tid",
+            Self::Cpu => b"cpu",
+            Self::Event => b"event",
+            Self::File => b"file",
+            Self::Stack => b"stack",
+            Self::Other(name) => name,
+        }
+    }
+
+    /// Whether it is one of the six that have a field or a column of their own in the outputs.
+    pub fn is_standard(&self) -> bool {
+        !matches!(self, Self::Stack | Self::Other(_))
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(self, Self::Pid | Self::Tid | Self::Cpu)
+    }
+
+    /// What stands for the value where samples lack the label.
+    pub fn placeholder(&self) -> Text {
+        [b"[no ", self.name(), b"]"].concat().into()
+    }
+}
+
+impl fmt::Display for LabelKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name().to_str_lossy())
+    }
+}
+
+/// `T` is borrowed in a sample, and shared in a [`LabelSet`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LabelValue<T> {
+    Text(T),
+    /// Filters and roots take a number as its digits. pprof can give it a unit.
+    Number {
+        value: i64,
+        unit: Option<T>,
+    },
+}
+
+impl<T> LabelValue<T> {
+    pub fn of_number(value: i64) -> Self {
+        Self::Number { value, unit: None }
+    }
+}
+
+impl<'a> LabelValue<&'a [u8]> {
+    pub fn text(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Number { value, .. } => Cow::Owned(value.to_string().into_bytes()),
+        }
+    }
+
+    pub fn number(self) -> Option<i64> {
+        match self {
+            Self::Text(text) => text.to_str().ok()?.parse().ok(),
+            Self::Number { value, .. } => Some(value),
+        }
+    }
+
+    pub fn to_shared(self) -> LabelValue<Text> {
+        match self {
+            Self::Text(text) => LabelValue::Text(text.into()),
+            Self::Number { value, unit } => LabelValue::Number { value, unit: unit.map(Text::from) },
+        }
+    }
+
+    /// Appends bytes that are equal only for equal values, and that tell where they end.
+    #[inline]
+    fn encode(self, out: &mut Vec<u8>) {
+        let text = match self {
+            Self::Text(text) => {
+                out.push(1);
+                text
+            }
+            Self::Number { value, unit } => {
+                out.push(2);
+                out.extend_from_slice(&value.to_le_bytes());
+                unit.unwrap_or_default()
+            }
+        };
+        out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+        out.extend_from_slice(text);
+    }
+}
+
+impl LabelValue<Text> {
+    #[inline]
+    pub fn borrowed(&self) -> LabelValue<&[u8]> {
+        match self {
+            Self::Text(text) => LabelValue::Text(text),
+            Self::Number { value, unit } => LabelValue::Number { value: *value, unit: unit.as_deref() },
+        }
+    }
+}
+
+/// A label of one record.
+#[derive(Clone, Copy, Debug)]
+pub struct Label<'a> {
+    pub key: &'a [u8],
+    pub value: LabelValue<&'a [u8]>,
+}
+
+/// Labels that are kept, sorted by key. Only pprof gives one key several values, of which the first counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LabelSet(Arc<[(LabelKey, LabelValue<Text>)]>);
+
+impl LabelSet {
+    #[inline]
+    pub fn get(&self, key: &LabelKey) -> Option<LabelValue<&[u8]>> {
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value.borrowed())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(LabelKey, LabelValue<Text>)> {
+        self.0.iter()
+    }
+
+    /// Each key with the value that counts.
+    pub fn first_values(&self) -> impl Iterator<Item = (&LabelKey, LabelValue<&[u8]>)> {
+        self.0.chunk_by(|a, b| a.0 == b.0).map(|same| (&same[0].0, same[0].1.borrowed()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Without the labels that a narrower selection does not ask for.
+    pub fn narrowed(&self, selection: &LabelSelection) -> Self {
+        if selection.has_all_others {
+            return self.clone();
+        }
+        self.iter().filter(|(key, _)| selection.keys.contains(key)).cloned().collect()
+    }
+}
+
+impl FromIterator<(LabelKey, LabelValue<Text>)> for LabelSet {
+    fn from_iter<I: IntoIterator<Item = (LabelKey, LabelValue<Text>)>>(labels: I) -> Self {
+        let mut labels = Vec::from_iter(labels);
+        labels.sort_by(|a, b| a.0.cmp(&b.0));
+        Self(labels.into())
+    }
+}
+
+/// The labels that an output tells apart. Samples that differ in no other are counted as one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LabelSelection {
+    pub keys: Vec<LabelKey>,
+    /// Also all that a record bears, that the user gave, or that the trace's header holds.
+    pub has_all_others: bool,
+}
+
+impl LabelSelection {
+    pub fn of(keys: &[LabelKey]) -> Self {
+        let mut selection = Self::default();
+        selection.add(keys);
+        selection
+    }
+
+    pub fn add(&mut self, keys: &[LabelKey]) {
+        self.keys.extend_from_slice(keys);
+        self.keys.sort();
+        self.keys.dedup();
+    }
+}
+
+/// The labels that all samples of one trace share.
+#[derive(Clone, Debug, Default)]
+pub struct TraceLabels {
+    /// From `--label` and `--path-labels`. They replace a sample's own.
+    pub given: LabelSet,
+    /// From the trace's header, such as `host`. A sample's own replace them.
+    pub recorded: LabelSet,
+    /// Like `recorded`, but kept only where they are asked for by name, as `file` is.
+    pub on_request: LabelSet,
+}
+
+/// All labels of one sample. Filters, roots and outputs get them only through this.
+#[derive(Clone, Copy, Debug)]
+pub struct SampleLabels<'a> {
+    pub sample: &'a Sample<'a>,
+    pub trace: &'a TraceLabels,
+    /// Known only once the stack has been unwound.
+    pub stack_end: Option<StackEnd>,
+}
+
+impl<'a> SampleLabels<'a> {
+    #[inline]
+    pub fn get(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
+        let TraceLabels { given, recorded, on_request } = self.trace;
+        given.get(key).or_else(|| self.own(key)).or_else(|| recorded.get(key)).or_else(|| on_request.get(key))
+    }
+
+    #[inline]
+    pub fn number(self, key: &LabelKey) -> Option<i64> {
+        self.get(key)?.number()
+    }
+
+    #[inline]
+    pub fn comm(self) -> Option<&'a [u8]> {
+        match self.get(&LabelKey::Comm)? {
+            LabelValue::Text(text) => Some(text),
+            LabelValue::Number { .. } => None,
+        }
+    }
+
+    #[inline]
+    fn own(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
+        let sample = self.sample;
+        let of_field = match key {
+            LabelKey::Comm => sample.comm.map(LabelValue::Text),
+            LabelKey::Pid => sample.pid.map(LabelValue::of_number),
+            LabelKey::Tid => sample.tid.map(LabelValue::of_number),
+            LabelKey::Cpu => sample.cpu.map(|cpu| LabelValue::of_number(cpu.into())),
+            LabelKey::Event => Some(LabelValue::Text(sample.event.family.as_bytes())),
+            LabelKey::Stack => self.stack_end.map(|end| LabelValue::Text(end.name().as_bytes())),
+            LabelKey::File | LabelKey::Other(_) => None,
+        };
+        of_field.or_else(|| Some(sample.labels.iter().find(|label| label.key == key.name())?.value))
+    }
+
+    /// Appends bytes that, within one trace, are equal only where [`Self::select`] gives equal sets. This is how
+    /// a known set is found without allocating.
+    #[inline]
+    pub fn encode(self, selection: &LabelSelection, out: &mut Vec<u8>) {
+        let mut add = |value: Option<LabelValue<&[u8]>>| match value {
+            Some(value) => value.encode(out),
+            None => out.push(0),
+        };
+        for key in &selection.keys {
+            add(self.own(key));
+        }
+        if selection.has_all_others {
+            add(self.own(&LabelKey::Stack));
+            for label in self.sample.labels {
+                add(Some(LabelValue::Text(label.key)));
+                add(Some(label.value));
+            }
+        }
+    }
+
+    pub fn select(self, selection: &LabelSelection) -> LabelSet {
+        let asked = selection.keys.iter().filter_map(|key| Some((key.clone(), self.get(key)?.to_shared())));
+        let mut labels: Vec<_> = asked.collect();
+        if selection.has_all_others {
+            let mut add_missing = |more: Vec<(LabelKey, LabelValue<Text>)>| {
+                let missing =
+                    more.into_iter().filter(|(key, _)| labels.iter().all(|(known, _)| known != key));
+                let missing: Vec<_> = missing.collect();
+                labels.extend(missing);
+            };
+            let stack = self.stack_end.map(|end| LabelValue::Text(end.name().as_bytes().into()));
+            let own =
+                self.sample.labels.iter().map(|label| (LabelKey::named(label.key), label.value.to_shared()));
+            add_missing(self.trace.given.iter().cloned().collect());
+            add_missing(stack.map(|value| (LabelKey::Stack, value)).into_iter().collect());
+            add_missing(own.collect());
+            add_missing(self.trace.recorded.iter().cloned().collect());
+        }
+        labels.into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Event;
+
+    fn set(labels: &[(&str, &str)]) -> LabelSet {
+        let label = |(key, value): &(&str, &str)| {
+            (LabelKey::named(key.as_bytes()), LabelValue::Text(value.as_bytes().into()))
+        };
+        labels.iter().map(label).collect()
+    }
+
+    #[test]
+    fn the_user_outranks_the_record_which_outranks_the_header() {
+        let event = Arc::new(Event::unnamed());
+        let own = ["a", "b"].map(|key| Label { key: key.as_bytes(), value: LabelValue::Text(b"own") });
+        let sample = Sample { labels: &own, comm: Some(b"app"), ..Sample::new(&event, 1) };
+        let trace = TraceLabels {
+            given: set(&[("a", "given")]),
+            recorded: set(&[("b", "header"), ("c", "header")]),
+            on_request: set(&[("file", "path")]),
+        };
+        let labels = SampleLabels { sample: &sample, trace: &trace, stack_end: None };
+        let all = LabelSelection { has_all_others: true, ..LabelSelection::default() };
+        assert_eq!(labels.select(&all), set(&[("a", "given"), ("b", "own"), ("c", "header")]));
+        let asked = LabelSelection::of(&[LabelKey::File, LabelKey::Comm, LabelKey::Pid]);
+        assert_eq!(labels.select(&asked), set(&[("comm", "app"), ("file", "path")]));
+    }
+}
