@@ -4,10 +4,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use crate::attempt::Attempt;
 use crate::cfi::{self, Cfi, RuleContext, RuleRange};
 use crate::dwarf::{DwarfIndex, UnitCounts};
 use crate::elf::{Elf, LinkAddr, Machine};
-use crate::finder::{Attempt, Finder};
+use crate::finder::Finder;
 use crate::go_table::GoTable;
 use crate::rule::{Rule, SimpleRule};
 use crate::symbols::SymbolTable;

@@ -10,8 +10,8 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use ureq::Agent;
-use ureq::tls::TlsConfig;
 
+use crate::attempt::Refusal;
 use crate::elf::Elf;
 use crate::finder::hex;
 
@@ -37,6 +37,7 @@ struct Server {
 
 enum Failure {
     NotFound,
+    OtherFile,
     /// Asking again would not help.
     Refused(String),
     /// Asking again might.
@@ -73,6 +74,11 @@ impl Debuginfod {
                         "{word} was not asked, since stackmill cannot check the signatures it requires"
                     ));
                 }
+                None if !cfg!(feature = "tls") && word.to_ascii_lowercase().starts_with("https://") => {
+                    complaints.push(format!(
+                        "{word} was not asked, since stackmill was built without the feature `tls`"
+                    ));
+                }
                 None => {
                     servers.push(Server { url: word.trim_end_matches('/').to_owned(), is_down: false.into() })
                 }
@@ -85,20 +91,15 @@ impl Debuginfod {
         let positive = |number: i64| u64::try_from(number).ok().filter(|&number| number > 0);
         let timeout =
             positive(number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_S)).map(Duration::from_secs);
-        // For this client alone: the default of the process is for the program around us to choose.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which public debug files do not need"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
             .user_agent(concat!("stackmill/", env!("CARGO_PKG_VERSION")))
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
             .timeout_recv_response(timeout)
             .timeout_per_read(timeout)
             .timeout_global(number("DEBUGINFOD_MAXTIME").and_then(positive).map(Duration::from_secs));
+        #[cfg(feature = "tls")]
+        let config = config.tls_config(tls_config());
         let headers = env::var_os("DEBUGINFOD_HEADERS_FILE").and_then(|path| fs::read_to_string(path).ok());
         let headers = headers.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once(':'));
         Some(Self {
@@ -119,7 +120,7 @@ impl Debuginfod {
     }
 
     /// The error is `None` if no server has the file.
-    pub(crate) fn fetch(&self, id: &[u8], artifact: Artifact) -> Result<Elf, Option<String>> {
+    pub(crate) fn fetch(&self, id: &[u8], artifact: Artifact) -> Result<Elf, Option<Refusal>> {
         let name = match artifact {
             Artifact::DebugInfo => "debuginfo",
             Artifact::Executable => "executable",
@@ -147,14 +148,19 @@ impl Debuginfod {
             match result {
                 Ok(elf) => return Ok(elf),
                 Err(Failure::NotFound) => {}
+                Err(Failure::OtherFile) => {
+                    refusal = Some(Refusal::ServerSentOtherFile { server: server.url.clone() })
+                }
                 Err(Failure::Silent(cause)) if !server.is_down.swap(true, Ordering::Relaxed) => {
-                    let complaint =
-                        format!("{} did not answer ({cause}), and was not asked again", server.url);
-                    self.complaints.lock().unwrap_or_else(PoisonError::into_inner).push(complaint.clone());
+                    let complaint = Refusal::ServerDown { server: server.url.clone(), cause };
+                    self.complaints
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .push(complaint.to_string());
                     refusal = Some(complaint);
                 }
                 Err(Failure::Refused(cause) | Failure::Passing(cause) | Failure::Silent(cause)) => {
-                    refusal = Some(format!("{}: {cause}", server.url));
+                    refusal = Some(Refusal::ServerFailed { server: server.url.clone(), cause });
                 }
             }
         }
@@ -198,9 +204,7 @@ impl Debuginfod {
             received += read as u64;
         }
         let elf = Elf::from_file(file.as_file(), target).ok().filter(|elf| elf.has_build_id(id));
-        let elf = elf.ok_or_else(|| {
-            Failure::Refused("what it sent is not an ELF file with that build ID".to_owned())
-        })?;
+        let elf = elf.ok_or(Failure::OtherFile)?;
         file.as_file().set_permissions(Permissions::from_mode(0o400)).map_err(unwritable)?;
         file.persist(target).map_err(|failure| unwritable(failure.error))?;
         Ok(elf)
@@ -238,6 +242,17 @@ impl Failure {
             _ => Self::Silent(error.to_string()),
         }
     }
+}
+
+/// For this client alone: the default of the process is for the program around us to choose.
+#[cfg(feature = "tls")]
+fn tls_config() -> ureq::tls::TlsConfig {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, which public debug files do not need"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build()
 }
 
 fn cache_folder() -> PathBuf {

@@ -1,32 +1,19 @@
 //! Where binaries and their debug files live. A file with another build ID is never returned.
 
+use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fmt};
 
 use object::Object;
 
+use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::debuginfod::{Artifact, Debuginfod};
 use crate::elf::{Elf, ElfError};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
-
-/// A place that was tried in vain.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempt {
-    pub place: String,
-    /// `None` if there simply was no such file.
-    pub refusal: Option<String>,
-}
-
-impl fmt::Display for Attempt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.refusal.as_deref().unwrap_or("not found"))
-    }
-}
 
 /// How a candidate for a binary was arrived at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +33,7 @@ pub struct Wanted<'a> {
     /// More paths that may lead to the very file, such as those under `/proc`.
     pub aliases: Vec<PathBuf>,
     /// Judges a candidate when no build ID was recorded.
-    pub vouch: &'a dyn Fn(&File, &Elf, Route) -> Result<(), String>,
+    pub vouch: &'a dyn Fn(&File, &Elf, Route) -> Result<(), Refusal>,
 }
 
 #[derive(Debug, Default)]
@@ -83,9 +70,8 @@ struct Search {
 }
 
 impl Search {
-    fn open(&mut self, path: &Path, check: impl FnOnce(&File, &Elf) -> Result<(), String>) -> Option<Elf> {
-        let place = path.display().to_string();
-        if self.attempts.iter().any(|attempt| attempt.place == place) {
+    fn open(&mut self, path: &Path, check: impl FnOnce(&File, &Elf) -> Result<(), Refusal>) -> Option<Elf> {
+        if self.attempts.iter().any(|attempt| attempt.path() == Some(path)) {
             return None;
         }
         let opened = Elf::open_regular(path).and_then(|file| Ok((Elf::from_file(&file, path)?, file)));
@@ -100,16 +86,16 @@ impl Search {
                 None
             }
             Err(ElfError::NotRegular) if path.is_dir() => None,
-            Err(error) => Some(error.to_string()),
+            Err(error) => Some(error.into()),
         };
-        self.attempts.push(Attempt { place, refusal });
+        self.attempts.push(Attempt { place: path.into(), refusal });
         None
     }
 
     fn download(&mut self, finder: &Finder, id: &[u8], artifact: Artifact) -> Option<Elf> {
         let fetched = finder.debuginfod.as_ref()?.fetch(id, artifact);
         fetched
-            .map_err(|refusal| self.attempts.push(Attempt { place: "debuginfod".to_owned(), refusal }))
+            .map_err(|refusal| self.attempts.push(Attempt { place: SearchPlace::Debuginfod, refusal }))
             .ok()
     }
 }
@@ -137,7 +123,7 @@ impl Finder {
         let mut search = Search::default();
         let found = candidates.iter().find_map(|(path, route)| {
             search.open(path, |file, elf| match wanted.build_id {
-                _ if !elf.has_code() => Err("it is a debug file, without code".to_owned()),
+                _ if !elf.has_code() => Err(Refusal::NoCode),
                 Some(id) => same_build(elf, id),
                 None => (wanted.vouch)(file, elf, *route),
             })
@@ -166,11 +152,11 @@ impl Finder {
 
         let check = |_: &File, elf: &Elf| match (id, link) {
             _ if !elf.has_dwarf() && (elf.has_code() || elf.section(".symtab").is_none()) => {
-                Err("it has no debug information".to_owned())
+                Err(Refusal::NoDebugInfo)
             }
             (Some(id), _) => same_build(elf, id),
             (None, Some((_, checksum))) if crc32fast::hash(&elf.bytes) == checksum => Ok(()),
-            _ => Err("its checksum is not the one in the binary's debug link".to_owned()),
+            _ => Err(Refusal::OtherChecksum),
         };
         let mut search = Search::default();
         let own = binary.path.canonicalize().ok();
@@ -249,11 +235,11 @@ impl Finder {
     }
 }
 
-fn same_build(elf: &Elf, id: &[u8]) -> Result<(), String> {
+fn same_build(elf: &Elf, id: &[u8]) -> Result<(), Refusal> {
     match &elf.build_id {
         _ if elf.has_build_id(id) => Ok(()),
-        Some(own) => Err(format!("it is another build: its build ID is {}, not {}", hex(own), hex(id))),
-        None => Err(format!("it is another build: it has no build ID, and {} is wanted", hex(id))),
+        Some(own) => Err(Refusal::OtherBuildId { found: hex(own), wanted: hex(id) }),
+        None => Err(Refusal::NoBuildId { wanted: hex(id) }),
     }
 }
 

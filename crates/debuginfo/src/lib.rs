@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
+mod attempt;
 mod binary;
 mod cfi;
 mod debuginfod;
@@ -18,13 +19,14 @@ mod relocate;
 mod rule;
 mod symbols;
 
+pub use attempt::{Attempt, Refusal, SearchPlace};
 pub use binary::{Binary, Detail, NameSource, SourceFrame};
 pub use cfi::{RuleContext, RuleRange};
 pub use debuginfod::{Debuginfod, DownloadProgress};
 pub use demangle::demangle;
 pub use dwarf::UnitCounts;
 pub use elf::{Elf, ElfError, LinkAddr, Machine};
-pub use finder::{Attempt, Finder, Identity, Route, Wanted};
+pub use finder::{Finder, Identity, Route, Wanted};
 pub use probe::{Point, Prober, Resolution, Spec};
 pub use query::{Function, Inquiry, Kinds, Pattern, Place, Position, Shortcuts};
 pub use rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};

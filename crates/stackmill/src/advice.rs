@@ -79,13 +79,13 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
     let (path, symbol_status) = (String::from_utf8_lossy(&name.path), &used.symbol_status);
     let is_notable = percent(used.frames.unnamed, all_frames) >= WORTH_ADVICE;
     let lack = format!("no names for {path} ({} of frames)", share(used.frames.unnamed, all_frames));
-    let refusal = symbol_status.refusal.as_deref();
+    let refusal = symbol_status.refusal();
     let is_kernel = path == "[kernel.kallsyms]";
     Some(Notice::warning(match symbol_status.status {
         Status::Missing | Status::Mismatch => {
-            let sought_map = symbol_status.tried.iter().find_map(|place| {
-                let name = &place[place.rfind("/perf-")? + 1..];
-                name.get(..name.find(".map")? + ".map".len())
+            let sought_map = symbol_status.tried.iter().find_map(|attempt| {
+                let name = attempt.path()?.file_name()?.to_str()?;
+                (name.starts_with("perf-") && name.ends_with(".map")).then_some(name)
             });
             let remedy = match (&*path, sought_map) {
                 _ if is_kernel => "pass --kallsyms or --vmlinux",
@@ -94,7 +94,7 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
                 _ if path.ends_with(".dll") => "record .NET with DOTNET_ReadyToRun=0, so that its JIT names this code",
                 _ => "put the recorded file beside the trace, or use --debug-dir or --sysroot",
             };
-            format!("{lack}: {}; {remedy}", refusal.unwrap_or("not found"))
+            format!("{lack}: {}; {remedy}", refusal.map_or("not found".to_owned(), ToString::to_string))
         }
         Status::Stripped | Status::ExportedSymbols if is_notable && path != "[vdso]" => {
             let refusal = refusal.map(|refusal| format!(" ({refusal})")).unwrap_or_default();
@@ -113,7 +113,7 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
         }
         Status::Dwarf => return None,
         // A debug file or kernel image that was found, or given, and is the wrong one.
-        _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.contains("build ID") || refusal.contains("checksum") || is_kernel)?),
+        _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.is_other_build() || is_kernel)?),
     }))
 }
 

@@ -112,7 +112,7 @@ impl Info {
                 build_id: module.build_id.as_ref().map(ToString::to_string),
                 status: symbol_status.status.name().to_owned(),
                 source: symbol_status.source.clone(),
-                tried: symbol_status.tried.iter().cloned().chain(missing_parts).collect(),
+                tried: symbol_status.tried.iter().map(ToString::to_string).chain(missing_parts).collect(),
                 samples,
                 share: percent(samples, gathered.summary.samples.kept) / 100.0,
             }

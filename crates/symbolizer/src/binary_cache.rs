@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
-use stackmill_debuginfo::{Binary, Debuginfod, UnitCounts};
+use stackmill_debuginfo::{Binary, Debuginfod, Refusal, UnitCounts};
 use stackmill_model::{BuildId, Text};
 
 use crate::kernel::Kallsyms;
@@ -36,7 +36,7 @@ pub(crate) fn once<K: Hash + Eq, V: Clone>(
 
 /// A file's path, size and time of modification.
 type Version = (PathBuf, u64, Option<SystemTime>);
-type Table = Result<Arc<Kallsyms>, String>;
+type Table = Result<Arc<Kallsyms>, Refusal>;
 
 /// All that decides which file is found for a module with a build ID.
 #[derive(Debug, PartialEq, Eq)]
@@ -140,7 +140,7 @@ impl BinaryCache {
     }
 
     pub(crate) fn kallsyms(&self, path: &Path) -> Table {
-        let file = path.metadata().map_err(|error| error.to_string())?;
+        let file = path.metadata()?;
         let version = (path.to_owned(), file.len(), file.modified().ok());
         let mut tables = lock(&self.kallsyms);
         if tables.len() >= MAX_KALLSYMS && !tables.contains_key(&version) {

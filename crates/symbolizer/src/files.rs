@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::{Elf, Route, Wanted};
+use stackmill_debuginfo::{Elf, Refusal, Route, Wanted};
 use stackmill_model::{Inode, Module};
 
 use crate::kernel;
@@ -27,19 +27,17 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegis
     let refused = RefCell::new(Vec::new());
     let is_verified = Cell::new(true);
     let vouch = |file: &File, elf: &Elf, route| {
-        let metadata = file.metadata().map_err(|error| error.to_string())?;
+        let metadata = file.metadata()?;
         let identity = (metadata.dev(), metadata.ino());
         if !elf.fits_mapping(module.span.0, module.span.1) {
-            return Err(
-                "it is another build: its code does not lie where the recorded mapping says".to_owned()
-            );
+            return Err(Refusal::OtherLayout);
         }
         let verdict = is_recorded_file(file, module, inode, registry);
         // The trace's folder often holds the very file that the recorded path led to.
         match &verdict {
             Err(refusal) if route == Route::Recorded || refused.borrow().contains(&identity) => {
                 refused.borrow_mut().push(identity);
-                return Err(format!("{refusal}, and the trace has no build ID to check it by"));
+                return Err(refusal.clone());
             }
             _ => is_verified.set(verdict.is_ok() && (inode.is_some() || !module.host.is_unstated)),
         }
@@ -74,8 +72,8 @@ fn is_recorded_file(
     module: &Module,
     inode: Option<Inode>,
     registry: &ModuleRegistry,
-) -> Result<(), &'static str> {
-    let metadata = file.metadata().map_err(|_| "it cannot be examined")?;
+) -> Result<(), Refusal> {
+    let metadata = file.metadata()?;
     match inode {
         Some(inode) => {
             // perf leaves the generation 0 for what was mapped before it started.
@@ -83,15 +81,15 @@ fn is_recorded_file(
             if metadata.ino() != inode.number
                 || generation.is_some_and(|own| u64::from(own) != inode.generation)
             {
-                return Err("it is not the file that was mapped");
+                return Err(Refusal::OtherInode);
             }
         }
         None if module.host.is_unstated => {}
         None if module.host.release.is_some() && module.host.release == kernel::running_release() => {}
-        None => return Err("the trace is from another system"),
+        None => return Err(Refusal::OtherSystem),
     }
     match registry.options.recorded_until.zip(metadata.modified().ok()) {
-        Some((recorded, modified)) if modified > recorded => Err("it was changed after the recording"),
+        Some((recorded, modified)) if modified > recorded => Err(Refusal::ChangedSinceRecording),
         _ => Ok(()),
     }
 }

@@ -24,7 +24,9 @@ mod walker;
 pub use binary_cache::BinaryCache;
 pub use registry::{ModuleRegistry, Options};
 pub use rules::CacheCounts;
-pub use stackmill_debuginfo::{Debuginfod, DownloadProgress, Identity, UnitCounts};
+pub use stackmill_debuginfo::{
+    Attempt, Debuginfod, DownloadProgress, Identity, Refusal, SearchPlace, UnitCounts,
+};
 pub use stackmill_model::StackEnd;
 pub use symbol_source::{Status, SymbolStatus};
 pub use symbolizer::Symbolizer;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stackmill_debuginfo::{Attempt, Binary, LinkAddr, NameSource};
+use stackmill_debuginfo::{Attempt, Binary, LinkAddr, NameSource, SearchPlace};
 use stackmill_model::{FileOffset, Text};
 
 use crate::jit::Jit;
@@ -133,9 +133,7 @@ pub struct SymbolStatus {
     /// The file that was taken for the module, if it is a binary.
     pub binary: Option<String>,
     /// The places where something better was sought, each with what was found there.
-    pub tried: Vec<String>,
-    /// The first file that was found and not used, and why.
-    pub refusal: Option<String>,
+    pub tried: Vec<Attempt>,
     /// Split DWARF and dwz files that were needed and not found.
     pub missing_parts: Vec<String>,
     pub is_unverified: bool,
@@ -144,6 +142,11 @@ pub struct SymbolStatus {
 }
 
 impl SymbolStatus {
+    /// The first file that was found and not used, and why.
+    pub fn refusal(&self) -> Option<&Attempt> {
+        self.tried.iter().find(|attempt| attempt.is_refused())
+    }
+
     pub fn from(status: Status, source: &str) -> Self {
         Self { source: Some(source.to_owned()), ..Self::after(status, &[]) }
     }
@@ -153,8 +156,7 @@ impl SymbolStatus {
             status,
             source: None,
             binary: None,
-            tried: attempts.iter().map(Attempt::to_string).collect(),
-            refusal: attempts.iter().find(|attempt| attempt.refusal.is_some()).map(Attempt::to_string),
+            tried: attempts.to_vec(),
             missing_parts: Vec::new(),
             is_unverified: false,
             is_damaged: false,
@@ -163,7 +165,7 @@ impl SymbolStatus {
 
     pub(crate) fn without_names(attempts: &[Attempt]) -> Self {
         let is_refused =
-            attempts.iter().any(|attempt| attempt.refusal.is_some() && attempt.place != "debuginfod");
+            attempts.iter().any(|attempt| attempt.is_refused() && attempt.place != SearchPlace::Debuginfod);
         Self::after(if is_refused { Status::Mismatch } else { Status::Missing }, attempts)
     }
 }

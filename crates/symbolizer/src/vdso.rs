@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use stackmill_debuginfo::{Attempt, Elf, Wanted};
+use stackmill_debuginfo::{Attempt, Elf, SearchPlace, Wanted};
 use stackmill_model::Module;
 
 use crate::kernel::{self, Kernel};
@@ -36,10 +36,7 @@ pub(crate) fn find(
             shift: None,
             is_verified: true,
         }),
-        None => SymbolSource::Missing(vec![Attempt {
-            place: "this kernel, and perf's build-ID cache".to_owned(),
-            refusal: None,
-        }]),
+        None => SymbolSource::Missing(vec![Attempt::not_found(SearchPlace::Vdso)]),
     }
 }
 

@@ -1,6 +1,5 @@
 //! `FUNC+OFFSET`, which has to start an instruction: a probe inside one would corrupt the program.
 
-use iced_x86::{Decoder, DecoderOptions};
 use object::{Architecture, Object};
 
 use super::Found;
@@ -12,6 +11,9 @@ impl Found {
     pub(super) fn advance(&mut self, elf: &Elf, offset: u64) -> Result<(), String> {
         let (mut refusals, mut is_checked) = (Vec::new(), true);
         let architecture = architecture(elf);
+        if !cfg!(feature = "disassembler") && x86_bitness(architecture).is_some() {
+            return Err("an offset into x86 code cannot be checked, since stackmill was built without the feature `disassembler`".to_owned());
+        }
         self.places.retain_mut(|place| {
             let (entry, target) = (place.address.0, place.address.0.saturating_add(offset));
             let ranges = if let Extra::Ranges(ranges) = &place.extra { &ranges[..] } else { &[] };
@@ -52,14 +54,32 @@ impl Found {
 /// The starts of the instruction that holds `target` and of the next, going by the instruction at
 /// `known`. `None` if the code is missing or cannot be decoded.
 fn around(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<(u64, u64)> {
-    let bits = match architecture {
-        Architecture::X86_64 | Architecture::X86_64_X32 => 64,
-        Architecture::I386 => 32,
-        Architecture::Aarch64 => return Some((target & !3, (target & !3).saturating_add(4))),
-        _ => return None,
-    };
+    if architecture == Architecture::Aarch64 {
+        return Some((target & !3, (target & !3).saturating_add(4)));
+    }
+    let bits = x86_bitness(architecture)?;
     let offset = elf.offset_of(LinkAddr(known)).filter(|_| elf.has_code());
     let code = elf.bytes.get(usize::try_from(offset.or_else(|| elf.code_at(LinkAddr(known))?.1)?).ok()?..)?;
+    around_in_x86(bits, code, known, target)
+}
+
+fn x86_bitness(architecture: Architecture) -> Option<u32> {
+    match architecture {
+        Architecture::X86_64 | Architecture::X86_64_X32 => Some(64),
+        Architecture::I386 => Some(32),
+        _ => None,
+    }
+}
+
+#[cfg(not(feature = "disassembler"))]
+fn around_in_x86(_bits: u32, _code: &[u8], _known: u64, _target: u64) -> Option<(u64, u64)> {
+    None
+}
+
+#[cfg(feature = "disassembler")]
+fn around_in_x86(bits: u32, code: &[u8], known: u64, target: u64) -> Option<(u64, u64)> {
+    use iced_x86::{Decoder, DecoderOptions};
+
     let mut decoder = Decoder::try_with_ip(bits, code, known, DecoderOptions::NONE).ok()?;
     loop {
         let instruction = Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())?;

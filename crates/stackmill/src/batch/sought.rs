@@ -30,7 +30,7 @@ impl Sought {
             }
             sought.build_ids.extend(module.build_id.as_ref().map(ToString::to_string));
             sought.file_names.insert(file_name(&module.path));
-            let tried = symbol_status.tried.iter().filter_map(|attempt| attempt.split(": ").next());
+            let tried = symbol_status.tried.iter().filter_map(|attempt| attempt.path()?.to_str());
             for path in tried
                 .chain(symbol_status.source.iter().chain(&symbol_status.missing_parts).map(String::as_str))
             {

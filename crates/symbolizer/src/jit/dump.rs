@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use stackmill_debuginfo::Refusal;
 use stackmill_model::{Frame, JitDump, Text};
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -65,16 +66,16 @@ impl<'a> Fields<'a> {
 }
 
 impl Dump {
-    pub fn new(file: File, path: &Path, announced: &JitDump) -> Result<Self, &'static str> {
+    pub fn new(file: File, path: &Path, announced: &JitDump) -> Result<Self, Refusal> {
         let bytes = super::read_from(&file, 0);
         let is_big_endian = bytes.starts_with(&MAGIC.to_be_bytes());
         let mut fields = Fields(&bytes, is_big_endian);
         let header = [4, 4, 4, 4, 4, 4, 8, 8].map(|len| fields.number(len));
         let [Some(magic), _, Some(header_size), .., Some(flags)] = header else {
-            return Err("it is too short for a jitdump");
+            return Err(Refusal::ShortJitdump);
         };
         if magic != u64::from(MAGIC) {
-            return Err("it is not a jitdump");
+            return Err(Refusal::NotJitdump);
         }
         let tsc = announced.tsc.filter(|_| flags & FLAG_TSC != 0);
         Ok(Self {

@@ -42,11 +42,8 @@ impl Jit {
             let mut candidates = places(path).into_iter().chain([in_root(path)]);
             candidates.find_map(|path| {
                 let opened = Elf::open_regular(&path).map_err(|_| None);
-                let dump = opened.and_then(|file| {
-                    Dump::new(file, &path, announced).map_err(|cause| Some(cause.to_owned()))
-                });
-                dump.map_err(|refusal| tried.push(Attempt { place: path.display().to_string(), refusal }))
-                    .ok()
+                let dump = opened.and_then(|file| Dump::new(file, &path, announced).map_err(Some));
+                dump.map_err(|refusal| tried.push(Attempt { place: path.as_path().into(), refusal })).ok()
             })
         });
         let map_path = |pid: i32| PathBuf::from(format!("/tmp/perf-{pid}.map"));
@@ -91,8 +88,7 @@ impl Jit {
                 ..SymbolStatus::from(Status::Jitdump, &dump.source)
             };
         }
-        let unfound =
-            self.map_paths.iter().map(|path| Attempt { place: path.display().to_string(), refusal: None });
+        let unfound = self.map_paths.iter().map(|path| Attempt::not_found(path.as_path()));
         match &*lock(&self.map) {
             Some(map) => SymbolStatus::from(Status::PerfMap, &map.source),
             None => {

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use bstr::ByteSlice;
+use stackmill_debuginfo::Refusal;
 
 /// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
 const MAX_FUNCTION: u64 = 1 << 20;
@@ -32,16 +33,16 @@ pub(crate) struct KernelSymbol<'a> {
 }
 
 impl Kallsyms {
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> Result<Self, Refusal> {
         let mut text = Vec::with_capacity(16 << 20);
         let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
-        if read.map_err(|error| error.to_string())? as u64 > MAX_BYTES {
-            return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
+        if read? as u64 > MAX_BYTES {
+            return Err(Refusal::TooLarge { limit: MAX_BYTES });
         }
         Self::parse(text, path.display().to_string())
     }
 
-    pub fn parse(text: Vec<u8>, source: String) -> Result<Self, String> {
+    pub fn parse(text: Vec<u8>, source: String) -> Result<Self, Refusal> {
         let (mut entries, mut is_hidden) = (Vec::new(), false);
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
@@ -57,12 +58,8 @@ impl Kallsyms {
         entries.sort_by_key(|entry| entry.address);
         match (entries.is_empty(), is_hidden) {
             (false, _) => Ok(Self { source, text, entries }),
-            (true, true) => Err(
-                "its addresses are hidden; run as root, or set the sysctls kernel.kptr_restrict to 0 and \
-                     kernel.perf_event_paranoid to 1"
-                    .to_owned(),
-            ),
-            (true, false) => Err("it lists no symbols".to_owned()),
+            (true, true) => Err(Refusal::HiddenAddresses),
+            (true, false) => Err(Refusal::NoSymbols),
         }
     }
 
@@ -127,6 +124,6 @@ mod tests {
     #[test]
     fn hidden_addresses_get_advice() {
         let error = Kallsyms::parse(b"0000000000000000 T start\n".into(), String::new()).unwrap_err();
-        assert!(error.contains("kptr_restrict"), "{error}");
+        assert!(error.to_string().contains("kptr_restrict"), "{error}");
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::{Attempt, Elf};
+use stackmill_debuginfo::{Attempt, Elf, Refusal, SearchPlace};
 use stackmill_model::text::base_name;
 use stackmill_model::{Host, Module};
 
@@ -17,8 +17,6 @@ use crate::registry::ModuleRegistry;
 use crate::symbol_source::{Image, Status, SymbolSource, SymbolStatus};
 
 const RUNNING: &str = "/proc/kallsyms";
-const NO_ANCHOR: &str = "the recorder could not see kernel addresses; record as root, or with the sysctl \
-                         kernel.kptr_restrict at 0";
 
 #[derive(Debug, Default)]
 pub(crate) struct Kernel {
@@ -34,13 +32,15 @@ impl Kernel {
     pub fn find(host: &Host, registry: &ModuleRegistry) -> Self {
         let mut kernel = Self::default();
         match &registry.options.kallsyms {
-            Some(path) => kernel.try_kallsyms(path, registry.binary_cache.kallsyms(path), |table| {
-                // Without an anchor, the user's word is all there is.
-                host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
-            }),
+            Some(path) => {
+                kernel.try_kallsyms(path.as_path(), registry.binary_cache.kallsyms(path), |table| {
+                    // Without an anchor, the user's word is all there is.
+                    host.kernel_anchor.as_ref().map_or(Ok(0), |_| shift_in(table, host))
+                })
+            }
             None if let Some(text) = &host.kallsyms => {
                 let table = Kallsyms::parse(text.to_vec(), "the trace".to_owned()).map(Arc::new);
-                kernel.try_kallsyms(Path::new("the trace's copy of kallsyms"), table, |_| Ok(0));
+                kernel.try_kallsyms(SearchPlace::KallsymsInTrace, table, |_| Ok(0));
             }
             None => kernel.find_kallsyms(host, registry),
         }
@@ -51,7 +51,7 @@ impl Kernel {
     fn find_kallsyms(&mut self, host: &Host, registry: &ModuleRegistry) {
         let is_same_build = is_running(host).filter(|_| host.kernel_build_id.is_some());
         let table = if is_running(host) == Some(false) {
-            Err("this machine runs another kernel".to_owned())
+            Err(Refusal::OtherKernelRunning)
         } else {
             running_symbols(registry)
         };
@@ -61,45 +61,39 @@ impl Kernel {
             match shift_in(table, host)? {
                 shift if is_same_build == Some(true) => Ok(shift),
                 0 if ends_alike || host.release.is_some() => Ok(0),
-                _ => Err(
-                    "the trace is from another boot, and has no build ID to show that the kernel is the same"
-                        .to_owned(),
-                ),
+                _ => Err(Refusal::OtherBoot),
             }
         });
         self.is_this_boot = matches!(self.symbols, Some((_, 0)));
         let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
         let cached = id.into_iter().flat_map(|id| registry.finder.by_build_id(&id.0, &["/kallsyms"]));
         if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
-            self.try_kallsyms(&path, registry.binary_cache.kallsyms(&path), |table| shift_in(table, host));
+            self.try_kallsyms(path.as_path(), registry.binary_cache.kallsyms(&path), |table| {
+                shift_in(table, host)
+            });
         }
     }
 
     fn try_kallsyms(
         &mut self,
-        path: &Path,
-        table: Result<Arc<Kallsyms>, String>,
-        shift: impl FnOnce(&Kallsyms) -> Result<u64, String>,
+        place: impl Into<SearchPlace>,
+        table: Result<Arc<Kallsyms>, Refusal>,
+        shift: impl FnOnce(&Kallsyms) -> Result<u64, Refusal>,
     ) {
         match table.and_then(|table| Ok((table.clone(), shift(&table)?))) {
             Ok(symbols) => self.symbols = Some(symbols),
-            Err(refusal) => {
-                self.attempts.push(Attempt { place: path.display().to_string(), refusal: Some(refusal) })
-            }
+            Err(refusal) => self.attempts.push(Attempt::refused(place, refusal)),
         }
     }
 
     fn find_image(&mut self, host: &Host, registry: &ModuleRegistry) {
         let id = host.kernel_build_id.as_ref().map(|id| &*id.0);
         let found = match (&registry.options.vmlinux, id) {
-            (Some(path), _) => match Elf::open(path).map_err(|error| error.to_string()) {
+            (Some(path), _) => match Elf::open(path).map_err(Refusal::from) {
                 Ok(elf) if id.is_none_or(|id| elf.has_build_id(id)) => Some(elf),
                 opened => {
-                    let refusal = opened
-                        .err()
-                        .unwrap_or_else(|| "its build ID is not the recorded kernel's".to_owned());
-                    self.attempts
-                        .insert(0, Attempt { place: path.display().to_string(), refusal: Some(refusal) });
+                    let refusal = opened.err().unwrap_or(Refusal::OtherKernelBuildId);
+                    self.attempts.insert(0, Attempt::refused(path.as_path(), refusal));
                     None
                 }
             },
@@ -118,16 +112,16 @@ impl Kernel {
         };
         self.image = found.and_then(|elf| {
             let path = elf.path.clone();
-            let place = path.display().to_string();
+            let place = SearchPlace::File(path.clone());
             let binary = registry.shelve(elf, path);
             let shift = match &host.kernel_anchor {
                 Some((name, address)) => {
                     let linked = binary.address_of_symbol(name).ok_or_else(|| lacks_anchor(name));
                     linked.map(|linked| linked.0.wrapping_sub(*address))
                 }
-                None => registry.options.vmlinux.as_ref().map(|_| 0).ok_or_else(|| NO_ANCHOR.to_owned()),
+                None => registry.options.vmlinux.as_ref().map(|_| 0).ok_or(Refusal::NoAnchorRecorded),
             };
-            let refuse = |refusal| self.attempts.insert(0, Attempt { place, refusal: Some(refusal) });
+            let refuse = |refusal| self.attempts.insert(0, Attempt::refused(place, refusal));
             let shift = shift.map_err(refuse).ok()?;
             Some(Image { binary, shift: Some(shift), is_verified: id.is_some() })
         });
@@ -173,10 +167,7 @@ impl Kernel {
         let name = stem.unwrap_or_default().replace("-", "_");
         match &self.symbols {
             Some((symbols, 0)) => SymbolSource::KernelModule { symbols: symbols.clone(), name, start },
-            _ => SymbolSource::Missing(vec![Attempt {
-                place: "a kallsyms file of the recorded boot".to_owned(),
-                refusal: None,
-            }]),
+            _ => SymbolSource::Missing(vec![Attempt::not_found(SearchPlace::KallsymsOfBoot)]),
         }
     }
 
@@ -201,7 +192,7 @@ impl ModuleRegistry {
     }
 }
 
-fn running_symbols(registry: &ModuleRegistry) -> Result<Arc<Kallsyms>, String> {
+fn running_symbols(registry: &ModuleRegistry) -> Result<Arc<Kallsyms>, Refusal> {
     registry
         .binary_cache
         .running_kernel
@@ -209,13 +200,13 @@ fn running_symbols(registry: &ModuleRegistry) -> Result<Arc<Kallsyms>, String> {
         .clone()
 }
 
-fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, String> {
-    let (name, address) = host.kernel_anchor.as_ref().ok_or(NO_ANCHOR)?;
+fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, Refusal> {
+    let (name, address) = host.kernel_anchor.as_ref().ok_or(Refusal::NoAnchorRecorded)?;
     Ok(table.address_of(name).ok_or_else(|| lacks_anchor(name))?.wrapping_sub(*address))
 }
 
-fn lacks_anchor(name: &[u8]) -> String {
-    format!("it has no symbol {}, by which the trace places the kernel", name.as_bstr())
+fn lacks_anchor(name: &[u8]) -> Refusal {
+    Refusal::NoAnchorSymbol { symbol: name.to_str_lossy().into_owned() }
 }
 
 /// Where distributions put an uncompressed kernel.
