@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Trace, mono, perf, pprof, sysprof, text};
+use crate::{DecodeError, Decoder, Dialect, Trace, mono, perf, pprof, sysprof, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -11,6 +11,26 @@ pub struct Format {
     /// Whether an input that starts like this has to be readable in any order.
     pub needs_seeking: fn(&[u8]) -> bool,
     pub open: Open,
+    /// The length from which an input is refused, so that no more of a stream need be copied.
+    pub max_bytes: u64,
+    /// Whether perf recorded it, so that advice about perf's options applies.
+    pub is_from_perf: bool,
+    /// Whether it can be read while it is being written.
+    pub can_grow: bool,
+    /// Whether a recording may be several files, as after `perf record --threads` or `--switch-output`.
+    pub has_parts: bool,
+    /// Whether its recorder goes back to the start of the file when it finishes.
+    pub rewrites_header: bool,
+    /// Whether roots, such as the thread's name, may already be frames of its stacks.
+    pub has_roots_as_frames: bool,
+    /// Whether a head that `recognises` accepts could as well be no trace at all.
+    pub is_doubtful: fn(&[u8]) -> bool,
+    /// The file extensions, without the dot, that settle such a doubt.
+    pub extensions: &'static [&'static str],
+    /// How `collapse` reads it.
+    pub dialect: Option<Dialect>,
+    /// Whether messages name it among the formats that can be read.
+    pub is_listed: bool,
 }
 
 /// In the order in which they are tried.
@@ -45,6 +65,26 @@ static FORMATS: &[Format] = &[
 pub const WINDOW: usize = 256 << 10;
 
 impl Format {
+    /// An entry whose other properties are those of most formats.
+    pub(crate) const fn new(name: &'static str, recognises: fn(&[u8]) -> bool, open: Open) -> Self {
+        Self {
+            name,
+            recognises,
+            needs_seeking: |_| false,
+            open,
+            max_bytes: u64::MAX,
+            is_from_perf: false,
+            can_grow: true,
+            has_parts: false,
+            rewrites_header: false,
+            has_roots_as_frames: false,
+            is_doubtful: |_| false,
+            extensions: &[],
+            dialect: None,
+            is_listed: true,
+        }
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
         FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
     }
@@ -53,17 +93,12 @@ impl Format {
         FORMATS.iter().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
     }
 
-    /// The length from which an input is refused, so that no more of a stream need be copied.
-    pub fn refused_from(&self) -> u64 {
-        if self.name == pprof::FORMAT.name { pprof::MAX_BYTES as u64 } else { u64::MAX }
-    }
-
     /// All names, for messages.
     pub fn list() -> String {
         FORMATS
             .iter()
+            .filter(|format| format.is_listed)
             .map(|format| format.name)
-            .filter(|&name| name != text::folded::DIFFERENTIAL.name)
             .collect::<Vec<_>>()
             .join(", ")
     }

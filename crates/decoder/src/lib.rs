@@ -7,13 +7,14 @@
 
 mod collapse;
 mod cursor;
+mod damage;
 mod depth;
 mod fields;
 mod format;
 mod grove;
 mod harvest;
 mod mono;
-mod notices;
+
 mod perf;
 mod pprof;
 mod spans;
@@ -24,7 +25,7 @@ use std::any::Any;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use stackmill_model::{Batch, Event, Host, Notice, Record, Scope, Source};
+use stackmill_model::{Batch, Clock, Diagnostic, Event, Host, LabelSet, Record, Scope, Source};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
@@ -59,7 +60,7 @@ pub enum Step {
     End,
 }
 
-/// Why there is no result at all. Damage that leaves something to read is a [`Notice`].
+/// Why there is no result at all. Damage that leaves something to read is a [`Diagnostic`].
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("{0}")]
@@ -74,7 +75,7 @@ pub enum DecodeError {
 pub struct Findings {
     /// Samples that the recorder dropped.
     pub lost: u64,
-    pub notices: Vec<Notice>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Its reports, if they were requested.
     pub tables: Record,
     /// Whether what came before any damage is a result, even if it holds no sample.
@@ -83,8 +84,28 @@ pub struct Findings {
     pub inherited: Option<Box<dyn Any + Send>>,
 }
 
+/// What is known so far of the trace as a whole.
+#[derive(Clone, Debug, Default)]
+pub struct TraceHeader {
+    /// The zero of relative times, where that is not simply the first sample's time.
+    pub time_zero: Option<u64>,
+    /// Where the samples end on the trace's clock. perf tells it beforehand, and Mono and Sysprof at their end.
+    pub last_time: Option<u64>,
+    /// The events that the trace declares ahead of their samples.
+    pub events: Arc<[Arc<Event>]>,
+    /// Once there are samples, the default event, if the decoder knows better than the first of them.
+    pub default_event: Option<Arc<Event>>,
+    pub clock: Option<Clock>,
+    /// The length of a profile whose samples have no times, in nanoseconds.
+    pub duration: Option<u64>,
+    /// The labels of all samples, such as `host`.
+    pub labels: LabelSet,
+    /// The samples that the recorder has dropped so far.
+    pub lost: u64,
+}
+
 pub trait Decoder {
-    /// Comes before the first step, if the origin is known by then.
+    /// Comes before the first step, if the zero of time is known by then.
     fn prepare(&mut self, _request: Request) -> Result<(), DecodeError> {
         Ok(())
     }
@@ -96,19 +117,9 @@ pub trait Decoder {
 
     fn step(&mut self) -> Result<Step, DecodeError>;
 
-    /// The zero of relative times, where that is not simply the first sample's time.
-    fn origin(&self) -> Option<u64> {
-        None
-    }
-
-    /// The events that the trace declares ahead of their samples.
-    fn events(&self) -> Vec<Arc<Event>> {
-        Vec::new()
-    }
-
-    /// Once there are samples, the default event, if the decoder knows better than the first of them.
-    fn default_event(&self) -> Option<Arc<Event>> {
-        None
+    /// Cheap enough to call for each batch.
+    fn header(&self) -> TraceHeader {
+        TraceHeader::default()
     }
 
     /// Samples will be counted in windows of this length. A decoder that sorts intervals by their start has
@@ -121,11 +132,6 @@ pub trait Decoder {
     /// No more will be read, so whole samples that wait for a later record are to go as they are.
     /// With `is_over` the writer has finished, and a record that only the next would close is whole.
     fn conclude(&mut self, _is_over: bool) {}
-
-    /// The samples that the recorder has dropped so far.
-    fn lost(&self) -> u64 {
-        0
-    }
 
     fn finish(self: Box<Self>) -> Findings;
 }

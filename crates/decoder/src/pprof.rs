@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::decode_varint;
 use stackmill_model::{
-    Batch, BuildId, Event, Frame, Location, ModuleName, Notice, Origin, Place, Sample, Stack, Text, Unit,
+    Batch, BuildId, Diagnostic, Event, Frame, Location, ModuleName, Origin, Place, Sample, Stack, Text, Unit,
     Visitor, pprof,
 };
 
@@ -18,7 +18,7 @@ use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, WINDOW};
 
 /// Protobuf's own limit.
-pub const MAX_BYTES: usize = 2 << 30;
+const MAX_BYTES: usize = 2 << 30;
 /// Strings, functions, locations and mappings together. Each takes many times its size in memory.
 const MAX_ENTRIES: usize = 1 << 24;
 /// Enough for the deepest stack.
@@ -27,17 +27,19 @@ const SAMPLE_FIELD: u64 = 2;
 const SAMPLES_PER_BATCH: usize = 8192;
 
 pub const FORMAT: Format = Format {
-    name: "pprof",
-    recognises: |head| {
-        let mut whole = Fields::new(head, 0);
-        let (fields, len, is_cut) = (whole.by_ref().count(), whole.at, whole.is_cut);
-        (len == head.len() && fields >= 2 || is_cut && fields >= 3)
-            && head[..len].iter().any(|&byte| byte < b'\t')
-    },
     // A large one is mapped, and so its size is known before it takes any memory.
     needs_seeking: |head| head.len() >= WINDOW,
-    open,
+    max_bytes: MAX_BYTES as u64,
+    can_grow: false,
+    ..Format::new("pprof", recognises, open)
 };
+
+fn recognises(head: &[u8]) -> bool {
+    let mut whole = Fields::new(head, 0);
+    let (fields, len, is_cut) = (whole.by_ref().count(), whole.at, whole.is_cut);
+    (len == head.len() && fields >= 2 || is_cut && fields >= 3)
+        && head[..len].iter().any(|&byte| byte < b'\t')
+}
 
 /// The fields of a profile, as far as they are whole.
 struct Fields<'a> {
@@ -98,20 +100,18 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         ));
     }
     let len = fields.at;
-    let cut = (len < bytes.len()).then(|| format!("byte {len}: the profile is cut off or damaged here"));
-    let damage = cursor.failure().or(cut);
-    let unreadable = |cause: String| DecodeError::Unreadable(damage.clone().unwrap_or(cause));
+    let cut = (len < bytes.len())
+        .then(|| Diagnostic::damage_at(Place::Byte(len as u64), "the profile is cut off or damaged here"));
+    let damage = cursor.failure().map(Diagnostic::damage).or(cut);
+    let unreadable =
+        |cause: String| DecodeError::Unreadable(damage.as_ref().map_or(cause, Diagnostic::to_string));
     // The samples stay where they are, so that their number costs no memory.
     let mut profile = pprof::Profile::default();
     for field in Fields::new(&bytes, 0).filter(|field| field.sample.is_none()) {
         profile.merge(bytes.slice(field.place)).map_err(|cause| unreadable(cause.to_string()))?;
     }
     let tables = Tables::new(profile, bytes).map_err(unreadable)?;
-    Ok(Box::new(Pprof {
-        tables: Arc::new(tables),
-        next: 0,
-        notices: damage.map(Notice::damage).into_iter().collect(),
-    }))
+    Ok(Box::new(Pprof { tables: Arc::new(tables), next: 0, diagnostics: damage.into_iter().collect() }))
 }
 
 struct Tables {
@@ -259,7 +259,7 @@ struct Pprof {
     tables: Arc<Tables>,
     /// Where the next batch starts.
     next: usize,
-    notices: Vec<Notice>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl Decoder for Pprof {
@@ -272,7 +272,7 @@ impl Decoder for Pprof {
     }
 
     fn finish(self: Box<Self>) -> Findings {
-        Findings { notices: self.notices, ..Findings::default() }
+        Findings { diagnostics: self.diagnostics, ..Findings::default() }
     }
 }
 

@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
 
 use stackmill_model::Source;
 use tar::EntryType;
+use zip::ExtraField;
 use zip::read::ZipFile;
 
 use crate::progress::Expanded;
@@ -18,6 +20,8 @@ const MAX_NAME: usize = 4096;
 const MAX_TAR_HEADERS: u64 = 64 << 20;
 /// What a member counts towards the limit of expansion besides its content, for the work it causes.
 const MEMBER_COST: u64 = 4 << 10;
+const NTFS_TICKS_PER_SECOND: u64 = 10_000_000;
+const NTFS_SECONDS_BEFORE_1970: u64 = 11_644_473_600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Archive {
@@ -30,6 +34,7 @@ pub struct Member<'a> {
     /// As the archive has it, and so not to be trusted as a path.
     pub name: String,
     pub size: u64,
+    pub modified: Option<SystemTime>,
     pub content: Content<'a>,
 }
 
@@ -74,6 +79,7 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
         progress.expand(MEMBER_COST)?;
         let (kind, size) = (entry.header().entry_type(), entry.size());
         let name = name_of(&entry.path_bytes());
+        let modified = entry.header().mtime().ok().and_then(from_unix_seconds);
         content_end = entry.raw_file_position().saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
         fence.set(entry.raw_file_position().saturating_add(size).saturating_add(MAX_TAR_HEADERS));
         // Only the holes of a sparse member are not yet counted.
@@ -85,7 +91,7 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Content::File(&mut content),
             _ => Content::Special,
         };
-        if visit(Member { name, size, content }).is_break() {
+        if visit(Member { name, size, modified, content }).is_break() {
             return Ok(());
         }
     }
@@ -107,9 +113,12 @@ fn walk_zip(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
                     archive.by_index_raw(index).map(|member| name_of(member.name_raw())).unwrap_or_default();
                 let flow = match archive.by_index(index) {
                     Ok(member) => visit_zip_member(member, progress, visit)?,
-                    Err(cause) => {
-                        visit(Member { name, size: 0, content: Content::Unreadable(cause.to_string()) })
-                    }
+                    Err(cause) => visit(Member {
+                        name,
+                        size: 0,
+                        modified: None,
+                        content: Content::Unreadable(cause.to_string()),
+                    }),
                 };
                 if flow.is_break() {
                     break;
@@ -139,17 +148,51 @@ fn name_of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_NAME)..]).into_owned()
 }
 
+/// Reproducible archives have 0 in place of a date.
+fn from_unix_seconds(seconds: u64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).filter(|_| seconds > 0)
+}
+
+/// A zip's own date is in the writer's time zone, which it does not name. Most writers add one in UTC.
+fn zip_modified<R: Read>(member: &ZipFile<'_, R>) -> Option<SystemTime> {
+    let in_utc = member.extra_data_fields().find_map(|field| match field {
+        ExtraField::ExtendedTimestamp(times) => times.mod_time().map(u64::from),
+        ExtraField::Ntfs(times) => {
+            (times.mtime() / NTFS_TICKS_PER_SECOND).checked_sub(NTFS_SECONDS_BEFORE_1970)
+        }
+        _ => None,
+    });
+    if let Some(seconds) = in_utc {
+        return from_unix_seconds(seconds);
+    }
+    let date = member.last_modified().filter(|date| *date != zip::DateTime::default())?;
+    let [month, day, hour, minute, second] =
+        [date.month(), date.day(), date.hour(), date.minute(), date.second()].map(u8::cast_signed);
+    let civil =
+        jiff::civil::DateTime::new(date.year().cast_signed(), month, day, hour, minute, second, 0).ok()?;
+    from_unix_seconds(jiff::tz::TimeZone::system().to_timestamp(civil).ok()?.as_second().try_into().ok()?)
+}
+
 fn visit_zip_member<R: Read>(
     member: ZipFile<'_, R>,
     progress: &Progress,
     visit: Visit<'_>,
 ) -> io::Result<ControlFlow<()>> {
     progress.expand(MEMBER_COST)?;
-    let (name, size, stored) = (name_of(member.name_raw()), member.size(), member.compressed_size());
-    let flow = match () {
-        () if member.is_dir() => ControlFlow::Continue(()),
-        () if member.is_symlink() => visit(Member { name, size, content: Content::Special }),
-        () => visit(Member { name, size, content: Content::File(&mut Expanded(member, progress.clone())) }),
+    let name = name_of(member.name_raw());
+    let (size, stored) = (member.size(), member.compressed_size());
+    let modified = zip_modified(&member);
+    let flow = if member.is_dir() {
+        ControlFlow::Continue(())
+    } else if member.is_symlink() {
+        visit(Member { name, size, modified, content: Content::Special })
+    } else {
+        visit(Member {
+            name,
+            size,
+            modified,
+            content: Content::File(&mut Expanded(member, progress.clone())),
+        })
     };
     progress.advance(stored);
     Ok(flow)

@@ -50,7 +50,7 @@ pub(crate) fn open(path: &Path, mut input: Input, imitation: &Imitation) -> Resu
                 format_args!("inferno has no collapser for {}; `stackmill fold` reads it", format.name),
             )
         };
-        flags.dialect = Dialect::for_format(format.name).ok_or_else(unknown)?;
+        flags.dialect = format.dialect.ok_or_else(unknown)?;
     }
     Ok(Opened {
         format: "collapse",

@@ -65,7 +65,7 @@ pub(crate) fn feed(
     };
     let (mut survey, mut settled) = (Survey::default(), None);
     let (mut held, mut held_bytes, mut number) = (VecDeque::new(), 0, 0);
-    if let Some(origin) = decoder.origin() {
+    if let Some(origin) = decoder.header().time_zero {
         let only_sums = !needs.rows && !needs.census && !needs.timeline;
         decoder
             .prepare(Request { scope: criteria.scope(origin), only_sums, tables: needs.tables })
@@ -84,10 +84,13 @@ pub(crate) fn feed(
             held.push_back(batch);
         }
         if settled.is_none() {
-            if let Some(event) = decoder.default_event().filter(|_| criteria.events == EventChoice::First) {
+            if let Some(event) =
+                decoder.header().default_event.filter(|_| criteria.events == EventChoice::First)
+            {
                 criteria.events = EventChoice::Like(event);
             }
-            let (declared, origin) = (decoder.events(), decoder.origin().or(survey.first_time()));
+            let (declared, origin) =
+                (decoder.header().events.to_vec(), decoder.header().time_zero.or(survey.first_time()));
             if is_due || held_bytes >= MAX_SURVEY_BYTES || criteria.is_settled_by(&survey, &declared) {
                 let filter = criteria
                     .settle(&survey, &declared, origin)
@@ -105,9 +108,9 @@ pub(crate) fn feed(
             }
         }
         if let Some(settled) = settled.take_if(|_| has_ended) {
-            let declared = decoder.events();
+            let declared = decoder.header().events.to_vec();
             let mut findings = decoder.finish();
-            findings.notices.append(&mut notices);
+            findings.diagnostics.append(&mut notices);
             return Ok(Fed { format, findings, settled, declared, lines_before });
         }
     }

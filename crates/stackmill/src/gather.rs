@@ -153,7 +153,7 @@ impl Gathered {
             (unlisted > 0)
                 .then(|| Notice::damage(format!("{} more records were rejected", Grouped(unlisted)))),
         );
-        notices.extend(fed.findings.notices.iter().cloned());
+        notices.extend(fed.findings.diagnostics.iter().map(stackmill_model::Diagnostic::notice));
         let damage: Vec<_> = notices
             .iter()
             .filter(|notice| notice.severity == Severity::Damage)

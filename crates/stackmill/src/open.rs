@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use stackmill_decoder::{Decoder, Format, Trace, WINDOW};
-use stackmill_model::{Notice, Source};
+use stackmill_model::{Diagnostic, Source};
 use stackmill_reader::{Archive, Input, Progress};
 
 use crate::Error;
@@ -13,7 +13,7 @@ use crate::plan::Plan;
 pub(crate) struct Opened {
     pub format: &'static str,
     pub decoder: Box<dyn Decoder>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Diagnostic>,
     /// The lines that were passed over in search of the format.
     pub lines_before: u64,
 }
@@ -88,11 +88,11 @@ pub(crate) fn decode_folder(
     let (mut parts, mut notices) = (Vec::new(), Vec::new());
     for (number, file) in files_of(path)?[1..].iter().enumerate() {
         if !file.ends_with(format!("data.{number}")) && notices.is_empty() {
-            notices.push(Notice::damage(format!("data.{number} is missing")));
+            notices.push(Diagnostic::damage(format!("data.{number} is missing")));
         }
         match Input::open_narrow(file, progress) {
             Ok(part) => parts.push(part.into_source()),
-            Err(cause) => notices.push(Notice::damage(format!("{}: {cause}", file.display()))),
+            Err(cause) => notices.push(Diagnostic::damage(format!("{}: {cause}", file.display()))),
         }
     }
     let mut opened = decode_parts(path, input, parts, format, off_cpu)?;
@@ -110,9 +110,9 @@ fn decode_parts(
     let mut notices = Vec::new();
     if (format.needs_seeking)(input.head()) {
         let cut;
-        (input, cut) =
-            input.into_seekable(format.refused_from()).map_err(|cause| Error::input(name, cause))?;
-        notices.extend(cut.map(|cause| Notice::damage(format!("reading failed before the end: {cause}"))));
+        (input, cut) = input.into_seekable(format.max_bytes).map_err(|cause| Error::input(name, cause))?;
+        notices
+            .extend(cut.map(|cause| Diagnostic::damage(format!("reading failed before the end: {cause}"))));
     }
     let trace = Trace { source: input.into_source(), parts, off_cpu, is_live: false, inherited: None };
     let decoder = (format.open)(trace).map_err(|cause| Error::input(name, cause))?;

@@ -59,22 +59,6 @@ pub struct Collapse {
     pub ghc_column: GhcColumn,
 }
 
-impl Dialect {
-    /// The dialect for an input of one of `fold`'s formats.
-    pub fn for_format(name: &str) -> Option<Self> {
-        Some(match name {
-            "perf-script" => Self::Perf,
-            "dtrace" => Self::Dtrace,
-            "sample" => Self::Sample,
-            "vtune" => Self::Vtune,
-            "vsprof" => Self::Vsprof,
-            "xctrace" => Self::Xctrace,
-            "ghcprof" => Self::Ghcprof,
-            _ => return None,
-        })
-    }
-}
-
 impl Collapse {
     pub fn open(self, source: Box<dyn Source>) -> Box<dyn Decoder> {
         match self.dialect {

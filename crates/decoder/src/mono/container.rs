@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use stackmill_model::Notice;
+use stackmill_model::{Diagnostic, Place};
 
 use crate::cursor::{Cursor, Supply};
 use crate::fields::{Endian, Fields, until_nul};
@@ -108,7 +108,7 @@ pub fn next_time_base(cursor: &mut Cursor) -> Result<Option<u64>, Supply> {
 }
 
 /// Steps over damage to the next buffer, if there is one.
-pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Notice)) -> Result<Buffer, Supply> {
+pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> Result<Buffer, Supply> {
     loop {
         let (start, supply) = (cursor.offset(), cursor.need(BUFFER_HEADER));
         let len = Endian::Little.u32(cursor.rest(), 4).map_or(0, |len| len as usize);
@@ -136,12 +136,11 @@ pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Notice)) -> Resu
             supply => {
                 let (rest, has_ended) = (cursor.rest(), supply == Supply::End);
                 let next = rest[1..].find(BUFFER_MAGIC).map(|at| at + 1);
-                damage(Notice::damage(match next {
-                    None if has_ended => {
-                        format!("byte {start}: the log is cut off; its last whole buffer ends here")
-                    }
-                    _ => format!("byte {start}: no sound buffer starts here; reading goes on at the next"),
-                }));
+                let cause = match next {
+                    None if has_ended => "the log is cut off; its last whole buffer ends here",
+                    _ => "no sound buffer starts here; reading goes on at the next",
+                };
+                damage(Diagnostic::damage_at(Place::Byte(start), cause));
                 // The end of what has arrived may be the start of the magic number.
                 cursor
                     .skip(next.unwrap_or(rest.len() - if has_ended { 0 } else { BUFFER_MAGIC.len() - 1 })

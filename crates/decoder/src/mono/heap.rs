@@ -205,7 +205,7 @@ impl Heap {
         ])
     }
 
-    pub fn shot_table(&mut self, origin: u64, names: &Names) -> Cell {
+    pub fn shot_table(&mut self, time_zero: u64, names: &Names) -> Cell {
         self.shots.sort_by_key(|shot| shot.time);
         let mut before = BTreeMap::new();
         Cell::rows((0..).zip(&self.shots).filter_map(|(index, shot)| {
@@ -227,7 +227,7 @@ impl Heap {
             shot.is_chosen.then(|| {
                 [
                     ("index", Count(index)),
-                    ("time_ns", Nanoseconds(shot.time.saturating_sub(origin))),
+                    ("time_ns", Nanoseconds(shot.time.saturating_sub(time_zero))),
                     ("objects", Count(objects)),
                     ("bytes", Bytes(bytes)),
                     ("roots", Count(shot.roots)),

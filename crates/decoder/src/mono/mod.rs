@@ -22,23 +22,20 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stackmill_model::text::counted;
-use stackmill_model::{Notice, Owner, Unit};
+use stackmill_model::{Diagnostic, Owner, Unit};
 
 use self::container::{Header, next_buffer, next_time_base};
 use self::knowledge::Knowledge;
 use self::stacks::{EVENTS, Stacks};
 use self::tables::Tables;
 use crate::cursor::{Cursor, Supply};
+use crate::damage::DamageList;
 use crate::grove::{Grove, Order};
-use crate::notices::Notices;
-use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace};
+use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
 
 pub(crate) const FORMAT: Format = Format {
-    name: "mono",
-    recognises: |head| head.starts_with(container::MAGIC),
     needs_seeking: |_| true,
-    open,
+    ..Format::new("mono", |head| head.starts_with(container::MAGIC), open)
 };
 
 /// Other threads' last buffers follow that of the main thread within this time.
@@ -59,7 +56,7 @@ const KINDS: [(&str, Unit, &[&str]); EVENTS] = [
 struct Mono {
     cursor: Cursor,
     header: Option<Header>,
-    origin: Option<u64>,
+    time_zero: Option<u64>,
     is_live: bool,
     window_length: Option<NonZeroU64>,
     /// The latest time in the buffers read, once there is one.
@@ -71,7 +68,7 @@ struct Mono {
     idle_since: Option<Instant>,
     is_flushing: bool,
     has_ended: bool,
-    notices: Notices,
+    damage: DamageList,
 }
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
@@ -81,7 +78,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let mut mono = Mono {
         cursor: Cursor::new(trace.source),
         header: None,
-        origin: None,
+        time_zero: None,
         is_live: trace.is_live,
         window_length: None,
         latest: None,
@@ -91,7 +88,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         idle_since: None,
         is_flushing: false,
         has_ended: false,
-        notices: Notices::default(),
+        damage: DamageList::default(),
     };
     mono.start()?;
     Ok(Box::new(mono))
@@ -105,10 +102,10 @@ impl Mono {
             self.header.iter().try_for_each(|header| self.knowledge.post_scout(&self.cursor, header))?;
         }
         let Some(header) = &self.header else { return Ok(None) };
-        if self.origin.is_none() {
-            self.origin = next_time_base(&mut self.cursor).ok().map(Option::unwrap_or_default);
+        if self.time_zero.is_none() {
+            self.time_zero = next_time_base(&mut self.cursor).ok().map(Option::unwrap_or_default);
         }
-        Ok(self.origin.map(|_| header.version))
+        Ok(self.time_zero.map(|_| header.version))
     }
 
     fn hand_on(&mut self) -> Step {
@@ -144,8 +141,9 @@ impl Decoder for Mono {
     fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
         self.stacks.grove = Grove::new(EVENTS, request.only_sums.then(|| request.scope.window()));
         let needs_names = request.tables && request.scope.goes_by_name();
-        let start = self.header.clone().zip(self.origin).filter(|_| request.tables);
-        self.knowledge.tables = start.map(|(header, origin)| Tables::new(header, origin, request.scope));
+        let start = self.header.clone().zip(self.time_zero).filter(|_| request.tables);
+        self.knowledge.tables =
+            start.map(|(header, time_zero)| Tables::new(header, time_zero, request.scope));
         if needs_names {
             self.knowledge.look_ahead();
         }
@@ -159,7 +157,7 @@ impl Decoder for Mono {
     fn step(&mut self) -> Result<Step, DecodeError> {
         let Some(version) = self.start()? else { return Ok(Step::Waiting) };
         while !self.has_ended {
-            match next_buffer(&mut self.cursor, &mut |notice| self.notices.add(notice)) {
+            match next_buffer(&mut self.cursor, &mut |damage| self.damage.add(damage)) {
                 Ok(buffer) => {
                     if self.is_live {
                         self.knowledge.look_ahead();
@@ -189,38 +187,45 @@ impl Decoder for Mono {
         self.is_flushing = true;
     }
 
-    fn origin(&self) -> Option<u64> {
-        self.origin
-    }
-
-    fn events(&self) -> Vec<Arc<stackmill_model::Event>> {
-        let is_expected =
-            |index: usize| self.header.as_ref().is_some_and(|header| header.has_option(KINDS[index].2));
-        let occurring = (0..EVENTS).filter(|&index| self.knowledge.occurs[index] || is_expected(index));
-        occurring.map(|index| self.events[index].clone()).collect()
-    }
-
-    fn default_event(&self) -> Option<Arc<stackmill_model::Event>> {
-        let mut events = self.events().into_iter();
-        events.find(|event| self.is_live || self.knowledge.occurs[event.rank as usize])
+    fn header(&self) -> TraceHeader {
+        let occurs = |event: &stackmill_model::Event| self.knowledge.occurs[event.rank as usize];
+        let is_expected = |event: &stackmill_model::Event| {
+            self.header.as_ref().is_some_and(|header| header.has_option(KINDS[event.rank as usize].2))
+        };
+        let events: Arc<[_]> =
+            self.events.iter().filter(|event| occurs(event) || is_expected(event)).cloned().collect();
+        TraceHeader {
+            time_zero: self.time_zero,
+            last_time: self.latest.filter(|_| self.has_ended),
+            default_event: events.iter().find(|event| self.is_live || occurs(event)).cloned(),
+            events,
+            ..TraceHeader::default()
+        }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
-        self.cursor.failure().into_iter().for_each(|cause| self.notices.add(Notice::damage(cause)));
+        if let Some(cause) = self.cursor.failure() {
+            self.damage.add(Diagnostic::damage(cause));
+        }
         let is_unfinished =
             self.latest.is_none() || self.knowledge.logs_its_end && !self.knowledge.has_program_ended;
-        if is_unfinished && !self.is_live && self.notices.is_empty() {
+        if is_unfinished && !self.is_live && self.damage.is_empty() {
             let cause = "the log ends before its program did: it is cut off, or the program crashed, was killed or is still running";
-            self.notices.add(Notice::damage(cause));
+            self.damage.add(Diagnostic::Unfinished { cause: cause.to_owned() });
         }
         if self.stacks.too_deep > 0 {
-            let (calls, limit) = (counted(self.stacks.too_deep, "call"), thread::MAX_DEPTH);
-            self.notices.add(Notice::damage(format!(
-                "{calls} lay deeper than the limit of {limit} frames, and count as their callers' time"
-            )));
+            self.damage.add(Diagnostic::TooDeepCalls {
+                calls: self.stacks.too_deep,
+                limit: thread::MAX_DEPTH as u64,
+            });
         }
         let tables =
             self.knowledge.tables.map(|tables| tables.finish(&self.knowledge.names)).unwrap_or_default();
-        Findings { notices: self.notices.into_list(), tables, is_sound_at_start: true, ..Findings::default() }
+        Findings {
+            diagnostics: self.damage.into_diagnostics(),
+            tables,
+            is_sound_at_start: true,
+            ..Findings::default()
+        }
     }
 }

@@ -19,7 +19,7 @@ use crate::grove::Grove;
 
 pub struct Tables {
     header: Header,
-    origin: u64,
+    time_zero: u64,
     scope: Box<dyn Scope>,
     /// The thread that wrote the current buffer, and the window; an empty one if the thread is filtered.
     thread: u64,
@@ -49,8 +49,8 @@ struct Counts {
 }
 
 impl Tables {
-    pub fn new(header: Header, origin: u64, scope: Box<dyn Scope>) -> Self {
-        Self { header, origin, scope, thread: 0, window: 0..0, counts: Counts::default() }
+    pub fn new(header: Header, time_zero: u64, scope: Box<dyn Scope>) -> Self {
+        Self { header, time_zero, scope, thread: 0, window: 0..0, counts: Counts::default() }
     }
 
     fn window_of(&mut self, thread: u64, time: u64, names: &Names) -> Range<u64> {
@@ -132,7 +132,7 @@ impl Tables {
     }
 
     pub fn finish(self, names: &Names) -> Record {
-        let Self { header, origin, mut counts, .. } = self;
+        let Self { header, time_zero, mut counts, .. } = self;
         let [catch, filter, finally, fault] = counts.clauses.map(Count);
         let [(methods, code_bytes), (helpers, helper_bytes)] = counts.code;
         let [images, assemblies, domains] = counts
@@ -154,7 +154,7 @@ impl Tables {
                     ("system", system),
                     ("started", Cell::Text(started.map(|time| time.to_string()).unwrap_or_default())),
                     ("pid", Cell::Id(header.pid.into())),
-                    ("origin_ns", Cell::Id(origin.cast_signed())),
+                    ("origin_ns", Cell::Id(time_zero.cast_signed())),
                     ("timer_cost_ns", Nanoseconds(header.timer_cost.into())),
                 ]),
             ),
@@ -193,7 +193,7 @@ impl Tables {
                 ]),
             ),
             ("counters", counts.counters.table()),
-            ("heapshot", counts.heap.shot_table(origin, names)),
+            ("heapshot", counts.heap.shot_table(time_zero, names)),
         ])
     }
 }

@@ -118,6 +118,7 @@ pub mod feature {
     pub const OSRELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
     pub const EVENT_DESC: u64 = 12;
+    pub const SAMPLE_TIME: u64 = 21;
     pub const DIR_FORMAT: u64 = 24;
     pub const SIMPLEPERF_META: u64 = 129;
 

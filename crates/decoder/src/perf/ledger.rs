@@ -1,7 +1,7 @@
 //! Counts what a recording lost or holds besides samples, for the summary.
 
-use stackmill_model::Notice;
 use stackmill_model::text::counted;
+use stackmill_model::{Diagnostic, Place};
 
 use super::abi::{misc, record};
 use crate::fields::Endian;
@@ -40,37 +40,24 @@ impl Ledger {
         self.lost_records.max(self.lost_samples)
     }
 
-    pub fn notices(&self) -> Vec<Notice> {
-        let mut notices = Vec::new();
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let mut diagnostics = Vec::new();
         if let Some((count, offset)) = self.malformed {
-            let records = counted(count, "record");
-            notices
-                .push(Notice::damage(format!("byte {offset}: skipped {records} too short for their type")));
+            let cause = format!("skipped {} too short for their type", counted(count, "record"));
+            diagnostics.push(Diagnostic::damage_at(Place::Byte(offset), cause));
         }
         if self.lost() > 0 {
-            notices.push(Notice::warning(format!(
-                "the recorder lost {}; record with a larger buffer (`-m`) or a lower rate (`-F`)",
-                counted(self.lost(), "sample")
-            )));
+            diagnostics.push(Diagnostic::LostSamples { samples: self.lost() });
         }
         if self.throttles > 0 {
-            notices.push(Notice::warning(format!(
-                "the kernel paused sampling {}, so busy stretches weigh too little; record at a lower rate (`-F`)",
-                counted(self.throttles, "time")
-            )));
+            diagnostics.push(Diagnostic::Throttled { times: self.throttles });
         }
         if self.hardware_trace_bytes > 0 {
-            notices.push(Notice::note(format!(
-                "stepped over {} of hardware trace; `perf inject --itrace` turns it into samples",
-                counted(self.hardware_trace_bytes, "byte")
-            )));
+            diagnostics.push(Diagnostic::HardwareTrace { bytes: self.hardware_trace_bytes });
         }
         if self.unknown_records > 0 {
-            notices.push(Notice::note(format!(
-                "skipped {} of unknown type",
-                counted(self.unknown_records, "record")
-            )));
+            diagnostics.push(Diagnostic::UnknownRecords { records: self.unknown_records });
         }
-        notices
+        diagnostics
     }
 }

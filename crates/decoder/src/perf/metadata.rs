@@ -23,6 +23,7 @@ pub struct Metadata {
     /// Where `sched:sched_switch` keeps the id of the thread that runs next.
     pub next_pid_offset: Option<usize>,
     pub tsc: Option<(u64, u64, u64)>,
+    pub last_sample_time: Option<u64>,
     pub unknown_features: u64,
 }
 
@@ -43,6 +44,11 @@ impl Metadata {
             feature::OSRELEASE => Arc::make_mut(&mut self.host).release = lossy(string(&mut fields)?),
             feature::ARCH => Arc::make_mut(&mut self.host).machine = lossy(string(&mut fields)?),
             feature::EVENT_DESC => event_names(fields, events)?,
+            feature::SAMPLE_TIME => {
+                let (_first, last) = (fields.u64()?, fields.u64()?);
+                // perf leaves zeros unless it has read its own samples back.
+                self.last_sample_time = (last > 0).then_some(last);
+            }
             feature::SIMPLEPERF_META => simpleperf_tracepoint_names(content, events),
             _ => self.unknown_features += u64::from(!feature::is_known(bit)),
         }

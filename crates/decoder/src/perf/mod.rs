@@ -24,23 +24,27 @@ mod tracepoint;
 
 use std::sync::Arc;
 
-use stackmill_model::{Event, Host};
+use stackmill_model::Host;
 
 pub(crate) use self::abi::marker;
 use self::header::{Header, Shortfall};
 use self::recording::{Recording, Setup};
 use crate::cursor::Cursor;
-use crate::{DecodeError, Decoder, Findings, Format, Step, Trace};
+use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 
 pub(crate) const FORMAT: Format = Format {
-    name: "perf-data",
-    recognises: |head| header::byte_order(head).is_some(),
     needs_seeking: header::is_finished_file,
-    open: |Trace { source, parts, off_cpu, is_live, inherited }| {
-        let setup = Setup { parts, off_cpu, is_live, inherited };
-        Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), setup)), recording: None }))
-    },
+    is_from_perf: true,
+    has_parts: true,
+    rewrites_header: true,
+    ..Format::new("perf-data", |head| header::byte_order(head).is_some(), open)
 };
+
+fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
+    let Trace { source, parts, off_cpu, is_live, inherited } = trace;
+    let setup = Setup { parts, off_cpu, is_live, inherited };
+    Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), setup)), recording: None }))
+}
 
 struct PerfData {
     /// Until the header has arrived.
@@ -84,16 +88,8 @@ impl Decoder for PerfData {
         self.recording.iter_mut().for_each(Recording::conclude);
     }
 
-    fn lost(&self) -> u64 {
-        self.recording.as_ref().map_or(0, Recording::lost)
-    }
-
-    fn origin(&self) -> Option<u64> {
-        self.recording.as_ref()?.origin()
-    }
-
-    fn events(&self) -> Vec<Arc<Event>> {
-        self.recording.as_ref().map(Recording::events).unwrap_or_default()
+    fn header(&self) -> TraceHeader {
+        self.recording.as_ref().map(Recording::header).unwrap_or_default()
     }
 
     fn finish(self: Box<Self>) -> Findings {

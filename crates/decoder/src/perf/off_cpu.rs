@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::text::counted;
-use stackmill_model::{Event, Notice, Unit};
+
+use stackmill_model::{Diagnostic, Event, Unit};
 
 use super::abi::{field, flag};
 use super::events::{EventIndex, Events};
@@ -110,13 +110,14 @@ impl OffCpu {
         self.stopped.remove(&tid);
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = Notice> {
-        let lacks = [(self.endless_waits, "end"), (self.stackless_waits, "stack")];
-        lacks.into_iter().filter(|&(count, _)| count > 0).map(|(count, lack)| {
-            Notice::warning(format!(
-                "left out {} whose {lack} was not recorded; {HOW_TO_RECORD}",
-                counted(count, "wait")
-            ))
-        })
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let mut diagnostics = Vec::new();
+        if self.endless_waits > 0 {
+            diagnostics.push(Diagnostic::WaitsWithoutEnd { waits: self.endless_waits });
+        }
+        if self.stackless_waits > 0 {
+            diagnostics.push(Diagnostic::WaitsWithoutStack { waits: self.stackless_waits });
+        }
+        diagnostics
     }
 }

@@ -1,10 +1,10 @@
 //! An open recording: its records flow through the time-order queue into the timeline.
 
 use std::any::Any;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use stackmill_model::text::counted;
-use stackmill_model::{Event, Host, Notice, Source};
+use stackmill_model::{Diagnostic, Event, Host, Place, Source};
 
 use super::abi::{flag, record};
 use super::events::Events;
@@ -19,7 +19,7 @@ use super::sample::SampleRecord;
 use super::tasks::Tasks;
 use super::timeline::Timeline;
 use crate::cursor::Cursor;
-use crate::{DecodeError, Findings, Step};
+use crate::{DecodeError, Findings, Step, TraceHeader};
 
 /// How many bytes are read from one file of a folder before the one that lags is chosen again.
 const TURN_BYTES: usize = 128 << 10;
@@ -44,6 +44,8 @@ pub struct Setup {
 pub struct Recording {
     parts: Vec<Part>,
     events: Arc<Events>,
+    /// The events as the header lists them. There can be thousands, so the list is built once.
+    declared: OnceCell<Arc<[Arc<Event>]>>,
     queue: Queue,
     timeline: Timeline,
     ledger: Ledger,
@@ -54,28 +56,27 @@ pub struct Recording {
     is_flushing: bool,
     /// Whether no later record will be read.
     is_concluding: bool,
-    notices: Vec<Notice>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl Recording {
     pub fn new(cursor: Cursor, mut header: Header, setup: Setup) -> Self {
         let Setup { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = setup;
-        let (mut metadata, mut notices) = (Metadata::default(), Vec::new());
+        let (mut metadata, mut diagnostics) = (Metadata::default(), Vec::new());
         let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
         let is_cut_off = limit.zip(cursor.source().size()).is_some_and(|(limit, size)| size < limit);
         if let Some(offset) = header.read_features(&cursor, &mut metadata).filter(|_| !is_cut_off && !is_live)
         {
-            notices.push(Notice::damage(format!(
-                "byte {offset}: the metadata after the samples is damaged, so event names or build IDs may be missing"
-            )));
-        }
-        if header.container == Container::Unfinished && !is_live {
-            notices.push(Notice::damage(
-                "the recording is unfinished: perf was killed or is still running; every whole sample was read",
+            diagnostics.push(Diagnostic::damage_at(
+                Place::Byte(offset),
+                "the metadata after the samples is damaged, so event names or build IDs may be missing",
             ));
         }
+        if header.container == Container::Unfinished && !is_live {
+            diagnostics.push(Diagnostic::Unfinished { cause: "the recording is unfinished: perf was killed or is still running; every whole sample was read".to_owned() });
+        }
         if header.is_folder() && others.is_empty() {
-            notices.push(Notice::damage(
+            diagnostics.push(Diagnostic::damage(
                 "this is only the header of a `perf record --threads` recording; name the folder that holds it",
             ));
         }
@@ -94,11 +95,12 @@ impl Recording {
             is_concluding: false,
             parts: parts.map(|records| Part { records, reached: Some(0) }).collect(),
             events: Arc::new(header.events),
+            declared: OnceCell::new(),
             queue: Queue::default(),
             timeline,
             ledger: Ledger::default(),
             wants_off_cpu,
-            notices,
+            diagnostics,
         }
     }
 
@@ -166,6 +168,7 @@ impl Recording {
         if std::mem::take(&mut self.wants_off_cpu) {
             self.timeline.off_cpu =
                 OffCpu::new(&self.events, self.timeline.machine.metadata.next_pid_offset)?;
+            self.declared.take();
         }
         Ok(())
     }
@@ -238,6 +241,7 @@ impl Recording {
                     self.ledger.malformed(record.offset());
                 }
                 machine.refresh_kernel();
+                self.declared.take();
             }
             _ => self.ledger.count(kind, bytes, endian),
         }
@@ -269,12 +273,14 @@ impl Recording {
         self.is_concluding = true;
     }
 
-    pub fn lost(&self) -> u64 {
-        self.ledger.lost()
-    }
-
-    pub fn origin(&self) -> Option<u64> {
-        self.timeline.origin
+    pub fn header(&self) -> TraceHeader {
+        TraceHeader {
+            time_zero: self.timeline.time_zero,
+            last_time: self.timeline.machine.metadata.last_sample_time,
+            events: self.declared.get_or_init(|| self.list_events()).clone(),
+            lost: self.ledger.lost(),
+            ..TraceHeader::default()
+        }
     }
 
     pub fn sampled_kernel(&self) -> Option<Arc<Host>> {
@@ -283,43 +289,37 @@ impl Recording {
         is_sampled.then(|| self.timeline.machine.metadata.host.clone())
     }
 
-    pub fn events(&self) -> Vec<Arc<Event>> {
+    fn list_events(&self) -> Arc<[Arc<Event>]> {
         let sampled = self.events.all().iter().filter(|described| !described.attr.is_dummy());
         let off_cpu = self.timeline.off_cpu.iter().map(|off_cpu| &off_cpu.event);
         sampled.map(|described| &described.event).chain(off_cpu).cloned().collect()
     }
 
     pub fn finish(mut self) -> Findings {
-        let is_folder = self.parts.len() > 1;
         for (index, part) in self.parts.into_iter().enumerate() {
-            for mut notice in part.records.notices {
-                if is_folder && index > 0 {
-                    notice.message.insert_str(0, &format!("data.{}: ", index - 1));
-                }
-                self.notices.push(notice);
+            for diagnostic in part.records.diagnostics {
+                self.diagnostics.push(match index.checked_sub(1) {
+                    Some(number) => diagnostic.in_trace(&format!("data.{number}")),
+                    None => diagnostic,
+                });
             }
         }
-        self.notices.extend(self.ledger.notices());
-        self.notices.extend(self.timeline.off_cpu.iter().flat_map(OffCpu::notices));
+        self.diagnostics.extend(self.ledger.diagnostics());
+        self.diagnostics.extend(self.timeline.off_cpu.iter().flat_map(OffCpu::diagnostics));
         let machine = &self.timeline.machine;
         if machine.maps_timed_out {
-            self.notices.push(Notice::warning(
-                "perf gave up reading the mappings of a running process; record with a larger `--proc-map-timeout`",
-            ));
+            self.diagnostics.push(Diagnostic::MapTimeout);
         }
         if machine.metadata.unknown_features > 0 {
-            let features = counted(machine.metadata.unknown_features, "feature section");
-            self.notices.push(Notice::note(format!("skipped {features} of unknown type")));
+            self.diagnostics
+                .push(Diagnostic::UnknownFeatures { features: machine.metadata.unknown_features });
         }
         if self.queue.late > 0 {
-            let records = counted(self.queue.late, "record");
-            self.notices.push(Notice::note(format!(
-                "{records} came too late for time order, and were taken as they came"
-            )));
+            self.diagnostics.push(Diagnostic::LateRecords { records: self.queue.late });
         }
         Findings {
             lost: self.ledger.lost(),
-            notices: self.notices,
+            diagnostics: self.diagnostics,
             inherited: Some(Box::new(self.timeline.machine.tasks)),
             ..Findings::default()
         }

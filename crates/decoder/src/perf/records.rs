@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use stackmill_model::Notice;
 use stackmill_model::text::Grouped;
+use stackmill_model::{Diagnostic, Place};
 use stackmill_sys::prefetch;
 
 use super::abi::record;
@@ -62,7 +62,7 @@ pub struct Records {
     /// Where the damaged stretch that is being searched began.
     damaged_from: Option<u64>,
     has_ended: bool,
-    pub notices: Vec<Notice>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Records {
@@ -75,7 +75,7 @@ impl Records {
             inner: Default::default(),
             damaged_from: None,
             has_ended: false,
-            notices: Vec::new(),
+            diagnostics: Vec::new(),
         }
     }
 
@@ -225,16 +225,15 @@ impl Records {
         self.damaged_from = None;
         let (to, skipped) = (self.cursor.offset(), Grouped(self.cursor.offset() - from));
         if is_console_text {
-            let text = format!("byte {from}: perf's own messages lie among the records, and were skipped");
-            self.notices.push(Notice::warning(text));
+            self.diagnostics.push(Diagnostic::ConsoleText { place: Place::Byte(from) });
             return Ok(());
         }
-        self.report(match is_found {
-            true => format!(
-                "byte {from}: no record starts here; skipped {skipped} bytes and went on at byte {to}"
-            ),
-            false => format!("byte {from}: no record starts here, nor in the {skipped} bytes that follow"),
-        });
+        let cause = if is_found {
+            format!("no record starts here; skipped {skipped} bytes and went on at byte {to}")
+        } else {
+            format!("no record starts here, nor in the {skipped} bytes that follow")
+        };
+        self.report_at(from, cause);
         if let Compression::Active(_) = self.compression {
             self.break_compression("the damage hit it");
         }
@@ -277,18 +276,18 @@ impl Records {
 
     fn break_compression(&mut self, cause: &str) {
         self.compression = Compression::Broken;
-        let offset = self.cursor.offset();
-        self.report(format!(
-            "byte {offset}: the compressed records cannot be unpacked from here on: {cause}"
-        ));
+        self.report_at(
+            self.cursor.offset(),
+            format!("the compressed records cannot be unpacked from here on: {cause}"),
+        );
     }
 
     fn check_unpacked_end(&mut self) {
         if let Compression::Active(inflater) = std::mem::replace(&mut self.compression, Compression::Broken)
             && inflater.fragment() > 0
-            && self.notices.is_empty()
+            && self.diagnostics.is_empty()
         {
-            self.report(format!("byte {}: the last compressed record is cut off", self.cursor.offset()));
+            self.report_at(self.cursor.offset(), "the last compressed record is cut off");
         }
     }
 
@@ -296,21 +295,25 @@ impl Records {
         self.has_ended = true;
         let (offset, received) = (self.cursor.offset(), self.cursor.received());
         if let Some(failure) = self.cursor.failure() {
-            self.report(failure);
+            self.report(Diagnostic::damage(failure));
         } else if let Some(limit) = self.limit.filter(|&limit| received < limit) {
-            self.report(format!(
-                "byte {}: the file is cut off; it ends at byte {received}, but its records should run to byte {limit}",
-                offset.min(received)
-            ));
+            self.report_at(
+                offset.min(received),
+                format!("the file is cut off; it ends at byte {received}, but its records should run to byte {limit}"),
+            );
         } else if offset != self.limit.unwrap_or(received) {
-            self.report(format!("byte {}: the last record is cut off", offset.min(received)));
+            self.report_at(offset.min(received), "the last record is cut off");
         }
     }
 
-    fn report(&mut self, message: String) {
-        match self.notices.len() {
-            ..MAX_REPORTS => self.notices.push(Notice::damage(message)),
-            MAX_REPORTS => self.notices.push(Notice::damage("there is more damage further on")),
+    fn report_at(&mut self, offset: u64, cause: impl ToString) {
+        self.report(Diagnostic::damage_at(Place::Byte(offset), cause));
+    }
+
+    fn report(&mut self, damage: Diagnostic) {
+        match self.diagnostics.len() {
+            ..MAX_REPORTS => self.diagnostics.push(damage),
+            MAX_REPORTS => self.diagnostics.push(Diagnostic::MoreDamage { places: None }),
             _ => {}
         }
     }

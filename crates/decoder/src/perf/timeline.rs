@@ -31,7 +31,7 @@ pub struct Timeline {
     pub held: Held,
     pub off_cpu: Option<OffCpu>,
     /// The time of the first sample.
-    pub origin: Option<u64>,
+    pub time_zero: Option<u64>,
     /// For each thread, or for -1 where threads share them, the last total of each counter.
     counters: HashMap<i32, HashMap<u64, u64>>,
     shortcuts: Box<[Shortcut; 256]>,
@@ -45,7 +45,7 @@ impl Timeline {
             batch: BatchBuilder::default(),
             held: Held::default(),
             off_cpu: None,
-            origin: None,
+            time_zero: None,
             counters: HashMap::default(),
             shortcuts: Box::new([Shortcut::default(); 256]),
             epoch: NEVER + 1,
@@ -64,8 +64,8 @@ impl Timeline {
             return self.apply_other(&entry, events);
         }
         let described = events.get(entry.event);
-        if self.origin.is_none() && described.attr.head.time != 0 {
-            self.origin = Some(entry.time);
+        if self.time_zero.is_none() && described.attr.head.time != 0 {
+            self.time_zero = Some(entry.time);
         }
         let is_plain = !described.attr.has(abi::field::READ)
             && !described.attr.flag(flag::DEFER_CALLCHAIN)

@@ -1,6 +1,6 @@
 //! A capture's header and frames. Bytes after a text's NUL, and padding, can be leftovers of earlier frames.
 
-use stackmill_model::{Notice, Word};
+use stackmill_model::{Diagnostic, Place, Word};
 
 use crate::cursor::{Cursor, Supply};
 use crate::fields::{Endian, Fields, until_nul};
@@ -46,20 +46,21 @@ impl Header {
 }
 
 /// The length of the whole frame at the cursor. Nothing marks a frame's start, so damage ends the reading.
-pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Notice>)> {
+pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Diagnostic>)> {
     let (offset, supply) = (cursor.offset(), cursor.need(2));
     let len = Endian::Little.u16(cursor.rest(), 0).map_or(FRAME_HEADER, usize::from);
     if len < FRAME_HEADER || !len.is_multiple_of(8) {
-        let cause = format!("byte {offset}: a frame cannot be {len} bytes long; reading stopped");
-        return Err((Supply::End, Some(Notice::damage(cause))));
+        let cause = format!("a frame cannot be {len} bytes long; reading stopped");
+        return Err((Supply::End, Some(Diagnostic::damage_at(Place::Byte(offset), cause))));
     }
     match if supply == Supply::Ready { cursor.need(len) } else { supply } {
         Supply::Ready => Ok(len),
         Supply::End if !cursor.rest().is_empty() => Err((
             Supply::End,
-            Some(Notice::damage(format!(
-                "byte {offset}: the capture is cut off; its last whole frame ends here"
-            ))),
+            Some(Diagnostic::damage_at(
+                Place::Byte(offset),
+                "the capture is cut off; its last whole frame ends here",
+            )),
         )),
         supply => Err((supply, None)),
     }

@@ -12,7 +12,7 @@ mod tables;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Event, Interner, Mode, Notice, Owner, Site, Unit, Word};
+use stackmill_model::{Diagnostic, Event, Interner, Mode, Owner, Site, Unit, Word};
 
 use self::frame::{Body, Frame, HEADER, Header, next_len};
 use self::sites::{Directory, Pointer, identity};
@@ -20,13 +20,11 @@ use self::tables::Tables;
 use crate::cursor::{Cursor, Supply};
 use crate::grove::{Grove, Hit, Order};
 use crate::perf::marker;
-use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace};
+use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
 
 pub(crate) const FORMAT: Format = Format {
-    name: "sysprof",
-    recognises: |head| frame::MAGIC.iter().any(|magic| head.starts_with(magic)),
     needs_seeking: |_| true,
-    open,
+    ..Format::new("sysprof", |head| frame::MAGIC.iter().any(|magic| head.starts_with(magic)), open)
 };
 
 const SAMPLES: u8 = 0;
@@ -44,8 +42,9 @@ struct Sysprof {
     directory: Directory,
     stacks: Stacks,
     tables: Option<Tables>,
+    last_sample_time: Option<u64>,
     has_ended: bool,
-    notices: Vec<Notice>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The samples that have yet to be handed on.
@@ -74,8 +73,9 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         directory: Directory::default(),
         stacks: Stacks::new(Grove::new(kinds.len(), None)),
         tables: None,
+        last_sample_time: None,
         has_ended: false,
-        notices: Vec::new(),
+        diagnostics: Vec::new(),
     };
     sysprof.header = Header::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
     let can_be_read_twice = sysprof.cursor.source().size().is_some();
@@ -172,6 +172,9 @@ impl Sysprof {
                 if self.scout.is_none() {
                     self.stacks.learn(&frame, &mut self.directory);
                 }
+                if hit_of(&frame).is_some() {
+                    self.last_sample_time = self.last_sample_time.max(Some(frame.time));
+                }
                 self.stacks.add(&frame, &mut self.directory);
                 self.tables
                     .iter_mut()
@@ -225,7 +228,7 @@ impl Decoder for Sysprof {
                     break;
                 }
                 Err((_, damage)) => {
-                    self.notices.extend(damage);
+                    self.diagnostics.extend(damage);
                     self.has_ended = true;
                 }
             }
@@ -233,33 +236,34 @@ impl Decoder for Sysprof {
         Ok(self.hand_on_or(if self.has_ended { Step::End } else { Step::Waiting }))
     }
 
-    fn origin(&self) -> Option<u64> {
-        self.header.as_ref().map(|header| header.start)
-    }
-
-    fn events(&self) -> Vec<Arc<Event>> {
-        self.events.iter().filter(|event| self.is_live || self.occurs[event.rank as usize]).cloned().collect()
-    }
-
-    fn default_event(&self) -> Option<Arc<Event>> {
-        self.events.iter().find(|event| self.occurs[event.rank as usize]).cloned()
+    fn header(&self) -> TraceHeader {
+        let occurs = |event: &Event| self.occurs[event.rank as usize];
+        TraceHeader {
+            time_zero: self.header.as_ref().map(|header| header.start),
+            last_time: self.last_sample_time.filter(|_| self.has_ended),
+            events: self.events.iter().filter(|event| self.is_live || occurs(event)).cloned().collect(),
+            default_event: self.events.iter().find(|event| occurs(event)).cloned(),
+            ..TraceHeader::default()
+        }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
         let embedded = &self.directory.embedded;
-        self.notices.extend(self.cursor.failure().iter().chain(&embedded.damage).map(Notice::damage));
+        self.diagnostics.extend(self.cursor.failure().iter().chain(&embedded.damage).map(Diagnostic::damage));
         let len = self.cursor.offset();
         let is_unfinished = embedded.is_cut_off()
             || self
                 .header
                 .as_ref()
                 .is_some_and(|header| len > HEADER as u64 && header.end == 0 || header.last_index >= len);
-        if is_unfinished && !self.is_live && self.notices.is_empty() {
-            self.notices.push(Notice::damage(
-                "the capture is unfinished: it is cut off, or its recorder was killed or is still running",
-            ));
+        if is_unfinished && !self.is_live && self.diagnostics.is_empty() {
+            self.diagnostics.push(Diagnostic::Unfinished {
+                cause:
+                    "the capture is unfinished: it is cut off, or its recorder was killed or is still running"
+                        .to_owned(),
+            });
         }
         let tables = self.tables.map(Tables::finish).unwrap_or_default();
-        Findings { notices: self.notices, tables, is_sound_at_start: true, ..Findings::default() }
+        Findings { diagnostics: self.diagnostics, tables, is_sound_at_start: true, ..Findings::default() }
     }
 }

@@ -7,10 +7,12 @@ use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
 use super::syntax::{indent, is_bad_count, number, without_offset};
 use super::{line_format, pattern};
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format =
-    line_format!("dtrace", r"^[ \t]+(\S+`.+|0x[0-9a-f]+)\s*\n[ \t]+\d+\s*$|^CPU +ID +FUNCTION:NAME", DTrace);
+pub const FORMAT: Format = Format {
+    dialect: Some(Dialect::Dtrace),
+    ..line_format!("dtrace", r"^[ \t]+(\S+`.+|0x[0-9a-f]+)\s*\n[ \t]+\d+\s*$|^CPU +ID +FUNCTION:NAME", DTrace)
+};
 
 #[derive(Default)]
 struct DTrace {

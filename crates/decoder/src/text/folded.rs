@@ -13,29 +13,30 @@ use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Format};
 
 pub const FORMAT: Format = Format {
-    name: "folded",
-    recognises,
-    needs_seeking: |_| false,
-    open: |trace| Ok(pieces::decoder(trace.source, Folded::default())),
+    has_roots_as_frames: true,
+    // Any list of names and numbers, such as /proc/vmstat, looks like stacks of one frame.
+    is_doubtful: |head| !head.contains(&b';'),
+    extensions: &["folded", "collapsed"],
+    ..Format::new("folded", recognises, |trace| Ok(pieces::decoder(trace.source, Folded::default())))
 };
 
-/// Known only so that it is not misread.
+/// The input of a differential flame graph, which is known only so that it is not misread.
 pub const DIFFERENTIAL: Format = Format {
-    name: "differential",
-    recognises: |head| {
-        let mut stacks = candidates(head).map(|line| record(line).and_then(|(stack, _)| record(stack)));
-        recognises(head)
-            && head.contains(&b';')
-            && candidates(head).nth(1).is_some()
-            && stacks.all(|stack| stack.is_some())
-    },
-    needs_seeking: |_| false,
-    open: |_| {
+    is_listed: false,
+    ..Format::new("differential", is_differential, |_| {
         let cause = "every line ends in two numbers, as in a differential file, so it is not one profile; \
                      if the first number belongs to the name, pass `--input-format folded`";
         Err(DecodeError::Unreadable(cause.to_owned()))
-    },
+    })
 };
+
+fn is_differential(head: &[u8]) -> bool {
+    let mut stacks = candidates(head).map(|line| record(line).and_then(|(stack, _)| record(stack)));
+    recognises(head)
+        && head.contains(&b';')
+        && candidates(head).nth(1).is_some()
+        && stacks.all(|stack| stack.is_some())
+}
 
 /// The stack and the count of a line.
 #[inline]

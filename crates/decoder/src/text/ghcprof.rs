@@ -11,9 +11,12 @@ use super::log::{Log, Owner, event};
 use super::syntax::{LOST_INDENTATION, decimal, indent};
 use super::table::Path;
 use super::{line_format, pattern};
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format = line_format!("ghcprof", r"Time and Allocation Profiling Report", GhcProf);
+pub const FORMAT: Format = Format {
+    dialect: Some(Dialect::Ghcprof),
+    ..line_format!("ghcprof", r"Time and Allocation Profiling Report", GhcProf)
+};
 
 pub struct Row {
     pub depth: usize,

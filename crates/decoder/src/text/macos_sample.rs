@@ -5,9 +5,12 @@ use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format = line_format!("sample", r"^Call graph:\s*$|^Analysis of sampling ", MacSample);
+pub const FORMAT: Format = Format {
+    dialect: Some(Dialect::Sample),
+    ..line_format!("sample", r"^Call graph:\s*$|^Analysis of sampling ", MacSample)
+};
 
 /// The depth, the count and the rest of a line of the call graph.
 pub fn row(line: &[u8]) -> Option<(usize, u64, &[u8])> {

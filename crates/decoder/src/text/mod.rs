@@ -42,14 +42,11 @@ pub(crate) use pattern;
 /// The table entry of a format that is read line by line, and known by a pattern.
 macro_rules! line_format {
     ($name:literal, $signature:literal, $parser:ty) => {
-        crate::Format {
-            name: $name,
-            recognises: |head| {
-                crate::text::pattern!($signature).is_match(&crate::text::lines::with_plain_spaces(head))
-            },
-            needs_seeking: |_| false,
-            open: |trace| Ok(crate::text::lines::decoder(trace.source, <$parser>::default())),
-        }
+        crate::Format::new(
+            $name,
+            |head| crate::text::pattern!($signature).is_match(&crate::text::lines::with_plain_spaces(head)),
+            |trace| Ok(crate::text::lines::decoder(trace.source, <$parser>::default())),
+        )
     };
 }
 pub(crate) use line_format;

@@ -1,7 +1,7 @@
 //! Cuts a log into pieces that can be parsed apart.
 
 use bytes::Bytes;
-use stackmill_model::{Batch, Notice, Source};
+use stackmill_model::{Batch, Diagnostic, Place, Source};
 
 use crate::cursor::{Cursor, Supply};
 use crate::{DecodeError, Decoder, Findings, Step};
@@ -40,7 +40,7 @@ struct Pieces<C> {
     has_ended: bool,
     /// Set when what has arrived is to be taken for the whole input.
     is_over: bool,
-    notices: Vec<Notice>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 pub fn decoder(source: Box<dyn Source>, cutter: impl Cutter + 'static) -> Box<dyn Decoder> {
@@ -49,7 +49,7 @@ pub fn decoder(source: Box<dyn Source>, cutter: impl Cutter + 'static) -> Box<dy
         cutter,
         has_ended: false,
         is_over: false,
-        notices: Vec::new(),
+        diagnostics: Vec::new(),
     })
 }
 
@@ -66,10 +66,11 @@ impl<C: Cutter> Pieces<C> {
             let rest = self.cursor.rest();
             match self.cutter.cut(&rest[..rest.len().min(reach)]) {
                 0 if reach.min(rest.len()) >= MAX_RECORD => {
-                    let (offset, limit) = (self.cursor.offset(), MAX_RECORD >> 20);
-                    self.notices.push(Notice::damage(format!(
-                        "byte {offset}: a record is longer than the limit of {limit} MiB; reading stopped"
-                    )));
+                    let cause = format!(
+                        "a record is longer than the limit of {} MiB; reading stopped",
+                        MAX_RECORD >> 20
+                    );
+                    self.diagnostics.push(Diagnostic::damage_at(Place::Byte(self.cursor.offset()), cause));
                     return Some(0);
                 }
                 0 if reach <= rest.len() => reach *= 2,
@@ -117,15 +118,12 @@ impl<C: Cutter> Decoder for Pieces<C> {
             || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")");
         self.is_over = is_over && is_whole;
         if is_over && !is_whole {
-            self.notices.push(Notice::warning(format!(
-                "the last {} bytes are an unfinished record, and were not read",
-                rest.len()
-            )));
+            self.diagnostics.push(Diagnostic::UnfinishedRecord { bytes: rest.len() as u64 });
         }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
-        self.notices.extend(self.cursor.failure().map(Notice::damage));
-        Findings { notices: self.notices, ..Findings::default() }
+        self.diagnostics.extend(self.cursor.failure().map(Diagnostic::damage));
+        Findings { diagnostics: self.diagnostics, ..Findings::default() }
     }
 }

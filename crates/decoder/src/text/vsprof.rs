@@ -9,9 +9,12 @@ use super::lines::Parser;
 use super::log::{Log, Owner, event};
 use super::syntax::{grouped_number, number};
 use super::table::{Columns, CsvRow, CsvRows, Path};
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format = line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf);
+pub const FORMAT: Format = Format {
+    dialect: Some(Dialect::Vsprof),
+    ..line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf)
+};
 
 pub struct Row {
     /// Level 0 is the process.

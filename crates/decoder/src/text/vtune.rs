@@ -12,9 +12,12 @@ use super::lines::Parser;
 use super::log::{Log, Owner, event};
 use super::syntax::{decimal, nanoseconds};
 use super::table::{Columns, CsvRow, CsvRows, Path};
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format = line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune);
+pub const FORMAT: Format = Format {
+    dialect: Some(Dialect::Vtune),
+    ..line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune)
+};
 
 pub struct Row {
     pub depth: usize,

@@ -15,9 +15,10 @@ use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner, event};
 use super::pieces::after_last_line;
 use super::syntax::hex;
-use crate::Format;
+use crate::{Dialect, Format};
 
-pub const FORMAT: Format = line_format!("xctrace", r"<trace-query-result", XcTrace);
+pub const FORMAT: Format =
+    Format { dialect: Some(Dialect::Xctrace), ..line_format!("xctrace", r"<trace-query-result", XcTrace) };
 
 /// The elements of a row take several times its size.
 const MAX_ROW: usize = 16 << 20;

@@ -55,7 +55,7 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
     }
     let (mut members, inner) = (0, progress.for_member());
     let walked = thread::scope(|scope| {
-        let walked = archive.walk(input, progress, &mut |Member { name, size, content }| {
+        let walked = archive.walk(input, progress, &mut |Member { name, size, content, .. }| {
             let position = [&found.position[..], &[members]].concat();
             members += 1;
             if !visitor.wants(&position)? {

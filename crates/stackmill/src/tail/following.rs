@@ -11,8 +11,8 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace};
-use stackmill_model::{Batch, Event, Notice};
+use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
+use stackmill_model::{Batch, Diagnostic, Event};
 use stackmill_reader::{FollowState, Live, POLL, Rotation, is_stream, rewound};
 
 use super::bookmark::{Bookmark, Mark};
@@ -151,26 +151,26 @@ impl Following {
             return Ok(Step::Waiting);
         };
         let step = decoder.step();
-        self.bookmark.position.origin = self.bookmark.position.origin.or(decoder.origin());
-        self.plan.progress.set_lost(self.findings.lost.saturating_add(decoder.lost()));
+        self.bookmark.position.origin = self.bookmark.position.origin.or(decoder.header().time_zero);
+        self.plan.progress.set_lost(self.findings.lost.saturating_add(decoder.header().lost));
         step
     }
 
     fn close_current(&mut self) -> io::Result<()> {
         let Some(Current { stage, follow_state, file }) = self.current.take() else { return Ok(()) };
         if let Stage::Decoding(decoder) = stage {
-            self.declared = decoder.events();
+            self.declared = decoder.header().events.to_vec();
             let mut findings = decoder.finish();
             (self.inherited, self.findings.lost) = (
                 findings.inherited.take().map(|state| state as _),
                 self.findings.lost.saturating_add(findings.lost),
             );
-            findings
-                .notices
-                .retain(|notice| !self.bookmark.is_replaying() && !self.findings.notices.contains(notice));
-            self.findings.notices.extend(findings.notices);
-            self.findings.notices.sort_by_key(|notice| notice.severity);
-            self.findings.notices.truncate(MAX_NOTICES);
+            findings.diagnostics.retain(|notice| {
+                !self.bookmark.is_replaying() && !self.findings.diagnostics.contains(notice)
+            });
+            self.findings.diagnostics.extend(findings.diagnostics);
+            self.findings.diagnostics.sort_by_key(|notice| notice.severity());
+            self.findings.diagnostics.truncate(MAX_NOTICES);
         }
         self.bookmark.end_file();
         self.is_flushing = false;
@@ -263,8 +263,8 @@ impl Following {
             }
             None if self.declared.is_empty() && !self.path.exists() && self.path.as_os_str() != "-" => {
                 self.findings
-                    .notices
-                    .push(Notice::warning(format!("{} does not exist", self.path.display())));
+                    .diagnostics
+                    .push(Diagnostic::MissingInput { path: self.path.display().to_string() });
             }
             _ => {}
         }
@@ -312,20 +312,12 @@ impl Decoder for Following {
         Ok(Step::End)
     }
 
-    fn origin(&self) -> Option<u64> {
-        self.bookmark.position.origin
-    }
-
-    fn events(&self) -> Vec<Arc<Event>> {
-        match &self.current {
-            Some(Current { stage: Stage::Decoding(decoder), .. }) => decoder.events(),
-            _ => self.declared.clone(),
-        }
-    }
-
-    fn default_event(&self) -> Option<Arc<Event>> {
-        let Stage::Decoding(decoder) = &self.current.as_ref()?.stage else { return None };
-        decoder.default_event()
+    fn header(&self) -> TraceHeader {
+        let header = match &self.current {
+            Some(Current { stage: Stage::Decoding(decoder), .. }) => decoder.header(),
+            _ => TraceHeader { events: self.declared.clone().into(), ..TraceHeader::default() },
+        };
+        TraceHeader { time_zero: self.bookmark.position.origin, ..header }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {

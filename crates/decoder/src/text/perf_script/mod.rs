@@ -12,14 +12,17 @@ use self::frame::{has_module, is_frame};
 use self::header::Header;
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::{Lines, first_word};
-use crate::Format;
+use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
-    name: "perf-script",
-    recognises: |head| head.starts_with(b"# ========") || Layout::of(head).is_some(),
-    needs_seeking: |_| false,
-    open: |trace| Ok(pieces::decoder(trace.source, PerfScript::default())),
+    is_from_perf: true,
+    dialect: Some(Dialect::Perf),
+    ..Format::new("perf-script", recognises, |trace| Ok(pieces::decoder(trace.source, PerfScript::default())))
 };
+
+fn recognises(head: &[u8]) -> bool {
+    head.starts_with(b"# ========") || Layout::of(head).is_some()
+}
 
 /// What the first record shows about all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
