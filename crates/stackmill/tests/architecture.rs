@@ -7,7 +7,7 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 12] = [
+const ALLOWED: [(&str, &str); 13] = [
     ("model", "sys"),
     ("sys", ""),
     ("debuginfo", "model sys"),
@@ -20,6 +20,7 @@ const ALLOWED: [(&str, &str); 12] = [
     ("viewer", "model aggregator"),
     ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator sink viewer"),
     ("cli", "stackmill"),
+    ("testkit", ""),
 ];
 
 /// By the name of the crate's folder.
@@ -29,13 +30,20 @@ fn manifests() -> BTreeMap<String, Table> {
     folders.map(|folder| (folder.file_name().into_string().unwrap(), read(&folder.path()))).collect()
 }
 
-/// The crates of ours in each of a manifest's lists of dependencies, those for one platform included.
+/// The crates of ours in each of a manifest's lists of dependencies, those for one platform included. Any crate's
+/// tests may use the testkit, so it counts only outside `dev-dependencies`.
 fn dependencies(table: &Table) -> Vec<&str> {
     let mut found = Vec::new();
     for (key, inner) in table.iter().filter_map(|(key, value)| Some((key, value.as_table()?))) {
         if key.ends_with("dependencies") {
-            found.extend(inner.keys().filter_map(|name| name.strip_prefix("stackmill-")));
-            found.extend(inner.contains_key("stackmill").then_some("stackmill"));
+            for name in inner.keys() {
+                if name == "stackmill-testkit" && key == "dev-dependencies" {
+                    continue;
+                }
+                if name.starts_with("stackmill") {
+                    found.push(name.trim_start_matches("stackmill-"));
+                }
+            }
         } else {
             found.extend(dependencies(inner));
         }

@@ -1,11 +1,11 @@
 //! `diff`.
 
 use serde_json::{Value, json};
-
-use crate::known::{Folder, demo_samples, names};
+use stackmill_testkit::Folder;
+use stackmill_testkit::demo::{demo_samples, names};
 
 fn pair(before: &str, after: &str) -> Folder {
-    Folder::new().with("before", before).with("after", after)
+    Folder::demo().with("before", before).with("after", after)
 }
 
 /// A function's figures before and after, and whether they differ significantly.
@@ -39,7 +39,7 @@ fn noise_is_judged_on_counts_not_weights() {
 
 #[test]
 fn a_trace_equals_its_stored_profile() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.pb.gz").ok();
     let diff = folder.stackmill("diff perf.data demo.pb.gz --absolute --json --fail-above 0").ok().json();
     assert_eq!([&diff["before"]["samples"], &diff["after"]["samples"]], [demo_samples(); 2]);

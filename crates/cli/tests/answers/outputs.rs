@@ -5,8 +5,8 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 use quick_xml::events::Event;
-
-use crate::known::{Folder, names};
+use stackmill_testkit::Folder;
+use stackmill_testkit::demo::names;
 
 const FILES: [&str; 8] = [
     "o.folded",
@@ -26,7 +26,7 @@ fn all_outputs(ending: &str) -> String {
 #[test]
 fn no_byte_depends_on_the_jobs_or_on_the_other_outputs() {
     let line = |n: u32| format!("main;f{};g{};h{} {}\n", n % 7, n % 13, n % 31, n % 5 + 1);
-    let folder = Folder::new().with("log", String::from_iter((0..9000).map(line)));
+    let folder = Folder::demo().with("log", String::from_iter((0..9000).map(line)));
     for trace in ["perf.data", "log --hide ^main$"] {
         let alone = FILES.map(|file| {
             folder.stackmill(&format!("fold {trace} --jobs 1 -o {file}")).ok();
@@ -43,7 +43,7 @@ fn no_byte_depends_on_the_jobs_or_on_the_other_outputs() {
 
 #[test]
 fn a_further_extension_compresses() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill(&format!("fold {}", ["", ".gz", ".zst"].map(all_outputs).join(" "))).ok();
     for file in FILES {
         let mut inflated = Vec::new();
@@ -58,9 +58,9 @@ fn a_further_extension_compresses() {
 #[test]
 fn a_failure_leaves_existing_outputs_alone() {
     // pprof cannot hold this weight, which shows only after other outputs have been written.
-    let folder = Folder::new().with("huge", "a 18000000000000000000\n").with("junk", [0xff, 0, 0xfe, 1]);
+    let folder = Folder::demo().with("huge", "a 18000000000000000000\n").with("junk", [0xff, 0, 0xfe, 1]);
     let folder = FILES.iter().fold(folder, |folder, file| folder.with(file, "old"));
-    let entries = || fs::read_dir(folder.path("")).unwrap().count();
+    let entries = || fs::read_dir(folder.root()).unwrap().count();
     let before = entries();
     for trace in ["huge", "junk", "perf.data absent"] {
         folder.stackmill(&format!("fold {trace} {}", all_outputs(""))).exits(1);
@@ -72,7 +72,7 @@ fn a_failure_leaves_existing_outputs_alone() {
 #[test]
 fn markup_and_control_characters_stay_text() {
     let name = "</title><script>alert(\"&\")</script>]]>\\\x01\x1b\u{ffff}";
-    let folder = Folder::new().with("<b>&\"", format!("main;{name} 3\n"));
+    let folder = Folder::demo().with("<b>&\"", format!("main;{name} 3\n"));
     folder.stackmill(&format!("fold <b>&\" {}", all_outputs(""))).ok();
     folder.stackmill("diff <b>&\" <b>&\" -o diff.svg").ok();
     for svg in ["o.svg", "diff.svg"].map(|file| folder.text(file)) {
@@ -97,7 +97,7 @@ fn markup_and_control_characters_stay_text() {
 
 #[test]
 fn a_narrow_bar_keeps_the_telling_end_of_its_name() {
-    let folder = Folder::new().with("log", "a_crate::a_module::search 1\nsearch_in_a_long_way 1\nrest 18\n");
+    let folder = Folder::demo().with("log", "a_crate::a_module::search 1\nsearch_in_a_long_way 1\nrest 18\n");
     let svg = folder.stackmill("fold log --format svg").ok().text();
     // 5% of 1,200 pixels has room for seven characters.
     assert!(svg.contains(">…search</text>") && svg.contains(">search…</text>"), "{svg}");
@@ -107,7 +107,7 @@ fn a_narrow_bar_keeps_the_telling_end_of_its_name() {
 fn a_stack_100_000_frames_deep_goes_through_everything() {
     const DEPTH: usize = 100_000;
     let log = Vec::from_iter((0..DEPTH).map(|depth| format!("f{}", depth % 50))).join(";") + " 3\n";
-    let folder = Folder::new().with("deep", &log);
+    let folder = Folder::demo().with("deep", &log);
     let run = |words: &str| folder.stackmill(words).ok();
     run(&format!("fold deep {}", all_outputs("")));
     assert!(folder.text("o.folded") == log && run("fold o.pprof").text() == log);

@@ -4,9 +4,8 @@ use std::fs;
 use std::io::Read;
 
 use flate2::read::GzDecoder;
-
-use crate::known::{DEMO_PERIOD, Figures, Folder, demo_samples, demo_stacks, reported};
-use crate::support::{stackmill, testdata};
+use stackmill_testkit::demo::{DEMO_PERIOD, Figures, demo_samples, demo_stacks, reported};
+use stackmill_testkit::{Folder, stackmill, testdata};
 
 fn stored_demo() -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -17,7 +16,7 @@ fn stored_demo() -> Vec<u8> {
 
 #[test]
 fn a_stored_profile_folds_like_its_trace_without_the_binary() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     let options = ["", "--lines", "--annotate", "--no-inline", "--no-inline --lines", "--no-demangle"];
     let options =
         [&options[..], &["--by none", "--by pid,tid,comm", "--by event", "--weight samples"]].concat();
@@ -47,7 +46,7 @@ fn fractions_marks_and_any_bytes_survive() {
 
 #[test]
 fn merging_gives_the_same_bytes_in_any_order() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     for words in ["--time ..0.1 -o a.pprof", "--time 0.1..0.25 -o b.pprof", "--time 0.25.. -o c.pprof"] {
         folder.stackmill(&format!("fold {words}")).ok();
     }

@@ -1,9 +1,8 @@
 //! `report`.
 
 use serde_json::{Value, json};
-
-use crate::known::{DEMO_PERIOD, Folder, demo_samples, demo_stacks, figures_of, names, reported};
-use crate::support::{Outcome, stackmill};
+use stackmill_testkit::demo::{DEMO_PERIOD, demo_samples, demo_stacks, figures_of, names, reported};
+use stackmill_testkit::{Folder, Outcome, stackmill};
 
 /// `even` and `odd` call each other, and `walk` calls itself.
 const RECURSIVE: &str =
@@ -28,7 +27,7 @@ fn recursion_counts_once_for_each_stack() {
 #[test]
 fn the_demo_has_the_figures_of_perf_and_llvm() {
     for (options, period) in [("", DEMO_PERIOD), ("--weight samples", 1)] {
-        let report = Folder::new().stackmill(&format!("report --json {options}")).ok().json();
+        let report = Folder::demo().stackmill(&format!("report --json {options}")).ok().json();
         assert_eq!(report["total"], demo_samples() * period);
         assert_eq!(reported(&report["functions"]), figures_of(&demo_stacks(), period));
     }
@@ -78,7 +77,7 @@ fn callers_and_callees_are_the_direct_ones() {
 fn tables_fit_80_columns_and_hold_no_control_characters() {
     let name = "\x1b[31m\u{9b}\x07long".repeat(30);
     let stack = vec![&*name; 120].join(";");
-    let folder = Folder::new()
+    let folder = Folder::demo()
         .with("a", format!("main;{stack} 9000000000000000000\nmain;b 1\n"))
         .with("b", format!("main;{stack} 7\nmain;b 9000000000000000000\n"));
     for words in

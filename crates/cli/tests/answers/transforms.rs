@@ -1,7 +1,7 @@
 //! Each transform, against the same done naively to the demo's known stacks.
 
-use crate::known::{Folder, Stacks, demo_samples, demo_stacks, figures_of, reported};
-use crate::support::stackmill;
+use stackmill_testkit::demo::{demo_samples, demo_stacks, figures_of, reported};
+use stackmill_testkit::{Folder, Stacks, stackmill};
 
 fn folded(frames: &[&str]) -> String {
     if frames.is_empty() { "[unknown]".to_owned() } else { frames.join(";") }
@@ -17,7 +17,7 @@ fn check(options: &str, reshape: impl Fn(&mut Vec<&str>) -> bool) {
         }
     }
     assert!(!expected.is_empty() && expected != known);
-    let folder = Folder::new();
+    let folder = Folder::demo();
     let run = |words| folder.stackmill(&format!("{words} --by none --weight samples {options}")).ok();
 
     assert_eq!(run("fold --stats tree.json").stacks(), expected, "folded");

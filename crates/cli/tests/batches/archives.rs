@@ -2,11 +2,12 @@
 
 use std::os::unix::fs::symlink;
 
+use stackmill_testkit::packing::{gzip, tar, tar_member, zip, zstd};
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::{Folder, Random, add_stacks, files_under};
 use tar::EntryType;
 
-use crate::packing::{gzip, tar, tar_member, zip, zstd};
-use crate::scene::{Files, Scene, file, files_under};
-use crate::writer::workload::{Random, Workload};
+use crate::manifest::{Batch, Files, file};
 
 type Pack = fn(&[(String, Vec<u8>)]) -> Vec<u8>;
 const KINDS: [Pack; 2] = [tar, zip];
@@ -25,45 +26,45 @@ fn one_bad_member_never_stops_the_rest() {
         file("whole", other.recorded().file()),
     ];
     for (pack, options) in KINDS.into_iter().zip(["", "--state state"]) {
-        let scene = Scene::of(&[file("a", pack(&members)), file("cut", cut)]);
-        let mut expected = scene.run("fold --addrs cut").exits(3).stacks();
-        crate::scene::add(&mut expected, other.stacks());
-        let outcome = scene.batch(&format!("a missing --addrs {options}")).exits(3);
+        let folder = Folder::of(&[file("a", pack(&members)), file("cut", cut)]);
+        let mut expected = folder.stackmill("fold --addrs cut").exits(3).stacks();
+        add_stacks(&mut expected, other.stacks());
+        let outcome = folder.batch(&format!("a missing --addrs {options}")).exits(3);
         assert_eq!(outcome.says("a/header: ").says("2^63").says("missing: No such file").stacks(), expected);
         assert_eq!(
-            scene.column("status"),
+            folder.column("status"),
             ["partial", "failed", "failed", "skipped", "skipped", "ok", "failed"]
         );
-        assert_eq!(scene.paths_where("error", ()), ["a/whole"]);
-        assert_eq!(scene.paths_where("samples", 3), ["a/whole"]);
+        assert_eq!(folder.paths_where("error", ()), ["a/whole"]);
+        assert_eq!(folder.paths_where("samples", 3), ["a/whole"]);
     }
 }
 
 #[test]
 fn a_cut_archive_keeps_the_members_before_the_cut() {
     let members = Files::from_iter((0..8).map(|number| file(&number.to_string(), format!("f{number} 1\n"))));
-    let mut random = Random(3);
+    let mut random = Random::new(3);
     for (pack, end_mark) in KINDS.into_iter().zip([1024, 22 + 47 * 8]) {
         let (whole, first_five) = (pack(&members), pack(&members[..5]));
         let boundary =
             if end_mark == 1024 { first_five.len() - 1024 } else { first_five.len() - 22 - 47 * 5 };
-        let later = (0..8).map(|_| boundary + random.below(whole.len() - end_mark - boundary));
+        let later = (0..8).map(|_| boundary + random.index(whole.len() - end_mark - boundary));
         for cut in later.chain([boundary]) {
-            let scene = Scene::of(&[file("a", &whole[..cut])]);
-            let text = scene.batch("a").exits(3).says("cannot be read to its end").text();
+            let folder = Folder::of(&[file("a", &whole[..cut])]);
+            let text = folder.batch("a").exits(3).says("cannot be read to its end").text();
             assert!(text.starts_with("f0 1\nf1 1\nf2 1\nf3 1\nf4 1\n"), "{cut}: {text}");
-            assert_eq!(scene.paths_where("status", "partial")[0], "a");
+            assert_eq!(folder.paths_where("status", "partial")[0], "a");
         }
     }
     let compressed = gzip(&tar(&members));
-    Scene::of(&[file("a", &compressed[..compressed.len() - 4])]).batch("a").exits(3).says("8 ok, 1 partial");
+    Folder::of(&[file("a", &compressed[..compressed.len() - 4])]).batch("a").exits(3).says("8 ok, 1 partial");
 }
 
 #[test]
 fn names_stay_inside_the_folder_and_do_not_collide() {
     for pack in KINDS {
-        let scene = Scene::of(&[file("kept", "precious")]);
-        let (absolute, long) = (scene.path("kept").display().to_string(), "é/".repeat(3000) + "end");
+        let folder = Folder::of(&[file("kept", "precious")]);
+        let (absolute, long) = (folder.path("kept").display().to_string(), "é/".repeat(3000) + "end");
         let names = [
             "same",
             "same",
@@ -85,16 +86,16 @@ fn names_stay_inside_the_folder_and_do_not_collide() {
         ];
         let members =
             Files::from_iter(names.iter().zip(1..).map(|(name, weight)| file(name, format!("f {weight}\n"))));
-        scene.write("a", pack(&members));
-        std::fs::create_dir(scene.path("each")).unwrap();
-        symlink("../kept", scene.path("each/a_same.folded")).unwrap();
-        assert_eq!(scene.batch("a --each each").ok().text(), "f 153\n");
-        for (output, (_, content)) in scene.column("output").iter().zip(&members) {
-            assert_eq!(&scene.read(output), content);
+        folder.write("a", pack(&members));
+        std::fs::create_dir(folder.path("each")).unwrap();
+        symlink("../kept", folder.path("each/a_same.folded")).unwrap();
+        assert_eq!(folder.batch("a --each each").ok().text(), "f 153\n");
+        for (output, (_, content)) in folder.column("output").iter().zip(&members) {
+            assert_eq!(&folder.read(output), content);
         }
-        assert_eq!(files_under(&scene.path("each")).len(), names.len());
+        assert_eq!(files_under(&folder.path("each")).len(), names.len());
         assert_eq!(
-            (files_under(&scene.path("")).len(), scene.read("kept")),
+            (files_under(folder.root()).len(), folder.read("kept")),
             (names.len() + 3, b"precious".into())
         );
     }
@@ -107,10 +108,10 @@ fn links_and_devices_are_skipped_and_odd_names_are_harmless() {
     let odd = tar_member(b"\xff\x1b[2J", EntryType::Regular, b"PERFILE2 and no more");
     // Two archives, joined with `cat`.
     let joined = [special, tar(&[file("one", "f 1\n")]), odd, tar(&[file("two", "f 2\n")])].concat();
-    let scene = Scene::of(&[file("a", joined)]);
-    let outcome = scene.batch("a").exits(3);
+    let folder = Folder::of(&[file("a", joined)]);
+    let outcome = folder.batch("a").exits(3);
     assert_eq!((&*outcome.text(), outcome.stderr.contains('\x1b')), ("f 3\n", false));
-    assert_eq!(scene.column("status"), ["skipped", "skipped", "skipped", "ok", "failed", "ok"]);
+    assert_eq!(folder.column("status"), ["skipped", "skipped", "skipped", "ok", "failed", "ok"]);
 }
 
 #[test]
@@ -119,9 +120,9 @@ fn archives_nest_eight_deep() {
         (0..depth)
             .fold(b"deep 1\n".to_vec(), |inner, level: usize| zstd(&KINDS[level % 2](&[file("x", inner)])))
     };
-    let scene = Scene::of(&[file("eight", nested(8)), file("nine", nested(9))]);
-    assert_eq!(scene.batch("eight nine").exits(3).says("more than 8 deep").text(), "deep 1\n");
-    assert_eq!(scene.paths_where("status", "ok"), ["eight/x/x/x/x/x/x/x/x"]);
+    let folder = Folder::of(&[file("eight", nested(8)), file("nine", nested(9))]);
+    assert_eq!(folder.batch("eight nine").exits(3).says("more than 8 deep").text(), "deep 1\n");
+    assert_eq!(folder.paths_where("status", "ok"), ["eight/x/x/x/x/x/x/x/x"]);
 }
 
 #[test]
@@ -132,6 +133,6 @@ fn a_bomb_is_given_up_at_the_limit() {
     header.set_cksum();
     // Frames that follow each other read as one: 64 GiB in all.
     let bomb = zstd(&[zstd(header.as_bytes()), zstd(&vec![0; 16 << 20]).repeat(4096)].concat());
-    let scene = Scene::of(&[file("in/bomb", bomb), file("in/good", "f 1\n")]);
-    assert_eq!(scene.batch("in").exits(3).says("expands to more than 1 GiB").text(), "f 1\n");
+    let folder = Folder::of(&[file("in/bomb", bomb), file("in/good", "f 1\n")]);
+    assert_eq!(folder.batch("in").exits(3).says("expands to more than 1 GiB").text(), "f 1\n");
 }

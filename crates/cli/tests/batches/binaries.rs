@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use stackmill_testkit::packing::{bzip2, gzip, tar, tar_member, zip, zstd};
+use stackmill_testkit::{Folder, Stacks, add_stacks, files_under};
 use tar::EntryType;
 
-use crate::packing::{bzip2, gzip, tar, tar_member, zip, zstd};
-use crate::scene::{Scene, Stacks, add, file, files_under, fixture};
+use crate::manifest::{Batch, file, fixture};
 
 const OPTIONS: &str = "--by none --weight samples";
 
@@ -14,7 +15,10 @@ fn named(copies: u64) -> Stacks {
     for line in String::from_utf8(fixture("demo/expected.txt")).unwrap().lines() {
         let (count, frames) = line.split_once(' ').unwrap();
         let names = frames.rsplit(' ').map(|frame| frame.trim_start_matches('<').split('@').next().unwrap());
-        add(&mut stacks, [(Vec::from_iter(names).join(";"), copies * count.parse::<u64>().unwrap())].into());
+        add_stacks(
+            &mut stacks,
+            [(Vec::from_iter(names).join(";"), copies * count.parse::<u64>().unwrap())].into(),
+        );
     }
     stacks
 }
@@ -47,43 +51,43 @@ fn a_binary_serves_wherever_it_lies() {
         ("another build too", vec![file("a", tar(&[rebuilt, trace, binary]))]),
     ];
     for (case, files) in cases {
-        let scene = Scene::of(&files);
-        fs::create_dir(scene.path("tmp")).unwrap();
-        let outcome = scene.batch(&format!(". {OPTIONS}")).env("TMPDIR", scene.path("tmp")).ok();
+        let folder = Folder::of(&files);
+        fs::create_dir(folder.path("tmp")).unwrap();
+        let outcome = folder.batch(&format!(". {OPTIONS}")).env("TMPDIR", folder.path("tmp")).ok();
         assert_eq!(outcome.stacks(), named(1), "{case}");
-        assert_eq!(scene.path("tmp").read_dir().unwrap().count(), 0);
+        assert_eq!(folder.path("tmp").read_dir().unwrap().count(), 0);
     }
 }
 
 #[test]
 fn a_binary_that_traces_share_is_indexed_once() {
-    let scene = Scene::of(&[]);
+    let folder = Folder::of(&[]);
     for host in 0..6 {
-        scene.write(&format!("in/{host}/perf.data"), fixture("demo/perf.data"));
-        scene.write(&format!("in/{host}/demo"), fixture("demo/demo"));
+        folder.write(&format!("in/{host}/perf.data"), fixture("demo/perf.data"));
+        folder.write(&format!("in/{host}/demo"), fixture("demo/demo"));
     }
-    assert_eq!(scene.batch(&format!("in {OPTIONS} --stats stats")).ok().stacks(), named(6));
-    let stats: serde_json::Value = serde_json::from_slice(&scene.read("stats")).unwrap();
+    assert_eq!(folder.batch(&format!("in {OPTIONS} --stats stats")).ok().stacks(), named(6));
+    let stats: serde_json::Value = serde_json::from_slice(&folder.read("stats")).unwrap();
     assert_eq!((&stats["dwarf"]["units_indexed"], &stats["files"]["ok"]), (&1.into(), &6.into()));
 }
 
 #[test]
 fn what_one_trace_found_or_named_is_not_taken_for_another() {
-    let scene = Scene::of(&[]);
+    let folder = Folder::of(&[]);
     let hosts = [("full", "demo"), ("stripped", "variants/stripped"), ("symbols", "variants/symbols-only")];
     for (host, binary) in hosts {
-        scene.write(&format!("{host}/demo"), fixture(&format!("demo/{binary}")));
+        folder.write(&format!("{host}/demo"), fixture(&format!("demo/{binary}")));
         ["1", "2"]
             .into_iter()
-            .for_each(|name| scene.write(&format!("{host}/{name}"), fixture("demo/perf.data")));
+            .for_each(|name| folder.write(&format!("{host}/{name}"), fixture("demo/perf.data")));
     }
     // The binaries are no inputs here, so each serves only the traces beside it.
     let traces = "stripped/1 full/1 symbols/1 full/2 stripped/2 symbols/2";
     let mut expected = named(2);
     for trace in ["stripped/1", "stripped/2", "symbols/1", "symbols/2"] {
-        add(&mut expected, scene.run(&format!("fold {trace} {OPTIONS}")).ok().stacks());
+        add_stacks(&mut expected, folder.stackmill(&format!("fold {trace} {OPTIONS}")).ok().stacks());
     }
-    assert_eq!(scene.batch(&format!("{traces} {OPTIONS}")).ok().stacks(), expected);
+    assert_eq!(folder.batch(&format!("{traces} {OPTIONS}")).ok().stacks(), expected);
 }
 
 #[test]
@@ -95,34 +99,34 @@ fn the_state_follows_binaries_that_come_and_go() {
         ("in --debug-dir debug", "debug/demo", fixture("demo/demo")),
     ];
     for (inputs, name, content) in cases {
-        let scene = Scene::of(&[file("in/perf.data", fixture("demo/perf.data")), file("debug/README", "")]);
-        let run = || scene.batch(&format!("{inputs} {OPTIONS} --state state")).ok().stacks();
+        let folder = Folder::of(&[file("in/perf.data", fixture("demo/perf.data")), file("debug/README", "")]);
+        let run = || folder.batch(&format!("{inputs} {OPTIONS} --state state")).ok().stacks();
         let nameless = run();
         assert_ne!(nameless, named(1));
-        scene.write(name, content);
+        folder.write(name, content);
         assert_eq!([run(), run()], [named(1), named(1)], "{name}");
-        assert_eq!(scene.paths_where("reused", true), ["in/perf.data"]);
-        fs::remove_file(scene.path(name)).unwrap();
+        assert_eq!(folder.paths_where("reused", true), ["in/perf.data"]);
+        fs::remove_file(folder.path(name)).unwrap();
         assert_eq!(run(), nameless, "{name}");
     }
 }
 
 #[test]
 fn binaries_in_the_state_serve_later_traces_and_are_unpacked_again_if_cut() {
-    let scene = Scene::of(&[file("in/1", fixture("demo/perf.data")), file("in/names", perf_archive())]);
-    let run = || scene.batch(&format!("in {OPTIONS} --state state")).ok().stacks();
+    let folder = Folder::of(&[file("in/1", fixture("demo/perf.data")), file("in/names", perf_archive())]);
+    let run = || folder.batch(&format!("in {OPTIONS} --state state")).ok().stacks();
     run();
-    scene.write("in/2", fixture("demo/perf.data"));
+    folder.write("in/2", fixture("demo/perf.data"));
     assert_eq!(run(), named(2));
-    let copies = files_under(&scene.path("state"));
+    let copies = files_under(&folder.path("state"));
     fs::write(copies.iter().find(|path| path.parent().unwrap().ends_with("binaries")).unwrap(), "").unwrap();
-    scene.write("in/3", fixture("demo/perf.data"));
+    folder.write("in/3", fixture("demo/perf.data"));
     assert_eq!(run(), named(3));
 }
 
 #[test]
 fn a_jit_map_serves_the_trace_beside_it() {
-    use crate::writer::{CYCLES, Writer, at};
+    use stackmill_testkit::perf_data::{CYCLES, Writer, at};
 
     let mut trace = Writer::new(&[CYCLES]);
     let pid = 5_000_000;
@@ -131,26 +135,26 @@ fn a_jit_map_serves_the_trace_beside_it() {
         let map = format!("1000 100 compiled_on_{host}\n");
         [file(&format!("{host}/perf.data"), trace.file()), file(&format!("{host}/perf-{pid}.map"), map)]
     });
-    let scene = Scene::of(&[file("all", tar(&members.concat()))]);
+    let folder = Folder::of(&[file("all", tar(&members.concat()))]);
     let expected = "compiled_on_a_[j] 1\ncompiled_on_b_[j] 1\n";
     for _ in 0..2 {
         assert_eq!(
-            scene.batch("all --by none --annotate --state state -o - -o p.pb.gz").ok().text(),
+            folder.batch("all --by none --annotate --state state -o - -o p.pb.gz").ok().text(),
             expected
         );
     }
-    assert_eq!(scene.run("fold p.pb.gz --by none --annotate").ok().text(), expected);
+    assert_eq!(folder.stackmill("fold p.pb.gz --by none --annotate").ok().text(), expected);
 }
 
 #[test]
 fn pprof_keeps_marks_that_no_module_tells() {
-    let scene = Scene::of(&[
+    let folder = Folder::of(&[
         file("log", "main;compiled_[j];read_[k] 2\n"),
         file("script", fixture("logs/written/perf-script.txt")),
     ]);
     for trace in ["log", "script"] {
-        let direct = scene.run(&format!("fold {trace} --annotate -o - -o p.pb.gz")).ok().text();
+        let direct = folder.stackmill(&format!("fold {trace} --annotate -o - -o p.pb.gz")).ok().text();
         assert!(direct.contains("_[j];") && direct.contains("read_[k] "), "{direct}");
-        assert_eq!(scene.run("fold p.pb.gz --annotate").ok().text(), direct);
+        assert_eq!(folder.stackmill("fold p.pb.gz --annotate").ok().text(), direct);
     }
 }

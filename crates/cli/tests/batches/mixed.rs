@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::packing::{gzip, tar, zip, zstd};
-use crate::scene::{Files, Scene, Stacks, add, file, files_under, fixture};
-use crate::support::stackmill;
-use crate::writer::workload::{Random, Workload};
-use crate::writer::{COMPRESSED2, CYCLES, Event, X86_64};
+use stackmill_testkit::packing::{gzip, tar, zip, zstd};
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::perf_data::{COMPRESSED2, CYCLES, Event, X86_64};
+use stackmill_testkit::{Folder, Random, Stacks, add_stacks, files_under, stackmill};
+
+use crate::manifest::{Batch, Files, file, fixture};
 
 const TRACES: usize = 240;
 const CLOCK: Event = Event { name: "cpu-clock:u", kind: 1, ..CYCLES };
@@ -44,7 +45,7 @@ fn traces(count: usize) -> (Files, Stacks) {
             _ => (gzip(&script(number).0), script(number).1),
         };
         files.push(file(&format!("in/host{}/{number:03}", number % 5), content));
-        add(&mut sum, stacks);
+        add_stacks(&mut sum, stacks);
     }
     files.push(file("in/README", "What these traces are.\n"));
     (files, sum)
@@ -52,16 +53,19 @@ fn traces(count: usize) -> (Files, Stacks) {
 
 static MANY: LazyLock<(Files, Stacks)> = LazyLock::new(|| traces(TRACES));
 
-fn start(scene: &Scene, words: &str) -> Child {
-    scene.batch(words).command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+fn start(folder: &Folder, words: &str) -> Child {
+    folder.batch(words).command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
-fn stored_profiles(scene: &Scene) -> usize {
-    files_under(&scene.path("state")).iter().filter(|path| path.to_string_lossy().ends_with(".pb.gz")).count()
+fn stored_profiles(folder: &Folder) -> usize {
+    files_under(&folder.path("state"))
+        .iter()
+        .filter(|path| path.to_string_lossy().ends_with(".pb.gz"))
+        .count()
 }
 
-fn wait_for_profiles(scene: &Scene, run: &mut Child, count: usize) {
-    while stored_profiles(scene) < count && run.try_wait().unwrap().is_none() {
+fn wait_for_profiles(folder: &Folder, run: &mut Child, count: usize) {
+    while stored_profiles(folder) < count && run.try_wait().unwrap().is_none() {
         sleep(Duration::from_millis(2));
     }
 }
@@ -69,23 +73,23 @@ fn wait_for_profiles(scene: &Scene, run: &mut Child, count: usize) {
 #[test]
 fn every_packing_gives_the_sum_of_fold_on_each() {
     let (files, expected) = &*MANY;
-    let (scene, mut folded) = (Scene::of(files), Stacks::new());
+    let (folder, mut folded) = (Folder::of(files), Stacks::new());
     for (name, _) in &files[..TRACES] {
-        add(&mut folded, scene.run("fold --addrs").arg(name).ok().stacks());
+        add_stacks(&mut folded, folder.stackmill("fold --addrs").arg(name).ok().stacks());
     }
     assert_eq!(&folded, expected);
     let plain = tar(files);
     for (name, archive) in
         [("a.tar.gz", gzip(&plain)), ("a.tar.zst", zstd(&plain)), ("a.zip", zip(files)), ("a.tar", plain)]
     {
-        scene.write(name, archive);
+        folder.write(name, archive);
     }
     let mut profiles = Vec::new();
     for (input, jobs) in [("in", 1), ("in", 8), ("a.tar", 2), ("a.tar.gz", 1), ("a.tar.zst", 8), ("a.zip", 2)]
     {
-        let outcome = scene.batch(&format!("{input} --addrs --jobs {jobs} -o - -o all.pb.gz")).ok();
+        let outcome = folder.batch(&format!("{input} --addrs --jobs {jobs} -o - -o all.pb.gz")).ok();
         assert_eq!(&outcome.says("240 ok, 0 partial, 0 failed, 1 skipped").stacks(), expected, "{input}");
-        profiles.push(scene.read("all.pb.gz"));
+        profiles.push(folder.read("all.pb.gz"));
     }
     assert!(profiles.iter().all(|profile| *profile == profiles[0]));
 }
@@ -93,48 +97,54 @@ fn every_packing_gives_the_sum_of_fold_on_each() {
 #[test]
 fn a_killed_run_resumes() {
     let (files, expected) = &*MANY;
-    let mut random = Random(7);
+    let mut random = Random::new(7);
     for input in ["in", "a.tar.zst"] {
-        let (scene, words) = (Scene::of(files), format!("{input} --addrs --state state --each each"));
-        scene.write("a.tar.zst", zstd(&tar(files)));
+        let (folder, words) = (Folder::of(files), format!("{input} --addrs --state state --each each"));
+        folder.write("a.tar.zst", zstd(&tar(files)));
         for round in 0..5 {
-            let mut run = start(&scene, &format!("{words} -o all.folded"));
-            wait_for_profiles(&scene, &mut run, round * (25 + random.below(10)));
-            sleep(Duration::from_micros(random.below(20_000) as u64));
+            let mut run = start(&folder, &format!("{words} -o all.folded"));
+            wait_for_profiles(&folder, &mut run, round * (25 + random.index(10)));
+            sleep(Duration::from_micros(random.index(20_000) as u64));
             run.kill().and_then(|()| run.wait()).unwrap();
         }
-        assert_eq!(&scene.batch(&words).ok().stacks(), expected, "{input}");
-        assert!(scene.paths_where("reused", true).len() >= 50);
-        let each = files_under(&scene.path("each"));
+        assert_eq!(&folder.batch(&words).ok().stacks(), expected, "{input}");
+        assert!(folder.paths_where("reused", true).len() >= 50);
+        let each = files_under(&folder.path("each"));
         assert_eq!(each.len(), TRACES);
-        assert_eq!(&each.iter().fold(scene.run("fold"), |run, path| run.arg(path)).ok().stacks(), expected);
+        assert_eq!(
+            &each.iter().fold(folder.stackmill("fold"), |run, path| run.arg(path)).ok().stacks(),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_second_run_is_turned_away_and_an_interrupt_ends_the_first_in_good_order() {
     let (files, expected) = &*MANY;
-    let scene = Scene::of(files);
-    scene.write("all.folded", "earlier 1\n");
-    let mut first = start(&scene, "in --addrs --jobs 1 --state state -o all.folded");
+    let folder = Folder::of(files);
+    folder.write("all.folded", "earlier 1\n");
+    let mut first = start(&folder, "in --addrs --jobs 1 --state state -o all.folded");
     let signal = |name: &str, pid: u32| {
         assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {pid}")).status().unwrap().success());
     };
-    wait_for_profiles(&scene, &mut first, 3);
+    wait_for_profiles(&folder, &mut first, 3);
     signal("STOP", first.id());
-    let second = scene.batch("in --addrs --state state").run();
+    let second = folder.batch("in --addrs --state state").run();
     ["INT", "CONT"].into_iter().for_each(|name| signal(name, first.id()));
     assert_eq!((first.wait().unwrap().code(), second.says("another run").code), (Some(1), Some(1)));
-    assert_eq!(scene.read("all.folded"), b"earlier 1\n");
-    assert!(files_under(&scene.path("")).iter().all(|path| !path.to_string_lossy().contains(".stackmill-")));
-    assert_eq!(&scene.batch("in --addrs --state state").ok().says("known from the state").stacks(), expected);
+    assert_eq!(folder.read("all.folded"), b"earlier 1\n");
+    assert!(files_under(folder.root()).iter().all(|path| !path.to_string_lossy().contains(".stackmill-")));
+    assert_eq!(
+        &folder.batch("in --addrs --state state").ok().says("known from the state").stacks(),
+        expected
+    );
 }
 
 #[test]
 fn no_output_depends_on_the_state_or_the_workers() {
-    let scene = Scene::of(&traces(8).0);
-    scene.write("in/dwarf/perf.data", fixture("demo/perf.data"));
-    scene.write("in/dwarf/demo", fixture("demo/demo"));
+    let folder = Folder::of(&traces(8).0);
+    folder.write("in/dwarf/perf.data", fixture("demo/perf.data"));
+    folder.write("in/dwarf/demo", fixture("demo/demo"));
     let names =
         ["folded", "svg", "pb.gz", "callgrind", "jsonl", "parquet", "speedscope.json", "firefox.json"]
             .map(|ending| format!("all.{ending}"));
@@ -149,8 +159,8 @@ fn no_output_depends_on_the_state_or_the_workers() {
     for (shape, names) in shapes.iter().flat_map(|shape| [(shape, &names[..]), (shape, &names[..2])]) {
         let outputs = |options: &str| {
             let outputs: String = names.iter().map(|name| format!(" -o {name}")).collect();
-            scene.batch(&format!("in {shape} {options} {outputs}")).ok();
-            (Vec::from_iter(names.iter().map(|name| scene.read(name))), scene.column("samples"))
+            folder.batch(&format!("in {shape} {options} {outputs}")).ok();
+            (Vec::from_iter(names.iter().map(|name| folder.read(name))), folder.column("samples"))
         };
         let fresh = outputs("--jobs 1");
         for options in ["--jobs 8 --state state", "--jobs 2 --state state"] {
@@ -160,8 +170,11 @@ fn no_output_depends_on_the_state_or_the_workers() {
                 assert!(fresh == again, "{name} differs with {shape} {options}");
             }
         }
-        assert_eq!(scene.paths_where("reused", false), ["in/dwarf/demo"]);
-        let traces = scene.paths_where("status", "ok").join(" ");
-        assert_eq!(scene.run(&format!("fold {traces} {shape}")).ok().stdout, scene.read("all.folded"));
+        assert_eq!(folder.paths_where("reused", false), ["in/dwarf/demo"]);
+        let traces = folder.paths_where("status", "ok").join(" ");
+        assert_eq!(
+            folder.stackmill(&format!("fold {traces} {shape}")).ok().stdout,
+            folder.read("all.folded")
+        );
     }
 }

@@ -5,69 +5,68 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
+use stackmill_testkit::packing::{gzip, tar};
+use stackmill_testkit::{Folder, Random, files_under, testdata};
 
-use crate::packing::{gzip, tar};
-use crate::scene::{Scene, file, files_under};
-use crate::support::testdata;
-use crate::writer::workload::Random;
+use crate::manifest::{Batch, file, fixture};
 
-fn three() -> Scene {
-    Scene::of(&[file("in/a", "a 1\n"), file("in/b", "b 2.5\n"), file("in/c", tar(&[file("c", "c;d 3\n")]))])
+fn three() -> Folder {
+    Folder::of(&[file("in/a", "a 1\n"), file("in/b", "b 2.5\n"), file("in/c", tar(&[file("c", "c;d 3\n")]))])
 }
 
-fn run(scene: &Scene) -> String {
-    scene.batch("in --state state").ok().text()
+fn run(folder: &Folder) -> String {
+    folder.batch("in --state state").ok().text()
 }
 
 #[test]
 fn only_new_and_changed_files_are_read() {
-    let scene = three();
-    assert_eq!(run(&scene), "a 1\nb 2.5\nc;d 3\n");
-    let modified = scene.path("in/a").metadata().unwrap().modified().unwrap();
+    let folder = three();
+    assert_eq!(run(&folder), "a 1\nb 2.5\nc;d 3\n");
+    let modified = folder.path("in/a").metadata().unwrap().modified().unwrap();
     // The same size and, as after `cp -p`, the same time.
-    scene.write("in/a", "a 7\n");
-    fs::File::options().write(true).open(scene.path("in/a")).unwrap().set_modified(modified).unwrap();
-    scene.write("in/e", "e 5\n");
-    fs::remove_file(scene.path("in/b")).unwrap();
-    assert_eq!(run(&scene), "a 7\nc;d 3\ne 5\n");
-    assert_eq!(scene.paths_where("reused", true), ["in/c/c"]);
-    assert_eq!(scene.path("state/inputs").read_dir().unwrap().count(), 3);
+    folder.write("in/a", "a 7\n");
+    fs::File::options().write(true).open(folder.path("in/a")).unwrap().set_modified(modified).unwrap();
+    folder.write("in/e", "e 5\n");
+    fs::remove_file(folder.path("in/b")).unwrap();
+    assert_eq!(run(&folder), "a 7\nc;d 3\ne 5\n");
+    assert_eq!(folder.paths_where("reused", true), ["in/c/c"]);
+    assert_eq!(folder.path("state/inputs").read_dir().unwrap().count(), 3);
 
-    assert_eq!(scene.batch("in/e --state state").ok().text(), "e 5\n");
-    assert_eq!(scene.batch("in --state state --focus d --reverse").ok().says("3 known").text(), "d;c 3\n");
-    assert_eq!(scene.column("samples"), ["0", "1", "0"]);
+    assert_eq!(folder.batch("in/e --state state").ok().text(), "e 5\n");
+    assert_eq!(folder.batch("in --state state --focus d --reverse").ok().says("3 known").text(), "d;c 3\n");
+    assert_eq!(folder.column("samples"), ["0", "1", "0"]);
 }
 
 #[test]
 fn other_filters_get_results_of_their_own() {
-    let scene = Scene::of(&[file("log", crate::scene::fixture("logs/written/perf-script.txt"))]);
+    let folder = Folder::of(&[file("log", fixture("logs/written/perf-script.txt"))]);
     for (options, total) in
         [("", 1300), ("--pid 7", 1000), ("--weight samples", 2), ("--time 0.3..", 300), ("", 1300)]
     {
-        let stacks = scene.batch(&format!("log --state state {options}")).ok().stacks();
+        let stacks = folder.batch(&format!("log --state state {options}")).ok().stacks();
         assert_eq!(stacks.values().sum::<u64>(), total, "{options}");
     }
 }
 
 #[test]
 fn damage_in_the_state_only_costs_time() {
-    let (scene, mut random) = (three(), Random(11));
-    let expected = run(&scene);
-    for path in files_under(&scene.path("state/inputs")) {
+    let (folder, mut random) = (three(), Random::new(11));
+    let expected = run(&folder);
+    for path in files_under(&folder.path("state/inputs")) {
         for kind in 0..4 {
             let mut bytes = fs::read(&path).unwrap();
-            let at = random.below(bytes.len());
+            let at = random.index(bytes.len());
             match kind {
                 0 => fs::write(&path, &bytes[..at]),
                 1 => fs::write(&path, ""),
                 2 => fs::remove_file(&path),
                 _ => {
-                    bytes[at] ^= 1 << random.below(8);
+                    bytes[at] ^= 1 << random.index(8);
                     fs::write(&path, bytes)
                 }
             }
             .unwrap();
-            assert_eq!(run(&scene), expected, "{kind} {path:?}");
+            assert_eq!(run(&folder), expected, "{kind} {path:?}");
         }
     }
 }
@@ -79,18 +78,18 @@ fn a_foreign_folder_and_a_newer_state_are_left_alone() {
         ("state.json", r#"{"stackmill_batch_st"#, "no readable state.json"),
         ("state.json", r#"{"stackmill_batch_state":2}"#, "newer"),
     ] {
-        let (scene, name) = (three(), format!("state/{name}"));
-        scene.write(&name, content);
-        scene.batch("in --state state").exits(1).says(words);
-        assert_eq!((scene.read(&name), files_under(&scene.path("state")).len()), (content.into(), 1));
+        let (folder, name) = (three(), format!("state/{name}"));
+        folder.write(&name, content);
+        folder.batch("in --state state").exits(1).says(words);
+        assert_eq!((folder.read(&name), files_under(&folder.path("state")).len()), (content.into(), 1));
     }
 }
 
 /// The input here is no archive at all, so the stacks can only come from the state.
 #[test]
 fn a_state_of_version_1_is_reused() {
-    let (scene, sample) = (Scene::of(&[file("traces.tar", "gone")]), testdata("states/version-1"));
-    let input = scene.path("traces.tar").metadata().unwrap();
+    let (folder, sample) = (Folder::of(&[file("traces.tar", "gone")]), testdata("states/version-1"));
+    let input = folder.path("traces.tar").metadata().unwrap();
     for path in files_under(&sample) {
         let mut bytes = fs::read(&path).unwrap();
         if path.ends_with("input.json.gz") {
@@ -102,12 +101,12 @@ fn a_state_of_version_1_is_reused() {
             stored["stamp"] = json!({ "size": input.len(), "modified": modified, "changed": changed });
             bytes = gzip(stored.to_string().as_bytes());
         }
-        scene.write(&format!("state/{}", path.strip_prefix(&sample).unwrap().display()), bytes);
+        folder.write(&format!("state/{}", path.strip_prefix(&sample).unwrap().display()), bytes);
     }
-    let outcome = scene.batch("traces.tar --state state --annotate").ok().says("2 known from the state");
+    let outcome = folder.batch("traces.tar --state state --annotate").ok().says("2 known from the state");
     assert_eq!(
         outcome.text(),
         "java;Lapp/Main:::run_[j];[libc.so.6];vfs_read_[k] 300\nmy app;main;spin;mix_[i] 1000\n"
     );
-    assert_eq!(scene.column("status"), ["ok", "skipped"]);
+    assert_eq!(folder.column("status"), ["ok", "skipped"]);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::scene::Windows;
+use stackmill_testkit::Windows;
 
 pub fn text(samples: Range<u64>) -> String {
     let sample = |index: u64| {

@@ -5,55 +5,55 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::SystemTime;
 
+use stackmill_testkit::perf_data::{CONTEXT_SWITCHES, SWITCH_RECORDS, Writer, at};
+use stackmill_testkit::{Folder, Running, stackmill, sum_of, wait_until};
+
 use crate::log;
-use crate::scene::{Running, Scene, sum_of, wait_until};
-use crate::support::stackmill;
-use crate::writer::{CONTEXT_SWITCHES, SWITCH_RECORDS, Writer, at};
 
 #[test]
 fn windows_hold_exactly_their_samples_with_any_number_of_jobs() {
     for jobs in [1, 2, 8] {
-        let scene = Scene::empty();
-        scene.tail(&format!("- --window 100ms --jobs {jobs}")).input(log::text(3..205)).ok();
-        assert_eq!(scene.windows(), log::windows(3..205));
+        let folder = Folder::empty();
+        folder.tail(&format!("- --window 100ms --jobs {jobs}")).input(log::text(3..205)).ok();
+        assert_eq!(folder.windows(), log::windows(3..205));
     }
 }
 
 #[test]
 fn a_late_sample_goes_to_an_extra_part() {
-    let scene = Scene::empty();
-    scene.append("log", log::text(0..20));
-    let tail = scene.start("log --window 100ms");
+    let folder = Folder::empty();
+    folder.append("log", log::text(0..20));
+    let tail = folder.start_tail("log --window 100ms");
     let mut expected = log::windows(0..20);
     for part in 1..=2 {
-        wait_until(|| scene.windows() == expected);
-        scene.append("log", log::text(part..part + 1));
+        wait_until(|| folder.windows() == expected);
+        folder.append("log", log::text(part..part + 1));
         expected
             .insert(format!("00000000005000000000.part{part}.folded"), sum_of(log::windows(part..part + 1)));
     }
-    wait_until(|| scene.windows() == expected);
+    wait_until(|| folder.windows() == expected);
     tail.stops_on("INT");
 }
 
 #[test]
 fn signals_flush_the_open_window() {
     for signal in ["INT", "TERM"] {
-        let scene = Scene::empty();
-        scene.append("log", log::text(0..1) + &log::text(9500..9501));
-        let tail = scene.start("log --window 100s");
-        wait_until(|| !scene.windows().is_empty());
+        let folder = Folder::empty();
+        folder.append("log", log::text(0..1) + &log::text(9500..9501));
+        let tail = folder.start_tail("log --window 100s");
+        wait_until(|| !folder.windows().is_empty());
         tail.stops_on(signal);
-        assert_eq!(scene.sum(), [("app;main;f0".into(), 1), ("app;main;f1".into(), 9501)].into());
+        assert_eq!(folder.sum_of_windows(), [("app;main;f0".into(), 1), ("app;main;f1".into(), 9501)].into());
     }
 }
 
 #[test]
 fn a_log_without_times_is_cut_on_arrival() {
-    let (scene, now) = (Scene::empty(), || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let (folder, now) = (Folder::empty(), || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
     let before = now();
-    scene.tail("- --window 1s").input("a;b 2\na;c 3\n").ok();
-    assert_eq!(scene.sum(), [("a;b".into(), 2), ("a;c".into(), 3)].into());
-    assert!(scene.names().iter().all(|name| (before..=now()).contains(&name[..11].parse().unwrap())));
+    folder.tail("- --window 1s").input("a;b 2\na;c 3\n").ok();
+    assert_eq!(folder.sum_of_windows(), [("a;b".into(), 2), ("a;c".into(), 3)].into());
+    assert!(folder.window_names().iter().all(|name| (before..=now()).contains(&name[..11].parse().unwrap())));
 }
 
 #[test]
@@ -81,12 +81,12 @@ fn a_closed_pipe_ends_the_run() {
 
 #[test]
 fn each_window_goes_to_every_output() {
-    let scene = Scene::empty();
-    scene.tail("- --window 100ms -o more/{start}.jsonl -o more/{start}.svg").input(log::text(0..30)).ok();
-    assert_eq!(scene.windows(), log::windows(0..30));
-    for name in scene.names() {
+    let folder = Folder::empty();
+    folder.tail("- --window 100ms -o more/{start}.jsonl -o more/{start}.svg").input(log::text(0..30)).ok();
+    assert_eq!(folder.windows(), log::windows(0..30));
+    for name in folder.window_names() {
         let read =
-            |ending| fs::read_to_string(scene.path("more").join(&name).with_extension(ending)).unwrap();
+            |ending| fs::read_to_string(folder.path("more").join(&name).with_extension(ending)).unwrap();
         assert_eq!(read("jsonl").lines().count(), 10);
         assert!(read("svg").contains("main"));
     }
@@ -94,10 +94,10 @@ fn each_window_goes_to_every_output() {
 
 #[test]
 fn a_wait_is_clipped_at_the_edges_of_windows() {
-    let (scene, thread) = (Scene::empty(), (10, 10));
+    let (folder, thread) = (Folder::empty(), (10, 10));
     let mut writer = Writer::of_app(&[CONTEXT_SWITCHES.flagged(SWITCH_RECORDS)]);
     writer.sample(at(1700, &[0x1001]).by(thread)).switch_out(1700, thread).switch_in(3200, thread);
-    scene.tail("- --off-cpu --window 1us").input(writer.pipe()).ok();
-    let weights: Vec<u64> = scene.windows().values().map(|stacks| stacks.values().sum()).collect();
+    folder.tail("- --off-cpu --window 1us").input(writer.pipe()).ok();
+    let weights: Vec<u64> = folder.windows().values().map(|stacks| stacks.values().sum()).collect();
     assert_eq!(weights, [300, 1000, 200]);
 }

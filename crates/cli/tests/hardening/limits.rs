@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::io::Write;
 
+use stackmill_testkit::{Folder, Run, testdata};
+
 use crate::capped;
-use crate::support::{Run, testdata};
 
 /// Runs on `file`, which is `head` and then a hole up to 3 GiB.
 fn on_huge(head: &[u8], words: &str, check: impl FnOnce(Run)) {
-    let folder = tempfile::tempdir().unwrap();
-    let mut file = File::create(folder.path().join("file")).unwrap();
+    let folder = Folder::empty();
+    let mut file = File::create(folder.path("file")).unwrap();
     file.write_all(head).and_then(|()| file.set_len(3 << 30)).unwrap();
-    check(capped(words, folder.path()));
+    check(capped(words, folder.root()));
 }
 
 fn on_input(input: impl Into<Vec<u8>>, words: &str) -> Run {

@@ -2,14 +2,12 @@
 
 mod damage;
 mod limits;
-#[path = "../support/mod.rs"]
-mod support;
 mod surroundings;
 
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Run, stackmill};
+use stackmill_testkit::{Run, stackmill};
 
 /// A run in `folder` that is killed if it takes 1 GB of memory, or goes on and on. `limits` is shell code.
 fn confined(limits: &str, words: &str, folder: &Path) -> Run {

@@ -1,12 +1,13 @@
 use std::fs;
 
-use crate::support::{Run, stackmill, testdata};
+use stackmill_testkit::{Folder, Random, Run, stackmill, testdata};
+
 use crate::{DEMO, MODULE};
 
 /// Runs each command on a changed copy of a binary.
 fn on_copy(bytes: &[u8], function: &str, check: impl Fn(Run)) {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("copy.ko");
+    let folder = Folder::empty();
+    let path = folder.path("copy.ko");
     fs::write(&path, bytes).unwrap();
     let specs = ["", "+4", ":2"].map(|spot| format!("{function}{spot}"));
     check(stackmill("functions --json").arg(&path));
@@ -21,13 +22,13 @@ fn position(bytes: &[u8], wanted: &[u8]) -> usize {
 #[test]
 fn no_change_to_a_binary_causes_a_crash() {
     for (binary, function) in [(DEMO, "insert_word"), (MODULE, "write_block")] {
-        let (whole, mut seed) = (fs::read(testdata(binary)).unwrap(), 1usize);
+        let whole = fs::read(testdata(binary)).unwrap();
+        let mut random = Random::new(1);
         for _ in 0..40 {
             let mut bytes = whole.clone();
             for _ in 0..12 {
-                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
                 // The debug information, the symbols and the section headers lie at the end.
-                bytes[whole.len() - 1 - (seed >> 33) % (whole.len() * 2 / 3)] = (seed >> 24) as u8;
+                bytes[whole.len() - 1 - random.index(whole.len() * 2 / 3)] = random.below(256) as u8;
             }
             on_copy(&bytes, function, |run| {
                 let outcome = run.run();
@@ -44,12 +45,10 @@ fn an_unreadable_unit_is_reported_and_symbols_still_answer() {
     // The version, kind, address size and abbreviation offset of the unit's header.
     let header = position(&bytes, &[5, 0, 1, 8, 0, 0, 0, 0]);
     bytes[header + 100..header + 200].fill(0xff);
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("demo"), bytes).unwrap();
-    let outcome = stackmill("functions")
-        .arg(folder.path().join("demo"))
-        .exits(3)
-        .says(".debug_info cannot be read at byte 1");
+    let folder = Folder::empty();
+    fs::write(folder.path("demo"), bytes).unwrap();
+    let outcome =
+        stackmill("functions").arg(folder.path("demo")).exits(3).says(".debug_info cannot be read at byte 1");
     assert!(outcome.text().contains("0x4014c0\tcall\tanalyse"));
 }
 

@@ -2,8 +2,8 @@ use std::fs;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use stackmill_testkit::{Folder, stackmill, testdata};
 
-use crate::support::{stackmill, testdata};
 use crate::{DEMO, KERNEL, MODULE, ask};
 
 /// Each as `name`, or `name<host:line` for an instance; sorted.
@@ -69,19 +69,19 @@ fn no_match_is_an_error_that_helps() {
 
 #[test]
 fn debug_files_are_found_as_for_fold_or_else_symbols_answer() {
-    let (folder, whole) = (tempfile::tempdir().unwrap(), ask("functions", DEMO, "").ok().text());
+    let (folder, whole) = (Folder::empty(), ask("functions", DEMO, "").ok().text());
     let [symbols_only, stripped] = ["symbols-only", "stripped"].map(|name| {
-        fs::copy(testdata("demo/variants").join(name), folder.path().join(name)).unwrap();
-        move |folder: &tempfile::TempDir| stackmill("functions").arg(folder.path().join(name))
+        fs::copy(testdata("demo/variants").join(name), folder.path(name)).unwrap();
+        move |folder: &Folder| stackmill("functions").arg(folder.path(name))
     });
     let outcome = symbols_only(&folder).arg("merge*").ok().says("the symbol table is used");
     assert_eq!(outcome.text(), "0x4012b0\tcall\tmerge\t\n0x4013d0\tcall\tmerge_sort\t\n");
     stripped(&folder).exits(1).says("--debug-dir");
 
-    let elsewhere = tempfile::tempdir().unwrap();
+    let elsewhere = Folder::empty();
     let with_debug_file = |name: &str| {
-        fs::copy(testdata("demo/variants").join(name), elsewhere.path().join("stripped.debug")).unwrap();
-        stripped(&folder).arg("--debug-dir").arg(elsewhere.path())
+        fs::copy(testdata("demo/variants").join(name), elsewhere.path("stripped.debug")).unwrap();
+        stripped(&folder).arg("--debug-dir").arg(elsewhere.root())
     };
     assert_eq!(with_debug_file("demo.debug").ok().text(), whole);
     with_debug_file("rebuilt").exits(1).says("another build");
@@ -89,12 +89,12 @@ fn debug_files_are_found_as_for_fold_or_else_symbols_answer() {
 
 #[test]
 fn statistics_count_the_units_that_were_read() {
-    let folder = tempfile::tempdir().unwrap();
-    let stats = folder.path().join("stats.json");
+    let folder = Folder::empty();
+    let stats = folder.path("stats.json");
     ask("functions", DEMO, "merge").arg("--stats").arg(&stats).ok();
     let written: Value = serde_json::from_slice(&fs::read(&stats).unwrap()).unwrap();
     assert_eq!(written["dwarf"], json!({"units": 1, "units_indexed": 1}));
-    let binary = folder.path().join("demo");
+    let binary = folder.path("demo");
     fs::copy(testdata(DEMO), &binary).unwrap();
     stackmill("functions").arg(&binary).arg("--stats").arg(&binary).exits(2).says("would be overwritten");
 }

@@ -1,15 +1,12 @@
 //! `functions`, `probe` and `symbolize` on the bundled binaries. Expected addresses are those of
 //! `nm` and `objdump`, and expected instances follow from the sources beside the binaries.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod damage;
 mod functions;
 mod probe;
 mod symbolize;
 
-use support::{Run, stackmill, testdata};
+use stackmill_testkit::{Run, stackmill, testdata};
 
 const DEMO: &str = "demo/demo";
 const KERNEL: &str = "names/kernel/vmlinux";

@@ -1,6 +1,7 @@
 use std::fs;
 
-use crate::support::{stackmill, testdata};
+use stackmill_testkit::{Folder, stackmill, testdata};
+
 use crate::{DEMO, KERNEL, MODULE, ask};
 
 #[test]
@@ -58,10 +59,10 @@ fn each_refusal_says_why_and_nothing_is_printed() {
 
 #[test]
 fn symbols_alone_give_entries_and_offsets_but_no_lines() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Folder::empty();
     let probe = |name: &str, spec: &str| {
-        fs::copy(testdata("demo/variants/symbols-only"), folder.path().join(name)).unwrap();
-        stackmill("probe").arg(folder.path().join(name)).arg(spec)
+        fs::copy(testdata("demo/variants/symbols-only"), folder.path(name)).unwrap();
+        stackmill("probe").arg(folder.path(name)).arg(spec)
     };
     assert!(probe("x", "analyse+4").ok().says("the symbol table is used").text().ends_with("/x:0x14c4\n"));
     probe("x", "analyse+19").exits(1).says("outside the function");

@@ -3,8 +3,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::Value;
+use stackmill_testkit::testdata;
 
-use crate::support::testdata;
 use crate::{DEMO, KERNEL, MODULE, ask};
 
 const ANALYSE: &str = "0x4014c9: analyse at /tmp/stackmill-demo/demo.c:124\n\n";

@@ -1,7 +1,8 @@
 //! `collapse` loses what the other tools lose, but says so. `with_inferno` compares the output.
 
+use stackmill_testkit::{stackmill, testdata};
+
 use crate::fixtures::log;
-use crate::support::{stackmill, testdata};
 
 #[test]
 fn each_loss_gets_a_warning() {

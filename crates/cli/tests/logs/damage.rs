@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use stackmill_testkit::stackmill;
 
 use crate::fixtures::{COLLAPSIBLE, FIXTURES, log};
-use crate::support::stackmill;
 
 proptest! {
     #![proptest_config(Config {

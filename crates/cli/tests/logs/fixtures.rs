@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::support::{Run, stackmill, testdata};
+use stackmill_testkit::{Run, stackmill, testdata};
 
 pub struct Fixture {
     pub file: &'static str,

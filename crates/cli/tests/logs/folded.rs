@@ -1,6 +1,6 @@
 //! Folded text as an input.
 
-use crate::support::stackmill;
+use stackmill_testkit::stackmill;
 
 #[test]
 fn fractional_counts_add_up_exactly() {

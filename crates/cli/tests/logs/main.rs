@@ -7,6 +7,4 @@ mod folded;
 mod names;
 mod reading;
 mod recognition;
-#[path = "../support/mod.rs"]
-mod support;
 mod wrappings;

@@ -1,6 +1,6 @@
 //! `fold` keeps names whole, whatever they hold.
 
-use crate::support::stackmill;
+use stackmill_testkit::stackmill;
 
 /// Logs in which `main` calls `NAME`.
 const TEMPLATES: &[&str] = &[

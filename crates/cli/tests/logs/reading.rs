@@ -1,9 +1,9 @@
 //! What `fold` keeps of each format.
 
 use serde_json::{Value, json};
+use stackmill_testkit::stackmill;
 
 use crate::fixtures::{FIXTURES, log};
-use crate::support::stackmill;
 
 #[test]
 fn every_format_is_recognised_and_gives_its_stacks() {

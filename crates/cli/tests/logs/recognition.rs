@@ -1,7 +1,8 @@
 //! Telling logs from other text, and finding stacks among it.
 
+use stackmill_testkit::stackmill;
+
 use crate::fixtures::{FIXTURES, log};
-use crate::support::stackmill;
 
 #[test]
 fn other_text_gets_the_list_of_formats() {

@@ -1,12 +1,9 @@
 //! The same log, saved or delivered in other ways.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use stackmill_testkit::packing::gzip;
+use stackmill_testkit::stackmill;
 
 use crate::fixtures::{COLLAPSIBLE, FIXTURES, log};
-use crate::support::stackmill;
 
 const BANNER: &str =
     "Last login: Mon Jan  5 10:00:01 2026\n$ ./profile.sh --seconds 30\nWARNING: running as root\n\n";
@@ -14,11 +11,9 @@ const BANNER: &str =
 /// Layers that come off before any format sees the text are combined, to save runs.
 fn wrappings(text: &str) -> [(&'static str, Vec<u8>); 3] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    write!(gzip, "\u{feff}{}", text.trim_end()).unwrap();
     [
         ("UTF-16 and CRLF", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        ("gzip, a BOM and no final newline", gzip.finish().unwrap()),
+        ("gzip, a BOM and no final newline", gzip(format!("\u{feff}{}", text.trim_end()).as_bytes())),
         ("a banner", format!("{BANNER}{text}").into()),
     ]
 }

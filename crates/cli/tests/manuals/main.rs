@@ -1,23 +1,20 @@
 //! The help, the manual pages and the completions.
 
-#[path = "../support/mod.rs"]
-mod support;
-
-use crate::support::stackmill;
+use stackmill_testkit::{Folder, stackmill};
 
 const COMMANDS: &str =
     "fold info collapse tail batch run report diff view functions probe symbolize completions man";
 
 #[test]
 fn each_command_has_examples_a_page_and_completions() {
-    let folder = tempfile::tempdir().unwrap();
-    stackmill("man").arg(folder.path()).ok();
+    let folder = Folder::empty();
+    stackmill("man").arg(folder.root()).ok();
     let (index, script) = (stackmill("man").ok().text(), stackmill("completions fish").ok().text());
     for command in COMMANDS.split(' ') {
         let help = stackmill(&format!("{command} --help")).ok().text();
         let examples = help.split_once("Example").map_or("", |(_, examples)| examples);
         assert!(examples.contains(&format!("stackmill {command}")), "{help}");
-        let page = std::fs::read_to_string(folder.path().join(format!("stackmill-{command}.1"))).unwrap();
+        let page = std::fs::read_to_string(folder.path(format!("stackmill-{command}.1"))).unwrap();
         assert!(
             page.contains(".SH SYNOPSIS")
                 && page.contains(".SH NOTES\n.nf\n")

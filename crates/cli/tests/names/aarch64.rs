@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{stackmill, testdata};
+use stackmill_testkit::{stackmill, testdata};
 
 #[test]
 fn every_instruction_unwinds_as_in_gdb() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::support::{Run, stackmill, testdata};
+use stackmill_testkit::{Folder, Run, stackmill, testdata};
 
 pub struct Frame<'a> {
     pub function: &'a str,
@@ -50,8 +50,8 @@ fn stacks_are_those_of_perf_and_llvm() {
 
 #[test]
 fn the_first_flame_graph_is_whole_and_draws_no_warning() {
-    let folder = tempfile::tempdir().unwrap();
-    let graph = folder.path().join("flame.svg");
+    let folder = Folder::empty();
+    let graph = folder.path("flame.svg");
     let outcome = stackmill("fold").arg(testdata("demo/perf.data")).arg("-o").arg(&graph).ok();
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     outcome.says("100% complete").says("100% named");

@@ -9,34 +9,30 @@ use std::sync::mpsc::channel;
 use std::{fs, thread};
 
 use serde_json::Value;
-use tempfile::TempDir;
+use stackmill_testkit::{Folder, Outcome, Run, testdata};
 
 use crate::demo::{expected, with_inlined, without_inlined};
-use crate::support::{Outcome, Run, stackmill, testdata};
 
 const RECORDED_PATH: &str = "/tmp/stackmill-demo/demo";
 
-struct Machine(TempDir);
+/// The demo's recording in `trace`, and whatever else a test puts around it.
+struct Machine(Folder);
 
 impl Machine {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap()).with("perf.data", "trace/perf.data")
+        Self(Folder::empty()).with("perf.data", "trace/perf.data")
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.0.path(name)
     }
 
     fn with(self, fixture: &str, place: &str) -> Self {
-        fs::create_dir_all(self.path(place).parent().unwrap()).unwrap();
-        fs::copy(testdata("demo").join(fixture), self.path(place)).unwrap();
-        self
+        Self(self.0.with_fixture(place, &format!("demo/{fixture}")))
     }
 
     fn run(&self, words: &str) -> Run {
-        let mut run = stackmill(words).arg("trace/perf.data").env("HOME", self.path("home"));
-        run.command.current_dir(self.0.path());
-        run
+        self.0.stackmill(words).arg("trace/perf.data").env("HOME", self.path("home"))
     }
 
     fn fold(&self, options: &str) -> Outcome {

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use stackmill_testkit::testdata;
+
 use crate::made_up::{KERNEL, Trace};
-use crate::support::testdata;
 
 const LINKED_AT: u64 = 0xffff_ffff_8100_0000;
 const MOVED_TO: u64 = 0xffff_ffff_9a20_0000;
@@ -43,10 +44,11 @@ fn copy_beside(trace: &Trace, fixture: &str, name: &str) {
 
 #[test]
 fn kallsyms_past_the_limit_costs_only_its_names() {
-    let (mut trace, symbols) = (with_kernel_at(LINKED_AT, None), tempfile::NamedTempFile::new().unwrap());
+    let mut trace = with_kernel_at(LINKED_AT, None);
     trace.sample(KERNEL, &[LINKED_AT + 0x200]);
-    fs::write(&symbols, kallsyms(LINKED_AT)).and_then(|()| symbols.as_file().set_len(3 << 30)).unwrap();
-    let outcome = trace.fold(&format!("--kallsyms {}", symbols.path().display()));
+    let symbols = trace.beside("huge-symbols", kallsyms(LINKED_AT));
+    fs::File::options().write(true).open(&symbols).unwrap().set_len(3 << 30).unwrap();
+    let outcome = trace.fold(&format!("--kallsyms {}", symbols.display()));
     assert_eq!(outcome.says("limit of 256 MiB").text(), format!("{NAMELESS} 1\n"));
 }
 

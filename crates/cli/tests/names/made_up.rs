@@ -1,11 +1,8 @@
 //! Writes tiny traces in perf's pipe format, from a machine that does not exist.
 
-use std::fs;
 use std::path::PathBuf;
 
-use tempfile::TempDir;
-
-use crate::support::{Outcome, Run, stackmill};
+use stackmill_testkit::{Folder, Outcome, Run};
 
 /// Above the largest pid that Linux gives out, so that no live process has it.
 pub const PID: u64 = 5_000_000;
@@ -16,7 +13,7 @@ pub struct Trace {
     bytes: Vec<u8>,
     /// That of the records to come.
     pub time: u64,
-    folder: TempDir,
+    folder: Folder,
 }
 
 pub fn words(values: &[u64]) -> Vec<u8> {
@@ -41,7 +38,7 @@ impl Trace {
 
     pub fn on(release: &str, has_monotonic_clock: bool) -> Self {
         let bytes = [&b"PERFILE2"[..], &words(&[16])].concat();
-        let mut trace = Self { bytes, time: 1, folder: tempfile::tempdir().unwrap() };
+        let mut trace = Self { bytes, time: 1, folder: Folder::empty() };
         // Samples have IP, TID, TIME and CALLCHAIN. The flags are sample_id_all and use_clockid.
         let flags = 1 << 18 | u64::from(has_monotonic_clock) << 25;
         trace.record(64, 0, &words(&[pair(1, 96), 0, 1, 0x27, 0, flags, 0, 0, 0, 0, 0, pair(0, 1), 1]));
@@ -88,16 +85,12 @@ impl Trace {
 
     /// Writes a file into the trace's folder.
     pub fn beside(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        path
+        self.folder.write(name, content);
+        self.folder.path(name)
     }
 
     pub fn run(&self, words: &str) -> Run {
-        let mut run = stackmill(words).arg(self.beside("perf.data", &self.bytes));
-        run.command.current_dir(self.folder.path());
-        run
+        self.folder.stackmill(words).arg(self.beside("perf.data", &self.bytes))
     }
 
     pub fn fold(&self, options: &str) -> Outcome {

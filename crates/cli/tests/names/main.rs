@@ -1,8 +1,5 @@
 //! Unwinding and naming, on committed fixtures and made-up traces.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod aarch64;
 mod demo;
 mod finding;

@@ -1,34 +1,16 @@
 //! Pipeline files and the library, on a log of three samples whose weights are known.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 use std::path::Path;
 use std::{fs, io};
 
 use stackmill::{Config, Pipeline, Profile};
-use support::{Run, stackmill, testdata};
-use tempfile::TempDir;
+use stackmill_testkit::{Folder, stackmill, testdata};
 
 const APP: &str = "my app;main;spin;mix 1000\n";
 
-fn scratch(pipeline: &str) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for name in ["perf.data", "stacks.log"] {
-        fs::copy(testdata("logs/written/perf-script.txt"), folder.path().join(name)).unwrap();
-    }
-    fs::write(folder.path().join("p.toml"), pipeline).unwrap();
-    folder
-}
-
-fn within(folder: &TempDir, words: &str) -> Run {
-    let mut run = stackmill(words);
-    run.command.current_dir(folder);
-    run
-}
-
-fn read(folder: &TempDir, name: &str) -> String {
-    fs::read_to_string(folder.path().join(name)).unwrap()
+fn scratch(pipeline: &str) -> Folder {
+    let log = "logs/written/perf-script.txt";
+    Folder::empty().with_fixture("perf.data", log).with_fixture("stacks.log", log).with("p.toml", pipeline)
 }
 
 fn weight(folded: &str) -> u64 {
@@ -44,22 +26,21 @@ fn every_example_works() {
         }
         let text = fs::read_to_string(&path).unwrap();
         let folder = scratch(&text);
-        fs::create_dir(folder.path().join("traces")).unwrap();
+        fs::create_dir(folder.path("traces")).unwrap();
         for name in ["traces/a", "traces/b"] {
-            fs::copy(folder.path().join("stacks.log"), folder.path().join(name)).unwrap();
+            fs::copy(folder.path("stacks.log"), folder.path(name)).unwrap();
         }
         // A finished recording ends a tail, which a log file would not.
         if text.contains("\"tail\"") {
-            fs::copy(testdata("demo/perf.data"), folder.path().join("perf.data")).unwrap();
+            fs::copy(testdata("demo/perf.data"), folder.path("perf.data")).unwrap();
         }
-        let outcome = within(&folder, "run p.toml").ok();
-        let whole = || weight(&within(&folder, "fold").ok().text());
+        let outcome = folder.stackmill("run p.toml").ok();
+        let whole = || weight(&folder.stackmill("fold").ok().text());
         match path.file_name().unwrap().to_str().unwrap() {
-            "convert-log.toml" => assert_eq!(weight(&read(&folder, "stacks.folded")), 1300),
+            "convert-log.toml" => assert_eq!(weight(&folder.text("stacks.folded")), 1300),
             "follow-recording.toml" => assert_eq!(weight(&outcome.text()), whole()),
             "rolling-windows.toml" => {
-                let files =
-                    fs::read_dir(folder.path().join("windows")).unwrap().map(|file| file.unwrap().path());
+                let files = fs::read_dir(folder.path("windows")).unwrap().map(|file| file.unwrap().path());
                 let folded = files.filter(|file| file.extension().unwrap() == "folded");
                 assert_eq!(
                     folded.map(|file| weight(&fs::read_to_string(file).unwrap())).sum::<u64>(),
@@ -67,15 +48,15 @@ fn every_example_works() {
                 );
             }
             "per-service.toml" => {
-                assert_eq!(weight(&within(&folder, "fold everything.pb.gz").ok().text()), 1300);
-                let has = |word| ["java.svg", "app.svg"].map(|name| read(&folder, name).contains(word));
+                assert_eq!(weight(&folder.stackmill("fold everything.pb.gz").ok().text()), 1300);
+                let has = |word| ["java.svg", "app.svg"].map(|name| folder.text(name).contains(word));
                 assert_eq!([has("vfs_read"), has("my app")], [[true, false], [false, true]]);
             }
             "nightly-batch.toml" => {
-                within(&folder, "run p.toml").ok().says("2 known from the state");
-                let total = |name| weight(&within(&folder, "fold").arg(name).ok().text());
+                folder.stackmill("run p.toml").ok().says("2 known from the state");
+                let total = |name| weight(&folder.stackmill("fold").arg(name).ok().text());
                 assert_eq!(["all.pb.gz", "profiles/a.pb.gz"].map(total), [2600, 1300]);
-                assert_eq!(read(&folder, "manifest.jsonl").lines().count(), 2);
+                assert_eq!(folder.text("manifest.jsonl").lines().count(), 2);
             }
             other => panic!("{other} has no test"),
         }
@@ -92,18 +73,18 @@ fn a_branch_equals_fold_with_the_same_options() {
         ("weight = 'samples'\nhide = 'spin'\nreverse = true", "--weight samples --hide spin --reverse"),
     ] {
         let folder = scratch(&format!("[[branch]]\n{keys}\noutput = ['a.folded', 'a.jsonl']"));
-        within(&folder, "run p.toml").ok();
-        within(&folder, &format!("fold {options} -o b.folded -o b.jsonl")).ok();
-        assert_eq!(read(&folder, "a.folded"), read(&folder, "b.folded"), "{keys}");
-        assert_eq!(read(&folder, "a.jsonl"), read(&folder, "b.jsonl"), "{keys}");
+        folder.stackmill("run p.toml").ok();
+        folder.stackmill(&format!("fold {options} -o b.folded -o b.jsonl")).ok();
+        assert_eq!(folder.text("a.folded"), folder.text("b.folded"), "{keys}");
+        assert_eq!(folder.text("a.jsonl"), folder.text("b.jsonl"), "{keys}");
     }
 }
 
 #[test]
 fn a_branch_of_an_unknown_event_is_an_error() {
     let folder = scratch("[[branch]]\nevent = 'nope'\noutput = 'a.folded'");
-    within(&folder, "run p.toml").exits(2).says("no event `nope`");
-    assert!(!folder.path().join("a.folded").exists());
+    folder.stackmill("run p.toml").exits(2).says("no event `nope`");
+    assert!(!folder.path("a.folded").exists());
 }
 
 #[test]
@@ -111,23 +92,23 @@ fn tail_has_branches_and_takes_seconds() {
     let folder = scratch(
         "command = 'tail'\ninput = '-'\nwindow = 0.5\n[[branch]]\npid = 7\noutput = '{start}.folded'",
     );
-    within(&folder, "run p.toml").input(read(&folder, "stacks.log")).ok();
-    assert_eq!(read(&folder, "00000000010000000000.folded"), APP);
+    folder.stackmill("run p.toml").input(folder.text("stacks.log")).ok();
+    assert_eq!(folder.text("00000000010000000000.folded"), APP);
 }
 
 #[test]
 fn mistakes_name_their_line() {
     for mistake in ["colour = 1", "focus = '('", "by = 'x'", "window = 1", "jobs = 0", "time = 'x'"] {
-        within(&scratch(&format!("# A comment\n{mistake}")), "run p.toml").exits(2).says("line 2");
+        scratch(&format!("# A comment\n{mistake}")).stackmill("run p.toml").exits(2).says("line 2");
     }
-    within(&scratch("\njobs\u{a0}= 1"), "run p.toml").exits(2).says("line 2").says("no-break space");
+    scratch("\njobs\u{a0}= 1").stackmill("run p.toml").exits(2).says("line 2").says("no-break space");
 }
 
 #[test]
 fn check_touches_nothing() {
     let folder = scratch("\u{feff}input = 'missing'\r\noutput = 'a.svg'\r\nstats = 's.json'\r\n");
-    within(&folder, "run --check p.toml").ok();
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    folder.stackmill("run --check p.toml").ok();
+    assert_eq!(fs::read_dir(folder.root()).unwrap().count(), 3);
 }
 
 #[test]
@@ -148,11 +129,11 @@ fn a_sink_gets_the_stacks_and_its_error_ends_the_run() {
 #[test]
 fn a_branch_exports_what_fold_does() {
     let folder = scratch("[[branch]]\noutput = ['a.svg', 'a.pprof']");
-    fs::copy(testdata("demo/perf.data"), folder.path().join("perf.data")).unwrap();
-    fs::copy(testdata("demo/demo"), folder.path().join("demo")).unwrap();
-    within(&folder, "run p.toml").ok();
-    within(&folder, "fold -o b.svg -o b.pprof").ok();
-    let bytes = |name| fs::read(folder.path().join(name)).unwrap();
+    fs::copy(testdata("demo/perf.data"), folder.path("perf.data")).unwrap();
+    fs::copy(testdata("demo/demo"), folder.path("demo")).unwrap();
+    folder.stackmill("run p.toml").ok();
+    folder.stackmill("fold -o b.svg -o b.pprof").ok();
+    let bytes = |name| fs::read(folder.path(name)).unwrap();
     assert!(bytes("a.svg") == bytes("b.svg") && bytes("a.pprof") == bytes("b.pprof"));
 }
 
@@ -160,7 +141,7 @@ fn a_branch_exports_what_fold_does() {
 fn every_option_is_a_key() {
     let help =
         ["fold --help", "tail --help", "batch --help"].map(|words| stackmill(words).ok().text()).concat();
-    let keys = within(&scratch("unknown = 1"), "run p.toml").exits(2).stderr;
+    let keys = scratch("unknown = 1").stackmill("run p.toml").exits(2).stderr;
     let lines = help
         .lines()
         .map(str::trim_start)

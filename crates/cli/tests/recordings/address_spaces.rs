@@ -1,7 +1,8 @@
 //! Each sample sees the mappings and the name that its thread had at its time.
 
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{fold, folded};
-use crate::writer::*;
 
 const SECOND: u64 = 1_000_000_000;
 

@@ -1,7 +1,8 @@
 //! Which addresses make up a sample's stack.
 
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{column, fold};
-use crate::writer::*;
 
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
 

@@ -1,17 +1,11 @@
 //! The same samples fold alike in every container, byte order and version.
 
-use std::io::Write;
+use stackmill_testkit::packing::{gzip, zstd};
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::perf_data::*;
+use stackmill_testkit::{Folder, stackmill};
 
 use crate::running::{column, fold, folded, on_file};
-use crate::support::stackmill;
-use crate::writer::workload::Workload;
-use crate::writer::*;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn files_and_pipes_are_read_from_a_path_and_from_standard_input_in_odd_pieces() {
@@ -51,12 +45,12 @@ fn one_payload_may_unpack_to_megabytes() {
 fn the_files_of_a_folder_are_merged_by_time() {
     let workload = Workload::new(5000);
     for parts in [workload.parts(), workload.parts().map(|part| part.compressed(COMPRESSED2, 7001))] {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = Folder::empty();
         // A CPU that ran nothing leaves an empty file.
         let parts = [&parts[..], &[Writer::new(&[CYCLES])]].concat();
-        Workload::preamble(X86_64, CYCLES).folder(&parts, folder.path());
-        assert_eq!(stackmill("fold --addrs").arg(folder.path()).ok().stacks(), workload.stacks());
-        let lines = stackmill("fold --format jsonl").arg(folder.path()).ok();
+        Workload::preamble(X86_64, CYCLES).folder(&parts, folder.root());
+        assert_eq!(stackmill("fold --addrs").arg(folder.root()).ok().stacks(), workload.stacks());
+        let lines = stackmill("fold --format jsonl").arg(folder.root()).ok();
         assert_eq!(column(&lines, "time_ns"), workload.times());
     }
 }
@@ -64,24 +58,24 @@ fn the_files_of_a_folder_are_merged_by_time() {
 #[test]
 fn the_files_of_hundreds_of_cpus_are_merged_by_time() {
     // Together they hold more than the decoder sorts at once.
-    let (workload, folder) = (Workload::new(7200), tempfile::tempdir().unwrap());
+    let (workload, folder) = (Workload::new(7200), Folder::empty());
     let mut parts = vec![Writer::new(&[CYCLES.with(RAW)]); 400];
     for (index, sample) in workload.samples.iter().enumerate() {
         parts[index % 400].sample(Sample { raw: vec![0; 8000], ..sample.clone() });
     }
-    Workload::preamble(X86_64, CYCLES.with(RAW)).folder(&parts, folder.path());
-    let lines = stackmill("fold --format jsonl").arg(folder.path()).ok();
+    Workload::preamble(X86_64, CYCLES.with(RAW)).folder(&parts, folder.root());
+    let lines = stackmill("fold --format jsonl").arg(folder.root()).ok();
     assert!(column(&lines, "time_ns") == workload.times(), "{}", lines.stderr);
 }
 
 #[test]
 fn a_folder_that_lacks_a_file_gives_the_rest() {
-    let (workload, folder) = (Workload::new(100), tempfile::tempdir().unwrap());
-    Workload::preamble(X86_64, CYCLES).folder(&workload.parts(), folder.path());
-    std::fs::remove_file(folder.path().join("data.0")).unwrap();
-    let outcome = stackmill("fold --addrs").arg(folder.path()).exits(3).says("data.0 is missing");
+    let (workload, folder) = (Workload::new(100), Folder::empty());
+    Workload::preamble(X86_64, CYCLES).folder(&workload.parts(), folder.root());
+    std::fs::remove_file(folder.path("data.0")).unwrap();
+    let outcome = stackmill("fold --addrs").arg(folder.root()).exits(3).says("data.0 is missing");
     assert_eq!(outcome.stacks(), workload.stacks_where(|sample| sample.cpu == 1));
-    stackmill("fold").arg(folder.path().join("data")).exits(1).says("name the folder");
+    stackmill("fold").arg(folder.path("data")).exits(1).says("name the folder");
 }
 
 #[test]
@@ -90,7 +84,7 @@ fn whole_files_may_be_packed_with_gzip_or_zstd() {
     // Only the sections after the samples hold this name.
     let writer = workload.recorded_as(X86_64, Event { name: "ticks", ..CYCLES });
     for plain in [writer.file(), writer.pipe()] {
-        for packed in [gzip(&plain), zstd::encode_all(&*plain, 1).unwrap()] {
+        for packed in [gzip(&plain), zstd(&plain)] {
             assert_eq!(fold("--event ticks", &packed).stacks(), workload.stacks());
             let piped = stackmill("fold --addrs --event ticks -").input(packed).in_pieces_of(3).ok();
             assert_eq!(piped.stacks(), workload.stacks());

@@ -4,10 +4,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::perf_data::*;
+use stackmill_testkit::{Folder, Random, stackmill};
+
 use crate::running::{accounts, column, fold, on_file};
-use crate::support::stackmill;
-use crate::writer::workload::{Random, Workload};
-use crate::writer::*;
 
 /// The index of the record of the first sample in [`in_time_order`].
 const FIRST_SAMPLE: usize = 5;
@@ -23,8 +24,8 @@ fn in_time_order(workload: &Workload) -> Writer {
 
 #[test]
 fn without_a_result_the_cause_is_named_and_the_output_is_untouched() {
-    let folder = tempfile::tempdir().unwrap();
-    let (trace, output) = (folder.path().join("input.data"), folder.path().join("out.folded"));
+    let folder = Folder::empty();
+    let (trace, output) = (folder.path("input.data"), folder.path("out.folded"));
     fs::write(&output, "earlier 1\n").unwrap();
     let file = Workload::new(10).recorded().file();
     let cases = [
@@ -39,7 +40,7 @@ fn without_a_result_the_cause_is_named_and_the_output_is_untouched() {
         stackmill("fold -o").arg(&output).arg(&trace).exits(1).says("input.data").says(cause);
         assert_eq!(fs::read_to_string(&output).unwrap(), "earlier 1\n");
     }
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(folder.root()).unwrap().count(), 2);
 }
 
 #[test]
@@ -157,9 +158,9 @@ fn damage_just_before_the_compressed_records_costs_none_of_them() {
 fn a_killed_recording_merges_with_a_finished_one_of_the_same_event() {
     // perf adds the precision and leaves out guests unasked, and a killed one writes no names.
     let event = CYCLES.flagged(EXCLUDE_GUEST | 3 << 15);
-    let (mut writer, folder) = (Writer::of_app(&[event]), tempfile::tempdir().unwrap());
+    let (mut writer, folder) = (Writer::of_app(&[event]), Folder::empty());
     writer.sample(at(1, &[0x1001]));
-    let [killed, finished] = ["killed", "finished"].map(|name| folder.path().join(name));
+    let [killed, finished] = ["killed", "finished"].map(|name| folder.path(name));
     fs::write(&killed, writer.unfinished_file()).unwrap();
     fs::write(&finished, writer.file()).unwrap();
     for [first, second] in [[&killed, &finished], [&finished, &killed]] {
@@ -196,19 +197,19 @@ fn no_cut_or_changed_byte_crashes_or_hangs_a_run() {
     let (little, big) = (assortment(X86_64), assortment(S390X));
     let originals = [little.file(), little.pipe(), big.file(), little.compressed(COMPRESSED2, 300).pipe()];
     let commands = ["fold", "fold --off-cpu", "fold --format jsonl --time 5ns..1", "info --json"];
-    let mut random = Random(0xdead_beef);
+    let mut random = Random::new(0xdead_beef);
     for trial in 0..240 {
         let mut bytes = originals[trial % originals.len()].clone();
-        for _ in 0..=random.below(6) {
-            let place = random.below(bytes.len() - 8);
-            match random.below(3) {
-                0 => bytes[place] ^= 1 << random.below(8),
-                1 => bytes[place] = random.below(256) as u8,
-                _ => bytes[place & !7..][..8].fill([0, 0xff, 0x7f][random.below(3)]),
+        for _ in 0..=random.index(6) {
+            let place = random.index(bytes.len() - 8);
+            match random.index(3) {
+                0 => bytes[place] ^= 1 << random.index(8),
+                1 => bytes[place] = random.index(256) as u8,
+                _ => bytes[place & !7..][..8].fill([0, 0xff, 0x7f][random.index(3)]),
             }
         }
-        bytes.truncate(1 + random.below(4 * bytes.len()));
-        let command = commands[random.below(commands.len())];
+        bytes.truncate(1 + random.index(4 * bytes.len()));
+        let command = commands[random.index(commands.len())];
         // An empty table spares each run the reading of this machine's.
         let run = stackmill(&format!("{command} --kallsyms /dev/null --jobs 1 -")).input(bytes);
         let (sender, receiver) = mpsc::channel();

@@ -1,7 +1,8 @@
 //! Events are told apart, named and weighed as perf does.
 
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{accounts, event_totals, fold, folded, on_file};
-use crate::writer::*;
 
 #[test]
 fn events_never_add_up_and_the_first_with_samples_is_the_default() {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use stackmill_testkit::perf_data::workload::{INTERVAL, START, Workload};
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{accounts, fold, folded, on_file};
-use crate::writer::workload::{INTERVAL, START, Workload};
-use crate::writer::*;
 
 fn millisecond(sample: &Sample) -> u64 {
     (sample.time - START) / INTERVAL

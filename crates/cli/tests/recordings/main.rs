@@ -9,6 +9,3 @@ mod filters;
 mod off_cpu;
 mod ordering;
 mod running;
-#[path = "../support/mod.rs"]
-mod support;
-mod writer;

@@ -1,7 +1,8 @@
 //! `--off-cpu`: stacks weigh the time for which their thread was then switched out.
 
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{accounts, fold, folded, on_file};
-use crate::writer::*;
 
 const MAIN: Thread = (10, 10);
 const OTHER: Thread = (10, 11);

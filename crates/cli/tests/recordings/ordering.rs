@@ -1,8 +1,9 @@
 //! Records take effect in time order, whatever their order in the file and the number of workers.
 
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::perf_data::*;
+
 use crate::running::{column, fold, folded};
-use crate::writer::workload::Workload;
-use crate::writer::*;
 
 #[test]
 fn samples_come_in_time_order_across_cpus_and_rounds() {

@@ -3,14 +3,13 @@
 use std::fs;
 
 use serde_json::Value;
-
-use crate::support::{Outcome, stackmill};
+use stackmill_testkit::{Folder, Outcome, stackmill};
 
 /// Runs `words` on a file that holds `recording`.
 #[track_caller]
 pub fn on_file(words: &str, recording: &[u8], code: i32) -> Outcome {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("perf.data");
+    let folder = Folder::empty();
+    let path = folder.path("perf.data");
     fs::write(&path, recording).unwrap();
     stackmill(words).arg(path).exits(code)
 }
@@ -30,8 +29,8 @@ pub fn folded(options: &str, recording: &[u8]) -> Vec<String> {
 /// `[read, kept, filtered, rejected, lost]`, as `--stats` gives them.
 #[track_caller]
 pub fn accounts(options: &str, recording: &[u8], code: i32) -> [u64; 5] {
-    let folder = tempfile::tempdir().unwrap();
-    let (trace, stats) = (folder.path().join("perf.data"), folder.path().join("stats.json"));
+    let folder = Folder::empty();
+    let (trace, stats) = (folder.path("perf.data"), folder.path("stats.json"));
     fs::write(&trace, recording).unwrap();
     stackmill(&format!("fold {options} --stats")).arg(&stats).arg(trace).exits(code);
     let stats: Value = serde_json::from_slice(&fs::read(stats).unwrap()).unwrap();

@@ -3,10 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use stackmill_testkit::packing::gzip;
+use stackmill_testkit::runtimes::{column, row};
+use stackmill_testkit::testdata;
 
-use crate::known::{column, row};
-use crate::support::testdata;
-use crate::syscap::{Capture, KERNEL, USER, gzip, symbols};
+use crate::syscap::{Capture, KERNEL, USER, symbols};
 use crate::{Trace, stacks};
 
 const JIT: u64 = 0xe000_0000_0000_0001;

@@ -3,17 +3,17 @@
 use std::fs;
 use std::io::Read;
 
+use stackmill_testkit::mono::Event::*;
+use stackmill_testkit::mono::{Event, FIRST, Log, example_log, in_ms};
+use stackmill_testkit::packing::gzip;
+use stackmill_testkit::{Random, testdata};
+
 use crate::captures::tour;
-use crate::mlpd::Event::*;
-use crate::mlpd::Log;
-use crate::random::Dice;
-use crate::story::{FIRST, in_ms, story};
-use crate::support::testdata;
-use crate::syscap::{Capture, gzip};
+use crate::syscap::Capture;
 use crate::{Trace, stacks};
 
 /// Each buffer allocates one byte.
-fn ten_buffers(middle: Vec<(i64, crate::mlpd::Event)>) -> Log {
+fn ten_buffers(middle: Vec<(i64, Event)>) -> Log {
     let mut log = Log::new(17);
     for index in 0..10 {
         let more = if index == 5 { middle.clone() } else { Vec::new() };
@@ -79,7 +79,7 @@ fn damage_in_a_log_costs_one_buffer() {
 
 #[test]
 fn an_unknown_version_is_refused_by_number() {
-    let cases = [(story(17).bytes, 6, 12), (story(17).bytes, 6, 18), (tour().bytes, 4, 2)];
+    let cases = [(example_log(17).bytes, 6, 12), (example_log(17).bytes, 6, 18), (tour().bytes, 4, 2)];
     for (mut bytes, at, version) in cases {
         bytes[at] = version;
         for bytes in [gzip(&bytes), bytes] {
@@ -90,7 +90,7 @@ fn an_unknown_version_is_refused_by_number() {
 
 #[test]
 fn flipped_bytes_never_panic() {
-    let mut dice = Dice(1);
+    let mut random = Random::new(1);
     let commands = [
         "report",
         "report --time 0.1..0.3 --comm *",
@@ -98,14 +98,14 @@ fn flipped_bytes_never_panic() {
         "info",
         "tail --idle-exit 1ms --window 1000h",
     ];
-    for sound in [story(13).bytes, story(17).bytes, tour().bytes] {
+    for sound in [example_log(13).bytes, example_log(17).bytes, tour().bytes] {
         for command in commands.iter().cycle().take(50) {
             let mut bytes = sound.clone();
-            for _ in 0..=dice.below(6) {
-                let at = 8 + dice.below(sound.len() as u64 - 18) as usize;
-                match dice.below(3) {
-                    0 => bytes[at..=at + dice.below(9) as usize].fill(0xff),
-                    _ => bytes[at] ^= 1 << dice.below(8),
+            for _ in 0..=random.below(6) {
+                let at = 8 + random.below(sound.len() as u64 - 18) as usize;
+                match random.below(3) {
+                    0 => bytes[at..=at + random.below(9) as usize].fill(0xff),
+                    _ => bytes[at] ^= 1 << random.below(8),
                 }
             }
             let outcome = Trace::new(bytes).run(command, "").run();

@@ -1,21 +1,21 @@
 //! Made-up Mono logs.
 
 use serde_json::{Value, json};
+use stackmill_testkit::mono::Event::*;
+use stackmill_testkit::mono::{CONTENTION, FIRST, Log, MS, ORIGIN, SECOND, code_of, example_log, in_ms};
+use stackmill_testkit::runtimes::{column, row};
+use stackmill_testkit::stackmill;
 
-use crate::known::{column, row};
-use crate::mlpd::Event::*;
-use crate::mlpd::{CONTENTION, Log, ORIGIN, code_of};
-use crate::story::{FIRST, MS, SECOND, in_ms, story};
 use crate::{Trace, stacks};
 
 fn latest() -> Trace {
-    Trace::new(story(17).bytes)
+    Trace::new(example_log(17).bytes)
 }
 
 #[test]
 fn every_version_gives_the_figures_of_the_story() {
     for version in 13..=17 {
-        let trace = Trace::new(story(version).bytes);
+        let trace = Trace::new(example_log(version).bytes);
         let report = trace.report("");
         let call = |name, calls, own: u64, total: u64| json!({"name": name, "calls": calls, "self_ns": own * MS, "total_ns": total * MS});
         let expected = [
@@ -235,7 +235,6 @@ fn the_text_shows_units_and_fits_a_terminal() {
 
 #[test]
 fn a_pipe_gives_the_same_as_the_file() {
-    let piped =
-        crate::support::stackmill("report --json - --comm first").input(story(17).bytes).in_pieces_of(7);
+    let piped = stackmill("report --json - --comm first").input(example_log(17).bytes).in_pieces_of(7);
     assert_eq!(piped.ok().json(), latest().report("--comm first"));
 }

@@ -3,31 +3,21 @@
 mod captures;
 mod damage;
 mod following;
-mod known;
+mod generated;
 mod logs;
-mod mlpd;
-mod random;
 mod recorded;
-#[path = "../following/scene.rs"]
-mod scene;
-mod story;
 mod sums;
-#[path = "../support/mod.rs"]
-mod support;
 mod syscap;
 
-use scene::{Scene, Stacks};
 use serde_json::Value;
-use support::Run;
+use stackmill_testkit::{Folder, Run, Stacks};
 
 /// A folder with one file, `trace`.
-struct Trace(Scene);
+struct Trace(Folder);
 
 impl Trace {
     fn new(bytes: impl AsRef<[u8]>) -> Self {
-        let scene = Scene::empty();
-        scene.append("trace", bytes);
-        Self(scene)
+        Self(Folder::empty().with("trace", bytes))
     }
 
     fn run(&self, command: &str, options: &str) -> Run {

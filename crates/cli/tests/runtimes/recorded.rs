@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use stackmill_testkit::runtimes::{check_capture, check_logs, row};
+use stackmill_testkit::testdata;
+
 use crate::Trace;
-use crate::known::{check_capture, check_logs};
-use crate::support::testdata;
 
 #[test]
 fn logs_agree_with_their_program_and_with_mprof_report() {
@@ -25,6 +26,6 @@ fn the_other_commands_see_the_same_stacks() {
     trace.run("fold", &format!("{options} -o stored.pb.gz")).ok();
     assert_eq!(trace.0.stackmill("fold --by none stored.pb.gz").ok().stacks(), folded);
     let info = trace.run("info --json", "").ok().json();
-    assert_eq!(crate::known::row(&info["events"], "name", "exceptions")["samples"], 7);
+    assert_eq!(row(&info["events"], "name", "exceptions")["samples"], 7);
     trace.run("diff trace", "--fail-above 0.1").ok();
 }

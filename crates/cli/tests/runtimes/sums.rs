@@ -1,10 +1,10 @@
 //! Adjacent windows add up to the whole, and so do the threads.
 
 use serde_json::Value;
+use stackmill_testkit::{Random, Stacks};
 
 use crate::Trace;
-use crate::random::{Dice, Random, THREADS};
-use crate::scene::Stacks;
+use crate::generated::{Generated, THREADS};
 
 const END: u64 = 1 << 50;
 const LOG_EVENTS: [&str; 5] = ["calls", "samples", "allocations", "monitors", "exceptions"];
@@ -16,8 +16,8 @@ fn options(((from, to), threads): &Part) -> String {
     format!("--time {from}ns..{to}ns --tid {threads}")
 }
 
-fn windows(random: &Random, dice: &mut Dice) -> [Part; 3] {
-    let mut edges = [random.moment(dice), random.moment(dice)];
+fn windows(generated: &Generated, random: &mut Random) -> [Part; 3] {
+    let mut edges = [generated.moment(random), generated.moment(random)];
     edges.sort_unstable();
     [(0, edges[0]), (edges[0], edges[1]), (edges[1], END)].map(|window| (window, THREADS.to_vec()))
 }
@@ -78,9 +78,9 @@ fn one_by_one(trace: &Trace, event: &str, part: &Part) -> Stacks {
     stacks
 }
 
-fn check_stacks(random: &Random, trace: &Trace, events: &[&str], parts: &[Part]) {
+fn check_stacks(generated: &Generated, trace: &Trace, events: &[&str], parts: &[Part]) {
     for (event, part) in events.iter().flat_map(|event| parts.iter().map(move |part| (event, part))) {
-        let due = random.stacks(event, part.0, &part.1);
+        let due = generated.stacks(event, part.0, &part.1);
         assert_eq!(summed(trace, event, part), due, "{event} {part:?}");
         assert_eq!(one_by_one(trace, event, part), due, "{event} {part:?}");
     }
@@ -89,16 +89,16 @@ fn check_stacks(random: &Random, trace: &Trace, events: &[&str], parts: &[Part])
 #[test]
 fn the_parts_of_a_log_add_up() {
     for seed in 0..3 {
-        let mut dice = Dice(seed);
-        let random = Random::log(&mut dice, 12, 6);
-        let (trace, whole) = (Trace::new(&random.bytes), [((0, END), THREADS.to_vec())]);
-        let (windows, all) = (windows(&random, &mut dice), figures(&trace, &whole, ""));
+        let mut random = Random::new(seed);
+        let generated = Generated::log(&mut random, 12, 6);
+        let (trace, whole) = (Trace::new(&generated.bytes), [((0, END), THREADS.to_vec())]);
+        let (windows, all) = (windows(&generated, &mut random), figures(&trace, &whole, ""));
         for report in ["call", "alloc", "gc", "monitor", "exception", "jit", "sample", "heapshot"] {
             assert!(all.keys().any(|path| path.starts_with(&format!("/{report}"))), "{report}");
         }
         for parts in [windows, threads()] {
             assert_eq!(figures(&trace, &parts, ""), all, "seed {seed}");
-            check_stacks(&random, &trace, &LOG_EVENTS, &parts);
+            check_stacks(&generated, &trace, &LOG_EVENTS, &parts);
         }
     }
 }
@@ -106,31 +106,31 @@ fn the_parts_of_a_log_add_up() {
 #[test]
 fn the_parts_of_a_capture_add_up() {
     for seed in 0..3 {
-        let mut dice = Dice(seed);
-        let random = Random::capture(&mut dice, 300);
-        let (trace, whole) = (Trace::new(&random.bytes), [((0, END), THREADS.to_vec())]);
-        let windows = windows(&random, &mut dice);
+        let mut random = Random::new(seed);
+        let generated = Generated::capture(&mut random, 300);
+        let (trace, whole) = (Trace::new(&generated.bytes), [((0, END), THREADS.to_vec())]);
+        let windows = windows(&generated, &mut random);
         assert_eq!(figures(&trace, &windows, ""), figures(&trace, &whole, ""), "seed {seed}");
         // Marks have no thread.
         assert_eq!(
             figures(&trace, &threads(), "--reports memory"),
             figures(&trace, &whole, "--reports memory")
         );
-        check_stacks(&random, &trace, &["samples", "allocations"], &[windows, threads()].concat());
+        check_stacks(&generated, &trace, &["samples", "allocations"], &[windows, threads()].concat());
     }
 }
 
 /// A batch ends at 131,072 distinct stacks, or samples that are kept one by one.
 #[test]
 fn a_log_of_several_batches_adds_up() {
-    let mut dice = Dice(7);
-    let random = Random::log(&mut dice, 6500, 200);
-    let trace = Trace::new(&random.bytes);
-    let whole = random.stacks("calls", (0, END), &THREADS);
+    let mut random = Random::new(7);
+    let generated = Generated::log(&mut random, 6500, 200);
+    let trace = Trace::new(&generated.bytes);
+    let whole = generated.stacks("calls", (0, END), &THREADS);
     assert!(whole.len() > 1 << 17, "{}", whole.len());
-    let edge = random.stacks("calls", (0, END), &THREADS[2..]).values().sum::<u64>() / 2;
+    let edge = generated.stacks("calls", (0, END), &THREADS[2..]).values().sum::<u64>() / 2;
     let parts = [(0, edge), (edge, END)].map(|window| (window, THREADS[2..].to_vec()));
-    check_stacks(&random, &trace, &["calls"], &parts);
+    check_stacks(&generated, &trace, &["calls"], &parts);
 
     let mut due = Stacks::new();
     for (stack, weight) in whole {
@@ -147,7 +147,7 @@ fn a_log_of_several_batches_adds_up() {
 
 #[test]
 fn a_capture_of_several_batches_adds_up() {
-    let random = Random::capture(&mut Dice(7), 180_000);
+    let generated = Generated::capture(&mut Random::new(7), 180_000);
     let parts = [(0, 90_000), (90_000, END)].map(|window| (window, THREADS[2..].to_vec()));
-    check_stacks(&random, &Trace::new(&random.bytes), &["samples"], &parts);
+    check_stacks(&generated, &Trace::new(&generated.bytes), &["samples"], &parts);
 }

@@ -1,7 +1,5 @@
 //! Writes Sysprof captures. Padding holds leftovers, as that of real ones can.
 
-use std::io::Write;
-
 pub const ORIGIN: u64 = 5_000_000_000;
 pub const KERNEL: u64 = -128i64 as u64;
 pub const USER: u64 = -512i64 as u64;
@@ -19,12 +17,6 @@ fn words(words: &[u64]) -> Vec<u8> {
 
 fn fixed(text: &str, len: usize) -> Vec<u8> {
     text.bytes().chain([0]).chain(std::iter::repeat(LEFTOVER)).take(len).collect()
-}
-
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 /// The content of `__symbols__`, from each name's pid, start and end.

@@ -1,18 +1,12 @@
 //! The viewer's server, asked as its page asks it. The page itself is tested in `with_consumers`.
 
-#[path = "../answers/known.rs"]
-mod known;
-mod served;
-#[path = "../support/mod.rs"]
-mod support;
-
 use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
-
-use crate::known::{DEMO_PERIOD, Figures, Folder, demo_stacks, figures_of};
-use crate::served::{PERIOD, Served, phases};
+use stackmill_testkit::Folder;
+use stackmill_testkit::demo::{DEMO_PERIOD, Figures, demo_stacks, figures_of};
+use stackmill_testkit::viewer::{PERIOD, Served, phases};
 
 fn figures(answer: &Value, list: &Value) -> Figures {
     let weight = |figure: &Value| figure.as_f64().unwrap() as u64;
@@ -31,7 +25,7 @@ fn ticks(answer: &Value) -> u64 {
 
 #[test]
 fn only_the_own_page_with_the_token_is_answered() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     let (served, other) = (Served::new(&folder, ""), Served::new(&folder, ""));
     assert!(served.url.starts_with("http://127.0.0.1:") && served.token().len() >= 32, "{}", served.url);
     let (own, token) = (format!("Host: {}\r\n", served.host()), served.token());
@@ -60,7 +54,7 @@ fn only_the_own_page_with_the_token_is_answered() {
 
 #[test]
 fn the_table_of_a_recording_is_what_perf_counted() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     let served = Served::new(&folder, "");
     let answer = served.selection("");
     let (found, expected) = (figures(&answer, &answer["functions"]), figures_of(&demo_stacks(), DEMO_PERIOD));
@@ -77,7 +71,7 @@ fn the_table_of_a_recording_is_what_perf_counted() {
 
 #[test]
 fn a_selection_holds_just_its_samples() {
-    let folder = Folder::new().with("log", phases(0..1000));
+    let folder = Folder::demo().with("log", phases(0..1000));
     let served = Served::new(&folder, "log");
     let cases = [
         ("", 1250),
@@ -106,7 +100,7 @@ fn a_selection_holds_just_its_samples() {
 
 #[test]
 fn the_pipelines_own_filters_and_transforms_come_first() {
-    let folder = Folder::new().with("log", phases(0..1000));
+    let folder = Folder::demo().with("log", phases(0..1000));
     let answer = Served::new(&folder, "log --time 4..8 --ignore ^lex$ --hide ^fill$ --weight samples")
         .selection("time=0..6000000000&tid=11");
     let expected =
@@ -117,7 +111,7 @@ fn the_pipelines_own_filters_and_transforms_come_first() {
 #[test]
 fn only_bars_that_are_wide_enough_are_sent_and_zooming_brings_the_rest() {
     let narrow: String = (0..500).map(|leaf| format!("main;narrow;leaf{leaf} 1\n")).collect();
-    let folder = Folder::new().with("log", format!("main;wide 99500\n{narrow}"));
+    let folder = Folder::demo().with("log", format!("main;wide 99500\n{narrow}"));
     let served = Served::new(&folder, "log");
     let whole = served.selection("pixels=1000");
     assert_eq!((whole["bars"].as_array().unwrap().len(), &whole["heat"]), (4, &Value::Null));
@@ -134,7 +128,7 @@ fn only_bars_that_are_wide_enough_are_sent_and_zooming_brings_the_rest() {
 
 #[test]
 fn a_stack_100_000_frames_deep_is_served_and_written() {
-    let folder = Folder::new().with("log", format!("{}leaf 1\n", "f;g;".repeat(50_000)));
+    let folder = Folder::demo().with("log", format!("{}leaf 1\n", "f;g;".repeat(50_000)));
     let served = Served::new(&folder, "log");
     for question in ["", "inverted=1", "hide=g&focus=leaf"] {
         assert_eq!(served.selection(question)["total"], json!(1.0), "{question}");
@@ -144,7 +138,7 @@ fn a_stack_100_000_frames_deep_is_served_and_written() {
 
 #[test]
 fn a_followed_trace_grows_and_keeps_only_its_retention() {
-    let folder = Folder::new().with("log", phases(0..200));
+    let folder = Folder::demo().with("log", phases(0..200));
     let served = Served::new(&folder, "--follow --retention 3s log");
     let once = |is_it: &dyn Fn(&Value) -> bool| {
         let mut answers = (0..400)
@@ -167,7 +161,7 @@ fn a_followed_trace_grows_and_keeps_only_its_retention() {
 
 #[test]
 fn it_fails_before_any_address_and_ends_well_on_a_signal() {
-    let folder = Folder::new().with("notes", "nothing here\n");
+    let folder = Folder::demo().with("notes", "nothing here\n");
     for (words, code) in [("missing", 1), ("notes", 1), ("--retention 1m", 2)] {
         assert_eq!(folder.stackmill(&format!("view --no-open {words}")).exits(code).text(), "");
     }
@@ -181,7 +175,7 @@ fn it_fails_before_any_address_and_ends_well_on_a_signal() {
 
 #[test]
 fn the_offline_page_does_not_depend_on_the_workers() {
-    let folder = Folder::new().with("log", phases(0..60_000));
+    let folder = Folder::demo().with("log", phases(0..60_000));
     let [one, many] = [1, 8]
         .map(|jobs| folder.stackmill(&format!("fold log perf.data --format html --jobs {jobs}")).ok().stdout);
     assert!(one == many && one.starts_with(b"<!doctype html>"));

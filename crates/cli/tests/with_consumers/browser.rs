@@ -1,13 +1,14 @@
 //! speedscope's page and our flame graph, in Chromium.
 
 use serde_json::json;
+use stackmill_testkit::Folder;
+use stackmill_testkit::demo::{DEMO_PERIOD, demo_stacks, figures_of};
 
 use crate::consumers::{installed, node, python};
-use crate::known::{DEMO_PERIOD, Folder, demo_stacks, figures_of};
 
 #[test]
 fn speedscope_accepts_the_file_and_shows_its_figures() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.speedscope.json").ok();
     let validate = "import json, jsonschema, sys\n\
         jsonschema.validate(json.load(open('demo.speedscope.json')), json.load(open(sys.argv[1])))";
@@ -25,7 +26,7 @@ fn speedscope_accepts_the_file_and_shows_its_figures() {
 fn the_flame_graph_zooms_and_searches_and_runs_no_name() {
     let markup = "</text><script>window.ran=1</script><image href='' onerror='window.ran=1'/>";
     let log = format!("main;parse;lex 10\nmain;parse;parse;lex 10\nmain;draw;lex 5\nmain;{markup} 75\n");
-    let folder = Folder::new().with("log", log);
+    let folder = Folder::demo().with("log", log);
     folder.stackmill("fold log -o graph.svg").ok();
     let whole = json!([
         ["all", 100],

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-
-use crate::known::Folder;
+use stackmill_testkit::{Folder, text_of};
 
 pub fn installed(name: &str) -> PathBuf {
     let folder =
@@ -15,10 +14,7 @@ pub fn installed(name: &str) -> PathBuf {
 
 #[track_caller]
 pub fn output(folder: &Folder, command: &mut Command) -> String {
-    let output = command.current_dir(folder.path("")).output();
-    let output = output.unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    text_of(command.current_dir(folder.root()))
 }
 
 /// Runs a script of this folder, which prints JSON.

@@ -2,12 +2,14 @@
 
 use std::process::Command;
 
+use stackmill_testkit::demo::{DEMO_PERIOD, Figures, demo_samples, demo_stacks, figures_of};
+use stackmill_testkit::{Folder, Stacks};
+
 use crate::consumers::{node, output, python};
-use crate::known::{DEMO_PERIOD, Figures, Folder, Stacks, demo_samples, demo_stacks, figures_of};
 
 #[test]
 fn callgrind_annotate_finds_the_total_and_the_self_costs() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.callgrind").ok();
     let mut annotate = Command::new("callgrind_annotate");
     let text = output(&folder, annotate.args(["--auto=no", "--threshold=100", "demo.callgrind"]));
@@ -23,7 +25,7 @@ fn callgrind_annotate_finds_the_total_and_the_self_costs() {
 
 #[test]
 fn duckdb_finds_every_stack() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.parquet").ok();
     let query =
         "select array_to_string(stack, ';'), sum(weight) from 'demo.parquet' where comm = 'demo' group by 1";
@@ -34,7 +36,7 @@ fn duckdb_finds_every_stack() {
 
 #[test]
 fn the_firefox_profiler_finds_self_and_total() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.firefox.json").ok();
     let answer = node(&folder, "firefox.mjs", "demo.firefox.json");
     assert_eq!(answer["weightType"], "tracing-ms");

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use stackmill_testkit::demo::{DEMO_PERIOD, Figures, demo_stacks, figures_of, reported};
+use stackmill_testkit::{Folder, testdata};
+
 use crate::consumers::output;
-use crate::known::{DEMO_PERIOD, Figures, Folder, demo_stacks, figures_of, reported};
-use crate::support::testdata;
 
 fn go(folder: &Folder, words: &str) -> String {
     output(folder, Command::new("go").args(words.split(' ')))
@@ -28,7 +29,7 @@ fn report(folder: &Folder, words: &str) -> Figures {
 
 #[test]
 fn go_reads_our_profile() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o demo.pb.gz").ok();
     let found = top(&folder, "-unit ns demo.pb.gz");
     assert_eq!(found, figures_of(&demo_stacks(), DEMO_PERIOD));
@@ -42,14 +43,14 @@ fn go_reads_our_profile() {
 #[test]
 fn go_leaves_our_names_whole() {
     let name = "<Vec<T> as Drop>::drop";
-    let folder = Folder::new().with("log", format!("{name} 3\n"));
+    let folder = Folder::demo().with("log", format!("{name} 3\n"));
     folder.stackmill("fold log --input-format folded -o log.pb.gz").ok();
     assert_eq!(top(&folder, "log.pb.gz"), Figures::from([(name.to_owned(), (3, 3))]));
 }
 
 #[test]
 fn we_read_the_profiles_that_go_writes() {
-    let folder = Folder::new().with("busy.go", std::fs::read(testdata("profiles/busy.go")).unwrap());
+    let folder = Folder::demo().with("busy.go", std::fs::read(testdata("profiles/busy.go")).unwrap());
     go(&folder, "run busy.go");
     for (theirs, ours, function) in [
         ("-unit ns go-cpu.pb.gz", "go-cpu.pb.gz", "main.descend"),

@@ -5,10 +5,4 @@ mod browser;
 mod consumers;
 mod exports;
 mod go;
-#[path = "../answers/known.rs"]
-mod known;
-#[path = "../viewing/served.rs"]
-mod served;
-#[path = "../support/mod.rs"]
-mod support;
 mod viewer;

@@ -3,18 +3,15 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
+use stackmill_testkit::viewer::{MARKUP, PERIOD, Served, phases};
+use stackmill_testkit::{Folder, binary};
 
 use crate::consumers::{node, output};
-use crate::known::Folder;
-use crate::served::{MARKUP, PERIOD, Served, phases};
 
 /// Runs a command that the page showed.
 fn shell(folder: &Folder, command: &Value) -> String {
-    let program = format!(
-        "stackmill() {{ '{}' \"$@\"; }}; {}",
-        env!("CARGO_BIN_EXE_stackmill"),
-        command.as_str().unwrap()
-    );
+    let program =
+        format!("stackmill() {{ '{}' \"$@\"; }}; {}", binary().display(), command.as_str().unwrap());
     output(folder, Command::new("bash").args(["-c", &program]))
 }
 
@@ -24,7 +21,7 @@ fn ticks_of(folded: &str) -> u64 {
 
 #[test]
 fn the_served_page_and_the_file_show_what_the_log_holds() {
-    let folder = Folder::new().with("my log", phases(0..1000)).with("log", phases(0..1000));
+    let folder = Folder::demo().with("my log", phases(0..1000)).with("log", phases(0..1000));
     folder.stackmill("fold -o page.html").arg("my log").ok();
     let served = Served::new(&folder, "log");
     for (url, trace) in
@@ -69,7 +66,7 @@ fn the_served_page_and_the_file_show_what_the_log_holds() {
 
 #[test]
 fn the_page_follows_a_growing_trace() {
-    let folder = Folder::new().with("log", phases(0..400)).with("more", phases(400..1000));
+    let folder = Folder::demo().with("log", phases(0..400)).with("more", phases(400..1000));
     let served = Served::new(&folder, "--follow log");
     let expected = json!({ "badge": "Live, keeps the last 10 min", "before": ["lex", MARKUP], "after": ["fill", "lex"] });
     assert_eq!(node(&folder, "live.mjs", &served.url), expected);
@@ -77,7 +74,7 @@ fn the_page_follows_a_growing_trace() {
 
 #[test]
 fn a_trace_without_times_has_no_heat_map() {
-    let folder = Folder::new().with("log", "main;a 1.5\nmain;b 2\n");
+    let folder = Folder::demo().with("log", "main;a 1.5\nmain;b 2\n");
     folder.stackmill("fold log -o page.html").ok();
     let seen = node(&folder, "timeless.mjs", &format!("file://{}", folder.path("page.html").display()));
     assert_eq!(seen, json!({ "hasHeat": false, "total": "3.5 samples" }));
@@ -85,7 +82,7 @@ fn a_trace_without_times_has_no_heat_map() {
 
 #[test]
 fn the_file_answers_every_kind_of_question_as_the_server_does() {
-    let folder = Folder::new();
+    let folder = Folder::demo();
     folder.stackmill("fold -o page.html").ok();
     let served = Served::new(&folder, "");
     assert_eq!(node(&folder, "alike.mjs", &served.url), json!({ "asked": 64, "differing": [] }));

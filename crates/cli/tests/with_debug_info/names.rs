@@ -1,11 +1,11 @@
 //! Overloads, scopes, templates and generics, against the symbols that binutils shows.
 
-use crate::build::{Build, CATALOG};
+use crate::program::{CATALOG, Program};
 
 #[test]
 fn each_way_to_name_a_cpp_function_finds_all_that_it_should() {
     for compiler in ["g++", "clang++-19"] {
-        let build = Build::new(&format!("{compiler} -O1 -g {CATALOG}"));
+        let program = Program::build(&format!("{compiler} -O1 -g {CATALOG}"));
         let cases = [
             ("weigh", r"weigh\(.*", 2),
             ("weigh(double)", r"weigh\(double\)", 1),
@@ -20,27 +20,27 @@ fn each_way_to_name_a_cpp_function_finds_all_that_it_should() {
         ];
         for (spec, symbols, count) in cases {
             assert_eq!(
-                (build.addresses("probe", spec), build.answers("probe", spec).len()),
-                (build.symbols(symbols), count),
+                (program.addresses("probe", spec), program.answers("probe", spec).len()),
+                (program.symbols(symbols), count),
                 "{spec} by {compiler}"
             );
         }
         // Both units describe `largest<int>`, and the linker kept one copy.
-        assert_eq!(build.answers("functions", "largest").len(), 2, "{compiler}");
+        assert_eq!(program.answers("functions", "largest").len(), 2, "{compiler}");
         assert_eq!(
-            build.hosts(&build.addresses("functions", "taxed")),
+            program.hosts(&program.addresses("functions", "taxed")),
             "int largest<int> long largest<long> restock"
         );
 
-        let after = build.answers("probe", &build.line("catalog.cpp", "after the lambda"));
+        let after = program.answers("probe", &program.line("catalog.cpp", "after the lambda"));
         assert_eq!(Vec::from_iter(after.iter().map(|point| &point["function"])), ["main"], "{compiler}");
         assert_eq!(
-            build.addresses("probe", &build.line("catalog.cpp", "total = item.price")).len(),
+            program.addresses("probe", &program.line("catalog.cpp", "total = item.price")).len(),
             2,
             "{compiler}"
         );
 
-        for line in build.run("probe").arg("*").ok().text().lines() {
+        for line in program.run("probe").arg("*").ok().text().lines() {
             let event = line.strip_prefix("p:probe_program/").unwrap().split(' ').next().unwrap();
             assert!(
                 (1..64).contains(&event.len())
@@ -54,18 +54,18 @@ fn each_way_to_name_a_cpp_function_finds_all_that_it_should() {
 #[test]
 fn rust_functions_are_found_with_either_mangling() {
     for options in ["", "-C symbol-mangling-version=v0"] {
-        let build = Build::new(&format!("rustc -g {options} modules.rs -o program"));
+        let program = Program::build(&format!("rustc -g {options} modules.rs -o program"));
         let cases = [
             ("turn@modules.rs", ".*::turn", 2),
             ("north::turn", ".*north::turn", 1),
             ("keep", "modules.*::keep.*", 2),
         ];
         for (spec, symbols, count) in cases {
-            assert_eq!(build.symbols(symbols).len(), count);
-            assert_eq!(build.addresses("probe", spec), build.symbols(symbols), "{spec} {options}");
+            assert_eq!(program.symbols(symbols).len(), count);
+            assert_eq!(program.addresses("probe", spec), program.symbols(symbols), "{spec} {options}");
         }
-        assert_eq!(build.addresses("probe", "keep<u64>").len(), 1);
-        let everything = |jobs| build.run("functions").arg(jobs).ok().stdout;
+        assert_eq!(program.addresses("probe", "keep<u64>").len(), 1);
+        let everything = |jobs| program.run("functions").arg(jobs).ok().stdout;
         assert!(everything("-j1") == everything("-j5"));
     }
 }
@@ -73,10 +73,10 @@ fn rust_functions_are_found_with_either_mangling() {
 #[test]
 fn go_functions_are_found_with_or_without_debug_information() {
     let source = r"printf 'package main\n//go:noinline\nfunc greet() {\n\tprintln(1)\n}\nfunc main() { greet() }\n' >greet.go";
-    let build = Build::new(&format!("{source}; go build -o program greet.go"));
-    let expected = build.symbols("main.greet");
-    assert_eq!(build.addresses("probe", "main.greet"), expected);
-    assert_eq!(build.addresses("probe", "main.greet:1"), build.addresses("probe", "greet.go:4"));
-    build.sh("strip program");
-    assert_eq!(build.addresses("probe", "main.greet"), expected);
+    let program = Program::build(&format!("{source}; go build -o program greet.go"));
+    let expected = program.symbols("main.greet");
+    assert_eq!(program.addresses("probe", "main.greet"), expected);
+    assert_eq!(program.addresses("probe", "main.greet:1"), program.addresses("probe", "greet.go:4"));
+    program.sh("strip program");
+    assert_eq!(program.addresses("probe", "main.greet"), expected);
 }

@@ -1,15 +1,14 @@
 //! Beside llvm-dwarfdump, llvm-symbolizer and perf probe.
 
-use crate::build::{Build, CATALOG, STOCK};
+use stackmill_testkit::binary;
+
+use crate::program::{CATALOG, Program, STOCK};
 
 fn assert_agrees_with_llvm(compiler: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/agreement.py");
     for options in ["-gdwarf-4", "-gdwarf-5", "-g -flto"] {
-        let build = Build::new(&format!("{compiler} -O2 {options} {CATALOG}"));
-        print!(
-            "{}",
-            build.sh(&format!("python3 -B '{script}' '{}' program", env!("CARGO_BIN_EXE_stackmill")))
-        );
+        let program = Program::build(&format!("{compiler} -O2 {options} {CATALOG}"));
+        println!("{}", program.sh(&format!("python3 -B '{script}' '{}' program", binary().display())));
     }
 }
 
@@ -28,8 +27,8 @@ fn instances_and_chains_of_clang_are_those_of_llvm() {
 fn definitions_are_those_of_perf() {
     let sorted = |text: String| std::collections::BTreeSet::from_iter(text.lines().map(str::to_owned));
     for options in ["-O0", "-O2", "-O2 -gdwarf-4 -no-pie"] {
-        let build = Build::new(&format!("gcc -g {options} {STOCK}"));
-        let line = build.line("stock.c", "last in bump");
+        let program = Program::build(&format!("gcc -g {options} {STOCK}"));
+        let line = program.line("stock.c", "last in bump");
         let mut specs = vec![
             "main",
             "bump",
@@ -45,9 +44,9 @@ fn definitions_are_those_of_perf() {
             specs.extend(["verify", "verify+4", "verify:2", "verify:3", "book@ledger.c:2"]);
         }
         for spec in specs {
-            let theirs = build.sh(&format!("/usr/bin/perf probe -x ./program -D '{spec}'"));
+            let theirs = program.sh(&format!("/usr/bin/perf probe -x ./program -D '{spec}'"));
             assert_eq!(
-                sorted(build.run("probe").arg(spec).ok().text()),
+                sorted(program.run("probe").arg(spec).ok().text()),
                 sorted(theirs),
                 "{spec} with {options}"
             );

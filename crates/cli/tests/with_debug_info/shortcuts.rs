@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::build::{Build, CATALOG, STOCK};
+use crate::program::{CATALOG, Program, STOCK};
 
 const WITHOUT: &str = "STACKMILL_BENCH_WITHOUT";
 
@@ -22,13 +22,13 @@ fn no_shortcut_changes_an_answer() {
         "gcc -O2 -g nested.c -o program".to_owned(),
     ];
     for script in scripts {
-        let build = Build::new(&script);
-        let listed = build.answers("functions", "*");
+        let program = Program::build(&script);
+        let listed = program.answers("functions", "*");
         let stems = listed.iter().map(|line| line["plain_name"].as_str().unwrap().split('<').next().unwrap());
         let names: BTreeSet<_> =
             stems.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_')).collect();
         let answers = |without: &str| {
-            let run = build.run("probe --json").env(WITHOUT, without);
+            let run = program.run("probe --json").env(WITHOUT, without);
             names.iter().filter(|name| **name != "operator").fold(run, |run, name| run.arg(name)).ok().text()
         };
         let plain = answers("early-exit,unit-skipping");
@@ -41,8 +41,8 @@ fn no_shortcut_changes_an_answer() {
 
 #[test]
 fn nested_functions_of_one_name_are_all_found() {
-    let build = Build::new("gcc -O2 -g nested.c -o program");
-    assert_eq!(build.hosts(&build.addresses("probe", "adjust")), "adjust early main");
+    let program = Program::build("gcc -O2 -g nested.c -o program");
+    assert_eq!(program.hosts(&program.addresses("probe", "adjust")), "adjust early main");
 }
 
 /// Damage at the unit's end shows whether the search got there. The name is short enough to be spelled
@@ -50,14 +50,14 @@ fn nested_functions_of_one_name_are_all_found() {
 #[test]
 fn a_unit_is_left_at_its_real_function() {
     for compiler in ["gcc", "clang-19"] {
-        let build = Build::new(&format!(
+        let program = Program::build(&format!(
             r"{compiler} -O2 -g -shared -fPIC -Dbook=put ledger.c -o program
               objcopy --dump-section .debug_info=info program
               printf '\177\177\177' | dd of=info bs=1 seek=$(($(stat -c %s info) - 3)) conv=notrunc
               objcopy --update-section .debug_info=info program"
         ));
-        assert_eq!(build.addresses("probe", "put"), build.symbols("put"));
-        build.run("probe").arg("put").env(WITHOUT, "early-exit").exits(3).says("cannot be read");
+        assert_eq!(program.addresses("probe", "put"), program.symbols("put"));
+        program.run("probe").arg("put").env(WITHOUT, "early-exit").exits(3).says("cannot be read");
     }
 }
 
@@ -71,9 +71,9 @@ fn units_without_the_name_are_not_read() {
         ("clang-19 -flto -fuse-ld=lld -gpubnames", 1),
     ];
     for (compiler, expected) in cases {
-        let build = Build::new(&format!("{compiler} -O2 -g {STOCK}"));
-        build.run("probe --stats stats.json").arg("only_inlined").ok();
-        let stats: Value = serde_json::from_str(&build.sh("cat stats.json")).unwrap();
+        let program = Program::build(&format!("{compiler} -O2 -g {STOCK}"));
+        program.run("probe --stats stats.json").arg("only_inlined").ok();
+        let stats: Value = serde_json::from_str(&program.sh("cat stats.json")).unwrap();
         assert_eq!([&stats["dwarf"]["units"], &stats["dwarf"]["units_indexed"]], [2, expected], "{compiler}");
     }
 }

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::perf::{Lab, output_of};
-use crate::support::{stackmill, testdata};
+use stackmill_testkit::{Folder, output_of, stackmill, testdata};
 
 const PERF_FLAGS: &[&str] = &[
     "",
@@ -30,9 +29,9 @@ pub fn compare(format: &str, flags: &str, file: &Path) {
 }
 
 fn compare_text(format: &str, flag_sets: &[&str], text: impl AsRef<[u8]>) {
-    let lab = Lab::empty();
-    fs::write(lab.path("log"), text).unwrap();
-    flag_sets.iter().for_each(|flags| compare(format, flags, &lab.path("log")));
+    let folder = Folder::empty();
+    fs::write(folder.path("log"), text).unwrap();
+    flag_sets.iter().for_each(|flags| compare(format, flags, &folder.path("log")));
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use stackmill_testkit::{Folder, Run, output_of, stackmill};
+
 use crate::inferno::compare;
-use crate::perf::{Lab, output_of};
 use crate::source::build;
-use crate::support::{Run, stackmill};
 
 /// Samples and weight by the values of `keys`.
 fn totals(run: Run, keys: &[&str]) -> BTreeMap<String, (u64, u64)> {
@@ -52,14 +52,14 @@ fn every_layout_agrees_with_the_recording() {
     ];
     let mut failures = Vec::new();
     for chains in ["-g", ""] {
-        let lab = Lab::empty();
-        build(&lab);
+        let folder = Folder::empty();
+        build(&folder, &[]);
         let options = "-e cpu-clock:u -F 499 -d --sample-cpu -k monotonic";
-        let recording = lab.record(&format!("{options} {chains} ./work spin"));
+        let recording = folder.perf_record(&format!("{options} {chains} ./work spin"));
         let mut by_keys = BTreeMap::new();
-        let is_modern = lab.perf("script -F +dsoff").output().unwrap().status.success();
+        let is_modern = folder.perf("script -F +dsoff").output().unwrap().status.success();
         for (layout, keys) in layouts.into_iter().chain(is_modern.then_some(("-F +dsoff", thread))) {
-            let text = output_of(&mut lab.perf(&format!("script --no-inline {layout}")));
+            let text = output_of(&mut folder.perf(&format!("script --no-inline {layout}")));
             let expected = by_keys
                 .entry(keys)
                 .or_insert_with(|| totals(stackmill("fold --format jsonl").arg(&recording), keys))
@@ -80,12 +80,12 @@ fn every_layout_agrees_with_the_recording() {
 #[test]
 fn collapse_of_real_text_equals_inferno() {
     for options in ["-g", "", "-g -e page-faults:u", "--call-graph dwarf,2048"] {
-        let lab = Lab::empty();
-        build(&lab);
-        lab.record(&format!("-e cpu-clock:u -F 499 {options} ./work spin"));
+        let folder = Folder::empty();
+        build(&folder, &[]);
+        folder.perf_record(&format!("-e cpu-clock:u -F 499 {options} ./work spin"));
         for layout in ["", "-F +pid --header", "-F +srcline", "-F -period", "--show-task-events"] {
-            fs::write(lab.path("log"), output_of(&mut lab.perf(&format!("script {layout}")))).unwrap();
-            compare("perf", "--all --tid", &lab.path("log"));
+            fs::write(folder.path("log"), output_of(&mut folder.perf(&format!("script {layout}")))).unwrap();
+            compare("perf", "--all --tid", &folder.path("log"));
         }
     }
 }

@@ -2,9 +2,4 @@
 
 mod inferno;
 mod layouts;
-#[allow(dead_code)]
-#[path = "../with_perf/perf.rs"]
-mod perf;
 mod source;
-#[path = "../support/mod.rs"]
-mod support;

@@ -1,12 +1,21 @@
 //! Records small programs of ours in each way that perf offers.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::perf::{Lab, output_of};
+use stackmill_testkit::{Folder, Outcome, output_of, stackmill, testdata};
+
 use crate::script::assert_agreement;
-use crate::support::{Outcome, stackmill};
+
+/// A folder with the binary of `testdata/recordings/PROGRAM.c`.
+fn compile(program: &str) -> Folder {
+    let folder = Folder::empty();
+    let mut compiler = Command::new("cc");
+    compiler.args(["-O0", "-g", "-fno-omit-frame-pointer", "-pthread", "-Wl,--build-id", "-o"]);
+    output_of(compiler.arg(folder.path(program)).arg(testdata(&format!("recordings/{program}.c"))));
+    folder
+}
 
 fn weight_under(folded: &Outcome, frames: &str) -> u64 {
     folded.stacks().iter().filter(|(stack, _)| stack.contains(frames)).map(|(_, weight)| weight).sum()
@@ -22,9 +31,9 @@ fn assert_shows_busy(folded: &Outcome) {
 
 #[track_caller]
 fn assert_busy_agrees(options: &str) {
-    let lab = Lab::with("busy");
-    let trace = lab.record(&format!("{options} ./busy"));
-    assert!(assert_agreement(&lab) > 100);
+    let folder = compile("busy");
+    let trace = folder.perf_record(&format!("{options} ./busy"));
+    assert!(assert_agreement(&folder) > 100);
     assert_shows_busy(&stackmill("fold").arg(trace).ok());
 }
 
@@ -57,23 +66,23 @@ fn several_events_and_groups_agree_with_perf() {
 
 #[test]
 fn a_pipe_agrees_with_perf() {
-    let lab = Lab::with("busy");
-    let captured = output_of(&mut lab.perf("record -N -e cpu-clock -g -o - ./busy"));
-    fs::write(lab.path("perf.data"), &captured).unwrap();
-    assert!(assert_agreement(&lab) > 100);
+    let folder = compile("busy");
+    let captured = output_of(&mut folder.perf("record -N -e cpu-clock -g -o - ./busy"));
+    fs::write(folder.path("perf.data"), &captured).unwrap();
+    assert!(assert_agreement(&folder) > 100);
     let piped = stackmill("fold -").input(captured).in_pieces_of(4099).ok();
     assert_shows_busy(&piped);
-    assert_eq!(piped.text(), stackmill("fold").arg(lab.path("perf.data")).ok().text());
+    assert_eq!(piped.text(), stackmill("fold").arg(folder.path("perf.data")).ok().text());
 }
 
 #[test]
 fn a_killed_recorder_leaves_its_samples() {
     for options in ["-g", "-g -z", "--call-graph dwarf -m 64"] {
-        let lab = Lab::with("busy");
+        let folder = compile("busy");
         let mut recorder =
-            lab.perf(&format!("record -N -e cpu-clock -m 8 {options} -o perf.data ./busy forever"));
+            folder.perf(&format!("record -N -e cpu-clock -m 8 {options} -o perf.data ./busy forever"));
         let mut recorder = recorder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let (trace, deadline) = (lab.path("perf.data"), Instant::now() + Duration::from_secs(30));
+        let (trace, deadline) = (folder.path("perf.data"), Instant::now() + Duration::from_secs(30));
         let enough = if options.contains("dwarf") { 1 << 20 } else { 40 << 10 };
         while trace.metadata().map_or(0, |file| file.len()) < enough && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(10));
@@ -88,9 +97,9 @@ fn a_killed_recorder_leaves_its_samples() {
 #[test]
 fn sleeps_show_their_lengths_under_off_cpu() {
     for event in ["context-switches -c 1", "sched:sched_switch"] {
-        let lab = Lab::with("sleeper");
+        let folder = compile("sleeper");
         // The C library has no frame pointers, and would hide its caller.
-        let trace = lab.record(&format!("-e {event} --switch-events --call-graph dwarf ./sleeper"));
+        let trace = folder.perf_record(&format!("-e {event} --switch-events --call-graph dwarf ./sleeper"));
         let folded = stackmill("fold --off-cpu").arg(trace).ok();
         for (frames, slept) in [(";main;sleep_thrice;", 300_000_000), (";main;sleep_once;", 100_000_000)] {
             let shown = weight_under(&folded, frames);

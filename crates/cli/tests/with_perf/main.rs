@@ -2,10 +2,5 @@
 //! kernel and its tracepoints; see docs/perf-data.md.
 
 mod live;
-mod perf;
 mod read_back;
 mod script;
-#[path = "../support/mod.rs"]
-mod support;
-#[path = "../recordings/writer/mod.rs"]
-mod writer;

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-
-use crate::perf::{Lab, output_of};
-use crate::support::stackmill;
+use stackmill_testkit::{Folder, output_of, stackmill};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Head {
@@ -25,10 +23,10 @@ pub struct Frame {
     pub module: String,
 }
 
-/// The samples of the lab's `perf.data`, sorted. All its events need call chains.
-pub fn perf_samples(lab: &Lab) -> Vec<(Head, Vec<Frame>)> {
+/// The samples of the folder's `perf.data`, sorted. All its events need call chains.
+pub fn perf_samples(folder: &Folder) -> Vec<(Head, Vec<Frame>)> {
     let script = "script -i perf.data --ns --no-inline -F comm,pid,tid,time,period,event,ip,sym,dso";
-    let text = String::from_utf8(output_of(&mut lab.perf(script))).unwrap();
+    let text = String::from_utf8(output_of(&mut folder.perf(script))).unwrap();
     let mut samples: Vec<(Head, Vec<Frame>)> = Vec::new();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         match (line.starts_with('\t'), &line.split_whitespace().collect::<Vec<_>>()[..]) {
@@ -67,10 +65,10 @@ fn head_of(sample: &Value) -> Head {
     Head { time, pid, tid, event: text("event"), weight, comm: text("comm") }
 }
 
-/// Checks each sample and frame of the lab's `perf.data`, and returns the number of samples.
+/// Checks each sample and frame of the folder's `perf.data`, and returns the number of samples.
 #[track_caller]
-pub fn assert_agreement(lab: &Lab) -> usize {
-    let (theirs, trace) = (perf_samples(lab), lab.path("perf.data"));
+pub fn assert_agreement(folder: &Folder) -> usize {
+    let (theirs, trace) = (perf_samples(folder), folder.path("perf.data"));
     let mut totals = BTreeMap::<&str, (u64, u64)>::new();
     for (head, _) in &theirs {
         let total = totals.entry(&head.event).or_default();
@@ -94,16 +92,16 @@ pub fn assert_agreement(lab: &Lab) -> usize {
         // perf shows the zeros that end a chain.
         let depth = frames.iter().rposition(|frame| frame.place != 0).map_or(0, |last| last + 1);
         let our_frames = sample["frames"].as_array().unwrap();
-        let agree = our_frames.iter().zip(frames).all(|(ours, theirs)| is_same_frame(lab, ours, theirs));
+        let agree = our_frames.iter().zip(frames).all(|(ours, theirs)| is_same_frame(folder, ours, theirs));
         assert!(agree && our_frames.len() == depth, "{sample}\n{frames:x?}");
     }
     ours.len()
 }
 
 /// Names count only in our own program, since other code has aliases that perf picks otherwise.
-fn is_same_frame(lab: &Lab, ours: &Value, theirs: &Frame) -> bool {
+fn is_same_frame(folder: &Folder, ours: &Value, theirs: &Frame) -> bool {
     let is_at = |key: &str| ours[key].as_str().map(hexadecimal) == Some(theirs.place);
-    let is_named = std::path::Path::new(&theirs.module).starts_with(lab.path(""))
+    let is_named = std::path::Path::new(&theirs.module).starts_with(folder.root())
         && !theirs.function.contains(['[', '@']);
     (is_at("address") || is_at("offset")) && (!is_named || ours["function"] == *theirs.function)
 }

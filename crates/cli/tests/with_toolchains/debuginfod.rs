@@ -6,24 +6,25 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::lab::{DWARF, Lab, Running, SIMPLE};
-use crate::support::Run;
+use stackmill_testkit::{Run, Running, binary};
+
+use crate::project::{DWARF, Project, SIMPLE};
 
 const NAMELESS: &str = "[program];[program];[program];[program]";
 
 /// `program` is stripped, and `served` has what it lacks.
-fn stripped_recording() -> Lab {
-    let lab = Lab::new();
-    lab.sh("mkdir served; gcc -O2 -g simple.c -o served/program; gcc -O2 -g -no-pie simple.c -o sibling
+fn stripped_recording() -> Project {
+    let project = Project::new();
+    project.sh("mkdir served; gcc -O2 -g simple.c -o served/program; gcc -O2 -g -no-pie simple.c -o sibling
             dwz -m served/common.debug -M /gone/common.debug served/program sibling
             strip -o program served/program");
-    lab.record(DWARF, "./program");
-    lab
+    project.record(DWARF, "./program");
+    project
 }
 
-fn fold(lab: &Lab, port: u16) -> Run {
+fn fold(project: &Project, port: u16) -> Run {
     let url = format!("http://127.0.0.1:{port}/");
-    lab.run("fold").env("DEBUGINFOD_URLS", url).env("DEBUGINFOD_CACHE_PATH", lab.path("cache"))
+    project.run("fold").env("DEBUGINFOD_URLS", url).env("DEBUGINFOD_CACHE_PATH", project.path("cache"))
 }
 
 fn listen() -> (TcpListener, u16) {
@@ -48,8 +49,8 @@ fn serve_always(body: Vec<u8>, length: usize) -> u16 {
 /// The server cannot be told to listen on loopback alone, so it gets a network with nothing else.
 #[test]
 fn the_real_server_supplies_names_and_binaries_and_fills_the_cache() {
-    let (lab, port) = (stripped_recording(), 8002);
-    let mut start = lab.shell(&format!(
+    let (project, port) = (stripped_recording(), 8002);
+    let mut start = project.shell(&format!(
         "exec unshare --map-root-user --net \
          sh -c 'ip link set lo up && echo && exec debuginfod -p {port} -d :memory: -F served >log 2>&1'"
     ));
@@ -59,47 +60,49 @@ fn the_real_server_supplies_names_and_binaries_and_fills_the_cache() {
         "nsenter --target {} --user --net --preserve-credentials env -i DEBUGINFOD_URLS=http://127.0.0.1:{port}",
         server.0.id()
     );
-    let id = lab.build_id("program");
-    for id in [&id, &lab.build_id("served/common.debug")] {
-        lab.sh(&format!(
+    let id = project.build_id("program");
+    for id in [&id, &project.build_id("served/common.debug")] {
+        project.sh(&format!(
             "until rm -rf probe; {enter} DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id}; do
                  [ $SECONDS -lt 30 ]; sleep 0.1
              done"
         ));
     }
     let fold_inside = || {
-        let mut run = lab.run("fold");
+        let mut run = project.run("fold");
         run.command =
-            lab.shell(&format!("{enter} DEBUGINFOD_CACHE_PATH=cache \"$0\" fold trace/perf.data \"$@\""));
-        run.arg(env!("CARGO_BIN_EXE_stackmill"))
+            project.shell(&format!("{enter} DEBUGINFOD_CACHE_PATH=cache \"$0\" fold trace/perf.data \"$@\""));
+        run.arg(binary())
     };
-    assert_eq!(lab.hottest(""), NAMELESS);
-    assert_eq!(lab.hottest_in(fold_inside()), SIMPLE);
-    lab.sh(&format!("cmp served/program cache/{id}/debuginfo; rm program"));
-    assert_eq!(lab.hottest_in(fold_inside()), SIMPLE);
+    assert_eq!(project.hottest(""), NAMELESS);
+    assert_eq!(project.hottest_in(fold_inside()), SIMPLE);
+    project.sh(&format!("cmp served/program cache/{id}/debuginfo; rm program"));
+    assert_eq!(project.hottest_in(fold_inside()), SIMPLE);
     // The cache is enough now, and what elfutils cached will do as well.
     let (_silent, port) = listen();
-    assert_eq!(lab.hottest_in(fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
-    lab.sh(&format!("rm -r cache/{id}; {enter} DEBUGINFOD_CACHE_PATH=cache debuginfod-find executable {id}"));
-    assert_eq!(lab.hottest_in(fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
+    assert_eq!(project.hottest_in(fold(&project, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
+    project.sh(&format!(
+        "rm -r cache/{id}; {enter} DEBUGINFOD_CACHE_PATH=cache debuginfod-find executable {id}"
+    ));
+    assert_eq!(project.hottest_in(fold(&project, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
 }
 
 #[test]
 fn a_silent_server_is_given_up() {
-    let (lab, (_silent, port)) = (stripped_recording(), listen());
+    let (project, (_silent, port)) = (stripped_recording(), listen());
     let start = Instant::now();
-    fold(&lab, port).env("DEBUGINFOD_TIMEOUT", "1").ok().says("did not answer");
+    fold(&project, port).env("DEBUGINFOD_TIMEOUT", "1").ok().says("did not answer");
     assert!(start.elapsed() < Duration::from_secs(30));
 }
 
 #[test]
 fn a_wrong_or_cut_file_is_neither_used_nor_cached() {
-    let lab = stripped_recording();
-    let [wrong, right] = ["sibling", "served/program"].map(|name| fs::read(lab.path(name)).unwrap());
+    let project = stripped_recording();
+    let [wrong, right] = ["sibling", "served/program"].map(|name| fs::read(project.path(name)).unwrap());
     let ports = [serve_always(wrong.clone(), wrong.len()), serve_always(right[..5000].to_vec(), right.len())];
-    fold(&lab, ports[0]).ok().says("not an ELF file with that build ID");
+    fold(&project, ports[0]).ok().says("not an ELF file with that build ID");
     for port in ports {
-        assert_eq!(lab.hottest_in(fold(&lab, port)), NAMELESS);
-        assert_eq!(lab.sh("find cache -type f"), "");
+        assert_eq!(project.hottest_in(fold(&project, port)), NAMELESS);
+        assert_eq!(project.sh("find cache -type f"), "");
     }
 }

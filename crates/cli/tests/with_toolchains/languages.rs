@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use crate::lab::{DWARF, FRAME_POINTERS, Lab};
 use crate::llvm::assert_same_chains;
+use crate::project::{DWARF, FRAME_POINTERS, Project};
 
 #[test]
 fn cpp_names_are_qualified_and_demangled() {
     for compiler in ["g++", "g++ -flto", "clang++-19 -fuse-ld=lld"] {
-        let lab = Lab::recording(&format!("{compiler} -O2 -g shapes.cpp -o program"));
-        let stacks = lab.samples("").into_iter().map(|sample| lab.own_stack(&sample));
+        let project = Project::recording(&format!("{compiler} -O2 -g shapes.cpp -o program"));
+        let stacks = project.samples("").into_iter().map(|sample| project.own_stack(&sample));
         let paths: std::collections::BTreeSet<_> =
             stacks.filter_map(|stack| Some(stack.split_once(";spin();outer")?.0.to_owned())).collect();
         let expected = [
@@ -24,51 +24,52 @@ fn cpp_names_are_qualified_and_demangled() {
 #[test]
 fn rust_names_are_demangled_without_hashes() {
     for flags in ["", "-C symbol-mangling-version=v0 -C lto", "-C split-debuginfo=packed"] {
-        let lab = Lab::recording(&format!("rustc --edition 2021 -O -g {flags} generic.rs -o program"));
-        let stack = lab.hottest("").replace(['<', '>'], "").replace("u8", "T");
+        let project =
+            Project::recording(&format!("rustc --edition 2021 -O -g {flags} generic.rs -o program"));
+        let stack = project.hottest("").replace(['<', '>'], "").replace("u8", "T");
         assert!(stack.starts_with("_start;main;"), "{stack}");
         assert!(
             stack.contains(";generic::main;generic::CounterT::run;generic::spin;generic::inner"),
             "{stack}"
         );
-        assert_same_chains(&lab, "program");
+        assert_same_chains(&project, "program");
     }
 }
 
 #[test]
 fn a_stripped_go_program_is_named_and_unwound_from_its_own_table() {
-    let lab = Lab::new();
+    let project = Project::new();
     let external = "-linkmode=external -extld=clang-19";
     let links = [("exe", ""), ("pie", external), ("pie", &format!("{external} -extldflags=-fuse-ld=lld"))];
     for (mode, flags) in links {
-        lab.sh(&format!(
+        project.sh(&format!(
             "export GOCACHE=$PWD/cache GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc
              go build -buildmode={mode} -ldflags '-B 0x{id} {flags}' -o original inlining.go; cp original program",
             id = "1234".repeat(10),
         ));
         // The comparison takes every caller's address for a return address, which a signal's is not.
-        lab.record(DWARF, "env GODEBUG=asyncpreemptoff=1 ./program");
+        project.record(DWARF, "env GODEBUG=asyncpreemptoff=1 ./program");
         // Go's DWARF and its table spell some functions of the runtime differently.
         let in_main = || {
-            let stacks = lab.run("fold --lines --annotate").ok().stacks().into_iter();
+            let stacks = project.run("fold --lines --annotate").ok().stacks().into_iter();
             let is_own = |stack: &str| {
                 stack.split_once("main.spin").is_some_and(|(_, rest)| !rest.contains("runtime."))
             };
             stacks.filter(|(stack, _)| is_own(stack)).collect::<Vec<_>>()
         };
         let unstripped = in_main();
-        assert_same_chains(&lab, "original");
-        lab.sh("strip -o trace/program program; rm program");
-        assert_eq!(lab.status(), "go-table", "{flags}");
+        assert_same_chains(&project, "original");
+        project.sh("strip -o trace/program program; rm program");
+        assert_eq!(project.status(), "go-table", "{flags}");
         assert_eq!(in_main(), unstripped, "{flags}");
         let expected = "runtime.goexit;runtime.main;main.main;main.work;main.spin;main.outer;main.inner";
-        assert!(lab.stacks_to("main.inner", "").contains(expected), "{flags}");
+        assert!(project.stacks_to("main.inner", "").contains(expected), "{flags}");
     }
 }
 
 /// The share of samples whose leaf is JIT code with `name` in its name. Removes the process's map.
-fn share_in(lab: &Lab, pid: &str, name: &str) -> f64 {
-    let stacks = lab.run("fold --annotate").ok().stacks();
+fn share_in(project: &Project, pid: &str, name: &str) -> f64 {
+    let stacks = project.run("fold --annotate").ok().stacks();
     let _ = fs::remove_file(format!("/tmp/perf-{pid}.map"));
     let is_hot = |stack: &str| stack.ends_with("_[j]") && stack.rsplit(';').next().unwrap().contains(name);
     let hot: u64 = stacks.iter().filter(|(stack, _)| is_hot(stack)).map(|(_, weight)| weight).sum();
@@ -78,20 +79,20 @@ fn share_in(lab: &Lab, pid: &str, name: &str) -> f64 {
 #[test]
 fn node_is_named_from_its_map_or_its_dump() {
     for flag in ["--perf-basic-prof", "--perf-prof"] {
-        let lab = Lab::new();
-        let pid = lab
+        let project = Project::new();
+        let pid = project
             .record(&format!("{FRAME_POINTERS} -k mono"), &format!("node {flag} --no-turbo-inlining hot.js"));
-        let share = share_in(&lab, &pid, "hotLeaf");
+        let share = share_in(&project, &pid, "hotLeaf");
         assert!(share > 0.4, "{flag}: {share}");
     }
 }
 
 #[test]
 fn java_is_named_from_its_map() {
-    let lab = Lab::new();
-    lab.sh("javac Hot.java");
+    let project = Project::new();
+    project.sh("javac Hot.java");
     let flags = "-XX:+UnlockDiagnosticVMOptions -XX:+PreserveFramePointer -XX:+DumpPerfMapAtExit -XX:-Inline";
-    let pid = lab.record(FRAME_POINTERS, &format!("java {flags} Hot"));
-    let share = share_in(&lab, &pid, "Hot.leaf(long)");
+    let pid = project.record(FRAME_POINTERS, &format!("java {flags} Hot"));
+    let share = share_in(&project, &pid, "Hot.leaf(long)");
     assert!(share > 0.4, "{share}");
 }

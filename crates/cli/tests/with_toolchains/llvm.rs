@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::lab::Lab;
+use crate::project::Project;
 
 /// Each function from the innermost, with its file's name and its line.
 type Chain = Vec<(String, String, u64)>;
@@ -25,9 +25,9 @@ fn link(function: &Value, file: &Value, line: &Value) -> (String, String, u64) {
 }
 
 /// Our chain for each offset into `program` that was looked up.
-fn our_chains(lab: &Lab) -> BTreeMap<u64, Chain> {
+fn our_chains(project: &Project) -> BTreeMap<u64, Chain> {
     let mut chains = BTreeMap::new();
-    for sample in lab.samples("--lines --no-demangle") {
+    for sample in project.samples("--lines --no-demangle") {
         let real_frames =
             sample["frames"].as_array().unwrap().split_inclusive(|frame| frame["inlined"] != true);
         for (depth, frames) in real_frames.enumerate() {
@@ -44,14 +44,14 @@ fn our_chains(lab: &Lab) -> BTreeMap<u64, Chain> {
 
 /// `reference` is the same build as `program`, with its debug information.
 #[track_caller]
-pub fn assert_same_chains(lab: &Lab, reference: &str) {
-    let headers = lab.sh(&format!("readelf -lW {reference} | grep 'LOAD.* E '"));
+pub fn assert_same_chains(project: &Project, reference: &str) {
+    let headers = project.sh(&format!("readelf -lW {reference} | grep 'LOAD.* E '"));
     let words: Vec<_> = headers.split_whitespace().collect();
-    let (chains, shift) = (our_chains(lab), hex(words[2]) - hex(words[1]));
+    let (chains, shift) = (our_chains(project), hex(words[2]) - hex(words[1]));
     let addresses: String = chains.keys().map(|offset| format!("{:#x}\n", offset + shift)).collect();
-    fs::write(lab.path("addresses"), addresses).unwrap();
-    let answers =
-        lab.sh(&format!("llvm-symbolizer-19 --no-demangle --output-style=JSON --obj {reference} <addresses"));
+    fs::write(project.path("addresses"), addresses).unwrap();
+    let answers = project
+        .sh(&format!("llvm-symbolizer-19 --no-demangle --output-style=JSON --obj {reference} <addresses"));
     let mut inlined = 0;
     for (ours, answer) in chains.values().zip(answers.lines()) {
         let answer: Value = serde_json::from_str(answer).unwrap();

@@ -2,13 +2,10 @@
 //! to record, and perf (or the one that `PERF` names), gcc, g++, clang-19, lld-19, llvm-19, binutils,
 //! dwz, xz, debuginfod, unshare, nsenter, ip, rustc, go, node and a JDK.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod debug_files;
 mod debuginfod;
 mod identity;
-mod lab;
 mod languages;
 mod llvm;
+mod project;
 mod unwinding;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::lab::{DWARF, FRAME_POINTERS, Lab, SIMPLE};
 use crate::llvm::assert_same_chains;
+use crate::project::{DWARF, FRAME_POINTERS, Project, SIMPLE};
 
 const PATHS: [&str; 8] = [
     "_start;main;realigned;with_alloca",
@@ -18,17 +18,17 @@ const PATHS: [&str; 8] = [
 
 #[track_caller]
 fn assert_all_paths(compile: &str) {
-    let lab = Lab::recording(&format!(
+    let project = Project::recording(&format!(
         "{compile} -pthread paths.c -o program -ldl; {compile} -fPIC -shared plugin.c -o plugin.so"
     ));
     let expected: BTreeSet<_> = PATHS.iter().map(|path| format!("{path};spin;outer;inner")).collect();
-    assert_eq!(lab.stacks_to("inner", ""), expected);
-    let stats = lab.run("fold --stats stats.json").ok();
+    assert_eq!(project.stacks_to("inner", ""), expected);
+    let stats = project.run("fold --stats stats.json").ok();
     let stacks =
-        serde_json::from_str::<serde_json::Value>(&lab.sh("cat stats.json")).unwrap()["stacks"].take();
+        serde_json::from_str::<serde_json::Value>(&project.sh("cat stats.json")).unwrap()["stacks"].take();
     let count = |kind: &str| stacks[kind].as_u64().unwrap();
     assert!(count("complete") >= 30 * (count("truncated") + count("broken")), "{}", stats.stderr);
-    assert_same_chains(&lab, "program");
+    assert_same_chains(&project, "program");
 }
 
 macro_rules! all_paths {
@@ -56,25 +56,25 @@ all_paths! {
 
 #[test]
 fn frame_pointers_stand_in_for_missing_cfi() {
-    let lab = Lab::recording(
+    let project = Project::recording(
         "gcc -O0 -g -fno-asynchronous-unwind-tables simple.c -o program; objcopy -R .debug_frame program",
     );
-    assert_eq!(lab.hottest(""), SIMPLE);
+    assert_eq!(project.hottest(""), SIMPLE);
 }
 
 #[test]
 fn recorded_call_chains_get_inlined_frames() {
-    let lab = Lab::new();
-    lab.sh("gcc -O0 -g simple.c -o program");
-    lab.record(FRAME_POINTERS, "./program");
+    let project = Project::new();
+    project.sh("gcc -O0 -g simple.c -o program");
+    project.record(FRAME_POINTERS, "./program");
     // The C library may have no frame pointers, which loses `_start`.
-    assert!(lab.hottest("").ends_with("main;work;spin;outer;inner"), "{}", lab.hottest(""));
-    assert_same_chains(&lab, "program");
+    assert!(project.hottest("").ends_with("main;work;spin;outer;inner"), "{}", project.hottest(""));
+    assert_same_chains(&project, "program");
 }
 
 #[test]
 fn a_static_program_unwinds_through_its_own_c_library() {
-    let stack = Lab::recording("gcc -O2 -g -static simple.c -o program").hottest("");
+    let stack = Project::recording("gcc -O2 -g -static simple.c -o program").hottest("");
     assert!(stack.starts_with("_start;") && stack.ends_with(";main;work;spin;outer;inner"), "{stack}");
 }
 
@@ -82,22 +82,22 @@ fn a_static_program_unwinds_through_its_own_c_library() {
 fn a_plt_stub_is_named_and_keeps_its_callers() {
     let lld = "clang-19 -fuse-ld=lld";
     for compiler in ["gcc", "gcc -no-pie", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", lld] {
-        let lab = Lab::recording(&format!("{compiler} -O1 -g -Wl,-z,norelro in_stub.c -o program"));
-        assert_eq!(lab.hottest(""), "_start;main;through_plt;getpid@plt", "{compiler}");
+        let project = Project::recording(&format!("{compiler} -O1 -g -Wl,-z,norelro in_stub.c -o program"));
+        assert_eq!(project.hottest(""), "_start;main;through_plt;getpid@plt", "{compiler}");
     }
 }
 
 #[test]
 fn the_vdso_and_signal_delivery_keep_their_callers() {
-    let lab = Lab::new();
-    lab.sh("gcc -O1 -g hot_calls.c -o program");
+    let project = Project::new();
+    project.sh("gcc -O1 -g hot_calls.c -o program");
     // With the kernel, where that is allowed, since signals are delivered there.
-    lab.record(&DWARF.replace(":u", ""), "./program");
-    let samples = lab.samples("");
+    project.record(&DWARF.replace(":u", ""), "./program");
+    let samples = project.samples("");
     let in_vdso = samples.iter().filter(|sample| sample["frames"][0]["module"] == "[vdso]");
-    let callers: BTreeSet<_> = in_vdso.map(|sample| lab.own_stack(sample)).collect();
+    let callers: BTreeSet<_> = in_vdso.map(|sample| project.own_stack(sample)).collect();
     assert_eq!(callers, ["_start;main;through_vdso".to_owned()].into());
-    let stacks = samples.iter().map(|sample| lab.own_stack(sample));
+    let stacks = samples.iter().map(|sample| project.own_stack(sample));
     let in_signals = stacks.skip_while(|stack| !stack.contains("through_signals"));
     let (whole, lost): (Vec<_>, Vec<_>) = in_signals.partition(|stack| stack.starts_with("_start;"));
     // The kernel is sometimes caught with the registers half restored.
@@ -106,10 +106,10 @@ fn the_vdso_and_signal_delivery_keep_their_callers() {
 
 #[test]
 fn a_short_copy_of_the_stack_gets_advice() {
-    let lab = Lab::new();
-    lab.sh("gcc -O2 -g simple.c -o program");
-    lab.record("-e cpu-clock:u --call-graph dwarf,16", "./program");
-    lab.run("fold").ok().says("were cut short");
-    let stack = lab.hottest("");
+    let project = Project::new();
+    project.sh("gcc -O2 -g simple.c -o program");
+    project.record("-e cpu-clock:u --call-graph dwarf,16", "./program");
+    project.run("fold").ok().says("were cut short");
+    let stack = project.hottest("");
     assert!(stack != SIMPLE && SIMPLE.ends_with(&stack) && stack.contains("work;"), "{stack}");
 }

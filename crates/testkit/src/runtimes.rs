@@ -6,10 +6,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::scene::Stacks;
-use crate::support::{Outcome, stackmill};
-
-const MS: u64 = 1_000_000;
+use crate::mono::MS;
+use crate::run::{Outcome, stackmill};
+use crate::stacks::Stacks;
 
 #[track_caller]
 pub fn row<'a>(rows: &'a Value, key: &str, name: &str) -> &'a Value {
@@ -72,7 +71,9 @@ fn check_events(log: &Path, report: &Value) {
     assert_eq!(own("--event allocations --focus Known:Make", "none"), by_thread);
     let renamed = run("report --json --comm renamed", log).json();
     assert_eq!(row(&renamed["alloc"], "class", "Item")["count"], 2);
-    by_thread.as_object().unwrap().keys().for_each(|name| _ = row(&report["thread"], "name", name));
+    for name in by_thread.as_object().unwrap().keys() {
+        row(&report["thread"], "name", name);
+    }
 
     let thrower = format!("Main;Known:Main (string[]){};Known:Throw ()", ";Known:Fall (int)".repeat(9));
     assert_eq!(own("--event exceptions", "Known:"), json!({thrower: 7}));

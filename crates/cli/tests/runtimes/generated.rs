@@ -1,20 +1,12 @@
 //! Random traces, each with a plain list of what happens in it.
 
-use crate::mlpd::Event::{self, *};
-use crate::mlpd::{ACQUIRED, CONTENTION, FAILED, Log, code_of};
-use crate::scene::Stacks;
+use stackmill_testkit::mono::Event::{self, *};
+use stackmill_testkit::mono::{ACQUIRED, CONTENTION, FAILED, Log, code_of};
+use stackmill_testkit::{Random, Stacks};
+
 use crate::syscap::{Capture, symbols};
 
 pub const THREADS: [u64; 3] = [11, 12, 13];
-
-pub struct Dice(pub u64);
-
-impl Dice {
-    pub fn below(&mut self, limit: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % limit
-    }
-}
 
 struct Fact {
     event: &'static str,
@@ -26,15 +18,15 @@ struct Fact {
 }
 
 #[derive(Default)]
-pub struct Random {
+pub struct Generated {
     pub bytes: Vec<u8>,
     facts: Vec<Fact>,
 }
 
-impl Random {
+impl Generated {
     /// A time at which something happens, so that windows have events on their edges.
-    pub fn moment(&self, dice: &mut Dice) -> u64 {
-        self.facts[dice.below(self.facts.len() as u64) as usize].time
+    pub fn moment(&self, random: &mut Random) -> u64 {
+        self.facts[random.below(self.facts.len() as u64) as usize].time
     }
 
     pub fn stacks(&self, event: &str, (from, to): (u64, u64), threads: &[u64]) -> Stacks {
@@ -53,37 +45,37 @@ impl Random {
     }
 
     /// The last thread has few of the buffers, and all names come at the end.
-    pub fn log(dice: &mut Dice, buffers: u64, methods: u64) -> Self {
-        let (mut log, mut random) = (Log::new(13 + dice.below(5) as u8), Self::default());
+    pub fn log(random: &mut Random, buffers: u64, methods: u64) -> Self {
+        let (mut log, mut generated) = (Log::new(13 + random.below(5) as u8), Self::default());
         log.buffer(1, &[(0, Counters)]);
         let mut threads = THREADS.map(|id| Thread { id, time: 0, stack: Vec::new() });
         for buffer in 0..buffers {
-            let thread = &mut threads[if buffer % 40 == 1 { 2 } else { dice.below(2) as usize }];
+            let thread = &mut threads[if buffer % 40 == 1 { 2 } else { random.below(2) as usize }];
             let mut events = vec![(thread.time as i64, SyncPoint)];
-            (0..60).for_each(|_| thread.step(dice, methods, &mut events, &mut random.facts));
+            (0..60).for_each(|_| thread.step(random, methods, &mut events, &mut generated.facts));
             log.buffer(thread.id as i64, &events);
         }
         let names = (0..methods as i64).map(Jit).chain((0..3).map(Class));
         log.buffer(
             THREADS[0] as i64,
-            &Vec::from_iter(names.map(|name| (dice.below(threads[0].time) as i64, name))),
+            &Vec::from_iter(names.map(|name| (random.below(threads[0].time) as i64, name))),
         );
-        Self { bytes: log.bytes, ..random }
+        Self { bytes: log.bytes, ..generated }
     }
 
-    pub fn capture(dice: &mut Dice, frames: u64) -> Self {
+    pub fn capture(random: &mut Random, frames: u64) -> Self {
         let (mut capture, mut facts) = (Capture::new(), Vec::new());
         for frame in 0..frames {
             let (time, thread) =
-                (dice.below(frames), THREADS[if frame % 40 == 1 { 2 } else { dice.below(2) as usize }]);
-            let stack = Vec::from_iter((0..=dice.below(3)).map(|_| dice.below(4) as i64));
+                (random.below(frames), THREADS[if frame % 40 == 1 { 2 } else { random.below(2) as usize }]);
+            let stack = Vec::from_iter((0..=random.below(3)).map(|_| random.below(4) as i64));
             let addresses = Vec::from_iter(stack.iter().rev().map(|&method| code_of(method) as u64));
-            let size = dice.below(3) * 100;
-            let (event, weight, _) = match dice.below(8) {
+            let size = random.below(3) * 100;
+            let (event, weight, _) = match random.below(8) {
                 0 => (
                     "marks",
                     1,
-                    capture.mark(time, 1, dice.below(frames / 4), ["a", "b"][size as usize / 200]),
+                    capture.mark(time, 1, random.below(frames / 4), ["a", "b"][size as usize / 200]),
                 ),
                 1..3 => ("allocations", size, capture.allocation(time, 1, thread as u32, size, &addresses)),
                 _ => ("samples", 1, capture.sample(time, 1, thread as u32, &addresses)),
@@ -106,16 +98,22 @@ struct Thread {
 }
 
 impl Thread {
-    fn step(&mut self, dice: &mut Dice, methods: u64, events: &mut Vec<(i64, Event)>, facts: &mut Vec<Fact>) {
+    fn step(
+        &mut self,
+        random: &mut Random,
+        methods: u64,
+        events: &mut Vec<(i64, Event)>,
+        facts: &mut Vec<Fact>,
+    ) {
         // Pauses of every length that a time can have in the file, and none.
-        let mut pause = || dice.below(1 << 22) >> dice.below(24);
+        let mut pause = || random.below(1 << 22) >> random.below(24);
         let (thread, stack, before) = (self.id, self.stack.clone(), self.time);
         let (time, length) = (before + pause(), pause());
-        let (method, small) = (dice.below(methods) as i64, dice.below(3) as i64);
+        let (method, small) = (random.below(methods) as i64, random.below(3) as i64);
         let mut note = |event, stack: &[i64], weight| {
             facts.push(Fact { event, thread, stack: stack.to_vec(), time, weight })
         };
-        let (first, second) = match if stack.is_empty() { 0 } else { dice.below(24) } {
+        let (first, second) = match if stack.is_empty() { 0 } else { random.below(24) } {
             0..12 if stack.len() < 6 => {
                 self.stack.push(method);
                 (Enter(method), None)
@@ -151,7 +149,7 @@ impl Thread {
                     Handle(small, method % 2 == 0, None),
                     HeapShot(vec![(small, 24)]),
                 ];
-                (others[dice.below(4) as usize].clone(), Some(Finalizer))
+                (others[random.below(4) as usize].clone(), Some(Finalizer))
             }
         };
         self.time = time + second.as_ref().map_or(0, |_| length);

@@ -1,8 +1,5 @@
 //! A running viewer, and a log whose content is known.
 
-// Two test targets use this module, each its own part.
-#![allow(dead_code)]
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
@@ -10,7 +7,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::known::Folder;
+use crate::folder::Folder;
 
 pub const MARKUP: &str = "</script><img/src=''onerror='window.ran=1'>";
 /// Nanoseconds.
@@ -22,16 +19,15 @@ pub fn phases(ticks: Range<u64>) -> String {
         let frames: String = frames.iter().map(|frame| format!("\t1000 {frame} (/bin/app)\n")).collect();
         format!("{name} 10/{tid} {}.{:02}0000: {PERIOD} cpu-clock:\n{frames}\n", 100 + tick / 100, tick % 100)
     };
-    let at = |tick| {
-        let work = record(
-            "worker",
-            11,
-            tick,
-            if tick < 500 { &["lex", "parse", "main"] } else { &["fill", "draw", "main"] },
-        );
-        work + &if tick % 4 == 0 { record(MARKUP, 12, tick, &[MARKUP, "main"]) } else { String::new() }
-    };
-    ticks.map(at).collect()
+    let mut log = String::new();
+    for tick in ticks {
+        let frames = if tick < 500 { ["lex", "parse", "main"] } else { ["fill", "draw", "main"] };
+        log += &record("worker", 11, tick, &frames);
+        if tick % 4 == 0 {
+            log += &record(MARKUP, 12, tick, &[MARKUP, "main"]);
+        }
+    }
+    log
 }
 
 /// It ends when it is dropped.
@@ -58,10 +54,11 @@ impl Served {
         self.url.split_once('?').unwrap().1
     }
 
-    /// `head` is the request's first line without its version, and any headers.
+    /// `head` is the request's first line without its version. Returns the status and the body.
     pub fn request(&self, head: &str, headers: &str) -> (u16, String) {
-        let (mut stream, mut response) = (TcpStream::connect(self.host()).unwrap(), String::new());
+        let mut stream = TcpStream::connect(self.host()).unwrap();
         write!(stream, "{head} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n").unwrap();
+        let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
     }

@@ -1,14 +1,12 @@
 //! A folder in which programs are built, recorded and folded.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
-use std::{env, fs};
+use std::fs;
+use std::ops::Deref;
+use std::path::Path;
 
 use serde_json::Value;
-use tempfile::TempDir;
-
-use crate::support::{Run, stackmill};
+use stackmill_testkit::{Folder, Run};
 
 pub const DWARF: &str = "-e cpu-clock:u --call-graph dwarf,24576";
 pub const FRAME_POINTERS: &str = "-e cpu-clock:u -g";
@@ -16,15 +14,14 @@ pub const FRAME_POINTERS: &str = "-e cpu-clock:u -g";
 pub const SIMPLE: &str = "_start;main;work;spin;outer;inner";
 pub const SIMPLE_REAL: &str = "_start;main;work;spin";
 
-pub struct Lab(TempDir);
+/// It starts with the sources in `programs`.
+pub struct Project(Folder);
 
-/// A process that ends with its test.
-pub struct Running(pub Child);
+impl Deref for Project {
+    type Target = Folder;
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+    fn deref(&self) -> &Folder {
+        &self.0
     }
 }
 
@@ -34,41 +31,19 @@ pub fn record_command(options: &str, program: &str) -> String {
     format!("{record} -o trace/perf.data {options} -- {program}")
 }
 
-impl Lab {
+impl Project {
     pub fn new() -> Self {
-        let lab = Self(tempfile::tempdir().unwrap());
-        fs::create_dir(lab.path("trace")).unwrap();
-        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/with_toolchains/programs");
-        for entry in fs::read_dir(programs).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), lab.path("").join(entry.file_name())).unwrap();
-        }
-        lab
+        let folder = Folder::copy_of(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/with_toolchains/programs"));
+        fs::create_dir(folder.path("trace")).unwrap();
+        Self(folder)
     }
 
     /// Runs `script`, which builds `program`, and records that.
     pub fn recording(script: &str) -> Self {
-        let lab = Self::new();
-        lab.sh(script);
-        lab.record(DWARF, "./program");
-        lab
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().canonicalize().unwrap().join(name)
-    }
-
-    pub fn shell(&self, script: &str) -> Command {
-        let mut command = Command::new("bash");
-        command.args(["-euo", "pipefail", "-c", script]).current_dir(self.0.path());
-        command.env_remove("DEBUGINFOD_URLS");
-        command
-    }
-
-    #[track_caller]
-    pub fn sh(&self, script: &str) -> String {
-        let output = self.shell(script).output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+        let project = Self::new();
+        project.sh(script);
+        project.record(DWARF, "./program");
+        project
     }
 
     #[track_caller]
@@ -81,9 +56,7 @@ impl Lab {
     }
 
     pub fn run(&self, words: &str) -> Run {
-        let mut run = stackmill(words).arg(self.path("trace/perf.data"));
-        run.command.current_dir(self.0.path());
-        run
+        self.stackmill(words).arg(self.path("trace/perf.data"))
     }
 
     pub fn samples(&self, options: &str) -> Vec<Value> {
@@ -98,7 +71,7 @@ impl Lab {
     }
 
     pub fn holds(&self, path: &str) -> bool {
-        Path::new(path).starts_with(self.path(""))
+        Path::new(path).starts_with(self.root())
     }
 
     /// The distinct own stacks whose leaf is `leaf`.

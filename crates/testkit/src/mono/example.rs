@@ -1,7 +1,8 @@
 //! A short log with every kind of event, whose figures can be worked out by eye.
 
-use crate::mlpd::Event::*;
-use crate::mlpd::{ACQUIRED, CONTENTION, Event, FAILED, Log, code_of};
+use super::event::Event::*;
+use super::event::{ACQUIRED, CONTENTION, Event, FAILED, code_of};
+use super::log::Log;
 
 pub const MS: u64 = 1_000_000;
 pub const FIRST: i64 = 0x7f00_0000_1000;
@@ -9,11 +10,12 @@ pub const SECOND: i64 = 0x7f00_0000_2000;
 const WRITER: i64 = 0x7f00_0000_3000;
 const NATIVE: i64 = 0x7f10_0000_0000;
 
+/// Writes a buffer whose times are milliseconds.
 pub fn in_ms(log: &mut Log, thread: i64, events: Vec<(i64, Event)>) {
     log.buffer(thread, &Vec::from_iter(events.into_iter().map(|(ms, event)| (ms * MS as i64, event))));
 }
 
-pub fn story(version: u8) -> Log {
+pub fn example_log(version: u8) -> Log {
     let mut log = Log::new(version);
     let buffers = [
         (
@@ -99,6 +101,8 @@ pub fn story(version: u8) -> Log {
         ),
         (WRITER, vec![(402, Class(1)), (403, Class(2)), (145, Jit(3))]),
     ];
-    buffers.into_iter().for_each(|(thread, events)| in_ms(&mut log, thread, events));
+    for (thread, events) in buffers {
+        in_ms(&mut log, thread, events);
+    }
     log
 }

@@ -1,55 +1,40 @@
 //! A folder in which `program` is built from the sources in `programs`.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::ops::Deref;
 
 use serde_json::Value;
-use tempfile::TempDir;
-
-use crate::support::{Run, stackmill};
+use stackmill_testkit::{Folder, Run};
 
 pub type Addresses = BTreeSet<u64>;
 
 pub const STOCK: &str = "stock.c ledger.c -o program";
 pub const CATALOG: &str = "-std=c++17 catalog.cpp restock.cpp -o program";
 
-pub struct Build(TempDir);
+pub struct Program(Folder);
+
+impl Deref for Program {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.0
+    }
+}
 
 pub fn hex(text: &str) -> u64 {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
 }
 
-impl Build {
-    pub fn new(script: &str) -> Self {
-        let build = Self(tempfile::tempdir().unwrap());
-        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/with_debug_info/programs");
-        for entry in fs::read_dir(programs).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), build.0.path().join(entry.file_name())).unwrap();
-        }
-        build.sh(script);
-        build
-    }
-
-    #[track_caller]
-    pub fn sh(&self, script: &str) -> String {
-        let mut shell = Command::new("bash");
-        shell
-            .args(["-euo", "pipefail", "-c", script])
-            .current_dir(self.0.path())
-            .env_remove("DEBUGINFOD_URLS");
-        let output = shell.output().unwrap();
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-        assert!(output.status.success(), "{script}\n{stdout}{stderr}");
-        stdout.into_owned()
+impl Program {
+    pub fn build(script: &str) -> Self {
+        let folder = Folder::copy_of(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/with_debug_info/programs"));
+        folder.sh(script);
+        Self(folder)
     }
 
     /// `stackmill COMMAND program`.
     pub fn run(&self, command: &str) -> Run {
-        let mut run = stackmill(command).arg("program");
-        run.command.current_dir(self.0.path());
-        run
+        self.stackmill(command).arg("program")
     }
 
     #[track_caller]
@@ -71,7 +56,7 @@ impl Build {
 
     /// `FILE:LINE` of the line with this comment.
     pub fn line(&self, file: &str, comment: &str) -> String {
-        format!("{file}:{}", self.sh(&format!("grep -n '{comment}' {file} | cut -d: -f1")).trim())
+        format!("{file}:{}", self.sh(&format!("grep -n '{comment}' {file} | cut -d: -f1")))
     }
 
     /// The real functions that hold these addresses, as binutils has it; sorted, with repeats.

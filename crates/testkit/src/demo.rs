@@ -1,61 +1,23 @@
-//! Inputs with known answers, and naive counts to compare with.
-
-// Two test targets use this module, each its own part.
-#![allow(dead_code)]
+//! The demo recording, whose stacks are known, and naive counts to compare with.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::support::{Run, stackmill, testdata};
+use crate::folder::{Folder, testdata};
+use crate::stacks::Stacks;
 
-pub type Stacks = BTreeMap<String, u64>;
 /// Self and total, by function.
 pub type Figures = BTreeMap<String, (u64, u64)>;
 
 /// Nanoseconds: the demo was recorded at 999 Hz.
 pub const DEMO_PERIOD: u64 = 1_001_001;
 
-/// A temporary folder in which commands run. It starts with a copy of the demo.
-pub struct Folder(TempDir);
-
 impl Folder {
-    pub fn new() -> Self {
-        let folder = Self(TempDir::new().unwrap());
-        for name in ["demo", "perf.data"] {
-            fs::copy(testdata("demo").join(name), folder.path(name)).unwrap();
-        }
-        folder
-    }
-
-    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        fs::write(self.path(name), content).unwrap();
-        self
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap()
-    }
-
-    pub fn text(&self, name: &str) -> String {
-        String::from_utf8(self.read(name)).unwrap()
-    }
-
-    pub fn json(&self, name: &str) -> Value {
-        serde_json::from_slice(&self.read(name)).unwrap()
-    }
-
-    pub fn stackmill(&self, words: &str) -> Run {
-        let mut run = stackmill(words);
-        run.command.current_dir(&self.0);
-        run
+    /// A folder with the demo's binary and its `perf.data`.
+    pub fn demo() -> Self {
+        Self::empty().with_fixture("demo", "demo/demo").with_fixture("perf.data", "demo/perf.data")
     }
 }
 
@@ -80,7 +42,9 @@ pub fn figures_of(stacks: &Stacks, period: u64) -> Figures {
     for (stack, count) in stacks {
         for name in BTreeSet::from_iter(stack.split(';')) {
             let (own, total) = figures.entry(name.to_owned()).or_default();
-            *own += if stack.rsplit(';').next() == Some(name) { count * period } else { 0 };
+            if stack.rsplit(';').next() == Some(name) {
+                *own += count * period;
+            }
             *total += count * period;
         }
     }

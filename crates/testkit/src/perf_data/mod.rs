@@ -2,9 +2,6 @@
 //!
 //! It shares no code or constants with the decoder, so that a mistake there does not cancel out.
 
-// Each test target uses its own part of this module.
-#![allow(dead_code)]
-
 mod buffer;
 mod container;
 mod event;

@@ -1,111 +1,25 @@
-//! Writes Mono logs of any data version. Methods and classes are small numbers, named `M3` and `C3`.
+//! Encodes the events of one buffer.
 
-// Two test targets each use their own part.
-#![allow(dead_code)]
+use super::event::{Backtrace, Event, code_of};
 
-pub const ORIGIN: i64 = 1_000_000_000_000;
-pub const CONTENTION: u8 = 1;
-pub const ACQUIRED: u8 = 2;
-pub const FAILED: u8 = 3;
-const POINTER_BASE: i64 = 0x5500_0000_0000;
-const OBJECT_BASE: i64 = 0x0fe0_0000_0000;
+pub(super) const POINTER_BASE: i64 = 0x5500_0000_0000;
+pub(super) const OBJECT_BASE: i64 = 0x0fe0_0000_0000;
 const IMAGE: i64 = POINTER_BASE - 0x800;
-
-/// In the order of the file.
-pub type Backtrace = Option<Vec<i64>>;
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    Enter(i64),
-    Leave(i64),
-    Unwind(i64),
-    /// Its code is 100 bytes long.
-    Jit(i64),
-    Helper(Option<&'static str>),
-    /// The class, and its vtable where the version has those.
-    Class(i64),
-    /// An image, an assembly, a domain and a context.
-    Program,
-    Start,
-    Name(String),
-    End,
-    /// The class and the size.
-    Allocate(i64, i64, Backtrace),
-    Throw(Backtrace),
-    /// The kind and the method.
-    Clause(u8, i64),
-    /// What happens, and to which object.
-    Monitor(u8, i64, Backtrace),
-    /// The thread, the address and the methods, innermost first.
-    Sample(i64, i64, Vec<i64>),
-    /// The address and the size.
-    Symbol(i64, i64, &'static str),
-    /// The phase and the generation.
-    Phase(u8, u8),
-    Resize(i64),
-    Move(i64, i64),
-    /// The kind, and whether it is created.
-    Handle(i64, bool, Backtrace),
-    Finalizer,
-    Roots(i64),
-    /// The class and the size of each object.
-    HeapShot(Vec<(i64, i64)>),
-    /// `User Time`, `Load`, `Mode` and `Wrapping`.
-    Counters,
-    /// The change of the first and the last, and the value of the second.
-    Values(i64, f64),
-    SyncPoint,
-    /// What the version has that no report uses.
-    Unused,
-    Raw(u8),
-}
-
-pub struct Log {
-    version: u8,
-    pub bytes: Vec<u8>,
-    /// Where the header and each buffer end.
-    pub ends: Vec<usize>,
-}
 
 /// Some lie far from the others, as those in another heap do.
 fn method_pointer(method: i64) -> i64 {
     POINTER_BASE + method * 0x130 + if method % 4 == 3 { 0x2a00_0000_0000 } else { 0 }
 }
 
-pub fn code_of(method: i64) -> i64 {
-    0x4000_0000 + method * 0x1000
-}
-
-impl Log {
-    pub fn new(version: u8) -> Self {
-        let major = if version > 15 { 3 } else { version / 14 + 1 };
-        let mut bytes = vec![0x01, 0x5a, 0x50, 0x4d, major, 0, version, 8];
-        bytes.extend(1_700_000_000_000u64.to_le_bytes());
-        bytes.extend(ORIGIN.to_le_bytes().iter().filter(|_| major == 3));
-        bytes.extend([30u32, 0, 4242].map(u32::to_le_bytes).concat());
-        bytes.extend([0, 0]);
-        for text in ["log:calls,alloc,sample,monitor,exception\0", "x86-64\0", "linux\0"] {
-            bytes.extend((text.len() as u32).to_le_bytes());
-            bytes.extend(text.bytes());
-        }
-        Self { version, ends: vec![bytes.len()], bytes }
+/// Times count from that of the first event.
+pub(super) fn encode(version: u8, thread: i64, events: &[(i64, Event)]) -> Vec<u8> {
+    let (time, _) = events[0];
+    let mut buffer = Buffer { version, thread, bytes: Vec::new(), time, now: time, method: POINTER_BASE };
+    for (time, event) in events {
+        buffer.now = *time;
+        buffer.event(event);
     }
-
-    /// Times are nanoseconds from the origin. The first one is the buffer's base.
-    pub fn buffer(&mut self, thread: i64, events: &[(i64, Event)]) {
-        let (version, time) = (self.version, events[0].0);
-        let mut buffer = Buffer { version, thread, bytes: Vec::new(), time, now: time, method: POINTER_BASE };
-        for (time, event) in events {
-            buffer.now = *time;
-            buffer.event(event);
-        }
-        self.bytes.extend([0x4d50_4c01, buffer.bytes.len() as u32].map(u32::to_le_bytes).concat());
-        self.bytes.extend(
-            [ORIGIN + time, POINTER_BASE, OBJECT_BASE, thread, POINTER_BASE].map(i64::to_le_bytes).concat(),
-        );
-        self.bytes.extend(buffer.bytes);
-        self.ends.push(self.bytes.len());
-    }
+    buffer.bytes
 }
 
 struct Buffer {

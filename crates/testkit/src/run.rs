@@ -1,19 +1,19 @@
 //! Runs the real binary, cut off from the user's caches and servers.
 
-// Each test target uses its own part of this module.
-#![allow(dead_code)]
-
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::thread;
+use std::{env, thread};
 
 use serde_json::Value;
 
-pub fn testdata(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata").join(name)
+use crate::stacks::{Stacks, parse_stacks};
+
+/// The binary that was built for this run of the tests. Cargo and nextest tell each test of `stackmill-cli`.
+pub fn binary() -> PathBuf {
+    let path = env::var_os("CARGO_BIN_EXE_stackmill");
+    path.expect("run this test through Cargo, or set CARGO_BIN_EXE_stackmill").into()
 }
 
 /// A run that has yet to start.
@@ -32,7 +32,7 @@ pub struct Outcome {
 
 /// `words` are split at spaces; add paths and patterns with [`Run::arg`].
 pub fn stackmill(words: &str) -> Run {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stackmill"));
+    let mut command = Command::new(binary());
     command.env_clear().env("HOME", "/nonexistent").args(words.split_whitespace());
     Run { command, input: Vec::new(), piece: usize::MAX }
 }
@@ -99,11 +99,8 @@ impl Outcome {
     }
 
     /// Folded output, as each stack's weight.
-    pub fn stacks(&self) -> BTreeMap<String, u64> {
-        let entry = |line: &str| {
-            line.rsplit_once(' ').map(|(stack, weight)| (stack.to_owned(), weight.parse().unwrap()))
-        };
-        self.text().lines().map(|line| entry(line).unwrap()).collect()
+    pub fn stacks(&self) -> Stacks {
+        parse_stacks(&self.text())
     }
 
     /// Checks that standard error holds these words.

@@ -1,4 +1,4 @@
-//! Writes archives, with whatever names they are given.
+//! Compresses bytes, and writes archives with whatever names they are given.
 
 use std::io::Write;
 

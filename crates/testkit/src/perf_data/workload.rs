@@ -1,26 +1,14 @@
 //! A made-up run of three threads on two CPUs, with the stacks that it has to fold to.
 
-use std::collections::BTreeMap;
-
 use super::*;
+use crate::random::Random;
+use crate::stacks::Stacks;
 
 pub const START: u64 = 5_000_000_000;
 pub const INTERVAL: u64 = 1_000_000;
 const THREADS: [(Thread, &str, &str); 3] =
     [((10, 10), "app", "app"), ((10, 11), "worker", "app"), ((20, 20), "db", "db")];
 const SAMPLES_PER_ROUND: usize = 50;
-
-/// A seeded xorshift generator.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, limit: usize) -> usize {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        (self.0 >> 16) as usize % limit
-    }
-}
 
 pub struct Workload {
     /// In time order, one each `INTERVAL` from `START`.
@@ -29,12 +17,11 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(count: u64) -> Self {
-        let mut random = Random(0x5eed);
+        let mut random = Random::new(0x5eed);
         let sample = |index| {
-            let frames: Vec<_> =
-                (0..=random.below(4)).map(|_| 0x1100 + 0x100 * random.below(3) as u64).collect();
-            let sample = at(START + index * INTERVAL, &frames).by(THREADS[random.below(3)].0);
-            Sample { cpu: random.below(2) as u32, period: 1 + random.below(1000) as u64, ..sample }
+            let frames: Vec<_> = (0..=random.below(4)).map(|_| 0x1100 + 0x100 * random.below(3)).collect();
+            let sample = at(START + index * INTERVAL, &frames).by(THREADS[random.index(THREADS.len())].0);
+            Sample { cpu: random.below(2) as u32, period: 1 + random.below(1000), ..sample }
         };
         Self { samples: (0..count).map(sample).collect() }
     }
@@ -78,8 +65,8 @@ impl Workload {
     }
 
     /// What `fold --addrs` has to print for the samples that pass.
-    pub fn stacks_where(&self, passes: impl Fn(&Sample) -> bool) -> BTreeMap<String, u64> {
-        let mut stacks = BTreeMap::new();
+    pub fn stacks_where(&self, passes: impl Fn(&Sample) -> bool) -> Stacks {
+        let mut stacks = Stacks::new();
         for sample in self.samples.iter().filter(|sample| passes(sample)) {
             let (_, comm, module) = THREADS.iter().find(|known| known.0 == sample.thread).unwrap();
             let frames =
@@ -89,7 +76,7 @@ impl Workload {
         stacks
     }
 
-    pub fn stacks(&self) -> BTreeMap<String, u64> {
+    pub fn stacks(&self) -> Stacks {
         self.stacks_where(|_| true)
     }
 

@@ -1,0 +1,24 @@
+//! What the tests share. A helper that fails panics, and so fails its test.
+//!
+//! This crate depends on no other crate of the workspace, so that a mistake there cannot cancel out here.
+
+pub mod demo;
+mod folder;
+pub mod mono;
+pub mod packing;
+mod peers;
+pub mod perf_data;
+mod process;
+mod random;
+mod run;
+pub mod runtimes;
+mod stacks;
+mod tail;
+pub mod viewer;
+
+pub use folder::{Folder, files_under, testdata};
+pub use process::{Running, output_of, text_of, wait_until};
+pub use random::Random;
+pub use run::{Outcome, Run, binary, stackmill};
+pub use stacks::{Stacks, add_stacks};
+pub use tail::{Windows, sum_of};

@@ -1,0 +1,27 @@
+//! Random numbers that are the same in every run, so that a failure repeats.
+
+/// A linear congruential generator, with Knuth's constants.
+pub struct Random {
+    state: u64,
+}
+
+const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
+const INCREMENT: u64 = 1_442_695_040_888_963_407;
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self { state: seed }
+    }
+
+    /// A number from 0 up to `limit`, and below 2^31.
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.state = self.state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT);
+        // The low bits repeat soon.
+        (self.state >> 33) % limit
+    }
+
+    /// An index into a slice of this length.
+    pub fn index(&mut self, len: usize) -> usize {
+        self.below(len as u64) as usize
+    }
+}
