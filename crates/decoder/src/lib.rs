@@ -8,13 +8,14 @@
 mod collapse;
 mod cursor;
 mod damage;
+mod date;
 mod depth;
 mod fields;
 mod format;
 mod grove;
 mod harvest;
+mod labels;
 mod mono;
-
 mod perf;
 mod pprof;
 mod spans;
@@ -95,6 +96,7 @@ pub struct TraceHeader {
     pub events: Arc<[Arc<Event>]>,
     /// Once there are samples, the default event, if the decoder knows better than the first of them.
     pub default_event: Option<Arc<Event>>,
+    /// Maps times to dates. A log has it once the batch with its first date has been returned.
     pub clock: Option<Clock>,
     /// The length of a profile whose samples have no times, in nanoseconds.
     pub duration: Option<u64>,

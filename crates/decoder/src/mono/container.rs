@@ -2,9 +2,10 @@
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use stackmill_model::{Diagnostic, Place};
+use stackmill_model::{Clock, Diagnostic, Place};
 
 use crate::cursor::{Cursor, Supply};
+use crate::date::recorded_clock;
 use crate::fields::{Endian, Fields, until_nul};
 
 pub const MAGIC: &[u8] = b"\x01ZPM";
@@ -19,6 +20,8 @@ pub struct Header {
     pub len: u64,
     pub version: u8,
     pub started_ms: u64,
+    /// The same moment on the events' clock. Old logs lack it.
+    pub start_time: Option<u64>,
     pub timer_cost: u32,
     pub pid: u32,
     /// The profiler's arguments, the architecture and the operating system.
@@ -64,8 +67,7 @@ impl Header {
         let mut fields = Fields::new(bytes, Endian::Little);
         let [.., major, _, version, _] = *fields.take(8)? else { return None };
         let started_ms = fields.u64()?;
-        // The start on the events' clock.
-        fields.take(if major >= 3 { 8 } else { 0 })?;
+        let start_time = if major >= 3 { Some(fields.u64()?) } else { None };
         let (timer_cost, _flags, pid, _port) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u16()?);
         let mut text =
             || fields.u32().and_then(|len| fields.take(len.into())).map(|text| until_nul(text).to_vec());
@@ -74,10 +76,17 @@ impl Header {
             len: (bytes.len() - fields.rest.len()) as u64,
             version,
             started_ms,
+            start_time,
             timer_cost,
             pid,
             texts,
         })
+    }
+
+    /// `time_zero` stands in for a start time that the header lacks.
+    pub fn clock(&self, time_zero: Option<u64>) -> Option<Clock> {
+        let unix_ns = i64::try_from(self.started_ms).ok()?.checked_mul(1_000_000).filter(|&date| date > 0)?;
+        Some(recorded_clock(self.start_time.or(time_zero)?, unix_ns))
     }
 
     /// Whether the profiler was given one of these options, with or without a value.

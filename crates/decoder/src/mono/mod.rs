@@ -22,7 +22,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stackmill_model::{Diagnostic, Owner, Unit};
+use stackmill_model::{Diagnostic, Event, EventKind, Owner, Unit};
 
 use self::container::{Header, next_buffer, next_time_base};
 use self::knowledge::Knowledge;
@@ -44,14 +44,28 @@ const SHUTDOWN: Duration = Duration::from_millis(500);
 /// How long after a thread's end its name may still be needed.
 const LATENESS_NS: u64 = 60_000_000_000;
 
-/// Each event's name and unit, and the profiler's options that turn it on.
-const KINDS: [(&str, Unit, &[&str]); EVENTS] = [
-    ("calls", Unit::Nanoseconds, &["calls"]),
-    ("samples", Unit::Samples, &["sample", "sample-real"]),
-    ("allocations", Unit::Bytes, &["alloc", "gcalloc"]),
-    ("monitors", Unit::Nanoseconds, &["monitor", "legacy"]),
-    ("exceptions", Unit::Events, &["exception", "legacy"]),
+/// For each event, the profiler's options that turn it on.
+const OPTIONS: [&[&str]; EVENTS] = [
+    &["calls"],
+    &["sample", "sample-real"],
+    &["alloc", "gcalloc"],
+    &["monitor", "legacy"],
+    &["exception", "legacy"],
 ];
+
+/// The events of a log, in the order of their indexes.
+fn events_of(header: &Header) -> Vec<Arc<Event>> {
+    let sampled = if header.has_option(&["sample-real"]) { EventKind::Wall } else { EventKind::Cpu };
+    let events: [_; EVENTS] = [
+        // Every call is timed, so a change is no sampling noise.
+        Event { is_sampled: false, ..Event::new("calls", Unit::Nanoseconds).of_kind(EventKind::Wall) },
+        Event::new("samples", Unit::Samples).of_kind(sampled),
+        Event::new("allocations", Unit::Bytes).of_kind(EventKind::Alloc),
+        Event::new("monitors", Unit::Nanoseconds).of_kind(EventKind::Lock),
+        Event::new("exceptions", Unit::Events).of_kind(EventKind::Errors),
+    ];
+    (0..).zip(events).map(|(rank, event)| Arc::new(Event { rank, ..event })).collect()
+}
 
 struct Mono {
     cursor: Cursor,
@@ -61,7 +75,7 @@ struct Mono {
     window_length: Option<NonZeroU64>,
     /// The latest time in the buffers read, once there is one.
     latest: Option<u64>,
-    events: Vec<Arc<stackmill_model::Event>>,
+    events: Vec<Arc<Event>>,
     stacks: Stacks,
     knowledge: Knowledge,
     /// Since when a log whose program has ended has had nothing new.
@@ -72,9 +86,6 @@ struct Mono {
 }
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
-    let event = |(rank, (name, unit, _))| {
-        Arc::new(stackmill_model::Event { rank, ..stackmill_model::Event::new(name, unit) })
-    };
     let mut mono = Mono {
         cursor: Cursor::new(trace.source),
         header: None,
@@ -82,7 +93,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         is_live: trace.is_live,
         window_length: None,
         latest: None,
-        events: (0..).zip(KINDS).map(event).collect(),
+        events: Vec::new(),
         stacks: Stacks::new(Grove::new(EVENTS, None)),
         knowledge: Knowledge::default(),
         idle_since: None,
@@ -99,7 +110,10 @@ impl Mono {
     fn start(&mut self) -> Result<Option<u8>, DecodeError> {
         if self.header.is_none() {
             self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
-            self.header.iter().try_for_each(|header| self.knowledge.post_scout(&self.cursor, header))?;
+            if let Some(header) = &self.header {
+                self.events = events_of(header);
+                self.knowledge.post_scout(&self.cursor, header)?;
+            }
         }
         let Some(header) = &self.header else { return Ok(None) };
         if self.time_zero.is_none() {
@@ -188,9 +202,9 @@ impl Decoder for Mono {
     }
 
     fn header(&self) -> TraceHeader {
-        let occurs = |event: &stackmill_model::Event| self.knowledge.occurs[event.rank as usize];
-        let is_expected = |event: &stackmill_model::Event| {
-            self.header.as_ref().is_some_and(|header| header.has_option(KINDS[event.rank as usize].2))
+        let occurs = |event: &Event| self.knowledge.occurs[event.rank as usize];
+        let is_expected = |event: &Event| {
+            self.header.as_ref().is_some_and(|header| header.has_option(OPTIONS[event.rank as usize]))
         };
         let events: Arc<[_]> =
             self.events.iter().filter(|event| occurs(event) || is_expected(event)).cloned().collect();
@@ -199,6 +213,7 @@ impl Decoder for Mono {
             last_time: self.latest.filter(|_| self.has_ended),
             default_event: events.iter().find(|event| self.is_live || occurs(event)).cloned(),
             events,
+            clock: self.header.as_ref().and_then(|header| header.clock(self.time_zero)),
             ..TraceHeader::default()
         }
     }

@@ -120,6 +120,7 @@ pub mod feature {
     pub const EVENT_DESC: u64 = 12;
     pub const SAMPLE_TIME: u64 = 21;
     pub const DIR_FORMAT: u64 = 24;
+    pub const CLOCK_DATA: u64 = 29;
     pub const SIMPLEPERF_META: u64 = 129;
 
     pub fn is_known(bit: u64) -> bool {

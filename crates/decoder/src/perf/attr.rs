@@ -7,6 +7,8 @@ use crate::fields::Endian;
 
 const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;
+const CLOCK_REALTIME: i32 = 0;
+const CLOCK_MONOTONIC: i32 = 1;
 const SMALLEST_SIZE: usize = 64;
 
 /// Offsets of the fixed fields in a sample record, or 0 for one that is absent.
@@ -92,7 +94,16 @@ impl Attr {
     }
 
     pub fn uses_monotonic_clock(&self) -> bool {
-        self.flag(flag::USE_CLOCKID) && self.clock == 1
+        self.flag(flag::USE_CLOCKID) && self.clock == CLOCK_MONOTONIC
+    }
+
+    pub fn uses_realtime_clock(&self) -> bool {
+        self.flag(flag::USE_CLOCKID) && self.clock == CLOCK_REALTIME
+    }
+
+    /// Whether it is `cpu-clock` or `task-clock`, whatever it has been named.
+    pub fn counts_cpu_time(&self) -> bool {
+        matches!((self.kind, self.config), (SOFTWARE, 0 | 1))
     }
 
     /// Whether it only carries mappings and names.
@@ -113,9 +124,13 @@ impl Attr {
     }
 
     pub fn unit(&self) -> Unit {
-        match (self.kind, self.config) {
-            (SOFTWARE, 0 | 1) => Unit::Nanoseconds,
-            _ => Unit::Events,
+        if self.flag(flag::FREQ) && !self.has(field::PERIOD | field::READ) {
+            // Each sample weighs 1.
+            Unit::Samples
+        } else if self.counts_cpu_time() {
+            Unit::Nanoseconds
+        } else {
+            Unit::Events
         }
     }
 

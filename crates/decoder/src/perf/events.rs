@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Event, Unit};
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::attr::Attr;
 use crate::fields::Endian;
@@ -65,6 +65,9 @@ impl Events {
         let mut event = Event { rank, ..Event::new(name, described.attr.unit()) };
         if !described.has_name {
             event.family = described.attr.default_family();
+        }
+        if described.attr.counts_cpu_time() {
+            event.kind = Some(EventKind::Cpu);
         }
         if described.is_bpf_off_cpu {
             (event.unit, event.family) = (Unit::Nanoseconds, Event::OFF_CPU.to_owned());

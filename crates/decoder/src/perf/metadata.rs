@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use stackmill_model::{BuildId, Host, Mode, Text};
+use stackmill_model::{BuildId, Clock, Host, LabelSet, Mode, Text};
 
 use super::abi::{self, feature, misc, record};
 use super::attr::Attr;
 use super::events::{EventIndex, Events};
 use super::tracepoint;
+use crate::date::recorded_clock;
 use crate::fields::{Endian, Fields, until_nul};
+use crate::labels;
 
 pub const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
 const UPDATE_NAME: u64 = 2;
@@ -24,6 +26,8 @@ pub struct Metadata {
     pub next_pid_offset: Option<usize>,
     pub tsc: Option<(u64, u64, u64)>,
     pub last_sample_time: Option<u64>,
+    pub clock: Option<Clock>,
+    pub labels: LabelSet,
     pub unknown_features: u64,
 }
 
@@ -41,6 +45,7 @@ impl Metadata {
                     self.build_id(fields.take(size.into())?, events.endian)?;
                 }
             }
+            feature::HOSTNAME => self.labels = labels::of_host(string(&mut fields)?),
             feature::OSRELEASE => Arc::make_mut(&mut self.host).release = lossy(string(&mut fields)?),
             feature::ARCH => Arc::make_mut(&mut self.host).machine = lossy(string(&mut fields)?),
             feature::EVENT_DESC => event_names(fields, events)?,
@@ -48,6 +53,14 @@ impl Metadata {
                 let (_first, last) = (fields.u64()?, fields.u64()?);
                 // perf leaves zeros unless it has read its own samples back.
                 self.last_sample_time = (last > 0).then_some(last);
+            }
+            feature::CLOCK_DATA => {
+                let version = fields.u32()?;
+                let _clock_id = fields.u32()?;
+                if version == 1 {
+                    let unix_ns = fields.u64()?.cast_signed();
+                    self.clock = Some(recorded_clock(fields.u64()?, unix_ns));
+                }
             }
             feature::SIMPLEPERF_META => simpleperf_tracepoint_names(content, events),
             _ => self.unknown_features += u64::from(!feature::is_known(bit)),

@@ -19,6 +19,7 @@ use super::sample::SampleRecord;
 use super::tasks::Tasks;
 use super::timeline::Timeline;
 use crate::cursor::Cursor;
+use crate::date::recorded_clock;
 use crate::{DecodeError, Findings, Step, TraceHeader};
 
 /// How many bytes are read from one file of a folder before the one that lags is chosen again.
@@ -274,9 +275,14 @@ impl Recording {
     }
 
     pub fn header(&self) -> TraceHeader {
+        let metadata = &self.timeline.machine.metadata;
+        // A killed recording has no reference time, but this clock needs none.
+        let is_realtime = self.events.all().first().is_some_and(|first| first.attr.uses_realtime_clock());
         TraceHeader {
+            clock: if is_realtime { Some(recorded_clock(0, 0)) } else { metadata.clock },
+            labels: metadata.labels.clone(),
             time_zero: self.timeline.time_zero,
-            last_time: self.timeline.machine.metadata.last_sample_time,
+            last_time: metadata.last_sample_time,
             events: self.declared.get_or_init(|| self.list_events()).clone(),
             lost: self.ledger.lost(),
             ..TraceHeader::default()

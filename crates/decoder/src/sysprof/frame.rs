@@ -3,6 +3,7 @@
 use stackmill_model::{Diagnostic, Place, Word};
 
 use crate::cursor::{Cursor, Supply};
+use crate::date::date_with_offset;
 use crate::fields::{Endian, Fields, until_nul};
 
 pub const MAGIC: [&[u8]; 2] = [b"\x5e\x97\xca\xfd", b"\xfd\xca\x97\x5e"];
@@ -11,6 +12,8 @@ const FRAME_HEADER: usize = 24;
 
 pub struct Header {
     pub start: u64,
+    /// The date at `start`, in whole seconds.
+    pub unix_ns: Option<i64>,
     /// 0 until the recorder first flushes.
     pub end: u64,
     /// The offset of the last frame index, which only versions after 50 write.
@@ -22,7 +25,8 @@ impl Header {
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         let supply = cursor.need(HEADER);
         let word = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
-        let header = Self { start: word(72), end: word(80), last_index: word(88) };
+        let unix_ns = cursor.rest().get(8..72).map(until_nul).and_then(date_with_offset);
+        let header = Self { start: word(72), unix_ns, end: word(80), last_index: word(88) };
         match *cursor.rest() {
             [_, _, _, _, ..] if !MAGIC.iter().any(|magic| cursor.rest().starts_with(magic)) => {
                 Err("byte 0: this is not the start of a Sysprof capture".to_owned())

@@ -12,12 +12,13 @@ mod tables;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Diagnostic, Event, Interner, Mode, Owner, Site, Unit, Word};
+use stackmill_model::{Diagnostic, Event, EventKind, Interner, Mode, Owner, Site, Unit, Word};
 
 use self::frame::{Body, Frame, HEADER, Header, next_len};
 use self::sites::{Directory, Pointer, identity};
 use self::tables::Tables;
 use crate::cursor::{Cursor, Supply};
+use crate::date::recorded_clock;
 use crate::grove::{Grove, Hit, Order};
 use crate::perf::marker;
 use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
@@ -59,19 +60,19 @@ struct Stacks {
 }
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
-    let kinds = [("samples", Unit::Samples), ("allocations", Unit::Bytes)];
+    let events = [
+        Event::new("samples", Unit::Samples).of_kind(EventKind::Cpu),
+        Event { rank: 1, ..Event::new("allocations", Unit::Bytes).of_kind(EventKind::Alloc) },
+    ];
     let mut sysprof = Sysprof {
         cursor: Cursor::new(trace.source),
         scout: None,
         header: None,
         is_live: trace.is_live,
-        events: (0..)
-            .zip(kinds)
-            .map(|(rank, (name, unit))| Arc::new(Event { rank, ..Event::new(name, unit) }))
-            .collect(),
         occurs: [false; 2],
         directory: Directory::default(),
-        stacks: Stacks::new(Grove::new(kinds.len(), None)),
+        stacks: Stacks::new(Grove::new(events.len(), None)),
+        events: events.map(Arc::new).into(),
         tables: None,
         last_sample_time: None,
         has_ended: false,
@@ -240,6 +241,10 @@ impl Decoder for Sysprof {
         let occurs = |event: &Event| self.occurs[event.rank as usize];
         TraceHeader {
             time_zero: self.header.as_ref().map(|header| header.start),
+            clock: self
+                .header
+                .as_ref()
+                .and_then(|header| Some(recorded_clock(header.start, header.unix_ns?))),
             last_time: self.last_sample_time.filter(|_| self.has_ended),
             events: self.events.iter().filter(|event| self.is_live || occurs(event)).cloned().collect(),
             default_event: self.events.iter().find(|event| occurs(event)).cloned(),

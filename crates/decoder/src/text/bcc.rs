@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use stackmill_model::{Event, Unit};
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner, event};
+use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, hex, indent, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
@@ -32,7 +32,13 @@ impl Parser for Bcc {
             if line.is_empty() {
                 self.end(log);
             } else if pattern!(r"^Tracing .*\(us\)").is_match(line) {
-                self.waits = Some(event("off-cpu-microseconds", Unit::Events, 0));
+                self.waits = Some(Arc::new(Event {
+                    foreign_unit: Some("microseconds".to_owned()),
+                    is_sampled: false,
+                    ..Event::new("off-cpu-microseconds", Unit::Events)
+                }));
+            } else if pattern!(r"^Sampling at \d+ Hertz").is_match(line) {
+                log.set_kind(EventKind::Cpu);
             }
             return pattern!(r"^(Tracing|Sampling) ").is_match(line);
         }

@@ -11,7 +11,7 @@ use stackmill_model::{Event, Unit};
 
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner, event};
+use super::log::{FrameRef, Log, Owner};
 use super::syntax::{LOST_INDENTATION, first_word, group, hex, name_and_group, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
@@ -32,7 +32,11 @@ struct Key {
 
 impl Key {
     fn new(map: &[u8]) -> Self {
-        Self { map: event(&map.to_str_lossy(), Unit::Samples, 0), scalars: Vec::new(), frames: Vec::new() }
+        Self {
+            map: Arc::new(Event::new(map.to_str_lossy(), Unit::Samples)),
+            scalars: Vec::new(),
+            frames: Vec::new(),
+        }
     }
 
     /// Frames are indented, and the other keys are not.

@@ -1,6 +1,7 @@
 //! gdb's `bt` and `thread apply all bt`.
 
 use bstr::ByteSlice;
+use stackmill_model::EventKind;
 
 use super::frame::FrameText;
 use super::lines::Parser;
@@ -39,6 +40,7 @@ impl Numbered {
 
     pub fn close(&mut self, log: &mut Log) {
         if !self.stack.is_empty() {
+            log.set_kind(EventKind::Threads);
             log.count(&self.owner, 1, &mut self.stack);
             self.owner = Owner { pid: self.owner.pid, ..Owner::default() };
         }

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use bstr::ByteSlice;
+use jiff::civil::DateTime;
 use stackmill_model::text::Decimal;
-use stackmill_model::{Event, Unit};
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::lines::Parser;
-use super::log::{Log, Owner, event};
-use super::syntax::{LOST_INDENTATION, decimal, indent};
+use super::log::{Log, Owner};
+use super::syntax::{LOST_INDENTATION, decimal, group, indent};
 use super::table::Path;
 use super::{line_format, pattern};
+use crate::date::local_date;
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
@@ -68,22 +70,39 @@ struct GhcProf {
     path: Path,
     /// In the order of a row's costs.
     events: [Arc<Event>; 4],
+    owner: Owner,
 }
 
 impl Default for GhcProf {
     fn default() -> Self {
-        let value_types = [
-            ("time", Unit::Events, 1),
-            ("alloc", Unit::Events, 3),
-            ("ticks", Unit::Samples, 0),
-            ("bytes", Unit::Bytes, 2),
+        let share = |name| Event {
+            foreign_unit: Some("percent".to_owned()),
+            is_sampled: false,
+            ..Event::new(name, Unit::Events)
+        };
+        let events = [
+            Event { rank: 1, ..share("time").of_kind(EventKind::Cpu) },
+            Event { rank: 3, ..share("alloc").of_kind(EventKind::Alloc) },
+            Event::new("ticks", Unit::Samples).of_kind(EventKind::Cpu),
+            Event {
+                rank: 2,
+                is_sampled: false,
+                ..Event::new("bytes", Unit::Bytes).of_kind(EventKind::Alloc)
+            },
         ];
         Self {
             rows: Rows::default(),
             path: Path::default(),
-            events: value_types.map(|(name, unit, rank)| event(name, unit, rank)),
+            events: events.map(Arc::new),
+            owner: Owner::default(),
         }
     }
+}
+
+/// The date in the report's title.
+fn title_date(line: &[u8]) -> Option<i64> {
+    let title = pattern!(r"^\s*\w{3} (\w{3} +\d+ \d\d:\d\d \d{4}) Time and Allocation").captures(line)?;
+    local_date(DateTime::strptime("%b %e %H:%M %Y", group(&title, 1)).ok()?)
 }
 
 impl Parser for GhcProf {
@@ -95,13 +114,18 @@ impl Parser for GhcProf {
                 let frame = log.literal(&row.name);
                 let Some(stack) = self.path.enter(row.depth, frame, log) else { return true };
                 for (event, &cost) in self.events.iter().zip(&row.costs).filter(|(_, cost)| cost.units > 0) {
-                    log.add(event, &Owner::default(), cost, stack.to_vec());
+                    log.add(event, &self.owner, cost, stack.to_vec());
                 }
             }
             Some(Err(depth)) => {
                 self.path.reject(depth, "the row's numbers do not match the header's columns", log)
             }
-            None => {}
+            None => {
+                if let Some(date) = title_date(line) {
+                    self.owner.unix_ns = Some(date);
+                    log.note_date(0, date);
+                }
+            }
         }
         true
     }

@@ -1,11 +1,15 @@
 //! Go's goroutine dumps: panics, SIGQUIT, and the goroutine profile with `debug=1` or `debug=2`.
 
+use std::collections::BTreeMap;
+
+use stackmill_model::EventKind;
+
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
 use super::syntax::{BLANK_AFTER_HEADER, group, hex, last_group, number};
 use super::{line_format, pattern};
-use crate::Format;
+use crate::{Format, labels};
 
 pub const FORMAT: Format = line_format!("go", r"^goroutine (\d+ .*\[.*\]:|profile: total \d+)", Go);
 
@@ -13,6 +17,9 @@ pub const FORMAT: Format = line_format!("go", r"^goroutine (\d+ .*\[.*\]:|profil
 struct Go {
     /// How many goroutines the open record stands for.
     count: Option<u64>,
+    owner: Owner,
+    /// Whether a crash has been announced.
+    has_crashed: bool,
     is_after_header: bool,
     /// A call is a frame only once its position has come, on the next line.
     call: Vec<u8>,
@@ -32,14 +39,25 @@ impl Parser for Go {
         {
             self.end(log);
             self.count = Some(number(group(&header, 1)).unwrap_or(1));
+            self.owner = Owner::default();
+            if let Some(state) = pattern!(r"^goroutine [^\[]*\[([^,\]]*?)(?:[,\]]| labels:)").captures(line) {
+                self.owner.add_label(labels::STATE, group(&state, 1));
+            }
+            log.set_kind(if self.has_crashed { EventKind::Errors } else { EventKind::Threads });
             // A profile can count goroutines that have no frames.
             self.is_after_header = !line.ends_with(b"@");
         } else if is_after_header && line.is_empty() {
-            *self = Self::default();
+            *self = Self { has_crashed: self.has_crashed, ..Self::default() };
             log.reject(BLANK_AFTER_HEADER);
         } else if self.count.is_none() || line.is_empty() {
             self.end(log);
+            self.has_crashed |= pattern!(r"^fatal error: |\bpanic(?:: | serving | recovered)").is_match(line);
             return line.starts_with(b"goroutine profile:");
+        } else if let Some(labels) = line.strip_prefix(b"# labels:") {
+            // Go's quoting is JSON's, but for odd bytes.
+            let labels: BTreeMap<String, String> = serde_json::from_slice(labels).unwrap_or_default();
+            self.owner.labels =
+                labels.iter().map(|(key, value)| (key.as_bytes().into(), value.as_bytes().into())).collect();
         } else if let Some(found) =
             pattern!(r"^#\s+(0x[0-9a-f]+)(?:\s+(\S.*?)\+0x[0-9a-f]+\s+(.+))?$").captures(line)
         {
@@ -56,7 +74,7 @@ impl Parser for Go {
         } else if line.starts_with(b"...") && line.ends_with(b"elided...") {
             self.stack.push(log.literal(b"[frames elided]"));
         } else if is_call(line) && is_call(&self.call) {
-            *self = Self::default();
+            *self = Self { has_crashed: self.has_crashed, ..Self::default() };
             log.reject("the call before this one has no position");
         } else if is_call(line)
             || self.call.is_empty() && line.ends_with(b")") && !line.starts_with(b"created by ")
@@ -65,7 +83,7 @@ impl Parser for Go {
             line.clone_into(&mut self.call);
         } else {
             // The goroutine that started this one is not its caller.
-            return line.starts_with(b"created by ") || line.starts_with(b"# labels");
+            return line.starts_with(b"created by ");
         }
         true
     }
@@ -78,7 +96,7 @@ impl Parser for Go {
         let is_cut = !std::mem::take(&mut self.call).is_empty() && log.ends_abruptly;
         match self.count.take() {
             Some(_) if is_cut => log.reject("the log is cut off inside a frame"),
-            Some(count) => log.count(&Owner::default(), count, &mut self.stack),
+            Some(count) => log.count(&self.owner, count, &mut self.stack),
             None => {}
         }
         self.stack.clear();

@@ -3,30 +3,36 @@
 use bstr::ByteSlice;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
+use stackmill_model::EventKind;
 
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
-use super::syntax::{BLANK_AFTER_HEADER, group, hex, last_group, number};
+use super::syntax::{BLANK_AFTER_HEADER, first_word, group, hex, last_group, number};
 use super::{line_format, pattern};
-use crate::Format;
+use crate::date::local_date;
+use crate::{Format, labels};
 
 pub const FORMAT: Format = line_format!("jstack", r#"^Full thread dump |^".*" .* nid=\w"#, JStack);
 
 #[derive(Default)]
 struct JStack {
-    /// The date on the line before, and that of the current dump. They are local times, read as UTC.
-    date: Option<u64>,
-    dump_time: Option<u64>,
+    /// The date of the dump that is about to start.
+    next_date: Option<DateTime>,
+    /// What the threads of the current dump share.
+    dump: Owner,
     thread: Option<Owner>,
     /// Whether the line before closed a thread without frames.
     is_after_frameless: bool,
     stack: Vec<FrameRef>,
 }
 
-fn date(line: &[u8]) -> Option<u64> {
-    let date: DateTime =
-        pattern!(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$").find(line)?.as_bytes().to_str().ok()?.parse().ok()?;
+fn date(line: &[u8]) -> Option<DateTime> {
+    pattern!(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$").find(line)?.as_bytes().to_str().ok()?.parse().ok()
+}
+
+/// The log's own clock shows its dates as if they were in UTC, so that times are the same in every zone.
+fn time_of(date: DateTime) -> Option<u64> {
     Offset::UTC.to_timestamp(date).ok()?.as_nanosecond().try_into().ok()
 }
 
@@ -49,22 +55,26 @@ impl Parser for JStack {
             self.end(log);
             let id = group(&header, 2);
             let tid = if id.starts_with(b"0x") { hex(id) } else { number(id) }.map(u64::cast_signed);
-            self.thread = Some(Owner {
-                time: self.dump_time,
-                tid,
-                comm: Some(group(&header, 1).into()),
-                ..Owner::default()
-            });
+            self.thread = Some(Owner { tid, comm: Some(group(&header, 1).into()), ..self.dump.clone() });
         } else if line.starts_with(b"Full thread dump") {
             self.end(log);
-            self.dump_time = self.date.take();
+            let date = self.next_date.take();
+            self.dump.time = date.and_then(time_of);
+            self.dump.unix_ns = date.and_then(local_date);
+            if let Some((time, unix_ns)) = self.dump.time.zip(self.dump.unix_ns) {
+                log.note_date(time, unix_ns);
+            }
         } else if let Some(date) = date(line) {
-            self.date = Some(date);
+            self.next_date = Some(date);
         } else if line.is_empty() {
             self.is_after_frameless = self.thread.is_some() && self.stack.is_empty();
             self.end(log);
         } else if is_after_frameless && text.starts_with(b"java.lang.Thread.State") {
             log.reject(BLANK_AFTER_HEADER);
+        } else if let Some(thread) = &mut self.thread
+            && let Some(state) = text.strip_prefix(b"java.lang.Thread.State:")
+        {
+            thread.add_label(labels::STATE, first_word(state).0);
         } else {
             return pattern!(r"^\s+(java\.lang\.Thread\.State|- |Locked ownable|No compile|Compiling)|^(Threads class|_java_thread|0x|\}|JNI global)").is_match(line);
         }
@@ -77,6 +87,7 @@ impl Parser for JStack {
 
     fn end(&mut self, log: &mut Log) {
         if let Some(thread) = self.thread.take() {
+            log.set_kind(EventKind::Threads);
             log.count(&thread, 1, &mut self.stack);
         }
     }

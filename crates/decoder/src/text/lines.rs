@@ -10,8 +10,8 @@ use super::log::Log;
 use super::pattern;
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::Lines;
-use crate::Decoder;
 use crate::depth::MAX_FRAMES;
+use crate::{Decoder, TraceHeader};
 
 const NO_BREAK_SPACE: &str = "\u{a0}";
 
@@ -105,6 +105,10 @@ impl<P: Parser> Cutter for ByLine<P> {
     fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
         let unread = std::mem::take(&mut self.unread);
         if unread.is_empty() { None } else { self.batch(unread) }
+    }
+
+    fn header(&self) -> TraceHeader {
+        TraceHeader { clock: self.log.clock, ..TraceHeader::default() }
     }
 
     fn has_given_up(&self) -> bool {

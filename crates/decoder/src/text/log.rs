@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::text::Decimal;
-use stackmill_model::{Batch, Event, Location, Place, Sample, Stack, Text, Unit, Visitor};
+use stackmill_model::{
+    Batch, Clock, Event, EventKind, Label, LabelValue, Location, Place, Sample, Stack, Text, Visitor,
+};
 
 use super::frame::FrameText;
+use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
 /// How many distinct frames are remembered, so that an endless log does not fill the memory.
@@ -22,15 +25,21 @@ pub type FrameRef = Arc<(Vec<u8>, Location)>;
 #[derive(Clone, Debug, Default)]
 pub struct Owner {
     pub time: Option<u64>,
+    pub unix_ns: Option<i64>,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub cpu: Option<u32>,
     pub comm: Option<Text>,
+    /// Further keys and values.
+    pub labels: Vec<(Text, Text)>,
 }
 
-/// A measure that a log has. Of those with samples, the lowest rank is the default.
-pub fn event(name: &str, unit: Unit, rank: u32) -> Arc<Event> {
-    Arc::new(Event { rank, ..Event::new(name, unit) })
+impl Owner {
+    pub fn add_label(&mut self, key: &[u8], value: &[u8]) {
+        if !value.is_empty() && self.labels.iter().all(|(known, _)| **known != *key) {
+            self.labels.push((key.into(), value.into()));
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -65,14 +74,25 @@ pub struct Log {
     key: Vec<u8>,
     /// The event of a log that only counts stacks.
     samples: Arc<Event>,
+    /// Whether `samples` has been used, and so can no longer change.
+    has_counted: bool,
+    /// From the log's first date.
+    pub(super) clock: Option<Clock>,
     /// Whether the current line is the last, and has no newline: it may have been cut.
     pub ends_abruptly: bool,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        let (entries, frames, key) = Default::default();
-        Self { entries, frames, key, samples: Arc::new(Event::unnamed()), ends_abruptly: false }
+        Self {
+            entries: Entries::default(),
+            frames: HashMap::default(),
+            key: Vec::new(),
+            samples: Arc::new(Event::unnamed()),
+            has_counted: false,
+            clock: None,
+            ends_abruptly: false,
+        }
     }
 }
 
@@ -117,8 +137,21 @@ impl Log {
         self.frames.entry(self.key.clone()).or_insert(Arc::new((self.key.clone(), describe()))).clone()
     }
 
+    /// Says what [`Self::count`] counts. All counted stacks of a log are one event, so the first stack decides.
+    pub fn set_kind(&mut self, kind: EventKind) {
+        if !self.has_counted {
+            self.samples = Arc::new(Event::unnamed().of_kind(kind));
+        }
+    }
+
+    /// Notes the date at a time on the log's clock, which is 0 if it has none.
+    pub fn note_date(&mut self, time: u64, unix_ns: i64) {
+        self.clock.get_or_insert(recorded_clock(time, unix_ns));
+    }
+
     /// A stack that was seen `count` times, leaf first. It is taken out of `stack`.
     pub fn count(&mut self, owner: &Owner, count: u64, stack: &mut Vec<FrameRef>) {
+        self.has_counted = true;
         self.weigh(&self.samples.clone(), owner, count, stack);
     }
 
@@ -195,13 +228,25 @@ impl Batch for Entries {
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let mut sites = Vec::new();
+        let mut labels = Vec::new();
         for entry in &self.list {
             match entry {
                 Entry::Sample { event, owner, weight, stack } => {
-                    let Owner { time, pid, tid, cpu, ref comm } = *owner;
-                    let (comm, decimals) = (comm.as_deref(), weight.decimals);
-                    let mut sample =
-                        Sample { time, pid, tid, cpu, comm, decimals, ..Sample::new(event, weight.units) };
+                    labels.clear();
+                    labels.extend(
+                        owner.labels.iter().map(|(key, value)| Label { key, value: LabelValue::Text(value) }),
+                    );
+                    let mut sample = Sample {
+                        time: owner.time,
+                        unix_ns: owner.unix_ns,
+                        pid: owner.pid,
+                        tid: owner.tid,
+                        cpu: owner.cpu,
+                        comm: owner.comm.as_deref(),
+                        labels: &labels,
+                        decimals: weight.decimals,
+                        ..Sample::new(event, weight.units)
+                    };
                     if visitor.admit(&mut sample) {
                         let table = visitor.sites();
                         sites.clear();

@@ -1,10 +1,13 @@
 //! macOS's `sample`: a tree for each thread, whose counts include the children's.
 
+use stackmill_model::EventKind;
+
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
+use crate::date::date_with_offset;
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
@@ -46,6 +49,11 @@ impl Parser for MacSample {
             self.close_to(0, log);
             self.is_in_graph = line == b"Call graph:";
             self.has_graph |= self.is_in_graph;
+            // Every thread is sampled, running or not.
+            log.set_kind(EventKind::Wall);
+        } else if let Some(date) = line.strip_prefix(b"Date/Time:").and_then(date_with_offset) {
+            self.owner.unix_ns = Some(date);
+            log.note_date(0, date);
         } else if let Some(title) = pattern!(r"^Analysis of sampling .* \(pid (\d+)\)").captures(line) {
             self.owner.pid = number(group(&title, 1)).map(u64::cast_signed);
         } else if self.is_in_graph && !line.is_empty() {

@@ -1,10 +1,12 @@
 //! Valgrind's massif. Snapshots are states of one heap, so only one is read: the peak, or else the
 //! last detailed one.
 
-use stackmill_model::Unit;
+use std::sync::Arc;
+
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner, event};
+use super::log::{FrameRef, Log, Owner};
 use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern, valgrind};
 use crate::Format;
@@ -81,7 +83,8 @@ impl Parser for Massif {
 
     fn end(&mut self, log: &mut Log) {
         self.close(log);
-        let heap = event("heap", Unit::Bytes, 0);
+        let heap =
+            Arc::new(Event { is_sampled: false, ..Event::new("heap", Unit::Bytes).of_kind(EventKind::Heap) });
         for (bytes, mut stack) in self.chosen.take().into_iter().flat_map(|snapshot| snapshot.stacks) {
             log.weigh(&heap, &Owner::default(), bytes, &mut stack);
         }

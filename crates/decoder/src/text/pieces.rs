@@ -4,7 +4,7 @@ use bytes::Bytes;
 use stackmill_model::{Batch, Diagnostic, Place, Source};
 
 use crate::cursor::{Cursor, Supply};
-use crate::{DecodeError, Decoder, Findings, Step};
+use crate::{DecodeError, Decoder, Findings, Step, TraceHeader};
 
 const PIECE: usize = 1 << 20;
 /// A record longer than this ends the reading.
@@ -21,6 +21,11 @@ pub trait Cutter {
     /// The next batch of the last piece, if that was too much for one.
     fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
         None
+    }
+
+    /// What the pieces so far have said about the whole log.
+    fn header(&self) -> TraceHeader {
+        TraceHeader::default()
     }
 
     /// Whether nothing after the last batch can be read.
@@ -108,6 +113,10 @@ impl<C: Cutter> Decoder for Pieces<C> {
             }
         }
         self.cutter.failure().map_or(Ok(Step::End), |cause| Err(DecodeError::Unreadable(cause)))
+    }
+
+    fn header(&self) -> TraceHeader {
+        self.cutter.header()
     }
 
     fn conclude(&mut self, is_over: bool) {

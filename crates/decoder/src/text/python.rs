@@ -1,12 +1,14 @@
 //! Python's tracebacks, which list the root first, and faulthandler's dumps, which list it last.
 
+use stackmill_model::EventKind;
+
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::log::{FrameRef, Log, Owner};
 use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern};
-use crate::Format;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
+use crate::{Format, labels};
 
 pub const FORMAT: Format = line_format!("python", r"\(most recent call (first|last)\):\s*$", Python);
 
@@ -19,6 +21,14 @@ struct Python {
     /// Whether the lines belong to a stack that was rejected.
     is_spoiled: bool,
     stack: Vec<FrameRef>,
+}
+
+/// The type in a traceback's last line, `TYPE` or `TYPE: MESSAGE`. Empty for any other line.
+fn exception_type(line: &[u8]) -> &[u8] {
+    let found = pattern!(r"^([A-Za-z_\x80-\xff][\w.<>\x80-\xff]*)(?:: |:?$)").captures(line);
+    let name = found.map_or(&[][..], |found| group(&found, 1));
+    // A word in capitals is the level of the log's next line.
+    if name.iter().all(u8::is_ascii_uppercase) { b"" } else { name }
 }
 
 impl Parser for Python {
@@ -69,6 +79,9 @@ impl Parser for Python {
         } else if pattern!(r#"^File ".*", line "#).is_match(line) {
             self.spoil(LOST_INDENTATION, log);
         } else if indent(line) == 0 && !line.is_empty() {
+            if let Some((owner, true)) = &mut self.open {
+                owner.add_label(labels::EXCEPTION, exception_type(line));
+            }
             self.end(log);
         }
         true
@@ -83,6 +96,7 @@ impl Parser for Python {
             if is_root_first {
                 self.stack.reverse();
             }
+            log.set_kind(if is_root_first { EventKind::Errors } else { EventKind::Threads });
             log.count(&owner, 1, &mut self.stack);
         }
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stackmill_model::{Event, Unit};
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner, event};
+use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, grouped_number, hex, indent, name_and_group, number};
 use super::{line_format, pattern};
-use crate::Format;
+use crate::{Format, labels};
 
 pub const FORMAT: Format = line_format!("valgrind", r"^==([\d:.]+ )?\d+== +(at 0x|Using Valgrind)", Valgrind);
 
@@ -36,8 +36,12 @@ struct Valgrind {
 impl Default for Valgrind {
     fn default() -> Self {
         Self {
-            errors: event("errors", Unit::Samples, 0),
-            leaks: event("leaks", Unit::Bytes, 1),
+            errors: Arc::new(Event::new("errors", Unit::Samples).of_kind(EventKind::Errors)),
+            leaks: Arc::new(Event {
+                rank: 1,
+                is_sampled: false,
+                ..Event::new("leaks", Unit::Bytes).of_kind(EventKind::Heap)
+            }),
             open: BTreeMap::new(),
             latest: 0,
         }
@@ -101,6 +105,8 @@ impl Parser for Valgrind {
         } else if indent(text) > 0 && report.stacks == 0 && text.ends_with(b" at") {
             report.stacks = 2;
             report.weight = Some(0);
+        } else if report.stacks == 0 && !report.is_leak {
+            report.owner.add_label(labels::EXCEPTION, error_type(text));
         }
         true
     }
@@ -111,6 +117,18 @@ impl Parser for Valgrind {
 
     fn end(&mut self, log: &mut Log) {
         std::mem::take(&mut self.open).into_values().for_each(|report| self.close(report, log));
+    }
+}
+
+/// A report's title up to its first detail: `Invalid read` for `Invalid read of size 4`. Empty for other lines.
+fn error_type(line: &[u8]) -> &[u8] {
+    let title = pattern!(
+        r"^(?:Thread #\d+:? )?([A-Za-z][^\d(:'\x22]*?)(?: of size| at| by thread)? *(?:[\d(:'\x22]|$)"
+    );
+    match title.captures(line) {
+        // `Thread 2:` comes before the title.
+        Some(found) if group(&found, 1) != b"Thread" => group(&found, 1),
+        _ => b"",
     }
 }
 

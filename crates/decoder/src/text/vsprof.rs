@@ -1,12 +1,14 @@
 //! Visual Studio's call tree summary as CSV. A row weighs its calls, or its exclusive samples.
 
-use stackmill_model::Unit;
+use std::sync::Arc;
+
 use stackmill_model::text::Decimal;
+use stackmill_model::{Event, EventKind, Unit};
 
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{Log, Owner, event};
+use super::log::{Log, Owner};
 use super::syntax::{grouped_number, number};
 use super::table::{Columns, CsvRow, CsvRows, Path};
 use crate::{Dialect, Format};
@@ -48,11 +50,24 @@ impl CsvRow for Row {
     }
 }
 
-#[derive(Default)]
 struct VsProf {
     rows: Rows,
     path: Path,
     process: Owner,
+    samples: Arc<Event>,
+    calls: Arc<Event>,
+}
+
+impl Default for VsProf {
+    fn default() -> Self {
+        Self {
+            rows: Rows::default(),
+            path: Path::default(),
+            process: Owner::default(),
+            samples: Arc::new(Event::new("samples", Unit::Samples).of_kind(EventKind::Cpu)),
+            calls: Arc::new(Event { is_sampled: false, ..Event::new("calls", Unit::Events) }),
+        }
+    }
 }
 
 impl Parser for VsProf {
@@ -72,12 +87,8 @@ impl Parser for VsProf {
         };
         let frame = log.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
         if let Some(stack) = self.path.enter(depth, frame, log).filter(|_| units > 0) {
-            let value_type = if row.counts_samples {
-                event("samples", Unit::Samples, 0)
-            } else {
-                event("calls", Unit::Events, 0)
-            };
-            log.add(&value_type, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
+            let event = if row.counts_samples { &self.samples } else { &self.calls };
+            log.add(event, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
         }
         true
     }

@@ -9,7 +9,7 @@ use stackmill_model::{Event, Unit};
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{Log, Owner, event};
+use super::log::{Log, Owner};
 use super::syntax::{decimal, nanoseconds};
 use super::table::{Columns, CsvRow, CsvRows, Path};
 use crate::{Dialect, Format};
@@ -61,7 +61,8 @@ struct VTune {
 
 impl Default for VTune {
     fn default() -> Self {
-        Self { rows: Rows::default(), path: Path::default(), time: event("cpu-time", Unit::Nanoseconds, 0) }
+        let time = Event { is_sampled: false, ..Event::new("cpu-time", Unit::Nanoseconds) };
+        Self { rows: Rows::default(), path: Path::default(), time: Arc::new(time) }
     }
 }
 

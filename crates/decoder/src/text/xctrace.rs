@@ -12,7 +12,7 @@ use stackmill_model::{Event, Unit};
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner, event};
+use super::log::{FrameRef, Log, Owner};
 use super::pieces::after_last_line;
 use super::syntax::hex;
 use crate::{Dialect, Format};
@@ -187,8 +187,8 @@ impl Default for XcTrace {
     fn default() -> Self {
         Self {
             rows: Rows::default(),
-            time: event("cpu-time", Unit::Nanoseconds, 0),
-            cycles: event("cycles", Unit::Events, 0),
+            time: Arc::new(Event::new("cpu-time", Unit::Nanoseconds)),
+            cycles: Arc::new(Event::new("cycles", Unit::Events)),
         }
     }
 }

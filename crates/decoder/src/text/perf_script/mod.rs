@@ -2,6 +2,7 @@
 
 mod frame;
 mod header;
+mod preamble;
 mod reader;
 mod recent;
 
@@ -10,9 +11,10 @@ use stackmill_model::{Batch, Visitor};
 
 use self::frame::{has_module, is_frame};
 use self::header::Header;
+use self::preamble::Preamble;
 use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::{Lines, first_word};
-use crate::{Dialect, Format};
+use crate::{Dialect, Format, TraceHeader};
 
 pub const FORMAT: Format = Format {
     is_from_perf: true,
@@ -108,6 +110,7 @@ fn is_lone_frame(line: &[u8]) -> bool {
 #[derive(Default)]
 struct PerfScript {
     layout: Option<Layout>,
+    preamble: Preamble,
     has_text: bool,
 }
 
@@ -129,7 +132,16 @@ impl Cutter for PerfScript {
             self.layout = (has_text && lines().all(is_header)).then_some(Layout::Untimed);
             self.has_text |= has_text;
         }
-        Some(Box::new(Piece { text, layout: self.layout.unwrap_or(Layout::Timed) }))
+        self.preamble.read(&text);
+        Some(Box::new(Piece {
+            text,
+            layout: self.layout.unwrap_or(Layout::Timed),
+            has_only_dates: self.preamble.has_only_dates,
+        }))
+    }
+
+    fn header(&self) -> TraceHeader {
+        self.preamble.header.clone()
     }
 
     fn failure(&self) -> Option<String> {
@@ -141,6 +153,7 @@ impl Cutter for PerfScript {
 struct Piece {
     text: Bytes,
     layout: Layout,
+    has_only_dates: bool,
 }
 
 impl Batch for Piece {
@@ -149,6 +162,6 @@ impl Batch for Piece {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        reader::read(&self.text, self.layout, visitor);
+        reader::read(&self.text, self.layout, self.has_only_dates, visitor);
     }
 }

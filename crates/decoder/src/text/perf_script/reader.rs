@@ -7,16 +7,18 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
+use super::preamble::time_of_day;
 use super::recent::RecentHeaders;
 use super::{Layout, is_lone_frame, is_whole_untimed};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::chains::Chains;
 use crate::text::syntax::{Lines, first_word};
 
-pub(super) fn read(text: &[u8], layout: Layout, visitor: &mut dyn Visitor) {
+pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &mut dyn Visitor) {
     let mut reader = Reader {
         lines: Lines::new(text),
         layout,
+        has_only_dates,
         visitor,
         headers: RecentHeaders::default(),
         chains: Chains::default(),
@@ -61,6 +63,7 @@ fn event_of(header: &Header<'_>) -> Event {
 struct Reader<'a, 'v> {
     lines: Lines<'a>,
     layout: Layout,
+    has_only_dates: bool,
     visitor: &'v mut dyn Visitor,
     headers: RecentHeaders<'a>,
     chains: Chains<'a>,
@@ -113,6 +116,9 @@ impl<'a> Reader<'a, '_> {
         let event = events.of(&header);
         let Header { comm, pid, tid, cpu, time, period, .. } = header;
         let mut sample = Sample { comm, pid, tid, cpu, time, ..Sample::new(event, period.unwrap_or(1)) };
+        if self.has_only_dates {
+            sample.unix_ns = time_of_day(line);
+        }
         let is_wanted = self.visitor.admit(&mut sample);
         if is_wanted {
             let table = self.visitor.sites();

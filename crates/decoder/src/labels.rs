@@ -1,0 +1,16 @@
+//! The labels that decoders give.
+
+use stackmill_model::{LabelKey, LabelSet, LabelValue};
+
+/// A thread's own state in a dump.
+pub(crate) const STATE: &[u8] = b"state";
+/// The type of a logged error.
+pub(crate) const EXCEPTION: &[u8] = b"exception";
+
+/// The labels of a trace whose header names its host.
+pub(crate) fn of_host(name: &[u8]) -> LabelSet {
+    if name.is_empty() {
+        return LabelSet::default();
+    }
+    LabelSet::from_iter([(LabelKey::named(b"host"), LabelValue::Text(name.into()))])
+}

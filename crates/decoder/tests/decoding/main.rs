@@ -1,0 +1,6 @@
+//! The decoders by themselves: bytes in, a header and samples out.
+
+mod dates;
+mod events;
+mod labels;
+mod support;
