@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stackmill_debuginfo::{
-    Binary, Detail, Elf, Inquiry, Kinds, LinkAddr, Pattern, Prober, Shortcuts, Spec, demangle,
+    Binary, Detail, Elf, FunctionQuery, Kinds, LinkAddr, Pattern, ProbeSpec, Prober, Shortcuts, demangle,
 };
 
 const ADDRESSES: usize = 24;
@@ -17,15 +17,15 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Ok(elf) = Elf::parse(Bytes::copy_from_slice(data), &path) else { return };
     let binary = Binary::new(elf, path, Arc::default());
     let shortcuts = Shortcuts { skips_units: true, exits_early: true };
-    let inquiry = Inquiry { binary: &binary, jobs: 1, shortcuts };
+    let query = FunctionQuery { binary: &binary, jobs: 1, shortcuts };
 
-    let mut places = Vec::new();
+    let mut copies = Vec::new();
     let keep = |found| {
-        places.extend(found);
+        copies.extend(found);
         ControlFlow::Continue(())
     };
-    inquiry.list(&Pattern::parse("*").unwrap(), Kinds::All, |found| found, keep);
-    let entries = places.iter().step_by(places.len() / ADDRESSES + 1).map(|place| place.address);
+    query.list(&Pattern::parse("*").unwrap(), Kinds::All, |found| found, keep);
+    let entries = copies.iter().step_by(copies.len() / ADDRESSES + 1).map(|copy| copy.address);
     // A stripped Go program lists nothing, but its table names addresses.
     let spread = (1..8).filter_map(|eighth| binary.elf.address_of(data.len() as u64 * eighth / 8));
     for (number, address) in entries.chain(spread).enumerate() {
@@ -34,12 +34,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         binary.frames(address, detail).iter().for_each(|frame| drop(demangle(frame.name)));
     }
 
-    inquiry.explain_absence(&Pattern::parse("mian@demo.c:20").unwrap());
-    if let Ok(prober) = Prober::new(inquiry)
-        && let Some(place) = places.get(places.len() / 2)
+    query.explain_absence(&Pattern::parse("mian@demo.c:20").unwrap());
+    if let Ok(prober) = Prober::new(query)
+        && let Some(copy) = copies.get(copies.len() / 2)
     {
-        let name = String::from_utf8_lossy(&place.function.plain_name);
-        let specs = ["", "+4", ":2", "%return", "@*.c:20"].map(|spot| Spec::parse(&format!("{name}{spot}")));
+        let name = String::from_utf8_lossy(&copy.function.plain_name);
+        let specs =
+            ["", "+4", ":2", "%return", "@*.c:20"].map(|spot| ProbeSpec::parse(&format!("{name}{spot}")));
         specs.iter().flatten().for_each(|spec| drop(prober.resolve(spec)));
     }
 });

@@ -6,11 +6,12 @@ use std::fs;
 
 use stackmill::internal::parse_duration;
 use stackmill::{Config, Pipeline, TimeRange};
-use stackmill_debuginfo::{Pattern, Spec, demangle};
+use stackmill_debuginfo::{Pattern, ProbeSpec, demangle};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for line in String::from_utf8_lossy(data).lines() {
-        let _ = (line.parse::<TimeRange>(), parse_duration(line), Pattern::parse(line), Spec::parse(line));
+        let _ =
+            (line.parse::<TimeRange>(), parse_duration(line), Pattern::parse(line), ProbeSpec::parse(line));
         demangle(line.as_bytes());
     }
     let path = stackmill_fuzz::scratch().join("pipeline.toml");

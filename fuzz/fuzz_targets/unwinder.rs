@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use stackmill_debuginfo::{Elf, Machine};
+use stackmill_debuginfo::{Elf, ElfMachine};
 use stackmill_model::{
     AddressSpace, Arch, BuildId, Event, FileOffset, KernelSpace, Mapping, Module, ModuleKind, NativeStack,
     ProcessAddr, Registers, Sample, SiteTable, UserState,
@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let path = stackmill_fuzz::scratch().join("program");
     fs::write(&path, data).unwrap();
     let Ok(elf) = Elf::open(&path) else { return };
-    let (arch, sp) = if elf.machine == Machine::Aarch64 { (Arch::Aarch64, 31) } else { (Arch::X86_64, 7) };
+    let (arch, sp) = if elf.machine == ElfMachine::Aarch64 { (Arch::Aarch64, 31) } else { (Arch::X86_64, 7) };
 
     let (name, len) = (path.as_os_str().as_bytes().into(), data.len() as u64);
     let module = Module::new(name, ModuleKind::File { inode: None }, Arc::default());

@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use crate::attempt::Attempt;
 use crate::cfi::{self, Cfi, RuleContext, RuleRange};
 use crate::dwarf::{DwarfIndex, UnitCounts};
-use crate::elf::{Elf, LinkAddr, Machine};
+use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::finder::Finder;
 use crate::go_table::GoTable;
-use crate::rule::{Rule, SimpleRule};
+use crate::rule::{SimpleRule, UnwindRule};
 use crate::symbols::SymbolTable;
 
 /// How much to find out about an address.
@@ -46,7 +46,7 @@ pub enum NameSource {
 pub struct Binary {
     pub elf: Arc<Elf>,
     /// Where it was installed, which is where its debug link counts from.
-    home: PathBuf,
+    installed_at: PathBuf,
     finder: Arc<Finder>,
     debug: OnceLock<Result<Arc<Elf>, Vec<Attempt>>>,
     dwarf: OnceLock<Option<DwarfIndex>>,
@@ -56,16 +56,16 @@ pub struct Binary {
 }
 
 impl Binary {
-    pub fn new(elf: Elf, home: PathBuf, finder: Arc<Finder>) -> Self {
+    pub fn new(elf: Elf, installed_at: PathBuf, finder: Arc<Finder>) -> Self {
         let (debug, dwarf, symbols, go_table, cfi) = Default::default();
-        Self { elf: Arc::new(elf), home, finder, debug, dwarf, symbols, go_table, cfi }
+        Self { elf: Arc::new(elf), installed_at, finder, debug, dwarf, symbols, go_table, cfi }
     }
 
     /// The file that holds its DWARF, which may be the binary itself; or else what was tried.
     pub fn debug_file(&self) -> Result<&Arc<Elf>, &[Attempt]> {
         let find = || match self.elf.has_dwarf() {
             true => Ok(self.elf.clone()),
-            false => self.finder.debug_file(&self.elf, &self.home).map(Arc::new),
+            false => self.finder.debug_file(&self.elf, &self.installed_at).map(Arc::new),
         };
         self.debug.get_or_init(find).as_ref().map_err(Vec::as_slice)
     }
@@ -151,10 +151,10 @@ impl Binary {
     }
 
     /// Go's table says what the `.debug_frame` of the unstripped binary would.
-    fn go_rule(&self, address: LinkAddr) -> Option<Rule> {
-        let table = self.go_table().filter(|_| self.elf.machine == Machine::X86_64)?;
+    fn go_rule(&self, address: LinkAddr) -> Option<UnwindRule> {
+        let table = self.go_table().filter(|_| self.elf.machine == ElfMachine::X86_64)?;
         let size = i32::try_from(table.frame_size(&self.elf, address)?).ok()?;
-        Some(Rule::Simple(SimpleRule::new(cfi::X86_64_SP, size.checked_add(8)?, -8)))
+        Some(UnwindRule::Simple(SimpleRule::new(cfi::X86_64_SP, size.checked_add(8)?, -8)))
     }
 
     /// Whether the code at an address returns from a signal handler. A handler "returns" to the
@@ -163,11 +163,11 @@ impl Binary {
         match (self.elf.machine, self.elf.bytes_at(address)) {
             // mov $15, %rax or %eax; syscall
             (
-                Machine::X86_64,
+                ElfMachine::X86_64,
                 [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..],
             ) => true,
             // mov x8, #139; svc #0
-            (Machine::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4, ..]) => true,
+            (ElfMachine::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4, ..]) => true,
             _ => false,
         }
     }

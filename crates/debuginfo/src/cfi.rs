@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, RegisterRule,
-    RunTimeEndian, UnwindContext, UnwindExpression, UnwindSection, Vendor,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, RunTimeEndian,
+    UnwindContext, UnwindExpression, UnwindSection, Vendor,
 };
 
-use crate::elf::{Elf, LinkAddr, Machine};
+use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::plt;
 use crate::range_map::RangeMap;
-use crate::rule::{Expression, GeneralRule, Recovery, Rule, SimpleRule};
+use crate::rule::{Expression, GeneralRule, RegisterRule, SimpleRule, UnwindRule};
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
@@ -29,7 +29,7 @@ pub struct RuleContext(UnwindContext<usize>);
 #[derive(Clone, Debug)]
 pub struct RuleRange {
     pub addresses: Range<u64>,
-    pub rule: Rule,
+    pub rule: UnwindRule,
 }
 
 /// Search tables for the sections that bring none, built when first needed.
@@ -80,7 +80,7 @@ impl Cfi {
 }
 
 fn vendor(elf: &Elf) -> Vendor {
-    if elf.machine == Machine::Aarch64 { Vendor::AArch64 } else { Vendor::Default }
+    if elf.machine == ElfMachine::Aarch64 { Vendor::AArch64 } else { Vendor::Default }
 }
 
 /// Maps addresses to the offsets of their entries, as far as the section is readable.
@@ -114,64 +114,64 @@ fn rule_at<'a, S: UnwindSection<Slice<'a>>>(
     let return_register = fde.cie().return_address_register().0;
     let mut rule = GeneralRule {
         cfa: match row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => Recovery::Register(register.0, *offset),
-            CfaRule::Expression(expression) => Recovery::ResultOf(copy(expression)?),
+            CfaRule::RegisterAndOffset { register, offset } => RegisterRule::Register(register.0, *offset),
+            CfaRule::Expression(expression) => RegisterRule::ValExpression(copy(expression)?),
         },
         // A link register that has no rule still holds the return address.
         return_address: if return_register == AARCH64_LR {
-            Recovery::Register(AARCH64_LR, 0)
+            RegisterRule::Register(AARCH64_LR, 0)
         } else {
-            Recovery::Undefined
+            RegisterRule::Undefined
         },
         registers: Vec::new(),
         is_signal_frame: fde.is_signal_trampoline(),
     };
     for (register, how) in row.registers() {
-        let recovery = match how {
-            RegisterRule::SameValue => Recovery::Register(register.0, 0),
-            RegisterRule::Offset(offset) => Recovery::At(*offset),
-            RegisterRule::ValOffset(offset) => Recovery::Is(*offset),
-            RegisterRule::Register(other) => Recovery::Register(other.0, 0),
-            RegisterRule::Expression(expression) => Recovery::AtResultOf(copy(expression)?),
-            RegisterRule::ValExpression(expression) => Recovery::ResultOf(copy(expression)?),
-            _ => Recovery::Undefined,
+        let register_rule = match how {
+            gimli::RegisterRule::SameValue => RegisterRule::Register(register.0, 0),
+            gimli::RegisterRule::Offset(offset) => RegisterRule::Offset(*offset),
+            gimli::RegisterRule::ValOffset(offset) => RegisterRule::ValOffset(*offset),
+            gimli::RegisterRule::Register(other) => RegisterRule::Register(other.0, 0),
+            gimli::RegisterRule::Expression(expression) => RegisterRule::Expression(copy(expression)?),
+            gimli::RegisterRule::ValExpression(expression) => RegisterRule::ValExpression(copy(expression)?),
+            _ => RegisterRule::Undefined,
         };
         if register.0 == return_register {
-            rule.return_address = recovery;
+            rule.return_address = register_rule;
         } else if register.0 <= AARCH64_SP {
-            rule.registers.push((register.0, recovery));
+            rule.registers.push((register.0, register_rule));
         }
     }
     Some(RuleRange { addresses: row.start_address()..row.end_address(), rule: rule.simplified() })
 }
 
 /// A rule for the code that linkers and loaders write without call frame information.
-pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<Rule> {
+pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
     if address.0.checked_sub(elf.entry).is_some_and(|within| within < ENTRY_CODE) && is_loader_entry(elf) {
-        return Some(Rule::Outermost);
+        return Some(UnwindRule::Outermost);
     }
     let section =
         elf.sections.iter().find(|section| section.is_code && section.addresses.contains(&address.0))?;
     let (within, code) = (address.0 - section.addresses.start, elf.bytes_at(address));
     let pushed_words = match elf.machine {
-        Machine::Aarch64 if plt::is_plt(section) => {
+        ElfMachine::Aarch64 if plt::is_plt(section) => {
             let (cfa, return_address) =
-                (Recovery::Register(AARCH64_SP, 0), Recovery::Register(AARCH64_LR, 0));
+                (RegisterRule::Register(AARCH64_SP, 0), RegisterRule::Register(AARCH64_LR, 0));
             return Some(
                 GeneralRule { cfa, return_address, registers: Vec::new(), is_signal_frame: false }
                     .simplified(),
             );
         }
         // A lazy stub pushes its number and jumps to the first entry, which pushes once more.
-        Machine::X86_64 if &*section.name == b".plt" && within < 16 => 1 + i32::from(within >= 6),
-        Machine::X86_64 if plt::is_plt(section) => matches!(code, [0xe9, ..] | [0xf2, 0xe9, ..]).into(),
+        ElfMachine::X86_64 if &*section.name == b".plt" && within < 16 => 1 + i32::from(within >= 6),
+        ElfMachine::X86_64 if plt::is_plt(section) => matches!(code, [0xe9, ..] | [0xf2, 0xe9, ..]).into(),
         // These are `[endbr64] sub $8,%rsp; …; add $8,%rsp; ret`.
-        Machine::X86_64 if matches!(&*section.name, b".init" | b".fini") => {
+        ElfMachine::X86_64 if matches!(&*section.name, b".init" | b".fini") => {
             (within > 0 && !matches!(code, [0x48, 0x83, 0xec, 0x08, ..] | [0xc3, ..])).into()
         }
         _ => return None,
     };
-    Some(Rule::Simple(SimpleRule::new(X86_64_SP, 8 + 8 * pushed_words, -8)))
+    Some(UnwindRule::Simple(SimpleRule::new(X86_64_SP, 8 + 8 * pushed_words, -8)))
 }
 
 /// A library's entry point means nothing; a loader's begins by passing on the stack pointer.

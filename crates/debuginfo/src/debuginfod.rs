@@ -5,15 +5,15 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fmt};
 
+use stackmill_sys::threads::lock;
 use ureq::Agent;
 
 use crate::attempt::Refusal;
-use crate::elf::Elf;
-use crate::finder::hex;
+use crate::elf::{Elf, hex};
 
 const DEFAULT_TIMEOUT_S: i64 = 90;
 const DEFAULT_RETRIES: i64 = 2;
@@ -29,24 +29,24 @@ pub(crate) enum Artifact {
 }
 
 #[derive(Debug)]
-struct Server {
+struct DebuginfodServer {
     url: String,
     /// Set once it has failed to answer, so that each further module does not wait for it again.
     is_down: AtomicBool,
 }
 
-enum Failure {
+enum DownloadFailure {
     NotFound,
     OtherFile,
     /// Asking again would not help.
     Refused(String),
     /// Asking again might.
-    Passing(String),
-    Silent(String),
+    Transient(String),
+    Unreachable(String),
 }
 
 pub struct Debuginfod {
-    servers: Vec<Server>,
+    servers: Vec<DebuginfodServer>,
     cache: PathBuf,
     agent: Agent,
     headers: Vec<(String, String)>,
@@ -79,9 +79,10 @@ impl Debuginfod {
                         "{word} was not asked, since stackmill was built without the feature `tls`"
                     ));
                 }
-                None => {
-                    servers.push(Server { url: word.trim_end_matches('/').to_owned(), is_down: false.into() })
-                }
+                None => servers.push(DebuginfodServer {
+                    url: word.trim_end_matches('/').to_owned(),
+                    is_down: false.into(),
+                }),
             }
         }
         if servers.is_empty() && complaints.is_empty() {
@@ -116,7 +117,7 @@ impl Debuginfod {
 
     /// What went wrong with the servers since the last call.
     pub fn take_complaints(&self) -> Vec<String> {
-        std::mem::take(&mut self.complaints.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.complaints))
     }
 
     /// The error is `None` if no server has the file.
@@ -137,29 +138,30 @@ impl Debuginfod {
         let mut refusal = None;
         for server in &self.servers {
             let url = format!("{}/buildid/{}/{name}", server.url, hex(id));
-            let mut result = Err(Failure::Refused("it did not answer earlier".to_owned()));
+            let mut result = Err(DownloadFailure::Refused("it did not answer earlier".to_owned()));
             for _ in (0..=self.retries.max(0)).take_while(|_| !server.is_down.load(Ordering::Relaxed)) {
                 result = self.download(&url, id, &folder, &target);
                 (self.progress)(None);
-                if !matches!(result, Err(Failure::Passing(_))) {
+                if !matches!(result, Err(DownloadFailure::Transient(_))) {
                     break;
                 }
             }
             match result {
                 Ok(elf) => return Ok(elf),
-                Err(Failure::NotFound) => {}
-                Err(Failure::OtherFile) => {
+                Err(DownloadFailure::NotFound) => {}
+                Err(DownloadFailure::OtherFile) => {
                     refusal = Some(Refusal::ServerSentOtherFile { server: server.url.clone() })
                 }
-                Err(Failure::Silent(cause)) if !server.is_down.swap(true, Ordering::Relaxed) => {
+                Err(DownloadFailure::Unreachable(cause)) if !server.is_down.swap(true, Ordering::Relaxed) => {
                     let complaint = Refusal::ServerDown { server: server.url.clone(), cause };
-                    self.complaints
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .push(complaint.to_string());
+                    lock(&self.complaints).push(complaint.to_string());
                     refusal = Some(complaint);
                 }
-                Err(Failure::Refused(cause) | Failure::Passing(cause) | Failure::Silent(cause)) => {
+                Err(
+                    DownloadFailure::Refused(cause)
+                    | DownloadFailure::Transient(cause)
+                    | DownloadFailure::Unreachable(cause),
+                ) => {
                     refusal = Some(Refusal::ServerFailed { server: server.url.clone(), cause });
                 }
             }
@@ -184,19 +186,22 @@ impl Debuginfod {
         age.is_some_and(|age| age.as_secs() < seconds.unwrap_or(DEFAULT_MISS_S))
     }
 
-    fn download(&self, url: &str, id: &[u8], folder: &Path, target: &Path) -> Result<Elf, Failure> {
+    fn download(&self, url: &str, id: &[u8], folder: &Path, target: &Path) -> Result<Elf, DownloadFailure> {
         let (mut body, size) = self.request(url)?;
-        let unwritable =
-            |error: io::Error| Failure::Refused(format!("cannot write to {}: {error}", folder.display()));
+        let unwritable = |error: io::Error| {
+            DownloadFailure::Refused(format!("cannot write to {}: {error}", folder.display()))
+        };
         fs::create_dir_all(folder).map_err(unwritable)?;
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
         let (mut buffer, mut received) = (vec![0; 256 << 10], 0);
         loop {
             if self.max_size.is_some_and(|limit| size.unwrap_or(0).max(received) > limit) {
-                return Err(Failure::Refused("the file is larger than DEBUGINFOD_MAXSIZE".to_owned()));
+                return Err(DownloadFailure::Refused(
+                    "the file is larger than DEBUGINFOD_MAXSIZE".to_owned(),
+                ));
             }
             (self.progress)(Some((received, size)));
-            let read = body.read(&mut buffer).map_err(|error| Failure::of(error.into()))?;
+            let read = body.read(&mut buffer).map_err(|error| DownloadFailure::of(error.into()))?;
             if read == 0 {
                 break;
             }
@@ -204,15 +209,18 @@ impl Debuginfod {
             received += read as u64;
         }
         let elf = Elf::from_file(file.as_file(), target).ok().filter(|elf| elf.has_build_id(id));
-        let elf = elf.ok_or(Failure::OtherFile)?;
+        let elf = elf.ok_or(DownloadFailure::OtherFile)?;
         file.as_file().set_permissions(Permissions::from_mode(0o400)).map_err(unwritable)?;
         file.persist(target).map_err(|failure| unwritable(failure.error))?;
         Ok(elf)
     }
 
-    fn request(&self, url: &str) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
+    fn request(&self, url: &str) -> Result<(Box<dyn Read>, Option<u64>), DownloadFailure> {
         if let Some(path) = url.strip_prefix("file://") {
-            return Ok((Box::new(Elf::open_regular(Path::new(path)).map_err(|_| Failure::NotFound)?), None));
+            return Ok((
+                Box::new(Elf::open_regular(Path::new(path)).map_err(|_| DownloadFailure::NotFound)?),
+                None,
+            ));
         }
         let mut request =
             self.agent.get(if url.contains("://") { url.to_owned() } else { format!("http://{url}") });
@@ -222,24 +230,24 @@ impl Debuginfod {
         if let Some(limit) = self.max_size {
             request = request.header("X-DEBUGINFOD-MAXSIZE", limit);
         }
-        let body = request.call().map_err(Failure::of)?.into_body();
+        let body = request.call().map_err(DownloadFailure::of)?.into_body();
         let size = body.content_length();
         Ok((Box::new(body.into_reader()), size))
     }
 }
 
-impl Failure {
+impl DownloadFailure {
     fn of(error: ureq::Error) -> Self {
         match &error {
             ureq::Error::StatusCode(404) => Self::NotFound,
-            ureq::Error::StatusCode(500..) => Self::Passing(error.to_string()),
+            ureq::Error::StatusCode(500..) => Self::Transient(error.to_string()),
             ureq::Error::StatusCode(_) => Self::Refused(error.to_string()),
             ureq::Error::Io(cause)
                 if matches!(cause.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) =>
             {
-                Self::Passing(error.to_string())
+                Self::Transient(error.to_string())
             }
-            _ => Self::Silent(error.to_string()),
+            _ => Self::Unreachable(error.to_string()),
         }
     }
 }

@@ -9,9 +9,9 @@ const MAX_NESTING: u32 = 256;
 /// Each place where a name might end costs a parse.
 const MAX_NAME_ENDS: usize = 128;
 
-struct Bounded(String);
+struct BoundedString(String);
 
-impl Write for Bounded {
+impl Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
@@ -20,7 +20,7 @@ impl Write for Bounded {
 
 /// How much of a C++ name is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum NameForm {
     Full,
     /// Without the return type.
     Signature,
@@ -30,17 +30,17 @@ pub(crate) enum Form {
 
 /// The readable form of a mangled name, without Rust's hashes. `None` for any other name.
 pub fn demangle(name: &[u8]) -> Option<String> {
-    demangle_as(name, Form::Full)
+    demangle_as(name, NameForm::Full)
 }
 
-pub(crate) fn demangle_as(name: &[u8], form: Form) -> Option<String> {
+pub(crate) fn demangle_as(name: &[u8], form: NameForm) -> Option<String> {
     // Without the prefix test, a C function `h` would come out as `unsigned char`.
     if !name.starts_with(b"_Z") && !name.starts_with(b"_R") {
         return None;
     }
     let name = str::from_utf8(name).ok()?;
     let (symbol, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    let mut text = Bounded(String::with_capacity(name.len()));
+    let mut text = BoundedString(String::with_capacity(name.len()));
     // A legacy Rust name is valid C++ too, so Rust goes first.
     match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(text, "{rust:#}").ok()?,
@@ -49,15 +49,15 @@ pub(crate) fn demangle_as(name: &[u8], form: Form) -> Option<String> {
     Some(text.0 + suffix)
 }
 
-fn cpp(symbol: &str, form: Form) -> Option<String> {
+fn cpp(symbol: &str, form: NameForm) -> Option<String> {
     let parsing = cpp_demangle::ParseOptions::default().recursion_limit(MAX_NESTING);
     let printing = cpp_demangle::DemangleOptions::new().recursion_limit(MAX_NESTING);
     let printing = match form {
-        Form::Full => printing,
-        Form::Signature => printing.no_return_type(),
-        Form::Qualified => printing.no_return_type().no_params(),
+        NameForm::Full => printing,
+        NameForm::Signature => printing.no_return_type(),
+        NameForm::Qualified => printing.no_return_type().no_params(),
     };
-    let mut text = Bounded(String::with_capacity(symbol.len()));
+    let mut text = BoundedString(String::with_capacity(symbol.len()));
     let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
     parsed.structured_demangle(&mut text, &printing).ok()?;
     Some(text.0)
@@ -67,7 +67,7 @@ fn cpp(symbol: &str, form: Form) -> Option<String> {
 /// mangling for the `enable_if` return types that are all over libstdc++.
 fn cpp_template_name(symbol: &str) -> Option<String> {
     let mut ends = symbol.match_indices('E').take(MAX_NAME_ENDS);
-    ends.find_map(|(end, _)| cpp(&symbol[..=end], Form::Full))
+    ends.find_map(|(end, _)| cpp(&symbol[..=end], NameForm::Full))
         .filter(|name| name.trim_end_matches(" const").ends_with('>'))
 }
 

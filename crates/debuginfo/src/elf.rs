@@ -23,7 +23,7 @@ const MAX_EXPANSION: u64 = 1100;
 pub struct LinkAddr(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Machine {
+pub enum ElfMachine {
     X86_64,
     Aarch64,
     Arm,
@@ -41,7 +41,7 @@ pub enum ElfError {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Segment {
+pub(crate) struct ElfSegment {
     pub offset: u64,
     pub file_size: u64,
     pub address: u64,
@@ -62,7 +62,7 @@ pub(crate) struct Section {
 #[derive(Debug)]
 pub struct Elf {
     pub path: PathBuf,
-    pub machine: Machine,
+    pub machine: ElfMachine,
     pub build_id: Option<Box<[u8]>>,
     pub(crate) bytes: Bytes,
     pub(crate) endian: RunTimeEndian,
@@ -70,7 +70,7 @@ pub struct Elf {
     pub(crate) is_relocatable: bool,
     pub(crate) entry: u64,
     pub(crate) eh_frame_hdr: Option<LinkAddr>,
-    pub(crate) segments: Vec<Segment>,
+    pub(crate) segments: Vec<ElfSegment>,
     pub(crate) sections: Vec<Section>,
     /// The sorted address ranges of code.
     code: Vec<Range<u64>>,
@@ -97,7 +97,7 @@ impl Elf {
 
     pub fn parse(bytes: Bytes, path: &Path) -> Result<Self, ElfError> {
         let file = object::File::parse(&*bytes)?;
-        let segments: Vec<_> = file.segments().map(|segment| Segment::of(&segment)).collect();
+        let segments: Vec<_> = file.segments().map(|segment| ElfSegment::of(&segment)).collect();
         let mut sections: Vec<_> = file.sections().map(|section| Section::of(&section)).collect();
         let is_relocatable = file.kind() == object::ObjectKind::Relocatable;
         if is_relocatable {
@@ -114,10 +114,10 @@ impl Elf {
         Ok(Self {
             path: path.to_owned(),
             machine: match file.architecture() {
-                object::Architecture::X86_64 => Machine::X86_64,
-                object::Architecture::Aarch64 => Machine::Aarch64,
-                object::Architecture::Arm => Machine::Arm,
-                _ => Machine::Other,
+                object::Architecture::X86_64 => ElfMachine::X86_64,
+                object::Architecture::Aarch64 => ElfMachine::Aarch64,
+                object::Architecture::Arm => ElfMachine::Arm,
+                _ => ElfMachine::Other,
             },
             build_id: file.build_id().ok().flatten().map(Box::from),
             endian: if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big },
@@ -237,7 +237,7 @@ impl Elf {
         const LARGEST_PAGE: u64 = 64 << 10;
         let (end, size) = (offset.saturating_add(len), self.bytes.len() as u64);
         let overlaps =
-            |code: &Segment| code.offset < end && offset < code.offset.saturating_add(code.file_size);
+            |code: &ElfSegment| code.offset < end && offset < code.offset.saturating_add(code.file_size);
         let spans_image = offset == 0 && len > size;
         (end <= size + LARGEST_PAGE || spans_image)
             && self.segments.iter().filter(|code| code.is_code).any(overlaps)
@@ -273,7 +273,7 @@ fn eh_frame_hdr(file: &object::File<'_>) -> Option<LinkAddr> {
     Some(LinkAddr(header.p_vaddr.get(file.endian())))
 }
 
-impl Segment {
+impl ElfSegment {
     fn of(segment: &object::Segment<'_, '_>) -> Self {
         let (offset, file_size) = segment.file_range();
         let is_code = segment.permissions().executable();
@@ -296,4 +296,9 @@ impl Section {
             data: OnceLock::new(),
         }
     }
+}
+
+/// A build ID as paths and messages spell it.
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

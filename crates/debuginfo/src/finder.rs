@@ -11,7 +11,7 @@ use object::Object;
 
 use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::debuginfod::{Artifact, Debuginfod};
-use crate::elf::{Elf, ElfError};
+use crate::elf::{Elf, ElfError, hex};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
@@ -27,13 +27,13 @@ pub enum Route {
 }
 
 /// A binary that a process had mapped.
-pub struct Wanted<'a> {
+pub struct WantedBinary<'a> {
     pub path: &'a Path,
     pub build_id: Option<&'a [u8]>,
     /// More paths that may lead to the very file, such as those under `/proc`.
     pub aliases: Vec<PathBuf>,
     /// Judges a candidate when no build ID was recorded.
-    pub vouch: &'a dyn Fn(&File, &Elf, Route) -> Result<(), Refusal>,
+    pub verify: &'a dyn Fn(&File, &Elf, Route) -> Result<(), Refusal>,
 }
 
 #[derive(Debug, Default)]
@@ -65,11 +65,11 @@ impl Identity {
 
 /// Tries candidates in turn and remembers why each failed.
 #[derive(Default)]
-struct Search {
+struct FileSearch {
     attempts: Vec<Attempt>,
 }
 
-impl Search {
+impl FileSearch {
     fn open(&mut self, path: &Path, check: impl FnOnce(&File, &Elf) -> Result<(), Refusal>) -> Option<Elf> {
         if self.attempts.iter().any(|attempt| attempt.path() == Some(path)) {
             return None;
@@ -102,7 +102,7 @@ impl Search {
 
 impl Finder {
     /// The file that was mapped, with its code.
-    pub fn binary(&self, wanted: &Wanted<'_>) -> Result<Elf, Vec<Attempt>> {
+    pub fn binary(&self, wanted: &WantedBinary<'_>) -> Result<Elf, Vec<Attempt>> {
         let mut candidates = Vec::new();
         candidates.extend(self.sysroot.iter().map(|root| (under(root, wanted.path), Route::Sysroot)));
         if wanted.path.is_absolute() {
@@ -120,12 +120,12 @@ impl Finder {
         });
         candidates.extend(by_name.chain(by_id).map(|path| (path, Route::Folder)));
 
-        let mut search = Search::default();
+        let mut search = FileSearch::default();
         let found = candidates.iter().find_map(|(path, route)| {
             search.open(path, |file, elf| match wanted.build_id {
                 _ if !elf.has_code() => Err(Refusal::NoCode),
                 Some(id) => same_build(elf, id),
-                None => (wanted.vouch)(file, elf, *route),
+                None => (wanted.verify)(file, elf, *route),
             })
         });
         found.or_else(|| search.download(self, wanted.build_id?, Artifact::Executable)).ok_or(search.attempts)
@@ -133,18 +133,18 @@ impl Finder {
 
     /// The debug file for a binary that is itself missing.
     pub fn lone_debug_file(&self, path: &Path, id: &[u8]) -> Option<Elf> {
-        let mut search = Search::default();
+        let mut search = FileSearch::default();
         let candidates = self.debug_candidates(path, Some(id), None);
         let found = candidates.iter().find_map(|path| search.open(path, |_, elf| same_build(elf, id)));
         found.or_else(|| search.download(self, id, Artifact::DebugInfo))
     }
 
-    /// The separate debug file of `binary`, which was installed at `home`.
-    pub(crate) fn debug_file(&self, binary: &Elf, home: &Path) -> Result<Elf, Vec<Attempt>> {
+    /// The separate debug file of `binary`, which was installed at `installed_at`.
+    pub(crate) fn debug_file(&self, binary: &Elf, installed_at: &Path) -> Result<Elf, Vec<Attempt>> {
         let link = binary.object().and_then(|file| file.gnu_debuglink().ok()?);
         let id = binary.build_id.as_deref();
         let link_name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
-        let mut candidates = self.debug_candidates(home, id, link_name);
+        let mut candidates = self.debug_candidates(installed_at, id, link_name);
         let beside = binary.path.parent().zip(link_name);
         candidates.extend(
             beside.into_iter().flat_map(|(dir, name)| [dir.join(name), dir.join(".debug").join(name)]),
@@ -158,17 +158,22 @@ impl Finder {
             (None, Some((_, checksum))) if crc32fast::hash(&elf.bytes) == checksum => Ok(()),
             _ => Err(Refusal::OtherChecksum),
         };
-        let mut search = Search::default();
+        let mut search = FileSearch::default();
         let own = binary.path.canonicalize().ok();
         let is_other = |path: &&PathBuf| own.is_none() || path.canonicalize().ok() != own;
         let found = candidates.iter().filter(is_other).find_map(|path| search.open(path, check));
         found.or_else(|| search.download(self, id?, Artifact::DebugInfo)).ok_or(search.attempts)
     }
 
-    fn debug_candidates(&self, home: &Path, id: Option<&[u8]>, link_name: Option<&OsStr>) -> Vec<PathBuf> {
+    fn debug_candidates(
+        &self,
+        installed_at: &Path,
+        id: Option<&[u8]>,
+        link_name: Option<&OsStr>,
+    ) -> Vec<PathBuf> {
         let mut candidates =
             Vec::from_iter(id.into_iter().flat_map(|id| self.by_build_id(id, &[".debug", "/debug", "/elf"])));
-        if let Some((dir, name)) = home.parent().zip(link_name) {
+        if let Some((dir, name)) = installed_at.parent().zip(link_name) {
             let system = under(Path::new(SYSTEM_DEBUG_DIR), dir);
             let installed = [dir.join(name), dir.join(".debug").join(name), system.join(name)];
             candidates.extend(installed.iter().flat_map(|path| self.rooted(path)));
@@ -177,7 +182,7 @@ impl Finder {
             );
         }
         // A copy from before the binary was stripped.
-        if let Some(name) = home.file_name().filter(|_| id.is_some()) {
+        if let Some(name) = installed_at.file_name().filter(|_| id.is_some()) {
             let copies = self.folders.iter().map(|folder| folder.join(name));
             candidates.extend(copies.flat_map(|copy| [copy.with_added_extension("debug"), copy]));
         }
@@ -198,7 +203,7 @@ impl Finder {
             Some((_, checksum)) if !has_id && checksum == id => Ok(()),
             _ => same_build(elf, id),
         };
-        let mut search = Search::default();
+        let mut search = FileSearch::default();
         let found = candidates.iter().find_map(|path| search.open(path, check));
         Some(found.or_else(|| search.download(self, id, Artifact::DebugInfo)).ok_or_else(|| name.to_owned()))
     }
@@ -252,8 +257,4 @@ fn debug_sup(elf: &Elf) -> Option<(&[u8], &[u8])> {
 
 fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use crate::elf::{Elf, LinkAddr, Machine, Section};
+use crate::elf::{Elf, ElfMachine, LinkAddr, Section};
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const BTI_C: u32 = 0xd503_245f;
@@ -23,8 +23,8 @@ pub(crate) fn stubs(elf: &Elf, resolver: impl Fn(LinkAddr) -> Option<Vec<u8>>) -
         let code = elf.bytes_at(LinkAddr(start));
         let code = code.get(..(end - start) as usize).unwrap_or_default();
         let found = match elf.machine {
-            Machine::X86_64 => x86_64_stubs(code, start),
-            Machine::Aarch64 => aarch64_stubs(code, start),
+            ElfMachine::X86_64 => x86_64_stubs(code, start),
+            ElfMachine::Aarch64 => aarch64_stubs(code, start),
             _ => Vec::new(),
         };
         let ends = found.iter().skip(1).map(|&(next, _)| next).chain([end]);

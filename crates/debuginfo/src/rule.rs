@@ -8,7 +8,7 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
 const MAX_EXPRESSION_STEPS: u32 = 1000;
 
 #[derive(Clone, Debug)]
-pub enum Rule {
+pub enum UnwindRule {
     Simple(SimpleRule),
     General(Arc<GeneralRule>),
     /// The frame has no caller.
@@ -46,48 +46,50 @@ impl SimpleRule {
 
 /// Where a value of the caller is found.
 #[derive(Clone, Debug)]
-pub enum Recovery {
+pub enum RegisterRule {
     Undefined,
     /// In memory, at this offset from the CFA.
-    At(i64),
+    Offset(i64),
     /// It is the CFA plus this.
-    Is(i64),
+    ValOffset(i64),
     /// It is this register plus an offset.
     Register(u16, i64),
     /// In memory, at an address to be computed.
-    AtResultOf(Expression),
-    ResultOf(Expression),
+    Expression(Expression),
+    ValExpression(Expression),
 }
 
 #[derive(Clone, Debug)]
 pub struct GeneralRule {
-    pub cfa: Recovery,
-    pub return_address: Recovery,
+    pub cfa: RegisterRule,
+    pub return_address: RegisterRule,
     /// Those not listed keep their values.
-    pub registers: Vec<(u16, Recovery)>,
+    pub registers: Vec<(u16, RegisterRule)>,
     /// The caller was interrupted, so its address is exact, not a return address.
     pub is_signal_frame: bool,
 }
 
 impl GeneralRule {
     /// The compact form, where there is one.
-    pub(crate) fn simplified(self) -> Rule {
+    pub(crate) fn simplified(self) -> UnwindRule {
         match self.return_address {
-            Recovery::Undefined => Rule::Outermost,
-            _ => self.as_simple().map_or_else(|| Rule::General(Arc::new(self)), Rule::Simple),
+            RegisterRule::Undefined => UnwindRule::Outermost,
+            _ => self.as_simple().map_or_else(|| UnwindRule::General(Arc::new(self)), UnwindRule::Simple),
         }
     }
 
     fn as_simple(&self) -> Option<SimpleRule> {
-        let (&Recovery::Register(base, offset), &Recovery::At(return_offset), false) =
+        let (&RegisterRule::Register(base, offset), &RegisterRule::Offset(return_offset), false) =
             (&self.cfa, &self.return_address, self.is_signal_frame)
         else {
             return None;
         };
         let rule =
             SimpleRule::new(base.try_into().ok()?, offset.try_into().ok()?, return_offset.try_into().ok()?);
-        self.registers.iter().try_fold(rule, |rule, (register, recovery)| match *recovery {
-            Recovery::At(offset) => rule.saving((*register).try_into().ok()?, offset.try_into().ok()?),
+        self.registers.iter().try_fold(rule, |rule, (register, register_rule)| match *register_rule {
+            RegisterRule::Offset(offset) => {
+                rule.saving((*register).try_into().ok()?, offset.try_into().ok()?)
+            }
             _ => None,
         })
     }

@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
 
-use crate::elf::{Elf, LinkAddr, Machine};
+use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::plt;
 use crate::range_map::RangeMap;
 
 const MAX_MINI_DEBUG_INFO: u32 = 256 << 20;
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct StoredSymbol {
     addresses: Range<u64>,
     name: Range<usize>,
     /// Without a size of its own, a symbol reaches to the next one.
@@ -36,7 +36,7 @@ pub struct Symbol<'a> {
 
 #[derive(Debug, Default)]
 pub struct SymbolTable {
-    entries: Vec<Entry>,
+    entries: Vec<StoredSymbol>,
     names: Vec<u8>,
     map: RangeMap,
     /// Whether there was more than the exported symbols.
@@ -84,7 +84,7 @@ impl SymbolTable {
                 continue;
             }
             // The lowest bit of an Arm function's address selects Thumb.
-            let value = symbol.address() & !u64::from(elf.machine == Machine::Arm);
+            let value = symbol.address() & !u64::from(elf.machine == ElfMachine::Arm);
             let start = value.wrapping_add(if elf.is_relocatable { section.addresses.start } else { 0 });
             let end =
                 if symbol.size() == 0 { section.addresses.end } else { start.saturating_add(symbol.size()) };
@@ -109,7 +109,7 @@ impl SymbolTable {
         let preference = (is_function, Reverse(underscores), is_global, Reverse(name.len()));
         let start = self.names.len();
         self.names.extend_from_slice(name);
-        self.entries.push(Entry {
+        self.entries.push(StoredSymbol {
             addresses,
             name: start..self.names.len(),
             has_size,
@@ -146,7 +146,7 @@ impl SymbolTable {
         self.entries.iter().map(|entry| self.symbol(entry))
     }
 
-    fn symbol(&self, entry: &Entry) -> Symbol<'_> {
+    fn symbol(&self, entry: &StoredSymbol) -> Symbol<'_> {
         Symbol {
             name: &self.names[entry.name.clone()],
             address: LinkAddr(entry.addresses.start),

@@ -10,12 +10,12 @@ use stackmill_debuginfo::{Binary, Debuginfod, Refusal, UnitCounts};
 use stackmill_model::{BuildId, Text};
 
 use crate::kernel::Kallsyms;
-use crate::memo::Memo;
+use crate::symbol_cache::SymbolCache;
 
 /// How much the binaries that no trace is using may hold.
 const MAX_IDLE_BYTES: u64 = 1 << 30;
 const MAX_IDLE_BINARIES: usize = 1024;
-const MAX_SEARCHES: usize = 8;
+const MAX_LOOKUPS: usize = 8;
 /// Each takes about 16 MB.
 const MAX_KALLSYMS: usize = 8;
 
@@ -35,34 +35,34 @@ pub(crate) fn once<K: Hash + Eq, V: Clone>(
 }
 
 /// A file's path, size and time of modification.
-type Version = (PathBuf, u64, Option<SystemTime>);
-type Table = Result<Arc<Kallsyms>, Refusal>;
+type FileVersion = (PathBuf, u64, Option<SystemTime>);
+type KallsymsResult = Result<Arc<Kallsyms>, Refusal>;
 
 /// All that decides which file is found for a module with a build ID.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Search {
+pub(crate) struct BinaryLookup {
     pub build_id: BuildId,
     pub path: Text,
     pub folders: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
-struct Shelved {
+struct CachedBinary {
     binary: Arc<Binary>,
-    memo: Arc<Memo>,
+    symbol_cache: Arc<SymbolCache>,
     /// The last few that ended at this binary.
-    searches: Vec<Search>,
+    lookups: Vec<BinaryLookup>,
 }
 
 /// What outlives a single trace.
 #[derive(Debug, Default)]
 pub struct BinaryCache {
     /// The most recently used comes last. A stripped copy of a build lies beside one that has more to say.
-    binaries: Mutex<Vec<Shelved>>,
+    binaries: Mutex<Vec<CachedBinary>>,
     /// Whether names and searches are remembered. A single trace repeats neither.
     is_for_many: bool,
-    kallsyms: Mutex<HashMap<Version, Arc<OnceLock<Table>>>>,
-    pub(crate) running_kernel: OnceLock<Table>,
+    kallsyms: Mutex<HashMap<FileVersion, Arc<OnceLock<KallsymsResult>>>>,
+    pub(crate) running_kernel: OnceLock<KallsymsResult>,
     pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
@@ -78,7 +78,7 @@ impl BinaryCache {
 
     pub fn unit_counts(&self) -> UnitCounts {
         let mut counts = UnitCounts::default();
-        lock(&self.binaries).iter().for_each(|shelved| counts += shelved.binary.unit_counts());
+        lock(&self.binaries).iter().for_each(|cached| counts += cached.binary.unit_counts());
         counts
     }
 
@@ -94,16 +94,20 @@ impl BinaryCache {
                 own.elf.build_id == binary.elf.build_id
                     && !refused.iter().any(|other| Arc::ptr_eq(own, other))
             };
-            let Some(candidate) = binaries.iter().map(|shelved| &shelved.binary).rfind(is_untried).cloned()
+            let Some(candidate) = binaries.iter().map(|cached| &cached.binary).rfind(is_untried).cloned()
             else {
-                binaries.push(Shelved { binary: binary.clone(), memo: Arc::default(), searches: Vec::new() });
+                binaries.push(CachedBinary {
+                    binary: binary.clone(),
+                    symbol_cache: Arc::default(),
+                    lookups: Vec::new(),
+                });
                 evict(&mut binaries);
                 return binary;
             };
             // Comparing can mean a search for debug files, and even a download.
             drop(binaries);
             if candidate.serves_as(&binary) {
-                self.take_where(|shelved| Arc::ptr_eq(&shelved.binary, &candidate));
+                self.take_where(|cached| Arc::ptr_eq(&cached.binary, &candidate));
                 return candidate;
             }
             refused.push(candidate);
@@ -111,35 +115,35 @@ impl BinaryCache {
     }
 
     /// Also marks it as the most recently used.
-    fn take_where(&self, is_wanted: impl Fn(&Shelved) -> bool) -> Option<Arc<Binary>> {
+    fn take_where(&self, is_wanted: impl Fn(&CachedBinary) -> bool) -> Option<Arc<Binary>> {
         let mut binaries = lock(&self.binaries);
         let index = binaries.iter().rposition(is_wanted)?;
         binaries[index..].rotate_left(1);
-        binaries.last().map(|shelved| shelved.binary.clone())
+        binaries.last().map(|cached| cached.binary.clone())
     }
 
-    pub(crate) fn recall(&self, search: &Search) -> Option<Arc<Binary>> {
-        self.take_where(|shelved| shelved.searches.contains(search))
+    pub(crate) fn find_by_lookup(&self, lookup: &BinaryLookup) -> Option<Arc<Binary>> {
+        self.take_where(|cached| cached.lookups.contains(lookup))
     }
 
-    pub(crate) fn remember(&self, search: Search, binary: &Arc<Binary>) {
+    pub(crate) fn add_lookup(&self, lookup: BinaryLookup, binary: &Arc<Binary>) {
         let mut binaries = lock(&self.binaries);
-        let shelved = binaries.iter_mut().rfind(|shelved| Arc::ptr_eq(&shelved.binary, binary));
-        if let Some(Shelved { searches, .. }) = shelved.filter(|_| self.is_for_many) {
-            searches.insert(0, search);
-            searches.truncate(MAX_SEARCHES);
+        let cached = binaries.iter_mut().rfind(|cached| Arc::ptr_eq(&cached.binary, binary));
+        if let Some(CachedBinary { lookups, .. }) = cached.filter(|_| self.is_for_many) {
+            lookups.insert(0, lookup);
+            lookups.truncate(MAX_LOOKUPS);
         }
     }
 
-    pub(crate) fn memo_of(&self, binary: &Arc<Binary>) -> Option<Arc<Memo>> {
+    pub(crate) fn symbol_cache_of(&self, binary: &Arc<Binary>) -> Option<Arc<SymbolCache>> {
         let binaries = self.is_for_many.then(|| lock(&self.binaries))?;
         binaries
             .iter()
-            .rfind(|shelved| Arc::ptr_eq(&shelved.binary, binary))
-            .map(|shelved| shelved.memo.clone())
+            .rfind(|cached| Arc::ptr_eq(&cached.binary, binary))
+            .map(|cached| cached.symbol_cache.clone())
     }
 
-    pub(crate) fn kallsyms(&self, path: &Path) -> Table {
+    pub(crate) fn kallsyms(&self, path: &Path) -> KallsymsResult {
         let file = path.metadata()?;
         let version = (path.to_owned(), file.len(), file.modified().ok());
         let mut tables = lock(&self.kallsyms);
@@ -152,12 +156,12 @@ impl BinaryCache {
 }
 
 /// Drops the least recently used of the idle binaries that exceed the limits.
-fn evict(binaries: &mut Vec<Shelved>) {
+fn evict(binaries: &mut Vec<CachedBinary>) {
     let (mut idle, mut bytes) = (0, 0);
     for index in (0..binaries.len()).rev() {
-        let Shelved { binary, memo, .. } = &binaries[index];
+        let CachedBinary { binary, symbol_cache, .. } = &binaries[index];
         if Arc::strong_count(binary) == 1 {
-            (idle, bytes) = (idle + 1, bytes + binary.footprint() + memo.footprint());
+            (idle, bytes) = (idle + 1, bytes + binary.footprint() + symbol_cache.footprint());
             if idle > 1 && (bytes > MAX_IDLE_BYTES || idle > MAX_IDLE_BINARIES) {
                 binaries.remove(index);
             }

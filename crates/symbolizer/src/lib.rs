@@ -7,14 +7,14 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod binary_cache;
-mod files;
 mod jit;
 mod kernel;
-mod memo;
+mod mapped_file;
 mod registry;
-mod rules;
+mod rule_cache;
 mod site_cache;
 mod site_index;
+mod symbol_cache;
 mod symbol_source;
 mod symbolizer;
 mod unwind;
@@ -23,7 +23,7 @@ mod walker;
 
 pub use binary_cache::BinaryCache;
 pub use registry::{ModuleRegistry, Options};
-pub use rules::CacheCounts;
+pub use rule_cache::CacheCounts;
 pub use stackmill_debuginfo::{
     Attempt, Debuginfod, DownloadProgress, Identity, Refusal, SearchPlace, UnitCounts,
 };

@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use stackmill_debuginfo::{Binary, Detail, Finder, UnitCounts};
 use stackmill_model::{Host, Inode, Module, ModuleKind};
 
-use crate::binary_cache::{BinaryCache, Search, lock, once};
+use crate::binary_cache::{BinaryCache, BinaryLookup, lock, once};
 use crate::jit::Jit;
 use crate::kernel::Kernel;
-use crate::symbol_source::{Image, SymbolSource, SymbolStatus};
-use crate::{files, vdso};
+use crate::symbol_source::{ModuleImage, SymbolSource, SymbolStatus};
+use crate::{mapped_file, vdso};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -33,11 +33,11 @@ pub struct Options {
     pub without_inline_index: bool,
 }
 
-type Cell = Arc<OnceLock<Arc<SymbolSource>>>;
+type LazySource = Arc<OnceLock<Arc<SymbolSource>>>;
 
 #[derive(Debug, Default)]
-struct Backings {
-    by_module: HashMap<u64, (Weak<Module>, Cell)>,
+struct SourceTable {
+    by_module: HashMap<u64, (Weak<Module>, LazySource)>,
     /// The number of entries at which to look for those of modules that have gone.
     sweep_at: usize,
 }
@@ -47,7 +47,7 @@ pub struct ModuleRegistry {
     pub(crate) options: Options,
     pub(crate) finder: Arc<Finder>,
     pub(crate) binary_cache: Arc<BinaryCache>,
-    backings: Mutex<Backings>,
+    sources: Mutex<SourceTable>,
     kernels: Mutex<HashMap<Host, Arc<OnceLock<Arc<Kernel>>>>>,
 }
 
@@ -55,7 +55,7 @@ impl ModuleRegistry {
     pub fn new(options: Options, binary_cache: Arc<BinaryCache>) -> Self {
         let (sysroot, folders) = (options.sysroot.clone(), options.folders.clone());
         let finder = Arc::new(Finder { sysroot, folders, debuginfod: binary_cache.debuginfod.clone() });
-        Self { options, finder, binary_cache, backings: Mutex::default(), kernels: Mutex::default() }
+        Self { options, finder, binary_cache, sources: Mutex::default(), kernels: Mutex::default() }
     }
 
     pub(crate) fn detail(&self) -> Detail {
@@ -65,15 +65,15 @@ impl ModuleRegistry {
 
     pub(crate) fn symbol_source(&self, module: &Arc<Module>) -> Arc<SymbolSource> {
         let cell = {
-            let mut backings = lock(&self.backings);
-            if backings.by_module.len() > backings.sweep_at {
-                backings.by_module.retain(|_, (module, _)| module.strong_count() > 0);
-                backings.sweep_at = 2 * backings.by_module.len() + 64;
+            let mut sources = lock(&self.sources);
+            if sources.by_module.len() > sources.sweep_at {
+                sources.by_module.retain(|_, (module, _)| module.strong_count() > 0);
+                sources.sweep_at = 2 * sources.by_module.len() + 64;
             }
-            backings
+            sources
                 .by_module
                 .entry(module.id)
-                .or_insert_with(|| (Arc::downgrade(module), Cell::default()))
+                .or_insert_with(|| (Arc::downgrade(module), LazySource::default()))
                 .1
                 .clone()
         };
@@ -97,20 +97,21 @@ impl ModuleRegistry {
     }
 
     fn find_file(&self, module: &Module, inode: Option<Inode>) -> SymbolSource {
-        let Some(build_id) = module.build_id.clone() else { return files::find(module, inode, self) };
-        let search = Search { build_id, path: module.path.clone(), folders: self.finder.folders.clone() };
-        if let Some(binary) = self.binary_cache.recall(&search) {
-            return SymbolSource::Image(Image { binary, shift: None, is_verified: true });
+        let Some(build_id) = module.build_id.clone() else { return mapped_file::find(module, inode, self) };
+        let lookup =
+            BinaryLookup { build_id, path: module.path.clone(), folders: self.finder.folders.clone() };
+        if let Some(binary) = self.binary_cache.find_by_lookup(&lookup) {
+            return SymbolSource::Image(ModuleImage { binary, shift: None, is_verified: true });
         }
-        let symbol_source = files::find(module, inode, self);
-        if let SymbolSource::Image(Image { binary, shift: None, is_verified: true }) = &symbol_source {
-            self.binary_cache.remember(search, binary);
+        let symbol_source = mapped_file::find(module, inode, self);
+        if let SymbolSource::Image(ModuleImage { binary, shift: None, is_verified: true }) = &symbol_source {
+            self.binary_cache.add_lookup(lookup, binary);
         }
         symbol_source
     }
 
-    pub fn shelve(&self, elf: stackmill_debuginfo::Elf, home: PathBuf) -> Arc<Binary> {
-        self.binary_cache.share(Binary::new(elf, home, self.finder.clone()))
+    pub fn share_binary(&self, elf: stackmill_debuginfo::Elf, installed_at: PathBuf) -> Arc<Binary> {
+        self.binary_cache.share(Binary::new(elf, installed_at, self.finder.clone()))
     }
 
     /// Those that are searched by file name.
@@ -137,9 +138,9 @@ impl ModuleRegistry {
 
     /// Summed over the binaries in use.
     pub fn unit_counts(&self) -> UnitCounts {
-        let backings: Vec<_> =
-            lock(&self.backings).by_module.values().filter_map(|(_, cell)| cell.get().cloned()).collect();
-        let binaries = backings.iter().filter_map(|symbol_source| symbol_source.binary());
+        let sources: Vec<_> =
+            lock(&self.sources).by_module.values().filter_map(|(_, cell)| cell.get().cloned()).collect();
+        let binaries = sources.iter().filter_map(|symbol_source| symbol_source.binary());
         let distinct: HashMap<_, _> = binaries.map(|binary| (Arc::as_ptr(binary), binary)).collect();
         let mut counts = UnitCounts::default();
         distinct.values().for_each(|binary| counts += binary.unit_counts());

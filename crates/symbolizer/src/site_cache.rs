@@ -12,14 +12,14 @@ use stackmill_model::{
 };
 
 use crate::registry::ModuleRegistry;
-use crate::site_index::{Key, SiteIndex};
+use crate::site_index::{SiteIndex, SiteKey};
 use crate::symbol_source::SymbolSource;
 
 pub(crate) struct SiteCache {
     pub registry: Arc<ModuleRegistry>,
     /// Interrupted addresses, and apart from them return addresses, which are fewer and far hotter.
     known: [SiteIndex; 2],
-    backings: HashMap<u64, Option<Arc<SymbolSource>>>,
+    sources: HashMap<u64, Option<Arc<SymbolSource>>>,
     foreign: [Arc<Module>; 3],
     pub new_modules: Vec<Arc<Module>>,
     /// Set on meeting an address whose site depends on the time.
@@ -28,36 +28,37 @@ pub(crate) struct SiteCache {
 
 /// What the last mapping met makes of its addresses. Most frames lie in the same one as the last.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span {
+pub(crate) struct LastMapping {
     start: u64,
     len: u64,
     /// The key of `start`.
-    first: Key,
+    first: SiteKey,
 }
 
-impl Span {
+impl LastMapping {
     #[inline(always)]
-    fn key_of(&self, pointer: Pointer) -> Option<Key> {
-        let offset = self.first.offset.wrapping_add(pointer.address.0.wrapping_sub(self.start));
-        (pointer.instruction().0.wrapping_sub(self.start) < self.len).then_some(Key { offset, ..self.first })
+    fn key_of(&self, frame_address: FrameAddress) -> Option<SiteKey> {
+        let offset = self.first.offset.wrapping_add(frame_address.address.0.wrapping_sub(self.start));
+        (frame_address.instruction().0.wrapping_sub(self.start) < self.len)
+            .then_some(SiteKey { offset, ..self.first })
     }
 }
 
 /// An address space at the time of a sample.
 #[derive(Clone, Copy)]
-pub(crate) struct Setting<'a> {
+pub(crate) struct SpaceAtTime<'a> {
     pub space: &'a AddressSpace,
     pub time: Option<u64>,
 }
 
 /// One address of a stack.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pointer {
+pub(crate) struct FrameAddress {
     pub address: ProcessAddr,
     pub is_return: bool,
 }
 
-impl Pointer {
+impl FrameAddress {
     /// An address inside the instruction that the frame is executing.
     #[inline]
     pub fn instruction(self) -> ProcessAddr {
@@ -69,79 +70,97 @@ impl SiteCache {
     pub fn new(registry: Arc<ModuleRegistry>) -> Self {
         let foreign = ["[hypervisor]", "[guest.kernel.kallsyms]", "[guest]"]
             .map(|name| Arc::new(Module::new(name.as_bytes().into(), ModuleKind::Foreign, Arc::default())));
-        let (known, backings) = Default::default();
-        Self { registry, known, backings, foreign, new_modules: Vec::new(), met_history: false }
+        let (known, sources) = Default::default();
+        Self { registry, known, sources, foreign, new_modules: Vec::new(), met_history: false }
     }
 
     /// Starts the fetch of what an interrupted address will need.
     #[inline]
-    pub fn prefetch(&self, pointer: Pointer, span: &Span) {
-        span.key_of(pointer).into_iter().for_each(|key| self.known[0].prefetch(key));
+    pub fn prefetch(&self, frame_address: FrameAddress, last_mapping: &LastMapping) {
+        last_mapping.key_of(frame_address).into_iter().for_each(|key| self.known[0].prefetch(key));
     }
 
-    /// `span` has to be empty, or of the same version of the address space.
+    /// `last_mapping` has to be empty, or of the same version of the address space.
     #[inline(always)]
     pub fn user(
         &mut self,
-        pointer: Pointer,
-        span: &mut Span,
-        setting: Setting<'_>,
+        frame_address: FrameAddress,
+        last_mapping: &mut LastMapping,
+        space_at_time: SpaceAtTime<'_>,
         sites: &mut SiteTable,
     ) -> SiteId {
-        match span.key_of(pointer).and_then(|key| self.known[usize::from(pointer.is_return)].get(key)) {
+        match last_mapping
+            .key_of(frame_address)
+            .and_then(|key| self.known[usize::from(frame_address.is_return)].get(key))
+        {
             Some(known) => known,
-            None => self.search(pointer, span, setting, sites),
+            None => self.search(frame_address, last_mapping, space_at_time, sites),
         }
     }
 
     #[inline(never)]
     fn search(
         &mut self,
-        pointer: Pointer,
-        span: &mut Span,
-        setting: Setting<'_>,
+        frame_address: FrameAddress,
+        last_mapping: &mut LastMapping,
+        space_at_time: SpaceAtTime<'_>,
         sites: &mut SiteTable,
     ) -> SiteId {
-        let Some(mapping @ Mapping { module, start, end, .. }) = setting.space.find(pointer.instruction())
+        let Some(mapping @ Mapping { module, start, end, .. }) =
+            space_at_time.space.find(frame_address.instruction())
         else {
-            let (key, site) = (Key { owner: 0, offset: pointer.address.0 }, Site::Unmapped(pointer.address));
+            let (key, site) = (
+                SiteKey { owner: 0, offset: frame_address.address.0 },
+                Site::Unmapped(frame_address.address),
+            );
             return self.known[0].get(key).unwrap_or_else(|| self.known[0].insert(key, sites.push(site)));
         };
         let generation = match module.kind {
-            ModuleKind::Jit { dump: Some(_), .. } => self.generation(module, pointer, setting.time),
+            ModuleKind::Jit { dump: Some(_), .. } => {
+                self.generation(module, frame_address, space_at_time.time)
+            }
             _ => {
-                *span =
-                    Span { start: start.0, len: end.0 - start.0, first: key_of(module, mapping.offset, 0) };
+                *last_mapping = LastMapping {
+                    start: start.0,
+                    len: end.0 - start.0,
+                    first: key_of(module, mapping.offset, 0),
+                };
                 0
             }
         };
-        self.code(module, mapping.file_offset(pointer.address), pointer.is_return, generation, sites)
+        self.code(
+            module,
+            mapping.file_offset(frame_address.address),
+            frame_address.is_return,
+            generation,
+            sites,
+        )
     }
 
     /// For any mode but the user's.
     #[inline]
     pub fn privileged(
         &mut self,
-        pointer: Pointer,
+        frame_address: FrameAddress,
         mode: Mode,
         kernel: &KernelSpace,
         sites: &mut SiteTable,
     ) -> SiteId {
-        let as_offset = FileOffset(pointer.address.0);
-        let foreign = match (mode, kernel.loaded.find(pointer.instruction())) {
+        let as_offset = FileOffset(frame_address.address.0);
+        let foreign = match (mode, kernel.loaded.find(frame_address.instruction())) {
             (Mode::Hypervisor, _) => 0,
             (Mode::GuestKernel, _) => 1,
             (Mode::GuestUser, _) => 2,
             (_, Some(loaded)) => {
                 return self.code(
                     &loaded.module,
-                    loaded.file_offset(pointer.address),
-                    pointer.is_return,
+                    loaded.file_offset(frame_address.address),
+                    frame_address.is_return,
                     0,
                     sites,
                 );
             }
-            (_, None) => return self.code(&kernel.image, as_offset, pointer.is_return, 0, sites),
+            (_, None) => return self.code(&kernel.image, as_offset, frame_address.is_return, 0, sites),
         };
         self.code(&self.foreign[foreign].clone(), as_offset, false, 0, sites)
     }
@@ -163,7 +182,7 @@ impl SiteCache {
 
     #[cold]
     fn add(&mut self, site: CodeSite, sites: &mut SiteTable) -> SiteId {
-        self.backings.entry(site.module.id).or_insert_with(|| {
+        self.sources.entry(site.module.id).or_insert_with(|| {
             self.new_modules.push(site.module.clone());
             None
         });
@@ -171,10 +190,10 @@ impl SiteCache {
         self.known[usize::from(site.is_return)].insert(key, sites.push(Site::Code(site)))
     }
 
-    fn generation(&mut self, module: &Arc<Module>, pointer: Pointer, time: Option<u64>) -> u32 {
+    fn generation(&mut self, module: &Arc<Module>, frame_address: FrameAddress, time: Option<u64>) -> u32 {
         match &**self.symbol_source(module) {
             SymbolSource::Jit(jit) if jit.has_history() => {
-                let generation = jit.generation(pointer.instruction().0, time);
+                let generation = jit.generation(frame_address.instruction().0, time);
                 self.met_history = true;
                 generation
             }
@@ -183,12 +202,12 @@ impl SiteCache {
     }
 
     pub fn symbol_source(&mut self, module: &Arc<Module>) -> &Arc<SymbolSource> {
-        self.backings.entry(module.id).or_default().get_or_insert_with(|| self.registry.symbol_source(module))
+        self.sources.entry(module.id).or_default().get_or_insert_with(|| self.registry.symbol_source(module))
     }
 }
 
 /// No module has the id 0.
 #[inline]
-fn key_of(module: &Module, offset: FileOffset, generation: u32) -> Key {
-    Key { owner: module.id << 28 | u64::from(generation), offset: offset.0 }
+fn key_of(module: &Module, offset: FileOffset, generation: u32) -> SiteKey {
+    SiteKey { owner: module.id << 28 | u64::from(generation), offset: offset.0 }
 }

@@ -10,16 +10,16 @@ const FIRST_SIZE: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, packed(4))]
-pub(crate) struct Key {
+pub(crate) struct SiteKey {
     pub owner: u64,
     pub offset: u64,
 }
 
-const FREE: (Key, SiteId) = (Key { owner: u64::MAX, offset: 0 }, SiteId(0));
+const FREE: (SiteKey, SiteId) = (SiteKey { owner: u64::MAX, offset: 0 }, SiteId(0));
 
 /// Open addressing, at most half full.
 pub(crate) struct SiteIndex {
-    slots: Vec<(Key, SiteId)>,
+    slots: Vec<(SiteKey, SiteId)>,
     len: usize,
     /// Random, so that no input can be made to collide.
     seeds: [u64; 2],
@@ -34,36 +34,36 @@ impl Default for SiteIndex {
 
 impl SiteIndex {
     #[inline]
-    fn home(&self, key: Key) -> usize {
+    fn home(&self, key: SiteKey) -> usize {
         let product = u128::from(key.offset ^ self.seeds[0]) * u128::from(key.owner ^ self.seeds[1]);
         let mixed = ((product >> 64) as u64 ^ product as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed >> 32) as usize & (self.slots.len() - 1)
     }
 
     #[inline]
-    pub fn prefetch(&self, key: Key) {
+    pub fn prefetch(&self, key: SiteKey) {
         stackmill_sys::prefetch_value(&self.slots[self.home(key)]);
     }
 
     /// The key's slot, or else the free one where it belongs.
     #[inline]
-    fn place(&self, key: Key) -> Result<usize, usize> {
+    fn place(&self, key: SiteKey) -> Result<usize, usize> {
         let mut at = self.home(key);
         loop {
             match self.slots[at].0 {
                 known if known.offset == key.offset && known.owner == key.owner => return Ok(at),
-                Key { owner: u64::MAX, .. } => return Err(at),
+                SiteKey { owner: u64::MAX, .. } => return Err(at),
                 _ => at = (at + 1) & (self.slots.len() - 1),
             }
         }
     }
 
     #[inline]
-    pub fn get(&self, key: Key) -> Option<SiteId> {
+    pub fn get(&self, key: SiteKey) -> Option<SiteId> {
         self.place(key).ok().map(|at| self.slots[at].1)
     }
 
-    pub fn insert(&mut self, key: Key, site: SiteId) -> SiteId {
+    pub fn insert(&mut self, key: SiteKey, site: SiteId) -> SiteId {
         self.len += 1;
         if 2 * self.len > self.slots.len() {
             let larger = vec![FREE; 2 * self.slots.len()];
@@ -77,7 +77,7 @@ impl SiteIndex {
         site
     }
 
-    fn put(&mut self, key: Key, site: SiteId) {
+    fn put(&mut self, key: SiteKey, site: SiteId) {
         let (Ok(at) | Err(at)) = self.place(key);
         self.slots[at] = (key, site);
     }
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn growing_keeps_every_key_apart() {
-        let key = |number: u32| Key { owner: (number % 3).into(), offset: u64::from(number / 3) << 20 };
+        let key = |number: u32| SiteKey { owner: (number % 3).into(), offset: u64::from(number / 3) << 20 };
         let mut index = SiteIndex::default();
         for number in 0..5000 {
             assert_eq!(index.get(key(number)), None);

@@ -10,7 +10,7 @@ use crate::kernel::{Kallsyms, Kernel};
 
 /// A binary, and how a module's offsets relate to its addresses.
 #[derive(Debug)]
-pub(crate) struct Image {
+pub(crate) struct ModuleImage {
     pub binary: Arc<Binary>,
     /// Added to an offset, where the program headers cannot place it.
     pub shift: Option<u64>,
@@ -18,7 +18,7 @@ pub(crate) struct Image {
     pub is_verified: bool,
 }
 
-impl Image {
+impl ModuleImage {
     #[inline]
     pub fn address(&self, offset: FileOffset) -> Option<LinkAddr> {
         match self.shift {
@@ -51,7 +51,7 @@ impl Image {
 
 #[derive(Debug)]
 pub(crate) enum SymbolSource {
-    Image(Image),
+    Image(ModuleImage),
     Jit(Box<Jit>),
     Kernel(Arc<Kernel>),
     /// A kernel module that a kallsyms file of the recorded boot lists under `name`.

@@ -6,14 +6,14 @@ use foldhash::{HashMap, HashSet};
 use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
 use stackmill_model::{CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text};
 
-use crate::memo::{Key, Memo};
 use crate::registry::{ModuleRegistry, Options};
-use crate::symbol_source::{Image, SymbolSource};
+use crate::symbol_cache::{SymbolCache, SymbolKey};
+use crate::symbol_source::{ModuleImage, SymbolSource};
 
 struct KnownModule {
     symbol_source: Arc<SymbolSource>,
     name: Arc<ModuleName>,
-    memo: Option<Arc<Memo>>,
+    symbol_cache: Option<Arc<SymbolCache>>,
 }
 
 /// One thread's naming, with its caches of modules and demangled names.
@@ -79,8 +79,9 @@ impl Symbolizer {
                 path: module.path.clone(),
                 build_id: own_id().or_else(|| module.build_id.clone()),
             };
-            let memo = symbol_source.binary().and_then(|binary| self.registry.binary_cache.memo_of(binary));
-            Arc::new(KnownModule { symbol_source, name: Arc::new(name), memo })
+            let symbol_cache =
+                symbol_source.binary().and_then(|binary| self.registry.binary_cache.symbol_cache_of(binary));
+            Arc::new(KnownModule { symbol_source, name: Arc::new(name), symbol_cache })
         });
         let known = known.clone();
         let (origin, offset_in_file, address) = match module.kind {
@@ -106,15 +107,18 @@ impl Symbolizer {
             frames,
             is_unnamed: false,
         };
-        let memo = match (&*known.symbol_source, &known.memo) {
-            (SymbolSource::Image(image), Some(memo)) => {
+        let symbol_cache = match (&*known.symbol_source, &known.symbol_cache) {
+            (SymbolSource::Image(image), Some(symbol_cache)) => {
                 let Options { no_inline, no_demangle, lines, .. } = self.registry.options;
                 let style = [no_inline, no_demangle, lines];
-                Some((memo, Key { offset, shift: image.shift, is_return: site.is_return, style }))
+                Some((
+                    symbol_cache,
+                    SymbolKey { offset, shift: image.shift, is_return: site.is_return, style },
+                ))
             }
             _ => None,
         };
-        if let Some(earlier) = memo.and_then(|(memo, key)| memo.get(&key)) {
+        if let Some(earlier) = symbol_cache.and_then(|(symbol_cache, key)| symbol_cache.get(&key)) {
             // The same build can be installed under another path.
             let is_same = earlier.module.as_ref() == Some(&known.name) && earlier.address == address;
             return if is_same { earlier } else { Arc::new(place(earlier.frames.clone())) };
@@ -124,7 +128,7 @@ impl Symbolizer {
             return Arc::new(location.into_unnamed(self.registry.options.addresses));
         }
         let location = Arc::new(location);
-        memo.into_iter().for_each(|(memo, key)| memo.insert(key, &location));
+        symbol_cache.into_iter().for_each(|(symbol_cache, key)| symbol_cache.insert(key, &location));
         location
     }
 
@@ -160,7 +164,7 @@ impl Symbolizer {
         name.map(|name| self.cached_frame(name)).into_iter().collect()
     }
 
-    fn frames_in(&mut self, image: &Image, site: &CodeSite) -> Vec<Frame> {
+    fn frames_in(&mut self, image: &ModuleImage, site: &CodeSite) -> Vec<Frame> {
         let is_signal_return = |address: LinkAddr| image.binary.is_signal_return(address);
         let follows_call = site.is_return && !image.address(site.offset).is_some_and(is_signal_return);
         let Some(address) = image.address(FileOffset(site.offset.0.wrapping_sub(follows_call.into()))) else {

@@ -1,21 +1,21 @@
 //! Steps from a frame to its caller, reading only the sample's copy of the stack.
 
-use stackmill_debuginfo::{GeneralRule, Recovery, Rule, SimpleRule};
+use stackmill_debuginfo::{GeneralRule, RegisterRule, SimpleRule, UnwindRule};
 use stackmill_model::{AddressSpace, Arch, ProcessAddr, Registers, StackEnd, UserState};
 
-use crate::site_cache::Pointer;
+use crate::site_cache::FrameAddress;
 
 pub(crate) const AARCH64_LR: u16 = 30;
 /// A frame pointer further than this above the stack pointer is taken for some other value.
 const MAX_FRAME_DISTANCE: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
-struct Memory<'a> {
+struct StackCopy<'a> {
     start: u64,
     bytes: &'a [u8],
 }
 
-impl Memory<'_> {
+impl StackCopy<'_> {
     #[inline]
     fn word(self, address: u64) -> Option<u64> {
         let at = usize::try_from(address.wrapping_sub(self.start)).ok()?;
@@ -24,9 +24,9 @@ impl Memory<'_> {
 }
 
 pub(crate) struct Unwinder<'a> {
-    pub pointer: Pointer,
+    pub frame_address: FrameAddress,
     registers: Registers,
-    memory: Memory<'a>,
+    memory: StackCopy<'a>,
     space: &'a AddressSpace,
     arch: Arch,
     sp_number: u16,
@@ -51,9 +51,9 @@ impl<'a> Unwinder<'a> {
         let sp_number = if arch == Arch::X86_64 { 7 } else { 31 };
         let sp = state.registers.get(sp_number)?;
         Some(Self {
-            pointer: Pointer { address: ProcessAddr(state.pc?), is_return: false },
+            frame_address: FrameAddress { address: ProcessAddr(state.pc?), is_return: false },
             registers: state.registers.clone(),
-            memory: Memory { start: sp, bytes: state.memory? },
+            memory: StackCopy { start: sp, bytes: state.memory? },
             space,
             arch,
             sp_number,
@@ -77,14 +77,15 @@ impl<'a> Unwinder<'a> {
 
     /// Moves to the caller, or says why there is none to move to.
     #[inline]
-    pub fn step(&mut self, rule: Option<&Rule>) -> Result<(), StackEnd> {
+    pub fn step(&mut self, rule: Option<&UnwindRule>) -> Result<(), StackEnd> {
         let sp = self.registers.get(self.sp_number).ok_or(StackEnd::Broken)?;
-        let (came_by_frame_pointer, was_interrupted) = (self.came_by_frame_pointer, !self.pointer.is_return);
+        let (came_by_frame_pointer, was_interrupted) =
+            (self.came_by_frame_pointer, !self.frame_address.is_return);
         self.came_by_frame_pointer = rule.is_none();
         let (found, is_signal_frame) = match rule {
-            Some(Rule::Simple(rule)) => (self.apply_simple(rule), false),
-            Some(Rule::General(rule)) => (self.apply_general(rule), rule.is_signal_frame),
-            Some(Rule::Outermost) => return Err(StackEnd::Complete),
+            Some(UnwindRule::Simple(rule)) => (self.apply_simple(rule), false),
+            Some(UnwindRule::General(rule)) => (self.apply_general(rule), rule.is_signal_frame),
+            Some(UnwindRule::Outermost) => return Err(StackEnd::Complete),
             None if came_by_frame_pointer && self.frame_pointer() == Some(0) => {
                 return Err(StackEnd::Complete);
             }
@@ -101,12 +102,12 @@ impl<'a> Unwinder<'a> {
         }
         // Stacks grow down. Only a function that was stopped may have no frame of its own.
         let is_progress =
-            caller_sp > sp || caller_sp == sp && was_interrupted && address != self.pointer.address;
+            caller_sp > sp || caller_sp == sp && was_interrupted && address != self.frame_address.address;
         if !is_progress && !is_signal_frame {
             return Err(StackEnd::Broken);
         }
         self.registers.set(self.sp_number, Some(caller_sp));
-        self.pointer = Pointer { address, is_return: !is_signal_frame };
+        self.frame_address = FrameAddress { address, is_return: !is_signal_frame };
         Ok(())
     }
 
@@ -144,30 +145,35 @@ impl<'a> Unwinder<'a> {
         let address = self.recover(&rule.return_address, Some(cfa))?;
         let mut restored = self.registers.clone();
         restored.set(self.sp_number, Some(cfa));
-        for (register, recovery) in &rule.registers {
-            if !matches!(recovery, Recovery::At(offset) if self.is_popped(cfa.wrapping_add_signed(*offset))) {
-                restored.set(*register, self.recover(recovery, Some(cfa)));
+        for (register, register_rule) in &rule.registers {
+            if !matches!(register_rule, RegisterRule::Offset(offset) if self.is_popped(cfa.wrapping_add_signed(*offset)))
+            {
+                restored.set(*register, self.recover(register_rule, Some(cfa)));
             }
         }
         self.registers = restored;
         Some((self.registers.get(self.sp_number)?, address))
     }
 
-    fn recover(&mut self, recovery: &Recovery, cfa: Option<u64>) -> Option<u64> {
-        match recovery {
-            Recovery::Undefined => None,
-            Recovery::At(offset) => self.read(cfa?.wrapping_add_signed(*offset)),
-            Recovery::Is(offset) => Some(cfa?.wrapping_add_signed(*offset)),
-            Recovery::Register(number, offset) => {
+    fn recover(&mut self, register_rule: &RegisterRule, cfa: Option<u64>) -> Option<u64> {
+        match register_rule {
+            RegisterRule::Undefined => None,
+            RegisterRule::Offset(offset) => self.read(cfa?.wrapping_add_signed(*offset)),
+            RegisterRule::ValOffset(offset) => Some(cfa?.wrapping_add_signed(*offset)),
+            RegisterRule::Register(number, offset) => {
                 Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
             }
-            Recovery::AtResultOf(expression) | Recovery::ResultOf(expression) => {
-                let (registers, pc) = (self.registers.clone(), self.pointer.address.0);
+            RegisterRule::Expression(expression) | RegisterRule::ValExpression(expression) => {
+                let (registers, pc) = (self.registers.clone(), self.frame_address.address.0);
                 // The rule for a PLT works out from the program counter how much a stub has pushed.
                 let pc_number = if self.arch == Arch::X86_64 { 16 } else { 32 };
                 let register = |number| if number == pc_number { Some(pc) } else { registers.get(number) };
                 let result = expression.evaluate(cfa, register, |address| self.read(address))?;
-                if matches!(recovery, Recovery::AtResultOf(_)) { self.read(result) } else { Some(result) }
+                if matches!(register_rule, RegisterRule::Expression(_)) {
+                    self.read(result)
+                } else {
+                    Some(result)
+                }
             }
         }
     }
@@ -204,6 +210,6 @@ impl<'a> Unwinder<'a> {
 }
 
 /// Whether a function has left its return address in the link register, and so has no frame record.
-pub(crate) fn returns_by_link_register(rule: &Rule) -> bool {
-    matches!(rule, Rule::General(rule) if matches!(rule.return_address, Recovery::Register(AARCH64_LR, 0)))
+pub(crate) fn returns_by_link_register(rule: &UnwindRule) -> bool {
+    matches!(rule, UnwindRule::General(rule) if matches!(rule.return_address, RegisterRule::Register(AARCH64_LR, 0)))
 }

@@ -5,12 +5,12 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use stackmill_debuginfo::{Attempt, Elf, SearchPlace, Wanted};
+use stackmill_debuginfo::{Attempt, Elf, SearchPlace, WantedBinary};
 use stackmill_model::Module;
 
 use crate::kernel::{self, Kernel};
 use crate::registry::ModuleRegistry;
-use crate::symbol_source::{Image, SymbolSource};
+use crate::symbol_source::{ModuleImage, SymbolSource};
 
 const NAME: &str = "[vdso]";
 
@@ -24,15 +24,15 @@ pub(crate) fn find(
     let found = match &module.build_id {
         Some(id) => own().filter(|elf| elf.has_build_id(&id.0)).or_else(|| {
             let wanted =
-                Wanted { path, build_id: Some(&id.0), aliases: Vec::new(), vouch: &|_, _, _| Ok(()) };
+                WantedBinary { path, build_id: Some(&id.0), aliases: Vec::new(), verify: &|_, _, _| Ok(()) };
             registry.finder.binary(&wanted).ok()
         }),
         None if is_64_bit != cfg!(target_pointer_width = "64") => None,
         None => kernel::is_running(&module.host).unwrap_or_else(|| kernel().is_this_boot).then(own).flatten(),
     };
     match found {
-        Some(elf) => SymbolSource::Image(Image {
-            binary: registry.shelve(elf, path.to_owned()),
+        Some(elf) => SymbolSource::Image(ModuleImage {
+            binary: registry.share_binary(elf, path.to_owned()),
             shift: None,
             is_verified: true,
         }),

@@ -8,8 +8,8 @@ use stackmill_model::{
 };
 
 use crate::registry::ModuleRegistry;
-use crate::rules::{CacheCounts, RuleCache};
-use crate::site_cache::{Pointer, Setting, SiteCache, Span};
+use crate::rule_cache::{CacheCounts, RuleCache};
+use crate::site_cache::{FrameAddress, LastMapping, SiteCache, SpaceAtTime};
 use crate::unwind::{AARCH64_LR, Unwinder, address_mask, returns_by_link_register};
 
 /// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
@@ -18,10 +18,10 @@ const RECENT_THREADS: usize = 64;
 
 /// The callers in a thread's last call chain. The next one mostly has the same.
 #[derive(Clone, Debug, Default)]
-struct Recent {
+struct LastChain {
     /// The version of the address space that the sites hold for.
     version: Option<u64>,
-    span: Span,
+    last_mapping: LastMapping,
     /// Leaf first, as recorded.
     callers: Vec<Word>,
     /// Root first.
@@ -34,7 +34,7 @@ struct Recent {
 pub struct StackWalker {
     cache: SiteCache,
     rules: RuleCache,
-    recent: Vec<Recent>,
+    recent: Vec<LastChain>,
     stack: Vec<SiteId>,
     /// The run-time address of each frame, if they are wanted.
     addresses: Option<Vec<u64>>,
@@ -45,7 +45,7 @@ impl StackWalker {
         Self {
             rules: RuleCache::new(registry.options.without_rule_cache),
             cache: SiteCache::new(registry),
-            recent: vec![Recent::default(); RECENT_THREADS],
+            recent: vec![LastChain::default(); RECENT_THREADS],
             stack: Vec::new(),
             addresses: wants_addresses.then(Vec::new),
         }
@@ -90,20 +90,20 @@ impl StackWalker {
                 continue;
             }
             for (depth, &word) in segment.addresses.iter().enumerate().rev() {
-                let pointer =
-                    Pointer { address: ProcessAddr(u64::from_le_bytes(word)), is_return: depth > 0 };
-                let site = self.cache.privileged(pointer, segment.mode, native.kernel, sites);
-                self.push(site, pointer);
+                let frame_address =
+                    FrameAddress { address: ProcessAddr(u64::from_le_bytes(word)), is_return: depth > 0 };
+                let site = self.cache.privileged(frame_address, segment.mode, native.kernel, sites);
+                self.push(site, frame_address);
             }
         }
         ending
     }
 
     #[inline]
-    fn push(&mut self, site: SiteId, pointer: Pointer) {
+    fn push(&mut self, site: SiteId, frame_address: FrameAddress) {
         self.stack.push(site);
         if let Some(addresses) = &mut self.addresses {
-            addresses.push(pointer.address.0);
+            addresses.push(frame_address.address.0);
         }
     }
 
@@ -116,13 +116,13 @@ impl StackWalker {
         sites: &mut SiteTable,
     ) {
         let Some((&leaf, callers)) = chain.addresses.split_first() else { return };
-        let leaf = Pointer { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
-        let setting = Setting { space: native.space, time: sample.time };
+        let leaf = FrameAddress { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
+        let space_at_time = SpaceAtTime { space: native.space, time: sample.time };
         let recent = &mut self.recent[sample.tid.unwrap_or(0) as usize % RECENT_THREADS];
         let version = chain.has_return_addresses.then(|| native.space.version());
         let is_same_space = version.is_some() && recent.version == version;
-        let mut span = if is_same_space { recent.span } else { Span::default() };
-        self.cache.prefetch(leaf, &span);
+        let mut last_mapping = if is_same_space { recent.last_mapping } else { LastMapping::default() };
+        self.cache.prefetch(leaf, &last_mapping);
         let shared = if is_same_space { common_suffix(&recent.callers, callers) } else { 0 };
         recent.callers.clear();
         recent.callers.extend_from_slice(callers);
@@ -132,8 +132,8 @@ impl StackWalker {
             recent.sites[shared..].iter_mut().zip(callers[..callers.len() - shared].iter().rev())
         {
             let address = ProcessAddr(u64::from_le_bytes(word));
-            let pointer = Pointer { address, is_return: chain.has_return_addresses };
-            *site = self.cache.user(pointer, &mut span, setting, sites);
+            let frame_address = FrameAddress { address, is_return: chain.has_return_addresses };
+            *site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);
         }
         recent.version = version.filter(|_| !self.cache.met_history);
         self.stack.extend_from_slice(&recent.sites);
@@ -142,8 +142,8 @@ impl StackWalker {
         }
         let nearest_caller = callers.first().map(|&word| u64::from_le_bytes(word));
 
-        let site = self.cache.user(leaf, &mut span, setting, sites);
-        recent.span = span;
+        let site = self.cache.user(leaf, &mut last_mapping, space_at_time, sites);
+        recent.last_mapping = last_mapping;
         // On aarch64 a leaf often keeps its caller in the link register, where no chain shows it.
         if let Some(UserState { arch: Some(arch @ Arch::Aarch64), registers, .. }) = native.user
             && let Some(link) =
@@ -151,8 +151,8 @@ impl StackWalker {
             && nearest_caller != Some(link)
             && self.rules.get(site, *arch, sites, &mut self.cache).is_some_and(returns_by_link_register)
         {
-            let caller = Pointer { address: ProcessAddr(link), is_return: true };
-            let site = self.cache.user(caller, &mut span, setting, sites);
+            let caller = FrameAddress { address: ProcessAddr(link), is_return: true };
+            let site = self.cache.user(caller, &mut last_mapping, space_at_time, sites);
             self.push(site, caller);
         }
         self.push(site, leaf);
@@ -165,14 +165,15 @@ impl StackWalker {
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> StackEnd {
-        let (mut span, setting) = (Span::default(), Setting { space: native.space, time: sample.time });
+        let (mut last_mapping, space_at_time) =
+            (LastMapping::default(), SpaceAtTime { space: native.space, time: sample.time });
         let Some((arch, mut unwinder)) =
             user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
         else {
             if let Some(address) = user.pc.map(ProcessAddr) {
-                let pointer = Pointer { address, is_return: false };
-                let site = self.cache.user(pointer, &mut span, setting, sites);
-                self.push(site, pointer);
+                let frame_address = FrameAddress { address, is_return: false };
+                let site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);
+                self.push(site, frame_address);
             }
             return StackEnd::Broken;
         };
@@ -181,9 +182,9 @@ impl StackWalker {
         let mut frame_ends = std::mem::take(&mut self.recent[recent].frame_ends);
         frame_ends.drain(..).for_each(|end| unwinder.prefetch_frame(end));
         let ending = loop {
-            let pointer = unwinder.pointer;
-            let site = self.cache.user(pointer, &mut span, setting, sites);
-            self.push(site, pointer);
+            let frame_address = unwinder.frame_address;
+            let site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);
+            self.push(site, frame_address);
             match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
                 Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => frame_ends.push(unwinder.stack_pointer()),
                 Ok(()) => break StackEnd::Broken,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::{Attribute, AttributeValue, RawRngListEntry};
 
 use super::Slice;
-use super::unit::View;
+use super::unit::UnitRef;
 
 /// The attributes that say which code an entry covers.
 #[derive(Clone, Copy, Default)]
@@ -27,19 +27,19 @@ impl<'a> Extent<'a> {
     }
 
     /// Where the code is entered, unless the linker discarded it. `stated` is a `DW_AT_entry_pc`.
-    pub fn entry(&self, view: View<'_, 'a>, stated: Option<AttributeValue<Slice<'a>>>) -> Option<u64> {
-        let address = |value| view.units.dwarf.attr_address(&view.root.unit, value).ok()?;
-        let base = || self.low.map_or_else(|| self.first_listed(view), address);
+    pub fn entry(&self, unit_ref: UnitRef<'_, 'a>, stated: Option<AttributeValue<Slice<'a>>>) -> Option<u64> {
+        let address = |value| unit_ref.units.dwarf.attr_address(&unit_ref.root.unit, value).ok()?;
+        let base = || self.low.map_or_else(|| self.first_listed(unit_ref), address);
         let entry = match stated {
             Some(stated) => address(stated).or_else(|| base()?.checked_add(stated.udata_value()?)),
             None => base(),
         };
-        entry.filter(|&entry| view.units.elf.is_code(entry))
+        entry.filter(|&entry| unit_ref.units.elf.is_code(entry))
     }
 
     /// Not the lowest, which may be a cold part; and it counts even if it is empty.
-    fn first_listed(&self, view: View<'_, 'a>) -> Option<u64> {
-        let mut ranges = view.units.dwarf.attr_ranges(&view.root.unit, self.list?).ok()??;
+    fn first_listed(&self, unit_ref: UnitRef<'_, 'a>) -> Option<u64> {
+        let mut ranges = unit_ref.units.dwarf.attr_ranges(&unit_ref.root.unit, self.list?).ok()??;
         loop {
             let mut raw = ranges.next_raw().ok()??;
             // gimli drops an empty range.
@@ -58,10 +58,10 @@ impl<'a> Extent<'a> {
     }
 
     /// Visits the ranges in their listed order, without those of code that the linker discarded.
-    pub fn ranges(&self, view: View<'_, 'a>, mut visit: impl FnMut(Range<u64>)) -> Option<()> {
-        let (dwarf, unit) = (&view.units.dwarf, &view.root.unit);
+    pub fn ranges(&self, unit_ref: UnitRef<'_, 'a>, mut visit: impl FnMut(Range<u64>)) -> Option<()> {
+        let (dwarf, unit) = (&unit_ref.units.dwarf, &unit_ref.root.unit);
         let mut visit = |range: Range<u64>| {
-            if view.units.elf.is_code(range.start) {
+            if unit_ref.units.elf.is_code(range.start) {
                 visit(range);
             }
         };

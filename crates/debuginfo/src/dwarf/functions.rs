@@ -7,19 +7,19 @@ use std::iter;
 use std::sync::OnceLock;
 
 use super::extent::Extent;
-use super::scan::{Kind, Plans, Scanner};
-use super::unit::View;
+use super::scan::{DieKind, DieScanner, SkipPlans};
+use super::unit::UnitRef;
 use crate::range_map::RangeMap;
 
-pub(super) struct Functions {
-    plans: Plans,
-    list: Vec<Function>,
+pub(super) struct FunctionIndex {
+    plans: SkipPlans,
+    list: Vec<IndexedFunction>,
     by_address: RangeMap,
     /// The offset into the unit at which reading had to stop.
     pub damage: Option<usize>,
 }
 
-pub(super) struct Function {
+pub(super) struct IndexedFunction {
     /// The offset of its entry in the unit.
     pub entry: usize,
     instances: OnceLock<Box<Instances>>,
@@ -42,65 +42,65 @@ pub(super) struct Instances {
 
 /// A function, with the plans for reading on in its unit.
 #[derive(Clone, Copy)]
-pub(super) struct Found<'s> {
+pub(super) struct FunctionRef<'s> {
     pub entry: usize,
-    function: &'s Function,
-    plans: &'s Plans,
+    function: &'s IndexedFunction,
+    plans: &'s SkipPlans,
 }
 
-impl<'s> View<'s, '_> {
-    pub fn functions(self) -> &'s Functions {
-        self.slot.functions.get_or_init(|| Functions::of(self))
+impl<'s> UnitRef<'s, '_> {
+    pub fn functions(self) -> &'s FunctionIndex {
+        self.lazy_unit.functions.get_or_init(|| FunctionIndex::of(self))
     }
 }
 
-impl Functions {
-    pub fn of(view: View<'_, '_>) -> Self {
-        let plans = Plans::of(view);
+impl FunctionIndex {
+    pub fn of(unit_ref: UnitRef<'_, '_>) -> Self {
+        let plans = SkipPlans::of(unit_ref);
         let (mut list, mut ranges) = (Vec::new(), Vec::new());
-        let mut entries = Scanner::new(view, &plans, view.root.unit.root_offset().0);
-        for entry in entries.by_ref().filter(|entry| entry.kind == Kind::Function) {
+        let mut entries = DieScanner::new(unit_ref, &plans, unit_ref.root.unit.root_offset().0);
+        for entry in entries.by_ref().filter(|entry| entry.kind == DieKind::Function) {
             let (mut extent, known_ranges) = (Extent::default(), ranges.len());
-            view.attributes(entry.offset, |attribute| extent.note(attribute));
-            extent.ranges(view, |range| ranges.push((range, list.len() as u32)));
+            unit_ref.attributes(entry.offset, |attribute| extent.note(attribute));
+            extent.ranges(unit_ref, |range| ranges.push((range, list.len() as u32)));
             if ranges.len() > known_ranges {
-                list.push(Function { entry: entry.offset, instances: OnceLock::new() });
+                list.push(IndexedFunction { entry: entry.offset, instances: OnceLock::new() });
             }
         }
         Self { damage: entries.damage(), plans, list, by_address: RangeMap::new(ranges) }
     }
 
-    pub fn at(&self, address: u64) -> Option<Found<'_>> {
+    pub fn at(&self, address: u64) -> Option<FunctionRef<'_>> {
         let function = &self.list[self.by_address.get(address)? as usize];
-        Some(Found { entry: function.entry, function, plans: &self.plans })
+        Some(FunctionRef { entry: function.entry, function, plans: &self.plans })
     }
 }
 
-impl<'s> Found<'s> {
-    pub fn instances(self, view: View<'_, '_>) -> &'s Instances {
-        self.function.instances.get_or_init(|| Box::new(Instances::of(view, self.plans, self.entry)))
+impl<'s> FunctionRef<'s> {
+    pub fn instances(self, unit_ref: UnitRef<'_, '_>) -> &'s Instances {
+        self.function.instances.get_or_init(|| Box::new(Instances::of(unit_ref, self.plans, self.entry)))
     }
 }
 
 impl Instances {
-    fn of(view: View<'_, '_>, plans: &Plans, function: usize) -> Self {
+    fn of(unit_ref: UnitRef<'_, '_>, plans: &SkipPlans, function: usize) -> Self {
         let (mut list, mut ranges) = (Vec::new(), Vec::new());
         // The depth and index of each instance around the current entry.
         let mut open: Vec<(isize, u32)> = Vec::new();
         let mut nested_function = None;
-        for entry in Scanner::new(view, plans, function).skip(1).take_while(|entry| entry.depth > 0) {
+        for entry in DieScanner::new(unit_ref, plans, function).skip(1).take_while(|entry| entry.depth > 0) {
             nested_function.take_if(|&mut depth| entry.depth <= depth);
             while open.pop_if(|&mut (depth, _)| entry.depth <= depth).is_some() {}
             match entry.kind {
                 _ if nested_function.is_some() => {}
-                Kind::Function | Kind::AbstractFunction => nested_function = Some(entry.depth),
-                Kind::Namespace | Kind::Type | Kind::Other => {}
-                Kind::Inlined => {
+                DieKind::Function | DieKind::AbstractFunction => nested_function = Some(entry.depth),
+                DieKind::Namespace | DieKind::Type | DieKind::Other => {}
+                DieKind::Inlined => {
                     let parent = open.last().map(|&(_, index)| index);
                     let mut instance =
                         Instance { entry: entry.offset as u32, parent, call_file: 0, call_line: 0 };
                     let mut extent = Extent::default();
-                    view.attributes(entry.offset, |attribute| match attribute.name() {
+                    unit_ref.attributes(entry.offset, |attribute| match attribute.name() {
                         gimli::DW_AT_call_file => {
                             instance.call_file = attribute.udata_value().unwrap_or(0) as u32
                         }
@@ -110,7 +110,7 @@ impl Instances {
                         _ => extent.note(attribute),
                     });
                     // An instance comes after those around it, so the greatest index is the innermost.
-                    extent.ranges(view, |range| ranges.push((range, list.len() as u32)));
+                    extent.ranges(unit_ref, |range| ranges.push((range, list.len() as u32)));
                     open.push((entry.depth, list.len() as u32));
                     list.push(instance);
                 }

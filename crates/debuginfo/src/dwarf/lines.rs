@@ -3,21 +3,21 @@
 use gimli::{DebugLine, IncompleteLineProgram};
 
 use super::Slice;
-use super::unit::View;
+use super::unit::UnitRef;
 use crate::query::pattern::FilePattern;
 use crate::range_map::RangeMap;
 
 pub(super) type FileTable<'a> = IncompleteLineProgram<Slice<'a>>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Row {
+pub(super) struct LineRow {
     pub address: u64,
     pub file: u32,
     pub line: u32,
 }
 
-pub(super) struct Lines {
-    pub rows: Vec<Row>,
+pub(super) struct LineTable {
+    pub rows: Vec<LineRow>,
     /// For each row, whether a statement starts there.
     pub is_statement: Vec<bool>,
     /// Where each run of rising addresses starts in `rows`, and finally where the last ends.
@@ -25,7 +25,7 @@ pub(super) struct Lines {
     by_address: RangeMap,
 }
 
-impl<'s, 'a> View<'s, 'a> {
+impl<'s, 'a> UnitRef<'s, 'a> {
     fn file_table(self) -> Option<&'s FileTable<'a>> {
         let read = || {
             let (unit, elf) = (&self.root.unit, self.units.elf);
@@ -35,11 +35,11 @@ impl<'s, 'a> View<'s, 'a> {
                 .ok()
                 .map(Box::new)
         };
-        self.slot.files.get_or_init(read).as_deref()
+        self.lazy_unit.files.get_or_init(read).as_deref()
     }
 
-    pub fn lines(self) -> Option<&'s Lines> {
-        self.slot.lines.get_or_init(|| Some(Lines::of(self.file_table()?.clone(), self))).as_ref()
+    pub fn lines(self) -> Option<&'s LineTable> {
+        self.lazy_unit.lines.get_or_init(|| Some(LineTable::of(self.file_table()?.clone(), self))).as_ref()
     }
 
     /// Whether any row of the line table is in a matching file.
@@ -51,7 +51,7 @@ impl<'s, 'a> View<'s, 'a> {
                 && self.file_path(index).is_some_and(|path| pattern.matches(&path))
         };
         let chosen: Vec<_> = (0..=header.file_names().len() as u64).map(is_match).collect();
-        let is_chosen = |row: &Row| chosen.get(row.file as usize) == Some(&true);
+        let is_chosen = |row: &LineRow| chosen.get(row.file as usize) == Some(&true);
         chosen.contains(&true) && self.lines().is_some_and(|lines| lines.rows.iter().any(is_chosen))
     }
 
@@ -82,19 +82,19 @@ impl<'s, 'a> View<'s, 'a> {
     }
 }
 
-impl Lines {
-    fn of(program: FileTable<'_>, view: View<'_, '_>) -> Self {
-        let (mut rows, mut sequences, mut ranges) = (Vec::<Row>::new(), vec![0], Vec::new());
+impl LineTable {
+    fn of(program: FileTable<'_>, unit_ref: UnitRef<'_, '_>) -> Self {
+        let (mut rows, mut sequences, mut ranges) = (Vec::<LineRow>::new(), vec![0], Vec::new());
         let (mut program, mut is_statement) = (program.rows(), Vec::new());
         while let Ok(Some((_, row))) = program.next_row() {
             if !row.end_sequence() {
                 let line = row.line().map_or(0, |line| line.get() as u32);
-                rows.push(Row { address: row.address(), file: row.file_index() as u32, line });
+                rows.push(LineRow { address: row.address(), file: row.file_index() as u32, line });
                 is_statement.push(row.is_stmt());
                 continue;
             }
             let start = sequences[sequences.len() - 1];
-            match rows.get(start).filter(|first| view.units.elf.is_code(first.address)) {
+            match rows.get(start).filter(|first| unit_ref.units.elf.is_code(first.address)) {
                 Some(first) => {
                     ranges.push((first.address..row.address(), sequences.len() as u32 - 1));
                     sequences.push(rows.len());

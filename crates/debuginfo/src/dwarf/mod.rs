@@ -1,20 +1,20 @@
 //! The DWARF of one binary, indexed lazily, one compilation unit at a time, for all threads.
 
+mod abbrev_scan;
 mod extent;
 mod functions;
 mod lines;
-mod mentions;
+mod name_refs;
 mod names;
-mod nesting;
 mod origin;
 mod owners;
-mod reading;
 mod scan;
+mod scopes;
 mod search;
-mod sieve;
+mod select;
 mod split;
-mod survey;
 mod unit;
+mod unit_prefilter;
 mod walk;
 
 use std::ops::AddAssign;
@@ -26,9 +26,9 @@ use std::{fmt, thread};
 use gimli::{Dwarf, EndianSlice, RunTimeEndian, SectionId};
 use stackmill_sys::threads;
 
-use self::functions::Functions;
+use self::functions::FunctionIndex;
 use self::split::SplitUnit;
-use self::unit::{Slot, Units, View};
+use self::unit::{LazyUnit, UnitRef, Units};
 use crate::binary::{Detail, SourceFrame};
 use crate::elf::{Elf, LinkAddr};
 use crate::finder::Finder;
@@ -65,7 +65,7 @@ impl AddAssign for UnitCounts {
 }
 
 /// The files that the index borrows from.
-struct Files {
+struct DwarfFiles {
     debug: Arc<Elf>,
     supplement: Option<Elf>,
     /// The binary's path, beside which split DWARF lies.
@@ -77,7 +77,7 @@ struct Files {
     damage: AtomicUsize,
 }
 
-impl Files {
+impl DwarfFiles {
     fn note_missing(&self, path: PathBuf) {
         self.missing.lock().unwrap_or_else(PoisonError::into_inner).push(path);
     }
@@ -86,13 +86,13 @@ impl Files {
         self.damage.fetch_min(offset, Ordering::Relaxed);
     }
 
-    fn note_damage_in(&self, slot: &Slot<'_>, within: usize) {
-        self.note_damage(slot.header.offset().0.saturating_add(within));
+    fn note_damage_in(&self, lazy_unit: &LazyUnit<'_>, within: usize) {
+        self.note_damage(lazy_unit.header.offset().0.saturating_add(within));
     }
 }
 
-struct Index<'a> {
-    files: &'a Files,
+struct UnitIndex<'a> {
+    files: &'a DwarfFiles,
     units: Units<'a>,
     /// From `.debug_aranges`, and which units it lists.
     listed: (RangeMap, Vec<bool>),
@@ -101,14 +101,14 @@ struct Index<'a> {
 }
 
 self_cell::self_cell!(
-    struct Cell {
-        owner: Files,
+    struct IndexCell {
+        owner: DwarfFiles,
         #[not_covariant]
-        dependent: Index,
+        dependent: UnitIndex,
     }
 );
 
-pub(crate) struct DwarfIndex(Cell);
+pub(crate) struct DwarfIndex(IndexCell);
 
 impl fmt::Debug for DwarfIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -123,7 +123,7 @@ impl DwarfIndex {
             found => (found.and_then(Result::ok), Vec::new()),
         };
         let (package, missing, damage) = (OnceLock::new(), Mutex::new(missing), usize::MAX.into());
-        let files = Files {
+        let files = DwarfFiles {
             debug,
             supplement,
             binary_path: binary_path.to_owned(),
@@ -132,8 +132,8 @@ impl DwarfIndex {
             missing,
             damage,
         };
-        let cell = Cell::new(files, |files| Index::new(files));
-        cell.with_dependent(|_, index| !index.units.slots.is_empty()).then_some(Self(cell))
+        let cell = IndexCell::new(files, |files| UnitIndex::new(files));
+        cell.with_dependent(|_, index| !index.units.list.is_empty()).then_some(Self(cell))
     }
 
     /// The functions at an address, innermost first. The outermost may lack a name.
@@ -145,18 +145,18 @@ impl DwarfIndex {
     pub fn mangles(&self, address: LinkAddr) -> bool {
         self.0.with_dependent(|_, index| {
             index
-                .slot_at(address.0)
-                .and_then(|slot| index.units.view(slot))
-                .is_some_and(|view| view.root.mangles)
+                .unit_at(address.0)
+                .and_then(|lazy_unit| index.units.open(lazy_unit))
+                .is_some_and(|unit_ref| unit_ref.root.mangles)
         })
     }
 
     pub fn counts(&self) -> UnitCounts {
         self.0.with_dependent(|_, index| {
-            let slots = &index.units.slots;
+            let list = &index.units.list;
             UnitCounts {
-                units: slots.len() as u64,
-                indexed: slots.iter().filter(|slot| slot.is_indexed()).count() as u64,
+                units: list.len() as u64,
+                indexed: list.iter().filter(|lazy_unit| lazy_unit.is_indexed()).count() as u64,
             }
         })
     }
@@ -187,8 +187,8 @@ fn load(elf: &Elf) -> Dwarf<Slice<'_>> {
     dwarf
 }
 
-impl<'a> Index<'a> {
-    fn new(files: &'a Files) -> Self {
+impl<'a> UnitIndex<'a> {
+    fn new(files: &'a DwarfFiles) -> Self {
         let mut dwarf = load(&files.debug);
         let supplement = files.supplement.as_ref().map(|elf| {
             dwarf.set_sup(load(elf));
@@ -196,7 +196,7 @@ impl<'a> Index<'a> {
         });
         let units = Units::new(dwarf, &files.debug, supplement);
         units.damage.inspect(|&offset| files.note_damage(offset));
-        let mut is_listed = vec![false; units.slots.len()];
+        let mut is_listed = vec![false; units.list.len()];
         let mut ranges = Vec::new();
         let mut headers = units.dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
@@ -209,52 +209,55 @@ impl<'a> Index<'a> {
         Self { files, units, listed: (RangeMap::new(ranges), is_listed), unlisted: OnceLock::new() }
     }
 
-    fn slot_at(&self, address: u64) -> Option<&Slot<'a>> {
+    fn unit_at(&self, address: u64) -> Option<&LazyUnit<'a>> {
         let found = self
             .listed
             .0
             .get(address)
             .or_else(|| self.unlisted.get_or_init(|| self.map_unlisted()).get(address))?;
-        self.units.slots.get(priority(found as usize) as usize)
+        self.units.list.get(priority(found as usize) as usize)
     }
 
     fn map_unlisted(&self) -> RangeMap {
         let mut ranges = Vec::new();
-        for (position, slot) in
-            self.units.slots.iter().enumerate().filter(|&(position, _)| !self.listed.1[position])
+        for (position, lazy_unit) in
+            self.units.list.iter().enumerate().filter(|&(position, _)| !self.listed.1[position])
         {
-            if self.units.has_extent(slot) != Ok(false)
-                && let Some(view) = self.units.view(slot)
+            if self.units.has_extent(lazy_unit) != Ok(false)
+                && let Some(unit_ref) = self.units.open(lazy_unit)
             {
-                view.root.extent.ranges(view, |range| ranges.push((range, priority(position))));
+                unit_ref.root.extent.ranges(unit_ref, |range| ranges.push((range, priority(position))));
             }
         }
         RangeMap::new(ranges)
     }
 
-    fn split_of<'s>(&self, view: View<'s, '_>) -> Option<&'s SplitUnit> {
-        view.root
+    fn split_of<'s>(&self, unit_ref: UnitRef<'s, '_>) -> Option<&'s SplitUnit> {
+        unit_ref
+            .root
             .is_skeleton
-            .then(|| view.slot.split.get_or_init(|| SplitUnit::open(self.files, view)))?
+            .then(|| unit_ref.lazy_unit.split.get_or_init(|| SplitUnit::open(self.files, unit_ref)))?
             .as_ref()
     }
 
     fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
-        let slot = self.slot_at(address)?;
-        let note_damage = |within| self.files.note_damage_in(slot, within);
-        let view = self.units.view(slot).or_else(|| (note_damage(0), None).1)?;
-        let mut frames = match self.split_of(view) {
-            Some(split) => split.with_view(|inner| chain(inner, view, address, detail)).unwrap_or_default(),
-            None => chain(view, view, address, detail),
+        let lazy_unit = self.unit_at(address)?;
+        let note_damage = |within| self.files.note_damage_in(lazy_unit, within);
+        let unit_ref = self.units.open(lazy_unit).or_else(|| (note_damage(0), None).1)?;
+        let mut frames = match self.split_of(unit_ref) {
+            Some(split) => {
+                split.with_unit(|inner| chain(inner, unit_ref, address, detail)).unwrap_or_default()
+            }
+            None => chain(unit_ref, unit_ref, address, detail),
         };
-        slot.functions.get().and_then(|functions| functions.damage).into_iter().for_each(note_damage);
+        lazy_unit.functions.get().and_then(|functions| functions.damage).into_iter().for_each(note_damage);
         if frames.is_empty() {
             frames.push(SourceFrame::default());
         }
         if detail.lines
-            && let Some((file, line)) = view.lines().and_then(|lines| lines.position(address))
+            && let Some((file, line)) = unit_ref.lines().and_then(|lines| lines.position(address))
         {
-            (frames[0].file, frames[0].line) = (view.file_path(file), line);
+            (frames[0].file, frames[0].line) = (unit_ref.file_path(file), line);
         }
         Some(frames)
     }
@@ -268,13 +271,13 @@ fn priority(position: usize) -> u32 {
 /// The inline chain at an address, each frame with the position of the call to the one before.
 /// `skeleton` holds the line table, and is the unit itself unless that is split.
 fn chain<'a>(
-    view: View<'a, '_>,
-    skeleton: View<'_, '_>,
+    unit_ref: UnitRef<'a, '_>,
+    skeleton: UnitRef<'_, '_>,
     address: u64,
     detail: Detail,
 ) -> Vec<SourceFrame<'a>> {
-    let unindexed = (!detail.indexed).then(|| Functions::of(view));
-    let Some(function) = unindexed.as_ref().unwrap_or_else(|| view.functions()).at(address) else {
+    let unindexed = (!detail.indexed).then(|| FunctionIndex::of(unit_ref));
+    let Some(function) = unindexed.as_ref().unwrap_or_else(|| unit_ref.functions()).at(address) else {
         return Vec::new();
     };
     let mut frames = Vec::new();
@@ -282,10 +285,10 @@ fn chain<'a>(
     let mut push = |entry: usize, inlined: bool, call: Option<(u64, u32)>| {
         let file = call.filter(|_| detail.lines).and_then(|(file, _)| skeleton.file_path(file));
         let line = call.filter(|_| file.is_some()).map_or(0, |(_, line)| line);
-        frames.push(SourceFrame { name: view.name_of(entry).unwrap_or_default(), file, line, inlined });
+        frames.push(SourceFrame { name: unit_ref.name_of(entry).unwrap_or_default(), file, line, inlined });
     };
     if detail.inlines || detail.lines {
-        for instance in function.instances(view).chain_at(address) {
+        for instance in function.instances(unit_ref).chain_at(address) {
             push(instance.entry as usize, true, call);
             call = Some((instance.call_file.into(), instance.call_line));
         }

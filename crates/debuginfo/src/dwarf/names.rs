@@ -3,20 +3,20 @@
 use gimli::AttributeValue;
 
 use super::Slice;
-use super::unit::{Units, View};
+use super::unit::{UnitRef, Units};
 
 /// References can form a loop.
 pub(super) const MAX_HOPS: usize = 16;
 
-impl<'s, 'a> View<'s, 'a> {
+impl<'s, 'a> UnitRef<'s, 'a> {
     /// The linkage name of a function or inlined call, or else its plain name.
     pub fn name_of(self, entry: usize) -> Option<&'a [u8]> {
         let mut plain = None;
         let mut next = Some((self, entry));
         for _ in 0..MAX_HOPS {
-            let Some((view, entry)) = next else { break };
+            let Some((unit_ref, entry)) = next else { break };
             let (mut linkage, mut name, mut origin) = (None, None, None);
-            view.attributes(entry, |attribute| match attribute.name() {
+            unit_ref.attributes(entry, |attribute| match attribute.name() {
                 gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
                     linkage = Some(attribute.raw_value())
                 }
@@ -26,11 +26,11 @@ impl<'s, 'a> View<'s, 'a> {
                 }
                 _ => {}
             });
-            if let Some(linkage) = linkage.and_then(|value| view.text(value)) {
+            if let Some(linkage) = linkage.and_then(|value| unit_ref.text(value)) {
                 return Some(linkage);
             }
-            plain = plain.or_else(|| view.text(name?));
-            next = origin.and_then(|reference| view.follow(reference));
+            plain = plain.or_else(|| unit_ref.text(name?));
+            next = origin.and_then(|reference| unit_ref.follow(reference));
         }
         plain
     }
@@ -42,8 +42,8 @@ impl<'s, 'a> View<'s, 'a> {
     /// The unit that a reference leads into, and the offset there.
     pub fn follow(self, reference: AttributeValue<Slice<'a>>) -> Option<(Self, usize)> {
         let within = |units: &'s Units<'a>, offset: usize| {
-            let slot = &units.slots[units.position_of(offset)?];
-            Some((units.view(slot)?, offset - slot.header.offset().0))
+            let lazy_unit = &units.list[units.position_of(offset)?];
+            Some((units.open(lazy_unit)?, offset - lazy_unit.header.offset().0))
         };
         match reference {
             AttributeValue::UnitRef(offset) => Some((self, offset.0)),

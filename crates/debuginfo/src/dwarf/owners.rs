@@ -8,16 +8,16 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::lines::{Lines, Row};
-use super::origin::Paths;
-use super::walk::Walk;
+use super::lines::{LineRow, LineTable};
+use super::origin::SourcePaths;
+use super::walk::UnitWalk;
 use crate::query::pattern::normal_path;
 use crate::range_map::RangeMap;
 
-pub(super) struct Owners<'w, 's, 'a> {
-    walk: &'w Walk<'s, 'a>,
-    paths: &'w Paths<'w>,
-    lines: &'w Lines,
+pub(super) struct RowOwners<'w, 's, 'a> {
+    walk: &'w UnitWalk<'s, 'a>,
+    paths: &'w SourcePaths<'w>,
+    lines: &'w LineTable,
     hosts: RangeMap,
     ranges: Vec<OnceCell<Vec<Range<u64>>>>,
     /// Of each origin.
@@ -30,8 +30,8 @@ pub(super) fn is_same_file(a: &[u8], b: &[u8]) -> bool {
     a == b || a[name(a)..] == b[name(b)..] && normal_path(a) == normal_path(b)
 }
 
-impl<'w, 's, 'a> Owners<'w, 's, 'a> {
-    pub fn new(walk: &'w Walk<'s, 'a>, paths: &'w Paths<'w>, lines: &'w Lines) -> Self {
+impl<'w, 's, 'a> RowOwners<'w, 's, 'a> {
+    pub fn new(walk: &'w UnitWalk<'s, 'a>, paths: &'w SourcePaths<'w>, lines: &'w LineTable) -> Self {
         let real = (0..walk.bodies.len()).filter(|&body| !walk.bodies[body].is_inlined);
         let hosts =
             real.flat_map(|body| walk.ranges(body).into_iter().map(move |range| (range, body as u32)));
@@ -46,7 +46,7 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
         let host = self.hosts.get(row.address)? as usize;
         let within = (host..bodies[host].end).filter(|&body| bodies[body].host == host);
         let innermost = || within.clone().rev().find(|&body| self.distance(body, row.address) == 0);
-        if !self.walk.view.root.is_by_gcc {
+        if !self.walk.unit_ref.root.is_by_gcc {
             return innermost();
         }
         let declared = |body: usize| self.walk.origins[bodies[body].origin].line;
@@ -56,12 +56,12 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
         });
         let around = (possible.clone().filter(|&body| self.distance(body, row.address) == 0))
             .max_by_key(|&body| (declared(body), bodies[body].entry == row.address, body));
-        let may_have_strayed = |&body: &usize| {
+        let may_be_displaced = |&body: &usize| {
             around.is_none_or(|around| declared(around) < declared(body) && !self.is_local(body, file))
         };
-        let strayed = (possible.filter(may_have_strayed))
+        let displaced = (possible.filter(may_be_displaced))
             .max_by_key(|&body| (declared(body), Reverse(self.distance(body, row.address))));
-        strayed.or(around).or_else(innermost)
+        displaced.or(around).or_else(innermost)
     }
 
     fn is_declared_in(&self, body: usize, file: &[u8]) -> bool {
@@ -73,9 +73,10 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
     /// Whether an instance that enters at the row's address does so only with a later row there.
     fn starts_after(&self, body: usize, index: usize) -> bool {
         let (body, rows) = (&self.walk.bodies[body], &self.lines.rows);
-        let is_here = |other: &&Row| other.address == body.entry;
-        let is_start =
-            |other: &Row| (other.file, other.line) == (rows[index].file, self.walk.origins[body.origin].line);
+        let is_here = |other: &&LineRow| other.address == body.entry;
+        let is_start = |other: &LineRow| {
+            (other.file, other.line) == (rows[index].file, self.walk.origins[body.origin].line)
+        };
         body.is_inlined
             && body.entry == rows[index].address
             && !rows[..=index].iter().rev().take_while(is_here).any(is_start)
@@ -87,7 +88,7 @@ impl<'w, 's, 'a> Owners<'w, 's, 'a> {
     fn is_local(&self, body: usize, file: &[u8]) -> bool {
         let body = &self.walk.bodies[body];
         let origin = &self.walk.origins[body.origin];
-        let called_in = body.call_file.and_then(|index| self.paths.get(self.walk.view, index));
+        let called_in = body.call_file.and_then(|index| self.paths.get(self.walk.unit_ref, index));
         origin.plain.starts_with(b"operator()")
             || body.call_line >= origin.line && called_in.is_some_and(|own| is_same_file(&own, file))
     }

@@ -7,14 +7,14 @@ use gimli::{Abbreviation, Attribute, EntriesRaw, Reader, UnitOffset};
 use stackmill_sys::prefetch_value;
 
 use super::Slice;
-use super::unit::View;
+use super::unit::UnitRef;
 
 /// Abbreviation codes are small and dense; larger ones are stepped over the slow way.
 const MAX_PLANNED_CODE: u64 = 1 << 14;
 const FETCH_AHEAD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum DieKind {
     /// A function that has code.
     Function,
     /// A function without: a declaration, or the description that inlined instances share.
@@ -37,8 +37,8 @@ enum Stride {
 }
 
 #[derive(Clone, Debug)]
-struct Plan {
-    kind: Kind,
+struct SkipPlan {
+    kind: DieKind,
     has_children: bool,
     /// Each attribute of variable size, after so many bytes of fixed size.
     variable: Box<[(u32, Stride)]>,
@@ -46,38 +46,43 @@ struct Plan {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Plans(Vec<Option<Plan>>);
+pub(super) struct SkipPlans(Vec<Option<SkipPlan>>);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
+pub(super) struct Die {
     pub offset: usize,
-    pub kind: Kind,
+    pub kind: DieKind,
     /// Relative to the first entry of the scan.
     pub depth: isize,
 }
 
-pub(super) struct Scanner<'s, 'a> {
-    view: View<'s, 'a>,
-    plans: &'s Plans,
+pub(super) struct DieScanner<'s, 'a> {
+    unit_ref: UnitRef<'s, 'a>,
+    plans: &'s SkipPlans,
     rest: &'a [u8],
     end: usize,
     depth: isize,
     unreadable: Option<usize>,
 }
 
-impl Plans {
-    pub fn of(view: View<'_, '_>) -> Self {
-        let unit = &view.root.unit;
+impl SkipPlans {
+    pub fn of(unit_ref: UnitRef<'_, '_>) -> Self {
+        let unit = &unit_ref.root.unit;
         let codes = (1..MAX_PLANNED_CODE).map_while(|code| unit.abbreviations.get(code));
-        Self([None].into_iter().chain(codes.map(|abbreviation| Some(Plan::of(abbreviation, view)))).collect())
+        Self(
+            [None]
+                .into_iter()
+                .chain(codes.map(|abbreviation| Some(SkipPlan::of(abbreviation, unit_ref))))
+                .collect(),
+        )
     }
 }
 
-impl Plan {
-    fn of(abbreviation: &Abbreviation, view: View<'_, '_>) -> Self {
+impl SkipPlan {
+    fn of(abbreviation: &Abbreviation, unit_ref: UnitRef<'_, '_>) -> Self {
         let (mut variable, mut fixed) = (Vec::new(), 0u32);
         for attribute in abbreviation.attributes() {
-            if let Some(size) = attribute.size(&view.root.unit.header) {
+            if let Some(size) = attribute.size(&unit_ref.root.unit.header) {
                 fixed = fixed.saturating_add(size as u32);
                 continue;
             }
@@ -98,13 +103,15 @@ impl Plan {
             gimli::DW_TAG_subprogram
                 if names.any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges)) =>
             {
-                Kind::Function
+                DieKind::Function
             }
-            gimli::DW_TAG_subprogram => Kind::AbstractFunction,
-            gimli::DW_TAG_inlined_subroutine => Kind::Inlined,
-            gimli::DW_TAG_namespace => Kind::Namespace,
-            gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => Kind::Type,
-            _ => Kind::Other,
+            gimli::DW_TAG_subprogram => DieKind::AbstractFunction,
+            gimli::DW_TAG_inlined_subroutine => DieKind::Inlined,
+            gimli::DW_TAG_namespace => DieKind::Namespace,
+            gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {
+                DieKind::Type
+            }
+            _ => DieKind::Other,
         };
         Self { kind, has_children: abbreviation.has_children(), variable: variable.into(), tail: fixed }
     }
@@ -135,10 +142,10 @@ fn leb128(bytes: &[u8]) -> Option<(u64, &[u8])> {
     Some((reader.read_uleb128().ok()?, reader.slice()))
 }
 
-impl<'s, 'a> Scanner<'s, 'a> {
-    pub fn new(view: View<'s, 'a>, plans: &'s Plans, offset: usize) -> Self {
-        let rest = view.root.unit.range_from(UnitOffset(offset)..).map_or(&[][..], |rest| rest.slice());
-        Self { view, plans, rest, end: offset + rest.len(), depth: 0, unreadable: None }
+impl<'s, 'a> DieScanner<'s, 'a> {
+    pub fn new(unit_ref: UnitRef<'s, 'a>, plans: &'s SkipPlans, offset: usize) -> Self {
+        let rest = unit_ref.root.unit.range_from(UnitOffset(offset)..).map_or(&[][..], |rest| rest.slice());
+        Self { unit_ref, plans, rest, end: offset + rest.len(), depth: 0, unreadable: None }
     }
 
     /// Once the scan has ended, the offset at which it did if that is too early.
@@ -147,25 +154,25 @@ impl<'s, 'a> Scanner<'s, 'a> {
     }
 
     #[cold]
-    fn skip_unplanned(&mut self, offset: usize) -> Option<(Kind, bool)> {
-        let mut entries = self.view.root.unit.entries_raw(Some(UnitOffset(offset))).ok()?;
+    fn skip_unplanned(&mut self, offset: usize) -> Option<(DieKind, bool)> {
+        let mut entries = self.unit_ref.root.unit.entries_raw(Some(UnitOffset(offset))).ok()?;
         let abbreviation = entries.read_abbreviation().ok()??;
         entries.skip_attributes(abbreviation.attributes()).ok()?;
         self.rest = self.rest.get(entries.next_offset().0.checked_sub(self.end - self.rest.len())?..)?;
         let plan = self.plans.0.get(abbreviation.code() as usize).and_then(Option::as_ref);
         Some((
-            plan.map_or_else(|| Plan::of(abbreviation, self.view).kind, |plan| plan.kind),
+            plan.map_or_else(|| SkipPlan::of(abbreviation, self.unit_ref).kind, |plan| plan.kind),
             abbreviation.has_children(),
         ))
     }
 }
 
 /// Ends at the unit's end, or at the first entry that cannot be read.
-impl Iterator for Scanner<'_, '_> {
-    type Item = Entry;
+impl Iterator for DieScanner<'_, '_> {
+    type Item = Die;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Entry> {
+    fn next(&mut self) -> Option<Die> {
         loop {
             let (offset, code);
             (offset, (code, self.rest)) = (self.end - self.rest.len(), leb128(self.rest)?);
@@ -186,14 +193,14 @@ impl Iterator for Scanner<'_, '_> {
                     skipped?
                 }
             };
-            let entry = Entry { offset, kind, depth: self.depth };
+            let entry = Die { offset, kind, depth: self.depth };
             self.depth += isize::from(has_children);
             return Some(entry);
         }
     }
 }
 
-impl<'a> View<'_, 'a> {
+impl<'a> UnitRef<'_, 'a> {
     /// Visits the attributes of the entry at an offset into the unit.
     #[inline]
     pub fn attributes(self, offset: usize, mut visit: impl FnMut(&Attribute<Slice<'a>>)) -> Option<()> {

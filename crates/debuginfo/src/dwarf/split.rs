@@ -8,28 +8,28 @@ use std::sync::Arc;
 
 use gimli::{Dwarf, DwarfPackage, SectionId};
 
-use super::unit::{Root, Units, View};
-use super::{Files, Slice, load};
+use super::unit::{RootEntry, UnitRef, Units};
+use super::{DwarfFiles, Slice, load};
 use crate::elf::Elf;
 
 /// The file with the entries, and the one with the skeleton, which keeps the addresses.
-struct Pair {
+struct SplitFiles {
     split: Arc<Elf>,
     parent: Arc<Elf>,
 }
 
 self_cell::self_cell!(
-    struct Cell {
-        owner: Pair,
+    struct SplitCell {
+        owner: SplitFiles,
         #[not_covariant]
         dependent: Units,
     }
 );
 
-pub(super) struct SplitUnit(Cell);
+pub(super) struct SplitUnit(SplitCell);
 
 impl SplitUnit {
-    pub fn open(files: &Files, skeleton: View<'_, '_>) -> Option<Self> {
+    pub fn open(files: &DwarfFiles, skeleton: UnitRef<'_, '_>) -> Option<Self> {
         let unit = &skeleton.root.unit;
         let path_of = |text: &[u8]| Path::new(OsStr::from_bytes(text)).to_owned();
         let name = path_of(skeleton.text(unit.dwo_name().ok()??)?);
@@ -39,8 +39,8 @@ impl SplitUnit {
         candidates.extend(files.finder.beside(&name, &files.binary_path));
         let own_files = candidates.iter().filter_map(|path| Elf::open(path).ok().map(Arc::new));
         let found = package(files).into_iter().chain(own_files).find_map(|split| {
-            let pair = Pair { split, parent: files.debug.clone() };
-            Cell::try_new(pair, |pair| units_of(pair, skeleton).ok_or(())).ok()
+            let pair = SplitFiles { split, parent: files.debug.clone() };
+            SplitCell::try_new(pair, |pair| units_of(pair, skeleton).ok_or(())).ok()
         });
         if found.is_none() {
             files.note_missing(built_at);
@@ -48,12 +48,12 @@ impl SplitUnit {
         found.map(Self)
     }
 
-    pub fn with_view<'s, T>(&'s self, use_view: impl for<'a> FnOnce(View<'s, 'a>) -> T) -> Option<T> {
-        self.0.with_dependent(|_, units| Some(use_view(units.view(units.slots.first()?)?)))
+    pub fn with_unit<'s, T>(&'s self, read: impl for<'a> FnOnce(UnitRef<'s, 'a>) -> T) -> Option<T> {
+        self.0.with_dependent(|_, units| Some(read(units.open(units.list.first()?)?)))
     }
 }
 
-fn package(files: &Files) -> Option<Arc<Elf>> {
+fn package(files: &DwarfFiles) -> Option<Arc<Elf>> {
     let find = || {
         let beside = |path: &Path| {
             files
@@ -67,7 +67,7 @@ fn package(files: &Files) -> Option<Arc<Elf>> {
 }
 
 /// The one unit that bears the skeleton's ID. A file from another build has none.
-fn units_of<'a>(pair: &'a Pair, skeleton: View<'_, '_>) -> Option<Units<'a>> {
+fn units_of<'a>(pair: &'a SplitFiles, skeleton: UnitRef<'_, '_>) -> Option<Units<'a>> {
     let (outer, endian) = (&skeleton.root.unit, pair.split.endian);
     let id = outer.dwo_id?;
     let parent = load(&pair.parent);
@@ -82,14 +82,16 @@ fn units_of<'a>(pair: &'a Pair, skeleton: View<'_, '_>) -> Option<Units<'a>> {
         dwarf
     };
     let mut units = Units::new(dwarf, &pair.parent, None);
-    let (position, mut root) = (units.slots.iter().enumerate())
-        .filter_map(|(position, slot)| Some((position, Root::read(&units.dwarf, slot.header).ok()?)))
+    let (position, mut root) = (units.list.iter().enumerate())
+        .filter_map(|(position, lazy_unit)| {
+            Some((position, RootEntry::read(&units.dwarf, lazy_unit.header).ok()?))
+        })
         .find(|(_, root)| root.unit.dwo_id == Some(id))?;
     (root.unit.low_pc, root.unit.addr_base) = (outer.low_pc, outer.addr_base);
     if root.unit.version() < 5 {
         root.unit.rnglists_base = outer.rnglists_base;
     }
-    units.slots = vec![units.slots.swap_remove(position)];
-    units.slots[0].root = Some(Box::new(root)).into();
+    units.list = vec![units.list.swap_remove(position)];
+    units.list[0].root = Some(Box::new(root)).into();
     Some(units)
 }

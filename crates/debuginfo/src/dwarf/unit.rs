@@ -9,9 +9,9 @@ use gimli::{
 
 use super::Slice;
 use super::extent::Extent;
-use super::functions::Functions;
-use super::lines::{FileTable, Lines};
-use super::nesting::Nesting;
+use super::functions::FunctionIndex;
+use super::lines::{FileTable, LineTable};
+use super::scopes::ScopeTree;
 use super::split::SplitUnit;
 use crate::elf::Elf;
 
@@ -20,7 +20,7 @@ pub(super) struct Units<'a> {
     /// Tells which addresses are code, and holds the line tables.
     pub elf: &'a Elf,
     /// By offset.
-    pub slots: Vec<Slot<'a>>,
+    pub list: Vec<LazyUnit<'a>>,
     /// The units that dwz moved to another file.
     pub supplement: Option<Box<Units<'a>>>,
     /// The offset of a header that cannot be read, and hides the units after it.
@@ -28,20 +28,20 @@ pub(super) struct Units<'a> {
 }
 
 /// A unit, and what has been worked out about it.
-pub(super) struct Slot<'a> {
+pub(super) struct LazyUnit<'a> {
     pub header: UnitHeader<Slice<'a>>,
-    pub root: OnceLock<Option<Box<Root<'a>>>>,
-    pub functions: OnceLock<Functions>,
+    pub root: OnceLock<Option<Box<RootEntry<'a>>>>,
+    pub functions: OnceLock<FunctionIndex>,
     pub files: OnceLock<Option<Box<FileTable<'a>>>>,
-    pub lines: OnceLock<Option<Lines>>,
+    pub lines: OnceLock<Option<LineTable>>,
     pub split: OnceLock<Option<SplitUnit>>,
-    pub nesting: OnceLock<Nesting>,
+    pub scopes: OnceLock<ScopeTree>,
     /// A search has read it, and kept nothing.
     pub is_walked: AtomicBool,
 }
 
 /// What a unit's first entry says.
-pub(super) struct Root<'a> {
+pub(super) struct RootEntry<'a> {
     /// Without its line program, which would mean loading `.debug_line`.
     pub unit: Unit<Slice<'a>>,
     pub line_offset: Option<DebugLineOffset>,
@@ -54,17 +54,17 @@ pub(super) struct Root<'a> {
 
 /// An open unit among its neighbours.
 #[derive(Clone, Copy)]
-pub(super) struct View<'s, 'a> {
+pub(super) struct UnitRef<'s, 'a> {
     pub units: &'s Units<'a>,
-    pub slot: &'s Slot<'a>,
-    pub root: &'s Root<'a>,
+    pub lazy_unit: &'s LazyUnit<'a>,
+    pub root: &'s RootEntry<'a>,
 }
 
 impl<'a> Units<'a> {
     pub fn new(dwarf: Dwarf<Slice<'a>>, elf: &'a Elf, supplement: Option<Box<Self>>) -> Self {
-        let slot = |header| {
-            let (root, functions, files, lines, split, nesting, is_walked) = Default::default();
-            Slot { header, root, functions, files, lines, split, nesting, is_walked }
+        let lazy_unit = |header| {
+            let (root, functions, files, lines, split, scopes, is_walked) = Default::default();
+            LazyUnit { header, root, functions, files, lines, split, scopes, is_walked }
         };
         let is_types = |header: &UnitHeader<_>| {
             matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
@@ -72,23 +72,23 @@ impl<'a> Units<'a> {
         let mut end = 0;
         let headers =
             dwarf.units().map_while(Result::ok).inspect(|header| end += header.length_including_self());
-        let slots = headers.filter(|header| !is_types(header)).map(slot).collect();
+        let list = headers.filter(|header| !is_types(header)).map(lazy_unit).collect();
         let damage =
             dwarf.debug_info.reader().get(end..).is_some_and(|rest| rest.iter().any(|&byte| byte != 0));
-        Self { dwarf, elf, slots, supplement, damage: damage.then_some(end) }
+        Self { dwarf, elf, list, supplement, damage: damage.then_some(end) }
     }
 
     /// The last unit that starts at or before an offset into `.debug_info`.
     pub fn position_of(&self, offset: usize) -> Option<usize> {
-        self.slots.partition_point(|slot| slot.header.offset().0 <= offset).checked_sub(1)
+        self.list.partition_point(|lazy_unit| lazy_unit.header.offset().0 <= offset).checked_sub(1)
     }
 
     /// Whether a unit's first entry states any addresses. Opening it would parse all its abbreviations,
     /// and a C library has a thousand units of nothing but data.
-    pub fn has_extent(&self, slot: &Slot<'a>) -> gimli::Result<bool> {
-        let wanted = slot.header.range_from(slot.header.root_offset()..)?.read_uleb128()?;
+    pub fn has_extent(&self, lazy_unit: &LazyUnit<'a>) -> gimli::Result<bool> {
+        let wanted = lazy_unit.header.range_from(lazy_unit.header.root_offset()..)?.read_uleb128()?;
         let mut table = *self.dwarf.debug_abbrev.reader();
-        table.skip(slot.header.debug_abbrev_offset().0)?;
+        table.skip(lazy_unit.header.debug_abbrev_offset().0)?;
         loop {
             let (code, _tag, _has_children) =
                 (table.read_uleb128()?, table.read_uleb128()?, table.read_u8()?);
@@ -105,13 +105,14 @@ impl<'a> Units<'a> {
         }
     }
 
-    pub fn view<'s>(&'s self, slot: &'s Slot<'a>) -> Option<View<'s, 'a>> {
-        let root = slot.root.get_or_init(|| Root::read(&self.dwarf, slot.header).ok().map(Box::new));
-        Some(View { units: self, slot, root: root.as_ref()? })
+    pub fn open<'s>(&'s self, lazy_unit: &'s LazyUnit<'a>) -> Option<UnitRef<'s, 'a>> {
+        let root =
+            lazy_unit.root.get_or_init(|| RootEntry::read(&self.dwarf, lazy_unit.header).ok().map(Box::new));
+        Some(UnitRef { units: self, lazy_unit, root: root.as_ref()? })
     }
 }
 
-impl Slot<'_> {
+impl LazyUnit<'_> {
     pub fn is_indexed(&self) -> bool {
         self.is_walked.load(Ordering::Relaxed)
             || self.functions.get().is_some()
@@ -119,7 +120,7 @@ impl Slot<'_> {
     }
 }
 
-impl<'a> Root<'a> {
+impl<'a> RootEntry<'a> {
     pub fn read(dwarf: &Dwarf<Slice<'a>>, header: UnitHeader<Slice<'a>>) -> gimli::Result<Self> {
         let (encoding, file_type) = (header.encoding(), dwarf.file_type);
         let abbreviations = dwarf.abbreviations(&header)?;

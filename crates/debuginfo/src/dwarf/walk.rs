@@ -6,13 +6,13 @@ use foldhash::HashMap;
 use gimli::AttributeValue;
 
 use super::extent::Extent;
-use super::nesting::Nesting;
-use super::origin::{EntryKey, Origin};
-use super::scan::{Entry, Kind, Plans, Scanner};
-use super::unit::View;
+use super::origin::{EntryKey, FunctionOrigin};
+use super::scan::{Die, DieKind, DieScanner, SkipPlans};
+use super::scopes::ScopeTree;
+use super::unit::UnitRef;
 
 /// One copy of a function's code.
-pub(super) struct Body {
+pub(super) struct FunctionBody {
     pub origin: usize,
     pub entry: u64,
     /// The real function that it lies in, which may be itself.
@@ -25,10 +25,10 @@ pub(super) struct Body {
     offset: usize,
 }
 
-pub(super) struct Walk<'s, 'a> {
-    pub view: View<'s, 'a>,
-    pub bodies: Vec<Body>,
-    pub origins: Vec<Origin<'s, 'a>>,
+pub(super) struct UnitWalk<'s, 'a> {
+    pub unit_ref: UnitRef<'s, 'a>,
+    pub bodies: Vec<FunctionBody>,
+    pub origins: Vec<FunctionOrigin<'s, 'a>>,
     by_entry: HashMap<EntryKey, usize>,
     /// Where an entry could not be read, as an offset into the unit.
     pub damage: Option<usize>,
@@ -36,7 +36,7 @@ pub(super) struct Walk<'s, 'a> {
 
 /// What encloses the entries below a function's or an instance's.
 #[derive(Clone, Copy)]
-enum Context {
+enum Enclosing {
     Body(usize),
     /// More code of a body, without an entry of its own.
     PartOf(usize),
@@ -44,70 +44,71 @@ enum Context {
     NoCode,
 }
 
-impl<'s, 'a> Walk<'s, 'a> {
+impl<'s, 'a> UnitWalk<'s, 'a> {
     /// Ends after the first function that stands alone at the top level and satisfies `is_last`.
-    pub fn of(view: View<'s, 'a>, is_last: impl Fn(&Origin<'_, '_>) -> bool) -> Self {
+    pub fn of(unit_ref: UnitRef<'s, 'a>, is_last: impl Fn(&FunctionOrigin<'_, '_>) -> bool) -> Self {
         let mut walk = Self {
-            view,
+            unit_ref,
             bodies: Vec::new(),
             origins: Vec::new(),
             by_entry: HashMap::default(),
             damage: None,
         };
-        let plans = Plans::of(view);
-        let mut scanner = Scanner::new(view, &plans, view.root.unit.root_offset().0);
-        let mut nesting = (view.root.mangles && view.slot.nesting.get().is_none()).then(Nesting::default);
-        let (mut open, mut is_done) = (Vec::<(isize, Context)>::new(), false);
+        let plans = SkipPlans::of(unit_ref);
+        let mut scanner = DieScanner::new(unit_ref, &plans, unit_ref.root.unit.root_offset().0);
+        let mut scopes =
+            (unit_ref.root.mangles && unit_ref.lazy_unit.scopes.get().is_none()).then(ScopeTree::default);
+        let (mut open, mut is_done) = (Vec::<(isize, Enclosing)>::new(), false);
         for entry in scanner.by_ref() {
-            while let Some((_, context)) = open.pop_if(|&mut (depth, _)| entry.depth <= depth) {
-                walk.close(context);
+            while let Some((_, enclosing)) = open.pop_if(|&mut (depth, _)| entry.depth <= depth) {
+                walk.close(enclosing);
             }
             if is_done && open.is_empty() {
                 return walk;
             }
-            if let Some(nesting) = &mut nesting {
-                nesting.note(entry);
+            if let Some(scopes) = &mut scopes {
+                scopes.note(entry);
             }
-            let context = match (entry.kind, open.last()) {
-                (Kind::Function, _) => walk.function(entry).map_or(Context::NoCode, Context::Body),
-                (Kind::AbstractFunction, _) => Context::NoCode,
-                (Kind::Inlined, Some(&(_, Context::Body(parent) | Context::PartOf(parent)))) => {
-                    walk.instance(entry, parent).map_or(Context::PartOf(parent), Context::Body)
+            let enclosing = match (entry.kind, open.last()) {
+                (DieKind::Function, _) => walk.function(entry).map_or(Enclosing::NoCode, Enclosing::Body),
+                (DieKind::AbstractFunction, _) => Enclosing::NoCode,
+                (DieKind::Inlined, Some(&(_, Enclosing::Body(parent) | Enclosing::PartOf(parent)))) => {
+                    walk.instance(entry, parent).map_or(Enclosing::PartOf(parent), Enclosing::Body)
                 }
                 _ => continue,
             };
-            if let (Context::Body(body), 1) = (context, entry.depth) {
+            if let (Enclosing::Body(body), 1) = (enclosing, entry.depth) {
                 let origin = &walk.origins[walk.bodies[body].origin];
-                is_done = origin.stands_alone && is_last(origin);
+                is_done = origin.is_only_copy && is_last(origin);
             }
-            open.push((entry.depth, context));
+            open.push((entry.depth, enclosing));
         }
-        open.into_iter().for_each(|(_, context)| walk.close(context));
+        open.into_iter().for_each(|(_, enclosing)| walk.close(enclosing));
         walk.damage = scanner.damage();
-        if let Some(nesting) = nesting {
-            let _ = view.slot.nesting.set(nesting);
+        if let Some(scopes) = scopes {
+            let _ = unit_ref.lazy_unit.scopes.set(scopes);
         }
-        if view.root.mangles && view.root.is_by_gcc {
+        if unit_ref.root.mangles && unit_ref.root.is_by_gcc {
             walk.origins
                 .iter_mut()
                 .filter(|origin| origin.line == 0)
-                .for_each(Origin::borrow_position_of_class);
+                .for_each(FunctionOrigin::take_position_of_class);
         }
         walk
     }
 
-    fn close(&mut self, context: Context) {
-        if let Context::Body(body) = context {
+    fn close(&mut self, enclosing: Enclosing) {
+        if let Enclosing::Body(body) = enclosing {
             self.bodies[body].end = self.bodies.len();
         }
     }
 
-    fn function(&mut self, entry: Entry) -> Option<usize> {
+    fn function(&mut self, entry: Die) -> Option<usize> {
         let mut extent = Extent::default();
-        self.view.attributes(entry.offset, |attribute| extent.note(attribute));
-        let address = extent.entry(self.view, None)?;
+        self.unit_ref.attributes(entry.offset, |attribute| extent.note(attribute));
+        let address = extent.entry(self.unit_ref, None)?;
         let index = self.bodies.len();
-        self.bodies.push(Body {
+        self.bodies.push(FunctionBody {
             origin: self.origins.len(),
             entry: address,
             host: index,
@@ -117,20 +118,20 @@ impl<'s, 'a> Walk<'s, 'a> {
             end: index + 1,
             offset: entry.offset,
         });
-        let mut origin = Origin::of(self.view, entry.offset);
+        let mut origin = FunctionOrigin::of(self.unit_ref, entry.offset);
         // Older Go states no line, but starts each function's rows with it.
-        if origin.line == 0 && !self.view.root.mangles && !self.view.root.is_c {
+        if origin.line == 0 && !self.unit_ref.root.mangles && !self.unit_ref.root.is_c {
             origin.line =
-                self.view.lines().and_then(|lines| lines.position(address)).map_or(0, |(_, line)| line);
+                self.unit_ref.lines().and_then(|lines| lines.position(address)).map_or(0, |(_, line)| line);
         }
         self.origins.push(origin);
         Some(index)
     }
 
-    fn instance(&mut self, entry: Entry, parent: usize) -> Option<usize> {
+    fn instance(&mut self, entry: Die, parent: usize) -> Option<usize> {
         let (mut extent, mut stated_entry, mut reference) = (Extent::default(), None, None);
         let (mut call_file, mut call_line, mut call_column) = (None, 0, 0);
-        self.view.attributes(entry.offset, |attribute| match attribute.name() {
+        self.unit_ref.attributes(entry.offset, |attribute| match attribute.name() {
             gimli::DW_AT_abstract_origin => reference = Some(attribute.raw_value()),
             gimli::DW_AT_entry_pc => stated_entry = Some(attribute.raw_value()),
             gimli::DW_AT_call_file => call_file = attribute.udata_value(),
@@ -138,17 +139,17 @@ impl<'s, 'a> Walk<'s, 'a> {
             gimli::DW_AT_call_column => call_column = attribute.udata_value().unwrap_or(0) as u32,
             _ => extent.note(attribute),
         });
-        let address = extent.entry(self.view, stated_entry)?;
+        let address = extent.entry(self.unit_ref, stated_entry)?;
         let origin = self.origin(reference, entry.offset);
         // GCC splits a function into a head and a rest, and may inline the rest back. That shows
         // as a call from the function's own name, where no recursion can stand.
         let (own, around) = (&self.origins[origin], &self.origins[self.bodies[parent].origin]);
         let is_at_name = own.line == 0 || (call_line, call_column) == (own.line, own.column);
-        if self.view.root.is_by_gcc && is_at_name && own.is_same_function(around) {
+        if self.unit_ref.root.is_by_gcc && is_at_name && own.is_same_function(around) {
             return None;
         }
         let (index, host) = (self.bodies.len(), self.bodies[parent].host);
-        self.bodies.push(Body {
+        self.bodies.push(FunctionBody {
             origin,
             entry: address,
             host,
@@ -162,18 +163,19 @@ impl<'s, 'a> Walk<'s, 'a> {
     }
 
     fn origin(&mut self, reference: Option<AttributeValue<super::Slice<'a>>>, instance: usize) -> usize {
-        let (view, entry) =
-            reference.and_then(|reference| self.view.follow(reference)).unwrap_or((self.view, instance));
-        *self.by_entry.entry(view.key(entry)).or_insert_with(|| {
-            self.origins.push(Origin::of(view, entry));
+        let (unit_ref, entry) = reference
+            .and_then(|reference| self.unit_ref.follow(reference))
+            .unwrap_or((self.unit_ref, instance));
+        *self.by_entry.entry(unit_ref.key(entry)).or_insert_with(|| {
+            self.origins.push(FunctionOrigin::of(unit_ref, entry));
             self.origins.len() - 1
         })
     }
 
     pub fn ranges(&self, body: usize) -> Vec<Range<u64>> {
         let (mut extent, mut ranges) = (Extent::default(), Vec::new());
-        self.view.attributes(self.bodies[body].offset, |attribute| extent.note(attribute));
-        extent.ranges(self.view, |range| ranges.push(range));
+        self.unit_ref.attributes(self.bodies[body].offset, |attribute| extent.note(attribute));
+        extent.ranges(self.unit_ref, |range| ranges.push(range));
         ranges
     }
 }

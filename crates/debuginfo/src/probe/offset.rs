@@ -2,11 +2,11 @@
 
 use object::{Architecture, Object};
 
-use super::Found;
+use super::Candidates;
 use crate::elf::{Elf, LinkAddr};
-use crate::query::Extra;
+use crate::query::GoalDetail;
 
-impl Found {
+impl Candidates {
     /// Moves each place on by an offset, and leaves out those for which that is no instruction of theirs.
     pub(super) fn advance(&mut self, elf: &Elf, offset: u64) -> Result<(), String> {
         let (mut refusals, mut is_checked) = (Vec::new(), true);
@@ -14,31 +14,31 @@ impl Found {
         if !cfg!(feature = "disassembler") && x86_bitness(architecture).is_some() {
             return Err("an offset into x86 code cannot be checked, since stackmill was built without the feature `disassembler`".to_owned());
         }
-        self.places.retain_mut(|place| {
-            let (entry, target) = (place.address.0, place.address.0.saturating_add(offset));
-            let ranges = if let Extra::Ranges(ranges) = &place.extra { &ranges[..] } else { &[] };
-            let copy = if place.is_inlined() { "the instance" } else { "the function" };
+        self.copies.retain_mut(|copy| {
+            let (entry, target) = (copy.address.0, copy.address.0.saturating_add(offset));
+            let ranges = if let GoalDetail::Ranges(ranges) = &copy.extra { &ranges[..] } else { &[] };
+            let subject = if copy.is_inlined() { "the instance" } else { "the function" };
             let Some(range) = ranges.iter().find(|range| range.contains(&target)) else {
                 let size = ranges.iter().find(|range| range.contains(&entry)).map(|range| range.end - entry);
                 let size = size.map(|size| format!(", which ends after {size} bytes")).unwrap_or_default();
-                refusals.push(format!("offset {offset} is outside {copy} at {entry:#x}{size}"));
+                refusals.push(format!("offset {offset} is outside {subject} at {entry:#x}{size}"));
                 return false;
             };
             match around(elf, architecture, range.start.max(entry), target) {
                 Some((start, next)) if start != target => {
                     let (before, after) = (start.saturating_sub(entry), next - entry);
                     refusals.push(format!(
-                        "offset {offset} is inside an instruction of {copy} at {entry:#x}; the nearest start at +{before} and +{after}"
+                        "offset {offset} is inside an instruction of {subject} at {entry:#x}; the nearest start at +{before} and +{after}"
                     ));
                     return false;
                 }
                 known => is_checked &= known.is_some(),
             }
-            place.address = LinkAddr(target);
+            copy.address = LinkAddr(target);
             true
         });
         match &refusals[..] {
-            [first, ..] if self.places.is_empty() => return Err(first.clone()),
+            [first, ..] if self.copies.is_empty() => return Err(first.clone()),
             [first, ..] => self.warnings.push(format!("left out {} of the copies: {first}", refusals.len())),
             [] => {}
         }

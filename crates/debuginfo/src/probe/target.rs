@@ -13,31 +13,31 @@ use crate::elf::{Elf, LinkAddr};
 use crate::query::spelling::is_word;
 use crate::symbols::Symbol;
 
-enum Kind {
+enum TargetKind {
     Program { path: Vec<u8> },
     Kernel,
     Module { name: String },
 }
 
-pub(super) struct Target<'b> {
+pub(super) struct ProbeTarget<'b> {
     binary: &'b Binary,
-    kind: Kind,
+    kind: TargetKind,
     /// For each symbol's name, whether no other has it.
     is_unique: OnceCell<HashMap<&'b [u8], bool>>,
 }
 
-impl<'b> Target<'b> {
+impl<'b> ProbeTarget<'b> {
     pub fn new(binary: &'b Binary) -> Result<Self, String> {
         let elf = &binary.elf;
         let kind = if elf.is_relocatable {
-            Kind::Module {
+            TargetKind::Module {
                 name: module_name(elf).ok_or("it is an object file; probe what is linked from it")?,
             }
         } else if is_kernel(elf) {
-            Kind::Kernel
+            TargetKind::Kernel
         } else if elf.has_code() {
             let path = elf.path.canonicalize().map_err(|cause| cause.to_string())?;
-            Kind::Program { path: path.as_os_str().as_bytes().to_vec() }
+            TargetKind::Program { path: path.as_os_str().as_bytes().to_vec() }
         } else {
             return Err("it is a debug file, without code; name the binary that runs, and this folder with --debug-dir".to_owned());
         };
@@ -46,7 +46,7 @@ impl<'b> Target<'b> {
 
     /// As perf names it.
     pub fn group(&self) -> String {
-        let Kind::Program { path } = &self.kind else { return "probe".to_owned() };
+        let TargetKind::Program { path } = &self.kind else { return "probe".to_owned() };
         let name = path.rsplit_str("/").next().unwrap_or_default().iter().take_while(|&&byte| is_word(byte));
         b"probe_".iter().chain(name).take(MAX_NAME).map(|&byte| char::from(byte)).collect()
     }
@@ -59,15 +59,15 @@ impl<'b> Target<'b> {
     pub fn is_freed(&self, address: LinkAddr) -> bool {
         let section = self.binary.elf.code_at(address).map(|(section, _)| &section.name);
         section.is_some_and(|name| match self.kind {
-            Kind::Program { .. } => false,
-            Kind::Kernel => name.starts_with(b".init.") || name.starts_with(b".exit."),
-            Kind::Module { .. } => name.starts_with(b".init."),
+            TargetKind::Program { .. } => false,
+            TargetKind::Kernel => name.starts_with(b".init.") || name.starts_with(b".exit."),
+            TargetKind::Module { .. } => name.starts_with(b".init."),
         })
     }
 
     pub fn locate(&self, address: LinkAddr) -> Result<String, String> {
         let module = match &self.kind {
-            Kind::Program { path } => {
+            TargetKind::Program { path } => {
                 // The kernel splits the line at spaces, and takes `#` for the start of a comment.
                 let is_unfit = |c: char| c.is_whitespace() || c.is_control() || c == '#';
                 let path = path.to_str().ok().filter(|path| !path.contains(is_unfit));
@@ -77,8 +77,8 @@ impl<'b> Target<'b> {
                 let offset = self.binary.elf.offset_of(address);
                 return Ok(format!("{path}:{:#x}", offset.ok_or("its code is in no segment of the file")?));
             }
-            Kind::Kernel => String::new(),
-            Kind::Module { name } => format!("{name}:"),
+            TargetKind::Kernel => String::new(),
+            TargetKind::Module { name } => format!("{name}:"),
         };
         let anchor =
             self.anchor(address).ok_or("no symbol lies before its code, which kprobe_events needs")?;
@@ -93,8 +93,9 @@ impl<'b> Target<'b> {
                 && symbol.name.iter().all(|&byte| is_word(byte) || b".$".contains(&byte))
                 && self.is_unique(symbol.name)
         };
-        let start =
-            || symbols.iter().find(|symbol| symbol.name == b"_text" && matches!(self.kind, Kind::Kernel));
+        let start = || {
+            symbols.iter().find(|symbol| symbol.name == b"_text" && matches!(self.kind, TargetKind::Kernel))
+        };
         symbols.find(address).filter(is_fit).or_else(|| start().filter(is_fit)).or_else(|| {
             let before = symbols.iter().filter(|symbol| section.addresses.contains(&symbol.address.0));
             before.filter(is_fit).max_by_key(|symbol| symbol.address)

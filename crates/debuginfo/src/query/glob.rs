@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Token {
+enum GlobToken {
     Byte(u8),
     Any,
     Star,
@@ -16,7 +16,7 @@ pub(super) struct Glob {
     /// Without the backslashes.
     pub text: Vec<u8>,
     /// Empty if there is no wildcard.
-    tokens: Vec<Token>,
+    tokens: Vec<GlobToken>,
 }
 
 impl Glob {
@@ -24,20 +24,20 @@ impl Glob {
         let (mut text, mut tokens, mut rest) = (Vec::new(), Vec::new(), pattern);
         while let [first, after @ ..] = rest {
             let (token, after) = match (first, after) {
-                (b'\\', [escaped, after @ ..]) => (Token::Byte(*escaped), after),
-                (b'*', _) => (Token::Star, after),
-                (b'?', _) => (Token::Any, after),
-                (b'[', _) => set(after).unwrap_or((Token::Byte(b'['), after)),
-                _ => (Token::Byte(*first), after),
+                (b'\\', [escaped, after @ ..]) => (GlobToken::Byte(*escaped), after),
+                (b'*', _) => (GlobToken::Star, after),
+                (b'?', _) => (GlobToken::Any, after),
+                (b'[', _) => set(after).unwrap_or((GlobToken::Byte(b'['), after)),
+                _ => (GlobToken::Byte(*first), after),
             };
             match token {
-                Token::Byte(byte) => text.push(byte),
+                GlobToken::Byte(byte) => text.push(byte),
                 _ => text.extend(&rest[..rest.len() - after.len()]),
             }
             tokens.push(token);
             rest = after;
         }
-        if tokens.iter().all(|token| matches!(token, Token::Byte(_))) {
+        if tokens.iter().all(|token| matches!(token, GlobToken::Byte(_))) {
             tokens.clear();
         }
         Self { text, tokens }
@@ -52,7 +52,7 @@ impl Glob {
     }
 
     pub fn is_everything(&self) -> bool {
-        self.tokens == [Token::Star]
+        self.tokens == [GlobToken::Star]
     }
 
     pub fn matches(&self, text: &[u8]) -> bool {
@@ -64,14 +64,14 @@ impl Glob {
         let (mut token, mut position, mut retry) = (0, 0, None);
         while let Some(&byte) = text.get(position) {
             let fits = match self.tokens.get(token) {
-                Some(Token::Star) => {
+                Some(GlobToken::Star) => {
                     token += 1;
                     retry = Some((token, position));
                     continue;
                 }
-                Some(Token::Byte(own)) => *own == byte,
-                Some(Token::Any) => true,
-                Some(Token::Set { ranges, is_negated }) => {
+                Some(GlobToken::Byte(own)) => *own == byte,
+                Some(GlobToken::Any) => true,
+                Some(GlobToken::Set { ranges, is_negated }) => {
                     ranges.iter().any(|&(low, high)| (low..=high).contains(&byte)) != *is_negated
                 }
                 None => false,
@@ -85,12 +85,12 @@ impl Glob {
                 None => return false,
             };
         }
-        self.tokens[token..].iter().all(|token| *token == Token::Star)
+        self.tokens[token..].iter().all(|token| *token == GlobToken::Star)
     }
 }
 
 /// The set that follows a `[`, and the rest. The empty brackets of `operator[]` are none.
-fn set(text: &[u8]) -> Option<(Token, &[u8])> {
+fn set(text: &[u8]) -> Option<(GlobToken, &[u8])> {
     let (inside, rest) = text.split_once_str("]")?;
     let is_negated = matches!(inside, [b'!' | b'^', ..]);
     let (mut members, mut ranges) = (&inside[usize::from(is_negated)..], Vec::new());
@@ -98,7 +98,7 @@ fn set(text: &[u8]) -> Option<(Token, &[u8])> {
         ranges.push((*low, *high));
         members = after;
     }
-    (!ranges.is_empty()).then_some((Token::Set { ranges, is_negated }, rest))
+    (!ranges.is_empty()).then_some((GlobToken::Set { ranges, is_negated }, rest))
 }
 
 #[cfg(test)]

@@ -19,44 +19,44 @@ use stackmill_sys::threads;
 
 /// A function as its source has it. All copies of its code share this.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Function {
+pub struct SourceFunction {
     /// Demangled, or else with its scope.
     pub name: Vec<u8>,
     pub plain_name: Vec<u8>,
     pub linkage_name: Option<Vec<u8>>,
-    pub declared: Option<Position>,
+    pub declared: Option<SourceLine>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Position {
+pub struct SourceLine {
     pub file: Arc<[u8]>,
     pub line: u32,
 }
 
 /// An address in one copy of a function: its entry, unless a line was asked for.
 #[derive(Clone, Debug)]
-pub struct Place {
-    pub function: Arc<Function>,
+pub struct FunctionCopy {
+    pub function: Arc<SourceFunction>,
     pub address: LinkAddr,
     /// The real function that it was inlined into.
-    pub host: Option<Arc<Function>>,
+    pub host: Option<Arc<SourceFunction>>,
     /// The call that was inlined.
-    pub called: Option<Position>,
+    pub called: Option<SourceLine>,
     /// The symbol of a clone or a split-off rest.
     pub symbol: Option<Vec<u8>>,
-    pub(crate) extra: Extra,
+    pub(crate) extra: GoalDetail,
 }
 
 /// What only some goals find out.
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Extra {
+pub(crate) enum GoalDetail {
     #[default]
     Nothing,
     Ranges(Vec<Range<u64>>),
     /// This copy has code at or after the pattern's line.
     ReachesLine,
     /// The address is not an entry, but that of this line.
-    Statement(Position),
+    Statement(SourceLine),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +86,7 @@ pub struct Shortcuts {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Query<'q> {
+pub(crate) struct UnitQuery<'q> {
     pub pattern: &'q Pattern,
     pub goal: Goal<'q>,
     pub shortcuts: Shortcuts,
@@ -94,7 +94,7 @@ pub(crate) struct Query<'q> {
 
 /// Puts questions to one binary.
 #[derive(Clone, Copy, Debug)]
-pub struct Inquiry<'b> {
+pub struct FunctionQuery<'b> {
     pub binary: &'b Binary,
     pub jobs: usize,
     pub shortcuts: Shortcuts,
@@ -106,9 +106,9 @@ impl Kinds {
     }
 }
 
-impl Place {
-    pub(crate) fn real(function: Arc<Function>, address: LinkAddr) -> Self {
-        Self { function, address, host: None, called: None, symbol: None, extra: Extra::Nothing }
+impl FunctionCopy {
+    pub(crate) fn real(function: Arc<SourceFunction>, address: LinkAddr) -> Self {
+        Self { function, address, host: None, called: None, symbol: None, extra: GoalDetail::Nothing }
     }
 
     pub fn is_inlined(&self) -> bool {
@@ -116,41 +116,41 @@ impl Place {
     }
 
     /// Whether it is a function's split-off rest, which is no entry of that function.
-    pub fn is_rest(&self) -> bool {
-        self.symbol.as_deref().is_some_and(spelling::is_rest)
+    pub fn is_split_part(&self) -> bool {
+        self.symbol.as_deref().is_some_and(spelling::is_split_part)
     }
 }
 
-impl Inquiry<'_> {
+impl FunctionQuery<'_> {
     /// Finds the matching functions, in the order of the debug information and then that of the
     /// symbols without any. `prepare` gets them in batches and in parallel, `consume` in order.
     pub fn list<T: Send>(
         self,
         pattern: &Pattern,
         kinds: Kinds,
-        prepare: impl Fn(Vec<Place>) -> T + Sync,
+        prepare: impl Fn(Vec<FunctionCopy>) -> T + Sync,
         mut consume: impl FnMut(T) -> ControlFlow<()> + Send,
     ) {
         if pattern.line.is_none() {
             return self.search(pattern, Goal::Entries(kinds), prepare, consume);
         }
         // One copy may have lost the line's code, so all copies decide together.
-        let mut places = self.collect(pattern, Goal::Entries(Kinds::All));
-        let source = |place: &Place| (place.function.declared.clone(), place.function.plain_name.clone());
-        let reaching = places.iter().filter(|place| matches!(place.extra, Extra::ReachesLine));
+        let mut copies = self.collect(pattern, Goal::Entries(Kinds::All));
+        let source = |copy: &FunctionCopy| (copy.function.declared.clone(), copy.function.plain_name.clone());
+        let reaching = copies.iter().filter(|copy| matches!(copy.extra, GoalDetail::ReachesLine));
         let spanning: HashSet<_> = reaching.map(source).collect();
-        places.retain(|place| kinds.admits(place.is_inlined()) && spanning.contains(&source(place)));
-        let _ = consume(prepare(places));
+        copies.retain(|copy| kinds.admits(copy.is_inlined()) && spanning.contains(&source(copy)));
+        let _ = consume(prepare(copies));
     }
 
-    pub(crate) fn collect(self, pattern: &Pattern, goal: Goal<'_>) -> Vec<Place> {
+    pub(crate) fn collect(self, pattern: &Pattern, goal: Goal<'_>) -> Vec<FunctionCopy> {
         let mut all = Vec::new();
         self.search(
             pattern,
             goal,
-            |places| places,
-            |places| {
-                all.extend(places);
+            |copies| copies,
+            |copies| {
+                all.extend(copies);
                 ControlFlow::Continue(())
             },
         );
@@ -161,21 +161,21 @@ impl Inquiry<'_> {
         self,
         pattern: &Pattern,
         goal: Goal<'_>,
-        prepare: impl Fn(Vec<Place>) -> T + Sync,
+        prepare: impl Fn(Vec<FunctionCopy>) -> T + Sync,
         mut consume: impl FnMut(T) -> ControlFlow<()> + Send,
     ) {
-        let query = Query { pattern, goal, shortcuts: self.shortcuts };
+        let query = UnitQuery { pattern, goal, shortcuts: self.shortcuts };
         let search = self.binary.dwarf().map(|dwarf| dwarf.search(query));
         let (mut described, mut flow) = (HashSet::default(), ControlFlow::Continue(()));
         // The first task reads the symbol table while the others start on the units.
         let work = |task: usize| {
-            let mut places = match task.checked_sub(1).zip(search.as_ref()) {
+            let mut copies = match task.checked_sub(1).zip(search.as_ref()) {
                 Some((unit, search)) => search.unit(unit),
                 None => (self.binary.symbols(), Vec::new()).1,
             };
-            let real = places.iter_mut().filter(|place| !place.is_inlined());
-            let addresses: Vec<_> = real.map(|place| self.note_symbol(place)).collect();
-            (addresses, prepare(places))
+            let real = copies.iter_mut().filter(|copy| !copy.is_inlined());
+            let addresses: Vec<_> = real.map(|copy| self.note_symbol(copy)).collect();
+            (addresses, prepare(copies))
         };
         threads::for_each_in_order(
             self.jobs,
@@ -192,11 +192,10 @@ impl Inquiry<'_> {
         }
     }
 
-    fn note_symbol(self, place: &mut Place) -> LinkAddr {
-        let symbol =
-            self.binary.symbols().find(place.address).filter(|symbol| symbol.address == place.address);
+    fn note_symbol(self, copy: &mut FunctionCopy) -> LinkAddr {
+        let symbol = self.binary.symbols().find(copy.address).filter(|symbol| symbol.address == copy.address);
         let is_changed = |name: &&[u8]| !spelling::split_suffix(name).1.is_empty();
-        place.symbol = symbol.map(|symbol| symbol.name).filter(is_changed).map(<[u8]>::to_vec);
-        place.address
+        copy.symbol = symbol.map(|symbol| symbol.name).filter(is_changed).map(<[u8]>::to_vec);
+        copy.address
     }
 }

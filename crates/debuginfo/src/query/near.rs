@@ -6,13 +6,13 @@ use std::ops::ControlFlow;
 use bstr::ByteSlice;
 
 use super::spelling::{distance, last_component, stem};
-use super::{Goal, Inquiry, Kinds, Pattern, Place};
+use super::{FunctionCopy, FunctionQuery, Goal, Kinds, Pattern};
 
 const MAX_SUGGESTIONS: usize = 5;
 /// A shorter name is a part of too many others.
 const MIN_FRAGMENT: usize = 4;
 
-impl Inquiry<'_> {
+impl FunctionQuery<'_> {
     /// Why nothing matches, with the closest things that would.
     pub fn explain_absence(self, pattern: &Pattern) -> String {
         let name = pattern.text().as_bstr();
@@ -22,12 +22,12 @@ impl Inquiry<'_> {
             }
             let mut anywhere = pattern.clone();
             (anywhere.file, anywhere.line) = (None, None);
-            let places = if pattern.is_literal() {
+            let copies = if pattern.is_literal() {
                 self.collect(&anywhere, Goal::Entries(Kinds::All))
             } else {
                 Vec::new()
             };
-            let positions = places.iter().filter_map(|place| place.function.declared.as_ref());
+            let positions = copies.iter().filter_map(|copy| copy.function.declared.as_ref());
             let positions: BTreeSet<_> =
                 positions.map(|at| format!("{}:{}", at.file.as_bstr(), at.line)).collect();
             if !positions.is_empty() {
@@ -50,16 +50,16 @@ impl Inquiry<'_> {
     /// The functions whose plain name is a few edits from `wanted`, or holds it; the closest first.
     fn near_names(self, wanted: &[u8]) -> Vec<String> {
         let limit = (wanted.len() / 3).clamp(1, 3) + usize::from(matches!(wanted.len(), 4 | 5));
-        let rank = |place: &Place| {
-            let plain = stem(&place.function.plain_name);
+        let rank = |copy: &FunctionCopy| {
+            let plain = stem(&copy.function.plain_name);
             let is_part = || wanted.len() >= MIN_FRAGMENT && plain.contains_str(wanted);
             let edits = distance(wanted, plain, limit).or_else(|| is_part().then(|| limit + plain.len()))?;
             // With the right name, it is the scope or the arguments that were wrong.
-            let shown = if plain == wanted { &place.function.name } else { plain };
+            let shown = if plain == wanted { &copy.function.name } else { plain };
             Some((edits, format!("`{}`", shown.as_bstr())))
         };
         let mut near = BTreeSet::new();
-        let ranked = |places: Vec<Place>| Vec::from_iter(places.iter().filter_map(rank));
+        let ranked = |copies: Vec<FunctionCopy>| Vec::from_iter(copies.iter().filter_map(rank));
         self.list(&Pattern::new("*", None), Kinds::All, ranked, |ranked| {
             near.extend(ranked);
             ControlFlow::Continue(())

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::glob::Glob;
 use super::spelling::{component_starts, is_word, last_component, simplified, stem};
-use crate::demangle::{self, Form};
+use crate::demangle::{self, NameForm};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -21,15 +21,15 @@ pub(crate) struct FilePattern(Glob);
 
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let Some((name, place)) = text.trim().split_once('@') else {
+        let Some((name, location)) = text.trim().split_once('@') else {
             return Ok(Self::new(text.trim(), None));
         };
-        let (file, line) = match place.rsplit_once(':') {
+        let (file, line) = match location.rsplit_once(':') {
             Some((file, line)) => {
                 let line = line.parse().ok().filter(|&line| line > 0);
                 (file, Some(line.ok_or("a line number has to follow the colon, as in `*@main.c:42`")?))
             }
-            None => (place, None),
+            None => (location, None),
         };
         if file.is_empty() {
             return Err("a source file has to follow the @".to_owned());
@@ -94,14 +94,17 @@ impl Pattern {
             false => glob.matches(name),
         };
         let demangled = |form| demangle::demangle_as(linkage?, form).map(String::into_bytes);
-        let Some(qualified) = demangled(Form::Qualified).or_else(scoped) else { return fits(plain) };
+        let Some(qualified) = demangled(NameForm::Qualified).or_else(scoped) else { return fits(plain) };
         // Rust's older mangling has no arguments, while the plain name has them.
         let arguments = if qualified.ends_with(b">") { &[] } else { &plain[stem(plain).len()..] };
         fits(&qualified)
             || fits(&simplified(&qualified))
             || !arguments.is_empty() && fits(&[&qualified, arguments].concat())
             || has_signature
-                && [Form::Signature, Form::Full].into_iter().filter_map(demangled).any(|name| fits(&name))
+                && [NameForm::Signature, NameForm::Full]
+                    .into_iter()
+                    .filter_map(demangled)
+                    .any(|name| fits(&name))
     }
 }
 

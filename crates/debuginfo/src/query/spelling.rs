@@ -76,7 +76,7 @@ pub(crate) fn split_suffix(symbol: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Whether a symbol is the split-off rest of a function, which runs after the function's head.
-pub(crate) fn is_rest(symbol: &[u8]) -> bool {
+pub(crate) fn is_split_part(symbol: &[u8]) -> bool {
     split_suffix(symbol).1.contains_str(".part.")
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::spelling::{is_cold, last_component, split_suffix};
-use super::{Extra, Function, Inquiry, Pattern, Place};
-use crate::demangle::{Form, demangle, demangle_as};
+use super::{FunctionCopy, FunctionQuery, GoalDetail, Pattern, SourceFunction};
+use crate::demangle::{NameForm, demangle, demangle_as};
 use crate::elf::LinkAddr;
 use crate::symbols::Symbol;
 
-impl<'b> Inquiry<'b> {
+impl<'b> FunctionQuery<'b> {
     /// The symbols of code, or Go's own table where they were stripped.
     pub(crate) fn symbols(self) -> impl Iterator<Item = Symbol<'b>> {
         let (table, elf) = (self.binary.symbols(), &self.binary.elf);
@@ -19,7 +19,7 @@ impl<'b> Inquiry<'b> {
     }
 
     /// `described` has the addresses at which the debug information gave a match already.
-    pub(super) fn among_symbols(self, pattern: &Pattern, described: &HashSet<LinkAddr>) -> Vec<Place> {
+    pub(super) fn among_symbols(self, pattern: &Pattern, described: &HashSet<LinkAddr>) -> Vec<FunctionCopy> {
         // Whatever has a file has debug information, and so only an alias could be new.
         if pattern.file.is_some() && !pattern.is_literal() {
             return Vec::new();
@@ -30,16 +30,16 @@ impl<'b> Inquiry<'b> {
                 && !described.contains(&symbol.address)
                 && !symbol.name.ends_with(b"@plt")
         };
-        let mut places: Vec<_> =
-            self.symbols().filter(may_match).filter_map(|symbol| self.place_of(symbol, pattern)).collect();
-        places.sort_by(|a, b| (a.address, &a.function.name).cmp(&(b.address, &b.function.name)));
-        places.dedup_by(|a, b| (a.address, &a.function.name) == (b.address, &b.function.name));
-        places
+        let mut copies: Vec<_> =
+            self.symbols().filter(may_match).filter_map(|symbol| self.copy_of(symbol, pattern)).collect();
+        copies.sort_by(|a, b| (a.address, &a.function.name).cmp(&(b.address, &b.function.name)));
+        copies.dedup_by(|a, b| (a.address, &a.function.name) == (b.address, &b.function.name));
+        copies
     }
 
-    fn place_of(self, symbol: Symbol<'_>, pattern: &Pattern) -> Option<Place> {
+    fn copy_of(self, symbol: Symbol<'_>, pattern: &Pattern) -> Option<FunctionCopy> {
         let (whole, suffix) = split_suffix(symbol.name);
-        let qualified = demangle_as(whole, Form::Qualified);
+        let qualified = demangle_as(whole, NameForm::Qualified);
         let plain = qualified.as_ref().map_or(whole, |name| last_component(name.as_bytes()));
         let linkage = qualified.is_some().then_some(whole);
         // A label or a cold part is no function, and is given only to one who spells it out.
@@ -55,16 +55,16 @@ impl<'b> Inquiry<'b> {
         if !pattern.admits_file(declared.as_ref().map(|position| &*position.file)) {
             return None;
         }
-        let function = Function {
+        let function = SourceFunction {
             name: demangle(whole).map_or_else(|| whole.to_vec(), String::into_bytes),
             plain_name: plain.to_vec(),
             linkage_name: linkage.map(<[u8]>::to_vec),
             declared,
         };
-        Some(Place {
+        Some(FunctionCopy {
             symbol: (!suffix.is_empty()).then(|| symbol.name.to_vec()),
-            extra: Extra::Ranges(Vec::from_iter(Some(symbol.address.0..symbol.end))),
-            ..Place::real(Arc::new(function), symbol.address)
+            extra: GoalDetail::Ranges(Vec::from_iter(Some(symbol.address.0..symbol.end))),
+            ..FunctionCopy::real(Arc::new(function), symbol.address)
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Builds lines of text or JSON. A large binary has millions, so nothing here allocates for a
 //! name that is plain ASCII.
 
-use stackmill_debuginfo::Position;
+use stackmill_debuginfo::SourceLine;
 use stackmill_model::text::printable;
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Lines {
     }
 
     /// `FILE:LINE`, or nothing.
-    pub fn position(&mut self, position: Option<&Position>) -> &mut Self {
+    pub fn position(&mut self, position: Option<&SourceLine>) -> &mut Self {
         match position {
             Some(position) => self.text(&position.file).raw(":").number(position.line),
             None => self,
@@ -71,7 +71,7 @@ impl Lines {
         if file.is_some() { self.number(line) } else { self.raw("null") }
     }
 
-    pub fn source_at(&mut self, prefix: &str, position: Option<&Position>) -> &mut Self {
+    pub fn source_at(&mut self, prefix: &str, position: Option<&SourceLine>) -> &mut Self {
         self.source(prefix, position.map(|at| &*at.file), position.map_or(0, |at| at.line))
     }
 }

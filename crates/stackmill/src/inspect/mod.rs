@@ -13,7 +13,7 @@ use std::{env, mem};
 pub use functions::functions;
 pub use probe::probe;
 pub use stackmill_debuginfo::Kinds;
-use stackmill_debuginfo::{Binary, Elf, Inquiry, NameSource, Shortcuts};
+use stackmill_debuginfo::{Binary, Elf, FunctionQuery, NameSource, Shortcuts};
 use stackmill_model::Notice;
 use stackmill_model::text::counted;
 pub use symbolize::symbolize;
@@ -25,7 +25,10 @@ use crate::{DwarfCounts, Error, Summary, threads};
 const REMEDY: &str = "install its debug package, use --debug-dir, or set DEBUGINFOD_URLS";
 
 /// Opens the binary, has `answer` print, and adds what was missing to its summary.
-fn run(plan: &Plan, answer: impl Fn(Inquiry<'_>) -> Result<Summary, Error> + Sync) -> Result<Summary, Error> {
+fn run(
+    plan: &Plan,
+    answer: impl Fn(FunctionQuery<'_>) -> Result<Summary, Error> + Sync,
+) -> Result<Summary, Error> {
     plan.check_name_sources()?;
     let outputs = Outputs::open(&plan.config, &[])?;
     let path = &plan.config.traces[0];
@@ -34,16 +37,16 @@ fn run(plan: &Plan, answer: impl Fn(Inquiry<'_>) -> Result<Summary, Error> + Syn
     let real = path.canonicalize().map_err(|cause| Error::input(path, cause))?;
     let root = plan.config.names.sysroot.as_ref().and_then(|root| root.canonicalize().ok());
     let home = root.and_then(|root| Some(Path::new("/").join(real.strip_prefix(root).ok()?)));
-    let binary = plan.registry(&real, true).shelve(elf, home.unwrap_or(real));
+    let binary = plan.registry(&real, true).share_binary(elf, home.unwrap_or(real));
     // The benchmarks show what each of these buys, and the tests that it changes no answer.
     let without = env::var("STACKMILL_BENCH_WITHOUT").unwrap_or_default();
     let shortcuts = Shortcuts {
         skips_units: !without.contains("unit-skipping"),
         exits_early: !without.contains("early-exit"),
     };
-    let inquiry = Inquiry { binary: &binary, jobs: plan.jobs, shortcuts };
+    let query = FunctionQuery { binary: &binary, jobs: plan.jobs, shortcuts };
     // In a thread of its own for the larger stack.
-    let mut summary = threads::map(1, 1, || (), |(), _| answer(inquiry))?.remove(0)?;
+    let mut summary = threads::map(1, 1, || (), |(), _| answer(query))?.remove(0)?;
     let counts = binary.unit_counts();
     let dwarf = DwarfCounts { units: counts.units, units_indexed: counts.indexed };
     summary.absorb(Summary { dwarf, notices: shortcomings(&binary), ..Summary::default() });

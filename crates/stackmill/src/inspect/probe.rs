@@ -1,7 +1,7 @@
 //! `probe`: a line for each probe point.
 
 use foldhash::HashSet;
-use stackmill_debuginfo::{Point, Prober, Spec};
+use stackmill_debuginfo::{ProbePoint, ProbeSpec, Prober};
 use stackmill_model::Notice;
 
 use super::line::Lines;
@@ -9,15 +9,15 @@ use crate::{Error, Pipeline, Summary};
 
 /// Prints the points of all specs, or nothing if one has none: the lines may go straight to the kernel.
 pub fn probe(pipeline: Pipeline, specs: &[String], as_json: bool) -> Result<Summary, Error> {
-    let parse =
-        |text: &String| Spec::parse(text).map_err(|cause| Error::usage(format_args!("`{text}`: {cause}")));
+    let parse = |text: &String| {
+        ProbeSpec::parse(text).map_err(|cause| Error::usage(format_args!("`{text}`: {cause}")))
+    };
     let specs = specs.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-    super::run(&pipeline.plan, |inquiry| {
-        let prober = Prober::new(inquiry).map_err(|cause| Error::input(&inquiry.binary.elf.path, cause))?;
+    super::run(&pipeline.plan, |query| {
+        let prober = Prober::new(query).map_err(|cause| Error::input(&query.binary.elf.path, cause))?;
         let (mut lines, mut summary, mut seen) = (Lines::default(), Summary::default(), HashSet::default());
         for spec in &specs {
-            let fail =
-                |cause: String| super::unanswered(inquiry.binary, &format!("`{}`: {cause}", spec.text));
+            let fail = |cause: String| super::unanswered(query.binary, &format!("`{}`: {cause}", spec.text));
             let resolution = prober.resolve(spec).map_err(fail)?;
             let warnings = resolution.warnings.iter();
             summary
@@ -39,12 +39,12 @@ pub fn probe(pipeline: Pipeline, specs: &[String], as_json: bool) -> Result<Summ
     })
 }
 
-fn json(spec: &Spec, point: &Point, lines: &mut Lines) {
+fn json(spec: &ProbeSpec, point: &ProbePoint, lines: &mut Lines) {
     let offset = point.offset.map(|offset| format!("{offset:#x}"));
     lines.raw("{\"spec\":").string(Some(spec.text.as_bytes()));
-    lines.raw(",\"function\":").string(Some(&point.place.function.name));
-    lines.raw(",\"inlined\":").flag(point.place.is_inlined());
-    lines.raw(",\"address\":\"").hex(point.place.address.0);
+    lines.raw(",\"function\":").string(Some(&point.copy.function.name));
+    lines.raw(",\"inlined\":").flag(point.copy.is_inlined());
+    lines.raw(",\"address\":\"").hex(point.copy.address.0);
     lines
         .raw("\",\"offset\":")
         .string(offset.as_deref().map(str::as_bytes))

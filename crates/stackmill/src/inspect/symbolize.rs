@@ -42,9 +42,9 @@ pub fn symbolize(pipeline: Pipeline, addresses: &[String], as_json: bool) -> Res
         return Err(Error::usage(format_args!("`{}` is not a hexadecimal address", text.as_bstr())));
     }
     let (plan, names) = (&pipeline.plan, &pipeline.plan.config.names);
-    super::run(plan, |inquiry| {
+    super::run(plan, |query| {
         let detail = Detail { inlines: !names.no_inline, lines: true, indexed: true };
-        let (binary, demangles, caches) = (inquiry.binary, !names.no_demangle, Mutex::default());
+        let (binary, demangles, caches) = (query.binary, !names.no_demangle, Mutex::default());
         let answerer = Answerer { binary, detail, demangles, as_json, jobs: plan.jobs, caches };
         let mut summary = Summary::default();
         match requests.is_empty() {

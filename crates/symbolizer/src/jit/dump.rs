@@ -20,18 +20,18 @@ const PAGE_BITS: u32 = 12;
 const RECHECK_NS: u64 = 1_000_000;
 
 /// From an offset into a function on: the file and line.
-type LineTable = Arc<[(u64, Text, u32)]>;
+type JitLines = Arc<[(u64, Text, u32)]>;
 
 #[derive(Clone, Debug)]
-struct Function {
+struct JitFunction {
     time: u64,
     addresses: Range<u64>,
     name: Text,
-    lines: LineTable,
+    lines: JitLines,
 }
 
 #[derive(Debug)]
-pub(super) struct Dump {
+pub(super) struct DumpReader {
     pub source: String,
     file: File,
     is_big_endian: bool,
@@ -41,17 +41,17 @@ pub(super) struct Dump {
     reuses_addresses: bool,
     read: u64,
     checked_until: Option<u64>,
-    functions: Vec<Function>,
+    functions: Vec<JitFunction>,
     /// For each page, the functions that touch it, in time order.
     by_page: HashMap<u64, Vec<u32>>,
     by_index: HashMap<u64, u32>,
     /// Lines come before the function that they describe.
-    next_lines: Option<(u64, LineTable)>,
+    next_lines: Option<(u64, JitLines)>,
 }
 
-struct Fields<'a>(&'a [u8], bool);
+struct DumpFields<'a>(&'a [u8], bool);
 
-impl<'a> Fields<'a> {
+impl<'a> DumpFields<'a> {
     fn number(&mut self, len: usize) -> Option<u64> {
         let bytes = self.0.split_off(..len)?.iter();
         let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
@@ -65,11 +65,11 @@ impl<'a> Fields<'a> {
     }
 }
 
-impl Dump {
+impl DumpReader {
     pub fn new(file: File, path: &Path, announced: &JitDump) -> Result<Self, Refusal> {
         let bytes = super::read_from(&file, 0);
         let is_big_endian = bytes.starts_with(&MAGIC.to_be_bytes());
-        let mut fields = Fields(&bytes, is_big_endian);
+        let mut fields = DumpFields(&bytes, is_big_endian);
         let header = [4, 4, 4, 4, 4, 4, 8, 8].map(|len| fields.number(len));
         let [Some(magic), _, Some(header_size), .., Some(flags)] = header else {
             return Err(Refusal::ShortJitdump);
@@ -107,7 +107,7 @@ impl Dump {
         let bytes = super::read_from(&self.file, self.read);
         let mut rest = &*bytes;
         loop {
-            let mut header = Fields(rest, self.is_big_endian);
+            let mut header = DumpFields(rest, self.is_big_endian);
             let (Some(kind), Some(size @ 16..), Some(stamp)) =
                 (header.number(4), header.number(4), header.number(8))
             else {
@@ -115,7 +115,7 @@ impl Dump {
             };
             let Some(record) = rest.split_off(..size as usize) else { break };
             self.read += size;
-            self.add(kind as u32, self.nanoseconds(stamp), Fields(&record[16..], self.is_big_endian));
+            self.add(kind as u32, self.nanoseconds(stamp), DumpFields(&record[16..], self.is_big_endian));
         }
         let last = self.functions.last().filter(|_| self.shares_clock).map_or(0, |function| function.time);
         self.checked_until = Some(time.unwrap_or(0).saturating_add(RECHECK_NS).max(last));
@@ -127,7 +127,7 @@ impl Dump {
         })
     }
 
-    fn add(&mut self, kind: u32, time: u64, mut fields: Fields<'_>) -> Option<()> {
+    fn add(&mut self, kind: u32, time: u64, mut fields: DumpFields<'_>) -> Option<()> {
         match kind {
             LOAD => {
                 let [_ids, _vma, start, size, index] = [8; 5].map(|len| fields.number(len));
@@ -135,13 +135,13 @@ impl Dump {
                 // The code follows, which bounds its size.
                 let addresses = start..start.checked_add(size?.min(fields.0.len() as u64))?;
                 let lines = self.next_lines.take().filter(|&(code, _)| code == start).map(|(_, lines)| lines);
-                self.place(index?, Function { time, addresses, name, lines: lines.unwrap_or_default() });
+                self.place(index?, JitFunction { time, addresses, name, lines: lines.unwrap_or_default() });
             }
             MOVE => {
                 let [_ids, _vma, _old, start, _size, index] = [8; 6].map(|len| fields.number(len));
                 let moved = self.functions[*self.by_index.get(&index?)? as usize].clone();
                 let addresses = start?..start?.checked_add(moved.addresses.end - moved.addresses.start)?;
-                self.place(index?, Function { time, addresses, ..moved });
+                self.place(index?, JitFunction { time, addresses, ..moved });
             }
             LINES => {
                 let (code, count) = (fields.number(8)?, fields.number(8)?);
@@ -164,7 +164,7 @@ impl Dump {
         Some(())
     }
 
-    fn place(&mut self, index: u64, function: Function) {
+    fn place(&mut self, index: u64, function: JitFunction) {
         let Range { start, end } = function.addresses;
         self.reuses_addresses = self.reuses_addresses || self.generation(start, None) != 0;
         let number = self.functions.len() as u32;

@@ -11,15 +11,15 @@ use stackmill_debuginfo::{Attempt, Elf, Finder};
 use stackmill_model::text::base_name;
 use stackmill_model::{Frame, JitDump};
 
-use self::dump::Dump;
+use self::dump::DumpReader;
 use self::map::PerfMap;
 use crate::binary_cache::lock;
-use crate::files::path_of;
+use crate::mapped_file::path_of;
 use crate::symbol_source::{Status, SymbolStatus};
 
 #[derive(Debug)]
 pub(crate) struct Jit {
-    dump: Option<RwLock<Dump>>,
+    dump: Option<RwLock<DumpReader>>,
     map_paths: Vec<PathBuf>,
     /// A runtime may write its map only as it exits, so it is sought again until it is found.
     map: Mutex<Option<PerfMap>>,
@@ -42,7 +42,7 @@ impl Jit {
             let mut candidates = places(path).into_iter().chain([in_root(path)]);
             candidates.find_map(|path| {
                 let opened = Elf::open_regular(&path).map_err(|_| None);
-                let dump = opened.and_then(|file| Dump::new(file, &path, announced).map_err(Some));
+                let dump = opened.and_then(|file| DumpReader::new(file, &path, announced).map_err(Some));
                 dump.map_err(|refusal| tried.push(Attempt { place: path.as_path().into(), refusal })).ok()
             })
         });

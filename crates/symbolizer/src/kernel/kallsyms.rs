@@ -13,7 +13,7 @@ const MAX_FUNCTION: u64 = 1 << 20;
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
-struct Entry {
+struct KallsymsLine {
     address: u64,
     /// Where the type letter is in the text.
     at: u32,
@@ -23,7 +23,7 @@ struct Entry {
 pub(crate) struct Kallsyms {
     pub source: String,
     text: Vec<u8>,
-    entries: Vec<Entry>,
+    entries: Vec<KallsymsLine>,
 }
 
 pub(crate) struct KernelSymbol<'a> {
@@ -50,8 +50,9 @@ impl Kallsyms {
             let (address, len) = leading_hex(line);
             if let (8.., [b' ', _, b' ', _, ..]) = (len, &line[len..]) {
                 is_hidden |= address == 0;
-                entries
-                    .extend((address != 0).then_some(Entry { address, at: (line_start + len + 1) as u32 }));
+                entries.extend(
+                    (address != 0).then_some(KallsymsLine { address, at: (line_start + len + 1) as u32 }),
+                );
             }
             line_start = line_end + 1;
         }
@@ -63,7 +64,7 @@ impl Kallsyms {
         }
     }
 
-    fn symbol(&self, entry: &Entry) -> KernelSymbol<'_> {
+    fn symbol(&self, entry: &KallsymsLine) -> KernelSymbol<'_> {
         let line = self.text[entry.at as usize..].lines().next().unwrap_or_default();
         let mut words = line[2..].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let name = words.next().unwrap_or_default();

@@ -12,15 +12,15 @@ use stackmill_model::text::base_name;
 use stackmill_model::{Host, Module};
 
 pub(crate) use self::kallsyms::Kallsyms;
-use crate::files::path_of;
+use crate::mapped_file::path_of;
 use crate::registry::ModuleRegistry;
-use crate::symbol_source::{Image, Status, SymbolSource, SymbolStatus};
+use crate::symbol_source::{ModuleImage, Status, SymbolSource, SymbolStatus};
 
 const RUNNING: &str = "/proc/kallsyms";
 
 #[derive(Debug, Default)]
 pub(crate) struct Kernel {
-    pub image: Option<Image>,
+    pub image: Option<ModuleImage>,
     /// With what is added to a recorded address to undo KASLR.
     symbols: Option<(Arc<Kallsyms>, u64)>,
     /// Whether the trace was recorded on this machine since it started.
@@ -113,7 +113,7 @@ impl Kernel {
         self.image = found.and_then(|elf| {
             let path = elf.path.clone();
             let place = SearchPlace::File(path.clone());
-            let binary = registry.shelve(elf, path);
+            let binary = registry.share_binary(elf, path);
             let shift = match &host.kernel_anchor {
                 Some((name, address)) => {
                     let linked = binary.address_of_symbol(name).ok_or_else(|| lacks_anchor(name));
@@ -123,7 +123,7 @@ impl Kernel {
             };
             let refuse = |refusal| self.attempts.insert(0, Attempt::refused(place, refusal));
             let shift = shift.map_err(refuse).ok()?;
-            Some(Image { binary, shift: Some(shift), is_verified: id.is_some() })
+            Some(ModuleImage { binary, shift: Some(shift), is_verified: id.is_some() })
         });
     }
 
@@ -155,8 +155,8 @@ impl Kernel {
             if let Some(elf) =
                 candidates.iter().find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(&id.0)))
             {
-                return SymbolSource::Image(Image {
-                    binary: registry.shelve(elf, path.to_owned()),
+                return SymbolSource::Image(ModuleImage {
+                    binary: registry.share_binary(elf, path.to_owned()),
                     shift: Some(0),
                     is_verified: true,
                 });

@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use stackmill_debuginfo::{GeneralRule, LinkAddr, Machine, Recovery, Rule, RuleContext, SimpleRule};
+use stackmill_debuginfo::{
+    ElfMachine, GeneralRule, LinkAddr, RegisterRule, RuleContext, SimpleRule, UnwindRule,
+};
 use stackmill_model::{Arch, CodeSite, FileOffset, Site, SiteId, SiteTable};
 
 use crate::site_cache::SiteCache;
-use crate::symbol_source::{Image, SymbolSource};
+use crate::symbol_source::{ModuleImage, SymbolSource};
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -32,7 +34,7 @@ pub(crate) struct RuleCache {
     /// An index into `rules`.
     by_site: Vec<u32>,
     /// The first is `None`, for code without a rule.
-    rules: Vec<Option<Rule>>,
+    rules: Vec<Option<UnwindRule>>,
     /// By module and first address: the end, and an index into `rules`.
     by_range: BTreeMap<(u64, u64), (u64, u32)>,
     context: RuleContext,
@@ -53,7 +55,7 @@ impl RuleCache {
         arch: Arch,
         sites: &SiteTable,
         cache: &mut SiteCache,
-    ) -> Option<&Rule> {
+    ) -> Option<&UnwindRule> {
         self.counts.hits += 1;
         let index = match self.by_site.get(site.0 as usize) {
             Some(&index) if index != UNSEEN => index,
@@ -81,11 +83,11 @@ impl RuleCache {
         index
     }
 
-    fn find(&mut self, site: &CodeSite, image: &Image, arch: Arch) -> Option<u32> {
+    fn find(&mut self, site: &CodeSite, image: &ModuleImage, arch: Arch) -> Option<u32> {
         let binary = &image.binary;
         let exact = image.address(site.offset);
         match (arch, binary.elf.machine) {
-            (Arch::X86_64, Machine::X86_64) | (Arch::Aarch64, Machine::Aarch64) => {}
+            (Arch::X86_64, ElfMachine::X86_64) | (Arch::Aarch64, ElfMachine::Aarch64) => {}
             _ => return None,
         }
         // Not every signal trampoline has call frame information, but all have the kernel's frame.
@@ -110,22 +112,22 @@ impl RuleCache {
         Some(index)
     }
 
-    fn push(&mut self, rule: Rule) -> u32 {
+    fn push(&mut self, rule: UnwindRule) -> u32 {
         self.rules.push(Some(rule));
         self.rules.len() as u32 - 1
     }
 }
 
 /// The kernel's `rt_sigframe`, as a trampoline finds it at its stack pointer.
-fn signal_frame(arch: Arch) -> Rule {
+fn signal_frame(arch: Arch) -> UnwindRule {
     let (sp, first, order): (u16, i64, Vec<u16>) = match arch {
         Arch::X86_64 => (7, 40, vec![8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7]),
         Arch::Aarch64 => (31, 312, (0..32).collect()),
     };
-    let return_address = Recovery::At(first + 8 * order.len() as i64);
-    let registers = order.into_iter().zip((first..).step_by(8).map(Recovery::At)).collect();
-    Rule::General(Arc::new(GeneralRule {
-        cfa: Recovery::Register(sp, 0),
+    let return_address = RegisterRule::Offset(first + 8 * order.len() as i64);
+    let registers = order.into_iter().zip((first..).step_by(8).map(RegisterRule::Offset)).collect();
+    UnwindRule::General(Arc::new(GeneralRule {
+        cfa: RegisterRule::Register(sp, 0),
         return_address,
         registers,
         is_signal_frame: true,
@@ -133,7 +135,7 @@ fn signal_frame(arch: Arch) -> Rule {
 }
 
 /// A trampoline that was stopped at its system call, or in it, still has the kernel's frame.
-fn within_trampoline(image: &Image, address: LinkAddr, arch: Arch) -> Option<Rule> {
+fn within_trampoline(image: &ModuleImage, address: LinkAddr, arch: Arch) -> Option<UnwindRule> {
     let distances: &[u64] = if arch == Arch::X86_64 { &[5, 7, 9] } else { &[4, 8] };
     let mut starts = distances.iter().map(|&distance| LinkAddr(address.0.wrapping_sub(distance)));
     starts.any(|start| image.binary.is_signal_return(start)).then(|| signal_frame(arch))
@@ -141,14 +143,16 @@ fn within_trampoline(image: &Image, address: LinkAddr, arch: Arch) -> Option<Rul
 
 /// Where a function without call frame information has not yet set up its frame pointer, or has
 /// given it back. Following that pointer here would skip the caller.
-fn at_function_edge(image: &Image, address: LinkAddr, arch: Arch) -> Option<Rule> {
+fn at_function_edge(image: &ModuleImage, address: LinkAddr, arch: Arch) -> Option<UnwindRule> {
     match (arch, image.binary.elf.bytes_at(address)) {
         // endbr64, or `push %rbp; mov %rsp,%rbp`, or ret
         (Arch::X86_64, [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x55, 0x48, 0x89, 0xe5, ..] | [0xc3, ..]) => {
-            Some(Rule::Simple(SimpleRule::new(7, 8, -8)))
+            Some(UnwindRule::Simple(SimpleRule::new(7, 8, -8)))
         }
         // mov %rsp,%rbp
-        (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) => SimpleRule::new(7, 16, -8).saving(6, -16).map(Rule::Simple),
+        (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) => {
+            SimpleRule::new(7, 16, -8).saving(6, -16).map(UnwindRule::Simple)
+        }
         _ => None,
     }
 }

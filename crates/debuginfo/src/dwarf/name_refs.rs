@@ -8,7 +8,7 @@ use super::Slice;
 /// Up to so many offsets, a vector search for each beats one pass for all.
 const MAX_SEPARATE: usize = 8;
 
-pub(super) struct Mentions {
+pub(super) struct NameRefs {
     name: Finder<'static>,
     offsets: Offsets,
 }
@@ -34,7 +34,7 @@ fn half(word: &[u8; 4], start: usize) -> usize {
     u16::from_ne_bytes([word[start & 2], word[(start & 2) + 1]]).into()
 }
 
-impl Mentions {
+impl NameRefs {
     /// `name` is not empty.
     pub fn new(name: &[u8], strings: Slice<'_>) -> Self {
         let (name, is_big) =
@@ -84,10 +84,10 @@ mod tests {
             for (endian, offset) in
                 [(RunTimeEndian::Little, last.to_le_bytes()), (RunTimeEndian::Big, last.to_be_bytes())]
             {
-                let mentions = Mentions::new(b"aa", Slice::new(&strings, endian));
-                assert_eq!(mentions.count(b"..aab\0..", |_| true), 0);
-                assert_eq!(mentions.count(&[b"...", &offset[..]].concat(), |_| true), 1);
-                assert_eq!(mentions.count(&[&offset[..], b".aa<int>\0"].concat(), |_| true), 2);
+                let name_refs = NameRefs::new(b"aa", Slice::new(&strings, endian));
+                assert_eq!(name_refs.count(b"..aab\0..", |_| true), 0);
+                assert_eq!(name_refs.count(&[b"...", &offset[..]].concat(), |_| true), 1);
+                assert_eq!(name_refs.count(&[&offset[..], b".aa<int>\0"].concat(), |_| true), 2);
             }
         }
     }

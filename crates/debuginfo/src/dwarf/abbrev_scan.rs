@@ -3,10 +3,10 @@
 
 use gimli::{AttributeSpecification, Reader, Section};
 
-use super::unit::{Slot, Units};
+use super::unit::{LazyUnit, Units};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Naming {
+pub(super) enum NameStorage {
     #[default]
     Directly,
     /// Through the unit's part of `.debug_str_offsets`.
@@ -16,36 +16,36 @@ pub(super) enum Naming {
 }
 
 #[derive(Default)]
-pub(super) struct Survey<'a> {
-    pub naming: Naming,
-    heads: Vec<Head<'a>>,
+pub(super) struct AbbrevScan<'a> {
+    pub storage: NameStorage,
+    prefixes: Vec<DiePrefix<'a>>,
     /// Some function takes its name from its declaration.
     has_specifications: bool,
 }
 
 /// How a function's entry starts, up to one of its names.
-struct Head<'a> {
+struct DiePrefix<'a> {
     code: &'a [u8],
     /// The bytes between the code and the name, unless they vary.
     gap: Option<usize>,
     is_mere_declaration: bool,
 }
 
-impl<'a> Survey<'a> {
-    pub fn of(units: &Units<'a>, slot: &Slot<'a>) -> Option<Self> {
-        let (mut survey, mut rest) = (Self::default(), *units.dwarf.debug_abbrev.reader());
-        rest.skip(slot.header.debug_abbrev_offset().0).ok()?;
+impl<'a> AbbrevScan<'a> {
+    pub fn of(units: &Units<'a>, lazy_unit: &LazyUnit<'a>) -> Option<Self> {
+        let (mut abbrev_scan, mut rest) = (Self::default(), *units.dwarf.debug_abbrev.reader());
+        rest.skip(lazy_unit.header.debug_abbrev_offset().0).ok()?;
         loop {
             let start = rest.slice();
             if rest.read_uleb128().ok()? == 0 {
-                return Some(survey);
+                return Some(abbrev_scan);
             }
             let code = &start[..start.len() - rest.len()];
             let tag = gimli::DwTag(rest.read_uleb128_u16().ok()?);
             let is_function = matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine);
             rest.skip(1).ok()?;
-            let (first_head, mut gap, mut is_declared, mut is_defined) =
-                (survey.heads.len(), Some(0), false, false);
+            let (first_prefix, mut gap, mut is_declared, mut is_defined) =
+                (abbrev_scan.prefixes.len(), Some(0), false, false);
             loop {
                 let name = gimli::DwAt(rest.read_uleb128_u16().ok()?);
                 let form = gimli::DwForm(rest.read_uleb128_u16().ok()?);
@@ -53,25 +53,27 @@ impl<'a> Survey<'a> {
                     (form == gimli::DW_FORM_implicit_const).then(|| rest.read_sleb128()).transpose().ok()?;
                 match name {
                     gimli::DW_AT_null => break,
-                    gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name => survey.naming = Naming::Elsewhere,
+                    gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name => {
+                        abbrev_scan.storage = NameStorage::Elsewhere
+                    }
                     _ if !is_function => continue,
                     gimli::DW_AT_name | gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
-                        survey.naming = survey.naming.max(naming_by(form));
-                        survey.heads.push(Head { code, gap, is_mere_declaration: false });
+                        abbrev_scan.storage = abbrev_scan.storage.max(storage_by(form));
+                        abbrev_scan.prefixes.push(DiePrefix { code, gap, is_mere_declaration: false });
                     }
                     gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
-                        survey.naming = survey.naming.max(naming_by(form));
-                        survey.has_specifications |= name == gimli::DW_AT_specification;
+                        abbrev_scan.storage = abbrev_scan.storage.max(storage_by(form));
+                        abbrev_scan.has_specifications |= name == gimli::DW_AT_specification;
                     }
                     gimli::DW_AT_declaration => is_declared = form == gimli::DW_FORM_flag_present,
                     gimli::DW_AT_inline | gimli::DW_AT_low_pc | gimli::DW_AT_ranges => is_defined = true,
                     _ => {}
                 }
-                let size = AttributeSpecification::new(name, form, implicit).size(&slot.header);
+                let size = AttributeSpecification::new(name, form, implicit).size(&lazy_unit.header);
                 gap = gap.zip(size).map(|(gap, size)| gap + size);
             }
-            for head in &mut survey.heads[first_head..] {
-                head.is_mere_declaration = is_declared && !is_defined;
+            for prefix in &mut abbrev_scan.prefixes[first_prefix..] {
+                prefix.is_mere_declaration = is_declared && !is_defined;
             }
         }
     }
@@ -79,21 +81,22 @@ impl<'a> Survey<'a> {
     /// Whether a name after these bytes could be that of a function with code, and not that of a
     /// member, a variable or a function that is only called.
     pub fn may_name_function(&self, before: &[u8]) -> bool {
-        let mut heads = self.heads.iter().filter(|head| self.has_specifications || !head.is_mere_declaration);
-        heads.any(|head| {
-            head.gap.is_none_or(|gap| before[..before.len().saturating_sub(gap)].ends_with(head.code))
+        let mut prefixes =
+            self.prefixes.iter().filter(|prefix| self.has_specifications || !prefix.is_mere_declaration);
+        prefixes.any(|prefix| {
+            prefix.gap.is_none_or(|gap| before[..before.len().saturating_sub(gap)].ends_with(prefix.code))
         })
     }
 }
 
-fn naming_by(form: gimli::DwForm) -> Naming {
+fn storage_by(form: gimli::DwForm) -> NameStorage {
     match form {
-        gimli::DW_FORM_string | gimli::DW_FORM_strp | gimli::DW_FORM_ref_udata => Naming::Directly,
+        gimli::DW_FORM_string | gimli::DW_FORM_strp | gimli::DW_FORM_ref_udata => NameStorage::Directly,
         gimli::DW_FORM_ref1 | gimli::DW_FORM_ref2 | gimli::DW_FORM_ref4 | gimli::DW_FORM_ref8 => {
-            Naming::Directly
+            NameStorage::Directly
         }
-        gimli::DW_FORM_strx | gimli::DW_FORM_strx1 | gimli::DW_FORM_strx2 => Naming::ByIndex,
-        gimli::DW_FORM_strx3 | gimli::DW_FORM_strx4 => Naming::ByIndex,
-        _ => Naming::Elsewhere,
+        gimli::DW_FORM_strx | gimli::DW_FORM_strx1 | gimli::DW_FORM_strx2 => NameStorage::ByIndex,
+        gimli::DW_FORM_strx3 | gimli::DW_FORM_strx4 => NameStorage::ByIndex,
+        _ => NameStorage::Elsewhere,
     }
 }

@@ -8,12 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::{Elf, Refusal, Route, Wanted};
+use stackmill_debuginfo::{Elf, Refusal, Route, WantedBinary};
 use stackmill_model::{Inode, Module};
 
 use crate::kernel;
 use crate::registry::ModuleRegistry;
-use crate::symbol_source::{Image, SymbolSource};
+use crate::symbol_source::{ModuleImage, SymbolSource};
 
 const DELETED: &[u8] = b" (deleted)";
 
@@ -26,7 +26,7 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegis
     let (path, build_id) = (path_of(installed), module.build_id.as_ref().map(|id| &*id.0));
     let refused = RefCell::new(Vec::new());
     let is_verified = Cell::new(true);
-    let vouch = |file: &File, elf: &Elf, route| {
+    let verify = |file: &File, elf: &Elf, route| {
         let metadata = file.metadata()?;
         let identity = (metadata.dev(), metadata.ino());
         if !elf.fits_mapping(module.span.0, module.span.1) {
@@ -43,19 +43,20 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegis
         }
         Ok(())
     };
-    let wanted = Wanted { path, build_id, aliases: in_live_process(module.pid, installed), vouch: &vouch };
+    let wanted =
+        WantedBinary { path, build_id, aliases: in_live_process(module.pid, installed), verify: &verify };
     match registry.finder.binary(&wanted) {
         Ok(elf) => {
             // The debug files of a container lie in its own root.
-            let home = if elf.path.starts_with("/proc")
+            let installed_at = if elf.path.starts_with("/proc")
                 && elf.path.ends_with(path.strip_prefix("/").unwrap_or(path))
             {
                 elf.path.clone()
             } else {
                 path.to_owned()
             };
-            SymbolSource::Image(Image {
-                binary: registry.shelve(elf, home),
+            SymbolSource::Image(ModuleImage {
+                binary: registry.share_binary(elf, installed_at),
                 shift: None,
                 is_verified: is_verified.get(),
             })
@@ -114,8 +115,8 @@ fn in_live_process(pid: i32, path: &[u8]) -> Vec<PathBuf> {
 fn from_debug_file_alone(module: &Module, path: &Path, registry: &ModuleRegistry) -> Option<SymbolSource> {
     let elf = registry.finder.lone_debug_file(path, &module.build_id.as_ref()?.0)?;
     let shift = elf.address_of_code_mapping(module.span.1)?.0.wrapping_sub(module.span.0);
-    Some(SymbolSource::Image(Image {
-        binary: registry.shelve(elf, path.to_owned()),
+    Some(SymbolSource::Image(ModuleImage {
+        binary: registry.share_binary(elf, path.to_owned()),
         shift: Some(shift),
         is_verified: true,
     }))

@@ -4,44 +4,48 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::lines::Lines;
-use super::origin::{Origin, Paths};
-use super::owners::{Owners, is_same_file};
-use super::walk::Walk;
+use super::lines::LineTable;
+use super::origin::{FunctionOrigin, SourcePaths};
+use super::owners::{RowOwners, is_same_file};
+use super::walk::UnitWalk;
 use crate::elf::LinkAddr;
-use crate::query::{Extra, Goal, Place, Position, Query};
+use crate::query::{FunctionCopy, Goal, GoalDetail, SourceLine, UnitQuery};
 
-pub(super) struct Reading<'r, 's, 'a> {
-    pub walk: &'r Walk<'s, 'a>,
-    pub paths: &'r Paths<'r>,
+pub(super) struct CopySelector<'r, 's, 'a> {
+    pub walk: &'r UnitWalk<'s, 'a>,
+    pub paths: &'r SourcePaths<'r>,
     /// For each origin, whether the pattern admits it.
     pub matches: Vec<bool>,
 }
 
-impl<'s, 'a> Reading<'_, 's, 'a> {
+impl<'s, 'a> CopySelector<'_, 's, 'a> {
     /// Each place with its body.
-    pub fn answer<'l>(&self, query: Query<'_>, lines: impl Fn() -> Option<&'l Lines>) -> Vec<(usize, Place)> {
+    pub fn answer<'l>(
+        &self,
+        query: UnitQuery<'_>,
+        lines: impl Fn() -> Option<&'l LineTable>,
+    ) -> Vec<(usize, FunctionCopy)> {
         let bodies = &self.walk.bodies;
         let matching = (0..bodies.len()).filter(|&body| self.matches[bodies[body].origin]);
         match (query.goal, query.pattern.file.as_ref().zip(query.pattern.line)) {
             _ if !self.matches.contains(&true) => Vec::new(),
             (Goal::Extents, _) => {
-                matching.map(|body| self.place(body, Extra::Ranges(self.walk.ranges(body)))).collect()
+                matching.map(|body| self.copy(body, GoalDetail::Ranges(self.walk.ranges(body)))).collect()
             }
             (Goal::Entries(kinds), None) => {
                 let wanted = matching.filter(|&body| kinds.admits(bodies[body].is_inlined));
-                wanted.map(|body| self.place(body, Extra::Nothing)).collect()
+                wanted.map(|body| self.copy(body, GoalDetail::Nothing)).collect()
             }
             (Goal::Entries(_), Some((file, line))) => {
                 let rows = self.rows(lines(), false, |own| own >= line, |path| file.matches(path));
                 let reaching: HashSet<_> = rows.into_iter().map(|(body, ..)| body).collect();
                 let extra = |body| match reaching.contains(&body) || self.origin(body).line == line {
-                    true => Extra::ReachesLine,
-                    false => Extra::Nothing,
+                    true => GoalDetail::ReachesLine,
+                    false => GoalDetail::Nothing,
                 };
                 matching
                     .filter(|&body| self.origin(body).line <= line)
-                    .map(|body| self.place(body, extra(body)))
+                    .map(|body| self.copy(body, extra(body)))
                     .collect()
             }
             (Goal::Line(file, line), _) => self.copies_of_line(lines(), line, |path| file.matches(path)),
@@ -64,20 +68,20 @@ impl<'s, 'a> Reading<'_, 's, 'a> {
     /// otherwise its first statement there.
     fn copies_of_line(
         &self,
-        lines: Option<&Lines>,
+        lines: Option<&LineTable>,
         line: u32,
         is_file: impl Fn(&[u8]) -> bool,
-    ) -> Vec<(usize, Place)> {
+    ) -> Vec<(usize, FunctionCopy)> {
         let declared = (0..self.walk.bodies.len()).filter(|&body| {
             self.origin(body).line == line
                 && self.origin(body).file(self.paths).is_some_and(|path| is_file(&path))
         });
-        let mut copies: Vec<_> = declared.map(|body| self.place(body, Extra::Nothing)).collect();
+        let mut copies: Vec<_> = declared.map(|body| self.copy(body, GoalDetail::Nothing)).collect();
         let mut seen: HashSet<_> = copies.iter().map(|&(body, _)| body).collect();
         for (body, address, file) in self.rows(lines, true, |own| own == line, is_file) {
             if seen.insert(body) {
-                let (_, place) = self.place(body, Extra::Statement(Position { file, line }));
-                copies.push((body, Place { address: LinkAddr(address), ..place }));
+                let (_, copy) = self.copy(body, GoalDetail::Statement(SourceLine { file, line }));
+                copies.push((body, FunctionCopy { address: LinkAddr(address), ..copy }));
             }
         }
         copies.retain(|&(body, _)| self.matches[self.walk.bodies[body].origin]);
@@ -88,7 +92,7 @@ impl<'s, 'a> Reading<'_, 's, 'a> {
     /// The owner, address and file of each chosen row.
     fn rows(
         &self,
-        lines: Option<&Lines>,
+        lines: Option<&LineTable>,
         statements_only: bool,
         is_line: impl Fn(u32) -> bool,
         is_file: impl Fn(&[u8]) -> bool,
@@ -99,27 +103,27 @@ impl<'s, 'a> Reading<'_, 's, 'a> {
             if !is_line(row.line) || statements_only && !lines.is_statement[index] {
                 return None;
             }
-            let read = || self.paths.get(self.walk.view, row.file.into()).filter(|path| is_file(path));
+            let read = || self.paths.get(self.walk.unit_ref, row.file.into()).filter(|path| is_file(path));
             let file = files.entry(row.file).or_insert_with(read).clone()?;
-            let owners = owners.get_or_insert_with(|| Owners::new(self.walk, self.paths, lines));
+            let owners = owners.get_or_insert_with(|| RowOwners::new(self.walk, self.paths, lines));
             Some((owners.of(index, &file)?, row.address, file))
         });
         chosen.collect()
     }
 
-    fn origin(&self, body: usize) -> &Origin<'s, 'a> {
+    fn origin(&self, body: usize) -> &FunctionOrigin<'s, 'a> {
         &self.walk.origins[self.walk.bodies[body].origin]
     }
 
-    fn place(&self, index: usize, extra: Extra) -> (usize, Place) {
+    fn copy(&self, index: usize, extra: GoalDetail) -> (usize, FunctionCopy) {
         let body = &self.walk.bodies[index];
-        let file = body.call_file.and_then(|file| self.paths.get(self.walk.view, file));
-        let place = Place {
+        let file = body.call_file.and_then(|file| self.paths.get(self.walk.unit_ref, file));
+        let copy = FunctionCopy {
             host: body.is_inlined.then(|| self.origin(body.host).function(self.paths)),
-            called: file.map(|file| Position { file, line: body.call_line }),
+            called: file.map(|file| SourceLine { file, line: body.call_line }),
             extra,
-            ..Place::real(self.origin(index).function(self.paths), LinkAddr(body.entry))
+            ..FunctionCopy::real(self.origin(index).function(self.paths), LinkAddr(body.entry))
         };
-        (index, place)
+        (index, copy)
     }
 }

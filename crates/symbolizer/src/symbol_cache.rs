@@ -12,7 +12,7 @@ const MAX_BYTES: u64 = 128 << 20;
 
 /// All that an address's frames depend on, besides its binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Key {
+pub(crate) struct SymbolKey {
     pub offset: u64,
     pub shift: Option<u64>,
     pub is_return: bool,
@@ -21,21 +21,21 @@ pub(crate) struct Key {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Memo {
-    locations: RwLock<HashMap<Key, Arc<Location>>>,
+pub(crate) struct SymbolCache {
+    locations: RwLock<HashMap<SymbolKey, Arc<Location>>>,
     bytes: AtomicU64,
 }
 
-impl Memo {
-    pub fn get(&self, key: &Key) -> Option<Arc<Location>> {
+impl SymbolCache {
+    pub fn get(&self, key: &SymbolKey) -> Option<Arc<Location>> {
         self.locations.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
     }
 
-    pub fn insert(&self, key: Key, location: &Arc<Location>) {
+    pub fn insert(&self, key: SymbolKey, location: &Arc<Location>) {
         if self.footprint() < MAX_BYTES {
             // Linkage names are about as long again.
             let names: usize = location.frames.iter().map(|frame| 2 * frame.function.len()).sum();
-            let bytes = size_of::<(Key, Location)>() + size_of_val(&location.frames[..]) + names;
+            let bytes = size_of::<(SymbolKey, Location)>() + size_of_val(&location.frames[..]) + names;
             self.bytes.fetch_add(bytes as u64, Relaxed);
             self.locations.write().unwrap_or_else(PoisonError::into_inner).insert(key, location.clone());
         }

@@ -7,28 +7,28 @@
 use gimli::{DebugNames, NameIndex, Reader, Section};
 
 use super::Slice;
-use super::mentions::Mentions;
-use super::survey::{Naming, Survey};
-use super::unit::{Slot, Units};
+use super::abbrev_scan::{AbbrevScan, NameStorage};
+use super::name_refs::NameRefs;
+use super::unit::{LazyUnit, Units};
 use crate::query::spelling::stem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum NamePresence {
     Absent,
     /// In C, no other function of the name can follow a real one.
     Single,
     Unknown,
 }
 
-pub(super) struct Sieve {
+pub(super) struct UnitPrefilter {
     /// For each unit that an index covers, whether it lists the name.
     indexed: Vec<Option<bool>>,
-    mentions: Mentions,
+    name_refs: NameRefs,
 }
 
-impl Sieve {
+impl UnitPrefilter {
     pub fn new(units: &Units<'_>, leaf: &[u8]) -> Self {
-        let mut indexed = vec![None; units.slots.len()];
+        let mut indexed = vec![None; units.list.len()];
         let names = DebugNames::new(units.elf.data(".debug_names"), units.elf.endian);
         for header in names.headers().map_while(Result::ok) {
             // Other writers do not promise to list inline instances.
@@ -42,29 +42,30 @@ impl Sieve {
                 }
             }
         }
-        Self { indexed, mentions: Mentions::new(leaf, *units.dwarf.debug_str.reader()) }
+        Self { indexed, name_refs: NameRefs::new(leaf, *units.dwarf.debug_str.reader()) }
     }
 
-    pub fn verdict<'a>(&self, units: &Units<'a>, position: usize) -> Verdict {
+    pub fn presence<'a>(&self, units: &Units<'a>, position: usize) -> NamePresence {
         match self.indexed[position] {
-            Some(false) => Verdict::Absent,
-            _ => self.by_mentions(units, &units.slots[position]).unwrap_or(Verdict::Unknown),
+            Some(false) => NamePresence::Absent,
+            _ => self.by_name_refs(units, &units.list[position]).unwrap_or(NamePresence::Unknown),
         }
     }
 
-    fn by_mentions<'a>(&self, units: &Units<'a>, slot: &Slot<'a>) -> Option<Verdict> {
-        let survey = Survey::of(units, slot).filter(|survey| survey.naming != Naming::Elsewhere)?;
+    fn by_name_refs<'a>(&self, units: &Units<'a>, lazy_unit: &LazyUnit<'a>) -> Option<NamePresence> {
+        let abbrev_scan = AbbrevScan::of(units, lazy_unit)
+            .filter(|abbrev_scan| abbrev_scan.storage != NameStorage::Elsewhere)?;
         // The search is for four bytes, which need not be the first of a longer offset.
-        (slot.header.format() == gimli::Format::Dwarf32).then_some(())?;
-        let entries = slot.header.range_from(slot.header.root_offset()..).ok()?.slice();
-        let in_entries = self.mentions.count(entries, |at| survey.may_name_function(&entries[..at]));
-        let is_indexed = survey.naming == Naming::ByIndex
-            && self.mentions.count(string_offsets(units, slot)?, |_| true) > 0;
+        (lazy_unit.header.format() == gimli::Format::Dwarf32).then_some(())?;
+        let entries = lazy_unit.header.range_from(lazy_unit.header.root_offset()..).ok()?.slice();
+        let in_entries = self.name_refs.count(entries, |at| abbrev_scan.may_name_function(&entries[..at]));
+        let is_indexed = abbrev_scan.storage == NameStorage::ByIndex
+            && self.name_refs.count(string_offsets(units, lazy_unit)?, |_| true) > 0;
         // A second function of the name may be a nested or an `extern inline` one, which only GCC has.
         match (in_entries, is_indexed) {
-            (0, false) => Some(Verdict::Absent),
-            (1, false) => Some(Verdict::Single),
-            (_, true) if !units.view(slot)?.root.is_by_gcc => Some(Verdict::Single),
+            (0, false) => Some(NamePresence::Absent),
+            (1, false) => Some(NamePresence::Single),
+            (_, true) if !units.open(lazy_unit)?.root.is_by_gcc => Some(NamePresence::Single),
             _ => None,
         }
     }
@@ -96,10 +97,10 @@ fn look_up(
 }
 
 /// The unit's table of string offsets. Its length, a version and padding lie just before it.
-fn string_offsets<'a>(units: &Units<'a>, slot: &Slot<'a>) -> Option<&'a [u8]> {
-    let base = units.view(slot)?.root.unit.str_offsets_base.0;
+fn string_offsets<'a>(units: &Units<'a>, lazy_unit: &LazyUnit<'a>) -> Option<&'a [u8]> {
+    let base = units.open(lazy_unit)?.root.unit.str_offsets_base.0;
     let mut rest = *units.dwarf.debug_str_offsets.reader();
-    rest.skip(base.checked_sub(usize::from(slot.header.format().initial_length_size()) + 4)?).ok()?;
+    rest.skip(base.checked_sub(usize::from(lazy_unit.header.format().initial_length_size()) + 4)?).ok()?;
     let (len, _) = rest.read_initial_length().ok()?;
     rest.slice().get(..len)
 }
