@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod inspect;
 mod live_table;
 mod options;
 mod signals;

@@ -3,12 +3,46 @@
 //! None of it is part of the library's interface, and any release may change it. The command depends on
 //! exactly its own version of this crate.
 
+use std::path::Path;
+
+use stackmill_debuginfo::{Binary, Elf};
+
 pub use crate::collapse::{Dialect, Flags, GhcColumn, Imitation, inliner, pipeline as collapse};
 pub use crate::config::parse_duration;
-pub use crate::inspect::{Kinds, functions, probe, symbolize};
+use crate::outputs::Outputs;
 pub use crate::view::Viewer;
+use crate::{Error, ErrorKind, Pipeline, Summary, threads};
 
 /// The names of the input formats and of the output formats, each joined by commas and spaces.
 pub fn formats() -> (String, String) {
     (stackmill_decoder::Format::list(), stackmill_sink::Format::list())
+}
+
+/// An error of the command's own.
+pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
+    Error::new(kind, message)
+}
+
+/// Opens the binary that the configuration names in place of a trace, gives it to `answer` with the number of
+/// jobs, and writes the statistics. The binary is never freed: that can take as long as the answer did.
+pub fn with_binary(
+    pipeline: Pipeline,
+    answer: impl FnOnce(&Binary, usize) -> Result<Summary, Error> + Send,
+) -> Result<Summary, Error> {
+    let plan = &pipeline.plan;
+    plan.check_name_sources()?;
+    let outputs = Outputs::open(&plan.config, &[])?;
+    let path = &plan.config.traces[0];
+    let elf = Elf::open(path).map_err(|cause| Error::input(path, cause))?;
+    // A debug link counts from where the file really is, within its own root.
+    let real = path.canonicalize().map_err(|cause| Error::input(path, cause))?;
+    let root = plan.config.names.sysroot.as_ref().and_then(|root| root.canonicalize().ok());
+    let in_root = root.and_then(|root| Some(Path::new("/").join(real.strip_prefix(root).ok()?)));
+    let binary = plan.registry(&real, true).share_binary(elf, in_root.unwrap_or(real));
+    let summary = std::thread::scope(|scope| {
+        let thread = threads::builder("query").spawn_scoped(scope, || answer(&binary, plan.jobs));
+        thread.map_err(threads::unstarted)?.join().map_err(threads::panicked)?
+    })?;
+    std::mem::forget(binary);
+    outputs.finish(&plan.config, summary)
 }

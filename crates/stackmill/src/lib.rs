@@ -69,7 +69,6 @@ mod file;
 mod fold;
 mod gather;
 mod info;
-mod inspect;
 #[doc(hidden)]
 pub mod internal;
 mod lane;

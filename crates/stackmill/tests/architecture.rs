@@ -19,7 +19,7 @@ const ALLOWED: [(&str, &str); 13] = [
     ("sink", "model sys"),
     ("viewer", "model aggregator"),
     ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator sink viewer"),
-    ("cli", "stackmill"),
+    ("cli", "model sys debuginfo stackmill"),
     ("testkit", ""),
 ];
 
@@ -55,7 +55,7 @@ fn dependencies(table: &Table) -> Vec<&str> {
 fn no_stage_knows_another() {
     let (allowed, manifests) = (BTreeMap::from(ALLOWED), manifests());
     assert_eq!(Vec::from_iter(manifests.keys()), Vec::from_iter(allowed.keys()));
-    assert_eq!(dependencies(&manifests["cli"]), ["stackmill"]);
+    assert_eq!(dependencies(&manifests["symbolizer"]), ["debuginfo", "model", "sys"]);
     for (name, manifest) in &manifests {
         for other in dependencies(manifest) {
             assert!(allowed[&**name].split(' ').any(|known| known == other), "{name} depends on {other}");

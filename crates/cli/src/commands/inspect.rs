@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use stackmill::internal::{self, Kinds};
 use stackmill::{Config, Error, Names, Pipeline, Summary};
+use stackmill_debuginfo::Kinds;
 
 use crate::console::{Console, Exit};
+use crate::inspect;
 use crate::options::Running;
 
 const PURGE_DELAY_MS: std::ffi::c_long = 1000;
@@ -88,12 +89,14 @@ pub struct Symbolize {
 }
 
 impl Subject {
-    fn ask(self, mut names: Names, question: impl FnOnce(Pipeline, bool) -> Result<Summary, Error>) -> Exit {
+    fn ask(self, question: impl FnOnce(Pipeline, bool) -> Result<Summary, Error>) -> Exit {
         // Each unit's memory serves the next, and returning it in between would double the time.
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         let mut config = Config::new([self.binary]);
-        (names.debug_dir, names.sysroot) = (self.debug_dir, self.sysroot);
-        (config.names, config.stats, config.jobs) = (names, self.running.stats, self.running.jobs);
+        config.names.debug_dir = self.debug_dir;
+        config.names.sysroot = self.sysroot;
+        config.stats = self.running.stats;
+        config.jobs = self.running.jobs;
         let console = Console { is_quiet: self.running.quiet, is_terse: true };
         console.conclude(Pipeline::new(config).and_then(|pipeline| question(pipeline, self.json)))
     }
@@ -107,21 +110,21 @@ impl Functions {
             _ => Kinds::All,
         };
         let pattern = self.pattern.unwrap_or_default();
-        self.subject
-            .ask(Names::default(), |pipeline, json| internal::functions(pipeline, &pattern, kinds, json))
+        self.subject.ask(|pipeline, json| inspect::functions(pipeline, &pattern, kinds, json))
     }
 }
 
 impl Probe {
     pub fn run(self) -> Exit {
-        self.subject.ask(Names::default(), |pipeline, json| internal::probe(pipeline, &self.specs, json))
+        self.subject.ask(|pipeline, json| inspect::probe(pipeline, &self.specs, json))
     }
 }
 
 impl Symbolize {
     pub fn run(self) -> Exit {
         let mut names = Names::default();
-        (names.no_inline, names.no_demangle) = (self.no_inline, self.no_demangle);
-        self.subject.ask(names, |pipeline, json| internal::symbolize(pipeline, &self.addresses, json))
+        names.no_inline = self.no_inline;
+        names.no_demangle = self.no_demangle;
+        self.subject.ask(|pipeline, json| inspect::symbolize(pipeline, &self.addresses, &names, json))
     }
 }

@@ -5,9 +5,11 @@ use stackmill_debuginfo::SourceLine;
 use stackmill_model::text::printable;
 
 #[derive(Default)]
-pub(super) struct Lines(pub Vec<u8>);
+pub(super) struct Lines {
+    pub bytes: Vec<u8>,
+}
 
-/// Without an early exit, so that it compiles to vector code.
+/// Whether the text needs no escaping. The loop has no early exit, so that it compiles to vector code.
 fn is_plain(text: &[u8]) -> bool {
     text.iter().fold(true, |is_plain, &byte| {
         is_plain & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')
@@ -16,16 +18,16 @@ fn is_plain(text: &[u8]) -> bool {
 
 impl Lines {
     pub fn raw(&mut self, text: &str) -> &mut Self {
-        self.0.extend_from_slice(text.as_bytes());
+        self.bytes.extend_from_slice(text.as_bytes());
         self
     }
 
-    /// Text from a binary.
+    /// Adds text from a binary, made safe for a terminal.
     pub fn text(&mut self, text: &[u8]) -> &mut Self {
         if !is_plain(text) {
             return self.raw(&printable(text));
         }
-        self.0.extend_from_slice(text);
+        self.bytes.extend_from_slice(text);
         self
     }
 
@@ -34,10 +36,11 @@ impl Lines {
     }
 
     pub fn hex(&mut self, number: u64) -> &mut Self {
+        self.raw("0x");
         let digits = number.max(1).ilog2() / 4 + 1;
-        self.raw("0x").0.extend(
-            (0..digits).rev().map(|digit| b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16]),
-        );
+        for digit in (0..digits).rev() {
+            self.bytes.push(b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16]);
+        }
         self
     }
 
@@ -54,7 +57,7 @@ impl Lines {
         match text {
             None => self.raw("null"),
             Some(text) if is_plain(text) => {
-                self.raw("\"").0.extend_from_slice(text);
+                self.raw("\"").bytes.extend_from_slice(text);
                 self.raw("\"")
             }
             Some(text) => self.raw(&serde_json::Value::from(printable(text)).to_string()),

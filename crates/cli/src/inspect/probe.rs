@@ -1,31 +1,34 @@
 //! `probe`: a line for each probe point.
 
 use foldhash::HashSet;
+use stackmill::{Error, Pipeline, Summary};
 use stackmill_debuginfo::{ProbePoint, ProbeSpec, Prober};
-use stackmill_model::Notice;
+use stackmill_model::Diagnostic;
 
-use super::line::Lines;
-use crate::{Error, Pipeline, Summary};
+use super::lines::Lines;
+use super::{input_error, usage_error};
 
 /// Prints the points of all specs, or nothing if one has none: the lines may go straight to the kernel.
 pub fn probe(pipeline: Pipeline, specs: &[String], as_json: bool) -> Result<Summary, Error> {
     let parse = |text: &String| {
-        ProbeSpec::parse(text).map_err(|cause| Error::usage(format_args!("`{text}`: {cause}")))
+        ProbeSpec::parse(text).map_err(|cause| usage_error(format_args!("`{text}`: {cause}")))
     };
     let specs = specs.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-    super::run(&pipeline.plan, |query| {
-        let prober = Prober::new(query).map_err(|cause| Error::input(&query.binary.elf.path, cause))?;
-        let (mut lines, mut summary, mut seen) = (Lines::default(), Summary::default(), HashSet::default());
+    super::run(pipeline, |query| {
+        let prober =
+            Prober::new(query).map_err(|cause| input_error(query.binary.elf.path.display(), cause))?;
+        let mut lines = Lines::default();
+        let mut summary = Summary::default();
+        let mut seen = HashSet::default();
         for spec in &specs {
             let fail = |cause: String| super::unanswered(query.binary, &format!("`{}`: {cause}", spec.text));
             let resolution = prober.resolve(spec).map_err(fail)?;
-            let warnings = resolution.warnings.iter();
-            summary
-                .notices
-                .extend(warnings.map(|warning| Notice::warning(format!("`{}`: {warning}", spec.text))));
+            for caveat in resolution.warnings {
+                summary.notices.push(Diagnostic::ProbeCaveat { spec: spec.text.clone(), caveat }.notice());
+            }
             for point in resolution.points {
                 if as_json {
-                    json(spec, &point, &mut lines);
+                    write_json(spec, &point, &mut lines);
                     continue;
                 }
                 // The kernel refuses a line that it has already.
@@ -35,11 +38,11 @@ pub fn probe(pipeline: Pipeline, specs: &[String], as_json: bool) -> Result<Summ
                 }
             }
         }
-        super::print(&lines.0).map(|()| summary)
+        super::print(&lines.bytes).map(|()| summary)
     })
 }
 
-fn json(spec: &ProbeSpec, point: &ProbePoint, lines: &mut Lines) {
+fn write_json(spec: &ProbeSpec, point: &ProbePoint, lines: &mut Lines) {
     let offset = point.offset.map(|offset| format!("{offset:#x}"));
     lines.raw("{\"spec\":").string(Some(spec.text.as_bytes()));
     lines.raw(",\"function\":").string(Some(&point.copy.function.name));

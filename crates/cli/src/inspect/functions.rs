@@ -2,27 +2,31 @@
 
 use std::ops::ControlFlow;
 
+use stackmill::{Error, Pipeline, Summary};
 use stackmill_debuginfo::{FunctionCopy, FunctionQuery, Kinds, Pattern};
 
-use super::line::Lines;
-use crate::{Error, Pipeline, Summary};
+use super::lines::Lines;
+use super::usage_error;
 
 /// Prints the functions that match `GLOB[@FILE[:LINE]]`.
 pub fn functions(pipeline: Pipeline, pattern: &str, kinds: Kinds, as_json: bool) -> Result<Summary, Error> {
     let pattern =
-        Pattern::parse(pattern).map_err(|cause| Error::usage(format_args!("`{pattern}`: {cause}")))?;
+        Pattern::parse(pattern).map_err(|cause| usage_error(format_args!("`{pattern}`: {cause}")))?;
+    let write = if as_json { write_json } else { write_columns };
     let format = |copies: Vec<FunctionCopy>| {
         let mut lines = Lines::default();
-        copies
-            .iter()
-            .for_each(|copy| if as_json { json(copy, &mut lines) } else { columns(copy, &mut lines) });
-        lines.0
+        for copy in &copies {
+            write(copy, &mut lines);
+        }
+        lines.bytes
     };
-    super::run(&pipeline.plan, |query| {
-        let (mut printed, mut is_empty) = (Ok(()), true);
+    super::run(pipeline, |query| {
+        let mut printed = Ok(());
+        let mut is_empty = true;
         query.list(&pattern, kinds, format, |text| {
             if !text.is_empty() {
-                (printed, is_empty) = (super::print(&text), false);
+                is_empty = false;
+                printed = super::print(&text);
             }
             if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
@@ -33,6 +37,7 @@ pub fn functions(pipeline: Pipeline, pattern: &str, kinds: Kinds, as_json: bool)
     })
 }
 
+/// Why no function of these kinds matches.
 fn explain(query: FunctionQuery<'_>, pattern: &Pattern, kinds: Kinds) -> String {
     let mut has_other_kind = false;
     if kinds != Kinds::All {
@@ -53,11 +58,13 @@ fn explain(query: FunctionQuery<'_>, pattern: &Pattern, kinds: Kinds) -> String 
     }
 }
 
-fn columns(copy: &FunctionCopy, lines: &mut Lines) {
-    let kind = match copy.is_inlined() {
-        true => "\tinline\t",
-        false if copy.is_split_part() => "\tpart\t",
-        false => "\tcall\t",
+fn write_columns(copy: &FunctionCopy, lines: &mut Lines) {
+    let kind = if copy.is_inlined() {
+        "\tinline\t"
+    } else if copy.is_split_part() {
+        "\tpart\t"
+    } else {
+        "\tcall\t"
     };
     lines
         .hex(copy.address.0)
@@ -73,7 +80,7 @@ fn columns(copy: &FunctionCopy, lines: &mut Lines) {
     lines.raw("\n");
 }
 
-fn json(copy: &FunctionCopy, lines: &mut Lines) {
+fn write_json(copy: &FunctionCopy, lines: &mut Lines) {
     let function = &copy.function;
     lines.raw("{\"name\":").string(Some(&function.name));
     lines.raw(",\"plain_name\":").string(Some(&function.plain_name));
