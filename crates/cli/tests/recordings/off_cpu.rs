@@ -17,8 +17,8 @@ fn waits_with_switch_records(event: Event) -> Writer {
         writer.sample(Sample { raw: vec![0; 12], ..at(from, &[address]).by(thread) });
         writer.switch_out(from, thread).switch_in(to, thread);
     }
-    // This wait is still open at the end, so it has no length.
-    writer.sample(Sample { raw: vec![0; 12], ..at(3000, &[0x1003]) }).switch_out(3000, MAIN);
+    // A thread leaves its CPU for the last time after its exit record, and that is no wait.
+    writer.exit(2990, MAIN).sample(Sample { raw: vec![0; 12], ..at(3000, &[0x1003]) }).switch_out(3000, MAIN);
     writer
 }
 
@@ -33,6 +33,36 @@ fn switch_records_measure_the_waits() {
             assert_eq!(accounts("--off-cpu", &bytes, 0), [4, 3, 1, 0, 0]);
         }
     }
+}
+
+#[test]
+fn a_wait_that_is_open_at_the_end_is_clipped_at_the_last_record() {
+    let mut writer = Writer::of_app(&[CONTEXT_SWITCHES.flagged(SWITCH_RECORDS)]);
+    writer.fork(1, MAIN, OTHER).sample(at(100, &[0x1001]).by(OTHER)).switch_out(100, OTHER);
+    writer.sample(at(200, &[0x1002])).switch_out(200, MAIN).switch_in(700, MAIN).comm(1000, MAIN, "late");
+    for bytes in [writer.file(), writer.pipe()] {
+        let outcome = fold("--off-cpu", &bytes).says("clipped 1 wait");
+        assert_eq!(outcome.text(), "app;app+0x1 900\napp;app+0x2 500\n");
+        assert_eq!(accounts("--off-cpu", &bytes, 0), [2, 2, 0, 0, 0]);
+        assert_eq!(folded("--off-cpu --time-abs 800ns..", &bytes), ["app;app+0x1 200"]);
+    }
+}
+
+#[test]
+fn an_open_wait_counts_if_its_thread_has_taken_the_id_of_one_that_exited() {
+    let mut writer = Writer::of_app(&[CONTEXT_SWITCHES.flagged(SWITCH_RECORDS)]);
+    writer.fork(1, MAIN, OTHER).exit(10, OTHER).fork(20, MAIN, OTHER);
+    writer.sample(at(30, &[0x1001]).by(OTHER)).switch_out(30, OTHER);
+    let child = (20, 20);
+    writer.fork(40, MAIN, child).exit(50, child).exec(60, 20, "new").map(
+        61,
+        20,
+        0x1000..0x2000,
+        0,
+        "/demo/new",
+    );
+    writer.sample(at(70, &[0x1002]).by(child)).switch_out(70, child).exit(100, MAIN);
+    assert_eq!(folded("--off-cpu", &writer.file()), ["app;app+0x1 70", "new;new+0x2 30"]);
 }
 
 #[test]

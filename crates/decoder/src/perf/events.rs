@@ -29,6 +29,9 @@ pub struct Events {
     pub endian: Endian,
     list: Vec<Described>,
     by_id: HashMap<u64, EventIndex>,
+    /// How many of the events are no dummies.
+    sampled: u32,
+    has_bpf_off_cpu: bool,
 }
 
 impl Events {
@@ -40,7 +43,8 @@ impl Events {
     pub fn add(&mut self, attr: Attr, ids: &[[u8; 8]]) -> Option<()> {
         let index = EventIndex::try_from(self.list.len()).ok()?;
         let name = attr.default_name();
-        let event = Arc::new(Event::unnamed());
+        let event = Arc::new(Event { rank: self.sampled, ..Event::unnamed() });
+        self.sampled += u32::from(!attr.is_dummy());
         self.list.push(Described { attr, event, has_name: false, is_bpf_off_cpu: false });
         self.describe(index, name);
         self.by_id.extend(ids.iter().map(|&id| (self.endian.word(id), index)));
@@ -58,9 +62,8 @@ impl Events {
     }
 
     fn describe(&mut self, index: EventIndex, name: String) {
-        let before = self.list[..index.into()].iter().rfind(|earlier| !earlier.attr.is_dummy());
-        let rank = before.map_or(0, |earlier| earlier.event.rank + 1);
         let described = &mut self.list[usize::from(index)];
+        let rank = described.event.rank;
         described.is_bpf_off_cpu = described.attr.is_bpf_output() && name.starts_with(BPF_OFF_CPU);
         let mut event = Event { rank, ..Event::new(name, described.attr.unit()) };
         if !described.has_name {
@@ -70,9 +73,16 @@ impl Events {
             event.kind = Some(EventKind::Cpu);
         }
         if described.is_bpf_off_cpu {
-            (event.unit, event.family) = (Unit::Nanoseconds, Event::OFF_CPU.to_owned());
+            event.unit = Unit::Nanoseconds;
+            event.family = Event::OFF_CPU.to_owned();
+            self.has_bpf_off_cpu = true;
         }
         described.event = Arc::new(event);
+    }
+
+    /// Whether `perf record --off-cpu` has measured the waits.
+    pub fn has_bpf_off_cpu(&self) -> bool {
+        self.has_bpf_off_cpu
     }
 
     pub fn all(&self) -> &[Described] {

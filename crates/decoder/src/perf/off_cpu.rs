@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
+use foldhash::{HashMap, HashSet};
 use stackmill_model::{Diagnostic, Event, Unit};
 
 use super::abi::{field, flag};
@@ -29,17 +28,20 @@ pub struct OffCpu {
     pub next_pid_offset: Option<usize>,
     /// The threads that are switched out with a sample.
     stopped: HashMap<i32, Stop>,
+    /// The threads that have exited. Each leaves its CPU once more after its exit record, and that is no wait.
+    exited: HashSet<i32>,
     /// Each event that asks for switch records gets its own.
     records_per_switch: usize,
     endless_waits: u64,
     stackless_waits: u64,
+    clipped_waits: u64,
 }
 
 impl OffCpu {
     /// `None` for a recording whose waits were already measured, by `perf record --off-cpu`.
     pub fn new(events: &Events, next_pid_offset: Option<usize>) -> Result<Option<Self>, DecodeError> {
         let all = events.all();
-        if all.iter().any(|described| described.is_bpf_off_cpu) {
+        if events.has_bpf_off_cpu() {
             return Ok(None);
         }
         let refuse = |lack| DecodeError::Unanswerable(format!("--off-cpu needs {lack}; {HOW_TO_RECORD}"));
@@ -62,9 +64,11 @@ impl OffCpu {
             event: Arc::new(Event { family: Event::OFF_CPU.to_owned(), ..event }),
             next_pid_offset,
             stopped: HashMap::default(),
+            exited: HashSet::default(),
             records_per_switch,
             endless_waits: 0,
             stackless_waits: 0,
+            clipped_waits: 0,
         }))
     }
 
@@ -106,6 +110,24 @@ impl OffCpu {
         });
     }
 
+    /// Ends the waits that are still open at `end`, the time of the recording's last record.
+    pub fn clip_open_waits(&mut self, end: u64, held: &mut Held) {
+        self.stopped.retain(|tid, _| !self.exited.contains(tid));
+        let blocked: Vec<i32> = self.stopped.keys().copied().collect();
+        for tid in blocked {
+            self.switched_in(tid, end, held);
+            self.clipped_waits += 1;
+        }
+    }
+
+    pub fn thread_started(&mut self, tid: i32) {
+        self.exited.remove(&tid);
+    }
+
+    pub fn thread_exited(&mut self, tid: i32) {
+        self.exited.insert(tid);
+    }
+
     pub fn forget(&mut self, tid: i32) {
         self.stopped.remove(&tid);
     }
@@ -117,6 +139,9 @@ impl OffCpu {
         }
         if self.stackless_waits > 0 {
             diagnostics.push(Diagnostic::WaitsWithoutStack { waits: self.stackless_waits });
+        }
+        if self.clipped_waits > 0 {
+            diagnostics.push(Diagnostic::ClippedWaits { waits: self.clipped_waits });
         }
         diagnostics
     }

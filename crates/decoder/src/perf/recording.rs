@@ -117,7 +117,7 @@ impl Recording {
                 Some((_, part)) if self.read(part) => {}
                 Some(_) if self.is_growing && self.parts[0].records.find_end() => self.is_growing = false,
                 Some(_) if std::mem::take(&mut self.is_flushing) => self.queue.release_until(u64::MAX),
-                Some(_) if std::mem::take(&mut self.is_concluding) => self.timeline.held.give_up_all(),
+                Some(_) if std::mem::take(&mut self.is_concluding) => self.timeline.release_all(),
                 Some(_) => return Ok(self.take_batch_or(Step::Waiting)),
                 None => {
                     self.queue.release_until(u64::MAX);
@@ -128,7 +128,7 @@ impl Recording {
                         self.prepare_off_cpu()?;
                         return Ok(self.take_batch_or(Step::End));
                     }
-                    self.timeline.held.give_up_all();
+                    self.timeline.release_all();
                 }
             }
         }
@@ -153,7 +153,10 @@ impl Recording {
             }
             let Some(entry) = self.queue.pop() else { break };
             if self.wants_off_cpu
-                && matches!(entry.kind, record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE)
+                && matches!(
+                    entry.kind,
+                    record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE | record::EXIT
+                )
             {
                 self.prepare_off_cpu()?;
             }

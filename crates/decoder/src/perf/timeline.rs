@@ -15,6 +15,9 @@ use crate::fields::Fields;
 
 /// An epoch that is never current.
 const NEVER: u64 = 0;
+/// Where FORK and EXIT records hold their thread's id.
+const TASK_TID_OFFSET: usize = 16;
+const COMM_TID_OFFSET: usize = 12;
 
 /// Which of a batch's tasks stands for a thread. It holds only while `epoch` is current.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,6 +35,8 @@ pub struct Timeline {
     pub off_cpu: Option<OffCpu>,
     /// The time of the first sample.
     pub time_zero: Option<u64>,
+    /// The time of the latest record.
+    latest_time: u64,
     /// For each thread, or for -1 where threads share them, the last total of each counter.
     counters: HashMap<i32, HashMap<u64, u64>>,
     shortcuts: Box<[Shortcut; 256]>,
@@ -46,6 +51,7 @@ impl Timeline {
             held: Held::default(),
             off_cpu: None,
             time_zero: None,
+            latest_time: 0,
             counters: HashMap::default(),
             shortcuts: Box::new([Shortcut::default(); 256]),
             epoch: NEVER + 1,
@@ -60,6 +66,7 @@ impl Timeline {
     /// `None` means that the record is too short for its type.
     #[inline]
     pub fn apply(&mut self, entry: Entry, events: &Events) -> Option<()> {
+        self.latest_time = self.latest_time.max(entry.time);
         if entry.kind != record::SAMPLE {
             return self.apply_other(&entry, events);
         }
@@ -77,6 +84,14 @@ impl Timeline {
             self.batch.reject(entry.record.offset(), "a size in the sample reaches past its end");
         }
         Some(())
+    }
+
+    /// Releases the samples that wait for a later record, since none will come.
+    pub fn release_all(&mut self) {
+        if let Some(off_cpu) = &mut self.off_cpu {
+            off_cpu.clip_open_waits(self.latest_time, &mut self.held);
+        }
+        self.held.give_up_all();
     }
 
     #[inline]
@@ -165,15 +180,32 @@ impl Timeline {
             _ => {
                 self.invalidate();
                 self.machine.apply(entry, events)?;
+                self.track_exits(entry, events)?;
                 if entry.kind == record::FORK {
                     // The new thread takes over nothing from an earlier one with its id.
-                    self.forget(events.endian.i32(bytes, 16)?);
+                    self.forget(events.endian.i32(bytes, TASK_TID_OFFSET)?);
                 }
                 // The waits that BPF sums up come last, and need the threads that have gone.
-                if entry.kind == record::EXIT && !events.all().iter().any(|event| event.is_bpf_off_cpu) {
+                if entry.kind == record::EXIT && !events.has_bpf_off_cpu() {
                     self.retire(entry.time);
                 }
             }
+        }
+        Some(())
+    }
+
+    /// Tells the off-CPU state which threads are alive.
+    fn track_exits(&mut self, entry: &Entry, events: &Events) -> Option<()> {
+        let Some(off_cpu) = &mut self.off_cpu else { return Some(()) };
+        let bytes = entry.record.bytes();
+        match entry.kind {
+            record::EXIT => off_cpu.thread_exited(events.endian.i32(bytes, TASK_TID_OFFSET)?),
+            record::FORK => off_cpu.thread_started(events.endian.i32(bytes, TASK_TID_OFFSET)?),
+            // A thread that calls exec takes over the id of the main thread, which has exited.
+            record::COMM if events.endian.u16(bytes, 4)? & misc::COMM_EXEC != 0 => {
+                off_cpu.thread_started(events.endian.i32(bytes, COMM_TID_OFFSET)?)
+            }
+            _ => {}
         }
         Some(())
     }

@@ -104,6 +104,9 @@ pub enum Diagnostic {
     WaitsWithoutStack {
         waits: u64,
     },
+    ClippedWaits {
+        waits: u64,
+    },
     HardwareTrace {
         bytes: u64,
     },

@@ -99,6 +99,11 @@ impl fmt::Display for Diagnostic {
             Self::WaitsWithoutStack { waits } => {
                 write!(f, "left out {} whose stack was not recorded; {RECORD_SWITCHES}", counted(*waits, "wait"))
             }
+            Self::ClippedWaits { waits } => write!(
+                f,
+                "clipped {} at the recording's last record, when the thread had not run again yet",
+                counted(*waits, "wait")
+            ),
             Self::HardwareTrace { bytes } => write!(
                 f,
                 "stepped over {} of hardware trace; `perf inject --itrace` turns it into samples",

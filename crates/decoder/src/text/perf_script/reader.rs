@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 
 use super::frame::{has_module, is_frame, is_source_line, location};
@@ -30,21 +31,29 @@ pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &
     reader.visitor.count_lines(reader.lines.count, reader.skipped);
 }
 
-/// By name, and by whether samples have a period.
+/// An event's name, and whether its samples have a period.
+type EventKey<'a> = (&'a [u8], bool);
+
+/// The events that have occurred.
 #[derive(Default)]
-struct Events<'a>(Vec<(&'a [u8], bool, Arc<Event>)>);
+struct Events<'a> {
+    list: Vec<(EventKey<'a>, Arc<Event>)>,
+    indexes: HashMap<EventKey<'a>, usize>,
+    /// The index of the last sample's event, which spares most samples the hashing.
+    latest: usize,
+}
 
 impl<'a> Events<'a> {
     #[inline]
     fn of(&mut self, header: &Header<'a>) -> &Arc<Event> {
         let key = (header.event, header.period.is_some());
-        let known = self.0.iter().position(|known| (known.0, known.1) == key);
-        let index = known.unwrap_or_else(|| {
-            self.0.truncate(255);
-            self.0.push((key.0, key.1, Arc::new(event_of(header))));
-            self.0.len() - 1
-        });
-        &self.0[index].2
+        if self.list.get(self.latest).is_none_or(|(latest, _)| *latest != key) {
+            self.latest = *self.indexes.entry(key).or_insert(self.list.len());
+            if self.latest == self.list.len() {
+                self.list.push((key, Arc::new(event_of(header))));
+            }
+        }
+        &self.list[self.latest].1
     }
 }
 
