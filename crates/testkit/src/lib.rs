@@ -2,8 +2,10 @@
 //!
 //! This crate depends on no other crate of the workspace, so that a mistake there cannot cancel out here.
 
+pub mod debuginfod;
 pub mod demo;
 mod folder;
+pub mod http;
 pub mod mono;
 pub mod packing;
 mod peers;

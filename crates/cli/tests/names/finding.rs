@@ -1,14 +1,12 @@
 //! The demo recording, taken away from its program, which is then put in each place in turn.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::net::TcpListener;
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::sync::mpsc::channel;
-use std::{fs, thread};
 
 use serde_json::Value;
+use stackmill_testkit::debuginfod::demo_build_id;
 use stackmill_testkit::{Folder, Outcome, Run, testdata};
 
 use crate::demo::{expected, with_inlined, without_inlined};
@@ -54,11 +52,9 @@ impl Machine {
     }
 }
 
-/// As `ab/cdef…`. The linker puts the note's 20 bytes after its owner's name.
+/// As `ab/cdef…`.
 fn build_id_path() -> String {
-    let binary = fs::read(testdata("demo/demo")).unwrap();
-    let start = binary.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap() + 8;
-    let mut hex: String = binary[start..start + 20].iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut hex = demo_build_id();
     hex.insert(2, '/');
     hex
 }
@@ -198,19 +194,4 @@ fn debug_information_that_cannot_be_read_is_named_as_a_cause() {
         fs::write(machine.path("trace/demo"), damaged).unwrap();
         machine.fold("").says("may lack inlined frames: its debug information is damaged");
     }
-}
-
-#[test]
-fn an_https_server_is_greeted_with_tls() {
-    const HANDSHAKE: u8 = 22;
-    let (machine, listener) = (Machine::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (url, (sender, first_bytes)) = (format!("https://{}", listener.local_addr().unwrap()), channel());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let mut first = [0];
-            let _ = stream.read_exact(&mut first).map(|()| sender.send(first));
-        }
-    });
-    machine.run("fold").env("DEBUGINFOD_URLS", url).ok().says("no names for");
-    assert_eq!(first_bytes.try_recv(), Ok([HANDSHAKE]));
 }

@@ -1,10 +1,8 @@
-//! The debuginfod client, against the real server and against faulty ones, all on loopback.
+//! The debuginfod client, against the real server on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Read;
 use std::net::TcpListener;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use stackmill_testkit::{Run, Running, binary};
 
@@ -31,19 +29,6 @@ fn listen() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     (listener, port)
-}
-
-/// Answers every request with `body`, announced as `length` bytes.
-fn serve_always(body: Vec<u8>, length: usize) -> u16 {
-    let (listener, port) = listen();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n");
-            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
-        }
-    });
-    port
 }
 
 /// The server cannot be told to listen on loopback alone, so it gets a network with nothing else.
@@ -85,24 +70,4 @@ fn the_real_server_supplies_names_and_binaries_and_fills_the_cache() {
         "rm -r cache/{id}; {enter} DEBUGINFOD_CACHE_PATH=cache debuginfod-find executable {id}"
     ));
     assert_eq!(project.hottest_in(fold(&project, port).env("DEBUGINFOD_TIMEOUT", "1")), SIMPLE);
-}
-
-#[test]
-fn a_silent_server_is_given_up() {
-    let (project, (_silent, port)) = (stripped_recording(), listen());
-    let start = Instant::now();
-    fold(&project, port).env("DEBUGINFOD_TIMEOUT", "1").ok().says("did not answer");
-    assert!(start.elapsed() < Duration::from_secs(30));
-}
-
-#[test]
-fn a_wrong_or_cut_file_is_neither_used_nor_cached() {
-    let project = stripped_recording();
-    let [wrong, right] = ["sibling", "served/program"].map(|name| fs::read(project.path(name)).unwrap());
-    let ports = [serve_always(wrong.clone(), wrong.len()), serve_always(right[..5000].to_vec(), right.len())];
-    fold(&project, ports[0]).ok().says("not an ELF file with that build ID");
-    for port in ports {
-        assert_eq!(project.hottest_in(fold(&project, port)), NAMELESS);
-        assert_eq!(project.sh("find cache -type f"), "");
-    }
 }
