@@ -28,14 +28,14 @@ pub(crate) struct Cursor {
     chunk: Rc<Chunk>,
     at: usize,
     /// Bytes that were skipped before they were read.
-    owed: u64,
+    pending_skip: u64,
     has_ended: bool,
     error: Option<io::Error>,
 }
 
 impl Cursor {
     pub fn new(source: Box<dyn Source>) -> Self {
-        Self { source, chunk: Rc::default(), at: 0, owed: 0, has_ended: false, error: None }
+        Self { source, chunk: Rc::default(), at: 0, pending_skip: 0, has_ended: false, error: None }
     }
 
     pub fn source(&self) -> &dyn Source {
@@ -43,12 +43,12 @@ impl Cursor {
     }
 
     /// Another cursor, at `offset` of the same input.
-    pub fn ahead(&self, offset: u64) -> Result<Self, DecodeError> {
+    pub fn reopen_at(&self, offset: u64) -> Result<Self, DecodeError> {
         let source = self
             .source
             .reopen()
             .map_err(|cause| DecodeError::Unreadable(format!("cannot read it a second time: {cause}")))?;
-        Ok(Self { owed: offset, ..Self::new(source) })
+        Ok(Self { pending_skip: offset, ..Self::new(source) })
     }
 
     /// Whether nothing is left of what has arrived, here or ahead.
@@ -63,7 +63,7 @@ impl Cursor {
 
     /// The position in the input. After a skip, it can lie past the end.
     pub fn offset(&self) -> u64 {
-        (self.chunk.offset + self.at as u64).saturating_add(self.owed)
+        (self.chunk.offset + self.at as u64).saturating_add(self.pending_skip)
     }
 
     /// How much of the input has arrived.
@@ -80,7 +80,7 @@ impl Cursor {
     pub fn skip(&mut self, len: u64) {
         let here = len.min(self.rest().len() as u64);
         self.at += here as usize;
-        self.owed = self.owed.saturating_add(len - here);
+        self.pending_skip = self.pending_skip.saturating_add(len - here);
     }
 
     /// Reads until `rest` holds `len` bytes. Otherwise it holds all that there is.
@@ -96,8 +96,8 @@ impl Cursor {
                 Ok(Fill::More(bytes)) => {
                     self.chunk = Rc::new(Chunk { bytes, offset: self.chunk.offset + self.at as u64 });
                     self.at = 0;
-                    let owed = std::mem::take(&mut self.owed);
-                    self.skip(owed);
+                    let pending_skip = std::mem::take(&mut self.pending_skip);
+                    self.skip(pending_skip);
                 }
                 Ok(Fill::Waiting) => return Supply::Waiting,
                 Ok(Fill::End) => self.has_ended = true,

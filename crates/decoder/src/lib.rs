@@ -5,20 +5,19 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
+mod call_tree;
 mod collapse;
 mod cursor;
 mod damage;
 mod date;
 mod depth;
+mod durations;
 mod fields;
 mod format;
-mod grove;
-mod harvest;
 mod labels;
 mod mono;
 mod perf;
 mod pprof;
-mod spans;
 mod sysprof;
 mod text;
 

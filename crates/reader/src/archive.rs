@@ -69,8 +69,9 @@ impl Archive {
 }
 
 fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<()> {
-    let fence = Cell::new(MAX_TAR_HEADERS);
-    let mut archive = tar::Archive::new(Fenced { reader: input.into_reader(), position: 0, fence: &fence });
+    let limit = Cell::new(MAX_TAR_HEADERS);
+    let mut archive =
+        tar::Archive::new(BoundedReader { reader: input.into_reader(), position: 0, limit: &limit });
     // Archives that were joined with `cat` have end marks in the middle.
     archive.set_ignore_zeros(true);
     let mut content_end = 0u64;
@@ -81,10 +82,10 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
         let name = name_of(&entry.path_bytes());
         let modified = entry.header().mtime().ok().and_then(from_unix_seconds);
         content_end = entry.raw_file_position().saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
-        fence.set(entry.raw_file_position().saturating_add(size).saturating_add(MAX_TAR_HEADERS));
+        limit.set(entry.raw_file_position().saturating_add(size).saturating_add(MAX_TAR_HEADERS));
         // Only the holes of a sparse member are not yet counted.
         let counter = if kind.is_gnu_sparse() { progress.clone() } else { Progress::default() };
-        let mut content = Exact(Expanded(entry, counter).take(size));
+        let mut content = ExactLength(Expanded(entry, counter).take(size));
         let content = match kind {
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             _ if name.ends_with('/') => continue,
@@ -104,7 +105,8 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
 
 fn walk_zip(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<()> {
     let (input, cut) = input.into_seekable(u64::MAX)?;
-    let mut file = BufReader::with_capacity(128 << 10, Seekable { source: input.into_source(), position: 0 });
+    let mut file =
+        BufReader::with_capacity(128 << 10, SeekableSource { source: input.into_source(), position: 0 });
     let lack = match zip::ZipArchive::new(&mut file) {
         // The library lists only one member for each name.
         Ok(mut archive) if cut.is_none() && !archive.has_duplicate_names() => {
@@ -199,15 +201,15 @@ fn visit_zip_member<R: Read>(
 }
 
 /// A tar's bytes, up to where its next member has to start.
-struct Fenced<'a, R> {
+struct BoundedReader<'a, R> {
     reader: R,
     position: u64,
-    fence: &'a Cell<u64>,
+    limit: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Fenced<'_, R> {
+impl<R: Read> Read for BoundedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position > self.fence.get() {
+        if self.position > self.limit.get() {
             let limit = MAX_TAR_HEADERS >> 20;
             return Err(io::Error::other(format!("its headers or padding exceed the limit of {limit} MiB")));
         }
@@ -216,9 +218,9 @@ impl<R: Read> Read for Fenced<'_, R> {
 }
 
 /// The tar library ends a member quietly where the archive is cut off.
-struct Exact<R>(io::Take<R>);
+struct ExactLength<R>(io::Take<R>);
 
-impl<R: Read> Read for Exact<R> {
+impl<R: Read> Read for ExactLength<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
             0 if self.0.limit() > 0 && !buffer.is_empty() => Err(io::Error::other("the archive is cut off")),
@@ -227,12 +229,12 @@ impl<R: Read> Read for Exact<R> {
     }
 }
 
-struct Seekable {
+struct SeekableSource {
     source: Box<dyn Source>,
     position: u64,
 }
 
-impl Read for Seekable {
+impl Read for SeekableSource {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let bytes = self.source.read_at(self.position, buffer.len() as u64)?;
         buffer[..bytes.len()].copy_from_slice(&bytes);
@@ -241,7 +243,7 @@ impl Read for Seekable {
     }
 }
 
-impl Seek for Seekable {
+impl Seek for SeekableSource {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),

@@ -8,10 +8,10 @@ use std::path::Path;
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
+use crate::decompress::{Layer, MAX_LAYERS, too_many_layers};
 use crate::file::{MappedFile, WINDOW};
 use crate::progress::{Counted, Expanded, Progress};
 use crate::stream::{Rewound, SourceReader, Stream};
-use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
 
 /// The window for each of many files that are read side by side.
 const NARROW_WINDOW: usize = 256 << 10;

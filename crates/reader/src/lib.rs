@@ -3,6 +3,7 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod archive;
+mod decompress;
 mod file;
 mod input;
 mod live;
@@ -10,7 +11,6 @@ mod pipe;
 mod progress;
 mod rotation;
 mod stream;
-mod unwrap;
 
 pub use archive::{Archive, Content, Member};
 pub use input::{Input, is_stream, read_text};

@@ -13,15 +13,15 @@ use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 use stackmill_sys::threads;
 
+use crate::decompress::{Layer, MAX_LAYERS, too_many_layers};
 use crate::stream::MAX_GROWTH;
-use crate::unwrap::{Layer, MAX_LAYERS, too_many_layers};
 
 /// How often an idle input is looked at. Polling works on every file system, and costs next to nothing.
 pub const POLL: Duration = Duration::from_millis(25);
 const READ: usize = 256 << 10;
 /// A writer may fill in a header of up to this length as it finishes.
 pub(crate) const HEADER: u64 = 104;
-const WITNESS: u64 = 128;
+const SENTINEL_BYTES: u64 = 128;
 
 /// What the owner of a [`Live`] input can see and steer once a decoder has it.
 #[derive(Debug, Default)]
@@ -40,49 +40,50 @@ pub struct FollowState {
 }
 
 /// A regular file, read at its growing end.
-struct Growing {
+struct GrowingFile {
     file: File,
     follow_state: Arc<FollowState>,
     /// Some of the first and the last bytes read. If they change, the file was truncated and refilled.
-    witnesses: [Vec<u8>; 2],
+    sentinels: [Vec<u8>; 2],
 }
 
-impl Growing {
-    fn witnesses_at(&self, position: u64) -> [Vec<u8>; 2] {
-        [HEADER..position.min(HEADER + WITNESS), position.saturating_sub(WITNESS)..position].map(|range| {
-            let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-            self.file.read_exact_at(&mut bytes, range.start).map_or(Vec::new(), |()| bytes)
-        })
+impl GrowingFile {
+    fn sentinels_at(&self, position: u64) -> [Vec<u8>; 2] {
+        [HEADER..position.min(HEADER + SENTINEL_BYTES), position.saturating_sub(SENTINEL_BYTES)..position]
+            .map(|range| {
+                let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+                self.file.read_exact_at(&mut bytes, range.start).map_or(Vec::new(), |()| bytes)
+            })
     }
 }
 
-impl Read for Growing {
+impl Read for GrowingFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (follow_state, is_closed) = (&self.follow_state, self.follow_state.is_closed.load(Relaxed));
         let position = follow_state.position.load(Relaxed);
         let read = self.file.read_at(buffer, position)?;
         // The new witnesses are taken first, so that a truncation at any moment shows in the old ones.
-        let (new, old) = (self.witnesses_at(position + read as u64), self.witnesses_at(position));
-        let is_rewritten = old[1] != self.witnesses[1] && !follow_state.allows_rewrites.load(Relaxed);
-        if old[0] != self.witnesses[0] || is_rewritten || self.file.metadata()?.len() < position {
+        let (new, old) = (self.sentinels_at(position + read as u64), self.sentinels_at(position));
+        let is_rewritten = old[1] != self.sentinels[1] && !follow_state.allows_rewrites.load(Relaxed);
+        if old[0] != self.sentinels[0] || is_rewritten || self.file.metadata()?.len() < position {
             follow_state.was_truncated.store(true, Relaxed);
             return Ok(0);
         }
-        self.witnesses = new;
+        self.sentinels = new;
         follow_state.position.store(position + read as u64, Relaxed);
         if read == 0 && !is_closed { Err(ErrorKind::WouldBlock.into()) } else { Ok(read) }
     }
 }
 
 /// A reader that blocks, run on a thread of its own.
-struct Relay {
-    pieces: Receiver<io::Result<Bytes>>,
-    piece: Bytes,
+struct ThreadedReader {
+    chunks: Receiver<io::Result<Bytes>>,
+    chunk: Bytes,
 }
 
-impl Relay {
+impl ThreadedReader {
     fn new<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> io::Result<Self> {
-        let (sender, pieces) = sync_channel(8);
+        let (sender, chunks) = sync_channel(8);
         let relay = move || {
             let copy = |mut reader: R| {
                 let mut buffer = vec![0; READ];
@@ -99,30 +100,30 @@ impl Relay {
             _ = open().and_then(copy).map_err(|error| sender.send(Err(error)));
         };
         threads::spawn("reader", relay)?;
-        Ok(Self { pieces, piece: Bytes::new() })
+        Ok(Self { chunks, chunk: Bytes::new() })
     }
 }
 
-impl Read for Relay {
+impl Read for ThreadedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.piece.is_empty() {
+        if self.chunk.is_empty() {
             // The short wait keeps a busy pipe from looking idle between two writes.
-            match self.pieces.recv_timeout(POLL / 5) {
-                Ok(piece) => self.piece = piece?,
+            match self.chunks.recv_timeout(POLL / 5) {
+                Ok(chunk) => self.chunk = chunk?,
                 Err(RecvTimeoutError::Timeout) => return Err(ErrorKind::WouldBlock.into()),
                 Err(RecvTimeoutError::Disconnected) => return Ok(0),
             }
         }
-        let part = self.piece.split_to(buffer.len().min(self.piece.len()));
+        let part = self.chunk.split_to(buffer.len().min(self.chunk.len()));
         buffer[..part.len()].copy_from_slice(&part);
         Ok(part.len())
     }
 }
 
 /// Waits for bytes, as decompressors expect, for as long as its owner lives.
-struct Patient(Box<dyn Read + Send>, Weak<()>);
+struct BlockingReader(Box<dyn Read + Send>, Weak<()>);
 
-impl Read for Patient {
+impl Read for BlockingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.0.read(buffer) {
@@ -147,23 +148,23 @@ pub struct Live {
     buffer: Vec<u8>,
     /// Held back until the bytes before it have been handed out.
     error: Option<io::Error>,
-    life: Arc<()>,
+    alive: Arc<()>,
 }
 
 impl Live {
     pub fn file(file: &File) -> io::Result<Self> {
         let follow_state = Arc::<FollowState>::default();
-        let growing = Growing {
+        let growing = GrowingFile {
             file: file.try_clone()?,
             follow_state: follow_state.clone(),
-            witnesses: Default::default(),
+            sentinels: Default::default(),
         };
         Ok(Self { file: Some(file.try_clone()?), follow_state, ..Self::of(Box::new(growing)) })
     }
 
     /// A pipe or FIFO. Opening it may block too.
     pub fn stream(open: impl FnOnce() -> io::Result<File> + Send + 'static) -> io::Result<Self> {
-        Ok(Self::of(Box::new(Relay::new(open)?)))
+        Ok(Self::of(Box::new(ThreadedReader::new(open)?)))
     }
 
     fn of(reader: Box<dyn Read + Send>) -> Self {
@@ -175,11 +176,11 @@ impl Live {
             layers: 0,
             buffer: vec![0; READ],
             error: None,
-            life: Arc::default(),
+            alive: Arc::default(),
         }
     }
 
-    fn unwrap(&mut self) -> io::Result<()> {
+    fn remove_layers(&mut self) -> io::Result<()> {
         while let Some(start) = &mut self.start {
             // What is read stays in `start`, also when the rest has to be waited for.
             while let missing @ 1.. = Layer::bytes_to_tell(start).saturating_sub(start.len())
@@ -192,8 +193,9 @@ impl Live {
                 None => self.reader = whole,
                 Some(_) if self.layers == MAX_LAYERS => return Err(too_many_layers()),
                 Some(layer) => {
-                    let packed = Patient(whole, Arc::downgrade(&self.life));
-                    (self.reader, self.file) = (Box::new(Relay::new(move || layer.remove(packed))?), None);
+                    let packed = BlockingReader(whole, Arc::downgrade(&self.alive));
+                    (self.reader, self.file) =
+                        (Box::new(ThreadedReader::new(move || layer.remove(packed))?), None);
                     (self.start, self.layers) = (Some(Vec::new()), self.layers + 1);
                 }
             }
@@ -213,7 +215,7 @@ impl Live {
         if room == 0 {
             return Err(ErrorKind::WouldBlock.into());
         }
-        self.unwrap()?;
+        self.remove_layers()?;
         let read = self.reader.read(&mut self.buffer[..room])?;
         self.follow_state.delivered.fetch_add(read as u64, Relaxed);
         Ok(read)

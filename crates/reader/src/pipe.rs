@@ -14,12 +14,12 @@ const CHUNKS_AHEAD: usize = 16;
 
 pub struct PipeWriter(SyncSender<io::Result<Bytes>>);
 
-struct Conveyed(Receiver<io::Result<Bytes>>);
+struct PipeSource(Receiver<io::Result<Bytes>>);
 
 impl PipeWriter {
     pub fn new() -> (Self, impl Read + Send + 'static) {
         let (sender, receiver) = sync_channel(CHUNKS_AHEAD);
-        (Self(sender), SourceReader::new(Box::new(Conveyed(receiver))))
+        (Self(sender), SourceReader::new(Box::new(PipeSource(receiver))))
     }
 
     /// Returns at the end of `content`, after its error, or once the other side has seen enough.
@@ -40,7 +40,7 @@ impl PipeWriter {
     }
 }
 
-impl Source for Conveyed {
+impl Source for PipeSource {
     /// Its only reader leaves nothing unread.
     fn refill(&mut self, _: &[u8]) -> io::Result<Fill> {
         self.0.recv().map_or(Ok(Fill::End), |chunk| chunk.map(Fill::More))

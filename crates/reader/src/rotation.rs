@@ -148,14 +148,14 @@ impl Rotation {
         }
     }
 
-    /// Finds the file that `is_it` accepts, wherever rotation has put it, and lines it up with those
+    /// Finds the file that `is_wanted` accepts, wherever rotation has put it, and lines it up with those
     /// that came after. Returns how many files of a folder are taken before it, or `None` without it.
-    pub fn rewind_to(&mut self, is_it: impl Fn(&File) -> bool) -> io::Result<Option<usize>> {
+    pub fn rewind_to(&mut self, is_wanted: impl Fn(&File) -> bool) -> io::Result<Option<usize>> {
         if self.is_folder() {
             let parts = self.listing()?.into_iter().filter_map(|path| self.open_part(&path).ok()?);
-            return Ok(parts.enumerate().find(|(_, file)| is_it(file)).map(|(position, _)| position));
+            return Ok(parts.enumerate().find(|(_, file)| is_wanted(file)).map(|(position, _)| position));
         }
-        if self.open_untaken(&self.path)?.is_some_and(|file| is_it(&file)) {
+        if self.open_untaken(&self.path)?.is_some_and(|file| is_wanted(&file)) {
             return Ok(Some(0));
         }
         let folder = folder_of(&self.path);
@@ -171,7 +171,7 @@ impl Rotation {
         let rotated = folder.read_dir()?.flatten().map(|entry| entry.path()).filter(is_rotated);
         let mut files: Vec<_> = rotated.filter_map(|path| self.open_untaken(&path).ok()?).collect();
         files.sort_by_cached_key(|file| file.metadata().and_then(|file| file.modified()).ok());
-        self.backlog = files.into_iter().skip_while(|file| !is_it(file)).collect();
+        self.backlog = files.into_iter().skip_while(|file| !is_wanted(file)).collect();
         Ok((!self.backlog.is_empty()).then_some(0))
     }
 }

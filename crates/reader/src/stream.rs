@@ -15,23 +15,23 @@ const MAX_SPARE: usize = 8 * CHUNK;
 const SPARE_BUFFERS: usize = 32;
 
 /// A buffer that goes back to its stream when the last sample in it is done.
-struct Loan {
+struct PooledBuffer {
     buffer: Vec<u8>,
     len: usize,
-    home: SyncSender<Vec<u8>>,
+    pool: SyncSender<Vec<u8>>,
 }
 
-impl AsRef<[u8]> for Loan {
+impl AsRef<[u8]> for PooledBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.buffer[..self.len]
     }
 }
 
-impl Drop for Loan {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
         // With enough spares, or with the stream gone, the buffer is simply freed.
         if self.buffer.len() <= MAX_SPARE {
-            let _ = self.home.try_send(mem::take(&mut self.buffer));
+            let _ = self.pool.try_send(mem::take(&mut self.buffer));
         }
     }
 }
@@ -41,14 +41,14 @@ pub(crate) struct Stream {
     reader: Option<Box<dyn Read + Send>>,
     /// Held back until the bytes before it have been handed out.
     error: Option<io::Error>,
-    home: SyncSender<Vec<u8>>,
+    pool: SyncSender<Vec<u8>>,
     spares: Receiver<Vec<u8>>,
 }
 
 impl Stream {
     pub(crate) fn new(reader: impl Read + Send + 'static) -> Self {
-        let (home, spares) = sync_channel(SPARE_BUFFERS);
-        Self { reader: Some(Box::new(reader)), error: None, home, spares }
+        let (pool, spares) = sync_channel(SPARE_BUFFERS);
+        Self { reader: Some(Box::new(reader)), error: None, pool, spares }
     }
 }
 
@@ -70,7 +70,7 @@ impl Source for Stream {
             }
         }
         if len > unread.len() {
-            return Ok(Fill::More(Bytes::from_owner(Loan { buffer, len, home: self.home.clone() })));
+            return Ok(Fill::More(Bytes::from_owner(PooledBuffer { buffer, len, pool: self.pool.clone() })));
         }
         self.error.take().map_or(Ok(Fill::End), Err)
     }

@@ -3,8 +3,8 @@
 use bstr::ByteSlice;
 
 use super::tidy::{count_folded, repair_rust};
+use crate::text::builder::SampleBuilder;
 use crate::text::lines::Parser;
-use crate::text::log::Log;
 use crate::text::pattern;
 
 pub struct DTrace {
@@ -51,7 +51,7 @@ fn without_offset(name: &str) -> &str {
 }
 
 impl Parser for DTrace {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let text = line.trim_ascii().to_str_lossy();
         let count = text.parse::<u64>().ok();
         // Another banner above DTrace's own can hold a blank line too.
@@ -60,7 +60,7 @@ impl Parser for DTrace {
             self.is_past_banner = false;
         }
         if text.is_empty() || !self.is_past_banner {
-            log.remark(
+            builder.remark(
                 "samples before the first blank line, left out as part of the banner",
                 count.unwrap_or(0),
             );
@@ -70,7 +70,7 @@ impl Parser for DTrace {
             if let Some(leaf) = self.frames.first_mut().filter(|_| self.includes_offsets) {
                 leaf.truncate(without_offset(leaf).len());
             }
-            count_folded(&self.frames.drain(..).rev().collect::<Vec<_>>().join(";"), count, log);
+            count_folded(&self.frames.drain(..).rev().collect::<Vec<_>>().join(";"), count, builder);
         } else {
             self.frames.push(self.tidy(&text));
         }
@@ -81,9 +81,9 @@ impl Parser for DTrace {
         self.frames.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
+    fn end(&mut self, builder: &mut SampleBuilder) {
         if !self.frames.is_empty() {
-            log.reject("the stack ends without its count");
+            builder.reject("the stack ends without its count");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::text::log::{Log, Owner};
+use crate::text::builder::{SampleBuilder, SampleContext};
 
 const RUST_HASH_LEN: usize = 17;
 
@@ -57,7 +57,7 @@ pub fn without_parameters(name: &str) -> &str {
 }
 
 /// Counts a stack that is given as folded text, root first.
-pub fn count_folded(stack: &str, count: u64, log: &mut Log) {
-    let mut frames = stack.rsplit(';').map(|name| log.literal(name.as_bytes())).collect();
-    log.count(&Owner::default(), count, &mut frames);
+pub fn count_folded(stack: &str, count: u64, builder: &mut SampleBuilder) {
+    let mut frames = stack.rsplit(';').map(|name| builder.literal(name.as_bytes())).collect();
+    builder.count(&SampleContext::default(), count, &mut frames);
 }

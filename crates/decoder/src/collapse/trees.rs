@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 
 use super::GhcColumn;
 use super::tidy::{count_folded, repair_rust};
+use crate::text::builder::SampleBuilder;
 use crate::text::lines::Parser;
-use crate::text::log::Log;
 use crate::text::{ghcprof, macos_sample, vsprof, vtune, xctrace};
 
 const TOO_DEEP: &str = "the row lies deeper than its caller allows";
@@ -15,16 +15,16 @@ const MALFORMED: &str = "the row lacks some of its columns";
 
 /// Stacks in which a repeat takes the place of the earlier one.
 #[derive(Default)]
-struct Overwriting(BTreeMap<String, u64>);
+struct LastWinsCounts(BTreeMap<String, u64>);
 
-impl Overwriting {
-    fn set(&mut self, stack: String, count: u64, log: &mut Log) {
+impl LastWinsCounts {
+    fn set(&mut self, stack: String, count: u64, builder: &mut SampleBuilder) {
         let earlier = self.0.insert(stack, count).unwrap_or(0);
-        log.remark("weight left out because a later stack with the same names replaces it", earlier);
+        builder.remark("weight left out because a later stack with the same names replaces it", earlier);
     }
 
-    fn flush(&mut self, log: &mut Log) {
-        std::mem::take(&mut self.0).iter().for_each(|(stack, &count)| count_folded(stack, count, log));
+    fn flush(&mut self, builder: &mut SampleBuilder) {
+        std::mem::take(&mut self.0).iter().for_each(|(stack, &count)| count_folded(stack, count, builder));
     }
 }
 
@@ -42,7 +42,7 @@ pub struct MacSample {
     is_in_graph: bool,
     /// Each with the count that no child has claimed.
     path: Vec<(String, u64)>,
-    stacks: Overwriting,
+    stacks: LastWinsCounts,
 }
 
 impl MacSample {
@@ -53,24 +53,24 @@ impl MacSample {
         Self { no_modules, ..Self::default() }
     }
 
-    fn close_to(&mut self, depth: usize, log: &mut Log) {
+    fn close_to(&mut self, depth: usize, builder: &mut SampleBuilder) {
         let Some((name, count)) = self.path.last().filter(|_| depth < self.path.len()) else { return };
         if Self::WAITING.split(' ').any(|waiting| name.ends_with(waiting)) {
-            log.remark("samples left out because their function is taken to be waiting", *count);
+            builder.remark("samples left out because their function is taken to be waiting", *count);
         } else {
-            self.stacks.set(joined(&self.path), *count, log);
+            self.stacks.set(joined(&self.path), *count, builder);
         }
         self.path.pop();
-        self.path
-            .drain(depth..)
-            .for_each(|(_, own)| log.remark("samples left out because their function also has callees", own));
+        self.path.drain(depth..).for_each(|(_, own)| {
+            builder.remark("samples left out because their function also has callees", own)
+        });
     }
 }
 
 impl Parser for MacSample {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         if line.starts_with(b"Call graph") || line.starts_with(b"Total number in stack") {
-            self.close_to(0, log);
+            self.close_to(0, builder);
             self.is_in_graph = line.starts_with(b"Call graph");
             return true;
         }
@@ -80,10 +80,10 @@ impl Parser for MacSample {
         let Some((depth, count, text)) =
             macos_sample::row(line).filter(|&(depth, ..)| depth <= self.path.len())
         else {
-            log.reject("the line is no node of the call graph");
+            builder.reject("the line is no node of the call graph");
             return true;
         };
-        self.close_to(depth, log);
+        self.close_to(depth, builder);
         if let Some((_, unclaimed)) = self.path.last_mut() {
             *unclaimed = unclaimed.saturating_sub(count);
         }
@@ -98,9 +98,9 @@ impl Parser for MacSample {
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.close_to(0, log);
-        self.stacks.flush(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.close_to(0, builder);
+        self.stacks.flush(builder);
     }
 }
 
@@ -109,7 +109,7 @@ pub struct VTune {
     no_modules: bool,
     rows: vtune::Rows,
     path: Vec<String>,
-    stacks: Overwriting,
+    stacks: LastWinsCounts,
 }
 
 impl VTune {
@@ -119,23 +119,23 @@ impl VTune {
 }
 
 impl Parser for VTune {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
         self.path.truncate(row.depth);
         let Some(nanoseconds) = row.nanoseconds.filter(|_| row.depth == self.path.len()) else {
-            log.reject(if row.nanoseconds.is_none() { MALFORMED } else { TOO_DEEP });
+            builder.reject(if row.nanoseconds.is_none() { MALFORMED } else { TOO_DEEP });
             return true;
         };
         self.path.push(with_module(&row.module.to_str_lossy(), &row.name.to_str_lossy(), self.no_modules));
         match (nanoseconds as f64 / 1e9 * 1e3).round() as u64 {
-            0 => log.remark("rows left out because they round to 0 ms", (nanoseconds > 0).into()),
-            milliseconds => self.stacks.set(self.path.join(";"), milliseconds, log),
+            0 => builder.remark("rows left out because they round to 0 ms", (nanoseconds > 0).into()),
+            milliseconds => self.stacks.set(self.path.join(";"), milliseconds, builder),
         }
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.stacks.flush(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.stacks.flush(builder);
     }
 }
 
@@ -143,29 +143,29 @@ impl Parser for VTune {
 pub struct VsProf {
     rows: vsprof::Rows,
     path: Vec<(String, u64)>,
-    stacks: Overwriting,
+    stacks: LastWinsCounts,
 }
 
 impl VsProf {
-    fn emit_top(&mut self, log: &mut Log) {
+    fn emit_top(&mut self, builder: &mut SampleBuilder) {
         if let Some(&(_, calls @ 1..)) = self.path.last() {
-            self.stacks.set(joined(&self.path), calls, log);
+            self.stacks.set(joined(&self.path), calls, builder);
         }
     }
 }
 
 impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
         let Some(calls) = row.count.filter(|_| row.level <= self.path.len() + 1) else {
-            log.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
+            builder.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
             return true;
         };
         let (climbs, mut popped) = (row.level < self.path.len(), 0);
         while self.path.len() >= row.level.max(1) {
             let own = self.path[self.path.len() - 1].1;
             if own != popped {
-                self.emit_top(log);
+                self.emit_top(builder);
             }
             self.path.pop();
             popped = own;
@@ -177,13 +177,13 @@ impl Parser for VsProf {
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.emit_top(log);
-        log.remark(
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.emit_top(builder);
+        builder.remark(
             "rows left out because they are still open at the end of the file",
             self.path.len().saturating_sub(1) as u64,
         );
-        self.stacks.flush(log);
+        self.stacks.flush(builder);
     }
 }
 
@@ -191,20 +191,24 @@ impl Parser for VsProf {
 pub struct XcTrace(xctrace::Rows);
 
 impl Parser for XcTrace {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
-        self.0.read(line, log, |row, log| match row.names().rev().map(repair_rust).collect::<Vec<_>>() {
-            names if names.is_empty() => log.remark("samples left out because they have no backtrace", 1),
-            names => count_folded(&names.join(";"), 1, log),
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        self.0.read(line, builder, |row, builder| {
+            match row.names().rev().map(repair_rust).collect::<Vec<_>>() {
+                names if names.is_empty() => {
+                    builder.remark("samples left out because they have no backtrace", 1)
+                }
+                names => count_folded(&names.join(";"), 1, builder),
+            }
         });
         line.contains(&b'<')
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.0.end(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.0.end(builder);
     }
 
-    fn cut(text: &[u8]) -> usize {
-        xctrace::Rows::cut(text)
+    fn split_point(text: &[u8]) -> usize {
+        xctrace::Rows::split_point(text)
     }
 }
 
@@ -222,7 +226,7 @@ impl GhcProf {
 }
 
 impl Parser for GhcProf {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         match self.rows.read(line) {
             Some(Ok(row)) if row.depth <= self.path.len() => {
                 self.path.truncate(row.depth);
@@ -233,15 +237,17 @@ impl Parser for GhcProf {
                     GhcColumn::Bytes => row.costs.get(3).map(|bytes| bytes.units),
                 };
                 match cost {
-                    Some(cost) => count_folded(&self.path.join(";"), cost, log),
-                    None => log.reject("the report has no ticks and bytes; run the program with `+RTS -P`"),
+                    Some(cost) => count_folded(&self.path.join(";"), cost, builder),
+                    None => {
+                        builder.reject("the report has no ticks and bytes; run the program with `+RTS -P`")
+                    }
                 }
             }
-            Some(row) => log.reject(if row.is_ok() { TOO_DEEP } else { MALFORMED }),
+            Some(row) => builder.reject(if row.is_ok() { TOO_DEEP } else { MALFORMED }),
             None => {}
         }
         true
     }
 
-    fn end(&mut self, _: &mut Log) {}
+    fn end(&mut self, _: &mut SampleBuilder) {}
 }

@@ -6,10 +6,10 @@ use stackmill_model::{Cell, Interner, Text};
 
 use super::names::Names;
 use super::stacks::{CALLS, location};
-use crate::grove::Grove;
+use crate::call_tree::CallTree;
 
 #[derive(Clone, Copy, Default)]
-struct Method {
+struct MethodTotals {
     calls: u64,
     own: u64,
     total: u64,
@@ -17,16 +17,15 @@ struct Method {
 
 /// By name, since wrappers of one name are many methods.
 #[derive(Default)]
-pub struct Calls(BTreeMap<Text, Method>);
+pub struct CallTable(BTreeMap<Text, MethodTotals>);
 
-impl Calls {
+impl CallTable {
     /// `is_admitted` goes with the grove's roots.
-    pub fn add(&mut self, grove: &Grove<u64>, is_admitted: &[bool], names: &Names) {
-        let (nodes, sums) = (&grove.nodes, &grove.sums[usize::from(CALLS)]);
+    pub fn add(&mut self, tree: &CallTree<u64>, is_admitted: &[bool], names: &Names) {
+        let (nodes, sums) = (&tree.nodes, &tree.sums[usize::from(CALLS)]);
         let mut distinct = Interner::default();
         let name_of = Vec::from_iter(
-            grove
-                .keys
+            tree.keys
                 .iter()
                 .map(|&key| distinct.number(location(key, names).frames.remove(0).function) as usize),
         );
@@ -41,7 +40,7 @@ impl Calls {
         }
 
         let (mut methods, mut times_open) =
-            (vec![Method::default(); distinct.values.len()], vec![0u32; distinct.values.len()]);
+            (vec![MethodTotals::default(); distinct.values.len()], vec![0u32; distinct.values.len()]);
         let roots =
             (0..nodes.len()).filter(|&node| nodes[node].depth == 0 && is_admitted[nodes[node].root as usize]);
         // Each is a node, and whether it is being left.
@@ -55,7 +54,7 @@ impl Calls {
             let sum = sums.get(node).copied().unwrap_or_default();
             // A method that recurses counts only where it is outermost.
             let total = if times_open[name] == 0 { totals[node] } else { 0 };
-            methods[name].add(Method { calls: sum.inside, own: sum.weight, total });
+            methods[name].add(MethodTotals { calls: sum.inside, own: sum.weight, total });
             times_open[name] += 1;
             pending.extend([(next_sibling[node], false), (node, true), (first_child[node], false)]);
         }
@@ -67,7 +66,7 @@ impl Calls {
     }
 
     pub fn table(&self) -> Cell {
-        let row = |(name, method): (&Text, &Method)| {
+        let row = |(name, method): (&Text, &MethodTotals)| {
             let [own, total] = [method.own, method.total].map(Cell::Nanoseconds);
             [
                 ("total_ns", total),
@@ -80,7 +79,7 @@ impl Calls {
     }
 }
 
-impl Method {
+impl MethodTotals {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
         (self.own, self.total) = (self.own.saturating_add(other.own), self.total.saturating_add(other.total));

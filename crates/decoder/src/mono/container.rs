@@ -16,7 +16,7 @@ const MAX_BUFFER: usize = 256 << 20;
 const MAX_HEADER: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Header {
+pub struct LogHeader {
     pub len: u64,
     pub version: u8,
     pub started_ms: u64,
@@ -28,7 +28,7 @@ pub struct Header {
     pub texts: [Vec<u8>; 3],
 }
 
-impl Header {
+impl LogHeader {
     /// `None` while it has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         loop {
@@ -121,10 +121,10 @@ pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> 
     loop {
         let (start, supply) = (cursor.offset(), cursor.need(BUFFER_HEADER));
         let len = Endian::Little.u32(cursor.rest(), 4).map_or(0, |len| len as usize);
-        let is_sound = cursor.rest().starts_with(BUFFER_MAGIC) && len <= MAX_BUFFER;
-        match if is_sound { cursor.need(BUFFER_HEADER + len) } else { supply } {
+        let is_valid = cursor.rest().starts_with(BUFFER_MAGIC) && len <= MAX_BUFFER;
+        match if is_valid { cursor.need(BUFFER_HEADER + len) } else { supply } {
             Supply::Waiting => return Err(Supply::Waiting),
-            Supply::Ready if is_sound => {
+            Supply::Ready if is_valid => {
                 let (chunk, at) = cursor.place();
                 let word = |index: usize| Endian::Little.u64(&chunk.bytes, at + 8 * index).unwrap_or(0);
                 let [time_base, pointer_base, object_base, thread, method_base] = [1, 2, 3, 4, 5].map(word);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use stackmill_model::Cell;
 
-use super::event::{Declaration, Value};
+use super::event::{CounterDeclaration, CounterValue};
 
 /// From bit 8 on.
 const SECTIONS: [&str; 11] = [
@@ -23,21 +23,23 @@ const SECTIONS: [&str; 11] = [
 const UNITS: [&str; 5] = ["", "bytes", "100 ns", "count", "fraction"];
 
 #[derive(Default)]
-pub struct Counters {
-    declared: BTreeMap<u64, Declaration>,
+pub struct CounterTable {
+    declared: BTreeMap<u64, CounterDeclaration>,
     /// With the time of the latest change. Two threads write them, so the file's order is not that of time.
-    values: BTreeMap<u64, (u64, Value)>,
+    values: BTreeMap<u64, (u64, CounterValue)>,
 }
 
-impl Counters {
-    pub fn declare(&mut self, declarations: &[Declaration]) {
+impl CounterTable {
+    pub fn declare(&mut self, declarations: &[CounterDeclaration]) {
         self.declared.extend(declarations.iter().map(|declared| (declared.index, declared.clone())));
     }
 
-    pub fn set(&mut self, time: u64, values: &[(u64, Value)]) {
+    pub fn set(&mut self, time: u64, values: &[(u64, CounterValue)]) {
         for (index, value) in values {
             match (self.values.get_mut(index), value) {
-                (Some((_, Value::Delta(sum, _))), Value::Delta(delta, _)) => *sum = sum.wrapping_add(*delta),
+                (Some((_, CounterValue::Delta(sum, _))), CounterValue::Delta(delta, _)) => {
+                    *sum = sum.wrapping_add(*delta)
+                }
                 (Some((latest, _)), _) if *latest > time => {}
                 _ => _ = self.values.insert(*index, (time, value.clone())),
             }
@@ -45,20 +47,22 @@ impl Counters {
     }
 
     pub fn table(&self) -> Cell {
-        Cell::rows(self.declared.iter().filter_map(|(index, Declaration { section, name, unit, .. })| {
-            let value = match self.values.get(index)?.1 {
-                Value::Delta(sum, 0) => Cell::Signed((sum as i32).into()),
-                Value::Delta(sum, 1) => Cell::Count((sum as u32).into()),
-                Value::Delta(sum, 4) => Cell::Count(sum),
-                Value::Delta(sum, _) => Cell::Signed(sum.cast_signed()),
-                Value::Real(real) => Cell::Real(real),
-                Value::Text(ref text) => Cell::text(text),
-            };
-            let known =
-                |bit: &u64| Cell::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
-            let section = section.as_ref().map_or_else(Cell::text, known);
-            let unit = Cell::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
-            Some([("value", value), ("unit", unit), ("section", section), ("name", Cell::text(name))])
-        }))
+        Cell::rows(self.declared.iter().filter_map(
+            |(index, CounterDeclaration { section, name, unit, .. })| {
+                let value = match self.values.get(index)?.1 {
+                    CounterValue::Delta(sum, 0) => Cell::Signed((sum as i32).into()),
+                    CounterValue::Delta(sum, 1) => Cell::Count((sum as u32).into()),
+                    CounterValue::Delta(sum, 4) => Cell::Count(sum),
+                    CounterValue::Delta(sum, _) => Cell::Signed(sum.cast_signed()),
+                    CounterValue::Real(real) => Cell::Real(real),
+                    CounterValue::Text(ref text) => Cell::text(text),
+                };
+                let known =
+                    |bit: &u64| Cell::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
+                let section = section.as_ref().map_or_else(Cell::text, known);
+                let unit = Cell::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
+                Some([("value", value), ("unit", unit), ("section", section), ("name", Cell::text(name))])
+            },
+        ))
     }
 }

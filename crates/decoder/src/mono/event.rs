@@ -1,8 +1,8 @@
 //! The events of a log, as far as they are used.
 
-/// What an event lists lies in the [`Lists`], until the next one.
+/// What an event lists lies in the [`EventLists`], until the next one.
 #[derive(Clone, Copy, Debug)]
-pub enum Event<'a> {
+pub enum LogEvent<'a> {
     /// Before data version 15, `vtable` is the class.
     Allocation {
         vtable: u64,
@@ -40,9 +40,9 @@ pub enum Event<'a> {
         name: &'a [u8],
     },
     Metadata {
-        step: Step,
+        action: MetadataAction,
         id: u64,
-        what: Metadata<'a>,
+        what: MetadataItem<'a>,
     },
     Phase {
         phase: u8,
@@ -71,14 +71,14 @@ pub enum Event<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum MetadataAction {
     Name,
     Load,
     Unload,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Metadata<'a> {
+pub enum MetadataItem<'a> {
     Class(&'a [u8]),
     Image(&'a [u8]),
     Assembly(&'a [u8]),
@@ -89,7 +89,7 @@ pub enum Metadata<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Declaration {
+pub struct CounterDeclaration {
     pub index: u64,
     pub section: Result<u64, Vec<u8>>,
     pub name: Vec<u8>,
@@ -97,7 +97,7 @@ pub struct Declaration {
 }
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum CounterValue {
     /// To be added to the last value, wrapping at the width of the type with this number.
     Delta(u64, u64),
     Real(f64),
@@ -105,9 +105,9 @@ pub enum Value {
 }
 
 #[derive(Default)]
-pub struct Lists {
+pub struct EventLists {
     /// The methods of a trace, or the addresses of moves.
     pub numbers: Vec<u64>,
-    pub declarations: Vec<Declaration>,
-    pub values: Vec<(u64, Value)>,
+    pub declarations: Vec<CounterDeclaration>,
+    pub values: Vec<(u64, CounterValue)>,
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use stackmill_model::Cell::{self, Bytes, BytesChange, Change, Count, Nanoseconds};
 
-use super::event::{Event, Lists};
+use super::event::{EventLists, LogEvent};
 use super::names::Names;
-use crate::spans::Spans;
+use crate::durations::Durations;
 
 const START: u8 = 0;
 const END: u8 = 5;
@@ -18,14 +18,14 @@ const HANDLE_KINDS: [&str; 4] = ["weak", "weak tracking resurrection", "normal",
 
 /// By vtable, a number of objects and their bytes.
 #[derive(Default)]
-struct Census(HashMap<u64, (u64, u64)>);
+struct ObjectCounts(HashMap<u64, (u64, u64)>);
 
 #[derive(Default)]
-struct Shot {
+struct HeapShot {
     time: u64,
     is_chosen: bool,
     roots: u64,
-    objects: Census,
+    objects: ObjectCounts,
 }
 
 #[derive(Default)]
@@ -38,24 +38,24 @@ struct Handles {
 }
 
 #[derive(Default)]
-pub struct Heap {
-    allocations: Census,
+pub struct HeapTables {
+    allocations: ObjectCounts,
     /// By thread and the phase that began it.
     begun: HashMap<(u64, u8, u8), u64>,
-    collections: BTreeMap<u8, Spans>,
-    pauses: Spans,
+    collections: BTreeMap<u8, Durations>,
+    pauses: Durations,
     resizes: u64,
     largest: u64,
     moves: u64,
     finalizers: u64,
     /// By kind.
     handles: BTreeMap<u64, Handles>,
-    shots: Vec<Shot>,
+    shots: Vec<HeapShot>,
     /// By thread: the roots since its last shot, and the shot that it is taking.
-    shooting: HashMap<u64, (u64, Option<usize>)>,
+    open_shots: HashMap<u64, (u64, Option<usize>)>,
 }
 
-impl Census {
+impl ObjectCounts {
     #[inline]
     fn add(&mut self, vtable: u64, size: u64) {
         let (count, bytes) = self.0.entry(vtable).or_default();
@@ -83,7 +83,7 @@ impl Handles {
     }
 }
 
-impl Heap {
+impl HeapTables {
     #[inline]
     pub fn allocate(&mut self, vtable: u64, size: u64) {
         self.allocations.add(vtable, size);
@@ -92,23 +92,23 @@ impl Heap {
     /// `window` is empty if the thread does not pass the filters.
     pub fn count(
         &mut self,
-        event: &Event<'_>,
+        event: &LogEvent<'_>,
         (thread, time): (u64, u64),
         window: &Range<u64>,
-        lists: &Lists,
+        lists: &EventLists,
     ) {
         let is_inside = window.contains(&time);
         match *event {
-            Event::Phase { phase: START, generation } => {
+            LogEvent::Phase { phase: START, generation } => {
                 self.collections.entry(generation).or_default().begin(window, time);
                 self.begun.insert((thread, START, generation), time);
             }
             // A pause may end with another generation than it began with.
-            Event::Phase { phase: STOPPING_WORLD, .. } => {
+            LogEvent::Phase { phase: STOPPING_WORLD, .. } => {
                 self.pauses.begin(window, time);
                 self.begun.insert((thread, STOPPING_WORLD, 0), time);
             }
-            Event::Phase { phase: END, generation } => {
+            LogEvent::Phase { phase: END, generation } => {
                 // A concurrent collection can end on another thread.
                 let own = self.begun.remove(&(thread, START, generation));
                 if let Some(start) = own.or_else(|| {
@@ -120,33 +120,33 @@ impl Heap {
                     self.collections.entry(generation).or_default().end(window, start..time);
                 }
             }
-            Event::Phase { phase: WORLD_RESTARTED, .. } => {
+            LogEvent::Phase { phase: WORLD_RESTARTED, .. } => {
                 self.begun
                     .remove(&(thread, STOPPING_WORLD, 0))
                     .into_iter()
                     .for_each(|start| self.pauses.end(window, start..time));
             }
-            Event::Resize(size) if is_inside => {
+            LogEvent::Resize(size) if is_inside => {
                 (self.resizes, self.largest) = (self.resizes + 1, self.largest.max(size))
             }
-            Event::Moves if is_inside => self.moves += lists.numbers.len() as u64 / 2,
-            Event::Finalizer if is_inside => self.finalizers += 1,
-            Event::Handle { kind, is_created } => {
+            LogEvent::Moves if is_inside => self.moves += lists.numbers.len() as u64 / 2,
+            LogEvent::Finalizer if is_inside => self.finalizers += 1,
+            LogEvent::Handle { kind, is_created } => {
                 self.handles.entry(kind).or_default().count(is_created, is_inside)
             }
-            Event::Roots(count) => self.shooting.entry(thread).or_default().0 += count,
-            Event::ShotStart => {
-                self.shooting.entry(thread).or_default().1 = Some(self.shots.len());
-                self.shots.push(Shot { time, is_chosen: is_inside, ..Shot::default() });
+            LogEvent::Roots(count) => self.open_shots.entry(thread).or_default().0 += count,
+            LogEvent::ShotStart => {
+                self.open_shots.entry(thread).or_default().1 = Some(self.shots.len());
+                self.shots.push(HeapShot { time, is_chosen: is_inside, ..HeapShot::default() });
             }
-            Event::ShotEnd => {
-                if let Some((roots, Some(shot))) = self.shooting.remove(&thread) {
+            LogEvent::ShotEnd => {
+                if let Some((roots, Some(shot))) = self.open_shots.remove(&thread) {
                     self.shots[shot].roots = roots;
                 }
             }
             // One of size 0 only adds references to an object that is listed already.
-            Event::ShotObject { vtable, size: size @ 1.. } => {
-                self.shooting
+            LogEvent::ShotObject { vtable, size: size @ 1.. } => {
+                self.open_shots
                     .get(&thread)
                     .and_then(|&(_, shot)| shot)
                     .into_iter()
@@ -170,8 +170,8 @@ impl Heap {
 
     pub fn collection_table(&self) -> Cell {
         let generation = |generation| self.collections.get(&generation).copied().unwrap_or_default();
-        let row = |(&generation, spans): (&u8, &Spans)| {
-            [("generation", Count(generation.into()))].into_iter().chain(spans.figures())
+        let row = |(&generation, durations): (&u8, &Durations)| {
+            [("generation", Count(generation.into()))].into_iter().chain(durations.cells())
         };
         let handle = |(&kind, &Handles { created, destroyed, most_alive, .. }): (&u64, &Handles)| {
             let kind = HANDLE_KINDS.get(kind as usize).map_or(kind.to_string(), |&name| name.to_owned());
@@ -194,7 +194,7 @@ impl Heap {
             ("finalizers", Count(self.finalizers)),
             (
                 "generations",
-                Cell::rows(self.collections.iter().filter(|(_, spans)| !spans.is_empty()).map(row)),
+                Cell::rows(self.collections.iter().filter(|(_, durations)| !durations.is_empty()).map(row)),
             ),
             (
                 "handles",

@@ -6,15 +6,15 @@ use foldhash::HashMap;
 use stackmill_model::Cell::{self, Count, Nanoseconds};
 
 use super::stacks::CONTENTION;
-use crate::spans::Spans;
+use crate::durations::Durations;
 
 const ACQUIRED: u8 = 2;
 const FAILED: u8 = 3;
 
 #[derive(Default)]
-pub struct Locks {
+pub struct LockTable {
     /// Each with the address at which it was first seen.
-    locks: Vec<(u64, Spans)>,
+    locks: Vec<(u64, Durations)>,
     /// Objects move, so this is by their present address.
     by_address: HashMap<u64, usize>,
     /// By thread: the lock, since when it has been waited for, and the window that holds for the thread.
@@ -23,14 +23,14 @@ pub struct Locks {
     failed: u64,
 }
 
-impl Locks {
+impl LockTable {
     pub fn count(&mut self, what: u8, object: u64, (thread, time): (u64, u64), window: &Range<u64>) {
         self.note_time(thread, time);
         self.end_wait(thread);
         match what {
             CONTENTION => {
                 let lock = *self.by_address.entry(object).or_insert_with(|| {
-                    self.locks.push((object, Spans::default()));
+                    self.locks.push((object, Durations::default()));
                     self.locks.len() - 1
                 });
                 self.waits.insert(thread, (lock, time..time, window.clone()));
@@ -65,16 +65,16 @@ impl Locks {
 
     pub fn table(mut self) -> Cell {
         Vec::from_iter(self.waits.keys().copied()).into_iter().for_each(|thread| self.end_wait(thread));
-        self.locks.retain(|(_, spans)| !spans.is_empty());
-        let row = |(address, spans): &(u64, Spans)| {
-            spans.figures().into_iter().chain([("lock", Cell::Text(format!("{address:#x}")))])
+        self.locks.retain(|(_, durations)| !durations.is_empty());
+        let row = |(address, durations): &(u64, Durations)| {
+            durations.cells().into_iter().chain([("lock", Cell::Text(format!("{address:#x}")))])
         };
         Cell::record([
-            ("contentions", Count(self.locks.iter().map(|(_, spans)| spans.count).sum())),
+            ("contentions", Count(self.locks.iter().map(|(_, durations)| durations.count).sum())),
             (
                 "wait_ns",
                 Nanoseconds(
-                    self.locks.iter().fold(0, |all: u64, (_, spans)| all.saturating_add(spans.total)),
+                    self.locks.iter().fold(0, |all: u64, (_, durations)| all.saturating_add(durations.total)),
                 ),
             ),
             ("acquired", Count(self.acquired)),

@@ -9,9 +9,9 @@ mod container;
 mod counters;
 mod event;
 mod heap;
-mod knowledge;
 mod leb128;
 mod locks;
+mod metadata;
 mod names;
 mod reader;
 mod stacks;
@@ -24,13 +24,13 @@ use std::time::{Duration, Instant};
 
 use stackmill_model::{Diagnostic, Event, EventKind, Owner, Unit};
 
-use self::container::{Header, next_buffer, next_time_base};
-use self::knowledge::Knowledge;
-use self::stacks::{EVENTS, Stacks};
-use self::tables::Tables;
+use self::container::{LogHeader, next_buffer, next_time_base};
+use self::metadata::LogMetadata;
+use self::stacks::{EVENTS, StackBuilder};
+use self::tables::MonoTables;
+use crate::call_tree::{CallTree, SampleOrder};
 use crate::cursor::{Cursor, Supply};
 use crate::damage::DamageList;
-use crate::grove::{Grove, Order};
 use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
 
 pub(crate) const FORMAT: Format = Format {
@@ -39,10 +39,10 @@ pub(crate) const FORMAT: Format = Format {
 };
 
 /// Other threads' last buffers follow that of the main thread within this time.
-const SHUTDOWN: Duration = Duration::from_millis(500);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 
 /// How long after a thread's end its name may still be needed.
-const LATENESS_NS: u64 = 60_000_000_000;
+const THREAD_NAME_RETENTION_NS: u64 = 60_000_000_000;
 
 /// For each event, the profiler's options that turn it on.
 const OPTIONS: [&[&str]; EVENTS] = [
@@ -54,7 +54,7 @@ const OPTIONS: [&[&str]; EVENTS] = [
 ];
 
 /// The events of a log, in the order of their indexes.
-fn events_of(header: &Header) -> Vec<Arc<Event>> {
+fn events_of(header: &LogHeader) -> Vec<Arc<Event>> {
     let sampled = if header.has_option(&["sample-real"]) { EventKind::Wall } else { EventKind::Cpu };
     let events: [_; EVENTS] = [
         // Every call is timed, so a change is no sampling noise.
@@ -69,15 +69,15 @@ fn events_of(header: &Header) -> Vec<Arc<Event>> {
 
 struct Mono {
     cursor: Cursor,
-    header: Option<Header>,
+    header: Option<LogHeader>,
     time_zero: Option<u64>,
     is_live: bool,
     window_length: Option<NonZeroU64>,
     /// The latest time in the buffers read, once there is one.
     latest: Option<u64>,
     events: Vec<Arc<Event>>,
-    stacks: Stacks,
-    knowledge: Knowledge,
+    stacks: StackBuilder,
+    metadata: LogMetadata,
     /// Since when a log whose program has ended has had nothing new.
     idle_since: Option<Instant>,
     is_flushing: bool,
@@ -94,8 +94,8 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         window_length: None,
         latest: None,
         events: Vec::new(),
-        stacks: Stacks::new(Grove::new(EVENTS, None)),
-        knowledge: Knowledge::default(),
+        stacks: StackBuilder::new(CallTree::new(EVENTS, None)),
+        metadata: LogMetadata::default(),
         idle_since: None,
         is_flushing: false,
         has_ended: false,
@@ -109,10 +109,10 @@ impl Mono {
     /// Reads the header and the zero of time. Returns the version, once both have arrived.
     fn start(&mut self) -> Result<Option<u8>, DecodeError> {
         if self.header.is_none() {
-            self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
+            self.header = LogHeader::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
             if let Some(header) = &self.header {
                 self.events = events_of(header);
-                self.knowledge.post_scout(&self.cursor, header)?;
+                self.metadata.open_prescan(&self.cursor, header)?;
             }
         }
         let Some(header) = &self.header else { return Ok(None) };
@@ -122,8 +122,8 @@ impl Mono {
         Ok(self.time_zero.map(|_| header.version))
     }
 
-    fn hand_on(&mut self) -> Step {
-        let (mut grove, Knowledge { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.knowledge);
+    fn take_batch(&mut self) -> Step {
+        let (mut tree, LogMetadata { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.metadata);
         let pid = self.header.as_ref().map(|header| header.pid.into());
         let owner = |&(id, time): &(u64, u64)| Owner {
             pid,
@@ -131,35 +131,35 @@ impl Mono {
             cpu: None,
             comm: Some(names.thread(id, time)),
         };
-        let owners: Vec<_> = grove.roots.iter().map(owner).collect();
-        occurs[usize::from(stacks::CALLS)] |= grove.has(stacks::CALLS);
+        let owners: Vec<_> = tree.roots.iter().map(owner).collect();
+        occurs[usize::from(stacks::CALLS)] |= tree.has(stacks::CALLS);
         if let Some(tables) = tables {
-            tables.count_calls(&grove, &owners, names);
+            tables.count_calls(&tree, &owners, names);
         }
-        let frames = grove.keys.iter().map(|&key| stacks::site(key, names)).collect();
+        let frames = tree.keys.iter().map(|&key| stacks::site(key, names)).collect();
         if self.is_live {
-            names.forget_threads_before(self.latest.unwrap_or(0).saturating_sub(LATENESS_NS));
+            names.forget_threads_before(self.latest.unwrap_or(0).saturating_sub(THREAD_NAME_RETENTION_NS));
         }
-        self.window_length.into_iter().for_each(|length| grove.cut_intervals(length.get()));
-        Step::Batch(grove.into_batch(&self.events, owners, frames, Order::Time))
+        self.window_length.into_iter().for_each(|length| tree.split_intervals(length.get()));
+        Step::Batch(tree.into_batch(&self.events, owners, frames, SampleOrder::Time))
     }
 
     fn is_finished(&mut self) -> bool {
-        self.knowledge.has_program_ended
-            && self.cursor.has_caught_up_with(self.knowledge.scout())
-            && self.idle_since.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN
+        self.metadata.has_program_ended
+            && self.cursor.has_caught_up_with(self.metadata.prescan())
+            && self.idle_since.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN_GRACE
     }
 }
 
 impl Decoder for Mono {
     fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
-        self.stacks.grove = Grove::new(EVENTS, request.only_sums.then(|| request.scope.window()));
+        self.stacks.tree = CallTree::new(EVENTS, request.only_sums.then(|| request.scope.window()));
         let needs_names = request.tables && request.scope.goes_by_name();
         let start = self.header.clone().zip(self.time_zero).filter(|_| request.tables);
-        self.knowledge.tables =
-            start.map(|(header, time_zero)| Tables::new(header, time_zero, request.scope));
+        self.metadata.tables =
+            start.map(|(header, time_zero)| MonoTables::new(header, time_zero, request.scope));
         if needs_names {
-            self.knowledge.look_ahead();
+            self.metadata.run_prescan();
         }
         Ok(())
     }
@@ -174,27 +174,27 @@ impl Decoder for Mono {
             match next_buffer(&mut self.cursor, &mut |damage| self.damage.add(damage)) {
                 Ok(buffer) => {
                     if self.is_live {
-                        self.knowledge.look_ahead();
+                        self.metadata.run_prescan();
                     }
-                    let Knowledge { names, tables, .. } = &mut self.knowledge;
+                    let LogMetadata { names, tables, .. } = &mut self.metadata;
                     tables.iter_mut().for_each(|tables| tables.begin(buffer.thread, buffer.time_base, names));
-                    let last = self.stacks.read(&buffer, version, &mut self.knowledge);
-                    self.knowledge.tables.iter_mut().for_each(|tables| tables.end(last));
+                    let last = self.stacks.read(&buffer, version, &mut self.metadata);
+                    self.metadata.tables.iter_mut().for_each(|tables| tables.end(last));
                     (self.idle_since, self.latest) = (None, self.latest.max(Some(last)));
                     // Where a batch ends must not depend on how much had arrived, since it is sorted.
-                    if self.is_live && std::mem::take(&mut self.knowledge.is_in_sync)
-                        || self.stacks.grove.is_full()
+                    if self.is_live && std::mem::take(&mut self.metadata.has_sync_point)
+                        || self.stacks.tree.is_full()
                     {
-                        self.knowledge.look_ahead();
-                        return Ok(self.hand_on());
+                        self.metadata.run_prescan();
+                        return Ok(self.take_batch());
                     }
                 }
-                Err(Supply::Waiting) if std::mem::take(&mut self.is_flushing) => return Ok(self.hand_on()),
+                Err(Supply::Waiting) if std::mem::take(&mut self.is_flushing) => return Ok(self.take_batch()),
                 Err(Supply::Waiting) if !self.is_finished() => return Ok(Step::Waiting),
                 Err(_) => self.has_ended = true,
             }
         }
-        Ok(if self.stacks.grove.is_empty() { Step::End } else { self.hand_on() })
+        Ok(if self.stacks.tree.is_empty() { Step::End } else { self.take_batch() })
     }
 
     fn flush(&mut self) {
@@ -202,7 +202,7 @@ impl Decoder for Mono {
     }
 
     fn header(&self) -> TraceHeader {
-        let occurs = |event: &Event| self.knowledge.occurs[event.rank as usize];
+        let occurs = |event: &Event| self.metadata.occurs[event.rank as usize];
         let is_expected = |event: &Event| {
             self.header.as_ref().is_some_and(|header| header.has_option(OPTIONS[event.rank as usize]))
         };
@@ -223,7 +223,7 @@ impl Decoder for Mono {
             self.damage.add(Diagnostic::damage(cause));
         }
         let is_unfinished =
-            self.latest.is_none() || self.knowledge.logs_its_end && !self.knowledge.has_program_ended;
+            self.latest.is_none() || self.metadata.logs_its_end && !self.metadata.has_program_ended;
         if is_unfinished && !self.is_live && self.damage.is_empty() {
             let cause = "the log ends before its program did: it is cut off, or the program crashed, was killed or is still running";
             self.damage.add(Diagnostic::Unfinished { cause: cause.to_owned() });
@@ -235,7 +235,7 @@ impl Decoder for Mono {
             });
         }
         let tables =
-            self.knowledge.tables.map(|tables| tables.finish(&self.knowledge.names)).unwrap_or_default();
+            self.metadata.tables.map(|tables| tables.finish(&self.metadata.names)).unwrap_or_default();
         Findings {
             diagnostics: self.damage.into_diagnostics(),
             tables,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use stackmill_model::Text;
 
-use super::event::{Event, Metadata, Step};
+use super::event::{LogEvent, MetadataAction, MetadataItem};
 
 #[derive(Default)]
 pub struct Names {
@@ -21,26 +21,30 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn learn(&mut self, event: &Event<'_>, time: u64) {
+    pub fn learn(&mut self, event: &LogEvent<'_>, time: u64) {
         match *event {
-            Event::Jit { method, code, size, name } => {
+            LogEvent::Jit { method, code, size, name } => {
                 let earlier = self.methods.get(&method).map_or(0, |&(_, code)| code);
                 self.methods.insert(method, (name.into(), if code == 0 { earlier } else { code }));
                 self.code.extend((code != 0).then_some((code, (code.saturating_add(size), method))));
             }
             // A symbol without a size is merely near to some address that was sampled.
-            Event::Symbol { address, size: size @ 1.., name } => {
+            LogEvent::Symbol { address, size: size @ 1.., name } => {
                 _ = self.symbols.insert(address, (address.saturating_add(size), name.into()))
             }
-            Event::Metadata { id, what: Metadata::Class(name), .. } => {
+            LogEvent::Metadata { id, what: MetadataItem::Class(name), .. } => {
                 _ = self.classes.insert(id, name.into())
             }
-            Event::Metadata { id, what: Metadata::Vtable { class }, .. } => {
+            LogEvent::Metadata { id, what: MetadataItem::Vtable { class }, .. } => {
                 _ = self.vtables.insert(id, class)
             }
-            Event::Metadata { id, step: step @ (Step::Load | Step::Name), what: Metadata::Thread(name) } => {
+            LogEvent::Metadata {
+                id,
+                action: action @ (MetadataAction::Load | MetadataAction::Name),
+                what: MetadataItem::Thread(name),
+            } => {
                 let entry = self.threads.entry(id).or_default().entry(time).or_default();
-                *entry = (step == Step::Name).then(|| name.into()).or(entry.take());
+                *entry = (action == MetadataAction::Name).then(|| name.into()).or(entry.take());
             }
             _ => {}
         }

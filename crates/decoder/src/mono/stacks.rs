@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use stackmill_model::{Frame, Location, Origin, Site};
 
 use super::container::Buffer;
-use super::event::{Event, Lists, Metadata, Step};
-use super::knowledge::Knowledge;
+use super::event::{EventLists, LogEvent, MetadataAction, MetadataItem};
+use super::metadata::LogMetadata;
 use super::names::Names;
-use super::reader::Reader;
-use super::thread::{MAX_DEPTH, Thread};
-use crate::grove::{Grove, Hit};
+use super::reader::EventReader;
+use super::thread::{MAX_DEPTH, ThreadState};
+use crate::call_tree::{CallTree, TreeSample};
 
 /// Indexes of the events, in the order in which they are the default.
 pub const CALLS: u8 = 0;
@@ -26,62 +26,62 @@ pub const CONTENTION: u8 = 1;
 /// The key of a sample's leaf outside managed code. With the address of a symbol, that of the symbol.
 const NATIVE: u64 = 1 << 63;
 
-pub struct Stacks {
+pub struct StackBuilder {
     /// Its roots are thread ids.
-    pub grove: Grove<u64>,
-    threads: HashMap<u64, Thread>,
+    pub tree: CallTree<u64>,
+    threads: HashMap<u64, ThreadState>,
     /// By thread and the time of its last start or renaming, the root of its samples.
     sampled: HashMap<(u64, u64), u32>,
-    lists: Lists,
+    lists: EventLists,
     pub too_deep: u64,
 }
 
-impl Stacks {
-    pub fn new(grove: Grove<u64>) -> Self {
+impl StackBuilder {
+    pub fn new(tree: CallTree<u64>) -> Self {
         let (threads, sampled, lists) = Default::default();
-        Self { grove, threads, sampled, lists, too_deep: 0 }
+        Self { tree, threads, sampled, lists, too_deep: 0 }
     }
 
-    pub fn take(&mut self) -> Grove<u64> {
-        self.threads.values_mut().for_each(|thread| thread.uproot(&self.grove));
+    pub fn take(&mut self) -> CallTree<u64> {
+        self.threads.values_mut().for_each(|thread| thread.detach(&self.tree));
         self.sampled.clear();
-        self.grove.take()
+        self.tree.take()
     }
 
     /// Returns the time of the last event.
-    pub fn read(&mut self, buffer: &Buffer, version: u8, knowledge: &mut Knowledge) -> u64 {
-        let (mut reader, id) = (Reader::new(buffer, version), buffer.thread);
+    pub fn read(&mut self, buffer: &Buffer, version: u8, metadata: &mut LogMetadata) -> u64 {
+        let (mut reader, id) = (EventReader::new(buffer, version), buffer.thread);
         let mut thread = self.threads.remove(&id).unwrap_or_default();
-        thread.plant(id, buffer.time_base, &mut self.grove);
+        thread.attach(id, buffer.time_base, &mut self.tree);
         let (mut last, mut has_ended) = (0, false);
         loop {
-            self.too_deep += thread.follow_calls(&mut reader, &mut self.grove);
+            self.too_deep += thread.follow_calls(&mut reader, &mut self.tree);
             let Some((tag, offset)) = reader.peek() else { break };
             let Some(event) = reader.event(&mut self.lists) else {
                 let cause = format!(
                     "an event with the tag {tag:#04x} is unknown or cut off; the rest of its buffer is skipped"
                 );
-                self.grove.reject(offset, cause);
+                self.tree.reject(offset, cause);
                 break;
             };
             let time = reader.time;
             last = last.max(time);
-            knowledge.observe(&event, time, &self.lists);
+            metadata.observe(&event, time, &self.lists);
             match event {
-                Event::Metadata { step, id: named, what: Metadata::Thread(_) } if named == id => {
-                    thread.catch_up(if step == Step::Load { 0 } else { time }, &mut self.grove);
-                    has_ended = step == Step::Unload;
-                    match step {
-                        Step::Name => thread.uproot(&self.grove),
-                        _ => thread = Thread::default(),
+                LogEvent::Metadata { action, id: named, what: MetadataItem::Thread(_) } if named == id => {
+                    thread.catch_up(if action == MetadataAction::Load { 0 } else { time }, &mut self.tree);
+                    has_ended = action == MetadataAction::Unload;
+                    match action {
+                        MetadataAction::Name => thread.detach(&self.tree),
+                        _ => thread = ThreadState::default(),
                     }
-                    thread.plant(id, time, &mut self.grove);
+                    thread.attach(id, time, &mut self.tree);
                 }
-                _ => self.other(&event, time, &mut thread, &knowledge.names),
+                _ => self.other(&event, time, &mut thread, &metadata.names),
             }
         }
         last = last.max(thread.time());
-        thread.catch_up(last, &mut self.grove);
+        thread.catch_up(last, &mut self.tree);
         if !has_ended || thread.is_busy() {
             self.threads.insert(id, thread);
         }
@@ -89,29 +89,29 @@ impl Stacks {
     }
 
     #[inline]
-    fn other(&mut self, event: &Event<'_>, time: u64, thread: &mut Thread, names: &Names) {
-        let (grove, trace) = (&mut self.grove, &self.lists.numbers);
+    fn other(&mut self, event: &LogEvent<'_>, time: u64, thread: &mut ThreadState, names: &Names) {
+        let (tree, trace) = (&mut self.tree, &self.lists.numbers);
         let mut point = |event, has_trace: bool, weight| {
-            let node = thread.node_of(has_trace.then_some(trace), grove);
-            grove.add(Hit::point(event, node, time, weight));
+            let node = thread.node_of(has_trace.then_some(trace), tree);
+            tree.add(TreeSample::point(event, node, time, weight));
         };
         match *event {
-            Event::Allocation { size, has_trace, .. } => point(ALLOCATIONS, has_trace, size),
-            Event::Throw { has_trace } => point(EXCEPTIONS, has_trace, 1),
-            Event::Monitor { what, has_trace, .. } => {
-                thread.end_wait(time, grove);
+            LogEvent::Allocation { size, has_trace, .. } => point(ALLOCATIONS, has_trace, size),
+            LogEvent::Throw { has_trace } => point(EXCEPTIONS, has_trace, 1),
+            LogEvent::Monitor { what, has_trace, .. } => {
+                thread.end_wait(time, tree);
                 if what == CONTENTION {
-                    thread.begin_wait(time, has_trace.then_some(trace), grove);
+                    thread.begin_wait(time, has_trace.then_some(trace), tree);
                 }
             }
-            Event::Sample { thread: id, ip } => {
+            LogEvent::Sample { thread: id, ip } => {
                 let epoch = names.threads.get(&id).and_then(|history| history.range(..=time).next_back());
                 let root = *self
                     .sampled
                     .entry((id, epoch.map_or(0, |(&since, _)| since)))
-                    .or_insert_with(|| grove.root(id, time));
+                    .or_insert_with(|| tree.add_root(id, time));
                 let caller =
-                    trace.iter().take(MAX_DEPTH).rev().fold(root, |node, &method| grove.child(node, method));
+                    trace.iter().take(MAX_DEPTH).rev().fold(root, |node, &method| tree.child(node, method));
                 let leaf = match ip.map(|ip| (ip, names.method_at(ip))) {
                     // Two methods can share their code.
                     Some((_, Some(method)))
@@ -123,8 +123,8 @@ impl Stacks {
                     Some((ip, None)) => Some(NATIVE | names.symbol_at(ip).map_or(0, |_| ip)),
                     None => None,
                 };
-                let node = leaf.map_or(caller, |leaf| grove.child(caller, leaf));
-                grove.add(Hit::point(SAMPLES, node, time, 1));
+                let node = leaf.map_or(caller, |leaf| tree.child(caller, leaf));
+                tree.add(TreeSample::point(SAMPLES, node, time, 1));
             }
             _ => {}
         }

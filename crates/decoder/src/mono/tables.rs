@@ -7,32 +7,32 @@ use foldhash::{HashMap, HashSet};
 use stackmill_model::Cell::{self, Bytes, Count, Nanoseconds};
 use stackmill_model::{Owner, Record, Scope, Text};
 
-use super::calls::Calls;
-use super::container::Header;
-use super::counters::Counters;
-use super::event::{Event, Lists, Metadata, Step};
-use super::heap::Heap;
-use super::locks::Locks;
+use super::calls::CallTable;
+use super::container::LogHeader;
+use super::counters::CounterTable;
+use super::event::{EventLists, LogEvent, MetadataAction, MetadataItem};
+use super::heap::HeapTables;
+use super::locks::LockTable;
 use super::names::Names;
 use super::stacks::location;
-use crate::grove::Grove;
+use crate::call_tree::CallTree;
 
-pub struct Tables {
-    header: Header,
+pub struct MonoTables {
+    header: LogHeader,
     time_zero: u64,
     scope: Box<dyn Scope>,
     /// The thread that wrote the current buffer, and the window; an empty one if the thread is filtered.
     thread: u64,
     window: Range<u64>,
-    counts: Counts,
+    counts: TableData,
 }
 
 #[derive(Default)]
-struct Counts {
-    calls: Calls,
-    heap: Heap,
-    locks: Locks,
-    counters: Counters,
+struct TableData {
+    calls: CallTable,
+    heap: HeapTables,
+    locks: LockTable,
+    counters: CounterTable,
     throws: u64,
     /// Catch, filter, finally and fault.
     clauses: [u64; 4],
@@ -48,9 +48,9 @@ struct Counts {
     writers: BTreeSet<u64>,
 }
 
-impl Tables {
-    pub fn new(header: Header, time_zero: u64, scope: Box<dyn Scope>) -> Self {
-        Self { header, time_zero, scope, thread: 0, window: 0..0, counts: Counts::default() }
+impl MonoTables {
+    pub fn new(header: LogHeader, time_zero: u64, scope: Box<dyn Scope>) -> Self {
+        Self { header, time_zero, scope, thread: 0, window: 0..0, counts: TableData::default() }
     }
 
     fn window_of(&mut self, thread: u64, time: u64, names: &Names) -> Range<u64> {
@@ -72,36 +72,36 @@ impl Tables {
     }
 
     #[inline]
-    pub fn count(&mut self, event: &Event<'_>, time: u64, lists: &Lists, names: &Names) {
+    pub fn count(&mut self, event: &LogEvent<'_>, time: u64, lists: &EventLists, names: &Names) {
         let (counts, is_inside) = (&mut self.counts, self.window.contains(&time));
         let add = |(count, bytes): &mut (u64, u64), size| {
             (*count, *bytes) = (*count + 1, bytes.saturating_add(size))
         };
         match *event {
-            Event::Allocation { vtable, size, .. } if is_inside => counts.heap.allocate(vtable, size),
-            Event::Throw { .. } => counts.throws += u64::from(is_inside),
-            Event::Clause { kind: kind @ (0..=2 | 4) } => {
+            LogEvent::Allocation { vtable, size, .. } if is_inside => counts.heap.allocate(vtable, size),
+            LogEvent::Throw { .. } => counts.throws += u64::from(is_inside),
+            LogEvent::Clause { kind: kind @ (0..=2 | 4) } => {
                 counts.clauses[usize::from(kind.min(3))] += u64::from(is_inside)
             }
-            Event::Monitor { what, object, .. } => {
+            LogEvent::Monitor { what, object, .. } => {
                 counts.locks.count(what, object, (self.thread, time), &self.window)
             }
-            Event::Jit { method, code: 1.., size, .. } if counts.compiled.insert(method) && is_inside => {
+            LogEvent::Jit { method, code: 1.., size, .. } if counts.compiled.insert(method) && is_inside => {
                 add(&mut counts.code[0], size)
             }
-            Event::Helper { size } if is_inside => add(&mut counts.code[1], size),
-            Event::Sample { thread, ip } if self.window_of(thread, time, names).contains(&time) => {
+            LogEvent::Helper { size } if is_inside => add(&mut counts.code[1], size),
+            LogEvent::Sample { thread, ip } if self.window_of(thread, time, names).contains(&time) => {
                 *self.counts.samples.entry((ip.unwrap_or(0), lists.numbers.first().copied())).or_default() +=
                     1;
             }
-            Event::CountersDeclared => self.counts.counters.declare(&lists.declarations),
+            LogEvent::CountersDeclared => self.counts.counters.declare(&lists.declarations),
             // Values are deltas, so those before the window are needed too.
-            Event::CounterValues if time < self.scope.window().end => {
+            LogEvent::CounterValues if time < self.scope.window().end => {
                 self.counts.counters.set(time, &lists.values)
             }
-            Event::Metadata { step, id, what } => self.metadata(step, id, what, time, names),
+            LogEvent::Metadata { action, id, what } => self.metadata(action, id, what, time, names),
             _ => {
-                if matches!(event, Event::Moves) {
+                if matches!(event, LogEvent::Moves) {
                     self.counts.locks.follow(&lists.numbers);
                 }
                 self.counts.heap.count(event, (self.thread, time), &self.window, lists);
@@ -109,15 +109,22 @@ impl Tables {
         }
     }
 
-    fn metadata(&mut self, step: Step, id: u64, what: Metadata<'_>, time: u64, names: &Names) {
-        match (step, what) {
-            (Step::Load, Metadata::Image(path)) => self.counts.loaded[0].push(path.into()),
-            (Step::Load, Metadata::Assembly(name)) => self.counts.loaded[1].push(name.into()),
-            (Step::Name, Metadata::Domain(name)) => self.counts.loaded[2].push(name.into()),
-            (Step::Load, Metadata::Context) => self.counts.contexts += 1,
-            (_, Metadata::Thread(_)) if id == self.thread => {
-                self.end(if step == Step::Load { 0 } else { time });
-                if step != Step::Name {
+    fn metadata(
+        &mut self,
+        action: MetadataAction,
+        id: u64,
+        what: MetadataItem<'_>,
+        time: u64,
+        names: &Names,
+    ) {
+        match (action, what) {
+            (MetadataAction::Load, MetadataItem::Image(path)) => self.counts.loaded[0].push(path.into()),
+            (MetadataAction::Load, MetadataItem::Assembly(name)) => self.counts.loaded[1].push(name.into()),
+            (MetadataAction::Name, MetadataItem::Domain(name)) => self.counts.loaded[2].push(name.into()),
+            (MetadataAction::Load, MetadataItem::Context) => self.counts.contexts += 1,
+            (_, MetadataItem::Thread(_)) if id == self.thread => {
+                self.end(if action == MetadataAction::Load { 0 } else { time });
+                if action != MetadataAction::Name {
                     self.counts.locks.end_wait(id);
                 }
                 self.begin(id, time, names);
@@ -126,9 +133,9 @@ impl Tables {
         }
     }
 
-    pub fn count_calls(&mut self, grove: &Grove<u64>, owners: &[Owner], names: &Names) {
+    pub fn count_calls(&mut self, tree: &CallTree<u64>, owners: &[Owner], names: &Names) {
         let is_admitted = Vec::from_iter(owners.iter().map(|owner| self.scope.includes(owner)));
-        self.counts.calls.add(grove, &is_admitted, names);
+        self.counts.calls.add(tree, &is_admitted, names);
     }
 
     pub fn finish(self, names: &Names) -> Record {
@@ -198,7 +205,7 @@ impl Tables {
     }
 }
 
-impl Counts {
+impl TableData {
     fn sample_table(&self, names: &Names) -> Cell {
         let name = |method| location(method, names).frames.remove(0).function;
         let (mut managed, mut unmanaged) = (BTreeMap::<Text, u64>::new(), BTreeMap::<Text, u64>::new());

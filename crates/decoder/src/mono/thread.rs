@@ -1,8 +1,8 @@
 //! One thread's open calls and its wait for a lock. Its stack is a node of the grove.
 
-use super::reader::Reader;
+use super::reader::EventReader;
 use super::stacks::{CALLS, MONITORS};
-use crate::grove::{Grove, Grown, Hit, Sum};
+use crate::call_tree::{CallTree, CallTreeView, NodeTotals, TreeSample};
 
 /// Deeper calls count as time of the frame at this depth.
 pub const MAX_DEPTH: usize = 100_000;
@@ -14,30 +14,30 @@ type Call = (bool, u64);
 
 /// A stretch of time that has not been entered yet.
 #[derive(Clone, Copy, Debug, Default)]
-struct Open {
+struct OpenInterval {
     since: u64,
     /// Whether it is the first piece of its call or wait.
     is_new: bool,
 }
 
 #[derive(Default)]
-pub struct Thread {
-    /// Whether it has nodes. If not, its open calls are in `uprooted`.
-    is_planted: bool,
-    uprooted: Vec<u64>,
+pub struct ThreadState {
+    /// Whether it has nodes. If not, its open calls are in `detached_stack`.
+    is_attached: bool,
+    detached_stack: Vec<u64>,
     root: u32,
     top: u32,
     too_deep: u64,
-    running: Open,
-    wait: Option<(Open, Vec<u64>)>,
+    running: OpenInterval,
+    wait: Option<(OpenInterval, Vec<u64>)>,
 }
 
-impl Open {
+impl OpenInterval {
     #[inline(always)]
-    fn close(&mut self, event: u8, node: u32, time: u64, grove: &mut Grove<u64>) {
+    fn close(&mut self, event: u8, node: u32, time: u64, tree: &mut CallTree<u64>) {
         let weight = time.saturating_sub(self.since);
         if weight > 0 || self.is_new {
-            grove.add(Hit {
+            tree.add(TreeSample {
                 event,
                 node,
                 time: self.since,
@@ -50,23 +50,23 @@ impl Open {
     }
 }
 
-fn descend(grove: &mut Grove<u64>, root: u32, methods: &[u64]) -> u32 {
-    methods.iter().take(MAX_DEPTH).fold(root, |node, &method| grove.child(node, method))
+fn descend(tree: &mut CallTree<u64>, root: u32, methods: &[u64]) -> u32 {
+    methods.iter().take(MAX_DEPTH).fold(root, |node, &method| tree.child(node, method))
 }
 
-impl Thread {
+impl ThreadState {
     /// Lets go of its nodes, before the grove is taken or the thread gets another name.
-    pub fn uproot(&mut self, grove: &Grove<u64>) {
-        if std::mem::take(&mut self.is_planted) {
-            self.uprooted = grove.path(self.top);
+    pub fn detach(&mut self, tree: &CallTree<u64>) {
+        if std::mem::take(&mut self.is_attached) {
+            self.detached_stack = tree.path(self.top);
         }
     }
 
     /// Puts the open calls under a new root, unless they have one.
-    pub fn plant(&mut self, id: u64, time: u64, grove: &mut Grove<u64>) {
-        if !std::mem::replace(&mut self.is_planted, true) {
-            self.root = grove.root(id, time);
-            self.top = descend(grove, self.root, &self.uprooted);
+    pub fn attach(&mut self, id: u64, time: u64, tree: &mut CallTree<u64>) {
+        if !std::mem::replace(&mut self.is_attached, true) {
+            self.root = tree.add_root(id, time);
+            self.top = descend(tree, self.root, &self.detached_stack);
         }
     }
 
@@ -81,58 +81,58 @@ impl Thread {
 
     /// An event's stack is its own backtrace, or else the open calls.
     #[inline]
-    pub fn node_of(&self, trace: Option<&[u64]>, grove: &mut Grove<u64>) -> u32 {
-        trace.map_or(self.top, |methods| descend(grove, self.root, methods))
+    pub fn node_of(&self, trace: Option<&[u64]>, tree: &mut CallTree<u64>) -> u32 {
+        trace.map_or(self.top, |methods| descend(tree, self.root, methods))
     }
 
-    pub fn begin_wait(&mut self, time: u64, trace: Option<&[u64]>, grove: &Grove<u64>) {
-        let methods = trace.map_or_else(|| grove.path(self.top), <[u64]>::to_vec);
-        self.wait = Some((Open { since: time, is_new: true }, methods));
+    pub fn begin_wait(&mut self, time: u64, trace: Option<&[u64]>, tree: &CallTree<u64>) {
+        let methods = trace.map_or_else(|| tree.path(self.top), <[u64]>::to_vec);
+        self.wait = Some((OpenInterval { since: time, is_new: true }, methods));
     }
 
-    pub fn end_wait(&mut self, time: u64, grove: &mut Grove<u64>) {
-        self.wait_until(time, grove);
+    pub fn end_wait(&mut self, time: u64, tree: &mut CallTree<u64>) {
+        self.wait_until(time, tree);
         self.wait = None;
     }
 
     /// So a call or a wait that never ends lasts until its thread's last event.
-    pub fn catch_up(&mut self, time: u64, grove: &mut Grove<u64>) {
-        self.run_until(time, grove);
-        self.wait_until(time, grove);
+    pub fn catch_up(&mut self, time: u64, tree: &mut CallTree<u64>) {
+        self.run_until(time, tree);
+        self.wait_until(time, tree);
     }
 
     #[inline(always)]
-    fn run_until(&mut self, time: u64, grove: &mut Grove<u64>) {
+    fn run_until(&mut self, time: u64, tree: &mut CallTree<u64>) {
         if self.top == self.root {
             self.running.since = time;
         } else {
-            self.running.close(CALLS, self.top, time, grove);
+            self.running.close(CALLS, self.top, time, tree);
         }
     }
 
-    fn wait_until(&mut self, time: u64, grove: &mut Grove<u64>) {
+    fn wait_until(&mut self, time: u64, tree: &mut CallTree<u64>) {
         if let Some((wait, methods)) = &mut self.wait {
-            let node = descend(grove, self.root, methods);
-            wait.close(MONITORS, node, time, grove);
+            let node = descend(tree, self.root, methods);
+            wait.close(MONITORS, node, time, tree);
         }
     }
 
     /// Takes a run of enters and leaves. Returns how many calls were too deep.
     #[inline(never)]
-    pub fn follow_calls(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> u64 {
+    pub fn follow_calls(&mut self, reader: &mut EventReader<'_>, tree: &mut CallTree<u64>) -> u64 {
         let mut too_deep = 0;
         loop {
-            let Some((is_enter, method)) = self.next_unfamiliar_call(reader, grove) else { return too_deep };
-            self.run_until(reader.time, grove);
+            let Some((is_enter, method)) = self.next_slow_call(reader, tree) else { return too_deep };
+            self.run_until(reader.time, tree);
             match is_enter {
-                true if grove.nodes[self.top as usize].depth as usize == MAX_DEPTH => {
+                true if tree.nodes[self.top as usize].depth as usize == MAX_DEPTH => {
                     (self.too_deep, too_deep) = (self.too_deep + 1, too_deep + 1)
                 }
-                true => (self.running.is_new, self.top) = (true, grove.child(self.top, method)),
+                true => (self.running.is_new, self.top) = (true, tree.child(self.top, method)),
                 false if self.too_deep > 0 => self.too_deep -= 1,
                 false => {
                     let left =
-                        grove.ancestry(self.top).take(MAX_MISSED_LEAVES).find(|open| open.key == method);
+                        tree.ancestry(self.top).take(MAX_MISSED_LEAVES).find(|open| open.key == method);
                     self.top = left.map_or(self.top, |left| left.parent);
                 }
             }
@@ -141,9 +141,9 @@ impl Thread {
 
     /// Where only sums are wanted, takes the calls before it in a tighter loop.
     #[inline(always)]
-    fn next_unfamiliar_call(&mut self, reader: &mut Reader<'_>, grove: &mut Grove<u64>) -> Option<Call> {
+    fn next_slow_call(&mut self, reader: &mut EventReader<'_>, tree: &mut CallTree<u64>) -> Option<Call> {
         let is_plain = self.top != self.root && self.too_deep == 0;
-        let Some((grown, sums, window)) = is_plain.then(|| grove.summing(CALLS)).flatten() else {
+        let Some((view, sums, window)) = is_plain.then(|| tree.sum_view(CALLS)).flatten() else {
             return reader.call();
         };
         let is_inside = window.contains(&self.running.since);
@@ -151,11 +151,11 @@ impl Thread {
             sums[self.top as usize].count(is_inside);
         }
         match is_inside {
-            true => self.sum_calls::<true>(reader, grown, sums, window.end),
+            true => self.sum_calls::<true>(reader, view, sums, window.end),
             false if self.running.since < window.start => {
-                self.sum_calls::<false>(reader, grown, sums, window.start)
+                self.sum_calls::<false>(reader, view, sums, window.start)
             }
-            false => self.sum_calls::<false>(reader, grown, sums, u64::MAX),
+            false => self.sum_calls::<false>(reader, view, sums, u64::MAX),
         }
     }
 
@@ -163,20 +163,20 @@ impl Thread {
     #[inline(always)]
     fn sum_calls<const IS_INSIDE: bool>(
         &mut self,
-        reader: &mut Reader<'_>,
-        grown: Grown<'_>,
-        sums: &mut [Sum],
+        reader: &mut EventReader<'_>,
+        view: CallTreeView<'_>,
+        sums: &mut [NodeTotals],
         edge: u64,
     ) -> Option<Call> {
         // Copies, which can stay in registers.
         let (mut top, mut since, mut own) = (self.top, self.running.since, reader.clone());
-        let unfamiliar = loop {
+        let slow_call = loop {
             let Some(call @ (is_enter, method)) = own.call() else { break None };
-            let node = &grown.nodes[top as usize];
+            let node = &view.nodes[top as usize];
             let next = match is_enter {
                 _ if !(since..edge).contains(&own.time) => break Some(call),
                 true => {
-                    let Some(child) = grown.child(top, method) else { break Some(call) };
+                    let Some(child) = view.child(top, method) else { break Some(call) };
                     sums[child as usize].count(IS_INSIDE);
                     child
                 }
@@ -190,6 +190,6 @@ impl Thread {
             (top, since) = (next, own.time);
         };
         (self.top, self.running.since, *reader) = (top, since, own);
-        unfamiliar
+        slow_call
     }
 }

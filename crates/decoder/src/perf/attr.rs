@@ -13,7 +13,7 @@ const SMALLEST_SIZE: usize = 64;
 
 /// Offsets of the fixed fields in a sample record, or 0 for one that is absent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Head {
+pub struct SampleLayout {
     pub ip: u8,
     pub tid: u8,
     pub time: u8,
@@ -26,7 +26,7 @@ pub struct Head {
 
 /// Distances of a trailer's fields from the record's end, or 0 for one that is absent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Trailer {
+pub struct TrailerLayout {
     pub tid: u8,
     pub time: u8,
     pub id: u8,
@@ -40,8 +40,8 @@ pub struct Attr {
     pub read_format: u64,
     pub branch_type: u64,
     pub user_registers: u64,
-    pub head: Head,
-    pub trailer: Trailer,
+    pub head: SampleLayout,
+    pub trailer: TrailerLayout,
     period: u64,
     flags: u64,
     clock: i32,
@@ -68,8 +68,8 @@ impl Attr {
             read_format: word(32),
             branch_type: word(72),
             user_registers: word(80),
-            head: Head::of(sample_type),
-            trailer: Trailer::of(if has_trailer { sample_type } else { 0 }),
+            head: SampleLayout::of(sample_type),
+            trailer: TrailerLayout::of(if has_trailer { sample_type } else { 0 }),
             period: word(16),
             flags,
             clock: endian.i32(bytes, 92).unwrap_or(0),
@@ -180,8 +180,8 @@ impl Attr {
         let precision = (self.flags >> flag::PRECISE_IP & 3) as u8;
         // Mirroring the flags also swapped the two bits of this field.
         let precision = if self.is_big_endian { precision.reverse_bits() >> 6 } else { precision };
-        let worlds = [(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')];
-        counted(&levels) + &"p".repeat(precision.into()) + &counted(&worlds)
+        let machines = [(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')];
+        counted(&levels) + &"p".repeat(precision.into()) + &counted(&machines)
     }
 
     fn cache_event_name(&self) -> Option<String> {
@@ -202,7 +202,7 @@ fn placer(sample_type: u64, mut next: u8) -> impl FnMut(u64) -> u8 {
     }
 }
 
-impl Head {
+impl SampleLayout {
     fn of(sample_type: u64) -> Self {
         use field::{ADDR, CPU, ID, IDENTIFIER, IP, PERIOD, STREAM_ID, TID, TIME};
         let order = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD, 0];
@@ -211,7 +211,7 @@ impl Head {
     }
 }
 
-impl Trailer {
+impl TrailerLayout {
     fn of(sample_type: u64) -> Self {
         use field::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
         let order = [IDENTIFIER, CPU, STREAM_ID, ID, TIME, TID];

@@ -9,17 +9,17 @@ use stackmill_sys::prefetch;
 
 use super::abi::record;
 use super::events::{EventIndex, Events};
-use super::held::Pending;
-use super::records::Record;
+use super::pending::PendingSample;
+use super::records::RawRecord;
 use super::sample::{BpfWait, SampleRecord};
-use super::stack::{Scratch, user_state};
+use super::stack::{StackBuffers, user_state};
 use super::tasks::Task;
 use crate::cursor::Chunk;
 
 /// A batch is full at this many bytes of records.
 const BATCH_BYTES: usize = 2 << 20;
 /// `perf record --off-cpu` stamps the waits that it sums up with times from here on.
-const FALSE_TIMES: u64 = 0xffff_ffff_0000_0000;
+const FIRST_SYNTHETIC_TIME: u64 = 0xffff_ffff_0000_0000;
 /// How much of a sample is fetched ahead: a call chain, or the registers and the innermost frames.
 const PREFETCHED: usize = 1024;
 /// What a thread's snapshot counts for: it can keep a dead process's mappings and names alive.
@@ -28,7 +28,7 @@ const NONE: u32 = u32::MAX;
 
 /// Where a sample differs from what its record says.
 #[derive(Clone, Debug, Default)]
-pub struct Amendment {
+pub struct SampleOverride {
     pub event: Option<Arc<Event>>,
     pub weight: Option<u64>,
     /// When the wait began, if the weight is one.
@@ -38,31 +38,31 @@ pub struct Amendment {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Item {
+struct SampleRef {
     chunk: u32,
     at: u32,
     len: u16,
     event: EventIndex,
     task: u32,
-    amendment: u32,
+    overrides: u32,
 }
 
 #[derive(Debug, Default)]
-struct Samples {
+struct SampleBatch {
     events: Arc<Events>,
     host: Arc<Host>,
     /// Each with its offset in the file.
     chunks: Vec<(Bytes, u64)>,
     tasks: Vec<Task>,
-    amendments: Vec<Amendment>,
-    items: Vec<Item>,
+    override_list: Vec<SampleOverride>,
+    items: Vec<SampleRef>,
     rejected: Vec<(u64, &'static str)>,
     bytes: usize,
 }
 
 #[derive(Debug, Default)]
 pub struct BatchBuilder {
-    samples: Samples,
+    samples: SampleBatch,
     /// The originals of `samples.chunks`.
     chunks: Vec<Rc<Chunk>>,
 }
@@ -75,7 +75,7 @@ impl BatchBuilder {
     }
 
     #[inline]
-    pub fn push(&mut self, record: &Record, event: EventIndex, task: u32) {
+    pub fn push(&mut self, record: &RawRecord, event: EventIndex, task: u32) {
         // Time order jumps between a few chunks, at most one for each CPU.
         let recent = self.chunks.iter().rev().take(16).position(|known| Rc::ptr_eq(known, &record.chunk));
         if recent.is_none() {
@@ -84,19 +84,19 @@ impl BatchBuilder {
         }
         let chunk = (self.chunks.len() - 1 - recent.unwrap_or(0)) as u32;
         let len = record.len as u16;
-        self.samples.items.push(Item { chunk, at: record.at, len, event, task, amendment: NONE });
+        self.samples.items.push(SampleRef { chunk, at: record.at, len, event, task, overrides: NONE });
         self.samples.bytes += usize::from(len);
     }
 
-    pub fn push_amended(&mut self, pending: Pending) {
+    pub fn push_pending(&mut self, sample: PendingSample) {
         // Each of these has a snapshot of its own, but shares what that holds with its neighbours.
         let task = self.samples.tasks.len() as u32;
-        self.samples.tasks.push(pending.task);
-        self.push(&pending.record, pending.event, task);
+        self.samples.tasks.push(sample.task);
+        self.push(&sample.record, sample.event, task);
         if let Some(item) = self.samples.items.last_mut() {
-            item.amendment = self.samples.amendments.len() as u32;
-            self.samples.amendments.push(pending.amendment);
-            self.samples.bytes += size_of::<Task>() + size_of::<Amendment>();
+            item.overrides = self.samples.override_list.len() as u32;
+            self.samples.override_list.push(sample.overrides);
+            self.samples.bytes += size_of::<Task>() + size_of::<SampleOverride>();
         }
     }
 
@@ -113,20 +113,21 @@ impl BatchBuilder {
     /// Returns what has been gathered, if anything, and starts anew.
     pub fn take(&mut self, events: &Arc<Events>, host: &Arc<Host>) -> Option<Box<dyn Batch>> {
         self.chunks.clear();
-        let next = Samples { items: Vec::with_capacity(self.samples.items.len()), ..Samples::default() };
+        let next =
+            SampleBatch { items: Vec::with_capacity(self.samples.items.len()), ..SampleBatch::default() };
         let samples = std::mem::replace(&mut self.samples, next);
         (samples.bytes > 0)
-            .then(|| Box::new(Samples { events: events.clone(), host: host.clone(), ..samples }) as _)
+            .then(|| Box::new(SampleBatch { events: events.clone(), host: host.clone(), ..samples }) as _)
     }
 }
 
-impl Batch for Samples {
+impl Batch for SampleBatch {
     fn byte_size(&self) -> usize {
         self.bytes
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let (mut scratch, mut was_wanted) = (Scratch::default(), true);
+        let (mut buffers, mut was_wanted) = (StackBuffers::default(), true);
         for (index, item) in self.items.iter().enumerate() {
             // Filters mostly drop long runs, and read only the start of a sample.
             if let Some(next) = self.items.get(index + if was_wanted { 2 } else { 8 }) {
@@ -134,7 +135,7 @@ impl Batch for Samples {
                 prefetch(&bytes[..bytes.len().min(if was_wanted { PREFETCHED } else { 65 })]);
                 prefetch(&bytes[bytes.len().saturating_sub(was_wanted.into())..]);
             }
-            match self.decode_item(item, &mut scratch, visitor) {
+            match self.decode_item(item, &mut buffers, visitor) {
                 Ok(is_wanted) => was_wanted = is_wanted,
                 Err(cause) => visitor
                     .reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause),
@@ -146,45 +147,47 @@ impl Batch for Samples {
     }
 }
 
-impl Samples {
+impl SampleBatch {
     /// Returns whether the sample was wanted.
     #[inline]
     fn decode_item(
         &self,
-        item: &Item,
-        scratch: &mut Scratch,
+        item: &SampleRef,
+        buffers: &mut StackBuffers,
         visitor: &mut dyn Visitor,
     ) -> Result<bool, &'static str> {
         let bytes = &self.chunks[item.chunk as usize].0[item.at as usize..][..item.len.into()];
-        let (described, endian) = (self.events.get(item.event), self.events.endian);
-        let record = SampleRecord { bytes, attr: &described.attr, endian };
+        let (desc, endian) = (self.events.get(item.event), self.events.endian);
+        let record = SampleRecord { bytes, attr: &desc.attr, endian };
         if endian.u32(bytes, 0) != Some(record::SAMPLE) {
             return Err("the sample changed while the file was being read");
         }
         let task = &self.tasks[item.task as usize];
-        let has_ids = described.attr.head.tid != 0 || described.is_bpf_off_cpu;
+        let has_ids = desc.attr.head.tid != 0 || desc.is_bpf_off_cpu;
         let mut sample = Sample {
             time: record.time(),
             pid: has_ids.then_some(task.pid.into()),
             tid: has_ids.then_some(task.tid.into()),
             cpu: record.cpu(),
             comm: has_ids.then_some(&task.comm),
-            ..Sample::new(&described.event, record.period())
+            ..Sample::new(&desc.event, record.period())
         };
-        let amendment = self.amendments.get(item.amendment as usize);
-        if let Some(amendment) = amendment {
-            sample.event = amendment.event.as_ref().unwrap_or(sample.event);
-            sample.weight = amendment.weight.unwrap_or(sample.weight);
-            sample.is_interval = amendment.wait_start.is_some();
-            sample.time = amendment.wait_start.or(sample.time);
+        let overrides = self.override_list.get(item.overrides as usize);
+        if let Some(overrides) = overrides {
+            sample.event = overrides.event.as_ref().unwrap_or(sample.event);
+            sample.weight = overrides.weight.unwrap_or(sample.weight);
+            sample.is_interval = overrides.wait_start.is_some();
+            sample.time = overrides.wait_start.or(sample.time);
         }
         let mut bpf_wait = None;
-        if described.is_bpf_off_cpu {
+        if desc.is_bpf_off_cpu {
             bpf_wait = record.body().and_then(|body| BpfWait::parse(body.raw, endian));
             sample.weight = bpf_wait.map_or(sample.weight, |wait| wait.nanoseconds);
             // A wait is recorded as it ends.
-            sample.time =
-                sample.time.filter(|&end| end < FALSE_TIMES).map(|end| end.saturating_sub(sample.weight));
+            sample.time = sample
+                .time
+                .filter(|&end| end < FIRST_SYNTHETIC_TIME)
+                .map(|end| end.saturating_sub(sample.weight));
             sample.is_interval = true;
         }
         if !visitor.admit(&mut sample) {
@@ -195,8 +198,8 @@ impl Samples {
         if let Some(wait) = bpf_wait {
             (body.callchain, misc) = (wait.callchain, 0);
         }
-        let deferred = amendment.and_then(|amendment| Some(amendment.deferred.as_ref()?.as_chunks().0));
-        let segments = scratch.segments(&record, &body, deferred, misc);
+        let deferred = overrides.and_then(|overrides| Some(overrides.deferred.as_ref()?.as_chunks().0));
+        let segments = buffers.segments(&record, &body, deferred, misc);
         let user = user_state(&record, &body, self.host.machine.as_deref());
         let stack = NativeStack {
             segments: segments.as_slice(),

@@ -15,7 +15,7 @@ const BPF_OFF_CPU: &str = "offcpu-time";
 pub type EventIndex = u16;
 
 #[derive(Clone, Debug)]
-pub struct Described {
+pub struct EventDesc {
     pub attr: Attr,
     pub event: Arc<Event>,
     /// Whether the file gave the name.
@@ -27,7 +27,7 @@ pub struct Described {
 #[derive(Clone, Debug, Default)]
 pub struct Events {
     pub endian: Endian,
-    list: Vec<Described>,
+    list: Vec<EventDesc>,
     by_id: HashMap<u64, EventIndex>,
     /// How many of the events are no dummies.
     sampled: u32,
@@ -45,7 +45,7 @@ impl Events {
         let name = attr.default_name();
         let event = Arc::new(Event { rank: self.sampled, ..Event::unnamed() });
         self.sampled += u32::from(!attr.is_dummy());
-        self.list.push(Described { attr, event, has_name: false, is_bpf_off_cpu: false });
+        self.list.push(EventDesc { attr, event, has_name: false, is_bpf_off_cpu: false });
         self.describe(index, name);
         self.by_id.extend(ids.iter().map(|&id| (self.endian.word(id), index)));
         Some(())
@@ -53,31 +53,31 @@ impl Events {
 
     /// Gives an event the name that the file holds for it.
     pub fn rename(&mut self, index: EventIndex, name: &[u8]) {
-        if let Some(described) = self.list.get_mut(usize::from(index))
+        if let Some(desc) = self.list.get_mut(usize::from(index))
             && !name.is_empty()
         {
-            described.has_name = true;
+            desc.has_name = true;
             self.describe(index, String::from_utf8_lossy(name).into_owned());
         }
     }
 
     fn describe(&mut self, index: EventIndex, name: String) {
-        let described = &mut self.list[usize::from(index)];
-        let rank = described.event.rank;
-        described.is_bpf_off_cpu = described.attr.is_bpf_output() && name.starts_with(BPF_OFF_CPU);
-        let mut event = Event { rank, ..Event::new(name, described.attr.unit()) };
-        if !described.has_name {
-            event.family = described.attr.default_family();
+        let desc = &mut self.list[usize::from(index)];
+        let rank = desc.event.rank;
+        desc.is_bpf_off_cpu = desc.attr.is_bpf_output() && name.starts_with(BPF_OFF_CPU);
+        let mut event = Event { rank, ..Event::new(name, desc.attr.unit()) };
+        if !desc.has_name {
+            event.family = desc.attr.default_family();
         }
-        if described.attr.counts_cpu_time() {
+        if desc.attr.counts_cpu_time() {
             event.kind = Some(EventKind::Cpu);
         }
-        if described.is_bpf_off_cpu {
+        if desc.is_bpf_off_cpu {
             event.unit = Unit::Nanoseconds;
             event.family = Event::OFF_CPU.to_owned();
             self.has_bpf_off_cpu = true;
         }
-        described.event = Arc::new(event);
+        desc.event = Arc::new(event);
     }
 
     /// Whether `perf record --off-cpu` has measured the waits.
@@ -85,12 +85,12 @@ impl Events {
         self.has_bpf_off_cpu
     }
 
-    pub fn all(&self) -> &[Described] {
+    pub fn all(&self) -> &[EventDesc] {
         &self.list
     }
 
     #[inline]
-    pub fn get(&self, index: EventIndex) -> &Described {
+    pub fn get(&self, index: EventIndex) -> &EventDesc {
         &self.list[usize::from(index)]
     }
 

@@ -42,21 +42,21 @@ pub enum Container {
     Finished(u64),
 }
 
-pub struct Header {
+pub struct FileHeader {
     pub container: Container,
     pub events: Events,
     features: Vec<u64>,
 }
 
-pub enum Shortfall {
+pub enum HeaderError {
     Waiting,
     Damaged(String),
 }
 
-impl Header {
+impl FileHeader {
     /// Reads up to the first record.
-    pub fn read(cursor: &mut Cursor) -> Result<Self, Shortfall> {
-        let damaged = |cause: &str| Shortfall::Damaged(cause.to_owned());
+    pub fn read(cursor: &mut Cursor) -> Result<Self, HeaderError> {
+        let damaged = |cause: &str| HeaderError::Damaged(cause.to_owned());
         need(cursor, PIPE_HEADER as u64)?;
         let endian =
             byte_order(cursor.rest()).ok_or_else(|| damaged("byte 0: this is not a perf.data file"))?;
@@ -108,11 +108,11 @@ impl Header {
     }
 }
 
-fn need(cursor: &mut Cursor, len: u64) -> Result<(), Shortfall> {
+fn need(cursor: &mut Cursor, len: u64) -> Result<(), HeaderError> {
     match cursor.need(len as usize) {
         Supply::Ready => Ok(()),
-        Supply::Waiting => Err(Shortfall::Waiting),
-        Supply::End => Err(Shortfall::Damaged(cursor.failure().unwrap_or_else(|| {
+        Supply::Waiting => Err(HeaderError::Waiting),
+        Supply::End => Err(HeaderError::Damaged(cursor.failure().unwrap_or_else(|| {
             format!("byte {}: the file ends inside its header, before any sample", cursor.received())
         }))),
     }

@@ -11,7 +11,7 @@ use super::abi::{self, misc, record};
 use super::events::Events;
 use super::metadata::{KERNEL_NAME, Metadata};
 use super::modules::{MapRecord, Modules};
-use super::order::Entry;
+use super::order::QueuedRecord;
 use super::tasks::Tasks;
 use crate::fields::{Fields, until_nul};
 
@@ -39,7 +39,7 @@ impl Machine {
     }
 
     /// `None` means that the record is too short for its type.
-    pub fn apply(&mut self, entry: &Entry, events: &Events) -> Option<()> {
+    pub fn apply(&mut self, entry: &QueuedRecord, events: &Events) -> Option<()> {
         let bytes = entry.record.bytes();
         let flags = events.endian.u16(bytes, 4)?;
         let mut fields = Fields::new(bytes.get(8..)?, events.endian);

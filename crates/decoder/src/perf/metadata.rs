@@ -69,7 +69,7 @@ impl Metadata {
     }
 
     /// Whether [`Self::record`] wants records of this type.
-    pub fn is_in(kind: u32) -> bool {
+    pub fn handles(kind: u32) -> bool {
         use record::{
             EVENT_UPDATE, HEADER_ATTR, HEADER_BUILD_ID, HEADER_FEATURE, HEADER_TRACING_DATA, TIME_CONV,
         };
@@ -164,9 +164,9 @@ fn simpleperf_tracepoint_names(meta: &[u8], events: &mut Events) {
 
 fn name_tracepoints(names: &HashMap<u64, String>, events: &mut Events) {
     for index in (0..=EventIndex::MAX).take(events.all().len()) {
-        let described = events.get(index);
-        if !described.has_name
-            && let Some(name) = described.attr.tracepoint_id().and_then(|id| names.get(&id))
+        let desc = events.get(index);
+        if !desc.has_name
+            && let Some(name) = desc.attr.tracepoint_id().and_then(|id| names.get(&id))
         {
             events.rename(index, name.as_bytes());
         }

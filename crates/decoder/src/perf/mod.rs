@@ -3,23 +3,23 @@
 mod abi;
 mod attr;
 mod batch;
+mod compressed;
+mod dispatch;
 mod events;
 mod framing;
 mod header;
-mod held;
-mod inflate;
-mod ledger;
 mod machine;
 mod metadata;
 mod modules;
 mod off_cpu;
 mod order;
+mod pending;
+mod record_stats;
 mod recording;
 mod records;
 mod sample;
 mod stack;
 mod tasks;
-mod timeline;
 mod tracepoint;
 
 use std::sync::Arc;
@@ -27,8 +27,8 @@ use std::sync::Arc;
 use stackmill_model::Host;
 
 pub(crate) use self::abi::marker;
-use self::header::{Header, Shortfall};
-use self::recording::{Recording, Setup};
+use self::header::{FileHeader, HeaderError};
+use self::recording::{Recording, RecordingOptions};
 use crate::cursor::Cursor;
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 
@@ -42,24 +42,24 @@ pub(crate) const FORMAT: Format = Format {
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let Trace { source, parts, off_cpu, is_live, inherited } = trace;
-    let setup = Setup { parts, off_cpu, is_live, inherited };
-    Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), setup)), recording: None }))
+    let options = RecordingOptions { parts, off_cpu, is_live, inherited };
+    Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), options)), recording: None }))
 }
 
 struct PerfData {
     /// Until the header has arrived.
-    unopened: Option<(Cursor, Setup)>,
+    unopened: Option<(Cursor, RecordingOptions)>,
     recording: Option<Recording>,
 }
 
 impl PerfData {
     fn open(&mut self) -> Result<(), DecodeError> {
-        let Some((mut cursor, setup)) = self.unopened.take() else { return Ok(()) };
-        match Header::read(&mut cursor) {
-            Ok(header) => self.recording = Some(Recording::new(cursor, header, setup)),
-            Err(shortfall) => {
-                self.unopened = Some((cursor, setup));
-                if let Shortfall::Damaged(cause) = shortfall {
+        let Some((mut cursor, options)) = self.unopened.take() else { return Ok(()) };
+        match FileHeader::read(&mut cursor) {
+            Ok(header) => self.recording = Some(Recording::new(cursor, header, options)),
+            Err(error) => {
+                self.unopened = Some((cursor, options));
+                if let HeaderError::Damaged(cause) = error {
                     return Err(DecodeError::Unreadable(cause));
                 }
             }

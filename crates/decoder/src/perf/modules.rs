@@ -56,14 +56,14 @@ impl<'a> MapRecord<'a> {
     }
 }
 
-type Key = (Text, Option<BuildId>, ModuleKind);
+type ModuleKey = (Text, Option<BuildId>, ModuleKind);
 
 /// The modules that are in use. One that nothing maps any more is forgotten.
 #[derive(Debug, Default)]
 pub struct Modules {
-    known: HashMap<Key, Weak<Module>>,
+    known: HashMap<ModuleKey, Weak<Module>>,
     /// The number of entries at which to look for dead ones.
-    sweep_at: usize,
+    next_sweep_len: usize,
 }
 
 impl Modules {
@@ -96,7 +96,7 @@ impl Modules {
         metadata: &Metadata,
     ) -> Mapping {
         let build_id = map.build_id.clone().or_else(|| metadata.build_ids.get(map.path)?.clone());
-        let key: Key = (map.path.into(), build_id, kind);
+        let key: ModuleKey = (map.path.into(), build_id, kind);
         let module = self.known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (path, build_id, kind) = key.clone();
             let span = (offset, map.end.0 - map.start.0);
@@ -105,9 +105,9 @@ impl Modules {
             self.known.insert(key, Arc::downgrade(&module));
             module
         });
-        if self.known.len() > self.sweep_at {
+        if self.known.len() > self.next_sweep_len {
             self.known.retain(|_, module| module.strong_count() > 0);
-            self.sweep_at = 2 * self.known.len() + 64;
+            self.next_sweep_len = 2 * self.known.len() + 64;
         }
         Mapping { start: map.start, end: map.end, offset: FileOffset(offset), module }
     }

@@ -7,13 +7,13 @@ use stackmill_model::{Diagnostic, Event, Unit};
 
 use super::abi::{field, flag};
 use super::events::{EventIndex, Events};
-use super::held::Held;
+use super::pending::PendingSamples;
 use crate::DecodeError;
 
 const HOW_TO_RECORD: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
 
 #[derive(Debug)]
-struct Stop {
+struct OpenWait {
     since: u64,
     /// How many switch records have announced it.
     records: usize,
@@ -27,13 +27,13 @@ pub struct OffCpu {
     /// Without switch records, a wait ends at the `sched_switch` that names the thread as next.
     pub next_pid_offset: Option<usize>,
     /// The threads that are switched out with a sample.
-    stopped: HashMap<i32, Stop>,
+    open_waits: HashMap<i32, OpenWait>,
     /// The threads that have exited. Each leaves its CPU once more after its exit record, and that is no wait.
     exited: HashSet<i32>,
     /// Each event that asks for switch records gets its own.
     records_per_switch: usize,
-    endless_waits: u64,
-    stackless_waits: u64,
+    waits_without_end: u64,
+    waits_without_stack: u64,
     clipped_waits: u64,
 }
 
@@ -45,13 +45,11 @@ impl OffCpu {
             return Ok(None);
         }
         let refuse = |lack| DecodeError::Unanswerable(format!("--off-cpu needs {lack}; {HOW_TO_RECORD}"));
-        let tracepoint =
-            all.iter().position(|described| described.event.plain_name() == "sched:sched_switch");
+        let tracepoint = all.iter().position(|desc| desc.event.plain_name() == "sched:sched_switch");
         let source = tracepoint
-            .or_else(|| all.iter().position(|described| described.attr.counts_context_switches()))
+            .or_else(|| all.iter().position(|desc| desc.attr.counts_context_switches()))
             .ok_or_else(|| refuse("a stack for each context switch, and this recording has none"))?;
-        let records_per_switch =
-            all.iter().filter(|described| described.attr.flag(flag::CONTEXT_SWITCH)).count();
+        let records_per_switch = all.iter().filter(|desc| desc.attr.flag(flag::CONTEXT_SWITCH)).count();
         let has_records = records_per_switch > 0;
         let next_pid_offset = next_pid_offset
             .filter(|_| !has_records && tracepoint.is_some() && all[source].attr.has(field::RAW));
@@ -63,59 +61,59 @@ impl OffCpu {
             source: source as EventIndex,
             event: Arc::new(Event { family: Event::OFF_CPU.to_owned(), ..event }),
             next_pid_offset,
-            stopped: HashMap::default(),
+            open_waits: HashMap::default(),
             exited: HashSet::default(),
             records_per_switch,
-            endless_waits: 0,
-            stackless_waits: 0,
+            waits_without_end: 0,
+            waits_without_stack: 0,
             clipped_waits: 0,
         }))
     }
 
     /// Call before holding the sample of a thread that is about to stop.
-    pub fn sampled(&mut self, tid: i32, time: u64, held: &mut Held) {
-        self.missed_end(tid, held);
-        self.stopped.insert(tid, Stop { since: time, records: 0 });
+    pub fn sampled(&mut self, tid: i32, time: u64, pending: &mut PendingSamples) {
+        self.drop_open_wait(tid, pending);
+        self.open_waits.insert(tid, OpenWait { since: time, records: 0 });
     }
 
     /// The switch record is stamped a little after the sample, and is the more exact.
-    pub fn switched_out(&mut self, tid: i32, time: u64, held: &mut Held) {
-        match self.stopped.get_mut(&tid) {
-            Some(stop) if stop.records < self.records_per_switch => {
-                *stop = Stop { since: time, records: stop.records + 1 }
+    pub fn switched_out(&mut self, tid: i32, time: u64, pending: &mut PendingSamples) {
+        match self.open_waits.get_mut(&tid) {
+            Some(wait) if wait.records < self.records_per_switch => {
+                *wait = OpenWait { since: time, records: wait.records + 1 }
             }
             _ => {
-                self.missed_end(tid, held);
-                self.stackless_waits += u64::from(tid > 0);
+                self.drop_open_wait(tid, pending);
+                self.waits_without_stack += u64::from(tid > 0);
             }
         }
     }
 
     /// A thread that stops again has run in between, at a time that the recording lacks.
-    fn missed_end(&mut self, tid: i32, held: &mut Held) {
-        if self.stopped.remove(&tid).is_some() {
-            self.endless_waits += 1;
-            held.update(tid, |pending| pending.stopped_at = None);
+    fn drop_open_wait(&mut self, tid: i32, pending: &mut PendingSamples) {
+        if self.open_waits.remove(&tid).is_some() {
+            self.waits_without_end += 1;
+            pending.update(tid, |sample| sample.stopped_at = None);
         }
     }
 
-    pub fn switched_in(&mut self, tid: i32, time: u64, held: &mut Held) {
-        let Some(Stop { since, .. }) = self.stopped.remove(&tid) else { return };
-        held.update(tid, |pending| {
-            if pending.stopped_at.take().is_some() {
-                pending.amendment.event = Some(self.event.clone());
-                pending.amendment.weight = Some(time.saturating_sub(since));
-                pending.amendment.wait_start = Some(since);
+    pub fn switched_in(&mut self, tid: i32, time: u64, pending: &mut PendingSamples) {
+        let Some(OpenWait { since, .. }) = self.open_waits.remove(&tid) else { return };
+        pending.update(tid, |sample| {
+            if sample.stopped_at.take().is_some() {
+                sample.overrides.event = Some(self.event.clone());
+                sample.overrides.weight = Some(time.saturating_sub(since));
+                sample.overrides.wait_start = Some(since);
             }
         });
     }
 
     /// Ends the waits that are still open at `end`, the time of the recording's last record.
-    pub fn clip_open_waits(&mut self, end: u64, held: &mut Held) {
-        self.stopped.retain(|tid, _| !self.exited.contains(tid));
-        let blocked: Vec<i32> = self.stopped.keys().copied().collect();
+    pub fn clip_open_waits(&mut self, end: u64, pending: &mut PendingSamples) {
+        self.open_waits.retain(|tid, _| !self.exited.contains(tid));
+        let blocked: Vec<i32> = self.open_waits.keys().copied().collect();
         for tid in blocked {
-            self.switched_in(tid, end, held);
+            self.switched_in(tid, end, pending);
             self.clipped_waits += 1;
         }
     }
@@ -129,16 +127,16 @@ impl OffCpu {
     }
 
     pub fn forget(&mut self, tid: i32) {
-        self.stopped.remove(&tid);
+        self.open_waits.remove(&tid);
     }
 
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
-        if self.endless_waits > 0 {
-            diagnostics.push(Diagnostic::WaitsWithoutEnd { waits: self.endless_waits });
+        if self.waits_without_end > 0 {
+            diagnostics.push(Diagnostic::WaitsWithoutEnd { waits: self.waits_without_end });
         }
-        if self.stackless_waits > 0 {
-            diagnostics.push(Diagnostic::WaitsWithoutStack { waits: self.stackless_waits });
+        if self.waits_without_stack > 0 {
+            diagnostics.push(Diagnostic::WaitsWithoutStack { waits: self.waits_without_stack });
         }
         if self.clipped_waits > 0 {
             diagnostics.push(Diagnostic::ClippedWaits { waits: self.clipped_waits });

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::events::EventIndex;
-use super::records::Record;
+use super::records::RawRecord;
 
 /// How many bytes of records wait in a trace that marks no rounds.
 const LIMIT_WITHOUT_ROUNDS: usize = 48 << 20;
@@ -17,10 +17,10 @@ const MAX_WAITING: usize = 1 << 21;
 
 /// A record, and what had to be read from it anyway to queue it.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct QueuedRecord {
     /// 0 where the record has none.
     pub time: u64,
-    pub record: Record,
+    pub record: RawRecord,
     pub pid: i32,
     pub tid: i32,
     pub kind: u32,
@@ -29,10 +29,10 @@ pub struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Queue {
-    waiting: Vec<Entry>,
+pub struct OrderedQueue {
+    waiting: Vec<QueuedRecord>,
     waiting_bytes: usize,
-    released: VecDeque<Entry>,
+    released: VecDeque<QueuedRecord>,
     watermark: u64,
     latest_in_round: u64,
     has_rounds: bool,
@@ -41,9 +41,9 @@ pub struct Queue {
     pub late: u64,
 }
 
-impl Queue {
+impl OrderedQueue {
     #[inline]
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: QueuedRecord) {
         self.latest_in_round = self.latest_in_round.max(entry.time);
         self.late += u64::from(entry.time < self.latest_released);
         self.waiting_bytes += entry.record.len as usize;
@@ -56,7 +56,7 @@ impl Queue {
     }
 
     /// For a record that has no place in time.
-    pub fn push_now(&mut self, entry: Entry) {
+    pub fn push_now(&mut self, entry: QueuedRecord) {
         self.released.push_back(entry);
     }
 
@@ -75,7 +75,7 @@ impl Queue {
     }
 
     #[inline]
-    pub fn pop(&mut self) -> Option<Entry> {
+    pub fn pop(&mut self) -> Option<QueuedRecord> {
         self.released.pop_front()
     }
 

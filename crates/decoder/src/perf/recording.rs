@@ -7,17 +7,17 @@ use std::sync::Arc;
 use stackmill_model::{Diagnostic, Event, Host, Place, Source};
 
 use super::abi::{flag, record};
+use super::dispatch::Dispatcher;
 use super::events::Events;
-use super::header::{Container, Header};
-use super::ledger::Ledger;
+use super::header::{Container, FileHeader};
 use super::machine::Machine;
 use super::metadata::Metadata;
 use super::off_cpu::OffCpu;
-use super::order::{Entry, Queue};
-use super::records::{Next, Record, Records};
+use super::order::{OrderedQueue, QueuedRecord};
+use super::record_stats::RecordStats;
+use super::records::{NextRecord, RawRecord, RecordReader};
 use super::sample::SampleRecord;
 use super::tasks::Tasks;
-use super::timeline::Timeline;
 use crate::cursor::Cursor;
 use crate::date::recorded_clock;
 use crate::{DecodeError, Findings, Step, TraceHeader};
@@ -28,14 +28,14 @@ const TURN_BYTES: usize = 128 << 10;
 const ALL_TURNS_BYTES: usize = 8 << 20;
 
 /// One file of the recording.
-struct Part {
-    records: Records,
+struct DataFile {
+    records: RecordReader,
     /// The last time read from it; `None` once it has ended.
-    reached: Option<u64>,
+    latest_time: Option<u64>,
 }
 
 /// The parts of a [`Trace`](crate::Trace) that wait until its header has arrived.
-pub struct Setup {
+pub struct RecordingOptions {
     pub parts: Vec<Box<dyn Source>>,
     pub off_cpu: bool,
     pub is_live: bool,
@@ -43,13 +43,13 @@ pub struct Setup {
 }
 
 pub struct Recording {
-    parts: Vec<Part>,
+    parts: Vec<DataFile>,
     events: Arc<Events>,
     /// The events as the header lists them. There can be thousands, so the list is built once.
     declared: OnceCell<Arc<[Arc<Event>]>>,
-    queue: Queue,
-    timeline: Timeline,
-    ledger: Ledger,
+    queue: OrderedQueue,
+    dispatcher: Dispatcher,
+    stats: RecordStats,
     /// Whether `--off-cpu` has yet to be set up, which needs the events.
     wants_off_cpu: bool,
     /// Whether perf is still writing the file, and will put its length into the header.
@@ -61,8 +61,8 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn new(cursor: Cursor, mut header: Header, setup: Setup) -> Self {
-        let Setup { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = setup;
+    pub fn new(cursor: Cursor, mut header: FileHeader, options: RecordingOptions) -> Self {
+        let RecordingOptions { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = options;
         let (mut metadata, mut diagnostics) = (Metadata::default(), Vec::new());
         let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
         let is_cut_off = limit.zip(cursor.source().size()).is_some_and(|(limit, size)| size < limit);
@@ -82,24 +82,24 @@ impl Recording {
             ));
         }
         let endian = header.events.endian;
-        let others = others.into_iter().map(|source| Records::new(Cursor::new(source), endian, None));
-        let parts = [Records::new(cursor, endian, limit)].into_iter().chain(others);
-        let mut timeline = Timeline::new(Machine::new(metadata));
+        let others = others.into_iter().map(|source| RecordReader::new(Cursor::new(source), endian, None));
+        let parts = [RecordReader::new(cursor, endian, limit)].into_iter().chain(others);
+        let mut dispatcher = Dispatcher::new(Machine::new(metadata));
         // perf does not repeat the mappings of a process's children in the next file.
         if let Some(earlier) = inherited.and_then(|state| state.downcast::<Tasks>().ok()) {
-            timeline.machine.tasks = *earlier;
+            dispatcher.machine.tasks = *earlier;
         }
-        timeline.held.keeps_order = !is_live;
+        dispatcher.pending.keeps_order = !is_live;
         Self {
             is_growing: is_live && header.container == Container::Unfinished,
             is_flushing: false,
             is_concluding: false,
-            parts: parts.map(|records| Part { records, reached: Some(0) }).collect(),
+            parts: parts.map(|records| DataFile { records, latest_time: Some(0) }).collect(),
             events: Arc::new(header.events),
             declared: OnceCell::new(),
-            queue: Queue::default(),
-            timeline,
-            ledger: Ledger::default(),
+            queue: OrderedQueue::default(),
+            dispatcher,
+            stats: RecordStats::default(),
             wants_off_cpu,
             diagnostics,
         }
@@ -107,48 +107,48 @@ impl Recording {
 
     pub fn step(&mut self) -> Result<Step, DecodeError> {
         loop {
-            self.gather()?;
-            if self.timeline.batch.is_full() {
+            self.dispatch_released()?;
+            if self.dispatcher.batch.is_full() {
                 return Ok(self.take_batch_or(Step::Waiting));
             }
             let lagging =
-                (0..self.parts.len()).filter_map(|part| Some((self.parts[part].reached?, part))).min();
+                (0..self.parts.len()).filter_map(|part| Some((self.parts[part].latest_time?, part))).min();
             match lagging {
                 Some((_, part)) if self.read(part) => {}
                 Some(_) if self.is_growing && self.parts[0].records.find_end() => self.is_growing = false,
                 Some(_) if std::mem::take(&mut self.is_flushing) => self.queue.release_until(u64::MAX),
-                Some(_) if std::mem::take(&mut self.is_concluding) => self.timeline.release_all(),
+                Some(_) if std::mem::take(&mut self.is_concluding) => self.dispatcher.release_all(),
                 Some(_) => return Ok(self.take_batch_or(Step::Waiting)),
                 None => {
                     self.queue.release_until(u64::MAX);
                     if self.queue.has_released() {
                         continue;
                     }
-                    if self.timeline.held.is_empty() {
+                    if self.dispatcher.pending.is_empty() {
                         self.prepare_off_cpu()?;
                         return Ok(self.take_batch_or(Step::End));
                     }
-                    self.timeline.release_all();
+                    self.dispatcher.release_all();
                 }
             }
         }
     }
 
     fn take_batch_or(&mut self, otherwise: Step) -> Step {
-        self.timeline.invalidate();
-        self.timeline
+        self.dispatcher.invalidate();
+        self.dispatcher
             .batch
-            .take(&self.events, &self.timeline.machine.metadata.host)
+            .take(&self.events, &self.dispatcher.machine.metadata.host)
             .map_or(otherwise, Step::Batch)
     }
 
     /// Moves released records through the timeline until a batch is full.
-    fn gather(&mut self) -> Result<(), DecodeError> {
-        while !self.timeline.batch.is_full() {
-            if !self.timeline.held.is_empty()
-                && let Some(pending) = self.timeline.held.pop()
+    fn dispatch_released(&mut self) -> Result<(), DecodeError> {
+        while !self.dispatcher.batch.is_full() {
+            if !self.dispatcher.pending.is_empty()
+                && let Some(pending) = self.dispatcher.pending.pop()
             {
-                self.timeline.batch.push_amended(pending);
+                self.dispatcher.batch.push_pending(pending);
                 continue;
             }
             let Some(entry) = self.queue.pop() else { break };
@@ -161,8 +161,8 @@ impl Recording {
                 self.prepare_off_cpu()?;
             }
             let offset = entry.record.offset();
-            if self.timeline.apply(entry, &self.events).is_none() {
-                self.ledger.malformed(offset);
+            if self.dispatcher.apply(entry, &self.events).is_none() {
+                self.stats.malformed(offset);
             }
         }
         Ok(())
@@ -170,8 +170,8 @@ impl Recording {
 
     fn prepare_off_cpu(&mut self) -> Result<(), DecodeError> {
         if std::mem::take(&mut self.wants_off_cpu) {
-            self.timeline.off_cpu =
-                OffCpu::new(&self.events, self.timeline.machine.metadata.next_pid_offset)?;
+            self.dispatcher.off_cpu =
+                OffCpu::new(&self.events, self.dispatcher.machine.metadata.next_pid_offset)?;
             self.declared.take();
         }
         Ok(())
@@ -182,18 +182,18 @@ impl Recording {
         let (mut bytes, turn) = (0, ALL_TURNS_BYTES.div_ceil(self.parts.len()).min(TURN_BYTES));
         while bytes < turn {
             match self.parts[part].records.next(&self.events) {
-                Next::Record(kind, record) => {
+                NextRecord::Record(kind, record) => {
                     bytes += record.len as usize;
                     let time =
                         if kind == record::SAMPLE { self.sample(record) } else { self.other(kind, record) };
                     // The main file holds the preamble, which has to be read before the others.
                     if part > 0 && time != 0 {
-                        self.parts[part].reached = Some(time);
+                        self.parts[part].latest_time = Some(time);
                     }
                 }
-                Next::Waiting => return bytes > 0,
-                Next::End => {
-                    self.parts[part].reached = None;
+                NextRecord::Waiting => return bytes > 0,
+                NextRecord::End => {
+                    self.parts[part].latest_time = None;
                     break;
                 }
             }
@@ -203,22 +203,22 @@ impl Recording {
 
     /// Queues a sample and returns its time.
     #[inline]
-    fn sample(&mut self, record: Record) -> u64 {
+    fn sample(&mut self, record: RawRecord) -> u64 {
         let bytes = record.bytes();
         let Some(event) = self.events.of_sample(bytes) else {
-            self.timeline.batch.reject(record.offset(), "the sample belongs to no event of the recording");
+            self.dispatcher.batch.reject(record.offset(), "the sample belongs to no event of the recording");
             return 0;
         };
         let attr = &self.events.get(event).attr;
         if bytes.len() < attr.head.end.into() {
-            self.timeline.batch.reject(record.offset(), "the sample is too short for its event");
+            self.dispatcher.batch.reject(record.offset(), "the sample is too short for its event");
             return 0;
         }
         let sample = SampleRecord { bytes, attr, endian: self.events.endian };
         let (time, (pid, tid)) = (sample.time().unwrap_or(0), sample.pid_and_tid().unwrap_or((-1, -1)));
         // Where the other records have no times, only the file's order relates them to samples.
         let is_timed = attr.trailer.time != 0;
-        let entry = Entry { time, record, pid, tid, kind: record::SAMPLE, event };
+        let entry = QueuedRecord { time, record, pid, tid, kind: record::SAMPLE, event };
         if is_timed {
             self.queue.push(entry)
         } else {
@@ -228,38 +228,38 @@ impl Recording {
     }
 
     /// Handles or queues any other record, and returns its time.
-    fn other(&mut self, kind: u32, record: Record) -> u64 {
+    fn other(&mut self, kind: u32, record: RawRecord) -> u64 {
         use record::{CALLCHAIN_DEFERRED, COMM, EXIT, FORK, KSYMBOL, MMAP, MMAP2, SWITCH, SWITCH_CPU_WIDE};
         let (bytes, endian) = (record.bytes(), self.events.endian);
         match kind {
             MMAP | MMAP2 | COMM | FORK | EXIT | KSYMBOL | CALLCHAIN_DEFERRED => {
                 return self.enqueue(kind, record);
             }
-            SWITCH | SWITCH_CPU_WIDE if self.wants_off_cpu || self.timeline.off_cpu.is_some() => {
+            SWITCH | SWITCH_CPU_WIDE if self.wants_off_cpu || self.dispatcher.off_cpu.is_some() => {
                 return self.enqueue(kind, record);
             }
             record::FINISHED_ROUND if self.parts.len() == 1 => self.queue.finish_round(),
-            _ if Metadata::is_in(kind) => {
-                let machine = &mut self.timeline.machine;
+            _ if Metadata::handles(kind) => {
+                let machine = &mut self.dispatcher.machine;
                 if machine.metadata.record(kind, bytes, Arc::make_mut(&mut self.events)).is_none() {
-                    self.ledger.malformed(record.offset());
+                    self.stats.malformed(record.offset());
                 }
                 machine.refresh_kernel();
                 self.declared.take();
             }
-            _ => self.ledger.count(kind, bytes, endian),
+            _ => self.stats.count(kind, bytes, endian),
         }
         0
     }
 
-    fn enqueue(&mut self, kind: u32, record: Record) -> u64 {
+    fn enqueue(&mut self, kind: u32, record: RawRecord) -> u64 {
         let (bytes, endian) = (record.bytes(), self.events.endian);
         let trailer = self.events.of_trailer(bytes).map(|attr| attr.trailer).unwrap_or_default();
         let time = self.events.trailer_word(bytes, trailer.time).and_then(|word| endian.u64(word, 0));
         let time = time.filter(|&time| time != u64::MAX).unwrap_or(0);
         let id = |at| self.events.trailer_word(bytes, trailer.tid).and_then(|word| endian.i32(word, at));
         let (pid, tid) = (id(0).unwrap_or(-1), id(4).unwrap_or(-1));
-        let entry = Entry { time, record, pid, tid, kind, event: 0 };
+        let entry = QueuedRecord { time, record, pid, tid, kind, event: 0 };
         if time == 0 {
             self.queue.push_now(entry)
         } else {
@@ -278,30 +278,30 @@ impl Recording {
     }
 
     pub fn header(&self) -> TraceHeader {
-        let metadata = &self.timeline.machine.metadata;
+        let metadata = &self.dispatcher.machine.metadata;
         // A killed recording has no reference time, but this clock needs none.
         let is_realtime = self.events.all().first().is_some_and(|first| first.attr.uses_realtime_clock());
         TraceHeader {
             clock: if is_realtime { Some(recorded_clock(0, 0)) } else { metadata.clock },
             labels: metadata.labels.clone(),
-            time_zero: self.timeline.time_zero,
+            time_zero: self.dispatcher.time_zero,
             last_time: metadata.last_sample_time,
             events: self.declared.get_or_init(|| self.list_events()).clone(),
-            lost: self.ledger.lost(),
+            lost: self.stats.lost(),
             ..TraceHeader::default()
         }
     }
 
     pub fn sampled_kernel(&self) -> Option<Arc<Host>> {
-        let mut attrs = self.events.all().iter().map(|described| &described.attr);
+        let mut attrs = self.events.all().iter().map(|desc| &desc.attr);
         let is_sampled = attrs.any(|attr| !attr.is_dummy() && !attr.flag(flag::EXCLUDE_KERNEL));
-        is_sampled.then(|| self.timeline.machine.metadata.host.clone())
+        is_sampled.then(|| self.dispatcher.machine.metadata.host.clone())
     }
 
     fn list_events(&self) -> Arc<[Arc<Event>]> {
-        let sampled = self.events.all().iter().filter(|described| !described.attr.is_dummy());
-        let off_cpu = self.timeline.off_cpu.iter().map(|off_cpu| &off_cpu.event);
-        sampled.map(|described| &described.event).chain(off_cpu).cloned().collect()
+        let sampled = self.events.all().iter().filter(|desc| !desc.attr.is_dummy());
+        let off_cpu = self.dispatcher.off_cpu.iter().map(|off_cpu| &off_cpu.event);
+        sampled.map(|desc| &desc.event).chain(off_cpu).cloned().collect()
     }
 
     pub fn finish(mut self) -> Findings {
@@ -313,9 +313,9 @@ impl Recording {
                 });
             }
         }
-        self.diagnostics.extend(self.ledger.diagnostics());
-        self.diagnostics.extend(self.timeline.off_cpu.iter().flat_map(OffCpu::diagnostics));
-        let machine = &self.timeline.machine;
+        self.diagnostics.extend(self.stats.diagnostics());
+        self.diagnostics.extend(self.dispatcher.off_cpu.iter().flat_map(OffCpu::diagnostics));
+        let machine = &self.dispatcher.machine;
         if machine.maps_timed_out {
             self.diagnostics.push(Diagnostic::MapTimeout);
         }
@@ -327,9 +327,9 @@ impl Recording {
             self.diagnostics.push(Diagnostic::LateRecords { records: self.queue.late });
         }
         Findings {
-            lost: self.ledger.lost(),
+            lost: self.stats.lost(),
             diagnostics: self.diagnostics,
-            inherited: Some(Box::new(self.timeline.machine.tasks)),
+            inherited: Some(Box::new(self.dispatcher.machine.tasks)),
             ..Findings::default()
         }
     }

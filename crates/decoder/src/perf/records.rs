@@ -7,9 +7,9 @@ use stackmill_model::{Diagnostic, Place};
 use stackmill_sys::prefetch;
 
 use super::abi::record;
+use super::compressed::Decompressor;
 use super::events::Events;
-use super::framing::{HEADER, PROOF_BYTES, header, is_believable, is_followed_by_record, starts_sound_run};
-use super::inflate::Inflater;
+use super::framing::{HEADER, RESYNC_BYTES, header, is_followed_by_record, is_plausible, starts_valid_run};
 use crate::cursor::{Chunk, Cursor, Supply};
 use crate::fields::Endian;
 
@@ -20,13 +20,13 @@ const MAX_REPORTS: usize = 8;
 
 /// A whole record inside a chunk.
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct RawRecord {
     pub chunk: Rc<Chunk>,
     pub at: u32,
     pub len: u32,
 }
 
-impl Record {
+impl RawRecord {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.chunk.bytes[self.at as usize..][..self.len as usize]
@@ -38,20 +38,20 @@ impl Record {
     }
 }
 
-pub enum Next {
-    Record(u32, Record),
+pub enum NextRecord {
+    Record(u32, RawRecord),
     Waiting,
     End,
 }
 
 enum Compression {
     Unseen,
-    Active(Box<Inflater>),
+    Active(Box<Decompressor>),
     /// Each payload depends on those before it, so nothing after damage can be unpacked.
     Broken,
 }
 
-pub struct Records {
+pub struct RecordReader {
     pub cursor: Cursor,
     endian: Endian,
     /// Where the records end, if the header says.
@@ -65,7 +65,7 @@ pub struct Records {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Records {
+impl RecordReader {
     pub fn new(cursor: Cursor, endian: Endian, limit: Option<u64>) -> Self {
         Self {
             cursor,
@@ -80,7 +80,7 @@ impl Records {
     }
 
     #[inline]
-    pub fn next(&mut self, events: &Events) -> Next {
+    pub fn next(&mut self, events: &Events) -> NextRecord {
         if let Compression::Unseen = self.compression
             && let Some((kind @ record::SAMPLE, len @ HEADER..)) = header(self.available(), self.endian)
             && is_followed_by_record(self.available(), len, self.endian)
@@ -93,28 +93,28 @@ impl Records {
                 LARGE_AHEAD * len..LARGE_AHEAD * len + 1
             };
             prefetch(self.cursor.rest().get(ahead).unwrap_or_default());
-            return Next::Record(kind, self.take(len));
+            return NextRecord::Record(kind, self.take(len));
         }
         self.next_of_any_kind(events)
     }
 
-    fn next_of_any_kind(&mut self, events: &Events) -> Next {
+    fn next_of_any_kind(&mut self, events: &Events) -> NextRecord {
         loop {
             if let Some(next) = self.next_unpacked() {
                 return next;
             }
             if self.has_ended {
                 self.check_unpacked_end();
-                return Next::End;
+                return NextRecord::End;
             }
             let step = match self.damaged_from {
-                Some(from) => self.search(from, events).map(|()| None),
+                Some(from) => self.resync(from, events).map(|()| None),
                 None => self.read_record(events),
             };
             match step {
                 Ok(Some(next)) => return next,
                 Ok(None) => {}
-                Err(Supply::Waiting) => return Next::Waiting,
+                Err(Supply::Waiting) => return NextRecord::Waiting,
                 Err(_) => self.end(),
             }
         }
@@ -154,21 +154,21 @@ impl Records {
     }
 
     #[inline]
-    fn take(&mut self, len: usize) -> Record {
+    fn take(&mut self, len: usize) -> RawRecord {
         let (chunk, at) = self.cursor.place();
-        let record = Record { chunk: chunk.clone(), at: at as u32, len: len as u32 };
+        let record = RawRecord { chunk: chunk.clone(), at: at as u32, len: len as u32 };
         self.cursor.skip(len as u64);
         record
     }
 
-    fn read_record(&mut self, events: &Events) -> Result<Option<Next>, Supply> {
+    fn read_record(&mut self, events: &Events) -> Result<Option<NextRecord>, Supply> {
         self.need(HEADER)?;
         let (kind, mut len) = header(self.available(), self.endian).ok_or(Supply::End)?;
         if !record::is_known(kind) && len >= HEADER {
             self.look_ahead(len + HEADER)?;
         }
-        if !is_believable(self.available(), kind, len, self.endian)
-            || record::is_from_kernel(kind) && self.swallows_others(len, events)?
+        if !is_plausible(self.available(), kind, len, self.endian)
+            || record::is_from_kernel(kind) && self.covers_later_records(len, events)?
         {
             self.damaged_from = Some(self.cursor.offset());
             return Ok(None);
@@ -192,11 +192,11 @@ impl Records {
         }
         let record = self.take(len);
         self.cursor.skip(payload);
-        Ok(Some(Next::Record(kind, record)))
+        Ok(Some(NextRecord::Record(kind, record)))
     }
 
     /// Whether the record's length is so wrong that it covers the records after it.
-    fn swallows_others(&mut self, len: usize, events: &Events) -> Result<bool, Supply> {
+    fn covers_later_records(&mut self, len: usize, events: &Events) -> Result<bool, Supply> {
         self.look_ahead(len)?;
         // A record that has arrived whole is not held back for one that has not.
         self.look_ahead(len + HEADER).ok();
@@ -204,21 +204,21 @@ impl Records {
         if is_last || is_followed_by_record(self.available(), len, self.endian) {
             return Ok(false);
         }
-        self.look_ahead(len + PROOF_BYTES).ok();
+        self.look_ahead(len + RESYNC_BYTES).ok();
         let bytes = self.available();
-        Ok((HEADER..len.min(bytes.len())).step_by(8).any(|at| starts_sound_run(&bytes[at..], events)))
+        Ok((HEADER..len.min(bytes.len())).step_by(8).any(|at| starts_valid_run(&bytes[at..], events)))
     }
 
     /// Skips to the next run of sound records.
-    fn search(&mut self, from: u64, events: &Events) -> Result<(), Supply> {
+    fn resync(&mut self, from: u64, events: &Events) -> Result<(), Supply> {
         if self.cursor.offset() == from {
             self.look_ahead(64)?;
         }
         let is_console_text = self.available().trim_ascii_start().starts_with(b"[ perf record:");
         let is_found = loop {
             self.cursor.skip(1);
-            self.look_ahead(PROOF_BYTES)?;
-            if self.available().is_empty() || starts_sound_run(self.available(), events) {
+            self.look_ahead(RESYNC_BYTES)?;
+            if self.available().is_empty() || starts_valid_run(self.available(), events) {
                 break !self.available().is_empty();
             }
         };
@@ -242,12 +242,12 @@ impl Records {
 
     fn unpack(&mut self, kind: u32, len: usize) {
         if let Compression::Unseen = self.compression {
-            match Inflater::new(self.endian) {
-                Ok(inflater) => self.compression = Compression::Active(Box::new(inflater)),
+            match Decompressor::new(self.endian) {
+                Ok(decompressor) => self.compression = Compression::Active(Box::new(decompressor)),
                 Err(error) => self.break_compression(&error.to_string()),
             }
         }
-        let Compression::Active(inflater) = &mut self.compression else { return };
+        let Compression::Active(decompressor) = &mut self.compression else { return };
         let (chunk, at) = self.cursor.place();
         let mut payload = chunk.bytes.slice(at + HEADER..at + len);
         if kind == record::COMPRESSED2 {
@@ -255,19 +255,19 @@ impl Records {
             payload = payload.split_off(payload.len().min(8));
             payload.truncate(size.try_into().unwrap_or(usize::MAX));
         }
-        inflater.feed(payload);
+        decompressor.feed(payload);
     }
 
-    fn next_unpacked(&mut self) -> Option<Next> {
+    fn next_unpacked(&mut self) -> Option<NextRecord> {
         loop {
             let (chunk, at) = &mut self.inner;
             if let Some((kind, len)) = header(&chunk.bytes[*at..], self.endian) {
-                let record = Record { chunk: chunk.clone(), at: *at as u32, len: len as u32 };
+                let record = RawRecord { chunk: chunk.clone(), at: *at as u32, len: len as u32 };
                 *at += len;
-                return Some(Next::Record(kind, record));
+                return Some(NextRecord::Record(kind, record));
             }
-            let Compression::Active(inflater) = &mut self.compression else { return None };
-            match inflater.records() {
+            let Compression::Active(decompressor) = &mut self.compression else { return None };
+            match decompressor.records() {
                 Ok(bytes) => self.inner = (Rc::new(Chunk { bytes: bytes?, offset: self.cursor.offset() }), 0),
                 Err(error) => self.break_compression(&error.to_string()),
             }
@@ -283,8 +283,9 @@ impl Records {
     }
 
     fn check_unpacked_end(&mut self) {
-        if let Compression::Active(inflater) = std::mem::replace(&mut self.compression, Compression::Broken)
-            && inflater.fragment() > 0
+        if let Compression::Active(decompressor) =
+            std::mem::replace(&mut self.compression, Compression::Broken)
+            && decompressor.fragment() > 0
             && self.diagnostics.is_empty()
         {
             self.report_at(self.cursor.offset(), "the last compressed record is cut off");

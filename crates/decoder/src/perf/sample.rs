@@ -26,7 +26,7 @@ pub struct SampleRecord<'a> {
 
 /// The fields of variable length, up to the last one that stacks need.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Body<'a> {
+pub struct SampleBody<'a> {
     counters: Words<'a>,
     pub callchain: Words<'a>,
     pub raw: &'a [u8],
@@ -74,10 +74,10 @@ impl<'a> SampleRecord<'a> {
 
     /// `None` if a count or size reaches past the record's end.
     #[inline]
-    pub fn body(&self) -> Option<Body<'a>> {
+    pub fn body(&self) -> Option<SampleBody<'a>> {
         let attr = self.attr;
         let mut fields = Fields::new(self.bytes.get(attr.head.end.into()..)?, self.endian);
-        let mut body = Body::default();
+        let mut body = SampleBody::default();
         if attr.has(field::READ) {
             body.counters = self.read_counters(&mut fields)?;
         }
@@ -134,7 +134,7 @@ impl<'a> SampleRecord<'a> {
     }
 
     /// The `(id, running total)` of each counter.
-    pub fn counters(&self, body: &Body<'a>) -> impl Iterator<Item = (u64, u64)> + use<'a> {
+    pub fn counters(&self, body: &SampleBody<'a>) -> impl Iterator<Item = (u64, u64)> + use<'a> {
         let words = |bits: u64| (self.attr.read_format & bits).count_ones() as usize;
         let id_at = 1 + if words(READ_GROUP) == 1 { 0 } else { words(READ_ENABLED | READ_RUNNING) };
         let endian = self.endian;
@@ -143,7 +143,7 @@ impl<'a> SampleRecord<'a> {
     }
 
     /// What a later record will quote when it brings the user part of the call chain.
-    pub fn deferred_cookie(&self, body: &Body<'a>) -> Option<u64> {
+    pub fn deferred_cookie(&self, body: &SampleBody<'a>) -> Option<u64> {
         let &[marker, cookie] = body.callchain.last_chunk()?;
         (self.endian.word(marker) == marker::DEFERRED).then(|| self.endian.word(cookie))
     }

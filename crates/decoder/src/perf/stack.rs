@@ -3,7 +3,7 @@
 use stackmill_model::{Arch, Mode, Registers, Segment, UserState, Word};
 
 use super::abi::{self, field, marker};
-use super::sample::{Body, SampleRecord};
+use super::sample::{SampleBody, SampleRecord};
 use crate::fields::Endian;
 
 /// More changes of mode than this do not occur in a sound call chain.
@@ -87,19 +87,19 @@ pub fn little_endian<'a>(words: &'a [Word], endian: Endian, copy: &'a mut Vec<Wo
 
 /// Space for the parts of a stack that cannot be borrowed from the input.
 #[derive(Default)]
-pub struct Scratch {
+pub struct StackBuffers {
     chain: Vec<Word>,
     user: Vec<Word>,
     ip: [Word; 1],
 }
 
-impl Scratch {
+impl StackBuffers {
     /// `deferred` is the user part of the chain, where that came in a later record.
     #[inline]
     pub fn segments<'a>(
         &'a mut self,
         record: &SampleRecord<'a>,
-        body: &Body<'a>,
+        body: &SampleBody<'a>,
         deferred: Option<&'a [Word]>,
         misc: u16,
     ) -> Segments<'a> {
@@ -130,7 +130,7 @@ impl Scratch {
 #[inline]
 pub fn user_state<'a>(
     record: &SampleRecord<'a>,
-    body: &Body<'a>,
+    body: &SampleBody<'a>,
     machine: Option<&str>,
 ) -> Option<UserState<'a>> {
     let mode = abi::mode(record.endian.u16(record.bytes, 4)?);

@@ -105,11 +105,11 @@ impl Tasks {
     }
 
     /// Forgets one thread that exited long enough before `now`, and returns its id.
-    pub fn retire(&mut self, now: u64) -> Option<i32> {
+    pub fn evict_exited(&mut self, now: u64) -> Option<i32> {
         loop {
-            let is_crowded = self.exited.len() > MAX_EXITED;
+            let is_over_limit = self.exited.len() > MAX_EXITED;
             let is_due =
-                |&mut (time, ..): &mut (u64, _, _)| is_crowded || now.saturating_sub(time) > GRACE_NS;
+                |&mut (time, ..): &mut (u64, _, _)| is_over_limit || now.saturating_sub(time) > GRACE_NS;
             let (_, tid, serial) = self.exited.pop_front_if(is_due)?;
             if self.threads.get(&tid).is_some_and(|thread| thread.serial == serial) {
                 let thread = self.threads.remove(&tid)?;

@@ -10,7 +10,7 @@ pub const MAGIC: [&[u8]; 2] = [b"\x5e\x97\xca\xfd", b"\xfd\xca\x97\x5e"];
 pub const HEADER: usize = 256;
 const FRAME_HEADER: usize = 24;
 
-pub struct Header {
+pub struct CaptureHeader {
     pub start: u64,
     /// The date at `start`, in whole seconds.
     pub unix_ns: Option<i64>,
@@ -20,7 +20,7 @@ pub struct Header {
     pub last_index: u64,
 }
 
-impl Header {
+impl CaptureHeader {
     /// `None` while it has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         let supply = cursor.need(HEADER);
@@ -70,14 +70,14 @@ pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Diagnostic
     }
 }
 
-pub struct Frame<'a> {
+pub struct CaptureFrame<'a> {
     pub cpu: Option<u32>,
     pub pid: i32,
     pub time: u64,
-    pub body: Body<'a>,
+    pub body: FrameBody<'a>,
 }
 
-pub struct Map<'a> {
+pub struct MapFrame<'a> {
     pub start: u64,
     pub end: u64,
     pub offset: u64,
@@ -87,7 +87,7 @@ pub struct Map<'a> {
 }
 
 /// Stacks are innermost first.
-pub enum Body<'a> {
+pub enum FrameBody<'a> {
     Sample {
         tid: i32,
         stack: &'a [Word],
@@ -98,7 +98,7 @@ pub enum Body<'a> {
         size: u64,
         stack: &'a [Word],
     },
-    Map(Map<'a>),
+    Map(MapFrame<'a>),
     Process(&'a [u8]),
     Fork(i32),
     JitMap(Vec<(u64, &'a [u8])>),
@@ -117,7 +117,7 @@ pub enum Body<'a> {
     Other,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> CaptureFrame<'a> {
     /// `None` if its counts do not fit its length.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields::new(bytes, Endian::Little);
@@ -126,13 +126,13 @@ impl<'a> Frame<'a> {
         let body = match kind {
             2 => {
                 let (count, _, tid) = (fields.u16()?, fields.u16()?, fields.i32()?);
-                Body::Sample { tid, stack: fields.words(count.into())? }
+                FrameBody::Sample { tid, stack: fields.words(count.into())? }
             }
             3 => {
                 let (start, end, offset, inode) =
                     (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
                 let path = until_nul(fields.rest);
-                Body::Map(Map {
+                FrameBody::Map(MapFrame {
                     start,
                     end,
                     offset,
@@ -141,8 +141,8 @@ impl<'a> Frame<'a> {
                     build_id: build_id(&fields.rest[path.len()..]),
                 })
             }
-            4 => Body::Process(until_nul(fields.rest)),
-            5 => Body::Fork(fields.i32()?),
+            4 => FrameBody::Process(until_nul(fields.rest)),
+            5 => FrameBody::Fork(fields.i32()?),
             7 => {
                 let (count, mut names) = (fields.u32()?, Vec::new());
                 for _ in 0..count {
@@ -150,18 +150,18 @@ impl<'a> Frame<'a> {
                     fields.take(name.len() as u64 + 1)?;
                     names.push((address, name));
                 }
-                Body::JitMap(names)
+                FrameBody::JitMap(names)
             }
-            8 => Body::CounterDefinitions(items(fields)?),
-            9 => Body::CounterValues(items(fields)?),
-            10 => Body::Mark {
-                duration: natural(fields.u64()?),
+            8 => FrameBody::CounterDefinitions(items(fields)?),
+            9 => FrameBody::CounterValues(items(fields)?),
+            10 => FrameBody::Mark {
+                duration: non_negative(fields.u64()?),
                 group: until_nul(fields.take(24)?),
                 name: until_nul(fields.take(40)?),
             },
             13 => {
                 let (is_last, len) = (fields.u16()? & 1 == 1, fields.u16()?);
-                Body::FileChunk {
+                FrameBody::FileChunk {
                     is_last,
                     path: until_nul(fields.take(256)?),
                     data: fields.take(len.into())?,
@@ -170,16 +170,16 @@ impl<'a> Frame<'a> {
             14 => {
                 let (_address, size, tid, count, _) =
                     (fields.u64()?, fields.u64()?, fields.i32()?, fields.u16()?, fields.u16()?);
-                Body::Allocation { tid, size: natural(size), stack: fields.words(count.into())? }
+                FrameBody::Allocation { tid, size: non_negative(size), stack: fields.words(count.into())? }
             }
-            _ => Body::Other,
+            _ => FrameBody::Other,
         };
-        Some(Self { cpu: cpu.cast_signed().try_into().ok(), pid, time: natural(time), body })
+        Some(Self { cpu: cpu.cast_signed().try_into().ok(), pid, time: non_negative(time), body })
     }
 }
 
 /// A signed field that makes no sense below 0.
-fn natural(number: u64) -> u64 {
+fn non_negative(number: u64) -> u64 {
     number.cast_signed().max(0).cast_unsigned()
 }
 

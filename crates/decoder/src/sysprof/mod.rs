@@ -14,12 +14,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stackmill_model::{Diagnostic, Event, EventKind, Interner, Mode, Owner, Site, Unit, Word};
 
-use self::frame::{Body, Frame, HEADER, Header, next_len};
-use self::sites::{Directory, Pointer, identity};
-use self::tables::Tables;
+use self::frame::{CaptureFrame, CaptureHeader, FrameBody, HEADER, next_len};
+use self::sites::{FrameAddress, SymbolSources, identity};
+use self::tables::SysprofTables;
+use crate::call_tree::{CallTree, SampleOrder, TreeSample};
 use crate::cursor::{Cursor, Supply};
 use crate::date::recorded_clock;
-use crate::grove::{Grove, Hit, Order};
 use crate::perf::marker;
 use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
 
@@ -34,28 +34,28 @@ const ALLOCATIONS: u8 = 1;
 struct Sysprof {
     cursor: Cursor,
     /// Reads ahead for the names. A pipe that is being followed has none.
-    scout: Option<Cursor>,
-    header: Option<Header>,
+    prescan: Option<Cursor>,
+    header: Option<CaptureHeader>,
     is_live: bool,
     events: Vec<Arc<Event>>,
     /// For each event, whether it occurs.
     occurs: [bool; 2],
-    directory: Directory,
-    stacks: Stacks,
-    tables: Option<Tables>,
+    sources: SymbolSources,
+    stacks: StackBuilder,
+    tables: Option<SysprofTables>,
     last_sample_time: Option<u64>,
     has_ended: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
 /// The samples that have yet to be handed on.
-struct Stacks {
+struct StackBuilder {
     /// Its keys are indexes of `sites`.
-    grove: Grove<Owner>,
+    tree: CallTree<Owner>,
     roots: HashMap<Owner, u32>,
     identities: Interner<Vec<u8>>,
     sites: Vec<Site>,
-    known: HashMap<Pointer, u32>,
+    known: HashMap<FrameAddress, u32>,
     keys: Vec<u32>,
 }
 
@@ -66,40 +66,40 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     ];
     let mut sysprof = Sysprof {
         cursor: Cursor::new(trace.source),
-        scout: None,
+        prescan: None,
         header: None,
         is_live: trace.is_live,
         occurs: [false; 2],
-        directory: Directory::default(),
-        stacks: Stacks::new(Grove::new(events.len(), None)),
+        sources: SymbolSources::default(),
+        stacks: StackBuilder::new(CallTree::new(events.len(), None)),
         events: events.map(Arc::new).into(),
         tables: None,
         last_sample_time: None,
         has_ended: false,
         diagnostics: Vec::new(),
     };
-    sysprof.header = Header::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
+    sysprof.header = CaptureHeader::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
     let can_be_read_twice = sysprof.cursor.source().size().is_some();
-    sysprof.scout = can_be_read_twice.then(|| sysprof.cursor.ahead(HEADER as u64)).transpose()?;
+    sysprof.prescan = can_be_read_twice.then(|| sysprof.cursor.reopen_at(HEADER as u64)).transpose()?;
     Ok(Box::new(sysprof))
 }
 
 /// The event, the weight and the stack.
-fn hit_of<'a>(frame: &Frame<'a>) -> Option<(u8, u64, &'a [Word])> {
+fn sample_of<'a>(frame: &CaptureFrame<'a>) -> Option<(u8, u64, &'a [Word])> {
     match frame.body {
-        Body::Sample { stack, .. } => Some((SAMPLES, 1, stack)),
-        Body::Allocation { size: size @ 1.., stack, .. } => Some((ALLOCATIONS, size, stack)),
+        FrameBody::Sample { stack, .. } => Some((SAMPLES, 1, stack)),
+        FrameBody::Allocation { size: size @ 1.., stack, .. } => Some((ALLOCATIONS, size, stack)),
         _ => None,
     }
 }
 
-fn owner_of(frame: &Frame<'_>, directory: &Directory) -> Owner {
-    let tid = if let Body::Sample { tid, .. } | Body::Allocation { tid, .. } = frame.body {
+fn owner_of(frame: &CaptureFrame<'_>, sources: &SymbolSources) -> Owner {
+    let tid = if let FrameBody::Sample { tid, .. } | FrameBody::Allocation { tid, .. } = frame.body {
         Some(tid.into())
     } else {
         None
     };
-    let comm = directory
+    let comm = sources
         .processes
         .name_at(frame.pid, frame.time)
         .cloned()
@@ -107,20 +107,20 @@ fn owner_of(frame: &Frame<'_>, directory: &Directory) -> Owner {
     Owner { pid: Some(frame.pid.into()), tid, cpu: frame.cpu, comm: Some(comm) }
 }
 
-impl Stacks {
-    fn new(grove: Grove<Owner>) -> Self {
+impl StackBuilder {
+    fn new(tree: CallTree<Owner>) -> Self {
         let (roots, identities, sites, known, keys) = Default::default();
-        Self { grove, roots, identities, sites, known, keys }
+        Self { tree, roots, identities, sites, known, keys }
     }
 
-    fn learn(&mut self, frame: &Frame<'_>, directory: &mut Directory) {
-        if directory.learn(frame) && !self.known.is_empty() {
+    fn learn(&mut self, frame: &CaptureFrame<'_>, sources: &mut SymbolSources) {
+        if sources.learn(frame) && !self.known.is_empty() {
             self.known = HashMap::default();
         }
     }
 
-    fn add(&mut self, frame: &Frame<'_>, directory: &mut Directory) {
-        let Some((event, weight, stack)) = hit_of(frame) else { return };
+    fn add(&mut self, frame: &CaptureFrame<'_>, sources: &mut SymbolSources) {
+        let Some((event, weight, stack)) = sample_of(frame) else { return };
         let (mut mode, mut is_return) = (Mode::User, event == ALLOCATIONS);
         self.keys.clear();
         for address in stack.iter().map(|&word| u64::from_le_bytes(word)) {
@@ -128,103 +128,108 @@ impl Stacks {
                 (mode, is_return) = (marker::mode(address).unwrap_or(mode), false);
                 continue;
             }
-            let pointer =
-                Pointer { pid: frame.pid, address, mode, is_return: std::mem::replace(&mut is_return, true) };
-            let key = self.known.get(&pointer).copied().unwrap_or_else(|| {
-                let (site, is_constant) = directory.site(pointer, frame.time);
+            let frame_address = FrameAddress {
+                pid: frame.pid,
+                address,
+                mode,
+                is_return: std::mem::replace(&mut is_return, true),
+            };
+            let key = self.known.get(&frame_address).copied().unwrap_or_else(|| {
+                let (site, is_constant) = sources.site(frame_address, frame.time);
                 let key = self.identities.number(identity(&site));
                 self.sites.extend((key as usize == self.sites.len()).then_some(site));
-                self.known.extend(is_constant.then_some((pointer, key)));
+                self.known.extend(is_constant.then_some((frame_address, key)));
                 key
             });
             self.keys.push(key);
         }
         let root = *self
             .roots
-            .entry(owner_of(frame, directory))
-            .or_insert_with_key(|owner| self.grove.root(owner.clone(), frame.time));
-        let node = self.keys.iter().rev().fold(root, |node, &key| self.grove.child(node, key.into()));
-        self.grove.add(Hit::point(event, node, frame.time, weight));
+            .entry(owner_of(frame, sources))
+            .or_insert_with_key(|owner| self.tree.add_root(owner.clone(), frame.time));
+        let node = self.keys.iter().rev().fold(root, |node, &key| self.tree.child(node, key.into()));
+        self.tree.add(TreeSample::point(event, node, frame.time, weight));
     }
 }
 
 impl Sysprof {
-    fn look_ahead(&mut self) {
-        let Some(scout) = &mut self.scout else { return };
-        while let Ok(len) = next_len(scout) {
-            if let Some(frame) = Frame::parse(&scout.rest()[..len]) {
-                self.stacks.learn(&frame, &mut self.directory);
-                hit_of(&frame).into_iter().for_each(|(event, ..)| self.occurs[usize::from(event)] = true);
+    fn run_prescan(&mut self) {
+        let Some(prescan) = &mut self.prescan else { return };
+        while let Ok(len) = next_len(prescan) {
+            if let Some(frame) = CaptureFrame::parse(&prescan.rest()[..len]) {
+                self.stacks.learn(&frame, &mut self.sources);
+                sample_of(&frame).into_iter().for_each(|(event, ..)| self.occurs[usize::from(event)] = true);
             }
-            scout.skip(len as u64);
+            prescan.skip(len as u64);
         }
     }
 
     fn read_frame(&mut self, len: usize) {
-        if self.scout.as_ref().is_some_and(|scout| scout.offset() <= self.cursor.offset()) {
-            self.look_ahead();
+        if self.prescan.as_ref().is_some_and(|prescan| prescan.offset() <= self.cursor.offset()) {
+            self.run_prescan();
         }
-        match Frame::parse(&self.cursor.rest()[..len]) {
+        match CaptureFrame::parse(&self.cursor.rest()[..len]) {
             None => self
                 .stacks
-                .grove
+                .tree
                 .reject(self.cursor.offset(), "the frame is too short for what it says it holds"),
             Some(frame) => {
-                if self.scout.is_none() {
-                    self.stacks.learn(&frame, &mut self.directory);
+                if self.prescan.is_none() {
+                    self.stacks.learn(&frame, &mut self.sources);
                 }
-                if hit_of(&frame).is_some() {
+                if sample_of(&frame).is_some() {
                     self.last_sample_time = self.last_sample_time.max(Some(frame.time));
                 }
-                self.stacks.add(&frame, &mut self.directory);
+                self.stacks.add(&frame, &mut self.sources);
                 self.tables
                     .iter_mut()
-                    .for_each(|tables| tables.count(&frame, || owner_of(&frame, &self.directory)));
+                    .for_each(|tables| tables.count(&frame, || owner_of(&frame, &self.sources)));
             }
         }
         self.cursor.skip(len as u64);
     }
 
-    fn hand_on_or(&mut self, otherwise: Step) -> Step {
-        if self.stacks.grove.is_empty() {
+    fn take_batch_or(&mut self, otherwise: Step) -> Step {
+        if self.stacks.tree.is_empty() {
             return otherwise;
         }
-        let grove = self.stacks.grove.take();
-        let empty = Stacks::new(self.stacks.grove.take());
-        let Stacks { identities, sites, .. } = std::mem::replace(&mut self.stacks, empty);
-        let owners = grove.roots.iter().map(|(owner, _)| owner.clone()).collect();
-        let frames = grove
+        let tree = self.stacks.tree.take();
+        let empty = StackBuilder::new(self.stacks.tree.take());
+        let StackBuilder { identities, sites, .. } = std::mem::replace(&mut self.stacks, empty);
+        let owners = tree.roots.iter().map(|(owner, _)| owner.clone()).collect();
+        let frames = tree
             .keys
             .iter()
             .map(|&key| (identities.values[key as usize].clone(), sites[key as usize].clone()))
             .collect();
-        Step::Batch(grove.into_batch(
+        Step::Batch(tree.into_batch(
             &self.events,
             owners,
             frames,
-            if self.is_live { Order::File } else { Order::Time },
+            if self.is_live { SampleOrder::File } else { SampleOrder::Time },
         ))
     }
 }
 
 impl Decoder for Sysprof {
     fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
-        self.stacks.grove = Grove::new(self.events.len(), request.only_sums.then(|| request.scope.window()));
-        self.tables = request.tables.then(|| Tables::new(request.scope));
+        self.stacks.tree =
+            CallTree::new(self.events.len(), request.only_sums.then(|| request.scope.window()));
+        self.tables = request.tables.then(|| SysprofTables::new(request.scope));
         Ok(())
     }
 
     fn step(&mut self) -> Result<Step, DecodeError> {
         if self.header.is_none() {
-            self.header = Header::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
+            self.header = CaptureHeader::read(&mut self.cursor).map_err(DecodeError::Unreadable)?;
         }
-        while self.header.is_some() && !self.has_ended && !self.stacks.grove.is_full() {
+        while self.header.is_some() && !self.has_ended && !self.stacks.tree.is_full() {
             match next_len(&mut self.cursor) {
                 Ok(len) => self.read_frame(len),
                 // The symbols are the last thing that the recorder writes.
                 Err((Supply::Waiting, _))
-                    if self.directory.embedded.symbols.is_none()
-                        || !self.cursor.has_caught_up_with(self.scout.as_ref()) =>
+                    if self.sources.embedded.symbols.is_none()
+                        || !self.cursor.has_caught_up_with(self.prescan.as_ref()) =>
                 {
                     break;
                 }
@@ -234,7 +239,7 @@ impl Decoder for Sysprof {
                 }
             }
         }
-        Ok(self.hand_on_or(if self.has_ended { Step::End } else { Step::Waiting }))
+        Ok(self.take_batch_or(if self.has_ended { Step::End } else { Step::Waiting }))
     }
 
     fn header(&self) -> TraceHeader {
@@ -253,7 +258,7 @@ impl Decoder for Sysprof {
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
-        let embedded = &self.directory.embedded;
+        let embedded = &self.sources.embedded;
         self.diagnostics.extend(self.cursor.failure().iter().chain(&embedded.damage).map(Diagnostic::damage));
         let len = self.cursor.offset();
         let is_unfinished = embedded.is_cut_off()
@@ -268,7 +273,7 @@ impl Decoder for Sysprof {
                         .to_owned(),
             });
         }
-        let tables = self.tables.map(Tables::finish).unwrap_or_default();
+        let tables = self.tables.map(SysprofTables::finish).unwrap_or_default();
         Findings { diagnostics: self.diagnostics, tables, is_sound_at_start: true, ..Findings::default() }
     }
 }

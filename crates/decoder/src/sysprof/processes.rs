@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use stackmill_model::{BuildId, Text};
 
-use super::frame::Map;
+use super::frame::MapFrame;
 
 /// How many parents are asked for what a process has no frame of.
 const MAX_ANCESTORS: usize = 32;
@@ -16,7 +16,7 @@ const MAX_ANCESTORS: usize = 32;
 const MAX_OVERLAPS: usize = 64;
 
 #[derive(Clone, Debug)]
-pub struct Mapped {
+pub struct ProcessMapping {
     pub start: u64,
     pub end: u64,
     pub offset: u64,
@@ -29,7 +29,7 @@ pub struct Mapped {
 struct Process {
     names: BTreeMap<u64, Text>,
     /// By start and time.
-    maps: BTreeMap<(u64, u64), Mapped>,
+    maps: BTreeMap<(u64, u64), ProcessMapping>,
     parent: Option<(i32, u64)>,
 }
 
@@ -45,9 +45,9 @@ impl Processes {
         self.0.entry(child).or_default().parent = Some((parent, time));
     }
 
-    pub fn map(&mut self, pid: i32, time: u64, map: &Map<'_>) {
-        let Map { start, end, offset, inode, .. } = *map;
-        let mapped = Mapped {
+    pub fn map(&mut self, pid: i32, time: u64, map: &MapFrame<'_>) {
+        let MapFrame { start, end, offset, inode, .. } = *map;
+        let mapped = ProcessMapping {
             start,
             end,
             offset,
@@ -59,7 +59,7 @@ impl Processes {
     }
 
     /// A process, and then its ancestors, each with the time that counts in it.
-    fn lineage(&self, pid: i32, time: u64) -> impl Iterator<Item = (&Process, u64)> {
+    fn ancestry(&self, pid: i32, time: u64) -> impl Iterator<Item = (&Process, u64)> {
         let own = self.0.get(&pid).map(|process| (process, time));
         let parent = |(child, _): &(&Process, u64)| {
             child.parent.and_then(|(pid, forked)| Some((self.0.get(&pid)?, forked)))
@@ -69,22 +69,24 @@ impl Processes {
 
     pub fn name_at(&self, pid: i32, time: u64) -> Option<&Text> {
         let before =
-            self.lineage(pid, time).find_map(|(process, time)| process.names.range(..=time).next_back());
+            self.ancestry(pid, time).find_map(|(process, time)| process.names.range(..=time).next_back());
         before
-            .or_else(|| self.lineage(pid, time).find_map(|(process, _)| process.names.first_key_value()))
+            .or_else(|| self.ancestry(pid, time).find_map(|(process, _)| process.names.first_key_value()))
             .map(|(_, name)| name)
     }
 
     /// Also tells whether the answer is the same at any time.
-    pub fn mapping_at(&self, pid: i32, time: u64, address: u64) -> (Option<&Mapped>, bool) {
-        let mut candidates = self.lineage(pid, time).enumerate().flat_map(|(generation, (process, time))| {
-            let below = process.maps.range(..=(address, u64::MAX)).rev().take(MAX_OVERLAPS);
-            let covering = below.filter(move |(_, mapped)| address < mapped.end);
-            covering
-                .map(move |(&(_, since), mapped)| ((since > time, generation, since.abs_diff(time)), mapped))
-        });
+    pub fn mapping_at(&self, pid: i32, time: u64, address: u64) -> (Option<&ProcessMapping>, bool) {
+        let mut candidates =
+            self.ancestry(pid, time).enumerate().flat_map(|(generation, (process, time))| {
+                let below = process.maps.range(..=(address, u64::MAX)).rev().take(MAX_OVERLAPS);
+                let covering = below.filter(move |(_, mapped)| address < mapped.end);
+                covering.map(move |(&(_, since), mapped)| {
+                    ((since > time, generation, since.abs_diff(time)), mapped)
+                })
+            });
         let Some(first) = candidates.next() else { return (None, true) };
-        let place = |mapped: &Mapped| mapped.start.wrapping_sub(mapped.offset);
+        let place = |mapped: &ProcessMapping| mapped.start.wrapping_sub(mapped.offset);
         let (best, is_constant) = candidates.fold((first, true), |(best, is_constant), other| {
             let is_same = other.1.path == first.1.path && place(other.1) == place(first.1);
             (if other.0 < best.0 { other } else { best }, is_constant && is_same)

@@ -8,13 +8,13 @@ use stackmill_model::{
     Origin, ProcessAddr, Site, Text,
 };
 
-use super::frame::{self, Body};
-use super::processes::{Mapped, Processes};
-use super::symbols::Embedded;
+use super::frame::{self, FrameBody};
+use super::processes::{ProcessMapping, Processes};
+use super::symbols::EmbeddedFiles;
 
 /// One address of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pointer {
+pub struct FrameAddress {
     pub pid: i32,
     pub address: u64,
     pub mode: Mode,
@@ -23,31 +23,35 @@ pub struct Pointer {
 
 /// All that the capture says about names. It is kept whatever the filters say.
 #[derive(Default)]
-pub struct Directory {
+pub struct SymbolSources {
     pub processes: Processes,
-    pub embedded: Embedded,
+    pub embedded: EmbeddedFiles,
     jit: HashMap<u64, Text>,
     modules: HashMap<(Text, Option<BuildId>, ModuleKind), Arc<Module>>,
 }
 
-impl Directory {
+impl SymbolSources {
     /// Returns whether an address may now have another name.
-    pub fn learn(&mut self, frame: &frame::Frame<'_>) -> bool {
+    pub fn learn(&mut self, frame: &frame::CaptureFrame<'_>) -> bool {
         match frame.body {
-            Body::Map(ref map) => self.processes.map(frame.pid, frame.time, map),
-            Body::Process(name) => self.processes.name(frame.pid, frame.time, name),
-            Body::Fork(child) if child != frame.pid => self.processes.fork(frame.pid, frame.time, child),
-            Body::JitMap(ref names) => {
+            FrameBody::Map(ref map) => self.processes.map(frame.pid, frame.time, map),
+            FrameBody::Process(name) => self.processes.name(frame.pid, frame.time, name),
+            FrameBody::Fork(child) if child != frame.pid => self.processes.fork(frame.pid, frame.time, child),
+            FrameBody::JitMap(ref names) => {
                 self.jit.extend(names.iter().map(|&(address, name)| (address, name.into())))
             }
-            Body::FileChunk { is_last, path, data } => self.embedded.add(path, data, is_last),
+            FrameBody::FileChunk { is_last, path, data } => self.embedded.add(path, data, is_last),
             _ => return false,
         }
         true
     }
 
     /// Also tells whether the site is the same at any time.
-    pub fn site(&mut self, Pointer { pid, address, mode, is_return }: Pointer, time: u64) -> (Site, bool) {
+    pub fn site(
+        &mut self,
+        FrameAddress { pid, address, mode, is_return }: FrameAddress,
+        time: u64,
+    ) -> (Site, bool) {
         let described = |name: &[u8], location| {
             Site::Described(Arc::new(Location { frames: vec![Frame::named(name)], ..location }))
         };
@@ -64,13 +68,15 @@ impl Directory {
             (Mode::Hypervisor, _) => (b"[hypervisor]", ModuleKind::Foreign),
             (Mode::GuestKernel | Mode::GuestUser, _) => (b"[guest]", ModuleKind::Foreign),
             (Mode::User, None) => (b"", ModuleKind::Foreign),
-            (Mode::User, Some(Mapped { path, .. })) if **path == *b"[vdso]" => {
+            (Mode::User, Some(ProcessMapping { path, .. })) if **path == *b"[vdso]" => {
                 (path, ModuleKind::Vdso { is_64_bit: address > u32::MAX.into() })
             }
-            (Mode::User, Some(Mapped { path, .. })) if !path.starts_with(b"/") || path.starts_with(b"//") => {
+            (Mode::User, Some(ProcessMapping { path, .. }))
+                if !path.starts_with(b"/") || path.starts_with(b"//") =>
+            {
                 (b"//anon", ModuleKind::Jit { pid, dump: None })
             }
-            (Mode::User, Some(&Mapped { ref path, inode, .. })) => (
+            (Mode::User, Some(&ProcessMapping { ref path, inode, .. })) => (
                 path,
                 ModuleKind::File {
                     inode: (inode != 0).then_some(Inode { major: 0, minor: 0, number: inode, generation: 0 }),

@@ -13,7 +13,7 @@ const MAX_FILE: usize = 256 << 20;
 const RECORD: usize = 32;
 
 #[derive(Default)]
-pub struct Embedded {
+pub struct EmbeddedFiles {
     /// The files whose last chunk has yet to come.
     unfinished: HashMap<Vec<u8>, Vec<u8>>,
     pub symbols: Option<Symbols>,
@@ -27,7 +27,7 @@ pub struct Symbols {
     ranges: Vec<(u32, u64, u64, u32)>,
 }
 
-impl Embedded {
+impl EmbeddedFiles {
     pub fn add(&mut self, path: &[u8], data: &[u8], is_last: bool) {
         let plain_path = path.strip_suffix(b".gz").unwrap_or(path);
         if !matches!(plain_path, b"__symbols__" | b"/proc/kallsyms") {
@@ -84,9 +84,9 @@ impl Symbols {
         let &(.., name) =
             below.last().filter(|&&(own, _, end, name)| own == pid && address < end && name != 0)?;
         // Sysprof's stand-in for no name.
-        let is_stand_in =
+        let is_placeholder =
             |name: &[u8]| name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"In file "));
         Some(until_nul(self.bytes.get(name as usize..)?))
-            .filter(|name| !name.is_empty() && !is_stand_in(name))
+            .filter(|name| !name.is_empty() && !is_placeholder(name))
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use stackmill_model::{Event, EventKind, Unit};
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, hex, indent, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
@@ -21,16 +21,16 @@ pub const FORMAT: Format = line_format!(
 struct Bcc {
     /// Set where the banner says that the counts are microseconds.
     waits: Option<Arc<Event>>,
-    owner: Option<Owner>,
+    context: Option<SampleContext>,
     stack: Vec<FrameRef>,
 }
 
 impl Parser for Bcc {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let text = line.trim_ascii();
         if indent(line) == 0 {
             if line.is_empty() {
-                self.end(log);
+                self.end(builder);
             } else if pattern!(r"^Tracing .*\(us\)").is_match(line) {
                 self.waits = Some(Arc::new(Event {
                     foreign_unit: Some("microseconds".to_owned()),
@@ -38,44 +38,44 @@ impl Parser for Bcc {
                     ..Event::new("off-cpu-microseconds", Unit::Events)
                 }));
             } else if pattern!(r"^Sampling at \d+ Hertz").is_match(line) {
-                log.set_kind(EventKind::Cpu);
+                builder.set_kind(EventKind::Cpu);
             }
             return pattern!(r"^(Tracing|Sampling) ").is_match(line);
         }
-        if let Some(owner) = self.owner.take() {
+        if let Some(context) = self.context.take() {
             match (number(text), &self.waits) {
-                (Some(weight), Some(waits)) => log.weigh(waits, &owner, weight, &mut self.stack),
-                (Some(count), None) => log.count(&owner, count, &mut self.stack),
+                (Some(weight), Some(waits)) => builder.add_weighted(waits, &context, weight, &mut self.stack),
+                (Some(count), None) => builder.count(&context, count, &mut self.stack),
                 (None, _) => {
                     self.stack.clear();
-                    log.reject("a count should follow the thread's line");
+                    builder.reject("a count should follow the thread's line");
                 }
             }
         } else if let Some(found) =
             pattern!(r"^(?:- +(.*) \((\d+)\)|target: +(.*?)(?: (\d+))?)$").captures(text)
         {
             let [comm, pid] = [1, 2].map(|index| [group(&found, index), group(&found, index + 2)].concat());
-            self.owner = Some(Owner {
+            self.context = Some(SampleContext {
                 comm: Some(comm.into()),
                 pid: number(&pid).map(u64::cast_signed),
-                ..Owner::default()
+                ..SampleContext::default()
             });
         } else if let Some(found) = pattern!(r"^(.*) \[(\d+)\]$").captures(text) {
             let (comm, pid) = (Some(group(&found, 1).into()), number(group(&found, 2)).map(u64::cast_signed));
-            self.owner = Some(Owner { comm, pid, ..Owner::default() });
+            self.context = Some(SampleContext { comm, pid, ..SampleContext::default() });
         } else if let Some(count) = number(text).filter(|_| self.waits.is_none()) {
             // `stackcount` names no thread for kernel stacks, or for a single process.
-            log.count(&Owner::default(), count, &mut self.stack);
+            builder.count(&SampleContext::default(), count, &mut self.stack);
         } else if let Some(waker) = pattern!(r"^waker: +(.*?)(?: \d+)?$").captures(text) {
-            self.stack.push(log.literal(group(&waker, 1)));
+            self.stack.push(builder.literal(group(&waker, 1)));
         } else if pattern!(r"^--? +--?$").is_match(text) {
-            self.stack.push(log.literal(b"--"));
+            self.stack.push(builder.literal(b"--"));
         } else if let Some(found) = pattern!(r"^(?:(?:0x)?([0-9a-f]{8,16}) +)?(.+?)(?: \[([^\[\]]+)\])?$")
             .captures(text)
             .filter(|_| text != b"--")
         {
             let frame = FrameText::named(without_offset(group(&found, 2)));
-            self.stack.push(log.frame(FrameText {
+            self.stack.push(builder.frame(FrameText {
                 address: hex(group(&found, 1)),
                 module: group(&found, 3),
                 ..frame
@@ -88,8 +88,8 @@ impl Parser for Bcc {
         self.stack.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.stack.extend(self.owner.take().map(|_| log.literal(b"")));
-        log.reject_uncounted(&mut self.stack);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.stack.extend(self.context.take().map(|_| builder.literal(b"")));
+        builder.reject_uncounted(&mut self.stack);
     }
 }

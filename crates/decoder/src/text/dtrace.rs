@@ -2,9 +2,9 @@
 
 use bstr::ByteSlice;
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{indent, is_bad_count, number, without_offset};
 use super::{line_format, pattern};
 use crate::{Dialect, Format};
@@ -20,29 +20,29 @@ struct DTrace {
 }
 
 impl Parser for DTrace {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let text = line.trim_ascii();
         if indent(line) == 0 {
             return line.starts_with(b"CPU ");
         }
         if let Some(count) = number(text) {
-            log.count(&Owner::default(), count, &mut self.stack);
+            builder.count(&SampleContext::default(), count, &mut self.stack);
         } else if is_bad_count(text) && !self.stack.is_empty() {
-            log.reject_miscounted(&mut self.stack);
+            builder.reject_miscounted(&mut self.stack);
         } else if pattern!(r"^\d+ +\d+ +\S*:\S+").is_match(text) {
             // The line that names the probe.
-            log.reject_uncounted(&mut self.stack);
+            builder.reject_uncounted(&mut self.stack);
         } else if let Some((key, count)) =
             text.rsplit_once_str("  ").filter(|(_, count)| number(count).is_some() || is_bad_count(count))
         {
             // A key that is no stack shares its line with the count.
-            self.stack.push(frame(key.trim_ascii(), log));
+            self.stack.push(frame(key.trim_ascii(), builder));
             match number(count) {
-                Some(count) => log.count(&Owner::default(), count, &mut self.stack),
-                None => log.reject_miscounted(&mut self.stack),
+                Some(count) => builder.count(&SampleContext::default(), count, &mut self.stack),
+                None => builder.reject_miscounted(&mut self.stack),
             }
         } else {
-            self.stack.push(frame(text, log));
+            self.stack.push(frame(text, builder));
         }
         true
     }
@@ -51,13 +51,13 @@ impl Parser for DTrace {
         self.stack.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
-        log.reject_uncounted(&mut self.stack);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        builder.reject_uncounted(&mut self.stack);
     }
 }
 
-fn frame(text: &[u8], log: &mut Log) -> FrameRef {
+fn frame(text: &[u8], builder: &mut SampleBuilder) -> FrameRef {
     let (module, symbol) = text.split_once_str("`").unwrap_or((b"", text));
     let is_kernel = matches!(module, b"unix" | b"genunix" | b"kernel" | b"mach_kernel");
-    log.frame(FrameText { module, is_kernel, ..FrameText::named(without_offset(symbol)) })
+    builder.frame(FrameText { module, is_kernel, ..FrameText::named(without_offset(symbol)) })
 }

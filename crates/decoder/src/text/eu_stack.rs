@@ -2,10 +2,10 @@
 
 use bstr::ByteSlice;
 
+use super::builder::{SampleBuilder, SampleContext};
 use super::frame::FrameText;
-use super::gdb::Numbered;
+use super::gdb::Backtrace;
 use super::lines::Parser;
-use super::log::{Log, Owner};
 use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
 use crate::Format;
@@ -14,7 +14,7 @@ pub const FORMAT: Format = line_format!("eu-stack", r"^TID \d+:\s*\n#0 ", EuStac
 
 #[derive(Default)]
 struct EuStack {
-    backtrace: Numbered,
+    backtrace: Backtrace,
     /// The last frame's line, which the source position under it completes.
     last: Vec<u8>,
 }
@@ -33,31 +33,32 @@ fn frame(line: &[u8]) -> Option<(u64, FrameText<'_>)> {
 }
 
 impl Parser for EuStack {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let backtrace = &mut self.backtrace;
         if let Some((index, text)) = frame(line) {
-            if backtrace.admits(index, log) {
+            if backtrace.accepts(index, builder) {
                 // Inlined frames repeat the address, and so does recursion, but with the same name.
                 let callee = backtrace.stack.last_mut().filter(|callee| {
                     callee.1.address == text.address && *callee.1.frames[0].function != *text.function
                 });
-                callee.into_iter().for_each(|callee| *callee = log.inlined(callee));
-                backtrace.stack.push(log.frame(text));
+                callee.into_iter().for_each(|callee| *callee = builder.inlined(callee));
+                backtrace.stack.push(builder.frame(text));
                 line.clone_into(&mut self.last);
             }
         } else if pattern!(r"^#\d+ ").is_match(line) {
-            if backtrace.admits(backtrace.stack.len().max(1) as u64, log) {
-                backtrace.spoil("the frame has no address", log);
+            if backtrace.accepts(backtrace.stack.len().max(1) as u64, builder) {
+                backtrace.reject("the frame has no address", builder);
             }
         } else if let Some(found) = pattern!(r"^(?:PID (\d+) - |TID (\d+):)").captures(line) {
-            backtrace.close(log);
+            backtrace.close(builder);
             let [pid, tid] = [1, 2].map(|index| number(group(&found, index)).map(u64::cast_signed));
-            backtrace.owner = Owner { pid: pid.or(backtrace.owner.pid), tid, ..Owner::default() };
+            backtrace.context =
+                SampleContext { pid: pid.or(backtrace.context.pid), tid, ..SampleContext::default() };
         } else if let Some((last, (_, text))) =
             backtrace.stack.last_mut().zip(frame(&self.last)).filter(|_| line.starts_with(b"    "))
         {
             if !line.trim_ascii().starts_with(b"[") {
-                *last = log.frame(text.at(line.trim_ascii()));
+                *last = builder.frame(text.at(line.trim_ascii()));
             }
         } else {
             return false;
@@ -69,7 +70,7 @@ impl Parser for EuStack {
         self.backtrace.stack.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.backtrace.close(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.backtrace.close(builder);
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use stackmill_model::text::{Decimal, UNKNOWN};
 use stackmill_model::{Batch, Event, Frame, Location, Origin, Place, Sample, SiteId, Stack, Visitor};
 
-use super::pieces::{self, Cutter, after_last_line};
+use super::chunks::{self, Splitter, after_last_line};
 use super::syntax::{Lines, decimal};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Format};
@@ -17,7 +17,7 @@ pub const FORMAT: Format = Format {
     // Any list of names and numbers, such as /proc/vmstat, looks like stacks of one frame.
     is_doubtful: |head| !head.contains(&b';'),
     extensions: &["folded", "collapsed"],
-    ..Format::new("folded", recognises, |trace| Ok(pieces::decoder(trace.source, Folded::default())))
+    ..Format::new("folded", recognises, |trace| Ok(chunks::decoder(trace.source, Folded::default())))
 };
 
 /// The input of a differential flame graph, which is known only so that it is not misread.
@@ -112,24 +112,24 @@ pub struct Folded {
     is_past_banner: bool,
 }
 
-impl Cutter for Folded {
-    fn cut(&self, text: &[u8]) -> usize {
+impl Splitter for Folded {
+    fn split_point(&self, text: &[u8]) -> usize {
         after_last_line(text)
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
         let banner = if self.is_past_banner { 0 } else { banner_len(&text) };
         self.is_past_banner |= banner < text.len();
-        Some(Box::new(Piece { text, banner }))
+        Some(Box::new(TextChunk { text, banner }))
     }
 }
 
-struct Piece {
+struct TextChunk {
     text: Bytes,
     banner: usize,
 }
 
-impl Batch for Piece {
+impl Batch for TextChunk {
     fn byte_size(&self) -> usize {
         self.text.len()
     }

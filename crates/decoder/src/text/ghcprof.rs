@@ -7,10 +7,10 @@ use jiff::civil::DateTime;
 use stackmill_model::text::Decimal;
 use stackmill_model::{Event, EventKind, Unit};
 
+use super::builder::{SampleBuilder, SampleContext};
 use super::lines::Parser;
-use super::log::{Log, Owner};
 use super::syntax::{LOST_INDENTATION, decimal, group, indent};
-use super::table::Path;
+use super::table::TreePath;
 use super::{line_format, pattern};
 use crate::date::local_date;
 use crate::{Dialect, Format};
@@ -20,7 +20,7 @@ pub const FORMAT: Format = Format {
     ..line_format!("ghcprof", r"Time and Allocation Profiling Report", GhcProf)
 };
 
-pub struct Row {
+pub struct GhcRow {
     pub depth: usize,
     /// `Module.costCentre`.
     pub name: Vec<u8>,
@@ -40,7 +40,7 @@ pub struct Rows {
 
 impl Rows {
     /// `None` outside the tree; an error for a row with too few or too many numbers.
-    pub fn read(&mut self, line: &[u8]) -> Option<Result<Row, usize>> {
+    pub fn read(&mut self, line: &[u8]) -> Option<Result<GhcRow, usize>> {
         if pattern!(r"^COST CENTRE +MODULE .*no\. +entries").is_match(line) {
             let numbers = if pattern!(r" ticks +bytes").is_match(line) { 8 } else { 6 };
             *self = Self { layout: Some((line.find("MODULE")?, numbers)), ..Self::default() };
@@ -57,7 +57,7 @@ impl Rows {
             texts.last().filter(|text| decimal(text).is_none())?;
             let numbers = numbers.iter().map(|word| decimal(word)).collect::<Option<Vec<_>>>()?;
             let costs = [&numbers[2..4], &numbers[6..]].concat();
-            Some(Row { depth: indent(line), name: [words[0], b".", centre.trim_ascii()].concat(), costs })
+            Some(GhcRow { depth: indent(line), name: [words[0], b".", centre.trim_ascii()].concat(), costs })
         };
         let row = row();
         self.layout.take_if(|_| may_have_ended && row.is_none());
@@ -67,10 +67,10 @@ impl Rows {
 
 struct GhcProf {
     rows: Rows,
-    path: Path,
+    path: TreePath,
     /// In the order of a row's costs.
     events: [Arc<Event>; 4],
-    owner: Owner,
+    context: SampleContext,
 }
 
 impl Default for GhcProf {
@@ -92,9 +92,9 @@ impl Default for GhcProf {
         ];
         Self {
             rows: Rows::default(),
-            path: Path::default(),
+            path: TreePath::default(),
             events: events.map(Arc::new),
-            owner: Owner::default(),
+            context: SampleContext::default(),
         }
     }
 }
@@ -106,33 +106,33 @@ fn title_date(line: &[u8]) -> Option<i64> {
 }
 
 impl Parser for GhcProf {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let has_root = self.rows.has_rows;
         match self.rows.read(line) {
-            Some(Ok(row)) if has_root && row.depth == 0 => self.path.reject(0, LOST_INDENTATION, log),
+            Some(Ok(row)) if has_root && row.depth == 0 => self.path.reject(0, LOST_INDENTATION, builder),
             Some(Ok(row)) => {
-                let frame = log.literal(&row.name);
-                let Some(stack) = self.path.enter(row.depth, frame, log) else { return true };
+                let frame = builder.literal(&row.name);
+                let Some(stack) = self.path.enter(row.depth, frame, builder) else { return true };
                 for (event, &cost) in self.events.iter().zip(&row.costs).filter(|(_, cost)| cost.units > 0) {
-                    log.add(event, &self.owner, cost, stack.to_vec());
+                    builder.add(event, &self.context, cost, stack.to_vec());
                 }
             }
             Some(Err(depth)) => {
-                self.path.reject(depth, "the row's numbers do not match the header's columns", log)
+                self.path.reject(depth, "the row's numbers do not match the header's columns", builder)
             }
             None => {
                 if let Some(date) = title_date(line) {
-                    self.owner.unix_ns = Some(date);
-                    log.note_date(0, date);
+                    self.context.unix_ns = Some(date);
+                    builder.note_date(0, date);
                 }
             }
         }
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
+    fn end(&mut self, builder: &mut SampleBuilder) {
         if !self.rows.has_rows {
-            log.reject("the report ends without its tree of cost centres");
+            builder.reject("the report ends without its tree of cost centres");
         }
     }
 }

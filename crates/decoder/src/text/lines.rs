@@ -6,9 +6,9 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Batch, Source};
 
-use super::log::Log;
+use super::builder::SampleBuilder;
+use super::chunks::{self, Splitter, after_last_line};
 use super::pattern;
-use super::pieces::{self, Cutter, after_last_line};
 use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;
 use crate::{Decoder, TraceHeader};
@@ -17,10 +17,10 @@ const NO_BREAK_SPACE: &str = "\u{a0}";
 
 pub trait Parser {
     /// Takes a line, without its end or trailing spaces. Returns false if it is not the format's.
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool;
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool;
 
     /// Closes whatever is open at the end of the input.
-    fn end(&mut self, log: &mut Log);
+    fn end(&mut self, builder: &mut SampleBuilder);
 
     /// The frames of the open stack, where each line can add one without end.
     fn depth(&self) -> usize {
@@ -28,28 +28,28 @@ pub trait Parser {
     }
 
     /// The end of the last whole record in `text`, or 0. One that ends inside a line splits that.
-    fn cut(text: &[u8]) -> usize {
+    fn split_point(text: &[u8]) -> usize {
         after_last_line(text)
     }
 }
 
-struct ByLine<P> {
+struct LineSplitter<P> {
     parser: P,
-    log: Log,
+    builder: SampleBuilder,
     unread: Bytes,
     is_recognised: bool,
     has_text: bool,
     keeps_spaces: bool,
-    has_given_up: bool,
+    has_aborted: bool,
 }
 
 pub fn decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    pieces::decoder(source, ByLine { keeps_spaces: false, ..ByLine::new(parser) })
+    chunks::decoder(source, LineSplitter { keeps_spaces: false, ..LineSplitter::new(parser) })
 }
 
 /// The same for `collapse`, whose names have to equal those of the other tools.
 pub fn literal_decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    pieces::decoder(source, ByLine::new(parser))
+    chunks::decoder(source, LineSplitter::new(parser))
 }
 
 /// A log that was copied from a mail or a web page has no-break spaces.
@@ -60,21 +60,21 @@ pub fn with_plain_spaces(text: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-impl<P> ByLine<P> {
+impl<P> LineSplitter<P> {
     fn new(parser: P) -> Self {
-        let (log, unread, is_recognised, has_text, has_given_up) = Default::default();
-        Self { parser, log, unread, is_recognised, has_text, keeps_spaces: true, has_given_up }
+        let (builder, unread, is_recognised, has_text, has_aborted) = Default::default();
+        Self { parser, builder, unread, is_recognised, has_text, keeps_spaces: true, has_aborted }
     }
 }
 
-impl<P: Parser> Cutter for ByLine<P> {
-    fn cut(&self, text: &[u8]) -> usize {
-        P::cut(text)
+impl<P: Parser> Splitter for LineSplitter<P> {
+    fn split_point(&self, text: &[u8]) -> usize {
+        P::split_point(text)
     }
 
-    fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>> {
-        let mut lines = Lines::new(&piece);
-        while !self.log.is_full()
+    fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>> {
+        let mut lines = Lines::new(&chunk);
+        while !self.builder.is_full()
             && let Some(line) = lines.next()
         {
             // gdb and Python colour their output on a terminal, and `script` or CI keeps the codes.
@@ -82,37 +82,38 @@ impl<P: Parser> Cutter for ByLine<P> {
             let line = plain.as_deref().unwrap_or(line);
             let line = if self.keeps_spaces { line.into() } else { with_plain_spaces(line) };
             let line = line.trim_ascii_end();
-            self.log.begin_line(lines.ended_abruptly());
-            let is_used = self.parser.line(line, &mut self.log);
+            self.builder.begin_line(lines.ended_abruptly());
+            let is_used = self.parser.line(line, &mut self.builder);
             self.is_recognised |= is_used && !line.is_empty();
             self.has_text |= !line.is_empty();
             if !is_used && !line.is_empty() {
-                self.log.skip_line();
+                self.builder.skip_line();
             }
             if self.parser.depth() > MAX_FRAMES {
-                self.log.reject("the stack is deeper than the limit of 1,048,576 frames; reading stopped");
-                self.has_given_up = true;
-                return Some(self.log.take_batch());
+                self.builder
+                    .reject("the stack is deeper than the limit of 1,048,576 frames; reading stopped");
+                self.has_aborted = true;
+                return Some(self.builder.take_batch());
             }
         }
-        if piece.is_empty() {
-            self.parser.end(&mut self.log);
+        if chunk.is_empty() {
+            self.parser.end(&mut self.builder);
         }
-        self.unread = piece.slice_ref(lines.rest());
-        Some(self.log.take_batch())
+        self.unread = chunk.slice_ref(lines.rest());
+        Some(self.builder.take_batch())
     }
 
-    fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
+    fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
         let unread = std::mem::take(&mut self.unread);
         if unread.is_empty() { None } else { self.batch(unread) }
     }
 
     fn header(&self) -> TraceHeader {
-        TraceHeader { clock: self.log.clock, ..TraceHeader::default() }
+        TraceHeader { clock: self.builder.clock, ..TraceHeader::default() }
     }
 
-    fn has_given_up(&self) -> bool {
-        self.has_given_up
+    fn has_aborted(&self) -> bool {
+        self.has_aborted
     }
 
     fn failure(&self) -> Option<String> {

@@ -2,9 +2,9 @@
 
 use stackmill_model::EventKind;
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
 use crate::date::date_with_offset;
@@ -25,7 +25,7 @@ pub fn row(line: &[u8]) -> Option<(usize, u64, &[u8])> {
 struct MacSample {
     is_in_graph: bool,
     has_graph: bool,
-    owner: Owner,
+    context: SampleContext,
     /// Under the thread, root first.
     path: Vec<FrameRef>,
     /// For the thread and each frame of the path, the count that no child has claimed.
@@ -33,10 +33,10 @@ struct MacSample {
 }
 
 impl MacSample {
-    fn close_to(&mut self, depth: usize, log: &mut Log) {
+    fn close_to(&mut self, depth: usize, builder: &mut SampleBuilder) {
         while self.unclaimed.len() > depth {
             if let Some(count @ 1..) = self.unclaimed.pop() {
-                log.count(&self.owner, count, &mut self.path.iter().rev().cloned().collect());
+                builder.count(&self.context, count, &mut self.path.iter().rev().cloned().collect());
             }
             self.path.pop();
         }
@@ -44,31 +44,31 @@ impl MacSample {
 }
 
 impl Parser for MacSample {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         if line == b"Call graph:" || line.starts_with(b"Total number in stack") {
-            self.close_to(0, log);
+            self.close_to(0, builder);
             self.is_in_graph = line == b"Call graph:";
             self.has_graph |= self.is_in_graph;
             // Every thread is sampled, running or not.
-            log.set_kind(EventKind::Wall);
+            builder.set_kind(EventKind::Wall);
         } else if let Some(date) = line.strip_prefix(b"Date/Time:").and_then(date_with_offset) {
-            self.owner.unix_ns = Some(date);
-            log.note_date(0, date);
+            self.context.unix_ns = Some(date);
+            builder.note_date(0, date);
         } else if let Some(title) = pattern!(r"^Analysis of sampling .* \(pid (\d+)\)").captures(line) {
-            self.owner.pid = number(group(&title, 1)).map(u64::cast_signed);
+            self.context.pid = number(group(&title, 1)).map(u64::cast_signed);
         } else if self.is_in_graph && !line.is_empty() {
             let Some((depth, count, text)) = row(line).filter(|&(depth, ..)| depth <= self.unclaimed.len())
             else {
-                log.reject("the line is no node of the call graph");
+                builder.reject("the line is no node of the call graph");
                 return true;
             };
-            self.close_to(depth, log);
+            self.close_to(depth, builder);
             if let Some(parent) = self.unclaimed.last_mut() {
                 *parent = parent.saturating_sub(count);
                 let found =
                     pattern!(r"^(.*?)  \(in (.+?)\)(?: .*?\[(0x[0-9a-f]+)[^\]]*\](?:  (\S.*:\d+))?)?")
                         .captures(text);
-                self.path.push(log.frame(found.map_or(FrameText::named(text), |found| {
+                self.path.push(builder.frame(found.map_or(FrameText::named(text), |found| {
                     FrameText {
                         module: group(&found, 2),
                         address: hex(group(&found, 3)),
@@ -82,22 +82,22 @@ impl Parser for MacSample {
                     .as_ref()
                     .and_then(|thread| thread.get(2).or(thread.get(0)))
                     .map_or(text, |name| name.as_bytes());
-                self.owner.tid = thread.and_then(|thread| number(group(&thread, 1))).map(u64::cast_signed);
-                self.owner.comm = Some(name.into());
+                self.context.tid = thread.and_then(|thread| number(group(&thread, 1))).map(u64::cast_signed);
+                self.context.comm = Some(name.into());
             }
             self.unclaimed.push(count);
         }
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
+    fn end(&mut self, builder: &mut SampleBuilder) {
         // The children that are missing would pass for their parents' own samples.
         if self.is_in_graph && self.unclaimed.iter().rev().skip(1).any(|&count| count > 0) {
-            log.reject("the call graph is cut off");
+            builder.reject("the call graph is cut off");
         } else if !self.has_graph {
-            log.reject("the report ends without its call graph");
+            builder.reject("the report ends without its call graph");
         } else {
-            self.close_to(0, log);
+            self.close_to(0, builder);
         }
     }
 }

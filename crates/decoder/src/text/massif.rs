@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use stackmill_model::{Event, EventKind, Unit};
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern, valgrind};
 use crate::Format;
@@ -31,9 +31,9 @@ struct Massif {
 }
 
 impl Massif {
-    fn close(&mut self, log: &mut Log) {
+    fn close(&mut self, builder: &mut SampleBuilder) {
         match self.current.take() {
-            Some(snapshot) if snapshot.due > 0 => log.reject("the snapshot's tree is incomplete"),
+            Some(snapshot) if snapshot.due > 0 => builder.reject("the snapshot's tree is incomplete"),
             Some(snapshot) if !self.chosen.as_ref().is_some_and(|chosen| chosen.is_peak) => {
                 self.chosen = Some(snapshot)
             }
@@ -43,18 +43,18 @@ impl Massif {
 }
 
 impl Parser for Massif {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         if let Some(node) = pattern!(r"^ *n(\d+): (\d+) (?:(0x[0-9A-Fa-f]+): )?(.*)").captures(line) {
             let (depth, children) = (indent(line), number(group(&node, 1)).unwrap_or(0));
             // Only the root has no address.
             if depth == 0 && node.get(3).is_some() && self.current.take().is_some() {
-                log.reject(LOST_INDENTATION);
+                builder.reject(LOST_INDENTATION);
             }
             let Some(snapshot) = self.current.as_mut().filter(|snapshot| depth <= snapshot.path.len() + 1)
             else {
                 return true;
             };
-            if log.ends_abruptly && depth > 0 && !line.ends_with(b")") && !line.ends_with(b"???") {
+            if builder.ends_abruptly && depth > 0 && !line.ends_with(b")") && !line.ends_with(b"???") {
                 return true;
             }
             snapshot.due = snapshot.due.saturating_add(children).saturating_sub(1);
@@ -62,14 +62,14 @@ impl Parser for Massif {
             match hex(group(&node, 3)) {
                 _ if depth == 0 => {}
                 Some(address) => {
-                    valgrind::push_frame(&mut snapshot.path, Some(address), group(&node, 4), log)
+                    valgrind::push_frame(&mut snapshot.path, Some(address), group(&node, 4), builder)
                 }
-                None => snapshot.path.push(log.literal(b"[below massif's threshold]")),
+                None => snapshot.path.push(builder.literal(b"[below massif's threshold]")),
             }
             let bytes = number(group(&node, 2)).filter(|&bytes| children == 0 && bytes > 0);
             snapshot.stacks.extend(bytes.map(|bytes| (bytes, snapshot.path.clone())));
         } else if let Some(kind) = line.strip_prefix(b"heap_tree=") {
-            self.close(log);
+            self.close(builder);
             self.current = (kind != b"empty").then(|| Snapshot {
                 is_peak: kind == b"peak",
                 due: 1,
@@ -81,12 +81,12 @@ impl Parser for Massif {
         true
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.close(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.close(builder);
         let heap =
             Arc::new(Event { is_sampled: false, ..Event::new("heap", Unit::Bytes).of_kind(EventKind::Heap) });
         for (bytes, mut stack) in self.chosen.take().into_iter().flat_map(|snapshot| snapshot.stacks) {
-            log.weigh(&heap, &Owner::default(), bytes, &mut stack);
+            builder.add_weighted(&heap, &SampleContext::default(), bytes, &mut stack);
         }
     }
 }

@@ -1,10 +1,12 @@
-//! Logs. A format is a page of code on one of two frames: [`pieces`] for the ones that run to
+//! Logs. A format is a page of code on one of two frames: [`chunks`] for the ones that run to
 //! gigabytes, which are cut at record boundaries and parsed on the workers, and [`lines`] for the
 //! rest, whose parsers see one line after another.
 
 pub mod bcc;
 pub mod bpftrace;
-pub mod chains;
+pub mod builder;
+pub mod chain_cache;
+pub mod chunks;
 pub mod dtrace;
 pub mod eu_stack;
 pub mod folded;
@@ -14,11 +16,9 @@ pub mod ghcprof;
 pub mod go;
 pub mod jstack;
 pub mod lines;
-pub mod log;
 pub mod macos_sample;
 pub mod massif;
 pub mod perf_script;
-pub mod pieces;
 pub mod python;
 pub mod syntax;
 pub mod systemtap;

@@ -2,9 +2,9 @@
 
 use stackmill_model::EventKind;
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
@@ -15,11 +15,11 @@ pub const FORMAT: Format = line_format!("python", r"\(most recent call (first|la
 #[derive(Default)]
 struct Python {
     /// The open stack's thread, and whether its root comes first.
-    open: Option<(Owner, bool)>,
+    open: Option<(SampleContext, bool)>,
     /// The width of the bar before the open stack's header.
     margin: usize,
     /// Whether the lines belong to a stack that was rejected.
-    is_spoiled: bool,
+    is_rejected: bool,
     stack: Vec<FrameRef>,
 }
 
@@ -32,7 +32,7 @@ fn exception_type(line: &[u8]) -> &[u8] {
 }
 
 impl Parser for Python {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         // An exception group draws a bar before its members' lines. Quoted source can start the same way.
         let bar = pattern!(r"^ *[|+] ").find(line).map_or(0, |bar| bar.end());
         let line = if bar == self.margin { &line[bar..] } else { line };
@@ -42,23 +42,27 @@ impl Parser for Python {
         let frame =
             pattern!(r#"^\s+File "(.*)", line (\d+|\?\?\?|-1|None)(?:(,)? in (.+))?$"#).captures(line);
         // `print_stack` writes no header, and a log can lose one. Only a traceback has the comma.
-        if let Some(found) = frame.as_ref().filter(|found| found.get(4).is_some() && !self.is_spoiled) {
-            self.open.get_or_insert_with(|| (Owner::default(), found.get(3).is_some()));
+        if let Some(found) = frame.as_ref().filter(|found| found.get(4).is_some() && !self.is_rejected) {
+            self.open.get_or_insert_with(|| (SampleContext::default(), found.get(3).is_some()));
         }
-        self.is_spoiled &= indent(line) > 0;
+        self.is_rejected &= indent(line) > 0;
         if let Some(header) = header.captures(line) {
-            self.end(log);
+            self.end(builder);
             let comm = header.get(2).map(|name| name.as_bytes().into());
-            let owner = Owner { tid: hex(group(&header, 1)).map(u64::cast_signed), comm, ..Owner::default() };
-            (self.margin, self.is_spoiled) = (bar, false);
-            self.open = Some((owner, group(&header, 3) == b"last"));
+            let context = SampleContext {
+                tid: hex(group(&header, 1)).map(u64::cast_signed),
+                comm,
+                ..SampleContext::default()
+            };
+            (self.margin, self.is_rejected) = (bar, false);
+            self.open = Some((context, group(&header, 3) == b"last"));
         } else if self.open.is_none() {
             return line.starts_with(b"Timeout (");
         } else if let Some(found) = frame {
             // A syntax error ends in a place that is no call.
             if let Some(function) = found.get(4) {
                 let line = number(group(&found, 2)).unwrap_or(0) as u32;
-                self.stack.push(log.frame(FrameText {
+                self.stack.push(builder.frame(FrameText {
                     file: group(&found, 1),
                     line,
                     ..FrameText::named(function.as_bytes())
@@ -72,17 +76,17 @@ impl Parser for Python {
                 Some(count) => {
                     self.stack.extend(vec![self.stack.last().cloned(); count as usize].into_iter().flatten())
                 }
-                None => self.spoil(TOO_DEEP, log),
+                None => self.reject(TOO_DEEP, builder),
             }
         } else if line.starts_with(b"  File \"") {
-            self.spoil("the frame has no line number and function", log);
+            self.reject("the frame has no line number and function", builder);
         } else if pattern!(r#"^File ".*", line "#).is_match(line) {
-            self.spoil(LOST_INDENTATION, log);
+            self.reject(LOST_INDENTATION, builder);
         } else if indent(line) == 0 && !line.is_empty() {
-            if let Some((owner, true)) = &mut self.open {
-                owner.add_label(labels::EXCEPTION, exception_type(line));
+            if let Some((context, true)) = &mut self.open {
+                context.add_label(labels::EXCEPTION, exception_type(line));
             }
-            self.end(log);
+            self.end(builder);
         }
         true
     }
@@ -91,20 +95,20 @@ impl Parser for Python {
         self.stack.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
-        if let Some((owner, is_root_first)) = self.open.take() {
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        if let Some((context, is_root_first)) = self.open.take() {
             if is_root_first {
                 self.stack.reverse();
             }
-            log.set_kind(if is_root_first { EventKind::Errors } else { EventKind::Threads });
-            log.count(&owner, 1, &mut self.stack);
+            builder.set_kind(if is_root_first { EventKind::Errors } else { EventKind::Threads });
+            builder.count(&context, 1, &mut self.stack);
         }
     }
 }
 
 impl Python {
-    fn spoil(&mut self, cause: &'static str, log: &mut Log) {
-        *self = Self { margin: self.margin, is_spoiled: true, ..Self::default() };
-        log.reject(cause);
+    fn reject(&mut self, cause: &'static str, builder: &mut SampleBuilder) {
+        *self = Self { margin: self.margin, is_rejected: true, ..Self::default() };
+        builder.reject(cause);
     }
 }

@@ -1,8 +1,8 @@
 //! SystemTap's `print_stack` and `print_backtrace`, with or without a count after each stack.
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{first_word, group, hex, is_bad_count, number};
 use super::{line_format, pattern};
 use crate::Format;
@@ -18,7 +18,7 @@ struct SystemTap {
 }
 
 impl Parser for SystemTap {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let text = line.trim_ascii();
         let frame = pattern!(
             r"^(?:Returning (?:from|to) *: +)?(?:(0x[0-9a-f]+)(?: : (.+?)(?:\+0x[0-9a-f]+(?:/0x[0-9a-f]+)?)?)?|(\S.*?)\+0x[0-9a-f]+)(?: at (\S+:\d+))?(?: \[([^\]]*?)(?:\+0x[0-9a-f/x]+)?\])?(?: \(inexact\))?$"
@@ -31,20 +31,20 @@ impl Parser for SystemTap {
                 is_kernel: module == b"kernel",
                 ..FrameText::named(function)
             };
-            self.stack.push(log.frame(frame.at(group(&found, 4))));
+            self.stack.push(builder.frame(frame.at(group(&found, 4))));
         } else if text.starts_with(b"<no ") {
-            self.stack.push(log.frame(FrameText::default()));
+            self.stack.push(builder.frame(FrameText::default()));
         } else if let Some(count) = number(text).filter(|_| !self.stack.is_empty()) {
             self.has_counts = true;
-            log.count(&Owner::default(), count, &mut self.stack);
+            builder.count(&SampleContext::default(), count, &mut self.stack);
         } else if is_bad_count(text) && !self.stack.is_empty() {
-            log.reject_miscounted(&mut self.stack);
+            builder.reject_miscounted(&mut self.stack);
         } else if pattern!(r"^0x[0-9a-f]* ").is_match(text) {
             // A frame in a form that is not known here still holds its place in the stack.
-            self.stack.push(log.frame(FrameText::named(first_word(text).0)));
+            self.stack.push(builder.frame(FrameText::named(first_word(text).0)));
         } else {
             if !self.has_counts {
-                self.end(log);
+                self.end(builder);
             }
             return false;
         }
@@ -55,11 +55,11 @@ impl Parser for SystemTap {
         self.stack.len()
     }
 
-    fn end(&mut self, log: &mut Log) {
+    fn end(&mut self, builder: &mut SampleBuilder) {
         if self.has_counts {
-            log.reject_uncounted(&mut self.stack);
+            builder.reject_uncounted(&mut self.stack);
         } else if !self.stack.is_empty() {
-            log.count(&Owner::default(), 1, &mut self.stack);
+            builder.count(&SampleContext::default(), 1, &mut self.stack);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use bstr::ByteSlice;
 
-use super::log::{FrameRef, Log};
+use super::builder::{FrameRef, SampleBuilder};
 
 /// The columns of a CSV table. A spreadsheet may have saved it with another separator.
 #[derive(Clone, Debug)]
@@ -40,8 +40,7 @@ impl Columns {
     }
 
     pub fn fields(&self, line: &[u8]) -> csv::ByteRecord {
-        let mut builder = csv::ReaderBuilder::new();
-        let reader = builder
+        let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .delimiter(self.separator)
             .buffer_capacity(line.len() + 1)
@@ -83,13 +82,18 @@ impl<R: CsvRow> CsvRows<R> {
 
 /// The frames from the root to the current row.
 #[derive(Debug, Default)]
-pub struct Path(Vec<FrameRef>);
+pub struct TreePath(Vec<FrameRef>);
 
-impl Path {
+impl TreePath {
     /// Moves to a row, and returns its stack. A row whose parent is missing is rejected.
-    pub fn enter(&mut self, depth: usize, frame: FrameRef, log: &mut Log) -> Option<&[FrameRef]> {
+    pub fn enter(
+        &mut self,
+        depth: usize,
+        frame: FrameRef,
+        builder: &mut SampleBuilder,
+    ) -> Option<&[FrameRef]> {
         if depth > self.0.len() {
-            log.reject("the row lies deeper than its caller allows");
+            builder.reject("the row lies deeper than its caller allows");
             return None;
         }
         self.0.truncate(depth);
@@ -98,8 +102,8 @@ impl Path {
     }
 
     /// Rejects a row. Those under it then have no parent, and are rejected too.
-    pub fn reject(&mut self, depth: usize, cause: &'static str, log: &mut Log) {
+    pub fn reject(&mut self, depth: usize, cause: &'static str, builder: &mut SampleBuilder) {
         self.0.truncate(depth);
-        log.reject(cause);
+        builder.reject(cause);
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use stackmill_model::{Event, EventKind, Unit};
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
 use super::syntax::{group, grouped_number, hex, indent, name_and_group, number};
 use super::{line_format, pattern};
 use crate::{Format, labels};
@@ -17,7 +17,7 @@ pub const FORMAT: Format = line_format!("valgrind", r"^==([\d:.]+ )?\d+== +(at 0
 /// The report that one process is in the middle of. Processes interleave.
 #[derive(Default)]
 struct Report {
-    owner: Owner,
+    context: SampleContext,
     is_leak: bool,
     weight: Option<u64>,
     /// Stacks after the first only explain it.
@@ -49,48 +49,48 @@ impl Default for Valgrind {
 }
 
 impl Valgrind {
-    fn close(&self, mut report: Report, log: &mut Log) {
+    fn close(&self, mut report: Report, builder: &mut SampleBuilder) {
         if report.stacks > 0 && report.weight != Some(0) {
             let event = if report.is_leak { &self.leaks } else { &self.errors };
-            log.weigh(event, &report.owner, report.weight.unwrap_or(1), &mut report.stack);
+            builder.add_weighted(event, &report.context, report.weight.unwrap_or(1), &mut report.stack);
         }
     }
 }
 
 impl Parser for Valgrind {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let Some(prefix) = pattern!(r"^==(?:(\d+):(\d+):(\d+):(\d+)\.(\d{3}) )?(\d+)== ?").captures(line)
         else {
             return false;
         };
         let (text, pid) = (&line[group(&prefix, 0).len()..], number(group(&prefix, 6)).unwrap_or(0));
         if text.is_empty() {
-            self.open.remove(&pid).into_iter().for_each(|report| self.close(report, log));
+            self.open.remove(&pid).into_iter().for_each(|report| self.close(report, builder));
             return true;
         }
         let milliseconds = [1, 24, 60, 60, 1000].iter().zip(1..).try_fold(0u64, |sum, (&per, index)| {
             sum.checked_mul(per)?.checked_add(number(group(&prefix, index))?)
         });
-        let owner = Owner {
+        let context = SampleContext {
             pid: Some(pid.cast_signed()),
             time: milliseconds.and_then(|ms| ms.checked_mul(1_000_000)),
-            ..Owner::default()
+            ..SampleContext::default()
         };
         self.latest = pid;
-        let report = self.open.entry(pid).or_insert_with(|| Report { owner, ..Report::default() });
+        let report = self.open.entry(pid).or_insert_with(|| Report { context, ..Report::default() });
         let frame = pattern!(r"^ +(at|by) (0x[0-9A-Fa-f]+): (.+)").captures(text);
-        let is_cut = log.ends_abruptly && !text.ends_with(b")") && !text.ends_with(b"???");
+        let is_cut = builder.ends_abruptly && !text.ends_with(b")") && !text.ends_with(b"???");
         if (frame.is_none() || is_cut) && pattern!(r"^   (at|by) 0x").is_match(text) {
             let is_counted = report.stacks + u32::from(text.starts_with(b"   at")) <= 1;
             report.stacks = 2;
             if is_counted && report.weight.replace(0) != Some(0) {
                 let event = if report.is_leak { &self.leaks } else { &self.errors };
-                log.reject_from(event, "the frame is cut off, or lacks its address and name");
+                builder.reject_from(event, "the frame is cut off, or lacks its address and name");
             }
         } else if let Some(found) = frame {
             report.stacks += u32::from(group(&found, 1) == b"at");
             if report.stacks == 1 {
-                push_frame(&mut report.stack, hex(group(&found, 2)), group(&found, 3), log);
+                push_frame(&mut report.stack, hex(group(&found, 2)), group(&found, 3), builder);
             }
         } else if let Some(leak) =
             pattern!(r"^([\d,]+)(?: \(([\d,]+) direct, [\d,]+ indirect\))? bytes in .* loss record")
@@ -106,7 +106,7 @@ impl Parser for Valgrind {
             report.stacks = 2;
             report.weight = Some(0);
         } else if report.stacks == 0 && !report.is_leak {
-            report.owner.add_label(labels::EXCEPTION, error_type(text));
+            report.context.add_label(labels::EXCEPTION, error_type(text));
         }
         true
     }
@@ -115,8 +115,8 @@ impl Parser for Valgrind {
         self.open.get(&self.latest).map_or(0, |report| report.stack.len())
     }
 
-    fn end(&mut self, log: &mut Log) {
-        std::mem::take(&mut self.open).into_values().for_each(|report| self.close(report, log));
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        std::mem::take(&mut self.open).into_values().for_each(|report| self.close(report, builder));
     }
 }
 
@@ -133,7 +133,7 @@ fn error_type(line: &[u8]) -> &[u8] {
 }
 
 /// Adds the caller `NAME (FILE:LINE)` or `NAME (in OBJECT)`. Inlined frames repeat its address.
-pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], log: &mut Log) {
+pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], builder: &mut SampleBuilder) {
     let (name, place) = name_and_group(text);
     let frame = FrameText { address, ..FrameText::named(name) };
     let frame = match place {
@@ -145,7 +145,7 @@ pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], 
         callee.1.address == address && address.is_some() && *callee.1.frames[0].function != *name
     };
     if let Some(callee) = stack.last_mut().filter(is_host_of) {
-        *callee = log.inlined(callee);
+        *callee = builder.inlined(callee);
     }
-    stack.push(log.frame(frame));
+    stack.push(builder.frame(frame));
 }

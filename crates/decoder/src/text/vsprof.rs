@@ -5,12 +5,12 @@ use std::sync::Arc;
 use stackmill_model::text::Decimal;
 use stackmill_model::{Event, EventKind, Unit};
 
+use super::builder::{SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{Log, Owner};
 use super::syntax::{grouped_number, number};
-use super::table::{Columns, CsvRow, CsvRows, Path};
+use super::table::{Columns, CsvRow, CsvRows, TreePath};
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
@@ -18,7 +18,7 @@ pub const FORMAT: Format = Format {
     ..line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf)
 };
 
-pub struct Row {
+pub struct VsProfRow {
     /// Level 0 is the process.
     pub level: usize,
     pub name: Vec<u8>,
@@ -28,9 +28,9 @@ pub struct Row {
     pub counts_samples: bool,
 }
 
-pub type Rows = CsvRows<Row>;
+pub type Rows = CsvRows<VsProfRow>;
 
-impl CsvRow for Row {
+impl CsvRow for VsProfRow {
     const FIRST_COLUMN: &str = "Level";
 
     fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
@@ -52,8 +52,8 @@ impl CsvRow for Row {
 
 struct VsProf {
     rows: Rows,
-    path: Path,
-    process: Owner,
+    path: TreePath,
+    process: SampleContext,
     samples: Arc<Event>,
     calls: Arc<Event>,
 }
@@ -62,8 +62,8 @@ impl Default for VsProf {
     fn default() -> Self {
         Self {
             rows: Rows::default(),
-            path: Path::default(),
-            process: Owner::default(),
+            path: TreePath::default(),
+            process: SampleContext::default(),
             samples: Arc::new(Event::new("samples", Unit::Samples).of_kind(EventKind::Cpu)),
             calls: Arc::new(Event { is_sampled: false, ..Event::new("calls", Unit::Events) }),
         }
@@ -71,13 +71,13 @@ impl Default for VsProf {
 }
 
 impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
         let Some(units) = row.count else {
             self.path.reject(
                 row.level.saturating_sub(1),
                 "the row has no level and count, or lacks columns",
-                log,
+                builder,
             );
             return true;
         };
@@ -85,13 +85,13 @@ impl Parser for VsProf {
             self.process.comm = Some(row.name.into());
             return true;
         };
-        let frame = log.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
-        if let Some(stack) = self.path.enter(depth, frame, log).filter(|_| units > 0) {
+        let frame = builder.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
+        if let Some(stack) = self.path.enter(depth, frame, builder).filter(|_| units > 0) {
             let event = if row.counts_samples { &self.samples } else { &self.calls };
-            log.add(event, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
+            builder.add(event, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
         }
         true
     }
 
-    fn end(&mut self, _: &mut Log) {}
+    fn end(&mut self, _: &mut SampleBuilder) {}
 }

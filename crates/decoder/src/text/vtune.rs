@@ -6,12 +6,12 @@ use bstr::ByteSlice;
 use stackmill_model::text::Decimal;
 use stackmill_model::{Event, Unit};
 
+use super::builder::{SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{Log, Owner};
 use super::syntax::{decimal, nanoseconds};
-use super::table::{Columns, CsvRow, CsvRows, Path};
+use super::table::{Columns, CsvRow, CsvRows, TreePath};
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
@@ -19,7 +19,7 @@ pub const FORMAT: Format = Format {
     ..line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune)
 };
 
-pub struct Row {
+pub struct VTuneRow {
     pub depth: usize,
     pub name: Vec<u8>,
     pub module: Vec<u8>,
@@ -27,9 +27,9 @@ pub struct Row {
     pub nanoseconds: Option<u64>,
 }
 
-pub type Rows = CsvRows<Row>;
+pub type Rows = CsvRows<VTuneRow>;
 
-impl CsvRow for Row {
+impl CsvRow for VTuneRow {
     const FIRST_COLUMN: &str = "Function Stack";
 
     fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
@@ -55,32 +55,32 @@ impl CsvRow for Row {
 
 struct VTune {
     rows: Rows,
-    path: Path,
+    path: TreePath,
     time: Arc<Event>,
 }
 
 impl Default for VTune {
     fn default() -> Self {
         let time = Event { is_sampled: false, ..Event::new("cpu-time", Unit::Nanoseconds) };
-        Self { rows: Rows::default(), path: Path::default(), time: Arc::new(time) }
+        Self { rows: Rows::default(), path: TreePath::default(), time: Arc::new(time) }
     }
 }
 
 impl Parser for VTune {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
         let Some(units) = row.nanoseconds else {
-            self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", log);
+            self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", builder);
             return true;
         };
         let module = if row.module == b"[Unknown]" { &[][..] } else { &row.module };
-        let frame = log.frame(FrameText { module, ..FrameText::named(&row.name) });
-        if let Some(stack) = self.path.enter(row.depth, frame, log).filter(|_| units > 0) {
+        let frame = builder.frame(FrameText { module, ..FrameText::named(&row.name) });
+        if let Some(stack) = self.path.enter(row.depth, frame, builder).filter(|_| units > 0) {
             // The first row stands for the whole profile.
             let is_total = *stack[0].1.frames[0].function == *b"Total";
-            log.add(
+            builder.add(
                 &self.time,
-                &Owner::default(),
+                &SampleContext::default(),
                 Decimal { units, decimals: 0 },
                 stack[is_total.into()..].to_vec(),
             );
@@ -88,5 +88,5 @@ impl Parser for VTune {
         true
     }
 
-    fn end(&mut self, _: &mut Log) {}
+    fn end(&mut self, _: &mut SampleBuilder) {}
 }

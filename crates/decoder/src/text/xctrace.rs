@@ -9,11 +9,11 @@ use quick_xml::events::{BytesStart, Event as Xml};
 use quick_xml::{Reader, XmlVersion};
 use stackmill_model::{Event, Unit};
 
+use super::builder::{FrameRef, SampleBuilder, SampleContext};
+use super::chunks::after_last_line;
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::log::{FrameRef, Log, Owner};
-use super::pieces::after_last_line;
 use super::syntax::hex;
 use crate::{Dialect, Format};
 
@@ -33,7 +33,7 @@ pub struct Element {
     path: String,
     address: Option<u64>,
     number: Option<u64>,
-    owner: Owner,
+    context: SampleContext,
     weight: Option<(u64, bool)>,
     /// Leaf first.
     frames: Rc<Vec<(FrameRef, Rc<str>)>>,
@@ -45,20 +45,20 @@ impl Element {
         self.frames.iter().map(|(_, name)| &**name)
     }
 
-    fn adopt(&mut self, kind: &str, child: &Self, log: &mut Log) {
+    fn add_child(&mut self, kind: &str, child: &Self, builder: &mut SampleBuilder) {
         let number = child.number.map(u64::cast_signed);
         match kind {
-            "sample-time" => self.owner.time = child.number,
-            "pid" => self.owner.pid = number,
-            "tid" => self.owner.tid = number,
-            "core" => self.owner.cpu = child.number.and_then(|core| core.try_into().ok()),
+            "sample-time" => self.context.time = child.number,
+            "pid" => self.context.pid = number,
+            "tid" => self.context.tid = number,
+            "core" => self.context.cpu = child.number.and_then(|core| core.try_into().ok()),
             "weight" | "cycle-weight" => self.weight = child.number.map(|weight| (weight, kind == "weight")),
             "binary" => self.path.clone_from(&child.path),
-            "process" => self.owner.pid = child.owner.pid,
+            "process" => self.context.pid = child.context.pid,
             "thread" => {
                 let name = child.label.rsplit_once(" 0x").map_or(&*child.label, |(name, _)| name).trim();
-                (self.owner.pid, self.owner.tid, self.owner.comm) =
-                    (child.owner.pid, child.owner.tid, Some(name.as_bytes().into()));
+                (self.context.pid, self.context.tid, self.context.comm) =
+                    (child.context.pid, child.context.tid, Some(name.as_bytes().into()));
             }
             "frame" => {
                 let text = FrameText {
@@ -66,7 +66,7 @@ impl Element {
                     address: child.address,
                     ..FrameText::named(child.label.as_bytes())
                 };
-                Rc::make_mut(&mut self.frames).push((log.frame(text), child.label.as_str().into()));
+                Rc::make_mut(&mut self.frames).push((builder.frame(text), child.label.as_str().into()));
             }
             // An element has one backtrace. Joining them would let references double a stack at each level.
             "backtrace" | "tagged-backtrace" => self.frames = child.frames.clone(),
@@ -86,25 +86,32 @@ pub struct Rows {
 
 impl Rows {
     /// A whole export can be one line.
-    pub fn cut(text: &[u8]) -> usize {
+    pub fn split_point(text: &[u8]) -> usize {
         let len = after_last_line(text);
         if len > 0 { len } else { text.rfind("</row>").map_or(0, |at| at + "</row>".len()) }
     }
 
-    pub fn read(&mut self, line: &[u8], log: &mut Log, mut each: impl FnMut(Element, &mut Log)) {
+    pub fn read(
+        &mut self,
+        line: &[u8],
+        builder: &mut SampleBuilder,
+        mut each: impl FnMut(Element, &mut SampleBuilder),
+    ) {
         let mut rest = line;
         loop {
             let end = rest.find("</row>").map(|at| at + "</row>".len());
             let (part, after) = rest.split_at(end.unwrap_or(rest.len()));
-            self.gather(part, log);
+            self.gather(part, builder);
             if end.is_none() {
                 return;
             }
             let text = std::mem::take(&mut self.text);
             if !std::mem::take(&mut self.is_rejected) {
-                match self.row(&text.to_str_lossy(), log) {
-                    Some(row) => each(row, log),
-                    None => log.reject("the row is not well-formed, or refers to an element that is missing"),
+                match self.row(&text.to_str_lossy(), builder) {
+                    Some(row) => each(row, builder),
+                    None => {
+                        builder.reject("the row is not well-formed, or refers to an element that is missing")
+                    }
                 }
             }
             rest = after;
@@ -112,10 +119,10 @@ impl Rows {
     }
 
     /// Keeps what belongs to the open row.
-    fn gather(&mut self, mut part: &[u8], log: &mut Log) {
+    fn gather(&mut self, mut part: &[u8], builder: &mut SampleBuilder) {
         match part.rfind("<row>") {
             Some(start) => {
-                self.end(log);
+                self.end(builder);
                 (part, self.text, self.is_rejected) = (&part[start..], Vec::new(), false);
             }
             None if self.text.is_empty() => return,
@@ -123,19 +130,19 @@ impl Rows {
         }
         if self.text.len() + part.len() > MAX_ROW {
             (self.text, self.is_rejected) = (Vec::new(), true);
-            return log.reject(TOO_LONG);
+            return builder.reject(TOO_LONG);
         }
         self.text.extend_from_slice(part);
         self.text.push(b'\n');
     }
 
-    pub fn end(&mut self, log: &mut Log) {
+    pub fn end(&mut self, builder: &mut SampleBuilder) {
         if !self.text.is_empty() {
-            log.reject("the export is cut off inside a row");
+            builder.reject("the export is cut off inside a row");
         }
     }
 
-    fn row(&mut self, text: &str, log: &mut Log) -> Option<Element> {
+    fn row(&mut self, text: &str, builder: &mut SampleBuilder) -> Option<Element> {
         let mut reader = Reader::from_str(text);
         reader.config_mut().expand_empty_elements = true;
         let mut open: Vec<Rc<Element>> = Vec::new();
@@ -150,7 +157,7 @@ impl Rows {
                 Xml::End(tag) => {
                     let element = open.pop()?;
                     let Some(parent) = open.last_mut() else { return Some(Rc::unwrap_or_clone(element)) };
-                    Rc::make_mut(parent).adopt(tag.name().as_ref(), &element, log);
+                    Rc::make_mut(parent).add_child(tag.name().as_ref(), &element, builder);
                     self.defined.extend(element.id.clone().map(|id| (id, element)));
                 }
                 Xml::Eof => return None,
@@ -194,24 +201,27 @@ impl Default for XcTrace {
 }
 
 impl Parser for XcTrace {
-    fn line(&mut self, line: &[u8], log: &mut Log) -> bool {
-        self.rows.read(line, log, |row, log| {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        self.rows.read(line, builder, |row, builder| {
             let mut stack = row.frames.iter().map(|(frame, _)| frame.clone()).collect();
             match row.weight {
-                Some((weight, is_time)) => {
-                    log.weigh(if is_time { &self.time } else { &self.cycles }, &row.owner, weight, &mut stack)
-                }
-                None => log.count(&row.owner, 1, &mut stack),
+                Some((weight, is_time)) => builder.add_weighted(
+                    if is_time { &self.time } else { &self.cycles },
+                    &row.context,
+                    weight,
+                    &mut stack,
+                ),
+                None => builder.count(&row.context, 1, &mut stack),
             }
         });
         line.contains(&b'<')
     }
 
-    fn end(&mut self, log: &mut Log) {
-        self.rows.end(log);
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.rows.end(builder);
     }
 
-    fn cut(text: &[u8]) -> usize {
-        Rows::cut(text)
+    fn split_point(text: &[u8]) -> usize {
+        Rows::split_point(text)
     }
 }

@@ -34,8 +34,8 @@ impl<'a> Header<'a> {
         let mut header =
             Self { comm: line[..start].trim_ascii(), pid, tid, event: None, period: None, payload: b"" };
         let mut by_colons = line[end..].splitn(3, |&byte| byte == b':').skip(1);
-        if let Some(value_type) = by_colons.next() {
-            let mut words = value_type.rsplit(|&byte| byte == b' ');
+        if let Some(event_fields) = by_colons.next() {
+            let mut words = event_fields.rsplit(|&byte| byte == b' ');
             header.event = words.next();
             header.period = words.next().and_then(number);
         }

@@ -13,9 +13,9 @@ use stackmill_model::{Batch, Event, Frame, Location, Sample, SiteId, Stack, Visi
 use self::frame::FrameLine;
 use self::header::Header;
 use super::Collapse;
-use crate::text::chains::Chains;
+use crate::text::chain_cache::ChainCache;
+use crate::text::chunks::Splitter;
 use crate::text::perf_script;
-use crate::text::pieces::Cutter;
 use crate::text::syntax::Lines;
 
 const NOT_EXPANDED: &str =
@@ -47,9 +47,9 @@ fn events(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter_map(|line| Header::parse(line.trim_ascii_end())?.event)
 }
 
-impl Cutter for Perf {
-    fn cut(&self, text: &[u8]) -> usize {
-        perf_script::cut(text)
+impl Splitter for Perf {
+    fn split_point(&self, text: &[u8]) -> usize {
+        perf_script::split_point(text)
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
@@ -60,7 +60,7 @@ impl Cutter for Perf {
             Lines::new(&text[..banner]).filter(|line| !matches!(line, [] | [b'#', ..])).count() as u64;
         let text = text.slice(banner..);
         self.event = self.event.take().or_else(|| events(&text).next().map(<[u8]>::to_vec));
-        let piece = Piece {
+        let chunk = TextChunk {
             text: text.clone(),
             flags: self.flags.clone(),
             event: self.event.clone(),
@@ -70,11 +70,11 @@ impl Cutter for Perf {
         let ends_open = text.lines().next_back().is_some_and(|last| !last.trim_ascii().is_empty());
         self.is_hiding =
             ends_open && (self.is_hiding || events(&text).any(|event| Some(event) != self.event.as_deref()));
-        Some(Box::new(piece))
+        Some(Box::new(chunk))
     }
 }
 
-struct Piece {
+struct TextChunk {
     text: Bytes,
     flags: Arc<Collapse>,
     event: Option<Vec<u8>>,
@@ -82,7 +82,7 @@ struct Piece {
     banner_lines: u64,
 }
 
-impl Batch for Piece {
+impl Batch for TextChunk {
     fn byte_size(&self) -> usize {
         self.text.len()
     }
@@ -91,7 +91,7 @@ impl Batch for Piece {
         let (lines, event) = (Lines::new(&self.text), Arc::new(Event::unnamed()));
         let (chains, key, sites, losses, other_events) = Default::default();
         let mut reader =
-            Reader { piece: self, lines, visitor, event, chains, key, sites, losses, other_events };
+            Reader { chunk: self, lines, visitor, event, chains, key, sites, losses, other_events };
         if self.is_hiding {
             reader.hide();
         }
@@ -115,11 +115,11 @@ impl Batch for Piece {
 }
 
 struct Reader<'a, 'v> {
-    piece: &'a Piece,
+    chunk: &'a TextChunk,
     lines: Lines<'a>,
     visitor: &'v mut dyn Visitor,
     event: Arc<Event>,
-    chains: Chains<'a>,
+    chains: ChainCache<'a>,
     key: Vec<u8>,
     /// Leaf first.
     sites: Vec<SiteId>,
@@ -163,7 +163,7 @@ impl<'a> Reader<'a, '_> {
             }
             return;
         };
-        if let Some(other) = header.event.filter(|&event| Some(event) != self.piece.event.as_deref()) {
+        if let Some(other) = header.event.filter(|&event| Some(event) != self.chunk.event.as_deref()) {
             *self.other_events.entry(other).or_default() += 1;
             return self.hide();
         }
@@ -172,7 +172,7 @@ impl<'a> Reader<'a, '_> {
         let mut has_root = true;
         let tid =
             header.tid.iter().fold(0i64, |hash, &digit| hash.wrapping_mul(10).wrapping_add(digit.into()));
-        let flags = &*self.piece.flags;
+        let flags = &*self.chunk.flags;
         let is_plain = header.payload.is_empty()
             && !is_java
             && !flags.srcline
@@ -216,7 +216,7 @@ impl<'a> Reader<'a, '_> {
     /// Returns false if the frame's callers are to be dropped.
     #[inline]
     fn frame(&mut self, line: &[u8], is_java: bool) -> bool {
-        let flags = &*self.piece.flags;
+        let flags = &*self.chunk.flags;
         let has_source =
             flags.srcline && FrameLine::parse(line).is_some_and(|frame| !frame.is_wholly_unknown());
         let source = has_source.then(|| self.lines.next()).flatten();
@@ -250,7 +250,7 @@ impl<'a> Reader<'a, '_> {
 
     #[inline]
     fn root(&mut self, header: &Header<'_>) {
-        let flags = &self.piece.flags;
+        let flags = &self.chunk.flags;
         // No frame's line starts with a newline.
         self.key.clear();
         self.key.push(b'\n');

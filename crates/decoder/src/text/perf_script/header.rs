@@ -11,7 +11,7 @@ use crate::text::syntax::{first_word, hex, is_digits, number};
 /// perf pads the period to this width, which tells it from an id.
 const PERIOD_WIDTH: usize = 10;
 /// With this many decimal places, a time makes a line a header whatever else it holds.
-pub const TELLING_PLACES: usize = 6;
+pub const DECISIVE_DECIMALS: usize = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
@@ -84,11 +84,11 @@ impl<'a> Header<'a> {
                 .checked_mul(1_000_000_000)?
                 .checked_add(number(&fraction[1..])? * 10u64.pow(9 - places))?;
             let mut header = Self { time: Some(time), ..Self::default() };
-            header.read_owner(before);
-            header.read_measure(&line[colon + 1..]);
+            header.read_thread_fields(before);
+            header.read_event_fields(&line[colon + 1..]);
             // Prose can hold "1.5:" as well.
             (header.tid.is_some() && !(header.event.is_empty() && header.period.is_none())
-                || places as usize >= TELLING_PLACES)
+                || places as usize >= DECISIVE_DECIMALS)
                 .then_some((header, place))
         })
     }
@@ -97,26 +97,26 @@ impl<'a> Header<'a> {
     pub fn without_time(line: &'a [u8]) -> Self {
         let mut header = Self::default();
         let ends_event = |&colon: &usize| line.get(colon + 1).is_none_or(|&next| next == b' ');
-        let mut owner;
-        (owner, header.payload) = line.split_at(before_address(line).unwrap_or(line.len()));
-        if let Some(colon) = memchr::memchr_iter(b':', owner).find(ends_event) {
-            (owner, header.event) = last_word(&line[..colon]);
+        let mut thread_fields;
+        (thread_fields, header.payload) = line.split_at(before_address(line).unwrap_or(line.len()));
+        if let Some(colon) = memchr::memchr_iter(b':', thread_fields).find(ends_event) {
+            (thread_fields, header.event) = last_word(&line[..colon]);
             header.payload = &line[colon + 1..];
         }
-        let (before, word) = last_word(owner);
+        let (before, word) = last_word(thread_fields);
         let (earlier, previous) = last_word(before);
-        let width = owner.trim_ascii_end().len() - earlier.len() - previous.len();
+        let width = thread_fields.trim_ascii_end().len() - earlier.len() - previous.len();
         let follows_owner = cpu(previous).is_some() || previous.contains(&b'/') && ids(previous).is_some();
         if is_digits(word) && (width >= PERIOD_WIDTH || follows_owner) {
-            (header.period, owner) = (number(word), before);
+            (header.period, thread_fields) = (number(word), before);
         }
-        header.read_owner(owner);
+        header.read_thread_fields(thread_fields);
         header
     }
 
     /// Reads the fields before the time, from the right.
     #[inline]
-    fn read_owner(&mut self, mut text: &'a [u8]) {
+    fn read_thread_fields(&mut self, mut text: &'a [u8]) {
         let (mut before, mut word) = last_word(text);
         // `-F +tod` adds a date and a time of day.
         if word.get(2) == Some(&b':') && last_word(before).1.get(4) == Some(&b'-') {
@@ -140,7 +140,7 @@ impl<'a> Header<'a> {
 
     /// Reads the fields after the time.
     #[inline]
-    pub fn read_measure(&mut self, mut text: &'a [u8]) {
+    pub fn read_event_fields(&mut self, mut text: &'a [u8]) {
         (self.period, self.event) = (None, b"");
         let (word, rest) = first_word(text);
         let next = first_word(rest).0;

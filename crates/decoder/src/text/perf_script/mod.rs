@@ -2,9 +2,9 @@
 
 mod frame;
 mod header;
+mod header_cache;
 mod preamble;
 mod reader;
-mod recent;
 
 use bytes::Bytes;
 use stackmill_model::{Batch, Visitor};
@@ -12,14 +12,14 @@ use stackmill_model::{Batch, Visitor};
 use self::frame::{has_module, is_frame};
 use self::header::Header;
 use self::preamble::Preamble;
-use super::pieces::{self, Cutter, after_last_line};
+use super::chunks::{self, Splitter, after_last_line};
 use super::syntax::{Lines, first_word};
 use crate::{Dialect, Format, TraceHeader};
 
 pub const FORMAT: Format = Format {
     is_from_perf: true,
     dialect: Some(Dialect::Perf),
-    ..Format::new("perf-script", recognises, |trace| Ok(pieces::decoder(trace.source, PerfScript::default())))
+    ..Format::new("perf-script", recognises, |trace| Ok(chunks::decoder(trace.source, PerfScript::default())))
 };
 
 fn recognises(head: &[u8]) -> bool {
@@ -85,7 +85,7 @@ pub fn banner_len(text: &[u8]) -> usize {
 }
 
 /// The end of the last whole record: after a blank line, or else before a line that starts one.
-pub fn cut(text: &[u8]) -> usize {
+pub fn split_point(text: &[u8]) -> usize {
     let whole = after_last_line(text);
     let lines_backwards = || {
         let span_before = |end: usize| (end > 0).then(|| after_last_line(&text[..end - 1])..end);
@@ -114,9 +114,9 @@ struct PerfScript {
     has_text: bool,
 }
 
-impl Cutter for PerfScript {
-    fn cut(&self, text: &[u8]) -> usize {
-        cut(text)
+impl Splitter for PerfScript {
+    fn split_point(&self, text: &[u8]) -> usize {
+        split_point(text)
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
@@ -133,7 +133,7 @@ impl Cutter for PerfScript {
             self.has_text |= has_text;
         }
         self.preamble.read(&text);
-        Some(Box::new(Piece {
+        Some(Box::new(TextChunk {
             text,
             layout: self.layout.unwrap_or(Layout::Timed),
             has_only_dates: self.preamble.has_only_dates,
@@ -150,13 +150,13 @@ impl Cutter for PerfScript {
     }
 }
 
-struct Piece {
+struct TextChunk {
     text: Bytes,
     layout: Layout,
     has_only_dates: bool,
 }
 
-impl Batch for Piece {
+impl Batch for TextChunk {
     fn byte_size(&self) -> usize {
         self.text.len()
     }

@@ -8,11 +8,11 @@ use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
 
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
+use super::header_cache::HeaderCache;
 use super::preamble::time_of_day;
-use super::recent::RecentHeaders;
 use super::{Layout, is_lone_frame, is_whole_untimed};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
-use crate::text::chains::Chains;
+use crate::text::chain_cache::ChainCache;
 use crate::text::syntax::{Lines, first_word};
 
 pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &mut dyn Visitor) {
@@ -21,8 +21,8 @@ pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &
         layout,
         has_only_dates,
         visitor,
-        headers: RecentHeaders::default(),
-        chains: Chains::default(),
+        headers: HeaderCache::default(),
+        chains: ChainCache::default(),
         sites: Vec::new(),
         skipped: 0,
     };
@@ -74,8 +74,8 @@ struct Reader<'a, 'v> {
     layout: Layout,
     has_only_dates: bool,
     visitor: &'v mut dyn Visitor,
-    headers: RecentHeaders<'a>,
-    chains: Chains<'a>,
+    headers: HeaderCache<'a>,
+    chains: ChainCache<'a>,
     sites: Vec<SiteId>,
     skipped: u64,
 }

@@ -10,7 +10,7 @@ use crate::depth::MAX_FRAMES;
 
 const THREADS: usize = 16;
 /// After this many chains of another shape, the piece is left to the general way.
-const MAX_MISFITS: u32 = 16;
+const MAX_MISSES: u32 = 16;
 /// The CPU's own prefetching stops at each page, and while a record is being counted.
 const FETCH_AHEAD: usize = 8 << 10;
 
@@ -20,32 +20,32 @@ struct Chain<'a> {
     /// Root first.
     sites: Vec<SiteId>,
     /// For each, the length of the text from its line on.
-    reaches: Vec<usize>,
+    suffix_lens: Vec<usize>,
 }
 
-pub struct Chains<'a> {
+pub struct ChainCache<'a> {
     blank_line: Finder<'static>,
     recent: [Chain<'a>; THREADS],
-    misfits: u32,
+    misses: u32,
     /// How far into the piece the fetching has got.
     fetched: usize,
     /// The lines that differ, root first.
-    fresh: Vec<&'a [u8]>,
+    new_lines: Vec<&'a [u8]>,
 }
 
-impl Default for Chains<'_> {
+impl Default for ChainCache<'_> {
     fn default() -> Self {
         Self {
             blank_line: Finder::new("\n\n"),
             recent: Default::default(),
-            misfits: 0,
+            misses: 0,
             fetched: 0,
-            fresh: Vec::new(),
+            new_lines: Vec::new(),
         }
     }
 }
 
-impl<'a> Chains<'a> {
+impl<'a> ChainCache<'a> {
     /// Reads a chain of the plain shape, a tab before each frame and a blank line after the last, and
     /// returns its sites, root first. For anything else it reads nothing.
     #[inline]
@@ -56,15 +56,15 @@ impl<'a> Chains<'a> {
         table: &mut SiteTable,
         describe: impl Fn(&[u8]) -> Option<Location>,
     ) -> Option<&[SiteId]> {
-        let rest = Some(lines.rest()).filter(|rest| rest.starts_with(b"\t") && self.misfits < MAX_MISFITS)?;
+        let rest = Some(lines.rest()).filter(|rest| rest.starts_with(b"\t") && self.misses < MAX_MISSES)?;
         let chain = &mut self.recent[thread as usize % THREADS];
         let fetched = std::mem::replace(&mut self.fetched, lines.at + FETCH_AHEAD).saturating_sub(lines.at);
         prefetch(rest.get(fetched..rest.len().min(FETCH_AHEAD)).unwrap_or_default());
         let changed =
-            self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], &mut self.fresh));
-        if changed.and_then(|()| table.describe_all(&self.fresh, &mut chain.sites, describe)).is_none() {
+            self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], &mut self.new_lines));
+        if changed.and_then(|()| table.describe_all(&self.new_lines, &mut chain.sites, describe)).is_none() {
             *chain = Chain::default();
-            self.misfits += 1;
+            self.misses += 1;
             return None;
         }
         lines.at += chain.text.len() + 1;
@@ -74,28 +74,28 @@ impl<'a> Chains<'a> {
 }
 
 impl<'a> Chain<'a> {
-    /// Leaves the sites of the `fresh` lines to be added.
+    /// Leaves the sites of the `new_lines` lines to be added.
     #[inline]
-    fn change_to(&mut self, text: &'a [u8], fresh: &mut Vec<&'a [u8]>) -> Option<()> {
-        fresh.clear();
+    fn change_to(&mut self, text: &'a [u8], new_lines: &mut Vec<&'a [u8]>) -> Option<()> {
+        new_lines.clear();
         let blocks = self.text.as_rchunks::<32>().1.iter().rev().zip(text.as_rchunks::<32>().1.iter().rev());
         let same = 32 * blocks.take_while(|(old, new)| old == new).count();
         // The newline before a line has to be the same too, or it could be the end of a longer one.
-        let shared = self.reaches.partition_point(|&reach| reach < same);
+        let shared = self.suffix_lens.partition_point(|&reach| reach < same);
         self.sites.truncate(shared);
-        self.reaches.truncate(shared);
+        self.suffix_lens.truncate(shared);
         self.text = text;
-        let mut end = text.len() - self.reaches.last().unwrap_or(&0);
+        let mut end = text.len() - self.suffix_lens.last().unwrap_or(&0);
         while end > 0 {
             let start = memchr::memrchr(b'\n', &text[..end - 1]).map_or(0, |newline| newline + 1);
             let line = &text[start..end - 1];
             if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace())
-                || self.reaches.len() == MAX_FRAMES
+                || self.suffix_lens.len() == MAX_FRAMES
             {
                 return None;
             }
-            fresh.push(line);
-            self.reaches.push(text.len() - start);
+            new_lines.push(line);
+            self.suffix_lens.push(text.len() - start);
             end = start;
         }
         Some(())

@@ -13,7 +13,7 @@ const BLOCK: usize = 384 << 10;
 /// More than the largest record.
 const MIN_ROOM: usize = 72 << 10;
 
-pub struct Inflater {
+pub struct Decompressor {
     decoder: Decoder<'static>,
     payload: Bytes,
     /// Whether the decoder may hold output that did not fit.
@@ -24,7 +24,7 @@ pub struct Inflater {
     endian: Endian,
 }
 
-impl Inflater {
+impl Decompressor {
     pub fn new(endian: Endian) -> io::Result<Self> {
         let decoder = Decoder::new()?;
         Ok(Self {

@@ -25,9 +25,9 @@ pub(crate) enum Layer {
 }
 
 /// A decompressor whose input says how much memory it takes, and the words for when that is too much.
-struct Demanding<R>(R, &'static str);
+struct OomContext<R>(R, &'static str);
 
-impl<R: Read> Read for Demanding<R> {
+impl<R: Read> Read for OomContext<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::OutOfMemory => io::Error::other(format!("{}; decompress it first", self.1)),
@@ -63,13 +63,13 @@ impl Layer {
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::new(inner)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
-                Box::new(Demanding(decoder, "its zstd window needs more memory than there is"))
+                Box::new(OomContext(decoder, "its zstd window needs more memory than there is"))
             }
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(inner)),
             Self::Xz => {
                 let decoder =
                     lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES);
-                Box::new(Demanding(
+                Box::new(OomContext(
                     decoder,
                     "its xz dictionary needs more memory than there is, or than the limit of 520 MiB",
                 ))

@@ -14,7 +14,7 @@ use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
 /// How many distinct frames are remembered, so that an endless log does not fill the memory.
-const MAX_REMEMBERED: usize = 1 << 16;
+const MAX_INTERNED_FRAMES: usize = 1 << 16;
 /// A short line can stand for a deep stack, so the length of a piece does not bound its batch.
 const FRAMES_PER_BATCH: usize = 1 << 20;
 
@@ -23,7 +23,7 @@ pub type FrameRef = Arc<(Vec<u8>, Location)>;
 
 /// Whose stack it is, and when. What the log does not say is `None`.
 #[derive(Clone, Debug, Default)]
-pub struct Owner {
+pub struct SampleContext {
     pub time: Option<u64>,
     pub unix_ns: Option<i64>,
     pub pid: Option<i64>,
@@ -34,7 +34,7 @@ pub struct Owner {
     pub labels: Vec<(Text, Text)>,
 }
 
-impl Owner {
+impl SampleContext {
     pub fn add_label(&mut self, key: &[u8], value: &[u8]) {
         if !value.is_empty() && self.labels.iter().all(|(known, _)| **known != *key) {
             self.labels.push((key.into(), value.into()));
@@ -43,10 +43,10 @@ impl Owner {
 }
 
 #[derive(Debug)]
-enum Entry {
+enum ParsedRecord {
     Sample {
         event: Arc<Event>,
-        owner: Owner,
+        context: SampleContext,
         weight: Decimal,
         stack: Vec<FrameRef>,
     },
@@ -59,8 +59,8 @@ enum Entry {
 }
 
 #[derive(Debug, Default)]
-struct Entries {
-    list: Vec<Entry>,
+struct ParsedBatch {
+    list: Vec<ParsedRecord>,
     frames: usize,
     lines: u64,
     skipped: u64,
@@ -68,8 +68,8 @@ struct Entries {
 }
 
 #[derive(Debug)]
-pub struct Log {
-    entries: Entries,
+pub struct SampleBuilder {
+    batch: ParsedBatch,
     frames: HashMap<Vec<u8>, FrameRef>,
     key: Vec<u8>,
     /// The event of a log that only counts stacks.
@@ -82,10 +82,10 @@ pub struct Log {
     pub ends_abruptly: bool,
 }
 
-impl Default for Log {
+impl Default for SampleBuilder {
     fn default() -> Self {
         Self {
-            entries: Entries::default(),
+            batch: ParsedBatch::default(),
             frames: HashMap::default(),
             key: Vec::new(),
             samples: Arc::new(Event::unnamed()),
@@ -96,7 +96,7 @@ impl Default for Log {
     }
 }
 
-impl Log {
+impl SampleBuilder {
     pub fn frame(&mut self, text: FrameText<'_>) -> FrameRef {
         let FrameText { function, module, file, line, address, inlined, is_kernel } = text;
         self.key.clear();
@@ -105,7 +105,7 @@ impl Log {
             self.key.extend(number.to_le_bytes());
         }
         [function, module, file].iter().for_each(|part| self.key.extend_from_slice(part));
-        self.remembered(|| text.location())
+        self.intern(|| text.location())
     }
 
     /// A frame whose name is kept to the letter, even if it is empty or only an address.
@@ -113,25 +113,25 @@ impl Log {
         self.key.clear();
         self.key.push(u8::MAX);
         self.key.extend_from_slice(name);
-        self.remembered(|| Location::named(name))
+        self.intern(|| Location::named(name))
     }
 
     /// The same frame, known to be inlined into the next.
     pub fn inlined(&mut self, frame: &FrameRef) -> FrameRef {
         self.key.clone_from(&frame.0);
         self.key[0] = 1;
-        self.remembered(|| {
+        self.intern(|| {
             let mut location = frame.1.clone();
             location.frames.iter_mut().for_each(|frame| frame.inlined = !location.is_unnamed);
             location
         })
     }
 
-    fn remembered(&mut self, describe: impl FnOnce() -> Location) -> FrameRef {
+    fn intern(&mut self, describe: impl FnOnce() -> Location) -> FrameRef {
         if let Some(known) = self.frames.get(&self.key) {
             return known.clone();
         }
-        if self.frames.len() >= MAX_REMEMBERED {
+        if self.frames.len() >= MAX_INTERNED_FRAMES {
             self.frames.clear();
         }
         self.frames.entry(self.key.clone()).or_insert(Arc::new((self.key.clone(), describe()))).clone()
@@ -150,34 +150,51 @@ impl Log {
     }
 
     /// A stack that was seen `count` times, leaf first. It is taken out of `stack`.
-    pub fn count(&mut self, owner: &Owner, count: u64, stack: &mut Vec<FrameRef>) {
+    pub fn count(&mut self, context: &SampleContext, count: u64, stack: &mut Vec<FrameRef>) {
         self.has_counted = true;
-        self.weigh(&self.samples.clone(), owner, count, stack);
+        self.add_weighted(&self.samples.clone(), context, count, stack);
     }
 
     /// The same with a weight of some event.
-    pub fn weigh(&mut self, event: &Arc<Event>, owner: &Owner, weight: u64, stack: &mut Vec<FrameRef>) {
-        self.add(event, owner, Decimal { units: weight, decimals: 0 }, stack.drain(..).rev().collect());
+    pub fn add_weighted(
+        &mut self,
+        event: &Arc<Event>,
+        context: &SampleContext,
+        weight: u64,
+        stack: &mut Vec<FrameRef>,
+    ) {
+        self.add(event, context, Decimal { units: weight, decimals: 0 }, stack.drain(..).rev().collect());
     }
 
     /// A stack, root first.
-    pub fn add(&mut self, event: &Arc<Event>, owner: &Owner, weight: Decimal, stack: Vec<FrameRef>) {
+    pub fn add(
+        &mut self,
+        event: &Arc<Event>,
+        context: &SampleContext,
+        weight: Decimal,
+        stack: Vec<FrameRef>,
+    ) {
         if stack.len() > MAX_FRAMES {
             return self.reject_from(event, TOO_DEEP);
         }
-        self.entries.frames += stack.len();
-        self.entries.list.push(Entry::Sample { event: event.clone(), owner: owner.clone(), weight, stack });
+        self.batch.frames += stack.len();
+        self.batch.list.push(ParsedRecord::Sample {
+            event: event.clone(),
+            context: context.clone(),
+            weight,
+            stack,
+        });
     }
 
     /// Rejects the record that the current line belongs to.
     pub fn reject(&mut self, cause: &'static str) {
-        self.entries.list.push(Entry::Malformed { event: None, line: self.entries.lines, cause });
+        self.batch.list.push(ParsedRecord::Malformed { event: None, line: self.batch.lines, cause });
     }
 
     pub fn reject_from(&mut self, event: &Arc<Event>, cause: &'static str) {
-        self.entries.list.push(Entry::Malformed {
+        self.batch.list.push(ParsedRecord::Malformed {
             event: Some(event.clone()),
-            line: self.entries.lines,
+            line: self.batch.lines,
             cause,
         });
     }
@@ -197,31 +214,31 @@ impl Log {
 
     pub fn remark(&mut self, what: &'static str, count: u64) {
         if count > 0 {
-            let total = self.entries.remarks.entry(what).or_default();
+            let total = self.batch.remarks.entry(what).or_default();
             *total = total.saturating_add(count);
         }
     }
 
     pub(super) fn begin_line(&mut self, ends_abruptly: bool) {
         // After a part of a line comes the rest of the same.
-        self.entries.lines += u64::from(!self.ends_abruptly);
+        self.batch.lines += u64::from(!self.ends_abruptly);
         self.ends_abruptly = ends_abruptly;
     }
 
     pub(super) fn skip_line(&mut self) {
-        self.entries.skipped += 1;
+        self.batch.skipped += 1;
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.entries.frames >= FRAMES_PER_BATCH
+        self.batch.frames >= FRAMES_PER_BATCH
     }
 
     pub(super) fn take_batch(&mut self) -> Box<dyn Batch> {
-        Box::new(std::mem::take(&mut self.entries))
+        Box::new(std::mem::take(&mut self.batch))
     }
 }
 
-impl Batch for Entries {
+impl Batch for ParsedBatch {
     fn byte_size(&self) -> usize {
         size_of_val(&*self.list) + size_of::<FrameRef>() * self.frames
     }
@@ -231,18 +248,21 @@ impl Batch for Entries {
         let mut labels = Vec::new();
         for entry in &self.list {
             match entry {
-                Entry::Sample { event, owner, weight, stack } => {
+                ParsedRecord::Sample { event, context, weight, stack } => {
                     labels.clear();
                     labels.extend(
-                        owner.labels.iter().map(|(key, value)| Label { key, value: LabelValue::Text(value) }),
+                        context
+                            .labels
+                            .iter()
+                            .map(|(key, value)| Label { key, value: LabelValue::Text(value) }),
                     );
                     let mut sample = Sample {
-                        time: owner.time,
-                        unix_ns: owner.unix_ns,
-                        pid: owner.pid,
-                        tid: owner.tid,
-                        cpu: owner.cpu,
-                        comm: owner.comm.as_deref(),
+                        time: context.time,
+                        unix_ns: context.unix_ns,
+                        pid: context.pid,
+                        tid: context.tid,
+                        cpu: context.cpu,
+                        comm: context.comm.as_deref(),
                         labels: &labels,
                         decimals: weight.decimals,
                         ..Sample::new(event, weight.units)
@@ -258,7 +278,7 @@ impl Batch for Entries {
                         visitor.keep(&sample, Stack::Sites(&sites));
                     }
                 }
-                Entry::Malformed { event, line, cause } => {
+                ParsedRecord::Malformed { event, line, cause } => {
                     if event.as_ref().is_none_or(|event| visitor.admit(&mut Sample::new(event, 0))) {
                         visitor.reject(Place::Line(*line), cause);
                     }

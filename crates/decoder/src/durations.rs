@@ -5,13 +5,13 @@ use std::ops::Range;
 use stackmill_model::{Cell, overlap};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Spans {
+pub(crate) struct Durations {
     pub count: u64,
     pub total: u64,
     pub longest: u64,
 }
 
-impl Spans {
+impl Durations {
     /// It counts where it starts, and its time is clipped, so that adjacent windows add up.
     pub fn add(&mut self, window: &Range<u64>, span: Range<u64>) {
         self.begin(window, span.start);
@@ -32,7 +32,7 @@ impl Spans {
         self.count | self.total == 0
     }
 
-    pub fn figures(&self) -> [(&'static str, Cell); 4] {
+    pub fn cells(&self) -> [(&'static str, Cell); 4] {
         let [total, longest, mean] =
             [self.total, self.longest, self.total / self.count.max(1)].map(Cell::Nanoseconds);
         [("count", Cell::Count(self.count)), ("total_ns", total), ("max_ns", longest), ("mean_ns", mean)]

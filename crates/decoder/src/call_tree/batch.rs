@@ -5,35 +5,35 @@ use std::sync::Arc;
 
 use stackmill_model::{Batch, Event, Owner, Place, Sample, Site, SiteId, Stack, Visitor};
 
-use crate::grove::{Hit, Node, Sum};
+use super::{Node, NodeTotals, TreeSample};
 
-pub(crate) struct Harvest {
+pub(crate) struct CallTreeBatch {
     pub events: Vec<Arc<Event>>,
     pub nodes: Vec<Node>,
     pub owners: Vec<(Owner, u64)>,
     pub frames: Vec<(Vec<u8>, Site)>,
     pub window: Option<Range<u64>>,
-    pub sums: Vec<Vec<Sum>>,
-    pub hits: Vec<Hit>,
+    pub sums: Vec<Vec<NodeTotals>>,
+    pub samples: Vec<TreeSample>,
     pub rejections: Vec<(u64, String)>,
 }
 
 /// The last stack that was kept. The next one mostly starts alike.
 #[derive(Default)]
-struct Path {
+struct StackCache {
     nodes: Vec<u32>,
     sites: Vec<SiteId>,
     of_frame: Vec<Option<SiteId>>,
 }
 
-impl Harvest {
-    fn show(&self, hit: Hit, count: u64, path: &mut Path, visitor: &mut dyn Visitor) {
-        let leaf = &self.nodes[hit.node as usize];
+impl CallTreeBatch {
+    fn emit(&self, stored: TreeSample, count: u64, path: &mut StackCache, visitor: &mut dyn Visitor) {
+        let leaf = &self.nodes[stored.node as usize];
         let Owner { pid, tid, cpu, ref comm } = self.owners[leaf.root as usize].0;
-        let plain = Sample::new(&self.events[usize::from(hit.event)], hit.weight);
+        let plain = Sample::new(&self.events[usize::from(stored.event)], stored.weight);
         let mut sample = Sample {
-            time: Some(hit.time),
-            is_interval: hit.is_interval,
+            time: Some(stored.time),
+            is_interval: stored.is_interval,
             pid,
             tid,
             cpu,
@@ -46,7 +46,7 @@ impl Harvest {
         }
         path.nodes.resize(leaf.depth as usize, 0);
         path.sites.resize(leaf.depth as usize, SiteId(0));
-        let mut node = hit.node;
+        let mut node = stored.node;
         for (known, site) in path.nodes.iter_mut().zip(&mut path.sites).rev() {
             if std::mem::replace(known, node) == node {
                 break;
@@ -60,14 +60,16 @@ impl Harvest {
     }
 }
 
-impl Batch for Harvest {
+impl Batch for CallTreeBatch {
     fn byte_size(&self) -> usize {
-        size_of_val(&self.nodes[..]) + size_of_val(&self.hits[..])
+        size_of_val(&self.nodes[..]) + size_of_val(&self.samples[..])
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let mut path = Path { of_frame: vec![None; self.frames.len()], ..Path::default() };
-        self.hits.iter().for_each(|&hit| self.show(hit, hit.is_counted.into(), &mut path, visitor));
+        let mut path = StackCache { of_frame: vec![None; self.frames.len()], ..StackCache::default() };
+        self.samples
+            .iter()
+            .for_each(|&stored| self.emit(stored, stored.is_counted.into(), &mut path, visitor));
         let window = self.window.clone().unwrap_or_default();
         for (event, sums) in (0..).zip(&self.sums) {
             for (node, sum) in (0..).zip(sums) {
@@ -75,10 +77,15 @@ impl Batch for Harvest {
                 let since = self.owners[self.nodes[node as usize].root as usize].1;
                 if sum.weight | sum.inside != 0 {
                     let time = since.min(window.end - 1).max(window.start);
-                    self.show(Hit::point(event, node, time, sum.weight), sum.inside, &mut path, visitor);
+                    self.emit(
+                        TreeSample::point(event, node, time, sum.weight),
+                        sum.inside,
+                        &mut path,
+                        visitor,
+                    );
                 }
                 if sum.outside != 0 {
-                    self.show(Hit::point(event, node, window.end, 0), sum.outside, &mut path, visitor);
+                    self.emit(TreeSample::point(event, node, window.end, 0), sum.outside, &mut path, visitor);
                 }
             }
         }

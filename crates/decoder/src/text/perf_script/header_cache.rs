@@ -2,29 +2,29 @@
 
 use bstr::ByteSlice;
 
-use super::header::{Header, TELLING_PLACES};
+use super::header::{DECISIVE_DECIMALS, Header};
 
 const THREADS: usize = 16;
 /// With no more digits before the point, nanoseconds cannot overflow.
 const MAX_SECOND_DIGITS: usize = 10;
 
 #[derive(Clone, Copy)]
-struct Known<'a> {
+struct CachedHeader<'a> {
     header: Header<'a>,
     /// The line before its time, and from the colon after that.
-    owner: &'a [u8],
-    value_type: &'a [u8],
+    thread_fields: &'a [u8],
+    event_fields: &'a [u8],
     /// How many digits stand before and after the point.
     digits: (usize, usize),
 }
 
 #[derive(Default)]
-pub struct RecentHeaders<'a> {
-    known: Vec<Known<'a>>,
+pub struct HeaderCache<'a> {
+    known: Vec<CachedHeader<'a>>,
     misses: usize,
 }
 
-impl<'a> RecentHeaders<'a> {
+impl<'a> HeaderCache<'a> {
     /// Gives what [`Header::with_time`] does.
     #[inline]
     pub fn read(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
@@ -36,10 +36,15 @@ impl<'a> RecentHeaders<'a> {
         let point = line[time.clone()].iter().position(|&byte| byte == b'.')?;
         let digits = (point, time.len() - point - 1);
         if digits.0 <= MAX_SECOND_DIGITS
-            && digits.1 >= TELLING_PLACES
+            && digits.1 >= DECISIVE_DECIMALS
             && !line[..time.start].contains_str(": ")
         {
-            let known = Known { header, owner: &line[..time.start], value_type: &line[time.end..], digits };
+            let known = CachedHeader {
+                header,
+                thread_fields: &line[..time.start],
+                event_fields: &line[time.end..],
+                digits,
+            };
             match self.known.get_mut(self.misses % THREADS) {
                 Some(oldest) => *oldest = known,
                 None => self.known.push(known),
@@ -50,24 +55,26 @@ impl<'a> RecentHeaders<'a> {
     }
 }
 
-impl<'a> Known<'a> {
+impl<'a> CachedHeader<'a> {
     #[inline]
     fn read(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
         // Owners differ most at their ends, and one word is quicker to compare.
-        let (owner, rest) = line.split_at_checked(self.owner.len())?;
-        if owner.last_chunk::<16>() != self.owner.last_chunk() || owner != self.owner {
+        let (thread_fields, rest) = line.split_at_checked(self.thread_fields.len())?;
+        if thread_fields.last_chunk::<16>() != self.thread_fields.last_chunk()
+            || thread_fields != self.thread_fields
+        {
             return None;
         }
         let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.digits.0)? else { return None };
-        let (fraction, value_type @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)?
+        let (fraction, event_fields @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)?
         else {
             return None;
         };
         let append = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| 10 * sum + u64::from(byte - b'0'));
         let time = fraction.iter().try_fold(seconds.iter().try_fold(0, append)?, append)?;
-        if value_type != self.value_type {
-            self.header.read_measure(&value_type[1..]);
-            self.value_type = value_type;
+        if event_fields != self.event_fields {
+            self.header.read_event_fields(&event_fields[1..]);
+            self.event_fields = event_fields;
         }
         Some(Header { time: Some(time * 10u64.pow(9 - self.digits.1 as u32)), ..self.header })
     }
@@ -93,8 +100,8 @@ mod tests {
             one_of(&["1.000001", "2.999999", "1.5", "12.00000", "1.00x001", "9999999999.999999999", "1.50000000  ", "1.5000000000", ""]),
             one_of(&["", ":", ":x", ": 10 cycles: ", ": 11 cycles: ", ": sched:switch: a=1", ": 1.000002: b:"]),
         ), 0..200)) {
-            let lines: Vec<_> = parts.iter().map(|(owner, time, rest)| format!("{owner}{time}{rest}")).collect();
-            let mut recent = RecentHeaders::default();
+            let lines: Vec<_> = parts.iter().map(|(thread_fields, time, rest)| format!("{thread_fields}{time}{rest}")).collect();
+            let mut recent = HeaderCache::default();
             for line in lines.iter().map(String::as_bytes) {
                 prop_assert_eq!(recent.read(line), Header::with_time(line));
             }

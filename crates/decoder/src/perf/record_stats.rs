@@ -7,7 +7,7 @@ use super::abi::{misc, record};
 use crate::fields::Endian;
 
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct RecordStats {
     lost_records: u64,
     lost_samples: u64,
     throttles: u64,
@@ -17,7 +17,7 @@ pub struct Ledger {
     malformed: Option<(u64, u64)>,
 }
 
-impl Ledger {
+impl RecordStats {
     pub fn count(&mut self, kind: u32, bytes: &[u8], endian: Endian) {
         let word = |at| endian.u64(bytes, at).unwrap_or(0);
         let is_deliberate = endian.u16(bytes, 4).is_some_and(|flags| flags & misc::LOST_TO_FILTER != 0);

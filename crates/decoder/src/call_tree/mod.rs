@@ -3,18 +3,20 @@
 //! Stacks are nodes of a tree with a root for each owner, so that a call costs one step however deep
 //! it is. Where only sums are wanted, millions of events leave as one sample for each node.
 
+mod batch;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{Batch, Event, Owner, Site, overlap};
 
-use crate::harvest::Harvest;
+use self::batch::CallTreeBatch;
 
 /// It is full at this many nodes, or samples that are kept one by one.
 const CAPACITY: usize = 1 << 17;
 /// A damaged time can make an interval of any length.
-const MAX_PIECES: usize = 4 * CAPACITY;
+const MAX_SPLIT_SAMPLES: usize = 4 * CAPACITY;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node {
@@ -31,31 +33,31 @@ pub(crate) struct Node {
 
 /// The nodes that exist so far.
 #[derive(Clone, Copy)]
-pub(crate) struct Grown<'a> {
+pub(crate) struct CallTreeView<'a> {
     pub nodes: &'a [Node],
     children: &'a HashMap<(u32, u64), u32>,
 }
 
-impl Grown<'_> {
+impl CallTreeView<'_> {
     #[inline(always)]
     pub fn child(self, parent: u32, key: u64) -> Option<u32> {
         let (children, keys) = &self.nodes[parent as usize].first;
         match keys.iter().position(|&own| own == key) {
             Some(slot) => Some(children[slot]).filter(|&child| child != 0),
             None if children[3] == 0 => None,
-            None => self.later_child(parent, key),
+            None => self.overflow_child(parent, key),
         }
     }
 
     #[inline(never)]
-    fn later_child(self, parent: u32, key: u64) -> Option<u32> {
+    fn overflow_child(self, parent: u32, key: u64) -> Option<u32> {
         self.children.get(&(parent, key)).copied()
     }
 }
 
 /// Something that happened in a stack.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Hit {
+pub(crate) struct TreeSample {
     /// An index into the format's events.
     pub event: u8,
     pub node: u32,
@@ -66,20 +68,20 @@ pub(crate) struct Hit {
     pub is_interval: bool,
 }
 
-impl Hit {
+impl TreeSample {
     pub fn point(event: u8, node: u32, time: u64, weight: u64) -> Self {
         Self { event, node, time, weight, is_counted: true, is_interval: false }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sum {
+pub(crate) struct NodeTotals {
     pub weight: u64,
     pub inside: u64,
     pub outside: u64,
 }
 
-impl Sum {
+impl NodeTotals {
     #[inline(always)]
     pub fn count(&mut self, is_inside: bool) {
         if is_inside { self.inside += 1 } else { self.outside += 1 }
@@ -87,7 +89,7 @@ impl Sum {
 }
 
 #[derive(Debug)]
-pub(crate) struct Grove<R> {
+pub(crate) struct CallTree<R> {
     pub nodes: Vec<Node>,
     /// Each with the time at which it was first needed.
     pub roots: Vec<(R, u64)>,
@@ -98,14 +100,14 @@ pub(crate) struct Grove<R> {
     /// The time window, if only sums are wanted.
     window: Option<Range<u64>>,
     /// By event and node.
-    pub sums: Vec<Vec<Sum>>,
-    hits: Vec<Hit>,
+    pub sums: Vec<Vec<NodeTotals>>,
+    samples: Vec<TreeSample>,
     rejections: Vec<(u64, String)>,
 }
 
-impl<R> Grove<R> {
+impl<R> CallTree<R> {
     pub fn new(events: usize, window: Option<Range<u64>>) -> Self {
-        let (nodes, roots, keys, frames, children, hits, rejections) = Default::default();
+        let (nodes, roots, keys, frames, children, samples, rejections) = Default::default();
         Self {
             nodes,
             roots,
@@ -114,7 +116,7 @@ impl<R> Grove<R> {
             children,
             window,
             sums: vec![Vec::new(); events],
-            hits,
+            samples,
             rejections,
         }
     }
@@ -129,14 +131,14 @@ impl<R> Grove<R> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.nodes.len().max(self.hits.len()).max(self.rejections.len()) >= CAPACITY
+        self.nodes.len().max(self.samples.len()).max(self.rejections.len()) >= CAPACITY
     }
 
     pub fn has(&self, event: u8) -> bool {
-        !self.sums[usize::from(event)].is_empty() || self.hits.iter().any(|hit| hit.event == event)
+        !self.sums[usize::from(event)].is_empty() || self.samples.iter().any(|stored| stored.event == event)
     }
 
-    pub fn root(&mut self, owner: R, time: u64) -> u32 {
+    pub fn add_root(&mut self, owner: R, time: u64) -> u32 {
         let (node, root) = (self.nodes.len() as u32, self.roots.len() as u32);
         self.roots.push((owner, time));
         self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, key: 0, first: Default::default() });
@@ -145,12 +147,12 @@ impl<R> Grove<R> {
 
     #[inline(always)]
     pub fn child(&mut self, parent: u32, key: u64) -> u32 {
-        let grown = Grown { nodes: &self.nodes, children: &self.children };
-        grown.child(parent, key).unwrap_or_else(|| self.grow(parent, key))
+        let view = CallTreeView { nodes: &self.nodes, children: &self.children };
+        view.child(parent, key).unwrap_or_else(|| self.add_child(parent, key))
     }
 
     #[inline(never)]
-    fn grow(&mut self, parent: u32, key: u64) -> u32 {
+    fn add_child(&mut self, parent: u32, key: u64) -> u32 {
         let child = self.nodes.len() as u32;
         let frame = *self.frames.entry(key).or_insert_with(|| {
             self.keys.push(key);
@@ -166,35 +168,35 @@ impl<R> Grove<R> {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, hit: Hit) {
-        let Some(window) = &self.window else { return self.hits.push(hit) };
-        let sums = &mut self.sums[usize::from(hit.event)];
-        if hit.node as usize >= sums.len() {
+    pub fn add(&mut self, stored: TreeSample) {
+        let Some(window) = &self.window else { return self.samples.push(stored) };
+        let sums = &mut self.sums[usize::from(stored.event)];
+        if stored.node as usize >= sums.len() {
             std::hint::cold_path();
-            sums.resize(self.nodes.len(), Sum::default());
+            sums.resize(self.nodes.len(), NodeTotals::default());
         }
-        let (sum, is_inside) = (&mut sums[hit.node as usize], window.contains(&hit.time));
-        if is_inside && hit.weight <= window.end - hit.time {
+        let (sum, is_inside) = (&mut sums[stored.node as usize], window.contains(&stored.time));
+        if is_inside && stored.weight <= window.end - stored.time {
             (sum.weight, sum.inside) =
-                (sum.weight.saturating_add(hit.weight), sum.inside + u64::from(hit.is_counted));
+                (sum.weight.saturating_add(stored.weight), sum.inside + u64::from(stored.is_counted));
             return;
         }
-        sum.weight = sum.weight.saturating_add(match hit.is_interval {
-            true => overlap(window, hit.time, hit.time.saturating_add(hit.weight)),
-            false => hit.weight * u64::from(is_inside),
+        sum.weight = sum.weight.saturating_add(match stored.is_interval {
+            true => overlap(window, stored.time, stored.time.saturating_add(stored.weight)),
+            false => stored.weight * u64::from(is_inside),
         });
-        sum.inside += u64::from(hit.is_counted & is_inside);
-        sum.outside += u64::from(hit.is_counted & !is_inside);
+        sum.inside += u64::from(stored.is_counted & is_inside);
+        sum.outside += u64::from(stored.is_counted & !is_inside);
     }
 
     /// If only sums are wanted: the nodes, an event's sum for each, and the window.
     #[inline]
-    pub fn summing(&mut self, event: u8) -> Option<(Grown<'_>, &mut [Sum], Range<u64>)> {
+    pub fn sum_view(&mut self, event: u8) -> Option<(CallTreeView<'_>, &mut [NodeTotals], Range<u64>)> {
         let (window, sums) = (self.window.clone()?, &mut self.sums[usize::from(event)]);
         if sums.len() < self.nodes.len() {
-            sums.resize(self.nodes.len(), Sum::default());
+            sums.resize(self.nodes.len(), NodeTotals::default());
         }
-        Some((Grown { nodes: &self.nodes, children: &self.children }, sums, window))
+        Some((CallTreeView { nodes: &self.nodes, children: &self.children }, sums, window))
     }
 
     /// A node and its ancestors, without the root.
@@ -211,18 +213,18 @@ impl<R> Grove<R> {
     }
 
     /// Cuts the intervals at each multiple of `length`.
-    pub fn cut_intervals(&mut self, length: u64) {
+    pub fn split_intervals(&mut self, length: u64) {
         let mut index = 0;
-        while index < self.hits.len() && self.hits.len() < MAX_PIECES {
-            let hit = self.hits[index];
-            let room = length - hit.time % length;
-            if hit.is_interval && hit.weight > room {
-                self.hits[index].weight = room;
-                self.hits.push(Hit {
-                    time: hit.time + room,
-                    weight: hit.weight - room,
+        while index < self.samples.len() && self.samples.len() < MAX_SPLIT_SAMPLES {
+            let stored = self.samples[index];
+            let room = length - stored.time % length;
+            if stored.is_interval && stored.weight > room {
+                self.samples[index].weight = room;
+                self.samples.push(TreeSample {
+                    time: stored.time + room,
+                    weight: stored.weight - room,
                     is_counted: false,
-                    ..hit
+                    ..stored
                 });
             }
             index += 1;
@@ -239,19 +241,28 @@ impl<R> Grove<R> {
         events: &[Arc<Event>],
         owners: Vec<Owner>,
         frames: Vec<(Vec<u8>, Site)>,
-        order: Order,
+        order: SampleOrder,
     ) -> Box<dyn Batch> {
-        if order == Order::Time {
-            self.hits.sort_by_key(|hit| hit.time);
+        if order == SampleOrder::Time {
+            self.samples.sort_by_key(|stored| stored.time);
         }
         let owners = owners.into_iter().zip(self.roots.iter().map(|(_, time)| *time)).collect();
-        let Self { nodes, window, sums, hits, rejections, .. } = self;
-        Box::new(Harvest { events: events.to_vec(), nodes, owners, frames, window, sums, hits, rejections })
+        let Self { nodes, window, sums, samples, rejections, .. } = self;
+        Box::new(CallTreeBatch {
+            events: events.to_vec(),
+            nodes,
+            owners,
+            frames,
+            window,
+            sums,
+            samples,
+            rejections,
+        })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
+pub(crate) enum SampleOrder {
     Time,
     /// A growing file's batches end wherever its bytes did, and its samples' order must not depend on that.
     File,

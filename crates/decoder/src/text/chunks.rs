@@ -6,20 +6,20 @@ use stackmill_model::{Batch, Diagnostic, Place, Source};
 use crate::cursor::{Cursor, Supply};
 use crate::{DecodeError, Decoder, Findings, Step, TraceHeader};
 
-const PIECE: usize = 1 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 /// A record longer than this ends the reading.
 const MAX_RECORD: usize = 256 << 20;
 
 /// A format's part in the cutting.
-pub trait Cutter {
+pub trait Splitter {
     /// The end of the last whole record in `text`, or 0 if more is needed.
-    fn cut(&self, text: &[u8]) -> usize;
+    fn split_point(&self, text: &[u8]) -> usize;
 
     /// The pieces come in order. The last one is empty, and marks the end.
-    fn batch(&mut self, piece: Bytes) -> Option<Box<dyn Batch>>;
+    fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>>;
 
     /// The next batch of the last piece, if that was too much for one.
-    fn rest_of_piece(&mut self) -> Option<Box<dyn Batch>> {
+    fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
         None
     }
 
@@ -29,7 +29,7 @@ pub trait Cutter {
     }
 
     /// Whether nothing after the last batch can be read.
-    fn has_given_up(&self) -> bool {
+    fn has_aborted(&self) -> bool {
         false
     }
 
@@ -39,19 +39,19 @@ pub trait Cutter {
     }
 }
 
-struct Pieces<C> {
+struct ChunkDecoder<C> {
     cursor: Cursor,
-    cutter: C,
+    splitter: C,
     has_ended: bool,
     /// Set when what has arrived is to be taken for the whole input.
     is_over: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
-pub fn decoder(source: Box<dyn Source>, cutter: impl Cutter + 'static) -> Box<dyn Decoder> {
-    Box::new(Pieces {
+pub fn decoder(source: Box<dyn Source>, splitter: impl Splitter + 'static) -> Box<dyn Decoder> {
+    Box::new(ChunkDecoder {
         cursor: Cursor::new(source),
-        cutter,
+        splitter,
         has_ended: false,
         is_over: false,
         diagnostics: Vec::new(),
@@ -63,13 +63,13 @@ pub fn after_last_line(text: &[u8]) -> usize {
     memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1)
 }
 
-impl<C: Cutter> Pieces<C> {
+impl<C: Splitter> ChunkDecoder<C> {
     /// `None` while the input has nothing new; 0 at its end.
     fn next_len(&mut self) -> Option<usize> {
-        let mut reach = PIECE;
+        let mut reach = CHUNK_BYTES;
         loop {
             let rest = self.cursor.rest();
-            match self.cutter.cut(&rest[..rest.len().min(reach)]) {
+            match self.splitter.split_point(&rest[..rest.len().min(reach)]) {
                 0 if reach.min(rest.len()) >= MAX_RECORD => {
                     let cause = format!(
                         "a record is longer than the limit of {} MiB; reading stopped",
@@ -97,32 +97,32 @@ impl<C: Cutter> Pieces<C> {
     }
 }
 
-impl<C: Cutter> Decoder for Pieces<C> {
+impl<C: Splitter> Decoder for ChunkDecoder<C> {
     fn step(&mut self) -> Result<Step, DecodeError> {
-        if let Some(batch) = self.cutter.rest_of_piece() {
+        if let Some(batch) = self.splitter.rest_of_chunk() {
             return Ok(Step::Batch(batch));
         }
-        while !self.has_ended && !self.cutter.has_given_up() {
+        while !self.has_ended && !self.splitter.has_aborted() {
             let Some(len) = self.next_len() else { return Ok(Step::Waiting) };
-            let (chunk, at) = self.cursor.place();
-            let piece = chunk.bytes.slice(at..at + len);
+            let (input, at) = self.cursor.place();
+            let chunk = input.bytes.slice(at..at + len);
             self.cursor.skip(len as u64);
             self.has_ended = len == 0;
-            if let Some(batch) = self.cutter.batch(piece) {
+            if let Some(batch) = self.splitter.batch(chunk) {
                 return Ok(Step::Batch(batch));
             }
         }
-        self.cutter.failure().map_or(Ok(Step::End), |cause| Err(DecodeError::Unreadable(cause)))
+        self.splitter.failure().map_or(Ok(Step::End), |cause| Err(DecodeError::Unreadable(cause)))
     }
 
     fn header(&self) -> TraceHeader {
-        self.cutter.header()
+        self.splitter.header()
     }
 
     fn conclude(&mut self, is_over: bool) {
         // One whole line waits only because frames could follow it. Anything else is half a record.
         let rest = self.cursor.rest();
-        let rest = &rest[self.cutter.cut(rest)..];
+        let rest = &rest[self.splitter.split_point(rest)..];
         let is_whole = rest.is_empty()
             || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")");
         self.is_over = is_over && is_whole;

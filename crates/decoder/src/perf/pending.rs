@@ -9,29 +9,29 @@ use std::rc::Rc;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::batch::Amendment;
+use super::batch::SampleOverride;
 use super::events::EventIndex;
-use super::records::Record;
+use super::records::RawRecord;
 use super::tasks::Task;
 use crate::cursor::Chunk;
 
-const MAX_HELD_UP_BYTES: usize = 32 << 20;
+const MAX_BLOCKED_BYTES: usize = 32 << 20;
 /// How many samples of one thread wait for its return to user mode: minutes of kernel work.
 const MAX_PER_THREAD: usize = 1 << 18;
 
 #[derive(Clone, Debug)]
-pub struct Pending {
-    pub record: Record,
+pub struct PendingSample {
+    pub record: RawRecord,
     pub event: EventIndex,
     pub task: Task,
-    pub amendment: Amendment,
+    pub overrides: SampleOverride,
     /// Set while the user part of its call chain has yet to come.
     pub cookie: Option<u64>,
     /// Set while its thread has yet to run again: when it stopped.
     pub stopped_at: Option<u64>,
 }
 
-impl Pending {
+impl PendingSample {
     fn is_ready(&self) -> bool {
         self.cookie.is_none() && self.stopped_at.is_none()
     }
@@ -42,53 +42,53 @@ impl Pending {
 }
 
 #[derive(Debug, Default)]
-pub struct Held {
+pub struct PendingSamples {
     /// False on a live trace, where one sleeping thread must not hold up all others.
     pub keeps_order: bool,
     next_number: u64,
-    waiting: HashMap<i32, Vec<(u64, Pending)>>,
+    waiting: HashMap<i32, Vec<(u64, PendingSample)>>,
     waiting_numbers: BTreeSet<u64>,
-    ready: BTreeMap<u64, Pending>,
+    ready: BTreeMap<u64, PendingSample>,
     ready_bytes: usize,
 }
 
-impl Held {
+impl PendingSamples {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiting_numbers.is_empty() && self.ready.is_empty()
     }
 
-    pub fn push(&mut self, mut pending: Pending) {
+    pub fn push(&mut self, mut sample: PendingSample) {
         self.next_number += 1;
-        if pending.is_ready() {
-            self.ready_bytes += pending.bytes();
-            self.ready.insert(self.next_number, pending);
+        if sample.is_ready() {
+            self.ready_bytes += sample.bytes();
+            self.ready.insert(self.next_number, sample);
             return;
         }
         // A copy, so that a long wait does not keep a whole chunk of the input alive.
-        let bytes = Bytes::copy_from_slice(pending.record.bytes());
-        let chunk = Rc::new(Chunk { bytes, offset: pending.record.offset() });
-        pending.record = Record { chunk, at: 0, len: pending.record.len };
-        let tid = pending.task.tid;
+        let bytes = Bytes::copy_from_slice(sample.record.bytes());
+        let chunk = Rc::new(Chunk { bytes, offset: sample.record.offset() });
+        sample.record = RawRecord { chunk, at: 0, len: sample.record.len };
+        let tid = sample.task.tid;
         let of_thread = self.waiting.entry(tid).or_default();
-        of_thread.push((self.next_number, pending));
+        of_thread.push((self.next_number, sample));
         self.waiting_numbers.insert(self.next_number);
         if of_thread.len() > MAX_PER_THREAD {
-            self.give_up(tid);
+            self.release_thread(tid);
         }
     }
 
     /// Changes each waiting sample of a thread, and releases those that then wait for nothing.
-    pub fn update(&mut self, tid: i32, mut change: impl FnMut(&mut Pending)) {
+    pub fn update(&mut self, tid: i32, mut change: impl FnMut(&mut PendingSample)) {
         let Some(of_thread) = self.waiting.get_mut(&tid) else { return };
-        let is_settled = |(_, pending): &mut (u64, Pending)| {
-            change(pending);
-            pending.is_ready()
+        let is_settled = |(_, sample): &mut (u64, PendingSample)| {
+            change(sample);
+            sample.is_ready()
         };
-        for (number, pending) in of_thread.extract_if(.., is_settled) {
+        for (number, sample) in of_thread.extract_if(.., is_settled) {
             self.waiting_numbers.remove(&number);
-            self.ready_bytes += pending.bytes();
-            self.ready.insert(number, pending);
+            self.ready_bytes += sample.bytes();
+            self.ready.insert(number, sample);
         }
         if of_thread.is_empty() {
             self.waiting.remove(&tid);
@@ -96,21 +96,21 @@ impl Held {
     }
 
     /// Releases a thread's samples as they are.
-    pub fn give_up(&mut self, tid: i32) {
-        self.update(tid, |pending| (pending.cookie, pending.stopped_at) = (None, None));
+    pub fn release_thread(&mut self, tid: i32) {
+        self.update(tid, |sample| (sample.cookie, sample.stopped_at) = (None, None));
     }
 
-    pub fn give_up_all(&mut self) {
+    pub fn release_all(&mut self) {
         for tid in self.waiting.keys().copied().collect::<Vec<_>>() {
-            self.give_up(tid);
+            self.release_thread(tid);
         }
     }
 
     /// The next sample whose turn has come.
-    pub fn pop(&mut self) -> Option<Pending> {
+    pub fn pop(&mut self) -> Option<PendingSample> {
         let first = self.ready.first_entry()?;
-        let is_held_up = self.waiting_numbers.first().is_some_and(|waiting| waiting < first.key());
-        if is_held_up && self.keeps_order && self.ready_bytes <= MAX_HELD_UP_BYTES {
+        let is_blocked = self.waiting_numbers.first().is_some_and(|waiting| waiting < first.key());
+        if is_blocked && self.keeps_order && self.ready_bytes <= MAX_BLOCKED_BYTES {
             return None;
         }
         self.ready_bytes -= first.get().bytes();
