@@ -12,10 +12,11 @@ use crate::DecodeError;
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
     pub bytes: Bytes,
-    /// Where it starts in the input.
+    /// The chunk's offset in the input.
     pub offset: u64,
 }
 
+/// Whether the bytes that were asked for are there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Supply {
     Ready,
@@ -51,7 +52,7 @@ impl Cursor {
         Ok(Self { pending_skip: offset, ..Self::new(source) })
     }
 
-    /// Whether nothing is left of what has arrived, here or ahead.
+    /// Whether this cursor has consumed all that it, or the cursor `ahead`, has received.
     pub fn has_caught_up_with(&self, ahead: Option<&Self>) -> bool {
         self.offset() >= ahead.unwrap_or(self).received().max(self.received())
     }
@@ -101,7 +102,10 @@ impl Cursor {
                 }
                 Ok(Fill::Waiting) => return Supply::Waiting,
                 Ok(Fill::End) => self.has_ended = true,
-                Err(error) => (self.has_ended, self.error) = (true, Some(error)),
+                Err(error) => {
+                    self.has_ended = true;
+                    self.error = Some(error);
+                }
             }
         }
         if self.rest().len() >= len { Supply::Ready } else { Supply::End }

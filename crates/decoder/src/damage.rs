@@ -1,4 +1,4 @@
-//! A list of diagnostics that damage cannot make endless.
+//! Lists the first few damaged places, and counts the rest.
 
 use stackmill_model::Diagnostic;
 

@@ -12,29 +12,33 @@ pub(crate) struct Durations {
 }
 
 impl Durations {
-    /// It counts where it starts, and its time is clipped, so that adjacent windows add up.
+    /// A span counts where it starts, and its time is clipped, so that adjacent windows add up.
     pub fn add(&mut self, window: &Range<u64>, span: Range<u64>) {
         self.begin(window, span.start);
         self.end(window, span);
     }
 
-    /// The first half of `add`, for what may never end.
+    /// The first half of `add`, for a span that may never end.
     pub fn begin(&mut self, window: &Range<u64>, start: u64) {
         self.count += u64::from(window.contains(&start));
     }
 
     pub fn end(&mut self, window: &Range<u64>, span: Range<u64>) {
         let inside = overlap(window, span.start, span.end);
-        (self.total, self.longest) = (self.total.saturating_add(inside), self.longest.max(inside));
+        self.total = self.total.saturating_add(inside);
+        self.longest = self.longest.max(inside);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.count | self.total == 0
+        self.count == 0 && self.total == 0
     }
 
     pub fn cells(&self) -> [(&'static str, Cell); 4] {
-        let [total, longest, mean] =
-            [self.total, self.longest, self.total / self.count.max(1)].map(Cell::Nanoseconds);
-        [("count", Cell::Count(self.count)), ("total_ns", total), ("max_ns", longest), ("mean_ns", mean)]
+        [
+            ("count", Cell::Count(self.count)),
+            ("total_ns", Cell::Nanoseconds(self.total)),
+            ("max_ns", Cell::Nanoseconds(self.longest)),
+            ("mean_ns", Cell::Nanoseconds(self.total / self.count.max(1))),
+        ]
     }
 }

@@ -39,7 +39,7 @@ pub struct Trace {
     pub parts: Vec<Box<dyn Source>>,
     /// Weigh stacks by the time that their thread then spent switched out.
     pub off_cpu: bool,
-    /// Whether it may still be growing.
+    /// Whether the input may still be growing.
     pub is_live: bool,
     /// What the decoder of the file before this one knew, where files continue each other.
     pub inherited: Option<Box<dyn Any>>,
@@ -76,11 +76,11 @@ pub struct Findings {
     /// Samples that the recorder dropped.
     pub lost: u64,
     pub diagnostics: Vec<Diagnostic>,
-    /// Its reports, if they were requested.
+    /// The format's own reports, if they were requested.
     pub tables: Record,
     /// Whether what came before any damage is a result, even if it holds no sample.
     pub is_sound_at_start: bool,
-    /// For the decoder of the next file.
+    /// The state that the decoder of the next file starts from.
     pub inherited: Option<Box<dyn Any + Send>>,
 }
 
@@ -106,7 +106,7 @@ pub struct TraceHeader {
 }
 
 pub trait Decoder {
-    /// Comes before the first step, if the zero of time is known by then.
+    /// Called before the first step, if the zero of time is known by then.
     fn prepare(&mut self, _request: Request) -> Result<(), DecodeError> {
         Ok(())
     }

@@ -31,7 +31,7 @@ pub enum Archive {
 
 /// Anything in an archive but a folder.
 pub struct Member<'a> {
-    /// As the archive has it, and so not to be trusted as a path.
+    /// The name as the archive has it, and so not to be trusted as a path.
     pub name: String,
     pub size: u64,
     pub modified: Option<SystemTime>,
@@ -78,7 +78,8 @@ fn walk_tar(input: Input, progress: &Progress, visit: Visit<'_>) -> io::Result<(
     for entry in archive.entries()? {
         let entry = entry?;
         progress.expand(MEMBER_COST)?;
-        let (kind, size) = (entry.header().entry_type(), entry.size());
+        let kind = entry.header().entry_type();
+        let size = entry.size();
         let name = name_of(&entry.path_bytes());
         let modified = entry.header().mtime().ok().and_then(from_unix_seconds);
         content_end = entry.raw_file_position().saturating_add(if kind.is_gnu_sparse() { 0 } else { size });
@@ -182,7 +183,8 @@ fn visit_zip_member<R: Read>(
 ) -> io::Result<ControlFlow<()>> {
     progress.expand(MEMBER_COST)?;
     let name = name_of(member.name_raw());
-    let (size, stored) = (member.size(), member.compressed_size());
+    let size = member.size();
+    let stored = member.compressed_size();
     let modified = zip_modified(&member);
     let flow = if member.is_dir() {
         ControlFlow::Continue(())
@@ -217,7 +219,7 @@ impl<R: Read> Read for BoundedReader<'_, R> {
     }
 }
 
-/// The tar library ends a member quietly where the archive is cut off.
+/// Fails on a member that is too short. The tar library ends a member quietly where the archive is cut off.
 struct ExactLength<R>(io::Take<R>);
 
 impl<R: Read> Read for ExactLength<R> {

@@ -24,13 +24,16 @@ pub(crate) enum Layer {
     ByteOrderMark,
 }
 
-/// A decompressor whose input says how much memory it takes, and the words for when that is too much.
-struct OomContext<R>(R, &'static str);
+/// Explains a decompressor's failure to get the memory that its input asks for.
+struct OomContext<R> {
+    decoder: R,
+    cause: &'static str,
+}
 
 impl<R: Read> Read for OomContext<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| match error.kind() {
-            io::ErrorKind::OutOfMemory => io::Error::other(format!("{}; decompress it first", self.1)),
+        self.decoder.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory => io::Error::other(format!("{}; decompress it first", self.cause)),
             _ => error,
         })
     }
@@ -63,16 +66,16 @@ impl Layer {
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::new(inner)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
-                Box::new(OomContext(decoder, "its zstd window needs more memory than there is"))
+                Box::new(OomContext { decoder, cause: "its zstd window needs more memory than there is" })
             }
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(inner)),
             Self::Xz => {
                 let decoder =
                     lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES);
-                Box::new(OomContext(
+                Box::new(OomContext {
                     decoder,
-                    "its xz dictionary needs more memory than there is, or than the limit of 520 MiB",
-                ))
+                    cause: "its xz dictionary needs more memory than there is, or than the limit of 520 MiB",
+                })
             }
             Self::ByteOrderMark => {
                 Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(inner))

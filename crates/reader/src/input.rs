@@ -34,9 +34,10 @@ impl Input {
     }
 
     fn open_with_window(path: &Path, window: usize, progress: &Progress) -> io::Result<Self> {
-        let mut file = match path.as_os_str() == "-" {
-            true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
-            false => File::open(path)?,
+        let mut file = if path.as_os_str() == "-" {
+            File::from(io::stdin().as_fd().try_clone_to_owned()?)
+        } else {
+            File::open(path)?
         };
         // Files in /proc claim to be empty, and some file systems cannot be mapped.
         let metadata = file.metadata()?;
@@ -94,7 +95,7 @@ impl Input {
         Box::new(Rewound { head: Some(self.head), rest: self.rest })
     }
 
-    /// Whether these are the bytes of a regular file, under no layer.
+    /// Whether these are the bytes of a regular file, neither compressed nor re-encoded.
     pub fn is_file_as_it_lies(&self) -> bool {
         self.rest.size().is_some()
     }
@@ -140,13 +141,15 @@ pub fn is_stream(path: &Path) -> bool {
     path.as_os_str() == "-" || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-/// All of a text that is no trace, out of its layers. It may be up to `mebibytes` long.
+/// Reads and decompresses a whole text file that is no trace. It may be up to `mebibytes` long.
 pub fn read_text(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
-    let (mut text, limit) = (Vec::new(), mebibytes << 20);
-    match Input::open(path, &Progress::default())?.into_reader().take(limit + 1).read_to_end(&mut text)? {
-        len if len as u64 <= limit => Ok(text),
-        _ => Err(io::Error::other(format!("it is larger than the limit of {mebibytes} MiB"))),
+    let limit = mebibytes << 20;
+    let mut text = Vec::new();
+    Input::open(path, &Progress::default())?.into_reader().take(limit + 1).read_to_end(&mut text)?;
+    if text.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {mebibytes} MiB")));
     }
+    Ok(text)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
@@ -43,29 +43,40 @@ pub struct FollowState {
 struct GrowingFile {
     file: File,
     follow_state: Arc<FollowState>,
-    /// Some of the first and the last bytes read. If they change, the file was truncated and refilled.
-    sentinels: [Vec<u8>; 2],
+    sentinels: Sentinels,
+}
+
+/// Some of the first and of the last bytes read. If they change, the file was truncated and refilled.
+#[derive(Default)]
+struct Sentinels {
+    first: Vec<u8>,
+    last: Vec<u8>,
 }
 
 impl GrowingFile {
-    fn sentinels_at(&self, position: u64) -> [Vec<u8>; 2] {
-        [HEADER..position.min(HEADER + SENTINEL_BYTES), position.saturating_sub(SENTINEL_BYTES)..position]
-            .map(|range| {
-                let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-                self.file.read_exact_at(&mut bytes, range.start).map_or(Vec::new(), |()| bytes)
-            })
+    fn sentinels_at(&self, position: u64) -> Sentinels {
+        let read = |start: u64, end: u64| {
+            let mut bytes = vec![0; end.saturating_sub(start) as usize];
+            self.file.read_exact_at(&mut bytes, start).map_or(Vec::new(), |()| bytes)
+        };
+        Sentinels {
+            first: read(HEADER, position.min(HEADER + SENTINEL_BYTES)),
+            last: read(position.saturating_sub(SENTINEL_BYTES), position),
+        }
     }
 }
 
 impl Read for GrowingFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (follow_state, is_closed) = (&self.follow_state, self.follow_state.is_closed.load(Relaxed));
+        let follow_state = &self.follow_state;
+        let is_closed = follow_state.is_closed.load(Relaxed);
         let position = follow_state.position.load(Relaxed);
         let read = self.file.read_at(buffer, position)?;
-        // The new witnesses are taken first, so that a truncation at any moment shows in the old ones.
-        let (new, old) = (self.sentinels_at(position + read as u64), self.sentinels_at(position));
-        let is_rewritten = old[1] != self.sentinels[1] && !follow_state.allows_rewrites.load(Relaxed);
-        if old[0] != self.sentinels[0] || is_rewritten || self.file.metadata()?.len() < position {
+        // The new sentinels are taken first, so that a truncation at any moment shows in the old ones.
+        let new = self.sentinels_at(position + read as u64);
+        let old = self.sentinels_at(position);
+        let is_rewritten = old.last != self.sentinels.last && !follow_state.allows_rewrites.load(Relaxed);
+        if old.first != self.sentinels.first || is_rewritten || self.file.metadata()?.len() < position {
             follow_state.was_truncated.store(true, Relaxed);
             return Ok(0);
         }
@@ -84,23 +95,27 @@ struct ThreadedReader {
 impl ThreadedReader {
     fn new<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> io::Result<Self> {
         let (sender, chunks) = sync_channel(8);
-        let relay = move || {
-            let copy = |mut reader: R| {
-                let mut buffer = vec![0; READ];
-                loop {
-                    match reader.read(&mut buffer) {
-                        Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                        Ok(read)
-                            if read > 0
-                                && sender.send(Ok(Bytes::copy_from_slice(&buffer[..read]))).is_ok() => {}
-                        other => return other,
-                    }
-                }
-            };
-            _ = open().and_then(copy).map_err(|error| sender.send(Err(error)));
-        };
-        threads::spawn("reader", relay)?;
+        threads::spawn("reader", move || {
+            if let Err(error) = open().and_then(|reader| send_chunks(reader, &sender)) {
+                // The receiver may be gone.
+                let _ = sender.send(Err(error));
+            }
+        })?;
         Ok(Self { chunks, chunk: Bytes::new() })
+    }
+}
+
+/// Returns at the reader's end, or once the receiver is gone.
+fn send_chunks(mut reader: impl Read, sender: &SyncSender<io::Result<Bytes>>) -> io::Result<()> {
+    let mut buffer = vec![0; READ];
+    loop {
+        let read = match reader.read(&mut buffer) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            other => other?,
+        };
+        if read == 0 || sender.send(Ok(Bytes::copy_from_slice(&buffer[..read]))).is_err() {
+            return Ok(());
+        }
     }
 }
 
@@ -121,13 +136,16 @@ impl Read for ThreadedReader {
 }
 
 /// Waits for bytes, as decompressors expect, for as long as its owner lives.
-struct BlockingReader(Box<dyn Read + Send>, Weak<()>);
+struct BlockingReader {
+    reader: Box<dyn Read + Send>,
+    owner: Weak<()>,
+}
 
 impl Read for BlockingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.0.read(buffer) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock && self.1.strong_count() > 0 => {
+            match self.reader.read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && self.owner.strong_count() > 0 => {
                     thread::sleep(POLL)
                 }
                 other => return other,
@@ -143,10 +161,10 @@ pub struct Live {
     pub follow_state: Arc<FollowState>,
     /// The first bytes, until there are enough to tell whether they are compressed.
     start: Option<Vec<u8>>,
-    /// How many have been removed.
+    /// How many layers have been removed.
     layers: usize,
     buffer: Vec<u8>,
-    /// Held back until the bytes before it have been handed out.
+    /// A failure, held back until the bytes before it have been handed out.
     error: Option<io::Error>,
     alive: Arc<()>,
 }
@@ -186,17 +204,19 @@ impl Live {
             while let missing @ 1.. = Layer::bytes_to_tell(start).saturating_sub(start.len())
                 && self.reader.by_ref().take(missing as u64).read_to_end(start)? == missing
             {}
-            let (layer, start) = (Layer::of(start), self.start.take().unwrap_or_default());
+            let layer = Layer::of(start);
+            let start = self.start.take().unwrap_or_default();
             let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
             let whole = Box::new(io::Cursor::new(start).chain(rest));
             match layer {
                 None => self.reader = whole,
                 Some(_) if self.layers == MAX_LAYERS => return Err(too_many_layers()),
                 Some(layer) => {
-                    let packed = BlockingReader(whole, Arc::downgrade(&self.alive));
-                    (self.reader, self.file) =
-                        (Box::new(ThreadedReader::new(move || layer.remove(packed))?), None);
-                    (self.start, self.layers) = (Some(Vec::new()), self.layers + 1);
+                    let packed = BlockingReader { reader: whole, owner: Arc::downgrade(&self.alive) };
+                    self.reader = Box::new(ThreadedReader::new(move || layer.remove(packed))?);
+                    self.file = None;
+                    self.start = Some(Vec::new());
+                    self.layers += 1;
                 }
             }
         }
@@ -205,7 +225,9 @@ impl Live {
 
     /// Reads into the buffer, and returns how much.
     fn read(&mut self) -> io::Result<usize> {
-        self.error.take().map_or(Ok(()), Err)?;
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
         let room = match self.follow_state.limit.load(Relaxed) {
             0 => READ,
             limit => {
@@ -239,11 +261,17 @@ impl Source for Live {
         bytes.extend_from_slice(unread);
         while read > 0 {
             bytes.extend_from_slice(&self.buffer[..read]);
-            let has_room = bytes.capacity() - bytes.len() >= READ;
-            read = if has_room { self.read() } else { Ok(0) }.unwrap_or_else(|error| {
-                self.error = Some(error).filter(|error| !is_pause(error));
-                0
-            });
+            if bytes.capacity() - bytes.len() < READ {
+                break;
+            }
+            read = match self.read() {
+                Ok(read) => read,
+                Err(error) if is_pause(&error) => 0,
+                Err(error) => {
+                    self.error = Some(error);
+                    0
+                }
+            };
         }
         Ok(Fill::More(bytes.into()))
     }

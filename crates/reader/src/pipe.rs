@@ -27,12 +27,14 @@ impl PipeWriter {
         loop {
             let mut chunk = Vec::with_capacity(size.min(CHUNK) as usize);
             let read = content.take(CHUNK).read_to_end(&mut chunk);
-            if chunk.is_empty() && read.is_ok() || !chunk.is_empty() && self.0.send(Ok(chunk.into())).is_err()
-            {
+            if chunk.is_empty() && read.is_ok() {
+                return;
+            }
+            if !chunk.is_empty() && self.0.send(Ok(chunk.into())).is_err() {
                 return;
             }
             if let Err(error) = read {
-                // Nobody may be left to tell.
+                // The receiver may be gone.
                 let _ = self.0.send(Err(error));
                 return;
             }

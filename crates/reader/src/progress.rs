@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// All layers and members of a file of a batch may together hold this many times its size.
 const MAX_EXPANSION: u64 = 1000;
-/// And those of any file this much.
+/// A file of any size may expand to this much.
 const MIN_ALLOWANCE: u64 = 1 << 30;
 
 /// The bytes read so far, counted before decompression so that they compare with file sizes.
@@ -28,14 +28,17 @@ impl Progress {
         self.bytes.store(0, Relaxed);
     }
 
-    /// For one file of many: counts its size at most, and limits its expansion.
+    /// The progress of one file of many, which counts its size at most, and limits its expansion.
     pub fn for_file(&self, size: u64) -> Self {
         let allowance = size.saturating_mul(MAX_EXPANSION).max(MIN_ALLOWANCE);
-        let [uncounted, allowance] = [size, allowance].map(|bytes| Some(Arc::new(bytes.into())));
-        Self { bytes: self.bytes.clone(), uncounted, allowance }
+        Self {
+            bytes: self.bytes.clone(),
+            uncounted: Some(Arc::new(size.into())),
+            allowance: Some(Arc::new(allowance.into())),
+        }
     }
 
-    /// For what lies inside that file: under the same limit, and counted already.
+    /// The progress of an archive's member, which is under the same limit, and counted already.
     pub fn for_member(&self) -> Self {
         Self { allowance: self.allowance.clone(), ..Self::default() }
     }

@@ -68,7 +68,9 @@ impl Rotation {
     pub fn has_next(&mut self) -> io::Result<bool> {
         if self.backlog.is_empty() {
             let next = if self.is_folder() { self.next_in_folder()? } else { self.open_untaken(&self.path)? };
-            self.backlog.extend(next);
+            if let Some(next) = next {
+                self.backlog.push_back(next);
+            }
         }
         Ok(!self.backlog.is_empty())
     }

@@ -37,9 +37,9 @@ impl Drop for PooledBuffer {
 }
 
 pub(crate) struct Stream {
-    /// `None` once it has ended or failed.
+    /// `None` once the reader has ended or failed.
     reader: Option<Box<dyn Read + Send>>,
-    /// Held back until the bytes before it have been handed out.
+    /// A failure, held back until the bytes before it have been handed out.
     error: Option<io::Error>,
     pool: SyncSender<Vec<u8>>,
     spares: Receiver<Vec<u8>>,
@@ -66,7 +66,10 @@ impl Source for Stream {
                 Ok(0) => self.reader = None,
                 Ok(read) => len += read,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => (self.reader, self.error) = (None, Some(error)),
+                Err(error) => {
+                    self.reader = None;
+                    self.error = Some(error);
+                }
             }
         }
         if len > unread.len() {

@@ -1,4 +1,4 @@
-//! What a grove has collected, as a batch of samples.
+//! A call tree as a batch of samples.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ struct StackCache {
 }
 
 impl CallTreeBatch {
-    fn emit(&self, stored: TreeSample, count: u64, path: &mut StackCache, visitor: &mut dyn Visitor) {
+    fn emit(&self, stored: TreeSample, count: u64, cache: &mut StackCache, visitor: &mut dyn Visitor) {
         let leaf = &self.nodes[stored.node as usize];
         let Owner { pid, tid, cpu, ref comm } = self.owners[leaf.root as usize].0;
         let plain = Sample::new(&self.events[usize::from(stored.event)], stored.weight);
@@ -44,19 +44,20 @@ impl CallTreeBatch {
         if !visitor.admit(&mut sample) {
             return;
         }
-        path.nodes.resize(leaf.depth as usize, 0);
-        path.sites.resize(leaf.depth as usize, SiteId(0));
+        cache.nodes.resize(leaf.depth as usize, 0);
+        cache.sites.resize(leaf.depth as usize, SiteId(0));
         let mut node = stored.node;
-        for (known, site) in path.nodes.iter_mut().zip(&mut path.sites).rev() {
-            if std::mem::replace(known, node) == node {
+        for (known, site) in cache.nodes.iter_mut().zip(&mut cache.sites).rev() {
+            if *known == node {
                 break;
             }
+            *known = node;
             let Node { parent, frame, .. } = self.nodes[node as usize];
             let (key, new) = &self.frames[frame as usize];
-            *site = *path.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().enter(key, new));
+            *site = *cache.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().enter(key, new));
             node = parent;
         }
-        visitor.keep(&sample, Stack::Sites(&path.sites));
+        visitor.keep(&sample, Stack::Sites(&cache.sites));
     }
 }
 
@@ -66,10 +67,10 @@ impl Batch for CallTreeBatch {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let mut path = StackCache { of_frame: vec![None; self.frames.len()], ..StackCache::default() };
-        self.samples
-            .iter()
-            .for_each(|&stored| self.emit(stored, stored.is_counted.into(), &mut path, visitor));
+        let mut cache = StackCache { of_frame: vec![None; self.frames.len()], ..StackCache::default() };
+        for &stored in &self.samples {
+            self.emit(stored, stored.is_counted.into(), &mut cache, visitor);
+        }
         let window = self.window.clone().unwrap_or_default();
         for (event, sums) in (0..).zip(&self.sums) {
             for (node, sum) in (0..).zip(sums) {
@@ -80,15 +81,22 @@ impl Batch for CallTreeBatch {
                     self.emit(
                         TreeSample::point(event, node, time, sum.weight),
                         sum.inside,
-                        &mut path,
+                        &mut cache,
                         visitor,
                     );
                 }
                 if sum.outside != 0 {
-                    self.emit(TreeSample::point(event, node, window.end, 0), sum.outside, &mut path, visitor);
+                    self.emit(
+                        TreeSample::point(event, node, window.end, 0),
+                        sum.outside,
+                        &mut cache,
+                        visitor,
+                    );
                 }
             }
         }
-        self.rejections.iter().for_each(|(offset, cause)| visitor.reject(Place::Byte(*offset), cause));
+        for (offset, cause) in &self.rejections {
+            visitor.reject(Place::Byte(*offset), cause);
+        }
     }
 }

@@ -13,10 +13,12 @@ use stackmill_model::{Batch, Event, Owner, Site, overlap};
 
 use self::batch::CallTreeBatch;
 
-/// It is full at this many nodes, or samples that are kept one by one.
+/// A tree is full at this many nodes, or samples that are kept one by one.
 const CAPACITY: usize = 1 << 17;
-/// A damaged time can make an interval of any length.
+/// The limit on splitting intervals, since a damaged time can make one of any length.
 const MAX_SPLIT_SAMPLES: usize = 4 * CAPACITY;
+/// How many children a node holds itself. Further ones are in a hash table.
+const INLINE_CHILDREN: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node {
@@ -27,11 +29,18 @@ pub(crate) struct Node {
     /// An index into the keys.
     pub frame: u32,
     pub key: u64,
-    /// Its first children, which most frames have no more of, and their keys. Node 0 stands for none.
-    first: ([u32; 4], [u64; 4]),
+    /// The first children, which are all that most frames have. Node 0 stands for none.
+    first_children: [u32; INLINE_CHILDREN],
+    first_keys: [u64; INLINE_CHILDREN],
 }
 
-/// The nodes that exist so far.
+impl Node {
+    fn new(parent: u32, depth: u32, root: u32, frame: u32, key: u64) -> Self {
+        Self { parent, depth, root, frame, key, first_children: [0; _], first_keys: [0; _] }
+    }
+}
+
+/// A tree's nodes, borrowed apart from its totals so that those can change.
 #[derive(Clone, Copy)]
 pub(crate) struct CallTreeView<'a> {
     pub nodes: &'a [Node],
@@ -41,10 +50,10 @@ pub(crate) struct CallTreeView<'a> {
 impl CallTreeView<'_> {
     #[inline(always)]
     pub fn child(self, parent: u32, key: u64) -> Option<u32> {
-        let (children, keys) = &self.nodes[parent as usize].first;
-        match keys.iter().position(|&own| own == key) {
-            Some(slot) => Some(children[slot]).filter(|&child| child != 0),
-            None if children[3] == 0 => None,
+        let node = &self.nodes[parent as usize];
+        match node.first_keys.iter().position(|&own| own == key) {
+            Some(slot) => Some(node.first_children[slot]).filter(|&child| child != 0),
+            None if node.first_children[INLINE_CHILDREN - 1] == 0 => None,
             None => self.overflow_child(parent, key),
         }
     }
@@ -55,7 +64,7 @@ impl CallTreeView<'_> {
     }
 }
 
-/// Something that happened in a stack.
+/// A sample whose stack is a node of the tree.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TreeSample {
     /// An index into the format's events.
@@ -63,7 +72,7 @@ pub(crate) struct TreeSample {
     pub node: u32,
     pub time: u64,
     pub weight: u64,
-    /// False for the later pieces of an interval.
+    /// False for the later parts of an interval that was split.
     pub is_counted: bool,
     pub is_interval: bool,
 }
@@ -74,10 +83,14 @@ impl TreeSample {
     }
 }
 
+/// The samples of one event in one stack.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct NodeTotals {
+    /// The weight within the time window.
     pub weight: u64,
+    /// The number of samples that start in the window.
     pub inside: u64,
+    /// The number of the other samples.
     pub outside: u64,
 }
 
@@ -91,7 +104,7 @@ impl NodeTotals {
 #[derive(Debug)]
 pub(crate) struct CallTree<R> {
     pub nodes: Vec<Node>,
-    /// Each with the time at which it was first needed.
+    /// The owners, each with the time of its first sample.
     pub roots: Vec<(R, u64)>,
     /// The distinct frames, in the format's own terms.
     pub keys: Vec<u64>,
@@ -99,7 +112,7 @@ pub(crate) struct CallTree<R> {
     children: HashMap<(u32, u64), u32>,
     /// The time window, if only sums are wanted.
     window: Option<Range<u64>>,
-    /// By event and node.
+    /// The totals, by event and node.
     pub sums: Vec<Vec<NodeTotals>>,
     samples: Vec<TreeSample>,
     rejections: Vec<(u64, String)>,
@@ -107,21 +120,20 @@ pub(crate) struct CallTree<R> {
 
 impl<R> CallTree<R> {
     pub fn new(events: usize, window: Option<Range<u64>>) -> Self {
-        let (nodes, roots, keys, frames, children, samples, rejections) = Default::default();
         Self {
-            nodes,
-            roots,
-            keys,
-            frames,
-            children,
+            nodes: Vec::new(),
+            roots: Vec::new(),
+            keys: Vec::new(),
+            frames: HashMap::default(),
+            children: HashMap::default(),
             window,
             sums: vec![Vec::new(); events],
-            samples,
-            rejections,
+            samples: Vec::new(),
+            rejections: Vec::new(),
         }
     }
 
-    /// Leaves an empty one, in which no earlier node is valid.
+    /// Leaves an empty tree, in which no earlier node is valid.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self::new(self.sums.len(), self.window.clone()))
     }
@@ -135,13 +147,14 @@ impl<R> CallTree<R> {
     }
 
     pub fn has(&self, event: u8) -> bool {
-        !self.sums[usize::from(event)].is_empty() || self.samples.iter().any(|stored| stored.event == event)
+        !self.sums[usize::from(event)].is_empty() || self.samples.iter().any(|sample| sample.event == event)
     }
 
     pub fn add_root(&mut self, owner: R, time: u64) -> u32 {
-        let (node, root) = (self.nodes.len() as u32, self.roots.len() as u32);
+        let node = self.nodes.len() as u32;
+        let root = self.roots.len() as u32;
         self.roots.push((owner, time));
-        self.nodes.push(Node { parent: node, depth: 0, root, frame: 0, key: 0, first: Default::default() });
+        self.nodes.push(Node::new(node, 0, root, 0, 0));
         node
     }
 
@@ -158,41 +171,48 @@ impl<R> CallTree<R> {
             self.keys.push(key);
             self.keys.len() as u32 - 1
         });
-        let Node { depth, root, first: (ref mut children, ref mut keys), .. } = self.nodes[parent as usize];
-        match children.iter().position(|&own| own == 0) {
-            Some(slot) => (children[slot], keys[slot]) = (child, key),
-            None => _ = self.children.insert((parent, key), child),
+        let caller = &mut self.nodes[parent as usize];
+        if let Some(slot) = caller.first_children.iter().position(|&own| own == 0) {
+            caller.first_children[slot] = child;
+            caller.first_keys[slot] = key;
+        } else {
+            self.children.insert((parent, key), child);
         }
-        self.nodes.push(Node { parent, depth: depth + 1, root, frame, key, first: Default::default() });
+        let node = Node::new(parent, caller.depth + 1, caller.root, frame, key);
+        self.nodes.push(node);
         child
     }
 
     #[inline(always)]
-    pub fn add(&mut self, stored: TreeSample) {
-        let Some(window) = &self.window else { return self.samples.push(stored) };
-        let sums = &mut self.sums[usize::from(stored.event)];
-        if stored.node as usize >= sums.len() {
+    pub fn add(&mut self, sample: TreeSample) {
+        let Some(window) = &self.window else { return self.samples.push(sample) };
+        let sums = &mut self.sums[usize::from(sample.event)];
+        if sample.node as usize >= sums.len() {
             std::hint::cold_path();
             sums.resize(self.nodes.len(), NodeTotals::default());
         }
-        let (sum, is_inside) = (&mut sums[stored.node as usize], window.contains(&stored.time));
-        if is_inside && stored.weight <= window.end - stored.time {
-            (sum.weight, sum.inside) =
-                (sum.weight.saturating_add(stored.weight), sum.inside + u64::from(stored.is_counted));
-            return;
+        let sum = &mut sums[sample.node as usize];
+        let is_inside = window.contains(&sample.time);
+        let weight = if is_inside && sample.weight <= window.end - sample.time {
+            sample.weight
+        } else if sample.is_interval {
+            overlap(window, sample.time, sample.time.saturating_add(sample.weight))
+        } else if is_inside {
+            sample.weight
+        } else {
+            0
+        };
+        sum.weight = sum.weight.saturating_add(weight);
+        if sample.is_counted {
+            sum.count(is_inside);
         }
-        sum.weight = sum.weight.saturating_add(match stored.is_interval {
-            true => overlap(window, stored.time, stored.time.saturating_add(stored.weight)),
-            false => stored.weight * u64::from(is_inside),
-        });
-        sum.inside += u64::from(stored.is_counted & is_inside);
-        sum.outside += u64::from(stored.is_counted & !is_inside);
     }
 
     /// If only sums are wanted: the nodes, an event's sum for each, and the window.
     #[inline]
     pub fn sum_view(&mut self, event: u8) -> Option<(CallTreeView<'_>, &mut [NodeTotals], Range<u64>)> {
-        let (window, sums) = (self.window.clone()?, &mut self.sums[usize::from(event)]);
+        let window = self.window.clone()?;
+        let sums = &mut self.sums[usize::from(event)];
         if sums.len() < self.nodes.len() {
             sums.resize(self.nodes.len(), NodeTotals::default());
         }
@@ -212,19 +232,19 @@ impl<R> CallTree<R> {
         keys
     }
 
-    /// Cuts the intervals at each multiple of `length`.
+    /// Splits the intervals at each multiple of `length`.
     pub fn split_intervals(&mut self, length: u64) {
         let mut index = 0;
         while index < self.samples.len() && self.samples.len() < MAX_SPLIT_SAMPLES {
-            let stored = self.samples[index];
-            let room = length - stored.time % length;
-            if stored.is_interval && stored.weight > room {
+            let sample = self.samples[index];
+            let room = length - sample.time % length;
+            if sample.is_interval && sample.weight > room {
                 self.samples[index].weight = room;
                 self.samples.push(TreeSample {
-                    time: stored.time + room,
-                    weight: stored.weight - room,
+                    time: sample.time + room,
+                    weight: sample.weight - room,
                     is_counted: false,
-                    ..stored
+                    ..sample
                 });
             }
             index += 1;
@@ -235,7 +255,7 @@ impl<R> CallTree<R> {
         self.rejections.push((offset, cause.into()));
     }
 
-    /// `frames` go with the keys. Equal texts among them, here or in another batch, mean equal sites.
+    /// `frames` has an identity and a site for each key. Equal identities mean equal sites, also across batches.
     pub fn into_batch(
         mut self,
         events: &[Arc<Event>],
@@ -244,7 +264,7 @@ impl<R> CallTree<R> {
         order: SampleOrder,
     ) -> Box<dyn Batch> {
         if order == SampleOrder::Time {
-            self.samples.sort_by_key(|stored| stored.time);
+            self.samples.sort_by_key(|sample| sample.time);
         }
         let owners = owners.into_iter().zip(self.roots.iter().map(|(_, time)| *time)).collect();
         let Self { nodes, window, sums, samples, rejections, .. } = self;

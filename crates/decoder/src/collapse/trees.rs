@@ -24,7 +24,9 @@ impl LastWinsCounts {
     }
 
     fn flush(&mut self, builder: &mut SampleBuilder) {
-        std::mem::take(&mut self.0).iter().for_each(|(stack, &count)| count_folded(stack, count, builder));
+        for (stack, count) in std::mem::take(&mut self.0) {
+            count_folded(&stack, count, builder);
+        }
     }
 }
 
@@ -40,7 +42,7 @@ fn joined(path: &[(String, u64)]) -> String {
 pub struct MacSample {
     no_modules: bool,
     is_in_graph: bool,
-    /// Each with the count that no child has claimed.
+    /// The open frames, each with the count that no child has claimed.
     path: Vec<(String, u64)>,
     stacks: LastWinsCounts,
 }
@@ -61,9 +63,9 @@ impl MacSample {
             self.stacks.set(joined(&self.path), *count, builder);
         }
         self.path.pop();
-        self.path.drain(depth..).for_each(|(_, own)| {
-            builder.remark("samples left out because their function also has callees", own)
-        });
+        for (_, own) in self.path.drain(depth..) {
+            builder.remark("samples left out because their function also has callees", own);
+        }
     }
 }
 
@@ -161,7 +163,8 @@ impl Parser for VsProf {
             builder.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
             return true;
         };
-        let (climbs, mut popped) = (row.level < self.path.len(), 0);
+        let climbs = row.level < self.path.len();
+        let mut popped = 0;
         while self.path.len() >= row.level.max(1) {
             let own = self.path[self.path.len() - 1].1;
             if own != popped {
@@ -173,7 +176,9 @@ impl Parser for VsProf {
                 *parent -= own;
             }
         }
-        self.path.extend((row.level > 0).then(|| (row.name.to_str_lossy().into_owned(), calls)));
+        if row.level > 0 {
+            self.path.push((row.name.to_str_lossy().into_owned(), calls));
+        }
         true
     }
 

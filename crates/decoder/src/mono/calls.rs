@@ -1,4 +1,4 @@
-//! The table of calls, summed from the grove.
+//! The table of calls, summed from the call tree.
 
 use std::collections::BTreeMap;
 
@@ -15,14 +15,15 @@ struct MethodTotals {
     total: u64,
 }
 
-/// By name, since wrappers of one name are many methods.
+/// The totals by name, since wrappers of one name are many methods.
 #[derive(Default)]
 pub struct CallTable(BTreeMap<Text, MethodTotals>);
 
 impl CallTable {
-    /// `is_admitted` goes with the grove's roots.
+    /// `is_admitted` has an entry for each root of the tree.
     pub fn add(&mut self, tree: &CallTree<u64>, is_admitted: &[bool], names: &Names) {
-        let (nodes, sums) = (&tree.nodes, &tree.sums[usize::from(CALLS)]);
+        let nodes = &tree.nodes;
+        let sums = &tree.sums[usize::from(CALLS)];
         let mut distinct = Interner::default();
         let name_of = Vec::from_iter(
             tree.keys
@@ -32,18 +33,19 @@ impl CallTable {
         let mut totals =
             Vec::from_iter((0..nodes.len()).map(|node| sums.get(node).map_or(0, |sum| sum.weight)));
         // A parent lies before its children. Node 0 is a root, and so stands for none.
-        let (mut first_child, mut next_sibling) = (vec![0; nodes.len()], vec![0; nodes.len()]);
+        let mut first_child = vec![0; nodes.len()];
+        let mut next_sibling = vec![0; nodes.len()];
         for (index, node) in nodes.iter().enumerate().rev().filter(|(_, node)| node.depth > 0) {
             let parent = node.parent as usize;
             totals[parent] = totals[parent].saturating_add(totals[index]);
             next_sibling[index] = std::mem::replace(&mut first_child[parent], index);
         }
 
-        let (mut methods, mut times_open) =
-            (vec![MethodTotals::default(); distinct.values.len()], vec![0u32; distinct.values.len()]);
+        let mut methods = vec![MethodTotals::default(); distinct.values.len()];
+        let mut times_open = vec![0u32; distinct.values.len()];
         let roots =
             (0..nodes.len()).filter(|&node| nodes[node].depth == 0 && is_admitted[nodes[node].root as usize]);
-        // Each is a node, and whether it is being left.
+        // Each entry is a node, and whether it is being left.
         let mut pending = Vec::from_iter(roots.map(|root| (first_child[root], false)));
         while let Some((node, is_left)) = pending.pop() {
             let Some(&name) = name_of.get(nodes[node].frame as usize).filter(|_| node != 0) else { continue };
@@ -58,8 +60,11 @@ impl CallTable {
             times_open[name] += 1;
             pending.extend([(next_sibling[node], false), (node, true), (first_child[node], false)]);
         }
-        for (name, method) in
-            distinct.values.into_iter().zip(methods).filter(|(_, method)| method.calls | method.total != 0)
+        for (name, method) in distinct
+            .values
+            .into_iter()
+            .zip(methods)
+            .filter(|(_, method)| method.calls > 0 || method.total > 0)
         {
             self.0.entry(name).or_default().add(method);
         }
@@ -82,6 +87,7 @@ impl CallTable {
 impl MethodTotals {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
-        (self.own, self.total) = (self.own.saturating_add(other.own), self.total.saturating_add(other.total));
+        self.own = self.own.saturating_add(other.own);
+        self.total = self.total.saturating_add(other.total);
     }
 }

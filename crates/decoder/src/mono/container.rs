@@ -11,7 +11,7 @@ use crate::fields::{Endian, Fields, until_nul};
 pub const MAGIC: &[u8] = b"\x01ZPM";
 const BUFFER_MAGIC: &[u8] = b"\x01LPM";
 const BUFFER_HEADER: usize = 48;
-/// Mono's are 64 KiB, but for one event that is larger.
+/// Mono's buffers are 64 KiB, unless a single event is larger.
 const MAX_BUFFER: usize = 256 << 20;
 const MAX_HEADER: usize = 1 << 20;
 
@@ -24,12 +24,14 @@ pub struct LogHeader {
     pub start_time: Option<u64>,
     pub timer_cost: u32,
     pub pid: u32,
-    /// The profiler's arguments, the architecture and the operating system.
-    pub texts: [Vec<u8>; 3],
+    /// The profiler's arguments.
+    pub arguments: Vec<u8>,
+    pub architecture: Vec<u8>,
+    pub system: Vec<u8>,
 }
 
 impl LogHeader {
-    /// `None` while it has yet to arrive.
+    /// `None` while the header has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         loop {
             match *cursor.rest() {
@@ -47,11 +49,9 @@ impl LogHeader {
                 cursor.skip(header.len);
                 return Ok(Some(header));
             }
-            match if cursor.rest().len() < MAX_HEADER {
-                cursor.need(cursor.rest().len() + 1)
-            } else {
-                Supply::End
-            } {
+            let len = cursor.rest().len();
+            let supply = if len < MAX_HEADER { cursor.need(len + 1) } else { Supply::End };
+            match supply {
                 Supply::Ready => {}
                 Supply::Waiting => return Ok(None),
                 Supply::End => {
@@ -68,10 +68,15 @@ impl LogHeader {
         let [.., major, _, version, _] = *fields.take(8)? else { return None };
         let started_ms = fields.u64()?;
         let start_time = if major >= 3 { Some(fields.u64()?) } else { None };
-        let (timer_cost, _flags, pid, _port) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u16()?);
+        let timer_cost = fields.u32()?;
+        let _flags = fields.u32()?;
+        let pid = fields.u32()?;
+        let _port = fields.u16()?;
         let mut text =
             || fields.u32().and_then(|len| fields.take(len.into())).map(|text| until_nul(text).to_vec());
-        let texts = [text()?, text()?, text()?];
+        let arguments = text()?;
+        let architecture = text()?;
+        let system = text()?;
         Some(Self {
             len: (bytes.len() - fields.rest.len()) as u64,
             version,
@@ -79,7 +84,9 @@ impl LogHeader {
             start_time,
             timer_cost,
             pid,
-            texts,
+            arguments,
+            architecture,
+            system,
         })
     }
 
@@ -91,7 +98,7 @@ impl LogHeader {
 
     /// Whether the profiler was given one of these options, with or without a value.
     pub fn has_option(&self, names: &[&str]) -> bool {
-        let mut options = self.texts[0].split(|byte| b",:".contains(byte));
+        let mut options = self.arguments.split(|byte| b",:".contains(byte));
         options.any(|option| names.iter().any(|name| option.split_str("=").next() == Some(name.as_bytes())))
     }
 }
@@ -119,7 +126,8 @@ pub fn next_time_base(cursor: &mut Cursor) -> Result<Option<u64>, Supply> {
 /// Steps over damage to the next buffer, if there is one.
 pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> Result<Buffer, Supply> {
     loop {
-        let (start, supply) = (cursor.offset(), cursor.need(BUFFER_HEADER));
+        let start = cursor.offset();
+        let supply = cursor.need(BUFFER_HEADER);
         let len = Endian::Little.u32(cursor.rest(), 4).map_or(0, |len| len as usize);
         let is_valid = cursor.rest().starts_with(BUFFER_MAGIC) && len <= MAX_BUFFER;
         match if is_valid { cursor.need(BUFFER_HEADER + len) } else { supply } {
@@ -127,23 +135,22 @@ pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> 
             Supply::Ready if is_valid => {
                 let (chunk, at) = cursor.place();
                 let word = |index: usize| Endian::Little.u64(&chunk.bytes, at + 8 * index).unwrap_or(0);
-                let [time_base, pointer_base, object_base, thread, method_base] = [1, 2, 3, 4, 5].map(word);
-                let (offset, events) =
-                    (start + BUFFER_HEADER as u64, chunk.bytes.slice(at + BUFFER_HEADER..).slice(..len));
+                let buffer = Buffer {
+                    offset: start + BUFFER_HEADER as u64,
+                    events: chunk.bytes.slice(at + BUFFER_HEADER..).slice(..len),
+                    time_base: word(1),
+                    pointer_base: word(2),
+                    object_base: word(3),
+                    thread: word(4),
+                    method_base: word(5),
+                };
                 cursor.skip((BUFFER_HEADER + len) as u64);
-                return Ok(Buffer {
-                    offset,
-                    events,
-                    thread,
-                    time_base,
-                    pointer_base,
-                    object_base,
-                    method_base,
-                });
+                return Ok(buffer);
             }
             _ if cursor.rest().is_empty() => return Err(Supply::End),
             supply => {
-                let (rest, has_ended) = (cursor.rest(), supply == Supply::End);
+                let rest = cursor.rest();
+                let has_ended = supply == Supply::End;
                 let next = rest[1..].find(BUFFER_MAGIC).map(|at| at + 1);
                 let cause = match next {
                     None if has_ended => "the log is cut off; its last whole buffer ends here",
@@ -151,9 +158,8 @@ pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> 
                 };
                 damage(Diagnostic::damage_at(Place::Byte(start), cause));
                 // The end of what has arrived may be the start of the magic number.
-                cursor
-                    .skip(next.unwrap_or(rest.len() - if has_ended { 0 } else { BUFFER_MAGIC.len() - 1 })
-                        as u64);
+                let kept = if has_ended { 0 } else { BUFFER_MAGIC.len() - 1 };
+                cursor.skip(next.unwrap_or(rest.len() - kept) as u64);
             }
         }
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use stackmill_model::Cell;
 
-use super::event::{CounterDeclaration, CounterValue};
+use super::abi::counter;
+use super::event::{CounterDeclaration, CounterSection, CounterValue};
 
-/// From bit 8 on.
+/// The names of the sections, whose bits start at bit 8.
 const SECTIONS: [&str; 11] = [
     "JIT",
     "GC",
@@ -25,7 +26,7 @@ const UNITS: [&str; 5] = ["", "bytes", "100 ns", "count", "fraction"];
 #[derive(Default)]
 pub struct CounterTable {
     declared: BTreeMap<u64, CounterDeclaration>,
-    /// With the time of the latest change. Two threads write them, so the file's order is not that of time.
+    /// The values, each with the time of its latest change. Two threads write them, out of time order.
     values: BTreeMap<u64, (u64, CounterValue)>,
 }
 
@@ -41,7 +42,9 @@ impl CounterTable {
                     *sum = sum.wrapping_add(*delta)
                 }
                 (Some((latest, _)), _) if *latest > time => {}
-                _ => _ = self.values.insert(*index, (time, value.clone())),
+                _ => {
+                    self.values.insert(*index, (time, value.clone()));
+                }
             }
         }
     }
@@ -50,16 +53,19 @@ impl CounterTable {
         Cell::rows(self.declared.iter().filter_map(
             |(index, CounterDeclaration { section, name, unit, .. })| {
                 let value = match self.values.get(index)?.1 {
-                    CounterValue::Delta(sum, 0) => Cell::Signed((sum as i32).into()),
-                    CounterValue::Delta(sum, 1) => Cell::Count((sum as u32).into()),
-                    CounterValue::Delta(sum, 4) => Cell::Count(sum),
+                    CounterValue::Delta(sum, counter::I32) => Cell::Signed((sum as i32).into()),
+                    CounterValue::Delta(sum, counter::U32) => Cell::Count((sum as u32).into()),
+                    CounterValue::Delta(sum, counter::U64) => Cell::Count(sum),
                     CounterValue::Delta(sum, _) => Cell::Signed(sum.cast_signed()),
                     CounterValue::Real(real) => Cell::Real(real),
                     CounterValue::Text(ref text) => Cell::text(text),
                 };
-                let known =
-                    |bit: &u64| Cell::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""));
-                let section = section.as_ref().map_or_else(Cell::text, known);
+                let section = match section {
+                    CounterSection::Builtin(bit) => {
+                        Cell::text(SECTIONS.get((bit >> 8).trailing_zeros() as usize).unwrap_or(&""))
+                    }
+                    CounterSection::Custom(name) => Cell::text(name),
+                };
                 let unit = Cell::text(UNITS.get((unit >> 24 & 0xf) as usize).unwrap_or(&""));
                 Some([("value", value), ("unit", unit), ("section", section), ("name", Cell::text(name))])
             },

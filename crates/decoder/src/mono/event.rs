@@ -1,6 +1,6 @@
 //! The events of a log, as far as they are used.
 
-/// What an event lists lies in the [`EventLists`], until the next one.
+/// An event's fields of variable length are in the [`EventLists`], until the next event is read.
 #[derive(Clone, Copy, Debug)]
 pub enum LogEvent<'a> {
     /// Before data version 15, `vtable` is the class.
@@ -20,7 +20,7 @@ pub enum LogEvent<'a> {
         object: u64,
         has_trace: bool,
     },
-    /// Its trace is innermost first, unlike all others.
+    /// A sample's trace is innermost first, unlike all others.
     Sample {
         thread: u64,
         ip: Option<u64>,
@@ -49,7 +49,7 @@ pub enum LogEvent<'a> {
         generation: u8,
     },
     Resize(u64),
-    /// Its list holds pairs of an old and a new address.
+    /// The list holds pairs of an old and a new address.
     Moves,
     Handle {
         kind: u64,
@@ -89,9 +89,16 @@ pub enum MetadataItem<'a> {
 }
 
 #[derive(Clone, Debug)]
+pub enum CounterSection {
+    /// One of the runtime's sections, as a bit.
+    Builtin(u64),
+    Custom(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
 pub struct CounterDeclaration {
     pub index: u64,
-    pub section: Result<u64, Vec<u8>>,
+    pub section: CounterSection,
     pub name: Vec<u8>,
     pub unit: u64,
 }

@@ -16,9 +16,32 @@ const STOPPING_WORLD: u8 = 6;
 const WORLD_RESTARTED: u8 = 9;
 const HANDLE_KINDS: [&str; 4] = ["weak", "weak tracking resurrection", "normal", "pinned"];
 
-/// By vtable, a number of objects and their bytes.
+/// A number of objects, or of compiled methods, and their size.
+#[derive(Clone, Copy, Default)]
+pub struct SizedCount {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+impl SizedCount {
+    #[inline]
+    pub fn add(&mut self, count: u64, bytes: u64) {
+        self.count += count;
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+/// Objects by their vtable.
 #[derive(Default)]
-struct ObjectCounts(HashMap<u64, (u64, u64)>);
+struct ObjectCounts(HashMap<u64, SizedCount>);
+
+/// What a thread has logged since its last heap shot ended.
+#[derive(Default)]
+struct OpenShot {
+    roots: u64,
+    /// An index into the shots, once the thread has started one.
+    index: Option<usize>,
+}
 
 #[derive(Default)]
 struct HeapShot {
@@ -32,7 +55,7 @@ struct HeapShot {
 struct Handles {
     created: u64,
     destroyed: u64,
-    /// Whatever the filters say. Another thread's buffer can hold a handle's end before its creation.
+    /// Counted whatever the filters say. It can be negative, since threads' buffers are out of order.
     alive: i64,
     most_alive: i64,
 }
@@ -40,33 +63,32 @@ struct Handles {
 #[derive(Default)]
 pub struct HeapTables {
     allocations: ObjectCounts,
-    /// By thread and the phase that began it.
-    begun: HashMap<(u64, u8, u8), u64>,
+    /// The start of each open collection, by thread and generation.
+    open_collections: HashMap<(u64, u8), u64>,
+    /// The start of each open pause, by thread.
+    open_pauses: HashMap<u64, u64>,
     collections: BTreeMap<u8, Durations>,
     pauses: Durations,
     resizes: u64,
     largest: u64,
     moves: u64,
     finalizers: u64,
-    /// By kind.
+    /// The handles of each kind.
     handles: BTreeMap<u64, Handles>,
     shots: Vec<HeapShot>,
-    /// By thread: the roots since its last shot, and the shot that it is taking.
-    open_shots: HashMap<u64, (u64, Option<usize>)>,
+    open_shots: HashMap<u64, OpenShot>,
 }
 
 impl ObjectCounts {
     #[inline]
     fn add(&mut self, vtable: u64, size: u64) {
-        let (count, bytes) = self.0.entry(vtable).or_default();
-        (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
+        self.0.entry(vtable).or_default().add(1, size);
     }
 
-    fn by_class<'a>(&self, names: &'a Names) -> BTreeMap<&'a [u8], (u64, u64)> {
-        let mut classes = BTreeMap::<_, (u64, u64)>::new();
-        for (&vtable, &(count, bytes)) in &self.0 {
-            let class = classes.entry(names.class(vtable)).or_default();
-            *class = (class.0 + count, class.1.saturating_add(bytes));
+    fn by_class<'a>(&self, names: &'a Names) -> BTreeMap<&'a [u8], SizedCount> {
+        let mut classes = BTreeMap::<_, SizedCount>::new();
+        for (&vtable, objects) in &self.0 {
+            classes.entry(names.class(vtable)).or_default().add(objects.count, objects.bytes);
         }
         classes
     }
@@ -77,7 +99,11 @@ impl Handles {
         let before = self.alive;
         self.alive += if is_created { 1 } else { -1 };
         if is_inside {
-            *if is_created { &mut self.created } else { &mut self.destroyed } += 1;
+            if is_created {
+                self.created += 1;
+            } else {
+                self.destroyed += 1;
+            }
             self.most_alive = self.most_alive.max(before).max(self.alive);
         }
     }
@@ -93,7 +119,8 @@ impl HeapTables {
     pub fn count(
         &mut self,
         event: &LogEvent<'_>,
-        (thread, time): (u64, u64),
+        thread: u64,
+        time: u64,
         window: &Range<u64>,
         lists: &EventLists,
     ) {
@@ -101,63 +128,63 @@ impl HeapTables {
         match *event {
             LogEvent::Phase { phase: START, generation } => {
                 self.collections.entry(generation).or_default().begin(window, time);
-                self.begun.insert((thread, START, generation), time);
+                self.open_collections.insert((thread, generation), time);
             }
             // A pause may end with another generation than it began with.
             LogEvent::Phase { phase: STOPPING_WORLD, .. } => {
                 self.pauses.begin(window, time);
-                self.begun.insert((thread, STOPPING_WORLD, 0), time);
+                self.open_pauses.insert(thread, time);
             }
             LogEvent::Phase { phase: END, generation } => {
-                // A concurrent collection can end on another thread.
-                let own = self.begun.remove(&(thread, START, generation));
-                if let Some(start) = own.or_else(|| {
-                    self.begun
-                        .extract_if(|key, _| (key.1, key.2) == (START, generation))
-                        .map(|(_, start)| start)
-                        .min()
-                }) {
+                if let Some(start) = self.take_collection_start(thread, generation) {
                     self.collections.entry(generation).or_default().end(window, start..time);
                 }
             }
             LogEvent::Phase { phase: WORLD_RESTARTED, .. } => {
-                self.begun
-                    .remove(&(thread, STOPPING_WORLD, 0))
-                    .into_iter()
-                    .for_each(|start| self.pauses.end(window, start..time));
+                if let Some(start) = self.open_pauses.remove(&thread) {
+                    self.pauses.end(window, start..time);
+                }
             }
             LogEvent::Resize(size) if is_inside => {
-                (self.resizes, self.largest) = (self.resizes + 1, self.largest.max(size))
+                self.resizes += 1;
+                self.largest = self.largest.max(size);
             }
             LogEvent::Moves if is_inside => self.moves += lists.numbers.len() as u64 / 2,
             LogEvent::Finalizer if is_inside => self.finalizers += 1,
             LogEvent::Handle { kind, is_created } => {
                 self.handles.entry(kind).or_default().count(is_created, is_inside)
             }
-            LogEvent::Roots(count) => self.open_shots.entry(thread).or_default().0 += count,
+            LogEvent::Roots(count) => self.open_shots.entry(thread).or_default().roots += count,
             LogEvent::ShotStart => {
-                self.open_shots.entry(thread).or_default().1 = Some(self.shots.len());
+                self.open_shots.entry(thread).or_default().index = Some(self.shots.len());
                 self.shots.push(HeapShot { time, is_chosen: is_inside, ..HeapShot::default() });
             }
             LogEvent::ShotEnd => {
-                if let Some((roots, Some(shot))) = self.open_shots.remove(&thread) {
+                if let Some(OpenShot { roots, index: Some(shot) }) = self.open_shots.remove(&thread) {
                     self.shots[shot].roots = roots;
                 }
             }
-            // One of size 0 only adds references to an object that is listed already.
+            // An object of size 0 only adds references to an object that is listed already.
             LogEvent::ShotObject { vtable, size: size @ 1.. } => {
-                self.open_shots
-                    .get(&thread)
-                    .and_then(|&(_, shot)| shot)
-                    .into_iter()
-                    .for_each(|shot| self.shots[shot].objects.add(vtable, size));
+                if let Some(shot) = self.open_shots.get(&thread).and_then(|open| open.index) {
+                    self.shots[shot].objects.add(vtable, size);
+                }
             }
             _ => {}
         }
     }
 
+    fn take_collection_start(&mut self, thread: u64, generation: u8) -> Option<u64> {
+        if let Some(start) = self.open_collections.remove(&(thread, generation)) {
+            return Some(start);
+        }
+        // A concurrent collection can end on another thread.
+        let of_generation = self.open_collections.extract_if(|&(_, own), _| own == generation);
+        of_generation.map(|(_, start)| start).min()
+    }
+
     pub fn allocation_table(&self, names: &Names) -> Cell {
-        let row = |(class, (count, bytes))| {
+        let row = |(class, SizedCount { count, bytes })| {
             [
                 ("bytes", Bytes(bytes)),
                 ("count", Count(count)),
@@ -208,32 +235,40 @@ impl HeapTables {
     pub fn shot_table(&mut self, time_zero: u64, names: &Names) -> Cell {
         self.shots.sort_by_key(|shot| shot.time);
         let mut before = BTreeMap::new();
-        Cell::rows((0..).zip(&self.shots).filter_map(|(index, shot)| {
+        let mut rows = Vec::new();
+        for (index, shot) in (0..).zip(&self.shots) {
             let classes = shot.objects.by_class(names);
-            let earlier = std::mem::replace(&mut before, classes.clone());
-            let (objects, bytes) = classes
-                .values()
-                .fold((0, 0u64), |all, class| (all.0 + class.0, all.1.saturating_add(class.1)));
-            let row = |(class, (count, bytes)): (&[u8], (u64, u64))| {
-                let (had, held) = earlier.get(class).copied().unwrap_or((0, 0));
-                [
-                    ("bytes", Bytes(bytes)),
-                    ("bytes_change", BytesChange(bytes.wrapping_sub(held).cast_signed())),
-                    ("count", Count(count)),
-                    ("count_change", Change(count.wrapping_sub(had).cast_signed())),
-                    ("class", Cell::text(class)),
-                ]
-            };
-            shot.is_chosen.then(|| {
-                [
+            if shot.is_chosen {
+                let mut total = SizedCount::default();
+                for objects in classes.values() {
+                    total.add(objects.count, objects.bytes);
+                }
+                rows.push([
                     ("index", Count(index)),
                     ("time_ns", Nanoseconds(shot.time.saturating_sub(time_zero))),
-                    ("objects", Count(objects)),
-                    ("bytes", Bytes(bytes)),
+                    ("objects", Count(total.count)),
+                    ("bytes", Bytes(total.bytes)),
                     ("roots", Count(shot.roots)),
-                    ("classes", Cell::rows(classes.into_iter().map(row)).ranked_by("bytes")),
-                ]
-            })
-        }))
+                    ("classes", class_table(&classes, &before)),
+                ]);
+            }
+            before = classes;
+        }
+        Cell::rows(rows)
     }
+}
+
+/// The classes of a heap shot, with their changes since the shot `before`.
+fn class_table(classes: &BTreeMap<&[u8], SizedCount>, before: &BTreeMap<&[u8], SizedCount>) -> Cell {
+    let row = |(class, now): (&&[u8], &SizedCount)| {
+        let earlier = before.get(class).copied().unwrap_or_default();
+        [
+            ("bytes", Bytes(now.bytes)),
+            ("bytes_change", BytesChange(now.bytes.wrapping_sub(earlier.bytes).cast_signed())),
+            ("count", Count(now.count)),
+            ("count_change", Change(now.count.wrapping_sub(earlier.count).cast_signed())),
+            ("class", Cell::text(class)),
+        ]
+    };
+    Cell::rows(classes.iter().map(row)).ranked_by("bytes")
 }

@@ -3,7 +3,8 @@
 /// The number, and how many bits it had.
 #[inline(always)]
 fn take(rest: &mut &[u8]) -> Option<(u64, u32)> {
-    let (mut value, mut bits) = (0, 0);
+    let mut value = 0;
+    let mut bits = 0;
     while bits < 70 {
         let byte = *rest.split_off_first()?;
         value |= u64::from(byte & 0x7f) << bits;
@@ -31,10 +32,10 @@ pub fn signed(rest: &mut &[u8]) -> Option<u64> {
     take(rest).map(|(value, bits)| extend_sign(value, bits).cast_unsigned())
 }
 
-/// A call's step in time, and its step to the method. The first mostly has one byte or two, at random, so
-/// no branch depends on which. The second's length goes with the call, and a processor learns to foresee it.
+/// A call's deltas of time and method. The time has one byte or two at random, so it is decoded without a
+/// branch. The method's length depends on the call, which the branch predictor learns.
 #[inline(always)]
-pub fn call_steps(rest: &mut &[u8]) -> Option<(u64, u64)> {
+pub fn call_deltas(rest: &mut &[u8]) -> Option<(u64, u64)> {
     let Some(&[low, high, ..]) = rest.first_chunk::<8>().filter(|bytes| bytes[0] & bytes[1] < 0x80) else {
         std::hint::cold_path();
         return Some((unsigned(rest)?, signed(rest)?));

@@ -1,4 +1,4 @@
-//! What the events tell besides stacks. It is learned as they pass, or from a look through the whole log.
+//! What the events tell besides stacks. It is learned as they pass, or from a prescan of the log.
 
 use super::container::{LogHeader, next_buffer};
 use super::event::{EventLists, LogEvent, MetadataAction, MetadataItem};
@@ -12,11 +12,11 @@ use crate::cursor::Cursor;
 #[derive(Default)]
 pub struct LogMetadata {
     pub names: Names,
-    /// Reads ahead, in a log of this version. A pipe that is being followed cannot be read twice.
+    /// A second cursor, and the log's data version. A pipe that is being followed cannot be read twice.
     prescan: Option<(Cursor, u8)>,
-    /// Whether the scout has set out. From then on it alone brings the names.
+    /// Whether the prescan has started. From then on it alone brings the names.
     is_prescanned: bool,
-    /// Whether a sync point has come since the stacks were last handed on.
+    /// Whether a sync point has come since the stacks were last taken as a batch.
     pub has_sync_point: bool,
     /// For each event, whether it occurs.
     pub occurs: [bool; EVENTS],
@@ -63,7 +63,7 @@ impl LogMetadata {
     pub fn observe(&mut self, event: &LogEvent<'_>, time: u64, lists: &EventLists) {
         if !self.is_prescanned {
             self.learn(event, time);
-            // A sample's leaf and its thread's name are settled at once.
+            // A sample's leaf and its thread's name cannot wait for the end, so their names are needed now.
             if matches!(event, LogEvent::Sample { .. }) {
                 self.run_prescan();
             }

@@ -1,9 +1,10 @@
 //! The logs of Mono's profiler, `.mlpd`, in data versions 13 to 17.
 //!
 //! A thread's stack follows from all its earlier events, and a name can come after its use. So the
-//! decoder reads each event itself, and names stacks only when it hands them on: at the end, or, if
-//! they are too many to hold, after a look through the whole log for its names.
+//! decoder reads each event itself, and names stacks only when it returns a batch: at the end, or, if
+//! they are too many to hold, after a prescan of the whole log for its names.
 
+mod abi;
 mod calls;
 mod container;
 mod counters;
@@ -123,7 +124,8 @@ impl Mono {
     }
 
     fn take_batch(&mut self) -> Step {
-        let (mut tree, LogMetadata { names, tables, occurs, .. }) = (self.stacks.take(), &mut self.metadata);
+        let mut tree = self.stacks.take();
+        let LogMetadata { names, tables, occurs, .. } = &mut self.metadata;
         let pid = self.header.as_ref().map(|header| header.pid.into());
         let owner = |&(id, time): &(u64, u64)| Owner {
             pid,
@@ -140,7 +142,9 @@ impl Mono {
         if self.is_live {
             names.forget_threads_before(self.latest.unwrap_or(0).saturating_sub(THREAD_NAME_RETENTION_NS));
         }
-        self.window_length.into_iter().for_each(|length| tree.split_intervals(length.get()));
+        if let Some(length) = self.window_length {
+            tree.split_intervals(length.get());
+        }
         Step::Batch(tree.into_batch(&self.events, owners, frames, SampleOrder::Time))
     }
 
@@ -177,10 +181,15 @@ impl Decoder for Mono {
                         self.metadata.run_prescan();
                     }
                     let LogMetadata { names, tables, .. } = &mut self.metadata;
-                    tables.iter_mut().for_each(|tables| tables.begin(buffer.thread, buffer.time_base, names));
+                    if let Some(tables) = tables {
+                        tables.begin(buffer.thread, buffer.time_base, names);
+                    }
                     let last = self.stacks.read(&buffer, version, &mut self.metadata);
-                    self.metadata.tables.iter_mut().for_each(|tables| tables.end(last));
-                    (self.idle_since, self.latest) = (None, self.latest.max(Some(last)));
+                    if let Some(tables) = &mut self.metadata.tables {
+                        tables.end(last);
+                    }
+                    self.idle_since = None;
+                    self.latest = self.latest.max(Some(last));
                     // Where a batch ends must not depend on how much had arrived, since it is sorted.
                     if self.is_live && std::mem::take(&mut self.metadata.has_sync_point)
                         || self.stacks.tree.is_full()

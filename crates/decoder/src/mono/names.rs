@@ -7,12 +7,18 @@ use stackmill_model::Text;
 
 use super::event::{LogEvent, MetadataAction, MetadataItem};
 
+struct Method {
+    name: Text,
+    /// The start of the method's code, or 0.
+    code: u64,
+}
+
 #[derive(Default)]
 pub struct Names {
-    /// Each with the start of its code, or 0.
-    methods: HashMap<u64, (Text, u64)>,
-    /// By its start: where code ends, and its method.
+    methods: HashMap<u64, Method>,
+    /// The end and the method of each range of code, by its start.
     code: BTreeMap<u64, (u64, u64)>,
+    /// The end and the name of each native symbol, by its start.
     symbols: BTreeMap<u64, (u64, Text)>,
     classes: HashMap<u64, Text>,
     vtables: HashMap<u64, u64>,
@@ -24,19 +30,24 @@ impl Names {
     pub fn learn(&mut self, event: &LogEvent<'_>, time: u64) {
         match *event {
             LogEvent::Jit { method, code, size, name } => {
-                let earlier = self.methods.get(&method).map_or(0, |&(_, code)| code);
-                self.methods.insert(method, (name.into(), if code == 0 { earlier } else { code }));
-                self.code.extend((code != 0).then_some((code, (code.saturating_add(size), method))));
+                let earlier = self.methods.get(&method).map_or(0, |known| known.code);
+                self.methods.insert(
+                    method,
+                    Method { name: name.into(), code: if code == 0 { earlier } else { code } },
+                );
+                if code != 0 {
+                    self.code.insert(code, (code.saturating_add(size), method));
+                }
             }
             // A symbol without a size is merely near to some address that was sampled.
             LogEvent::Symbol { address, size: size @ 1.., name } => {
-                _ = self.symbols.insert(address, (address.saturating_add(size), name.into()))
+                self.symbols.insert(address, (address.saturating_add(size), name.into()));
             }
             LogEvent::Metadata { id, what: MetadataItem::Class(name), .. } => {
-                _ = self.classes.insert(id, name.into())
+                self.classes.insert(id, name.into());
             }
             LogEvent::Metadata { id, what: MetadataItem::Vtable { class }, .. } => {
-                _ = self.vtables.insert(id, class)
+                self.vtables.insert(id, class);
             }
             LogEvent::Metadata {
                 id,
@@ -44,13 +55,15 @@ impl Names {
                 what: MetadataItem::Thread(name),
             } => {
                 let entry = self.threads.entry(id).or_default().entry(time).or_default();
-                *entry = (action == MetadataAction::Name).then(|| name.into()).or(entry.take());
+                if action == MetadataAction::Name {
+                    *entry = Some(name.into());
+                }
             }
             _ => {}
         }
     }
 
-    /// Keeps what holds at that time and after it, so that a log can grow for ever.
+    /// Drops the thread names that no longer hold at `time`, so that a log can grow for ever.
     pub fn forget_threads_before(&mut self, time: u64) {
         for history in self.threads.values_mut() {
             while history.keys().nth(1).is_some_and(|&next| next <= time) {
@@ -60,11 +73,11 @@ impl Names {
     }
 
     pub fn method(&self, method: u64) -> Option<&Text> {
-        self.methods.get(&method).map(|(name, _)| name)
+        self.methods.get(&method).map(|method| &method.name)
     }
 
     pub fn is_same_code(&self, a: u64, b: u64) -> bool {
-        a == b || self.methods.get(&a).zip(self.methods.get(&b)).is_some_and(|(a, b)| a.1 == b.1)
+        a == b || self.methods.get(&a).zip(self.methods.get(&b)).is_some_and(|(a, b)| a.code == b.code)
     }
 
     pub fn method_at(&self, ip: u64) -> Option<u64> {
@@ -75,7 +88,7 @@ impl Names {
         self.symbols.range(..=ip).next_back().filter(|(_, (end, _))| ip < *end).map(|(_, (_, name))| name)
     }
 
-    /// Old logs give the class itself.
+    /// The name of a vtable's class. Old logs have the class in place of the vtable.
     pub fn class(&self, vtable: u64) -> &[u8] {
         self.classes
             .get(self.vtables.get(&vtable).unwrap_or(&vtable))

@@ -1,10 +1,28 @@
 //! Decodes the events of a buffer. They carry no length, so each has to be decoded to find the next.
 
+use super::abi::{NAMED_TRAMPOLINE, counter, item, tag};
 use super::container::Buffer;
-use super::event::{CounterDeclaration, CounterValue, EventLists, LogEvent, MetadataAction, MetadataItem};
+use super::event::{
+    CounterDeclaration, CounterSection, CounterValue, EventLists, LogEvent, MetadataAction, MetadataItem,
+};
 use super::leb128;
+use Field::{Byte, Number, Text};
 
-const CUSTOM_COUNTERS: u64 = 0x8000;
+/// An enter or a leave.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub is_enter: bool,
+    pub method: u64,
+}
+
+/// A field that is skipped.
+#[derive(Clone, Copy, Debug)]
+enum Field {
+    Byte,
+    /// A number of any kind but a method, which would move the base of the next.
+    Number,
+    Text,
+}
 
 #[derive(Clone)]
 pub struct EventReader<'a> {
@@ -26,14 +44,19 @@ impl<'a> EventReader<'a> {
         Some((*self.rest.first()?, self.buffer.offset + (self.buffer.events.len() - self.rest.len()) as u64))
     }
 
-    /// Reads the next event if it enters or leaves a method, as nearly all do: whether it enters, and the method.
+    /// Reads the next event if it enters or leaves a method, as nearly all do.
     #[inline(always)]
-    pub fn call(&mut self) -> Option<(bool, u64)> {
-        let (&tag @ (0x13 | 0x23 | 0x33), mut rest) = self.rest.split_first()? else { return None };
-        let (delta, step) = leb128::call_steps(&mut rest)?;
-        (self.rest, self.time, self.method) =
-            (rest, self.time.wrapping_add(delta), self.method.wrapping_add(step));
-        Some((tag == 0x23, self.method))
+    pub fn call(&mut self) -> Option<Call> {
+        let (&kind @ (tag::ENTER | tag::LEAVE | tag::LEAVE_BY_EXCEPTION), mut rest) =
+            self.rest.split_first()?
+        else {
+            return None;
+        };
+        let (time_delta, method_delta) = leb128::call_deltas(&mut rest)?;
+        self.rest = rest;
+        self.time = self.time.wrapping_add(time_delta);
+        self.method = self.method.wrapping_add(method_delta);
+        Some(Call { is_enter: kind == tag::ENTER, method: self.method })
     }
 
     /// Any other event; `None` if it is unknown or cut off.
@@ -48,139 +71,236 @@ impl<'a> EventReader<'a> {
 
     #[inline(never)]
     fn other_event(&mut self, lists: &mut EventLists) -> Option<LogEvent<'a>> {
-        let (tag, version) = (self.byte()?, self.version);
+        let kind = self.byte()?;
         // A step back in time is written as its two's complement.
         self.time = self.time.wrapping_add(self.unsigned()?);
-        Some(match tag {
-            0x00 | 0x10 => {
-                let (vtable, _, size) = (self.pointer()?, self.object()?, self.unsigned()?);
-                LogEvent::Allocation { vtable, size, has_trace: self.trace_if(tag == 0x10, lists)? }
+        match kind {
+            tag::ALLOCATION | tag::ALLOCATION_WITH_TRACE => {
+                let vtable = self.pointer()?;
+                let _object = self.object()?;
+                let size = self.unsigned()?;
+                let has_trace = kind == tag::ALLOCATION_WITH_TRACE;
+                self.trace_if(has_trace, lists)?;
+                Some(LogEvent::Allocation { vtable, size, has_trace })
             }
-            0x11 => LogEvent::Phase { phase: self.byte()?, generation: self.byte()? },
-            0x21 => LogEvent::Resize(self.unsigned()?),
-            0x31 => self.list(lists, Self::object).map(|()| LogEvent::Moves)?,
-            0x41 | 0x51 | 0x61 | 0x71 => {
-                let (kind, is_created) = (self.unsigned()?, tag & 0x10 == 0);
-                self.skip(if is_created { "uu" } else { "u" })?;
-                self.trace_if(tag >= 0x61, lists).map(|_| LogEvent::Handle { kind, is_created })?
+            tag::GC_PHASE => Some(LogEvent::Phase { phase: self.byte()?, generation: self.byte()? }),
+            tag::GC_RESIZE => Some(LogEvent::Resize(self.unsigned()?)),
+            tag::GC_MOVES => {
+                self.list(lists, Self::object)?;
+                Some(LogEvent::Moves)
             }
-            0x81 | 0x91 => LogEvent::Other,
-            0xa1 => self.skip("u").map(|()| LogEvent::Finalizer)?,
-            0xb1 => self.other("u")?,
-            0x02 => self.metadata(MetadataAction::Name)?,
-            0x22 => self.metadata(MetadataAction::Load)?,
-            0x42 => self.metadata(MetadataAction::Unload)?,
-            0x43 => LogEvent::Jit {
+            tag::HANDLE_CREATED | tag::HANDLE_CREATED_WITH_TRACE => {
+                self.handle(true, kind == tag::HANDLE_CREATED_WITH_TRACE, lists)
+            }
+            tag::HANDLE_DESTROYED | tag::HANDLE_DESTROYED_WITH_TRACE => {
+                self.handle(false, kind == tag::HANDLE_DESTROYED_WITH_TRACE, lists)
+            }
+            tag::FINALIZERS_START | tag::FINALIZERS_END => Some(LogEvent::Other),
+            tag::FINALIZER_START => {
+                let _object = self.object()?;
+                Some(LogEvent::Finalizer)
+            }
+            tag::METADATA_NAME => self.metadata(MetadataAction::Name),
+            tag::METADATA_LOAD => self.metadata(MetadataAction::Load),
+            tag::METADATA_UNLOAD => self.metadata(MetadataAction::Unload),
+            tag::JIT => Some(LogEvent::Jit {
                 method: self.method()?,
                 code: self.pointer()?,
                 size: self.unsigned()?,
                 name: self.text()?,
-            },
-            0x04 | 0x84 => {
-                LogEvent::Throw { has_trace: self.object().and_then(|_| self.trace_if(tag == 0x84, lists))? }
+            }),
+            tag::THROW | tag::THROW_WITH_TRACE => {
+                let _exception = self.object()?;
+                let has_trace = kind == tag::THROW_WITH_TRACE;
+                self.trace_if(has_trace, lists)?;
+                Some(LogEvent::Throw { has_trace })
             }
-            0x14 => {
-                let (kind, _index, _method) = (self.byte()?, self.unsigned()?, self.method()?);
-                self.skip(if version > 13 { "u" } else { "" }).map(|()| LogEvent::Clause { kind })?
+            tag::CLAUSE => self.clause(),
+            tag::HEAP_START => Some(LogEvent::ShotStart),
+            tag::HEAP_END => Some(LogEvent::ShotEnd),
+            tag::HEAP_OBJECT => self.heap_object(),
+            tag::HEAP_ROOTS => self.heap_roots(),
+            tag::SAMPLE => self.sample(lists),
+            tag::NATIVE_SYMBOL => Some(LogEvent::Symbol {
+                address: self.pointer()?,
+                size: self.unsigned()?,
+                name: self.text()?,
+            }),
+            tag::COUNTERS_DECLARED => self.declarations(lists),
+            tag::COUNTER_VALUES => self.values(lists),
+            tag::JIT_HELPER => self.jit_helper(),
+            tag::SYNC_POINT => {
+                let _reason = self.byte()?;
+                Some(LogEvent::SyncPoint)
             }
-            _ if tag & 0x4f == 0x05 && (version == 13 || tag & 0x30 == 0) => {
-                let what = if version == 13 { tag >> 4 & 3 } else { self.byte()? };
-                LogEvent::Monitor {
-                    what,
-                    object: self.object()?,
-                    has_trace: self.trace_if(tag & 0x80 != 0, lists)?,
-                }
-            }
-            0x06 => LogEvent::ShotStart,
-            0x16 => LogEvent::ShotEnd,
-            0x26 => {
-                let (_, vtable, size) = (self.object()?, self.pointer()?, self.unsigned()?);
-                self.skip(if version > 15 { "b" } else { "" })?;
-                (0..self.unsigned()?)
-                    .try_for_each(|_| self.skip("uu"))
-                    .map(|()| LogEvent::ShotObject { vtable, size })?
-            }
-            0x36 => {
-                let (before, each) = match version {
-                    13 => ("u", "ubu"),
-                    14 => ("u", "uuu"),
-                    _ => ("", "uu"),
-                };
-                let roots = self.unsigned()?;
-                self.skip(before)?;
-                (0..roots).try_for_each(|_| self.skip(each)).map(|()| LogEvent::Roots(roots))?
-            }
-            0x46 => self.other("uubut")?,
-            0x56 => self.other("u")?,
-            0x07 => {
-                self.skip(if version == 13 { "b" } else { "" })?;
-                let thread = self.pointer()?;
-                let ip = self.list(lists, Self::pointer).map(|()| lists.numbers.first().copied())?;
-                self.list(lists, Self::method).map(|()| LogEvent::Sample { thread, ip })?
-            }
-            0x17 => LogEvent::Symbol { address: self.pointer()?, size: self.unsigned()?, name: self.text()? },
-            0x27 => self.other("uuut")?,
-            0x37 => self.declarations(lists).map(|()| LogEvent::CountersDeclared)?,
-            0x47 => self.values(lists).map(|()| LogEvent::CounterValues)?,
-            0x18 => {
-                let (kind, _code, size) = (self.byte()?, self.pointer()?, self.unsigned()?);
-                self.skip(if kind == 5 + u8::from(version == 13) { "t" } else { "" })
-                    .map(|()| LogEvent::Helper { size })?
-            }
-            // Coverage.
-            0x09 => self.other("tttuuu")?,
-            0x19 => self.other("tttttuuu")?,
-            0x29 => self.other("uuuuu")?,
-            0x39 => self.other("ttuuu")?,
-            0x0a => self.byte().map(|_| LogEvent::SyncPoint)?,
-            0x1a => self.other("t")?,
+            tag::FINALIZER_END | tag::ROOT_RANGE_REMOVED => self.unused(&[Number]),
+            tag::ROOT_RANGE_ADDED => self.unused(&[Number, Number, Byte, Number, Text]),
+            tag::NATIVE_BINARY => self.unused(&[Number, Number, Number, Text]),
+            tag::COVERAGE_ASSEMBLY => self.unused(&[Text, Text, Text, Number, Number, Number]),
+            tag::COVERAGE_METHOD => self.unused(&[Text, Text, Text, Text, Text, Number, Number, Number]),
+            tag::COVERAGE_STATEMENT => self.unused(&[Number; 5]),
+            tag::COVERAGE_CLASS => self.unused(&[Text, Text, Number, Number, Number]),
+            tag::AOT_ID => self.unused(&[Text]),
+            _ => self.monitor(kind, lists),
+        }
+    }
+
+    fn handle(&mut self, is_created: bool, has_trace: bool, lists: &mut EventLists) -> Option<LogEvent<'a>> {
+        let kind = self.unsigned()?;
+        let _handle = self.unsigned()?;
+        if is_created {
+            let _object = self.object()?;
+        }
+        self.trace_if(has_trace, lists)?;
+        Some(LogEvent::Handle { kind, is_created })
+    }
+
+    fn clause(&mut self) -> Option<LogEvent<'a>> {
+        let kind = self.byte()?;
+        let _index = self.unsigned()?;
+        let _method = self.method()?;
+        if self.version > 13 {
+            let _exception = self.object()?;
+        }
+        Some(LogEvent::Clause { kind })
+    }
+
+    /// `None` also if `kind` is not a monitor's tag.
+    fn monitor(&mut self, kind: u8, lists: &mut EventLists) -> Option<LogEvent<'a>> {
+        let is_old = self.version == 13;
+        let has_trace = match if is_old { kind & !tag::OLD_MONITOR_BITS } else { kind } {
+            tag::MONITOR => false,
+            tag::MONITOR_WITH_TRACE => true,
             _ => return None,
-        })
+        };
+        let what = if is_old { (kind & tag::OLD_MONITOR_BITS) >> 4 } else { self.byte()? };
+        let object = self.object()?;
+        self.trace_if(has_trace, lists)?;
+        Some(LogEvent::Monitor { what, object, has_trace })
+    }
+
+    fn heap_object(&mut self) -> Option<LogEvent<'a>> {
+        let _object = self.object()?;
+        let vtable = self.pointer()?;
+        let size = self.unsigned()?;
+        if self.version > 15 {
+            let _generation = self.byte()?;
+        }
+        for _reference in 0..self.unsigned()? {
+            self.skip(&[Number, Number])?;
+        }
+        Some(LogEvent::ShotObject { vtable, size })
+    }
+
+    fn heap_roots(&mut self) -> Option<LogEvent<'a>> {
+        let roots = self.unsigned()?;
+        if self.version <= 14 {
+            let _collections = self.unsigned()?;
+        }
+        let fields: &[Field] = match self.version {
+            13 => &[Number, Byte, Number],
+            14 => &[Number, Number, Number],
+            _ => &[Number, Number],
+        };
+        for _ in 0..roots {
+            self.skip(fields)?;
+        }
+        Some(LogEvent::Roots(roots))
+    }
+
+    fn sample(&mut self, lists: &mut EventLists) -> Option<LogEvent<'a>> {
+        if self.version == 13 {
+            let _kind = self.byte()?;
+        }
+        let thread = self.pointer()?;
+        self.list(lists, Self::pointer)?;
+        let ip = lists.numbers.first().copied();
+        self.list(lists, Self::method)?;
+        Some(LogEvent::Sample { thread, ip })
+    }
+
+    fn jit_helper(&mut self) -> Option<LogEvent<'a>> {
+        let kind = self.byte()?;
+        let _code = self.pointer()?;
+        let size = self.unsigned()?;
+        if kind == NAMED_TRAMPOLINE + u8::from(self.version == 13) {
+            let _name = self.text()?;
+        }
+        Some(LogEvent::Helper { size })
     }
 
     fn metadata(&mut self, action: MetadataAction) -> Option<LogEvent<'a>> {
-        let (kind, id, version) = (self.byte()?, self.pointer()?, self.version);
-        let mut text_between = |before, after| {
-            self.skip(before).and_then(|()| self.text()).filter(|_| self.skip(after).is_some())
-        };
+        let kind = self.byte()?;
+        let id = self.pointer()?;
+        let has_name = action == MetadataAction::Name;
         let what = match kind {
-            1 => MetadataItem::Class(text_between("u", "")?),
-            2 => MetadataItem::Image(text_between("", if version > 15 { "t" } else { "" })?),
-            3 => MetadataItem::Assembly(text_between(if version > 13 { "u" } else { "" }, "")?),
-            4 => MetadataItem::Domain(if action == MetadataAction::Name { self.text()? } else { b"" }),
-            5 => MetadataItem::Thread(if action == MetadataAction::Name { self.text()? } else { b"" }),
-            6 => self.skip("u").map(|()| MetadataItem::Context)?,
-            7 => MetadataItem::Vtable { class: self.skip("u").and_then(|()| self.pointer())? },
+            item::CLASS => {
+                let _image = self.pointer()?;
+                MetadataItem::Class(self.text()?)
+            }
+            item::IMAGE => {
+                let path = self.text()?;
+                if self.version > 15 {
+                    let _mvid = self.text()?;
+                }
+                MetadataItem::Image(path)
+            }
+            item::ASSEMBLY => {
+                if self.version > 13 {
+                    let _image = self.pointer()?;
+                }
+                MetadataItem::Assembly(self.text()?)
+            }
+            item::DOMAIN => MetadataItem::Domain(if has_name { self.text()? } else { b"" }),
+            item::THREAD => MetadataItem::Thread(if has_name { self.text()? } else { b"" }),
+            item::CONTEXT => {
+                let _domain = self.pointer()?;
+                MetadataItem::Context
+            }
+            item::VTABLE => {
+                let _domain = self.pointer()?;
+                MetadataItem::Vtable { class: self.pointer()? }
+            }
             _ => return None,
         };
         Some(LogEvent::Metadata { action, id, what })
     }
 
-    fn declarations(&mut self, lists: &mut EventLists) -> Option<()> {
+    fn declarations(&mut self, lists: &mut EventLists) -> Option<LogEvent<'a>> {
         lists.declarations.clear();
         for _ in 0..self.unsigned()? {
-            let section = self.unsigned()?;
-            let section = if section == CUSTOM_COUNTERS { Err(self.text()?.to_vec()) } else { Ok(section) };
-            let (name, _type, unit, _variance) =
-                (self.text()?.to_vec(), self.code()?, self.code()?, self.code()?);
+            let section = match self.unsigned()? {
+                counter::CUSTOM_SECTION => CounterSection::Custom(self.text()?.to_vec()),
+                bit => CounterSection::Builtin(bit),
+            };
+            let name = self.text()?.to_vec();
+            let _type = self.code()?;
+            let unit = self.code()?;
+            let _variance = self.code()?;
             lists.declarations.push(CounterDeclaration { index: self.unsigned()?, section, name, unit });
         }
-        Some(())
+        Some(LogEvent::CountersDeclared)
     }
 
-    fn values(&mut self, lists: &mut EventLists) -> Option<()> {
+    fn values(&mut self, lists: &mut EventLists) -> Option<LogEvent<'a>> {
         lists.values.clear();
         while let index @ 1.. = self.unsigned()? {
             let value = match self.code()? {
-                kind @ (0 | 2 | 3 | 7) => CounterValue::Delta(self.signed()?, kind),
-                kind @ (1 | 4) => CounterValue::Delta(self.unsigned()?, kind),
-                5 => CounterValue::Real(f64::from_le_bytes(self.rest.split_off(..8)?.try_into().ok()?)),
-                6 => CounterValue::Text(if self.byte()? == 1 { self.text()?.to_vec() } else { Vec::new() }),
+                kind @ (counter::I32 | counter::WORD | counter::I64 | counter::MICROSECONDS) => {
+                    CounterValue::Delta(self.signed()?, kind)
+                }
+                kind @ (counter::U32 | counter::U64) => CounterValue::Delta(self.unsigned()?, kind),
+                counter::DOUBLE => {
+                    CounterValue::Real(f64::from_le_bytes(self.rest.split_off(..8)?.try_into().ok()?))
+                }
+                counter::TEXT => {
+                    CounterValue::Text(if self.byte()? == 1 { self.text()?.to_vec() } else { Vec::new() })
+                }
                 _ => return None,
             };
             lists.values.push((index, value));
         }
-        Some(())
+        Some(LogEvent::CounterValues)
     }
 
     /// A counter's type, unit or variance.
@@ -188,26 +308,39 @@ impl<'a> EventReader<'a> {
         if self.version > 14 { self.unsigned() } else { self.byte().map(u64::from) }
     }
 
-    fn trace_if(&mut self, has_trace: bool, lists: &mut EventLists) -> Option<bool> {
-        if has_trace { self.list(lists, Self::method).map(|()| true) } else { Some(false) }
+    fn trace_if(&mut self, has_trace: bool, lists: &mut EventLists) -> Option<()> {
+        if has_trace { self.list(lists, Self::method) } else { Some(()) }
     }
 
-    fn list(&mut self, lists: &mut EventLists, item: fn(&mut Self) -> Option<u64>) -> Option<()> {
+    fn list(&mut self, lists: &mut EventLists, element: fn(&mut Self) -> Option<u64>) -> Option<()> {
         lists.numbers.clear();
-        (0..self.unsigned()?).try_for_each(|_| item(self).map(|number| lists.numbers.push(number)))
+        for _ in 0..self.unsigned()? {
+            lists.numbers.push(element(self)?);
+        }
+        Some(())
     }
 
-    fn other(&mut self, fields: &str) -> Option<LogEvent<'a>> {
-        self.skip(fields).map(|()| LogEvent::Other)
+    /// An event of which no field is needed.
+    fn unused(&mut self, fields: &[Field]) -> Option<LogEvent<'a>> {
+        self.skip(fields)?;
+        Some(LogEvent::Other)
     }
 
-    /// `b` is a byte, `t` a text, and `u` a number of any kind but a method.
-    fn skip(&mut self, fields: &str) -> Option<()> {
-        fields.bytes().try_for_each(|field| match field {
-            b'b' => self.byte().map(drop),
-            b't' => self.text().map(drop),
-            _ => self.unsigned().map(drop),
-        })
+    fn skip(&mut self, fields: &[Field]) -> Option<()> {
+        for field in fields {
+            match field {
+                Byte => {
+                    self.byte()?;
+                }
+                Number => {
+                    self.unsigned()?;
+                }
+                Text => {
+                    self.text()?;
+                }
+            }
+        }
+        Some(())
     }
 
     #[inline]
@@ -217,7 +350,8 @@ impl<'a> EventReader<'a> {
 
     fn text(&mut self) -> Option<&'a [u8]> {
         let text = self.rest.split_off(..memchr::memchr(0, self.rest)?)?;
-        self.byte().map(|_| text)
+        let _nul = self.byte()?;
+        Some(text)
     }
 
     #[inline]
@@ -240,7 +374,7 @@ impl<'a> EventReader<'a> {
         Some(self.buffer.object_base.wrapping_add(self.signed()?) << 3)
     }
 
-    /// Each one moves the base of the next.
+    /// Each method is a delta from the one before.
     #[inline]
     fn method(&mut self) -> Option<u64> {
         self.method = self.method.wrapping_add(self.signed()?);

@@ -1,10 +1,11 @@
-//! Enters the events of each buffer into the grove, under their threads' stacks.
+//! Adds the events of each buffer to the call tree, under their threads' stacks.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{Frame, Location, Origin, Site};
 
+use super::abi::monitor::CONTENTION;
 use super::container::Buffer;
 use super::event::{EventLists, LogEvent, MetadataAction, MetadataItem};
 use super::metadata::LogMetadata;
@@ -21,13 +22,11 @@ pub const MONITORS: u8 = 3;
 pub const EXCEPTIONS: u8 = 4;
 pub const EVENTS: usize = 5;
 
-pub const CONTENTION: u8 = 1;
-
-/// The key of a sample's leaf outside managed code. With the address of a symbol, that of the symbol.
+/// The key of a sample's leaf outside managed code. The low bits hold the address, if it has a symbol.
 const NATIVE: u64 = 1 << 63;
 
 pub struct StackBuilder {
-    /// Its roots are thread ids.
+    /// The roots are thread ids.
     pub tree: CallTree<u64>,
     threads: HashMap<u64, ThreadState>,
     /// By thread and the time of its last start or renaming, the root of its samples.
@@ -38,22 +37,31 @@ pub struct StackBuilder {
 
 impl StackBuilder {
     pub fn new(tree: CallTree<u64>) -> Self {
-        let (threads, sampled, lists) = Default::default();
-        Self { tree, threads, sampled, lists, too_deep: 0 }
+        Self {
+            tree,
+            threads: HashMap::default(),
+            sampled: HashMap::default(),
+            lists: EventLists::default(),
+            too_deep: 0,
+        }
     }
 
     pub fn take(&mut self) -> CallTree<u64> {
-        self.threads.values_mut().for_each(|thread| thread.detach(&self.tree));
+        for thread in self.threads.values_mut() {
+            thread.detach(&self.tree);
+        }
         self.sampled.clear();
         self.tree.take()
     }
 
     /// Returns the time of the last event.
     pub fn read(&mut self, buffer: &Buffer, version: u8, metadata: &mut LogMetadata) -> u64 {
-        let (mut reader, id) = (EventReader::new(buffer, version), buffer.thread);
+        let mut reader = EventReader::new(buffer, version);
+        let id = buffer.thread;
         let mut thread = self.threads.remove(&id).unwrap_or_default();
         thread.attach(id, buffer.time_base, &mut self.tree);
-        let (mut last, mut has_ended) = (0, false);
+        let mut last = 0;
+        let mut has_ended = false;
         loop {
             self.too_deep += thread.follow_calls(&mut reader, &mut self.tree);
             let Some((tag, offset)) = reader.peek() else { break };
@@ -77,7 +85,7 @@ impl StackBuilder {
                     }
                     thread.attach(id, time, &mut self.tree);
                 }
-                _ => self.other(&event, time, &mut thread, &metadata.names),
+                _ => self.add_event(&event, time, &mut thread, &metadata.names),
             }
         }
         last = last.max(thread.time());
@@ -89,8 +97,9 @@ impl StackBuilder {
     }
 
     #[inline]
-    fn other(&mut self, event: &LogEvent<'_>, time: u64, thread: &mut ThreadState, names: &Names) {
-        let (tree, trace) = (&mut self.tree, &self.lists.numbers);
+    fn add_event(&mut self, event: &LogEvent<'_>, time: u64, thread: &mut ThreadState, names: &Names) {
+        let tree = &mut self.tree;
+        let trace = &self.lists.numbers;
         let mut point = |event, has_trace: bool, weight| {
             let node = thread.node_of(has_trace.then_some(trace), tree);
             tree.add(TreeSample::point(event, node, time, weight));
@@ -112,22 +121,23 @@ impl StackBuilder {
                     .or_insert_with(|| tree.add_root(id, time));
                 let caller =
                     trace.iter().take(MAX_DEPTH).rev().fold(root, |node, &method| tree.child(node, method));
-                let leaf = match ip.map(|ip| (ip, names.method_at(ip))) {
-                    // Two methods can share their code.
-                    Some((_, Some(method)))
-                        if trace.first().is_some_and(|&top| names.is_same_code(top, method)) =>
-                    {
-                        None
-                    }
-                    Some((_, Some(method))) => Some(method),
-                    Some((ip, None)) => Some(NATIVE | names.symbol_at(ip).map_or(0, |_| ip)),
-                    None => None,
-                };
+                let leaf = ip.and_then(|ip| leaf_key(ip, trace.first().copied(), names));
                 let node = leaf.map_or(caller, |leaf| tree.child(caller, leaf));
                 tree.add(TreeSample::point(SAMPLES, node, time, 1));
             }
             _ => {}
         }
+    }
+}
+
+/// The key of the frame at a sample's `ip`, unless that lies in `top`, the innermost method of its trace.
+fn leaf_key(ip: u64, top: Option<u64>, names: &Names) -> Option<u64> {
+    match names.method_at(ip) {
+        // Two methods can share their code.
+        Some(method) if top.is_some_and(|top| names.is_same_code(top, method)) => None,
+        Some(method) => Some(method),
+        None if names.symbol_at(ip).is_some() => Some(NATIVE | ip),
+        None => Some(NATIVE),
     }
 }
 
@@ -148,7 +158,7 @@ pub fn location(key: u64, names: &Names) -> Location {
     }
 }
 
-/// A frame, with a text that is equal only for equal frames.
+/// A frame's identity, which is equal only for equal frames, and its site.
 pub fn site(key: u64, names: &Names) -> (Vec<u8>, Site) {
     let location = location(key, names);
     let identity = [

@@ -7,11 +7,12 @@ use foldhash::{HashMap, HashSet};
 use stackmill_model::Cell::{self, Bytes, Count, Nanoseconds};
 use stackmill_model::{Owner, Record, Scope, Text};
 
+use super::abi::clause;
 use super::calls::CallTable;
 use super::container::LogHeader;
 use super::counters::CounterTable;
 use super::event::{EventLists, LogEvent, MetadataAction, MetadataItem};
-use super::heap::HeapTables;
+use super::heap::{HeapTables, SizedCount};
 use super::locks::LockTable;
 use super::names::Names;
 use super::stacks::location;
@@ -34,16 +35,17 @@ struct TableData {
     locks: LockTable,
     counters: CounterTable,
     throws: u64,
-    /// Catch, filter, finally and fault.
-    clauses: [u64; 4],
-    /// Those outside the window too, since a method counts only when it first gets code.
+    /// How often each kind of exception clause ran.
+    clauses: HashMap<u8, u64>,
+    /// The methods that have code, also from before the window, since a method counts only once.
     compiled: HashSet<u64>,
-    /// Of methods and of helpers, the number and the bytes.
-    code: [(u64, u64); 2],
-    /// By address and innermost managed frame.
+    method_code: SizedCount,
+    helper_code: SizedCount,
+    /// The number of samples, by address and innermost managed frame.
     samples: HashMap<(u64, Option<u64>), u64>,
-    /// Images, assemblies and domains.
-    loaded: [Vec<Text>; 3],
+    images: Vec<Text>,
+    assemblies: Vec<Text>,
+    domains: Vec<Text>,
     contexts: u64,
     writers: BTreeSet<u64>,
 }
@@ -62,34 +64,31 @@ impl MonoTables {
 
     /// Call before a buffer's events.
     pub fn begin(&mut self, thread: u64, time: u64, names: &Names) {
-        (self.thread, self.window) = (thread, self.window_of(thread, time, names));
+        self.thread = thread;
+        self.window = self.window_of(thread, time, names);
         self.counts.writers.insert(thread);
     }
 
-    /// Call after them, with the time of the last.
+    /// Call after a buffer's events, with the time of the last.
     pub fn end(&mut self, time: u64) {
-        self.counts.locks.note_time(self.thread, time);
+        self.counts.locks.extend_wait(self.thread, time);
     }
 
     #[inline]
     pub fn count(&mut self, event: &LogEvent<'_>, time: u64, lists: &EventLists, names: &Names) {
-        let (counts, is_inside) = (&mut self.counts, self.window.contains(&time));
-        let add = |(count, bytes): &mut (u64, u64), size| {
-            (*count, *bytes) = (*count + 1, bytes.saturating_add(size))
-        };
+        let counts = &mut self.counts;
+        let is_inside = self.window.contains(&time);
         match *event {
             LogEvent::Allocation { vtable, size, .. } if is_inside => counts.heap.allocate(vtable, size),
             LogEvent::Throw { .. } => counts.throws += u64::from(is_inside),
-            LogEvent::Clause { kind: kind @ (0..=2 | 4) } => {
-                counts.clauses[usize::from(kind.min(3))] += u64::from(is_inside)
-            }
+            LogEvent::Clause { kind } if is_inside => *counts.clauses.entry(kind).or_default() += 1,
             LogEvent::Monitor { what, object, .. } => {
-                counts.locks.count(what, object, (self.thread, time), &self.window)
+                counts.locks.count(what, object, self.thread, time, &self.window)
             }
             LogEvent::Jit { method, code: 1.., size, .. } if counts.compiled.insert(method) && is_inside => {
-                add(&mut counts.code[0], size)
+                counts.method_code.add(1, size)
             }
-            LogEvent::Helper { size } if is_inside => add(&mut counts.code[1], size),
+            LogEvent::Helper { size } if is_inside => counts.helper_code.add(1, size),
             LogEvent::Sample { thread, ip } if self.window_of(thread, time, names).contains(&time) => {
                 *self.counts.samples.entry((ip.unwrap_or(0), lists.numbers.first().copied())).or_default() +=
                     1;
@@ -102,9 +101,9 @@ impl MonoTables {
             LogEvent::Metadata { action, id, what } => self.metadata(action, id, what, time, names),
             _ => {
                 if matches!(event, LogEvent::Moves) {
-                    self.counts.locks.follow(&lists.numbers);
+                    self.counts.locks.apply_moves(&lists.numbers);
                 }
-                self.counts.heap.count(event, (self.thread, time), &self.window, lists);
+                self.counts.heap.count(event, self.thread, time, &self.window, lists);
             }
         }
     }
@@ -118,9 +117,9 @@ impl MonoTables {
         names: &Names,
     ) {
         match (action, what) {
-            (MetadataAction::Load, MetadataItem::Image(path)) => self.counts.loaded[0].push(path.into()),
-            (MetadataAction::Load, MetadataItem::Assembly(name)) => self.counts.loaded[1].push(name.into()),
-            (MetadataAction::Name, MetadataItem::Domain(name)) => self.counts.loaded[2].push(name.into()),
+            (MetadataAction::Load, MetadataItem::Image(path)) => self.counts.images.push(path.into()),
+            (MetadataAction::Load, MetadataItem::Assembly(name)) => self.counts.assemblies.push(name.into()),
+            (MetadataAction::Name, MetadataItem::Domain(name)) => self.counts.domains.push(name.into()),
             (MetadataAction::Load, MetadataItem::Context) => self.counts.contexts += 1,
             (_, MetadataItem::Thread(_)) if id == self.thread => {
                 self.end(if action == MetadataAction::Load { 0 } else { time });
@@ -140,25 +139,22 @@ impl MonoTables {
 
     pub fn finish(self, names: &Names) -> Record {
         let Self { header, time_zero, mut counts, .. } = self;
-        let [catch, filter, finally, fault] = counts.clauses.map(Count);
-        let [(methods, code_bytes), (helpers, helper_bytes)] = counts.code;
-        let [images, assemblies, domains] = counts
-            .loaded
-            .each_ref()
-            .map(|loaded| Cell::rows(loaded.iter().map(|name| [("name", Cell::text(name))])));
-        let [arguments, architecture, system] = header.texts.each_ref().map(Cell::text);
+        let [catch, filter, finally, fault] = [clause::CATCH, clause::FILTER, clause::FINALLY, clause::FAULT]
+            .map(|kind| Count(counts.clauses.get(&kind).copied().unwrap_or(0)));
+        let name_table = |names: &[Text]| Cell::rows(names.iter().map(|name| [("name", Cell::text(name))]));
         let started = i64::try_from(header.started_ms)
             .ok()
             .and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
-        let (samples, threads) = (counts.sample_table(names), counts.thread_table(names));
+        let samples = counts.sample_table(names);
+        let threads = counts.thread_table(names);
         Record::from_iter([
             (
                 "header",
                 Cell::record([
                     ("data_version", Count(header.version.into())),
-                    ("arguments", arguments),
-                    ("architecture", architecture),
-                    ("system", system),
+                    ("arguments", Cell::text(&header.arguments)),
+                    ("architecture", Cell::text(&header.architecture)),
+                    ("system", Cell::text(&header.system)),
                     ("started", Cell::Text(started.map(|time| time.to_string()).unwrap_or_default())),
                     ("pid", Cell::Id(header.pid.into())),
                     ("origin_ns", Cell::Id(time_zero.cast_signed())),
@@ -182,10 +178,10 @@ impl MonoTables {
             (
                 "jit",
                 Cell::record([
-                    ("methods", Count(methods)),
-                    ("code_bytes", Bytes(code_bytes)),
-                    ("helpers", Count(helpers)),
-                    ("helper_bytes", Bytes(helper_bytes)),
+                    ("methods", Count(counts.method_code.count)),
+                    ("code_bytes", Bytes(counts.method_code.bytes)),
+                    ("helpers", Count(counts.helper_code.count)),
+                    ("helper_bytes", Bytes(counts.helper_code.bytes)),
                 ]),
             ),
             ("sample", samples),
@@ -194,9 +190,9 @@ impl MonoTables {
                 "metadata",
                 Cell::record([
                     ("contexts", Count(counts.contexts)),
-                    ("images", images),
-                    ("assemblies", assemblies),
-                    ("domains", domains),
+                    ("images", name_table(&counts.images)),
+                    ("assemblies", name_table(&counts.assemblies)),
+                    ("domains", name_table(&counts.domains)),
                 ]),
             ),
             ("counters", counts.counters.table()),
@@ -208,21 +204,16 @@ impl MonoTables {
 impl TableData {
     fn sample_table(&self, names: &Names) -> Cell {
         let name = |method| location(method, names).frames.remove(0).function;
-        let (mut managed, mut unmanaged) = (BTreeMap::<Text, u64>::new(), BTreeMap::<Text, u64>::new());
+        let mut managed = BTreeMap::<Text, u64>::new();
+        let mut unmanaged = BTreeMap::<Text, u64>::new();
         for (&(ip, top), &count) in &self.samples {
-            *match names.method_at(ip) {
-                Some(method) => {
-                    managed.entry(name(top.filter(|&top| names.is_same_code(top, method)).unwrap_or(method)))
-                }
-                None => unmanaged.entry(
-                    names
-                        .symbol_at(ip)
-                        .cloned()
-                        .or(top.map(name))
-                        .unwrap_or_else(|| b"[unmanaged]"[..].into()),
-                ),
+            if let Some(method) = names.method_at(ip) {
+                let method = top.filter(|&top| names.is_same_code(top, method)).unwrap_or(method);
+                *managed.entry(name(method)).or_default() += count;
+            } else {
+                let caller = names.symbol_at(ip).cloned().or(top.map(name));
+                *unmanaged.entry(caller.unwrap_or_else(|| b"[unmanaged]"[..].into())).or_default() += count;
             }
-            .or_default() += count;
         }
         let [in_managed, in_unmanaged] = [&managed, &unmanaged].map(|samples| samples.values().sum::<u64>());
         let [methods, callers] = [managed, unmanaged].map(|samples| {

@@ -1,6 +1,6 @@
-//! One thread's open calls and its wait for a lock. Its stack is a node of the grove.
+//! One thread's open calls and its wait for a lock. Its stack is a node of the call tree.
 
-use super::reader::EventReader;
+use super::reader::{Call, EventReader};
 use super::stacks::{CALLS, MONITORS};
 use crate::call_tree::{CallTree, CallTreeView, NodeTotals, TreeSample};
 
@@ -9,20 +9,17 @@ pub const MAX_DEPTH: usize = 100_000;
 /// How far down the stack a leave's method is sought, where enters and leaves do not pair up.
 const MAX_MISSED_LEAVES: usize = 256;
 
-/// Whether it enters, and the method.
-type Call = (bool, u64);
-
-/// A stretch of time that has not been entered yet.
+/// Time that has not been added to the tree yet.
 #[derive(Clone, Copy, Debug, Default)]
 struct OpenInterval {
     since: u64,
-    /// Whether it is the first piece of its call or wait.
+    /// Whether this is the first interval of its call or wait.
     is_new: bool,
 }
 
 #[derive(Default)]
 pub struct ThreadState {
-    /// Whether it has nodes. If not, its open calls are in `detached_stack`.
+    /// Whether the thread has nodes in the tree. If not, its open calls are in `detached_stack`.
     is_attached: bool,
     detached_stack: Vec<u64>,
     root: u32,
@@ -55,16 +52,18 @@ fn descend(tree: &mut CallTree<u64>, root: u32, methods: &[u64]) -> u32 {
 }
 
 impl ThreadState {
-    /// Lets go of its nodes, before the grove is taken or the thread gets another name.
+    /// Releases the thread's nodes, before the tree is taken or the thread gets another name.
     pub fn detach(&mut self, tree: &CallTree<u64>) {
-        if std::mem::take(&mut self.is_attached) {
+        if self.is_attached {
+            self.is_attached = false;
             self.detached_stack = tree.path(self.top);
         }
     }
 
     /// Puts the open calls under a new root, unless they have one.
     pub fn attach(&mut self, id: u64, time: u64, tree: &mut CallTree<u64>) {
-        if !std::mem::replace(&mut self.is_attached, true) {
+        if !self.is_attached {
+            self.is_attached = true;
             self.root = tree.add_root(id, time);
             self.top = descend(tree, self.root, &self.detached_stack);
         }
@@ -74,7 +73,7 @@ impl ThreadState {
         self.top != self.root || self.wait.is_some()
     }
 
-    /// That of its last enter or leave.
+    /// The time of the thread's last enter or leave.
     pub fn time(&self) -> u64 {
         self.running.since
     }
@@ -95,7 +94,7 @@ impl ThreadState {
         self.wait = None;
     }
 
-    /// So a call or a wait that never ends lasts until its thread's last event.
+    /// Adds the time of the open call and wait. One that never ends so lasts until its thread's last event.
     pub fn catch_up(&mut self, time: u64, tree: &mut CallTree<u64>) {
         self.run_until(time, tree);
         self.wait_until(time, tree);
@@ -121,41 +120,44 @@ impl ThreadState {
     #[inline(never)]
     pub fn follow_calls(&mut self, reader: &mut EventReader<'_>, tree: &mut CallTree<u64>) -> u64 {
         let mut too_deep = 0;
-        loop {
-            let Some((is_enter, method)) = self.next_slow_call(reader, tree) else { return too_deep };
+        while let Some(Call { is_enter, method }) = self.next_slow_call(reader, tree) {
             self.run_until(reader.time, tree);
-            match is_enter {
-                true if tree.nodes[self.top as usize].depth as usize == MAX_DEPTH => {
-                    (self.too_deep, too_deep) = (self.too_deep + 1, too_deep + 1)
-                }
-                true => (self.running.is_new, self.top) = (true, tree.child(self.top, method)),
-                false if self.too_deep > 0 => self.too_deep -= 1,
-                false => {
-                    let left =
-                        tree.ancestry(self.top).take(MAX_MISSED_LEAVES).find(|open| open.key == method);
-                    self.top = left.map_or(self.top, |left| left.parent);
-                }
+            if is_enter && tree.nodes[self.top as usize].depth as usize == MAX_DEPTH {
+                self.too_deep += 1;
+                too_deep += 1;
+            } else if is_enter {
+                self.running.is_new = true;
+                self.top = tree.child(self.top, method);
+            } else if self.too_deep > 0 {
+                self.too_deep -= 1;
+            } else if let Some(left) =
+                tree.ancestry(self.top).take(MAX_MISSED_LEAVES).find(|open| open.key == method)
+            {
+                self.top = left.parent;
             }
         }
+        too_deep
     }
 
-    /// Where only sums are wanted, takes the calls before it in a tighter loop.
+    /// The next call for the general path. Where only sums are wanted, a tighter loop takes the others.
     #[inline(always)]
     fn next_slow_call(&mut self, reader: &mut EventReader<'_>, tree: &mut CallTree<u64>) -> Option<Call> {
-        let is_plain = self.top != self.root && self.too_deep == 0;
-        let Some((view, sums, window)) = is_plain.then(|| tree.sum_view(CALLS)).flatten() else {
+        if self.top == self.root || self.too_deep > 0 {
+            return reader.call();
+        }
+        let Some((view, sums, window)) = tree.sum_view(CALLS) else {
             return reader.call();
         };
         let is_inside = window.contains(&self.running.since);
         if std::mem::take(&mut self.running.is_new) {
             sums[self.top as usize].count(is_inside);
         }
-        match is_inside {
-            true => self.sum_calls::<true>(reader, view, sums, window.end),
-            false if self.running.since < window.start => {
-                self.sum_calls::<false>(reader, view, sums, window.start)
-            }
-            false => self.sum_calls::<false>(reader, view, sums, u64::MAX),
+        if is_inside {
+            self.sum_calls::<true>(reader, view, sums, window.end)
+        } else if self.running.since < window.start {
+            self.sum_calls::<false>(reader, view, sums, window.start)
+        } else {
+            self.sum_calls::<false>(reader, view, sums, u64::MAX)
         }
     }
 
@@ -169,27 +171,34 @@ impl ThreadState {
         edge: u64,
     ) -> Option<Call> {
         // Copies, which can stay in registers.
-        let (mut top, mut since, mut own) = (self.top, self.running.since, reader.clone());
+        let mut top = self.top;
+        let mut since = self.running.since;
+        let mut own = reader.clone();
         let slow_call = loop {
-            let Some(call @ (is_enter, method)) = own.call() else { break None };
+            let Some(call) = own.call() else { break None };
             let node = &view.nodes[top as usize];
-            let next = match is_enter {
-                _ if !(since..edge).contains(&own.time) => break Some(call),
-                true => {
-                    let Some(child) = view.child(top, method) else { break Some(call) };
-                    sums[child as usize].count(IS_INSIDE);
-                    child
-                }
-                false if node.key == method && node.depth > 1 => node.parent,
-                false => break Some(call),
+            if !(since..edge).contains(&own.time) {
+                break Some(call);
+            }
+            let next = if call.is_enter {
+                let Some(child) = view.child(top, call.method) else { break Some(call) };
+                sums[child as usize].count(IS_INSIDE);
+                child
+            } else if node.key == call.method && node.depth > 1 {
+                node.parent
+            } else {
+                break Some(call);
             };
             if IS_INSIDE {
                 let weight = &mut sums[top as usize].weight;
                 *weight = weight.saturating_add(own.time - since);
             }
-            (top, since) = (next, own.time);
+            top = next;
+            since = own.time;
         };
-        (self.top, self.running.since, *reader) = (top, since, own);
+        self.top = top;
+        self.running.since = since;
+        *reader = own;
         slow_call
     }
 }

@@ -5,8 +5,20 @@ use stackmill_model::Unit;
 use super::abi::{field, flag};
 use crate::fields::Endian;
 
+// The types of event.
+const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;
+const CACHE: u32 = 3;
+const RAW: u32 = 4;
+
+// The configs of software events.
+const CPU_CLOCK: u64 = 0;
+const TASK_CLOCK: u64 = 1;
+const CONTEXT_SWITCHES: u64 = 3;
+const DUMMY: u64 = 9;
+const BPF_OUTPUT: u64 = 10;
+
 const CLOCK_REALTIME: i32 = 0;
 const CLOCK_MONOTONIC: i32 = 1;
 const SMALLEST_SIZE: usize = 64;
@@ -101,22 +113,22 @@ impl Attr {
         self.flag(flag::USE_CLOCKID) && self.clock == CLOCK_REALTIME
     }
 
-    /// Whether it is `cpu-clock` or `task-clock`, whatever it has been named.
+    /// Whether the event is `cpu-clock` or `task-clock`, whatever it has been named.
     pub fn counts_cpu_time(&self) -> bool {
-        matches!((self.kind, self.config), (SOFTWARE, 0 | 1))
+        matches!((self.kind, self.config), (SOFTWARE, CPU_CLOCK | TASK_CLOCK))
     }
 
-    /// Whether it only carries mappings and names.
+    /// Whether the event only carries mappings and names.
     pub fn is_dummy(&self) -> bool {
-        (self.kind, self.config) == (SOFTWARE, 9)
+        (self.kind, self.config) == (SOFTWARE, DUMMY)
     }
 
     pub fn counts_context_switches(&self) -> bool {
-        (self.kind, self.config) == (SOFTWARE, 3)
+        (self.kind, self.config) == (SOFTWARE, CONTEXT_SWITCHES)
     }
 
     pub fn is_bpf_output(&self) -> bool {
-        (self.kind, self.config) == (SOFTWARE, 10)
+        (self.kind, self.config) == (SOFTWARE, BPF_OUTPUT)
     }
 
     pub fn tracepoint_id(&self) -> Option<u64> {
@@ -139,7 +151,7 @@ impl Attr {
         self.name_with(&self.modifiers())
     }
 
-    /// That name without the modifiers that perf adds unasked, so that a killed recording merges
+    /// The default name without the modifiers that perf adds unasked, so that a killed recording merges
     /// with a finished one, which holds the name as it was typed.
     pub fn default_family(&self) -> String {
         self.name_with(&self.modifiers().replace(['h', 'p', 'H'], ""))
@@ -154,11 +166,11 @@ impl Attr {
         let listed =
             |names: &'static str| names.split(' ').nth(self.config as u32 as usize).map(str::to_owned);
         let name = match self.kind {
-            0 => listed(HARDWARE_NAMES),
+            HARDWARE => listed(HARDWARE_NAMES),
             SOFTWARE => listed(SOFTWARE_NAMES),
             TRACEPOINT => return format!("tracepoint-{}", self.config),
-            3 => self.cache_event_name(),
-            4 => Some(format!("r{:x}", self.config)),
+            CACHE => self.cache_event_name(),
+            RAW => Some(format!("r{:x}", self.config)),
             _ => None,
         };
         let name = name.unwrap_or_else(|| format!("pmu{}-{:#x}", self.kind, self.config));
@@ -193,29 +205,53 @@ impl Attr {
     }
 }
 
-/// Gives each selected word its offset, counting on from `next`.
-fn placer(sample_type: u64, mut next: u8) -> impl FnMut(u64) -> u8 {
-    move |field| {
-        let offset = next;
-        next += if sample_type & field == 0 { 0 } else { 8 };
-        if next > offset || field == 0 { offset } else { 0 }
+/// Gives the words of a record their offsets, in the order in which it is asked for them.
+struct Offsets {
+    sample_type: u64,
+    next: u8,
+}
+
+impl Offsets {
+    /// A record's header comes before its first word, and a trailer's last word starts a word before the end.
+    fn new(sample_type: u64) -> Self {
+        Self { sample_type, next: 8 }
+    }
+
+    /// 0 for a field that is absent.
+    fn of(&mut self, field: u64) -> u8 {
+        if self.sample_type & field == 0 {
+            return 0;
+        }
+        let offset = self.next;
+        self.next += 8;
+        offset
     }
 }
 
 impl SampleLayout {
     fn of(sample_type: u64) -> Self {
         use field::{ADDR, CPU, ID, IDENTIFIER, IP, PERIOD, STREAM_ID, TID, TIME};
-        let order = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD, 0];
-        let [identifier, ip, tid, time, _, id, _, cpu, period, end] = order.map(placer(sample_type, 8));
-        Self { ip, tid, time, id: if identifier == 0 { id } else { identifier }, cpu, period, end }
+        let mut offsets = Offsets::new(sample_type);
+        let order = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
+        let [identifier, ip, tid, time, _, id, _, cpu, period] = order.map(|field| offsets.of(field));
+        Self {
+            ip,
+            tid,
+            time,
+            id: if identifier == 0 { id } else { identifier },
+            cpu,
+            period,
+            end: offsets.next,
+        }
     }
 }
 
 impl TrailerLayout {
     fn of(sample_type: u64) -> Self {
         use field::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
-        let order = [IDENTIFIER, CPU, STREAM_ID, ID, TIME, TID];
-        let [identifier, _, _, id, time, tid] = order.map(placer(sample_type, 8));
+        let mut offsets = Offsets::new(sample_type);
+        let from_end = [IDENTIFIER, CPU, STREAM_ID, ID, TIME, TID];
+        let [identifier, _, _, id, time, tid] = from_end.map(|field| offsets.of(field));
         Self { tid, time, id: if identifier == 0 { id } else { identifier } }
     }
 }

@@ -51,7 +51,7 @@ struct SampleRef {
 struct SampleBatch {
     events: Arc<Events>,
     host: Arc<Host>,
-    /// Each with its offset in the file.
+    /// The chunks that hold the records, each with its offset in the file.
     chunks: Vec<(Bytes, u64)>,
     tasks: Vec<Task>,
     override_list: Vec<SampleOverride>,
@@ -63,7 +63,7 @@ struct SampleBatch {
 #[derive(Debug, Default)]
 pub struct BatchBuilder {
     samples: SampleBatch,
-    /// The originals of `samples.chunks`.
+    /// The chunks behind `samples.chunks`, to compare by identity.
     chunks: Vec<Rc<Chunk>>,
 }
 
@@ -89,7 +89,7 @@ impl BatchBuilder {
     }
 
     pub fn push_pending(&mut self, sample: PendingSample) {
-        // Each of these has a snapshot of its own, but shares what that holds with its neighbours.
+        // Each such sample has a snapshot of its own, but shares what that holds with its neighbours.
         let task = self.samples.tasks.len() as u32;
         self.samples.tasks.push(sample.task);
         self.push(&sample.record, sample.event, task);
@@ -116,8 +116,10 @@ impl BatchBuilder {
         let next =
             SampleBatch { items: Vec::with_capacity(self.samples.items.len()), ..SampleBatch::default() };
         let samples = std::mem::replace(&mut self.samples, next);
-        (samples.bytes > 0)
-            .then(|| Box::new(SampleBatch { events: events.clone(), host: host.clone(), ..samples }) as _)
+        if samples.bytes == 0 {
+            return None;
+        }
+        Some(Box::new(SampleBatch { events: events.clone(), host: host.clone(), ..samples }))
     }
 }
 
@@ -127,7 +129,8 @@ impl Batch for SampleBatch {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let (mut buffers, mut was_wanted) = (StackBuffers::default(), true);
+        let mut buffers = StackBuffers::default();
+        let mut was_wanted = true;
         for (index, item) in self.items.iter().enumerate() {
             // Filters mostly drop long runs, and read only the start of a sample.
             if let Some(next) = self.items.get(index + if was_wanted { 2 } else { 8 }) {
@@ -157,7 +160,8 @@ impl SampleBatch {
         visitor: &mut dyn Visitor,
     ) -> Result<bool, &'static str> {
         let bytes = &self.chunks[item.chunk as usize].0[item.at as usize..][..item.len.into()];
-        let (desc, endian) = (self.events.get(item.event), self.events.endian);
+        let desc = self.events.get(item.event);
+        let endian = self.events.endian;
         let record = SampleRecord { bytes, attr: &desc.attr, endian };
         if endian.u32(bytes, 0) != Some(record::SAMPLE) {
             return Err("the sample changed while the file was being read");
@@ -196,7 +200,8 @@ impl SampleBatch {
         let mut body = record.body().ok_or("a size in the sample reaches past its end")?;
         let mut misc = endian.u16(bytes, 4).unwrap_or(0);
         if let Some(wait) = bpf_wait {
-            (body.callchain, misc) = (wait.callchain, 0);
+            body.callchain = wait.callchain;
+            misc = 0;
         }
         let deferred = overrides.and_then(|overrides| Some(overrides.deferred.as_ref()?.as_chunks().0));
         let segments = buffers.segments(&record, &body, deferred, misc);

@@ -71,7 +71,8 @@ impl Decompressor {
     }
 
     fn whole_records(&self) -> io::Result<usize> {
-        let (output, mut whole) = (&self.block[..self.filled], 0);
+        let output = &self.block[..self.filled];
+        let mut whole = 0;
         while let Some(size) = self.endian.u16(output, whole + 6).map(usize::from) {
             match size {
                 ..8 if whole == 0 => return Err(io::Error::other("a record in it has no length")),

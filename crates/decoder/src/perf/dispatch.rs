@@ -19,7 +19,7 @@ const NEVER: u64 = 0;
 const TASK_TID_OFFSET: usize = 16;
 const COMM_TID_OFFSET: usize = 12;
 
-/// Which of a batch's tasks stands for a thread. It holds only while `epoch` is current.
+/// The index of a thread's task in the current batch. It is valid only while `epoch` is current.
 #[derive(Clone, Copy, Debug, Default)]
 struct CachedTask {
     epoch: u64,
@@ -37,7 +37,7 @@ pub struct Dispatcher {
     pub time_zero: Option<u64>,
     /// The time of the latest record.
     latest_time: u64,
-    /// For each thread, or for -1 where threads share them, the last total of each counter.
+    /// The last total of each counter, by thread; under -1 where threads share their counters.
     counters: HashMap<i32, HashMap<u64, u64>>,
     task_cache: Box<[CachedTask; 256]>,
     epoch: u64,
@@ -106,12 +106,12 @@ impl Dispatcher {
         cached.task
     }
 
-    /// A sample that stands for several, or that has to wait, or that is behind one that waits.
+    /// Takes a sample that carries several counters, needs a later record, or follows one that does.
     fn apply_slow_path(&mut self, entry: &QueuedRecord, events: &Events) -> Option<()> {
         let desc = events.get(entry.event);
         let sample = SampleRecord { bytes: entry.record.bytes(), attr: &desc.attr, endian: events.endian };
         let body = sample.body()?;
-        let (mut pid, mut tid) = (entry.pid, entry.tid);
+        let QueuedRecord { mut pid, mut tid, .. } = *entry;
         if let Some(wait) = BpfWait::parse(body.raw, events.endian).filter(|_| desc.is_bpf_off_cpu) {
             let (first, second) = wait.ids;
             let is_swapped = self.machine.tasks.is_thread_of(second, first);
@@ -162,14 +162,16 @@ impl Dispatcher {
         let bytes = entry.record.bytes();
         match (entry.kind, &mut self.off_cpu) {
             (record::SWITCH | record::SWITCH_CPU_WIDE, Some(off_cpu)) => {
-                match events.endian.u16(bytes, 4)? & misc::SWITCH_OUT {
-                    0 => off_cpu.switched_in(entry.tid, entry.time, &mut self.pending),
-                    _ => off_cpu.switched_out(entry.tid, entry.time, &mut self.pending),
+                if events.endian.u16(bytes, 4)? & misc::SWITCH_OUT == 0 {
+                    off_cpu.switched_in(entry.tid, entry.time, &mut self.pending);
+                } else {
+                    off_cpu.switched_out(entry.tid, entry.time, &mut self.pending);
                 }
             }
             (record::CALLCHAIN_DEFERRED, _) => {
                 let mut fields = Fields::new(&bytes[8..], events.endian);
-                let (cookie, count) = (fields.u64()?, fields.u64()?);
+                let cookie = fields.u64()?;
+                let count = fields.u64()?;
                 let chain = bytes::Bytes::copy_from_slice(fields.words(count)?.as_flattened());
                 self.pending.update(entry.tid, |queued| {
                     if queued.cookie.take() == Some(cookie) {

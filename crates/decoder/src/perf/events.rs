@@ -20,7 +20,7 @@ pub struct EventDesc {
     pub event: Arc<Event>,
     /// Whether the file gave the name.
     pub has_name: bool,
-    /// Whether its samples are waits that a BPF program measured.
+    /// Whether the event's samples are waits that a BPF program measured.
     pub is_bpf_off_cpu: bool,
 }
 

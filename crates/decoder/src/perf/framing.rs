@@ -7,7 +7,7 @@ use crate::fields::Endian;
 
 pub const HEADER: usize = 8;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-/// How many sound records in a row end a damaged stretch.
+/// How many valid records in a row end a damaged stretch.
 const RESYNC_RECORDS: usize = 4;
 pub const RESYNC_BYTES: usize = (RESYNC_RECORDS + 1) << 16;
 

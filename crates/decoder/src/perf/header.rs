@@ -36,7 +36,7 @@ pub fn is_finished_file(head: &[u8]) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Container {
     Pipe,
-    /// perf is still writing it, or was killed.
+    /// perf is still writing the file, or was killed.
     Unfinished,
     /// The records end at this offset.
     Finished(u64),
@@ -71,7 +71,9 @@ impl FileHeader {
         }
         need(cursor, size)?;
         let word = |at| endian.u64(cursor.rest(), at).unwrap_or(0);
-        let (stride, table, data) = (word(16), section(word(24), word(32)), section(word(40), word(48)));
+        let stride = word(16);
+        let table = section(word(24), word(32));
+        let data = section(word(40), word(48));
         let features = feature_bits(cursor.rest().get(OLD_HEADER..FILE_HEADER.min(size as usize)), endian);
         if data.start < size || data.start > MAX_PREAMBLE {
             return Err(damaged(&format!("byte 40: the records cannot start at byte {}", data.start)));
@@ -153,7 +155,8 @@ fn feature_bits(bitmap: Option<&[u8]>, endian: Endian) -> Vec<u64> {
     let bitmap = bitmap.unwrap_or_default();
     let in_words_of = |width: usize| -> Vec<u64> {
         let is_set = |&bit: &usize| {
-            let (word, byte) = (bit / 8 / width, bit / 8 % width);
+            let word = bit / 8 / width;
+            let byte = bit / 8 % width;
             let at = word * width + if endian == Endian::Little { byte } else { width - 1 - byte };
             bitmap.get(at).is_some_and(|byte| byte >> (bit % 8) & 1 == 1)
         };

@@ -57,12 +57,15 @@ impl Machine {
                 }
             }
             record::COMM => {
-                let (pid, tid) = (fields.i32()?, fields.i32()?);
+                let pid = fields.i32()?;
+                let tid = fields.i32()?;
                 self.tasks.rename(pid, tid, until_nul(fields.rest), flags & misc::COMM_EXEC != 0);
             }
             record::FORK | record::EXIT => {
-                let (pid, parent_pid) = (fields.i32()?, fields.i32()?);
-                let (tid, parent_tid) = (fields.i32()?, fields.i32()?);
+                let pid = fields.i32()?;
+                let parent_pid = fields.i32()?;
+                let tid = fields.i32()?;
+                let parent_tid = fields.i32()?;
                 match entry.kind {
                     record::EXIT => self.tasks.exit(tid, entry.time),
                     _ => self.tasks.fork(
@@ -109,8 +112,12 @@ impl Machine {
     }
 
     fn kernel_symbol(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let (address, len, _kind, flags) = (fields.u64()?, fields.u32()?, fields.u16()?, fields.u16()?);
-        let (start, end) = (ProcessAddr(address), ProcessAddr(address.saturating_add(len.into())));
+        let address = fields.u64()?;
+        let len = fields.u32()?;
+        let _kind = fields.u16()?;
+        let flags = fields.u16()?;
+        let start = ProcessAddr(address);
+        let end = ProcessAddr(address.saturating_add(len.into()));
         let loaded = &mut Arc::make_mut(&mut self.tasks.kernel).loaded;
         if flags & KSYMBOL_UNREGISTER != 0 {
             loaded.unmap(start, end);

@@ -50,7 +50,8 @@ impl Metadata {
             feature::ARCH => Arc::make_mut(&mut self.host).machine = lossy(string(&mut fields)?),
             feature::EVENT_DESC => event_names(fields, events)?,
             feature::SAMPLE_TIME => {
-                let (_first, last) = (fields.u64()?, fields.u64()?);
+                let _first = fields.u64()?;
+                let last = fields.u64()?;
                 // perf leaves zeros unless it has read its own samples back.
                 self.last_sample_time = (last > 0).then_some(last);
             }
@@ -88,7 +89,11 @@ impl Metadata {
             record::HEADER_BUILD_ID => self.build_id(bytes, events.endian)?,
             record::HEADER_FEATURE => self.feature(fields.u64()?, fields.rest, events)?,
             record::EVENT_UPDATE => {
-                if let (UPDATE_NAME, Some(index)) = (fields.u64()?, events.by_id(fields.u64()?)) {
+                let what = fields.u64()?;
+                let id = fields.u64()?;
+                if what == UPDATE_NAME
+                    && let Some(index) = events.by_id(id)
+                {
                     events.rename(index, until_nul(fields.rest));
                 }
             }
@@ -100,7 +105,8 @@ impl Metadata {
 
     fn build_id(&mut self, entry: &[u8], endian: Endian) -> Option<()> {
         let flags = endian.u16(entry, 4)?;
-        let (id, path) = (entry.get(12..36)?, until_nul(entry.get(36..)?));
+        let id = entry.get(12..36)?;
+        let path = until_nul(entry.get(36..)?);
         let len = if flags & misc::BUILD_ID_SIZE == 0 { 20 } else { usize::from(id[20]).min(20) };
         let Some(id) = build_id(&id[..len]) else { return Some(()) };
         let is_module = path.starts_with(b"[") || path.contains_str(".ko");
@@ -110,7 +116,9 @@ impl Metadata {
             }
             Mode::Kernel | Mode::User => {
                 let known = self.build_ids.entry(path.into()).or_insert_with(|| Some(id.clone()));
-                known.take_if(|known| *known != id);
+                if known.as_ref() != Some(&id) {
+                    *known = None;
+                }
             }
             _ => {}
         }
@@ -140,7 +148,8 @@ fn string<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {
 }
 
 fn event_names(mut fields: Fields<'_>, events: &mut Events) -> Option<()> {
-    let (count, attr_size) = (fields.u32()?, fields.u32()?);
+    let count = fields.u32()?;
+    let attr_size = fields.u32()?;
     for position in 0..count {
         fields.take(attr_size.into())?;
         let id_count = fields.u32()?;

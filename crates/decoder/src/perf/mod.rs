@@ -47,7 +47,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
 }
 
 struct PerfData {
-    /// Until the header has arrived.
+    /// The input, until its header has arrived.
     unopened: Option<(Cursor, RecordingOptions)>,
     recording: Option<Recording>,
 }
@@ -81,11 +81,15 @@ impl Decoder for PerfData {
     }
 
     fn flush(&mut self) {
-        self.recording.iter_mut().for_each(Recording::flush);
+        if let Some(recording) = &mut self.recording {
+            recording.flush();
+        }
     }
 
     fn conclude(&mut self, _: bool) {
-        self.recording.iter_mut().for_each(Recording::conclude);
+        if let Some(recording) = &mut self.recording {
+            recording.conclude();
+        }
     }
 
     fn header(&self) -> TraceHeader {

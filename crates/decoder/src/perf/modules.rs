@@ -25,22 +25,38 @@ pub struct MapRecord<'a> {
 impl<'a> MapRecord<'a> {
     pub fn parse(kind: u32, flags: u16, body: &'a [u8], endian: Endian) -> Option<Self> {
         let mut fields = Fields::new(body, endian);
-        let (pid, _tid) = (fields.i32()?, fields.i32()?);
-        let (start, len, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
-        let (mut id, mut inode) = (None, None);
+        let pid = fields.i32()?;
+        let _tid = fields.i32()?;
+        let start = fields.u64()?;
+        let len = fields.u64()?;
+        let offset = fields.u64()?;
+        let mut id = None;
+        let mut inode = None;
         if kind == record::MMAP2 {
             // The file's identity, then `prot` and `flags`.
             let mut identity = Fields::new(fields.take(32)?, endian);
             if flags & misc::MMAP_BUILD_ID != 0 {
                 id = build_id(&identity.rest[4..][..usize::from(identity.rest[0]).min(20)]);
             } else {
-                let (major, minor) = (identity.u32()?, identity.u32()?);
-                let found = Inode { major, minor, number: identity.u64()?, generation: identity.u64()? };
+                let found = Inode {
+                    major: identity.u32()?,
+                    minor: identity.u32()?,
+                    number: identity.u64()?,
+                    generation: identity.u64()?,
+                };
                 inode = (found.number != 0).then_some(found);
             }
         }
-        let (start, end) = (ProcessAddr(start), ProcessAddr(start.saturating_add(len)));
-        Some(Self { pid, start, end, offset, path: until_nul(fields.rest), build_id: id, inode })
+        let end = ProcessAddr(start.saturating_add(len));
+        Some(Self {
+            pid,
+            start: ProcessAddr(start),
+            end,
+            offset,
+            path: until_nul(fields.rest),
+            build_id: id,
+            inode,
+        })
     }
 
     /// A JIT announces its dump by mapping it.

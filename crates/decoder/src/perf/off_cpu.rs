@@ -15,7 +15,7 @@ const HOW_TO_RECORD: &str = "record with `perf record -g -e context-switches -c 
 #[derive(Debug)]
 struct OpenWait {
     since: u64,
-    /// How many switch records have announced it.
+    /// How many switch records have announced the wait.
     records: usize,
 }
 

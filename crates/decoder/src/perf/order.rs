@@ -10,15 +10,15 @@ use super::records::RawRecord;
 
 /// How many bytes of records wait in a trace that marks no rounds.
 const LIMIT_WITHOUT_ROUNDS: usize = 48 << 20;
-/// The same where rounds are marked. Only very large buffers on many CPUs reach it.
+/// The limit where rounds are marked. Only very large buffers on many CPUs reach it.
 const LIMIT_WITH_ROUNDS: usize = 512 << 20;
-/// A small record takes less than its entry.
+/// A limit on the number too, since a small record takes less memory than its entry.
 const MAX_WAITING: usize = 1 << 21;
 
 /// A record, and what had to be read from it anyway to queue it.
 #[derive(Clone, Debug)]
 pub struct QueuedRecord {
-    /// 0 where the record has none.
+    /// 0 where the record has no time.
     pub time: u64,
     pub record: RawRecord,
     pub pid: i32,
@@ -55,7 +55,7 @@ impl OrderedQueue {
         }
     }
 
-    /// For a record that has no place in time.
+    /// Queues a record that has no time, ahead of all that wait.
     pub fn push_now(&mut self, entry: QueuedRecord) {
         self.released.push_back(entry);
     }

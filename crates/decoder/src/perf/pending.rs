@@ -1,7 +1,7 @@
 //! Samples that wait for a later record: their deferred call chain, or the end of their wait.
 //!
 //! The samples behind them wait too, so that the output stays in time order, but only up to a
-//! limit. Past it they go ahead, and the sample that held them up comes late.
+//! limit. Past that they are released, and the sample that blocked them comes late.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -27,7 +27,7 @@ pub struct PendingSample {
     pub overrides: SampleOverride,
     /// Set while the user part of its call chain has yet to come.
     pub cookie: Option<u64>,
-    /// Set while its thread has yet to run again: when it stopped.
+    /// When the sample's thread was switched out, while it has yet to run again.
     pub stopped_at: Option<u64>,
 }
 
@@ -97,7 +97,10 @@ impl PendingSamples {
 
     /// Releases a thread's samples as they are.
     pub fn release_thread(&mut self, tid: i32) {
-        self.update(tid, |sample| (sample.cookie, sample.stopped_at) = (None, None));
+        self.update(tid, |sample| {
+            sample.cookie = None;
+            sample.stopped_at = None;
+        });
     }
 
     pub fn release_all(&mut self) {
@@ -106,7 +109,7 @@ impl PendingSamples {
         }
     }
 
-    /// The next sample whose turn has come.
+    /// The next sample that is ready, unless an earlier one blocks it.
     pub fn pop(&mut self) -> Option<PendingSample> {
         let first = self.ready.first_entry()?;
         let is_blocked = self.waiting_numbers.first().is_some_and(|waiting| waiting < first.key());

@@ -1,4 +1,4 @@
-//! An open recording: its records flow through the time-order queue into the timeline.
+//! An open recording: its records flow through the time-order queue into the dispatcher.
 
 use std::any::Any;
 use std::cell::OnceCell;
@@ -30,7 +30,7 @@ const ALL_TURNS_BYTES: usize = 8 << 20;
 /// One file of the recording.
 struct DataFile {
     records: RecordReader,
-    /// The last time read from it; `None` once it has ended.
+    /// The last time read from the file; `None` once it has ended.
     latest_time: Option<u64>,
 }
 
@@ -63,7 +63,8 @@ pub struct Recording {
 impl Recording {
     pub fn new(cursor: Cursor, mut header: FileHeader, options: RecordingOptions) -> Self {
         let RecordingOptions { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = options;
-        let (mut metadata, mut diagnostics) = (Metadata::default(), Vec::new());
+        let mut metadata = Metadata::default();
+        let mut diagnostics = Vec::new();
         let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
         let is_cut_off = limit.zip(cursor.source().size()).is_some_and(|(limit, size)| size < limit);
         if let Some(offset) = header.read_features(&cursor, &mut metadata).filter(|_| !is_cut_off && !is_live)
@@ -113,23 +114,31 @@ impl Recording {
             }
             let lagging =
                 (0..self.parts.len()).filter_map(|part| Some((self.parts[part].latest_time?, part))).min();
-            match lagging {
-                Some((_, part)) if self.read(part) => {}
-                Some(_) if self.is_growing && self.parts[0].records.find_end() => self.is_growing = false,
-                Some(_) if std::mem::take(&mut self.is_flushing) => self.queue.release_until(u64::MAX),
-                Some(_) if std::mem::take(&mut self.is_concluding) => self.dispatcher.release_all(),
-                Some(_) => return Ok(self.take_batch_or(Step::Waiting)),
-                None => {
-                    self.queue.release_until(u64::MAX);
-                    if self.queue.has_released() {
-                        continue;
-                    }
-                    if self.dispatcher.pending.is_empty() {
-                        self.prepare_off_cpu()?;
-                        return Ok(self.take_batch_or(Step::End));
-                    }
-                    self.dispatcher.release_all();
+            let Some((_, part)) = lagging else {
+                self.queue.release_until(u64::MAX);
+                if self.queue.has_released() {
+                    continue;
                 }
+                if self.dispatcher.pending.is_empty() {
+                    self.prepare_off_cpu()?;
+                    return Ok(self.take_batch_or(Step::End));
+                }
+                self.dispatcher.release_all();
+                continue;
+            };
+            if self.read(part) {
+                continue;
+            }
+            if self.is_growing && self.parts[0].records.find_end() {
+                self.is_growing = false;
+            } else if self.is_flushing {
+                self.is_flushing = false;
+                self.queue.release_until(u64::MAX);
+            } else if self.is_concluding {
+                self.is_concluding = false;
+                self.dispatcher.release_all();
+            } else {
+                return Ok(self.take_batch_or(Step::Waiting));
             }
         }
     }
@@ -142,13 +151,13 @@ impl Recording {
             .map_or(otherwise, Step::Batch)
     }
 
-    /// Moves released records through the timeline until a batch is full.
+    /// Moves released records through the dispatcher until a batch is full.
     fn dispatch_released(&mut self) -> Result<(), DecodeError> {
         while !self.dispatcher.batch.is_full() {
             if !self.dispatcher.pending.is_empty()
-                && let Some(pending) = self.dispatcher.pending.pop()
+                && let Some(sample) = self.dispatcher.pending.pop()
             {
-                self.dispatcher.batch.push_pending(pending);
+                self.dispatcher.batch.push_pending(sample);
                 continue;
             }
             let Some(entry) = self.queue.pop() else { break };
@@ -179,13 +188,17 @@ impl Recording {
 
     /// Reads one turn's worth of a file. Returns false if it has nothing new yet.
     fn read(&mut self, part: usize) -> bool {
-        let (mut bytes, turn) = (0, ALL_TURNS_BYTES.div_ceil(self.parts.len()).min(TURN_BYTES));
+        let turn = ALL_TURNS_BYTES.div_ceil(self.parts.len()).min(TURN_BYTES);
+        let mut bytes = 0;
         while bytes < turn {
             match self.parts[part].records.next(&self.events) {
                 NextRecord::Record(kind, record) => {
                     bytes += record.len as usize;
-                    let time =
-                        if kind == record::SAMPLE { self.sample(record) } else { self.other(kind, record) };
+                    let time = if kind == record::SAMPLE {
+                        self.read_sample(record)
+                    } else {
+                        self.read_other(kind, record)
+                    };
                     // The main file holds the preamble, which has to be read before the others.
                     if part > 0 && time != 0 {
                         self.parts[part].latest_time = Some(time);
@@ -203,7 +216,7 @@ impl Recording {
 
     /// Queues a sample and returns its time.
     #[inline]
-    fn sample(&mut self, record: RawRecord) -> u64 {
+    fn read_sample(&mut self, record: RawRecord) -> u64 {
         let bytes = record.bytes();
         let Some(event) = self.events.of_sample(bytes) else {
             self.dispatcher.batch.reject(record.offset(), "the sample belongs to no event of the recording");
@@ -215,7 +228,8 @@ impl Recording {
             return 0;
         }
         let sample = SampleRecord { bytes, attr, endian: self.events.endian };
-        let (time, (pid, tid)) = (sample.time().unwrap_or(0), sample.pid_and_tid().unwrap_or((-1, -1)));
+        let time = sample.time().unwrap_or(0);
+        let (pid, tid) = sample.pid_and_tid().unwrap_or((-1, -1));
         // Where the other records have no times, only the file's order relates them to samples.
         let is_timed = attr.trailer.time != 0;
         let entry = QueuedRecord { time, record, pid, tid, kind: record::SAMPLE, event };
@@ -228,9 +242,10 @@ impl Recording {
     }
 
     /// Handles or queues any other record, and returns its time.
-    fn other(&mut self, kind: u32, record: RawRecord) -> u64 {
+    fn read_other(&mut self, kind: u32, record: RawRecord) -> u64 {
         use record::{CALLCHAIN_DEFERRED, COMM, EXIT, FORK, KSYMBOL, MMAP, MMAP2, SWITCH, SWITCH_CPU_WIDE};
-        let (bytes, endian) = (record.bytes(), self.events.endian);
+        let bytes = record.bytes();
+        let endian = self.events.endian;
         match kind {
             MMAP | MMAP2 | COMM | FORK | EXIT | KSYMBOL | CALLCHAIN_DEFERRED => {
                 return self.enqueue(kind, record);
@@ -253,12 +268,14 @@ impl Recording {
     }
 
     fn enqueue(&mut self, kind: u32, record: RawRecord) -> u64 {
-        let (bytes, endian) = (record.bytes(), self.events.endian);
+        let bytes = record.bytes();
+        let endian = self.events.endian;
         let trailer = self.events.of_trailer(bytes).map(|attr| attr.trailer).unwrap_or_default();
         let time = self.events.trailer_word(bytes, trailer.time).and_then(|word| endian.u64(word, 0));
         let time = time.filter(|&time| time != u64::MAX).unwrap_or(0);
         let id = |at| self.events.trailer_word(bytes, trailer.tid).and_then(|word| endian.i32(word, at));
-        let (pid, tid) = (id(0).unwrap_or(-1), id(4).unwrap_or(-1));
+        let pid = id(0).unwrap_or(-1);
+        let tid = id(4).unwrap_or(-1);
         let entry = QueuedRecord { time, record, pid, tid, kind, event: 0 };
         if time == 0 {
             self.queue.push_now(entry)

@@ -1,4 +1,4 @@
-//! Cuts a stream into records, unpacks compressed ones, and finds its feet again after damage.
+//! Cuts a stream into records, unpacks compressed ones, and resynchronises after damage.
 
 use std::rc::Rc;
 
@@ -32,7 +32,7 @@ impl RawRecord {
         &self.chunk.bytes[self.at as usize..][..self.len as usize]
     }
 
-    /// Where it lies in the file; inside compressed data, a little after its payload's start.
+    /// The record's offset in the file; inside compressed data, a little after its payload's start.
     pub fn offset(&self) -> u64 {
         self.chunk.offset + u64::from(self.at)
     }
@@ -150,7 +150,10 @@ impl RecordReader {
 
     /// Reads ahead as far as `len`, or as far as the input goes.
     fn look_ahead(&mut self, len: usize) -> Result<(), Supply> {
-        self.need(len).or_else(|supply| if supply == Supply::End { Ok(()) } else { Err(supply) })
+        match self.need(len) {
+            Err(Supply::End) => Ok(()),
+            other => other,
+        }
     }
 
     #[inline]
@@ -177,7 +180,8 @@ impl RecordReader {
         if matches!(kind, record::COMPRESSED | record::COMPRESSED2) && is_whole != Err(Supply::Waiting) {
             // Even a payload that is cut off holds whole records.
             self.unpack(kind, len.min(self.available().len()));
-            self.cursor.skip(is_whole.map(|()| len as u64)?);
+            is_whole?;
+            self.cursor.skip(len as u64);
             return Ok(None);
         }
         is_whole?;
@@ -209,7 +213,7 @@ impl RecordReader {
         Ok((HEADER..len.min(bytes.len())).step_by(8).any(|at| starts_valid_run(&bytes[at..], events)))
     }
 
-    /// Skips to the next run of sound records.
+    /// Skips to the next run of valid records.
     fn resync(&mut self, from: u64, events: &Events) -> Result<(), Supply> {
         if self.cursor.offset() == from {
             self.look_ahead(64)?;
@@ -223,7 +227,8 @@ impl RecordReader {
             }
         };
         self.damaged_from = None;
-        let (to, skipped) = (self.cursor.offset(), Grouped(self.cursor.offset() - from));
+        let to = self.cursor.offset();
+        let skipped = Grouped(to - from);
         if is_console_text {
             self.diagnostics.push(Diagnostic::ConsoleText { place: Place::Byte(from) });
             return Ok(());
@@ -294,7 +299,8 @@ impl RecordReader {
 
     fn end(&mut self) {
         self.has_ended = true;
-        let (offset, received) = (self.cursor.offset(), self.cursor.received());
+        let offset = self.cursor.offset();
+        let received = self.cursor.received();
         if let Some(failure) = self.cursor.failure() {
             self.report(Diagnostic::damage(failure));
         } else if let Some(limit) = self.limit.filter(|&limit| received < limit) {

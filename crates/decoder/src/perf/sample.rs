@@ -127,7 +127,7 @@ impl<'a> SampleRecord<'a> {
         fields.words(count.checked_mul(1 + words(READ_ID | READ_LOST))?)
     }
 
-    /// Whether it carries running totals, each marked with its event's id.
+    /// Whether the sample carries running totals, each marked with its event's id.
     #[inline]
     pub fn has_counters(&self) -> bool {
         self.attr.has(field::READ) && self.attr.read_format & READ_ID != 0
@@ -142,7 +142,7 @@ impl<'a> SampleRecord<'a> {
         counters.map(move |counter| (endian.word(counter[id_at]), endian.word(counter[0])))
     }
 
-    /// What a later record will quote when it brings the user part of the call chain.
+    /// The cookie that names the later record with the user part of the call chain.
     pub fn deferred_cookie(&self, body: &SampleBody<'a>) -> Option<u64> {
         let &[marker, cookie] = body.callchain.last_chunk()?;
         (self.endian.word(marker) == marker::DEFERRED).then(|| self.endian.word(cookie))

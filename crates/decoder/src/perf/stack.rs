@@ -9,9 +9,38 @@ use crate::fields::Endian;
 /// More changes of mode than this do not occur in a sound call chain.
 const MAX_SEGMENTS: usize = 6;
 
-/// The DWARF number of each of perf's x86-64 registers; 16 is the instruction pointer.
-const X86_64_NUMBERS: [u16; 24] =
-    [0, 3, 2, 1, 4, 5, 6, 7, 16, 99, 99, 99, 99, 99, 99, 99, 8, 9, 10, 11, 12, 13, 14, 15];
+/// The DWARF number of each of perf's x86-64 registers. The flags and the segment registers are not needed.
+const X86_64_NUMBERS: [Option<u16>; 24] = [
+    Some(0),  // ax
+    Some(3),  // bx
+    Some(2),  // cx
+    Some(1),  // dx
+    Some(4),  // si
+    Some(5),  // di
+    Some(6),  // bp
+    Some(7),  // sp
+    Some(16), // ip
+    None,     // flags
+    None,     // cs
+    None,     // ss
+    None,     // ds
+    None,     // es
+    None,     // fs
+    None,     // gs
+    Some(8),  // r8
+    Some(9),
+    Some(10),
+    Some(11),
+    Some(12),
+    Some(13),
+    Some(14),
+    Some(15),
+];
+
+/// The registers that perf asks for by default, as masks.
+const X86_64_MASK: u64 = 0xff_0fff;
+const AARCH64_MASK: u64 = 0x1_ffff_ffff;
+const ABI_64_BIT: u64 = 2;
 
 /// The runs of one call chain, leaf first.
 pub struct Segments<'a> {
@@ -103,7 +132,8 @@ impl StackBuffers {
         deferred: Option<&'a [Word]>,
         misc: u16,
     ) -> Segments<'a> {
-        let (endian, mode) = (record.endian, abi::mode(misc));
+        let endian = record.endian;
+        let mode = abi::mode(misc);
         let mut segments = Segments::of(little_endian(body.callchain, endian, &mut self.chain), mode);
         if let Some(deferred) = deferred {
             segments.push(Mode::User, little_endian(deferred, endian, &mut self.user), true);
@@ -139,9 +169,9 @@ pub fn user_state<'a>(
     }
     let mask = record.attr.user_registers;
     // An unfinished recording does not name its machine, but the usual register sets differ.
-    let (arch, pc_bit) = match (machine, mask & 0x1_ffff_ffff) {
-        (Some("x86_64" | "amd64"), _) | (None, 0xff_0fff) => (Some(Arch::X86_64), 8),
-        (Some("aarch64" | "arm64"), _) | (None, 0x1_ffff_ffff) => (Some(Arch::Aarch64), 32),
+    let (arch, pc_bit) = match (machine, mask & AARCH64_MASK) {
+        (Some("x86_64" | "amd64"), _) | (None, X86_64_MASK) => (Some(Arch::X86_64), 8),
+        (Some("aarch64" | "arm64"), _) | (None, AARCH64_MASK) => (Some(Arch::Aarch64), 32),
         (Some("i386" | "i486" | "i586" | "i686"), _) => (None, 8),
         (Some(name), _) if name.starts_with("arm") => (None, 15),
         (Some(name), _) if name.starts_with("ppc") => (None, 32),
@@ -150,19 +180,22 @@ pub fn user_state<'a>(
         _ => (None, u32::MAX),
     };
     let mut state = UserState {
-        arch: arch.filter(|_| body.abi == 2 && record.endian == Endian::Little),
+        arch: arch.filter(|_| body.abi == ABI_64_BIT && record.endian == Endian::Little),
         pc: record.ip().filter(|_| mode == Mode::User),
         registers: Registers::default(),
         memory: record.attr.has(field::STACK_USER).then_some(body.stack),
     };
     let mut remaining = mask;
     for &word in body.registers {
-        let (bit, value) = (remaining.trailing_zeros(), record.endian.word(word));
+        let bit = remaining.trailing_zeros();
+        let value = record.endian.word(word);
         remaining &= remaining.wrapping_sub(1);
         match arch {
             _ if bit == pc_bit => state.pc = Some(value),
             Some(Arch::X86_64) => {
-                state.registers.set(X86_64_NUMBERS.get(bit as usize).copied().unwrap_or(99), Some(value));
+                if let Some(&Some(number)) = X86_64_NUMBERS.get(bit as usize) {
+                    state.registers.set(number, Some(value));
+                }
             }
             _ => state.registers.set(bit as u16, Some(value)),
         }

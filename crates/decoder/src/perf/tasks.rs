@@ -41,19 +41,31 @@ struct Process {
 }
 
 #[derive(Debug)]
+struct Exit {
+    time: u64,
+    tid: i32,
+    serial: u64,
+}
+
+#[derive(Debug)]
 pub struct Tasks {
     threads: HashMap<i32, Thread>,
     processes: HashMap<i32, Process>,
-    /// `(time, tid, serial)`, oldest first.
-    exited: VecDeque<(u64, i32, u64)>,
+    /// Oldest first.
+    exited: VecDeque<Exit>,
     next_serial: u64,
     pub kernel: Arc<KernelSpace>,
 }
 
 impl Tasks {
     pub fn new(kernel: KernelSpace) -> Self {
-        let (threads, processes) = Default::default();
-        Self { threads, processes, exited: VecDeque::new(), next_serial: 0, kernel: Arc::new(kernel) }
+        Self {
+            threads: HashMap::default(),
+            processes: HashMap::default(),
+            exited: VecDeque::new(),
+            next_serial: 0,
+            kernel: Arc::new(kernel),
+        }
     }
 
     /// The state of a thread that is sampled in `mode`.
@@ -63,7 +75,9 @@ impl Tasks {
             _ => format!(":{tid}").as_bytes().into(),
         });
         let process = self.processes.entry(pid).or_default();
-        process.before_exec.take_if(|_| mode == Mode::User);
+        if mode == Mode::User {
+            process.before_exec = None;
+        }
         let space = process.before_exec.as_ref().unwrap_or(&process.space).clone();
         Task { pid, tid, comm, space, kernel: self.kernel.clone() }
     }
@@ -101,16 +115,17 @@ impl Tasks {
     }
 
     pub fn exit(&mut self, tid: i32, time: u64) {
-        self.exited.extend(self.threads.get(&tid).map(|thread| (time, tid, thread.serial)));
+        if let Some(thread) = self.threads.get(&tid) {
+            self.exited.push_back(Exit { time, tid, serial: thread.serial });
+        }
     }
 
     /// Forgets one thread that exited long enough before `now`, and returns its id.
     pub fn evict_exited(&mut self, now: u64) -> Option<i32> {
         loop {
             let is_over_limit = self.exited.len() > MAX_EXITED;
-            let is_due =
-                |&mut (time, ..): &mut (u64, _, _)| is_over_limit || now.saturating_sub(time) > GRACE_NS;
-            let (_, tid, serial) = self.exited.pop_front_if(is_due)?;
+            let is_due = |exit: &mut Exit| is_over_limit || now.saturating_sub(exit.time) > GRACE_NS;
+            let Exit { tid, serial, .. } = self.exited.pop_front_if(is_due)?;
             if self.threads.get(&tid).is_some_and(|thread| thread.serial == serial) {
                 let thread = self.threads.remove(&tid)?;
                 self.leave_process(thread.pid);
@@ -123,9 +138,9 @@ impl Tasks {
         let process = self.processes.entry(pid).or_default();
         let is_vdso = matches!(mapping.module.kind, ModuleKind::Vdso { .. });
         Arc::make_mut(&mut process.space).map(mapping);
-        process
-            .before_exec
-            .take_if(|_| is_vdso || process.space.mappings().nth(MAPPINGS_BY_EXEC - 1).is_some());
+        if is_vdso || process.space.mappings().nth(MAPPINGS_BY_EXEC - 1).is_some() {
+            process.before_exec = None;
+        }
     }
 
     /// Data that is mapped over code replaces it. Other data is of no interest.

@@ -10,6 +10,20 @@ pub const MAGIC: [&[u8]; 2] = [b"\x5e\x97\xca\xfd", b"\xfd\xca\x97\x5e"];
 pub const HEADER: usize = 256;
 const FRAME_HEADER: usize = 24;
 
+/// The types of frame that are read.
+mod kind {
+    pub const SAMPLE: u8 = 2;
+    pub const MAP: u8 = 3;
+    pub const PROCESS: u8 = 4;
+    pub const FORK: u8 = 5;
+    pub const JIT_MAP: u8 = 7;
+    pub const COUNTER_DEFINITIONS: u8 = 8;
+    pub const COUNTER_VALUES: u8 = 9;
+    pub const MARK: u8 = 10;
+    pub const FILE_CHUNK: u8 = 13;
+    pub const ALLOCATION: u8 = 14;
+}
+
 pub struct CaptureHeader {
     pub start: u64,
     /// The date at `start`, in whole seconds.
@@ -21,7 +35,7 @@ pub struct CaptureHeader {
 }
 
 impl CaptureHeader {
-    /// `None` while it has yet to arrive.
+    /// `None` while the header has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
         let supply = cursor.need(HEADER);
         let word = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
@@ -51,7 +65,8 @@ impl CaptureHeader {
 
 /// The length of the whole frame at the cursor. Nothing marks a frame's start, so damage ends the reading.
 pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Diagnostic>)> {
-    let (offset, supply) = (cursor.offset(), cursor.need(2));
+    let offset = cursor.offset();
+    let supply = cursor.need(2);
     let len = Endian::Little.u16(cursor.rest(), 0).map_or(FRAME_HEADER, usize::from);
     if len < FRAME_HEADER || !len.is_multiple_of(8) {
         let cause = format!("a frame cannot be {len} bytes long; reading stopped");
@@ -121,16 +136,22 @@ impl<'a> CaptureFrame<'a> {
     /// `None` if its counts do not fit its length.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields::new(bytes, Endian::Little);
-        let (_, cpu, pid, time, kind) =
-            (fields.u16()?, fields.u16()?, fields.i32()?, fields.u64()?, fields.take(8)?[0]);
-        let body = match kind {
-            2 => {
-                let (count, _, tid) = (fields.u16()?, fields.u16()?, fields.i32()?);
+        let _len = fields.u16()?;
+        let cpu = fields.u16()?;
+        let pid = fields.i32()?;
+        let time = fields.u64()?;
+        let body = match fields.take(8)?[0] {
+            kind::SAMPLE => {
+                let count = fields.u16()?;
+                let _flags = fields.u16()?;
+                let tid = fields.i32()?;
                 FrameBody::Sample { tid, stack: fields.words(count.into())? }
             }
-            3 => {
-                let (start, end, offset, inode) =
-                    (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
+            kind::MAP => {
+                let start = fields.u64()?;
+                let end = fields.u64()?;
+                let offset = fields.u64()?;
+                let inode = fields.u64()?;
                 let path = until_nul(fields.rest);
                 FrameBody::Map(MapFrame {
                     start,
@@ -141,35 +162,40 @@ impl<'a> CaptureFrame<'a> {
                     build_id: build_id(&fields.rest[path.len()..]),
                 })
             }
-            4 => FrameBody::Process(until_nul(fields.rest)),
-            5 => FrameBody::Fork(fields.i32()?),
-            7 => {
-                let (count, mut names) = (fields.u32()?, Vec::new());
-                for _ in 0..count {
-                    let (address, name) = (fields.u64()?, until_nul(fields.rest));
+            kind::PROCESS => FrameBody::Process(until_nul(fields.rest)),
+            kind::FORK => FrameBody::Fork(fields.i32()?),
+            kind::JIT_MAP => {
+                let mut names = Vec::new();
+                for _ in 0..fields.u32()? {
+                    let address = fields.u64()?;
+                    let name = until_nul(fields.rest);
                     fields.take(name.len() as u64 + 1)?;
                     names.push((address, name));
                 }
                 FrameBody::JitMap(names)
             }
-            8 => FrameBody::CounterDefinitions(items(fields)?),
-            9 => FrameBody::CounterValues(items(fields)?),
-            10 => FrameBody::Mark {
+            kind::COUNTER_DEFINITIONS => FrameBody::CounterDefinitions(items(fields)?),
+            kind::COUNTER_VALUES => FrameBody::CounterValues(items(fields)?),
+            kind::MARK => FrameBody::Mark {
                 duration: non_negative(fields.u64()?),
                 group: until_nul(fields.take(24)?),
                 name: until_nul(fields.take(40)?),
             },
-            13 => {
-                let (is_last, len) = (fields.u16()? & 1 == 1, fields.u16()?);
+            kind::FILE_CHUNK => {
+                let is_last = fields.u16()? & 1 == 1;
+                let len = fields.u16()?;
                 FrameBody::FileChunk {
                     is_last,
                     path: until_nul(fields.take(256)?),
                     data: fields.take(len.into())?,
                 }
             }
-            14 => {
-                let (_address, size, tid, count, _) =
-                    (fields.u64()?, fields.u64()?, fields.i32()?, fields.u16()?, fields.u16()?);
+            kind::ALLOCATION => {
+                let _address = fields.u64()?;
+                let size = fields.u64()?;
+                let tid = fields.i32()?;
+                let count = fields.u16()?;
+                let _padding = fields.u16()?;
                 FrameBody::Allocation { tid, size: non_negative(size), stack: fields.words(count.into())? }
             }
             _ => FrameBody::Other,
@@ -188,7 +214,7 @@ fn items<const SIZE: usize>(mut fields: Fields<'_>) -> Option<&[[u8; SIZE]]> {
     fields.rest.get(6..)?.as_chunks().0.get(..count.into())
 }
 
-/// Leftovers can look like the start of one, so it has to be long, hexadecimal and ended.
+/// Leftover bytes can look like the start of a build ID, so it has to be long, hexadecimal and ended.
 fn build_id(after_path: &[u8]) -> Option<Box<[u8]>> {
     let rest = after_path.strip_prefix(b"\0@")?;
     let digits = &rest[..memchr::memchr(0, rest).filter(|&len| len >= 16 && len % 2 == 0)?];

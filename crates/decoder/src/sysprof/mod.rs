@@ -1,6 +1,6 @@
 //! Sysprof's captures, `.syscap`.
 //!
-//! Names come after their use, so a capture is first looked through for them. That is quick,
+//! Names come after their use, so a capture is first prescanned for them. That is quick,
 //! since each frame has a length.
 
 mod frame;
@@ -48,9 +48,9 @@ struct Sysprof {
     diagnostics: Vec<Diagnostic>,
 }
 
-/// The samples that have yet to be handed on.
+/// The samples that have yet to be returned as a batch.
 struct StackBuilder {
-    /// Its keys are indexes of `sites`.
+    /// The keys are indexes of `sites`.
     tree: CallTree<Owner>,
     roots: HashMap<Owner, u32>,
     identities: Interner<Vec<u8>>,
@@ -79,12 +79,13 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         diagnostics: Vec::new(),
     };
     sysprof.header = CaptureHeader::read(&mut sysprof.cursor).map_err(DecodeError::Unreadable)?;
-    let can_be_read_twice = sysprof.cursor.source().size().is_some();
-    sysprof.prescan = can_be_read_twice.then(|| sysprof.cursor.reopen_at(HEADER as u64)).transpose()?;
+    if sysprof.cursor.source().size().is_some() {
+        sysprof.prescan = Some(sysprof.cursor.reopen_at(HEADER as u64)?);
+    }
     Ok(Box::new(sysprof))
 }
 
-/// The event, the weight and the stack.
+/// The event, the weight and the stack of a frame that is a sample or an allocation.
 fn sample_of<'a>(frame: &CaptureFrame<'a>) -> Option<(u8, u64, &'a [Word])> {
     match frame.body {
         FrameBody::Sample { stack, .. } => Some((SAMPLES, 1, stack)),
@@ -109,8 +110,14 @@ fn owner_of(frame: &CaptureFrame<'_>, sources: &SymbolSources) -> Owner {
 
 impl StackBuilder {
     fn new(tree: CallTree<Owner>) -> Self {
-        let (roots, identities, sites, known, keys) = Default::default();
-        Self { tree, roots, identities, sites, known, keys }
+        Self {
+            tree,
+            roots: HashMap::default(),
+            identities: Interner::default(),
+            sites: Vec::new(),
+            known: HashMap::default(),
+            keys: Vec::new(),
+        }
     }
 
     fn learn(&mut self, frame: &CaptureFrame<'_>, sources: &mut SymbolSources) {
@@ -121,24 +128,26 @@ impl StackBuilder {
 
     fn add(&mut self, frame: &CaptureFrame<'_>, sources: &mut SymbolSources) {
         let Some((event, weight, stack)) = sample_of(frame) else { return };
-        let (mut mode, mut is_return) = (Mode::User, event == ALLOCATIONS);
+        let mut mode = Mode::User;
+        let mut is_return = event == ALLOCATIONS;
         self.keys.clear();
         for address in stack.iter().map(|&word| u64::from_le_bytes(word)) {
             if address >= marker::LOWEST {
-                (mode, is_return) = (marker::mode(address).unwrap_or(mode), false);
+                mode = marker::mode(address).unwrap_or(mode);
+                is_return = false;
                 continue;
             }
-            let frame_address = FrameAddress {
-                pid: frame.pid,
-                address,
-                mode,
-                is_return: std::mem::replace(&mut is_return, true),
-            };
+            let frame_address = FrameAddress { pid: frame.pid, address, mode, is_return };
+            is_return = true;
             let key = self.known.get(&frame_address).copied().unwrap_or_else(|| {
                 let (site, is_constant) = sources.site(frame_address, frame.time);
                 let key = self.identities.number(identity(&site));
-                self.sites.extend((key as usize == self.sites.len()).then_some(site));
-                self.known.extend(is_constant.then_some((frame_address, key)));
+                if key as usize == self.sites.len() {
+                    self.sites.push(site);
+                }
+                if is_constant {
+                    self.known.insert(frame_address, key);
+                }
                 key
             });
             self.keys.push(key);
@@ -158,7 +167,9 @@ impl Sysprof {
         while let Ok(len) = next_len(prescan) {
             if let Some(frame) = CaptureFrame::parse(&prescan.rest()[..len]) {
                 self.stacks.learn(&frame, &mut self.sources);
-                sample_of(&frame).into_iter().for_each(|(event, ..)| self.occurs[usize::from(event)] = true);
+                if let Some((event, ..)) = sample_of(&frame) {
+                    self.occurs[usize::from(event)] = true;
+                }
             }
             prescan.skip(len as u64);
         }
@@ -181,9 +192,9 @@ impl Sysprof {
                     self.last_sample_time = self.last_sample_time.max(Some(frame.time));
                 }
                 self.stacks.add(&frame, &mut self.sources);
-                self.tables
-                    .iter_mut()
-                    .for_each(|tables| tables.count(&frame, || owner_of(&frame, &self.sources)));
+                if let Some(tables) = &mut self.tables {
+                    tables.count(&frame, || owner_of(&frame, &self.sources));
+                }
             }
         }
         self.cursor.skip(len as u64);

@@ -10,7 +10,7 @@ use stackmill_model::{BuildId, Text};
 
 use super::frame::MapFrame;
 
-/// How many parents are asked for what a process has no frame of.
+/// How many ancestors are searched for a name or a mapping that a process lacks.
 const MAX_ANCESTORS: usize = 32;
 /// How many mappings that start below an address are tried.
 const MAX_OVERLAPS: usize = 64;
@@ -28,7 +28,7 @@ pub struct ProcessMapping {
 #[derive(Default)]
 struct Process {
     names: BTreeMap<u64, Text>,
-    /// By start and time.
+    /// The mappings, by start and time.
     maps: BTreeMap<(u64, u64), ProcessMapping>,
     parent: Option<(i32, u64)>,
 }
@@ -75,7 +75,7 @@ impl Processes {
             .map(|(_, name)| name)
     }
 
-    /// Also tells whether the answer is the same at any time.
+    /// The mapping at an address, and whether it is the same at any time.
     pub fn mapping_at(&self, pid: i32, time: u64, address: u64) -> (Option<&ProcessMapping>, bool) {
         let mut candidates =
             self.ancestry(pid, time).enumerate().flat_map(|(generation, (process, time))| {
@@ -85,12 +85,17 @@ impl Processes {
                     ((since > time, generation, since.abs_diff(time)), mapped)
                 })
             });
-        let Some(first) = candidates.next() else { return (None, true) };
-        let place = |mapped: &ProcessMapping| mapped.start.wrapping_sub(mapped.offset);
-        let (best, is_constant) = candidates.fold((first, true), |(best, is_constant), other| {
-            let is_same = other.1.path == first.1.path && place(other.1) == place(first.1);
-            (if other.0 < best.0 { other } else { best }, is_constant && is_same)
-        });
-        (Some(best.1), is_constant)
+        let Some((mut least_distance, first)) = candidates.next() else { return (None, true) };
+        let base = |mapped: &ProcessMapping| mapped.start.wrapping_sub(mapped.offset);
+        let mut best = first;
+        let mut is_constant = true;
+        for (distance, mapped) in candidates {
+            is_constant &= mapped.path == first.path && base(mapped) == base(first);
+            if distance < least_distance {
+                least_distance = distance;
+                best = mapped;
+            }
+        }
+        (Some(best), is_constant)
     }
 }

@@ -46,7 +46,7 @@ impl SymbolSources {
         true
     }
 
-    /// Also tells whether the site is the same at any time.
+    /// The site of an address, and whether it is the same at any time.
     pub fn site(
         &mut self,
         FrameAddress { pid, address, mode, is_return }: FrameAddress,
@@ -88,7 +88,8 @@ impl SymbolSources {
         let build_id = mapped.and_then(|mapped| mapped.build_id.clone());
         if let Some(name) = self.embedded.symbols.as_ref().and_then(|symbols| symbols.name(pid, address)) {
             let module = (!path.is_empty()).then(|| Arc::new(ModuleName { path: path.into(), build_id }));
-            let (origin, address) = (Origin::of(path, None), offset.is_none().then_some(address));
+            let origin = Origin::of(path, None);
+            let address = offset.is_none().then_some(address);
             return (
                 described(name, Location { module, offset, address, origin, ..Location::default() }),
                 is_constant,
@@ -123,7 +124,7 @@ impl SymbolSources {
     }
 }
 
-/// A text that is equal only for equal sites.
+/// Bytes that are equal only for equal sites.
 pub fn identity(site: &Site) -> Vec<u8> {
     let (kind, numbers, texts): (u8, _, [&[u8]; 2]) = match site {
         Site::Code(code) => (code.is_return.into(), [code.module.id, code.offset.0], [b"", b""]),

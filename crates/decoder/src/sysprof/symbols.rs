@@ -8,7 +8,7 @@ use stackmill_model::Text;
 
 use crate::fields::{Endian, until_nul};
 
-/// Before and after decompression. Real ones are tens of megabytes.
+/// The limit on a file, before and after decompression. Real ones are tens of megabytes.
 const MAX_FILE: usize = 256 << 20;
 const RECORD: usize = 32;
 
@@ -23,8 +23,15 @@ pub struct EmbeddedFiles {
 
 pub struct Symbols {
     bytes: Vec<u8>,
-    /// The pid, the start and the end of a range, and where its name is.
-    ranges: Vec<(u32, u64, u64, u32)>,
+    ranges: Vec<SymbolRange>,
+}
+
+struct SymbolRange {
+    pid: u32,
+    start: u64,
+    end: u64,
+    /// Where the name lies in the file, or 0.
+    name_offset: u32,
 }
 
 impl EmbeddedFiles {
@@ -35,26 +42,21 @@ impl EmbeddedFiles {
         }
         let file = self.unfinished.entry(path.to_vec()).or_default();
         file.extend_from_slice(&data[..data.len().min(MAX_FILE - file.len())]);
-        let Some(mut bytes) = is_last.then(|| self.unfinished.remove(path)).flatten() else { return };
-        let (is_packed, mut failure) = (plain_path != path, None);
-        if is_packed {
-            let packed = std::mem::take(&mut bytes);
-            failure = MultiGzDecoder::new(&packed[..])
-                .take(MAX_FILE as u64)
-                .read_to_end(&mut bytes)
-                .err()
-                .map(|cause| cause.to_string());
+        if !is_last {
+            return;
         }
-        match failure.or((bytes.len() == MAX_FILE)
-            .then(|| format!("it is larger than the limit of {} MiB", MAX_FILE >> 20)))
-        {
-            Some(cause) => {
+        let Some(bytes) = self.unfinished.remove(path) else { return };
+        let is_gzipped = plain_path != path;
+        match content_of(bytes, is_gzipped) {
+            Err(cause) => {
                 self.damage =
                     Some(format!("the embedded {} cannot be read: {cause}", String::from_utf8_lossy(path)))
             }
-            // Old versions do not compress it, and their ranges include their end.
-            None if plain_path == b"__symbols__" => self.symbols = Some(Symbols::new(bytes, !is_packed)),
-            None => self.kallsyms = Some(bytes.into()),
+            // Old versions do not compress the symbols, and their ranges include their end.
+            Ok(bytes) if plain_path == b"__symbols__" => {
+                self.symbols = Some(Symbols::new(bytes, !is_gzipped))
+            }
+            Ok(bytes) => self.kallsyms = Some(bytes.into()),
         }
     }
 
@@ -63,30 +65,47 @@ impl EmbeddedFiles {
     }
 }
 
+fn content_of(mut bytes: Vec<u8>, is_gzipped: bool) -> Result<Vec<u8>, String> {
+    if is_gzipped {
+        let packed = std::mem::take(&mut bytes);
+        let mut decoder = MultiGzDecoder::new(&packed[..]).take(MAX_FILE as u64);
+        decoder.read_to_end(&mut bytes).map_err(|cause| cause.to_string())?;
+    }
+    if bytes.len() == MAX_FILE {
+        return Err(format!("it is larger than the limit of {} MiB", MAX_FILE >> 20));
+    }
+    Ok(bytes)
+}
+
 impl Symbols {
     fn new(bytes: Vec<u8>, includes_end: bool) -> Self {
         let range = |record: &[u8; RECORD]| {
-            let (long, short) = (|at| Endian::Little.u64(record, at), |at| Endian::Little.u32(record, at));
-            Some((short(16)?, long(0)?, long(8)?.saturating_add(includes_end.into()), short(20)?))
+            Some(SymbolRange {
+                start: Endian::Little.u64(record, 0)?,
+                end: Endian::Little.u64(record, 8)?.saturating_add(includes_end.into()),
+                pid: Endian::Little.u32(record, 16)?,
+                name_offset: Endian::Little.u32(record, 20)?,
+            })
         };
         let mut ranges = Vec::from_iter(
             bytes.as_chunks().0.iter().take_while(|record| record[..24] != [0; 24]).filter_map(range),
         );
-        ranges.sort_by_key(|&(pid, start, ..)| (pid, start));
+        ranges.sort_by_key(|range| (range.pid, range.start));
         Self { bytes, ranges }
     }
 
-    /// By the address as it was recorded, also for a caller.
+    /// The name at an address as it was recorded, also for a caller.
     pub fn name(&self, pid: i32, address: u64) -> Option<&[u8]> {
         let pid = pid.cast_unsigned();
-        let below =
-            &self.ranges[..self.ranges.partition_point(|&(own, start, ..)| (own, start) <= (pid, address))];
-        let &(.., name) =
-            below.last().filter(|&&(own, _, end, name)| own == pid && address < end && name != 0)?;
-        // Sysprof's stand-in for no name.
+        let below = self.ranges.partition_point(|range| (range.pid, range.start) <= (pid, address));
+        let range = self.ranges[..below].last()?;
+        if range.pid != pid || address >= range.end || range.name_offset == 0 {
+            return None;
+        }
+        // Sysprof writes "In file …" where it has no name.
         let is_placeholder =
             |name: &[u8]| name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"In file "));
-        Some(until_nul(self.bytes.get(name as usize..)?))
+        Some(until_nul(self.bytes.get(range.name_offset as usize..)?))
             .filter(|name| !name.is_empty() && !is_placeholder(name))
     }
 }

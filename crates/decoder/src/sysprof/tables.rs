@@ -9,39 +9,61 @@ use super::frame::{CaptureFrame, FrameBody};
 use crate::durations::Durations;
 use crate::fields::{Endian, until_nul};
 
+const DOUBLE: u8 = 1;
+const VALUES_PER_GROUP: usize = 8;
+
+struct CounterDefinition {
+    category: Cell,
+    name: Cell,
+    description: Cell,
+    is_double: bool,
+}
+
+/// A counter's last value before the window's end.
+struct CounterValue {
+    time: u64,
+    bits: u64,
+}
+
 pub struct SysprofTables {
     scope: Box<dyn Scope>,
     allocations: u64,
     bytes: u64,
     frees: u64,
-    /// By group and name.
+    /// The marks, by group and name.
     marks: BTreeMap<(Vec<u8>, Vec<u8>), Durations>,
-    definitions: BTreeMap<u32, [u8; 128]>,
-    /// The latest time before the window's end, and the value's bits.
-    values: BTreeMap<u32, (u64, u64)>,
+    definitions: BTreeMap<u32, CounterDefinition>,
+    values: BTreeMap<u32, CounterValue>,
 }
 
 impl SysprofTables {
     pub fn new(scope: Box<dyn Scope>) -> Self {
-        let (marks, definitions, values) = Default::default();
-        Self { scope, allocations: 0, bytes: 0, frees: 0, marks, definitions, values }
+        Self {
+            scope,
+            allocations: 0,
+            bytes: 0,
+            frees: 0,
+            marks: BTreeMap::new(),
+            definitions: BTreeMap::new(),
+            values: BTreeMap::new(),
+        }
     }
 
     pub fn count(&mut self, frame: &CaptureFrame<'_>, owner: impl FnOnce() -> Owner) {
-        let (window, time) = (self.scope.window(), frame.time);
-        let id = |bytes: &[u8], at| Endian::Little.u32(bytes, at).unwrap_or(0) & 0xff_ffff;
-        let mut set = |id, bits: Option<u64>| {
-            let is_latest = self.values.get(&id).is_none_or(|&(latest, _)| latest <= time);
-            self.values.extend(
-                bits.filter(|_| id != 0 && time < window.end && is_latest).map(|bits| (id, (time, bits))),
-            );
-        };
+        let window = self.scope.window();
+        let time = frame.time;
         match frame.body {
-            FrameBody::Allocation { size, .. } if window.contains(&time) => match size {
-                _ if !self.scope.includes(&owner()) => {}
-                0 => self.frees += 1,
-                _ => (self.allocations, self.bytes) = (self.allocations + 1, self.bytes.saturating_add(size)),
-            },
+            FrameBody::Allocation { size, .. } => {
+                if !window.contains(&time) || !self.scope.includes(&owner()) {
+                    return;
+                }
+                if size == 0 {
+                    self.frees += 1;
+                } else {
+                    self.allocations += 1;
+                    self.bytes = self.bytes.saturating_add(size);
+                }
+            }
             FrameBody::Mark { duration, group, name } => {
                 let window = if self.scope.includes(&owner()) { window } else { 0..0 };
                 self.marks
@@ -50,18 +72,37 @@ impl SysprofTables {
                     .add(&window, time..time.saturating_add(duration));
             }
             FrameBody::CounterDefinitions(definitions) => {
-                definitions
-                    .iter()
-                    .for_each(|definition| set(id(definition, 116), Endian::Little.u64(definition, 120)));
-                self.definitions
-                    .extend(definitions.iter().map(|definition| (id(definition, 116), *definition)));
+                for definition in definitions {
+                    let text = |field| Cell::text(until_nul(&definition[field]));
+                    let id = counter_id(definition, 116);
+                    let parsed = CounterDefinition {
+                        category: text(0..32),
+                        name: text(32..64),
+                        description: text(64..116),
+                        is_double: definition[119] == DOUBLE,
+                    };
+                    self.definitions.insert(id, parsed);
+                    self.set_counter(id, time, Endian::Little.u64(definition, 120).unwrap_or(0));
+                }
             }
             FrameBody::CounterValues(groups) => {
-                for (group, slot) in groups.iter().flat_map(|group| (0..8).map(move |slot| (group, slot))) {
-                    set(id(group, 4 * slot), Endian::Little.u64(group, 32 + 8 * slot));
+                // A group holds its ids, and then their values.
+                for group in groups {
+                    for slot in 0..VALUES_PER_GROUP {
+                        let bits = Endian::Little.u64(group, 4 * VALUES_PER_GROUP + 8 * slot).unwrap_or(0);
+                        self.set_counter(counter_id(group, 4 * slot), time, bits);
+                    }
                 }
             }
             _ => {}
+        }
+    }
+
+    /// The id 0 marks an unused slot.
+    fn set_counter(&mut self, id: u32, time: u64, bits: u64) {
+        let is_latest = self.values.get(&id).is_none_or(|latest| latest.time <= time);
+        if id != 0 && time < self.scope.window().end && is_latest {
+            self.values.insert(id, CounterValue { time, bits });
         }
     }
 
@@ -74,15 +115,12 @@ impl SysprofTables {
                     .chain([("group", Cell::text(group)), ("name", Cell::text(name))])
             },
         );
-        let counters = self.definitions.iter().filter_map(|(id, definition)| {
-            let (_, bits) = *self.values.get(id)?;
-            let value = if definition[119] == 1 {
-                Cell::Real(f64::from_bits(bits))
-            } else {
-                Cell::Signed(bits.cast_signed())
-            };
-            let [category, name, description] =
-                [0..32, 32..64, 64..116].map(|field| Cell::text(until_nul(&definition[field])));
+        let counters = self.definitions.into_iter().filter_map(|(id, definition)| {
+            let CounterDefinition { category, name, description, is_double } = definition;
+            let bits = self.values.get(&id)?.bits;
+            let value =
+                if is_double { Cell::Real(f64::from_bits(bits)) } else { Cell::Signed(bits.cast_signed()) };
+
             Some([("value", value), ("category", category), ("name", name), ("description", description)])
         });
         Record::from_iter([
@@ -98,4 +136,9 @@ impl SysprofTables {
             ("counters", Cell::rows(counters)),
         ])
     }
+}
+
+/// An id is the low 24 bits of its word.
+fn counter_id(bytes: &[u8], at: usize) -> u32 {
+    Endian::Little.u32(bytes, at).unwrap_or(0) & 0xff_ffff
 }

@@ -61,7 +61,8 @@ impl Parser for Bcc {
                 ..SampleContext::default()
             });
         } else if let Some(found) = pattern!(r"^(.*) \[(\d+)\]$").captures(text) {
-            let (comm, pid) = (Some(group(&found, 1).into()), number(group(&found, 2)).map(u64::cast_signed));
+            let comm = Some(group(&found, 1).into());
+            let pid = number(group(&found, 2)).map(u64::cast_signed);
             self.context = Some(SampleContext { comm, pid, ..SampleContext::default() });
         } else if let Some(count) = number(text).filter(|_| self.waits.is_none()) {
             // `stackcount` names no thread for kernel stacks, or for a single process.
@@ -89,7 +90,10 @@ impl Parser for Bcc {
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
-        self.stack.extend(self.context.take().map(|_| builder.literal(b"")));
+        // A thread's line without frames is a record too, and lacks its count as well.
+        if self.context.take().is_some() {
+            self.stack.push(builder.literal(b""));
+        }
         builder.reject_uncounted(&mut self.stack);
     }
 }

@@ -70,7 +70,8 @@ fn frame(line: &[u8], builder: &mut SampleBuilder) -> FrameRef {
         };
     }
     if let Some(name) = text.function.strip_prefix(b"[inlined] ") {
-        (text.function, text.inlined) = (name, true);
+        text.function = name;
+        text.inlined = true;
     }
     if let Some(found) = pattern!(r"^(.+?)@([^@]+:\d+)$").captures(text.function) {
         text = FrameText { function: group(&found, 1), ..text.at(group(&found, 2)) };
@@ -140,7 +141,9 @@ impl Parser for TextParser {
         let Some(entry) = &mut self.open else { return line.starts_with(b"Attach") };
         let closing = rest.rsplit_once_str("]:").filter(|_| !is_indented);
         entry.add_line(closing.map_or(rest, |(keys, _)| keys), ", ", builder);
-        if let Some(((_, value), entry)) = closing.and_then(|closing| Some((closing, self.open.take()?))) {
+        if let Some((_, value)) = closing
+            && let Some(entry) = self.open.take()
+        {
             self.close(entry, value.trim_ascii(), builder);
         }
         true
@@ -180,7 +183,9 @@ impl Parser for JsonParser {
             let is_keyless = entries.get("total").is_some() && entries.get("average").is_some();
             for (text, value) in entries.as_object().filter(|_| !is_keyless).into_iter().flatten() {
                 let mut entry = MapEntry::new(map.as_bytes());
-                text.lines().for_each(|line| entry.add_line(line.as_bytes(), ",", builder));
+                for line in text.lines() {
+                    entry.add_line(line.as_bytes(), ",", builder);
+                }
                 let rows = value.as_array().map(|rows| {
                     rows.iter().filter_map(|row| row["count"].as_u64()).fold(0, u64::saturating_add)
                 });

@@ -1,4 +1,4 @@
-//! What a line parser writes its findings to.
+//! Collects the samples that a line parser finds, and turns them into batches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,15 +13,21 @@ use super::frame::FrameText;
 use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
-/// How many distinct frames are remembered, so that an endless log does not fill the memory.
+/// How many distinct frames are interned, so that an endless log does not fill the memory.
 const MAX_INTERNED_FRAMES: usize = 1 << 16;
-/// A short line can stand for a deep stack, so the length of a piece does not bound its batch.
+/// A short line can stand for a deep stack, so the length of a chunk does not bound its batch.
 const FRAMES_PER_BATCH: usize = 1 << 20;
 
-/// A frame, and bytes that are equal for equal frames.
-pub type FrameRef = Arc<(Vec<u8>, Location)>;
+#[derive(Debug)]
+pub struct InternedFrame {
+    /// Bytes that are equal for equal frames.
+    key: Vec<u8>,
+    pub location: Location,
+}
 
-/// Whose stack it is, and when. What the log does not say is `None`.
+pub type FrameRef = Arc<InternedFrame>;
+
+/// A sample's thread, time and labels. What the log does not say is `None`.
 #[derive(Clone, Debug, Default)]
 pub struct SampleContext {
     pub time: Option<u64>,
@@ -50,7 +56,7 @@ enum ParsedRecord {
         weight: Decimal,
         stack: Vec<FrameRef>,
     },
-    /// With an event, it is rejected only if that event is chosen.
+    /// With an event, the record is rejected only if that event is chosen.
     Malformed {
         event: Option<Arc<Event>>,
         line: u64,
@@ -76,7 +82,7 @@ pub struct SampleBuilder {
     samples: Arc<Event>,
     /// Whether `samples` has been used, and so can no longer change.
     has_counted: bool,
-    /// From the log's first date.
+    /// The clock that the log's first date gives.
     pub(super) clock: Option<Clock>,
     /// Whether the current line is the last, and has no newline: it may have been cut.
     pub ends_abruptly: bool,
@@ -104,7 +110,9 @@ impl SampleBuilder {
         for number in [address.unwrap_or(0), line.into(), function.len() as u64, module.len() as u64] {
             self.key.extend(number.to_le_bytes());
         }
-        [function, module, file].iter().for_each(|part| self.key.extend_from_slice(part));
+        for part in [function, module, file] {
+            self.key.extend_from_slice(part);
+        }
         self.intern(|| text.location())
     }
 
@@ -118,11 +126,13 @@ impl SampleBuilder {
 
     /// The same frame, known to be inlined into the next.
     pub fn inlined(&mut self, frame: &FrameRef) -> FrameRef {
-        self.key.clone_from(&frame.0);
+        self.key.clone_from(&frame.key);
         self.key[0] = 1;
         self.intern(|| {
-            let mut location = frame.1.clone();
-            location.frames.iter_mut().for_each(|frame| frame.inlined = !location.is_unnamed);
+            let mut location = frame.location.clone();
+            for frame in &mut location.frames {
+                frame.inlined = !location.is_unnamed;
+            }
             location
         })
     }
@@ -134,7 +144,9 @@ impl SampleBuilder {
         if self.frames.len() >= MAX_INTERNED_FRAMES {
             self.frames.clear();
         }
-        self.frames.entry(self.key.clone()).or_insert(Arc::new((self.key.clone(), describe()))).clone()
+        let frame = Arc::new(InternedFrame { key: self.key.clone(), location: describe() });
+        self.frames.insert(self.key.clone(), frame.clone());
+        frame
     }
 
     /// Says what [`Self::count`] counts. All counted stacks of a log are one event, so the first stack decides.
@@ -149,13 +161,13 @@ impl SampleBuilder {
         self.clock.get_or_insert(recorded_clock(time, unix_ns));
     }
 
-    /// A stack that was seen `count` times, leaf first. It is taken out of `stack`.
+    /// Adds a stack that was seen `count` times, leaf first. It is taken out of `stack`.
     pub fn count(&mut self, context: &SampleContext, count: u64, stack: &mut Vec<FrameRef>) {
         self.has_counted = true;
         self.add_weighted(&self.samples.clone(), context, count, stack);
     }
 
-    /// The same with a weight of some event.
+    /// Adds a stack, leaf first, with a weight of some event. It is taken out of `stack`.
     pub fn add_weighted(
         &mut self,
         event: &Arc<Event>,
@@ -166,7 +178,7 @@ impl SampleBuilder {
         self.add(event, context, Decimal { units: weight, decimals: 0 }, stack.drain(..).rev().collect());
     }
 
-    /// A stack, root first.
+    /// Adds a stack, root first.
     pub fn add(
         &mut self,
         event: &Arc<Event>,
@@ -271,9 +283,9 @@ impl Batch for ParsedBatch {
                         let table = visitor.sites();
                         sites.clear();
                         sites.extend(
-                            stack
-                                .iter()
-                                .filter_map(|frame| table.describe(&frame.0, || Some(frame.1.clone()))),
+                            stack.iter().filter_map(|frame| {
+                                table.describe(&frame.key, || Some(frame.location.clone()))
+                            }),
                         );
                         visitor.keep(&sample, Stack::Sites(&sites));
                     }
@@ -285,7 +297,9 @@ impl Batch for ParsedBatch {
                 }
             }
         }
-        self.remarks.iter().for_each(|(what, &count)| visitor.remark(what, count));
+        for (what, &count) in &self.remarks {
+            visitor.remark(what, count);
+        }
         visitor.count_lines(self.lines, self.skipped);
     }
 }

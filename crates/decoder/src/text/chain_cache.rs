@@ -1,4 +1,4 @@
-//! The quick way through perf's call chains. A thread's chain mostly ends like its last one, so the
+//! A fast path for perf's call chains. A thread's chain mostly ends like its last one, so the
 //! two are compared as bytes from the root, and only the lines that differ are looked at.
 
 use memchr::memmem::Finder;
@@ -9,7 +9,7 @@ use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;
 
 const THREADS: usize = 16;
-/// After this many chains of another shape, the piece is left to the general way.
+/// After this many chains of another shape, the chunk is left to the general path.
 const MAX_MISSES: u32 = 16;
 /// The CPU's own prefetching stops at each page, and while a record is being counted.
 const FETCH_AHEAD: usize = 8 << 10;
@@ -19,7 +19,7 @@ struct Chain<'a> {
     text: &'a [u8],
     /// Root first.
     sites: Vec<SiteId>,
-    /// For each, the length of the text from its line on.
+    /// For each site, the length of the text from its line on.
     suffix_lens: Vec<usize>,
 }
 
@@ -27,7 +27,7 @@ pub struct ChainCache<'a> {
     blank_line: Finder<'static>,
     recent: [Chain<'a>; THREADS],
     misses: u32,
-    /// How far into the piece the fetching has got.
+    /// How far into the chunk the fetching has got.
     fetched: usize,
     /// The lines that differ, root first.
     new_lines: Vec<&'a [u8]>,

@@ -1,4 +1,4 @@
-//! Cuts a log into pieces that can be parsed apart.
+//! Splits a log into chunks that can be parsed apart.
 
 use bytes::Bytes;
 use stackmill_model::{Batch, Diagnostic, Place, Source};
@@ -10,20 +10,20 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// A record longer than this ends the reading.
 const MAX_RECORD: usize = 256 << 20;
 
-/// A format's part in the cutting.
+/// Finds the record boundaries of one format, and turns its chunks into batches.
 pub trait Splitter {
     /// The end of the last whole record in `text`, or 0 if more is needed.
     fn split_point(&self, text: &[u8]) -> usize;
 
-    /// The pieces come in order. The last one is empty, and marks the end.
+    /// The chunks come in order. The last one is empty, and marks the end.
     fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>>;
 
-    /// The next batch of the last piece, if that was too much for one.
+    /// The next batch of the last chunk, if that was too much for one.
     fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
         None
     }
 
-    /// What the pieces so far have said about the whole log.
+    /// What the chunks so far have said about the whole log.
     fn header(&self) -> TraceHeader {
         TraceHeader::default()
     }

@@ -39,9 +39,12 @@ impl Parser for EuStack {
             if backtrace.accepts(index, builder) {
                 // Inlined frames repeat the address, and so does recursion, but with the same name.
                 let callee = backtrace.stack.last_mut().filter(|callee| {
-                    callee.1.address == text.address && *callee.1.frames[0].function != *text.function
+                    callee.location.address == text.address
+                        && *callee.location.frames[0].function != *text.function
                 });
-                callee.into_iter().for_each(|callee| *callee = builder.inlined(callee));
+                if let Some(callee) = callee {
+                    *callee = builder.inlined(callee);
+                }
                 backtrace.stack.push(builder.frame(text));
                 line.clone_into(&mut self.last);
             }

@@ -73,7 +73,10 @@ fn recognises(head: &[u8]) -> bool {
             && !head.starts_with(b"{")
             && !head.starts_with(b"<?");
     }
-    let (mut lines, mut records, mut nested, mut spaces) = (0, 0, 0, 0);
+    let mut lines = 0;
+    let mut records = 0;
+    let mut nested = 0;
+    let mut spaces = 0;
     for line in candidates(head) {
         lines += 1;
         if let Some((stack, _)) =
@@ -81,7 +84,7 @@ fn recognises(head: &[u8]) -> bool {
         {
             records += 1;
             nested += usize::from(stack.contains(&b';'));
-            // Those in a signature are no sign of prose.
+            // Spaces in a signature are no sign of prose.
             spaces += stack[..stack.find_byteset(b"<(").unwrap_or(stack.len())].find_iter(" ").count();
         }
     }
@@ -93,7 +96,8 @@ fn recognises(head: &[u8]) -> bool {
 /// The length of the lines before the first stack. A title that ends in a number would pass for a
 /// stack of one frame, were it not for the blank line or the prose after it.
 fn banner_len(text: &[u8]) -> usize {
-    let (mut lines, mut banner) = (Lines::new(text), 0);
+    let mut lines = Lines::new(text);
+    let mut banner = 0;
     while let Some(line) = lines.next() {
         let is_one_word = |text: &[u8]| !text.trim_ascii().contains(&b' ');
         match record(line) {
@@ -136,7 +140,9 @@ impl Batch for TextChunk {
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let event = Arc::new(Event::unnamed());
-        let (mut lines, mut skipped, mut last) = (Lines::new(&self.text), 0, LastStack::default());
+        let mut lines = Lines::new(&self.text);
+        let mut skipped = 0;
+        let mut last = LastStack::default();
         while let Some(line) = lines.next() {
             if line.trim_ascii().is_empty() || is_comment(line) {
                 continue;
@@ -186,7 +192,8 @@ impl<'a> LastStack<'a> {
         self.sites.truncate(shared);
         self.ends.truncate(shared);
         self.text = text;
-        let (table, from) = (visitor.sites(), self.ends.last().map_or(0, |end| end + 1));
+        let table = visitor.sites();
+        let from = self.ends.last().map_or(0, |end| end + 1);
         let mut start = from;
         for end in memchr::memchr_iter(b';', &text[from..])
             .map(|at| from + at)

@@ -34,9 +34,12 @@ impl<'a> FrameText<'a> {
             else {
                 break;
             };
-            (self.file, self.line) = (file, line as u32);
+            self.file = file;
+            self.line = line as u32;
         }
-        self.file = if self.file == b"??" { b"" } else { self.file };
+        if self.file == b"??" {
+            self.file = b"";
+        }
         self
     }
 

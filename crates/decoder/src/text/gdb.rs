@@ -21,7 +21,7 @@ pub struct Backtrace {
 }
 
 impl Backtrace {
-    /// Whether the frame with this number continues the backtrace. If not, that is rejected.
+    /// Whether the frame with this number continues the backtrace. If not, the backtrace is rejected.
     pub fn accepts(&mut self, number: u64, builder: &mut SampleBuilder) -> bool {
         if number == 0 {
             self.close(builder);
@@ -111,7 +111,7 @@ impl Gdb {
         }
         // A caller without an address has had the frame before it inlined.
         if let Some(callee) = self.backtrace.stack.last_mut().filter(|callee| {
-            address.is_none() && !is_special && !callee.1.frames[0].function.starts_with(b"<")
+            address.is_none() && !is_special && !callee.location.frames[0].function.starts_with(b"<")
         }) {
             *callee = builder.inlined(callee);
         }
@@ -121,7 +121,8 @@ impl Gdb {
 
 /// The name ends at the first ` (` outside all brackets. Those of an operator do not count.
 fn name_len(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (0i64, 0);
+    let mut depth = 0i64;
+    let mut at = 0;
     while let Some(&byte) = text.get(at) {
         if depth <= 0 && text[at..].starts_with(b" (") {
             return Some(at);

@@ -60,8 +60,11 @@ impl Rows {
             Some(GhcRow { depth: indent(line), name: [words[0], b".", centre.trim_ascii()].concat(), costs })
         };
         let row = row();
-        self.layout.take_if(|_| may_have_ended && row.is_none());
-        self.layout.map(|_| row.ok_or(indent(line)))
+        if may_have_ended && row.is_none() {
+            self.layout = None;
+            return None;
+        }
+        Some(row.ok_or(indent(line)))
     }
 }
 

@@ -38,7 +38,8 @@ fn time_of(date: DateTime) -> Option<u64> {
 
 impl Parser for JStack {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        let (text, is_after_frameless) = (line.trim_ascii(), std::mem::take(&mut self.is_after_frameless));
+        let text = line.trim_ascii();
+        let is_after_frameless = std::mem::take(&mut self.is_after_frameless);
         if let Some(call) = text.strip_prefix(b"at ").filter(|_| self.thread.is_some()) {
             let Some((method, source)) = last_group(call) else {
                 self.thread = None;

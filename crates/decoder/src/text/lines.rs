@@ -1,4 +1,4 @@
-//! The frame for formats whose parser sees one line after another.
+//! The decoder for formats whose parser sees one line after another.
 
 use std::borrow::Cow;
 
@@ -22,12 +22,12 @@ pub trait Parser {
     /// Closes whatever is open at the end of the input.
     fn end(&mut self, builder: &mut SampleBuilder);
 
-    /// The frames of the open stack, where each line can add one without end.
+    /// The depth of the open stack, for formats in which it could grow without end.
     fn depth(&self) -> usize {
         0
     }
 
-    /// The end of the last whole record in `text`, or 0. One that ends inside a line splits that.
+    /// The end of the last whole record in `text`, or 0. A record may end inside a line.
     fn split_point(text: &[u8]) -> usize {
         after_last_line(text)
     }
@@ -47,23 +47,27 @@ pub fn decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dy
     chunks::decoder(source, LineSplitter { keeps_spaces: false, ..LineSplitter::new(parser) })
 }
 
-/// The same for `collapse`, whose names have to equal those of the other tools.
+/// A decoder that keeps no-break spaces, for `collapse`, whose names have to equal those of the other tools.
 pub fn literal_decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
     chunks::decoder(source, LineSplitter::new(parser))
 }
 
 /// A log that was copied from a mail or a web page has no-break spaces.
 pub fn with_plain_spaces(text: &[u8]) -> Cow<'_, [u8]> {
-    match text.contains(&0xa0) {
-        true => text.replace(NO_BREAK_SPACE, " ").into(),
-        false => text.into(),
-    }
+    if text.contains(&0xa0) { text.replace(NO_BREAK_SPACE, " ").into() } else { text.into() }
 }
 
 impl<P> LineSplitter<P> {
     fn new(parser: P) -> Self {
-        let (builder, unread, is_recognised, has_text, has_aborted) = Default::default();
-        Self { parser, builder, unread, is_recognised, has_text, keeps_spaces: true, has_aborted }
+        Self {
+            parser,
+            builder: SampleBuilder::default(),
+            unread: Bytes::new(),
+            is_recognised: false,
+            has_text: false,
+            keeps_spaces: true,
+            has_aborted: false,
+        }
     }
 }
 

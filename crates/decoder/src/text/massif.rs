@@ -16,7 +16,7 @@ pub const FORMAT: Format = line_format!("massif", r"^cmd: .*\s+time_unit: ", Mas
 #[derive(Default)]
 struct Snapshot {
     is_peak: bool,
-    /// Each with its bytes, leaf first.
+    /// The stacks, leaf first, each with its bytes.
     stacks: Vec<(u64, Vec<FrameRef>)>,
     /// From the allocator down to the current node, whose children are its callers.
     path: Vec<FrameRef>,
@@ -45,7 +45,8 @@ impl Massif {
 impl Parser for Massif {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         if let Some(node) = pattern!(r"^ *n(\d+): (\d+) (?:(0x[0-9A-Fa-f]+): )?(.*)").captures(line) {
-            let (depth, children) = (indent(line), number(group(&node, 1)).unwrap_or(0));
+            let depth = indent(line);
+            let children = number(group(&node, 1)).unwrap_or(0);
             // Only the root has no address.
             if depth == 0 && node.get(3).is_some() && self.current.take().is_some() {
                 builder.reject(LOST_INDENTATION);
@@ -66,8 +67,11 @@ impl Parser for Massif {
                 }
                 None => snapshot.path.push(builder.literal(b"[below massif's threshold]")),
             }
-            let bytes = number(group(&node, 2)).filter(|&bytes| children == 0 && bytes > 0);
-            snapshot.stacks.extend(bytes.map(|bytes| (bytes, snapshot.path.clone())));
+            if children == 0
+                && let Some(bytes @ 1..) = number(group(&node, 2))
+            {
+                snapshot.stacks.push((bytes, snapshot.path.clone()));
+            }
         } else if let Some(kind) = line.strip_prefix(b"heap_tree=") {
             self.close(builder);
             self.current = (kind != b"empty").then(|| Snapshot {

@@ -1,6 +1,6 @@
-//! Logs. A format is a page of code on one of two frames: [`chunks`] for the ones that run to
-//! gigabytes, which are cut at record boundaries and parsed on the workers, and [`lines`] for the
-//! rest, whose parsers see one line after another.
+//! Text logs. A format implements one of two traits. [`chunks::Splitter`] is for those that run to gigabytes,
+//! which are split at record boundaries and parsed on the workers. [`lines::Parser`] is for the rest, and
+//! sees one line after another.
 
 pub mod bcc;
 pub mod bpftrace;

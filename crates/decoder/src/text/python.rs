@@ -54,7 +54,8 @@ impl Parser for Python {
                 comm,
                 ..SampleContext::default()
             };
-            (self.margin, self.is_rejected) = (bar, false);
+            self.margin = bar;
+            self.is_rejected = false;
             self.open = Some((context, group(&header, 3) == b"last"));
         } else if self.open.is_none() {
             return line.starts_with(b"Timeout (");
@@ -74,7 +75,9 @@ impl Parser for Python {
                 .filter(|count| count.saturating_add(self.stack.len() as u64) <= MAX_FRAMES as u64)
             {
                 Some(count) => {
-                    self.stack.extend(vec![self.stack.last().cloned(); count as usize].into_iter().flatten())
+                    if let Some(last) = self.stack.last().cloned() {
+                        self.stack.extend(std::iter::repeat_n(last, count as usize));
+                    }
                 }
                 None => self.reject(TOO_DEEP, builder),
             }

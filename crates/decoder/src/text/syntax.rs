@@ -1,4 +1,4 @@
-//! The small pieces that the grammars of logs have in common.
+//! The helpers that the grammars of logs have in common.
 
 use bstr::ByteSlice;
 use stackmill_model::text::Decimal;
@@ -103,12 +103,12 @@ pub fn decimal(text: &[u8]) -> Option<Decimal> {
         Some([whole, fraction].concat()).filter(|digits| is_digits(digits))?.to_str().ok()?.parse().ok()?;
     let shift = MAX_DECIMALS as i32 + i32::from(exponent) - fraction.len() as i32;
     let scale = 10u128.checked_pow(shift.unsigned_abs())?;
-    let (mut units, mut decimals) = (
-        if shift < 0 { digits.checked_add(scale / 2)? / scale } else { digits.checked_mul(scale)? },
-        MAX_DECIMALS as u8,
-    );
+    let mut units =
+        if shift < 0 { digits.checked_add(scale / 2)? / scale } else { digits.checked_mul(scale)? };
+    let mut decimals = MAX_DECIMALS as u8;
     while decimals > 0 && units % 10 == 0 {
-        (units, decimals) = (units / 10, decimals - 1);
+        units /= 10;
+        decimals -= 1;
     }
     Some(Decimal { units: units.try_into().ok()?, decimals })
 }

@@ -24,7 +24,9 @@ impl Parser for SystemTap {
             r"^(?:Returning (?:from|to) *: +)?(?:(0x[0-9a-f]+)(?: : (.+?)(?:\+0x[0-9a-f]+(?:/0x[0-9a-f]+)?)?)?|(\S.*?)\+0x[0-9a-f]+)(?: at (\S+:\d+))?(?: \[([^\]]*?)(?:\+0x[0-9a-f/x]+)?\])?(?: \(inexact\))?$"
         );
         if let Some(found) = frame.captures(text) {
-            let (function, module) = (group(&found, 2).max(group(&found, 3)), group(&found, 5));
+            // Only one of the two groups has matched.
+            let function = group(&found, 2).max(group(&found, 3));
+            let module = group(&found, 5);
             let frame = FrameText {
                 address: hex(group(&found, 1)),
                 module,

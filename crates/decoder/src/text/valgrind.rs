@@ -20,7 +20,7 @@ struct Report {
     context: SampleContext,
     is_leak: bool,
     weight: Option<u64>,
-    /// Stacks after the first only explain it.
+    /// The number of stacks so far. Those after the first only explain the error.
     stacks: u32,
     stack: Vec<FrameRef>,
 }
@@ -63,9 +63,12 @@ impl Parser for Valgrind {
         else {
             return false;
         };
-        let (text, pid) = (&line[group(&prefix, 0).len()..], number(group(&prefix, 6)).unwrap_or(0));
+        let text = &line[group(&prefix, 0).len()..];
+        let pid = number(group(&prefix, 6)).unwrap_or(0);
         if text.is_empty() {
-            self.open.remove(&pid).into_iter().for_each(|report| self.close(report, builder));
+            if let Some(report) = self.open.remove(&pid) {
+                self.close(report, builder);
+            }
             return true;
         }
         let milliseconds = [1, 24, 60, 60, 1000].iter().zip(1..).try_fold(0u64, |sum, (&per, index)| {
@@ -116,7 +119,9 @@ impl Parser for Valgrind {
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
-        std::mem::take(&mut self.open).into_values().for_each(|report| self.close(report, builder));
+        for report in std::mem::take(&mut self.open).into_values() {
+            self.close(report, builder);
+        }
     }
 }
 
@@ -142,7 +147,9 @@ pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], 
         _ => frame.at(place.unwrap_or_default()),
     };
     let is_host_of = |callee: &&mut FrameRef| {
-        callee.1.address == address && address.is_some() && *callee.1.frames[0].function != *name
+        callee.location.address == address
+            && address.is_some()
+            && *callee.location.frames[0].function != *name
     };
     if let Some(callee) = stack.last_mut().filter(is_host_of) {
         *callee = builder.inlined(callee);

@@ -37,7 +37,8 @@ impl CsvRow for VsProfRow {
         let fields =
             Some(columns.fields(line)).filter(|fields| fields.iter().any(|field| !field.is_empty()))?;
         let cell = |column: Option<usize>| fields.get(column?).map(<[u8]>::trim_ascii);
-        let (level, samples) = (cell(Some(0)).and_then(number), columns.position("exclusive samples"));
+        let level = cell(Some(0)).and_then(number);
+        let samples = columns.position("exclusive samples");
         Some(Self {
             level: level.map_or(usize::MAX, |level| level as usize),
             name: cell(Some(1)).unwrap_or_default().to_vec(),

@@ -77,7 +77,7 @@ impl Parser for VTune {
         let frame = builder.frame(FrameText { module, ..FrameText::named(&row.name) });
         if let Some(stack) = self.path.enter(row.depth, frame, builder).filter(|_| units > 0) {
             // The first row stands for the whole profile.
-            let is_total = *stack[0].1.frames[0].function == *b"Total";
+            let is_total = *stack[0].location.frames[0].function == *b"Total";
             builder.add(
                 &self.time,
                 &SampleContext::default(),

@@ -28,7 +28,7 @@ const TOO_LONG: &str = "the row is longer than the limit of 16 MiB";
 #[derive(Clone, Default)]
 pub struct Element {
     id: Option<String>,
-    /// Its `name` or `fmt`.
+    /// The attribute `name` or `fmt`.
     label: String,
     path: String,
     address: Option<u64>,
@@ -57,8 +57,9 @@ impl Element {
             "process" => self.context.pid = child.context.pid,
             "thread" => {
                 let name = child.label.rsplit_once(" 0x").map_or(&*child.label, |(name, _)| name).trim();
-                (self.context.pid, self.context.tid, self.context.comm) =
-                    (child.context.pid, child.context.tid, Some(name.as_bytes().into()));
+                self.context.pid = child.context.pid;
+                self.context.tid = child.context.tid;
+                self.context.comm = Some(name.as_bytes().into());
             }
             "frame" => {
                 let text = FrameText {
@@ -123,13 +124,16 @@ impl Rows {
         match part.rfind("<row>") {
             Some(start) => {
                 self.end(builder);
-                (part, self.text, self.is_rejected) = (&part[start..], Vec::new(), false);
+                part = &part[start..];
+                self.text = Vec::new();
+                self.is_rejected = false;
             }
             None if self.text.is_empty() => return,
             None => {}
         }
         if self.text.len() + part.len() > MAX_ROW {
-            (self.text, self.is_rejected) = (Vec::new(), true);
+            self.text = Vec::new();
+            self.is_rejected = true;
             return builder.reject(TOO_LONG);
         }
         self.text.extend_from_slice(part);
@@ -158,7 +162,9 @@ impl Rows {
                     let element = open.pop()?;
                     let Some(parent) = open.last_mut() else { return Some(Rc::unwrap_or_clone(element)) };
                     Rc::make_mut(parent).add_child(tag.name().as_ref(), &element, builder);
-                    self.defined.extend(element.id.clone().map(|id| (id, element)));
+                    if let Some(id) = element.id.clone() {
+                        self.defined.insert(id, element);
+                    }
                 }
                 Xml::Eof => return None,
                 _ => {}

@@ -60,10 +60,13 @@ impl FrameLine {
         });
         if let Some(source) = source {
             let source = crate::text::pattern!(r"\[.*?\]").replace_all(source, b"");
-            names
-                .iter_mut()
-                .filter(|_| !source.trim_ascii().is_empty())
-                .for_each(|name| name.extend([b":", source.trim_ascii()].concat()));
+            let source = source.trim_ascii();
+            if !source.is_empty() {
+                for name in &mut names {
+                    name.push(b':');
+                    name.extend_from_slice(source);
+                }
+            }
         }
         let frames = names.iter().flat_map(|name| name.split_str(";")).map(Frame::named).collect::<Vec<_>>();
         Location { frames: frames.into_iter().rev().collect(), ..Location::default() }
@@ -86,11 +89,14 @@ impl FrameLine {
         }
         let name = without_parameters(&name);
         let name = name.strip_prefix('L').filter(|_| is_java && name.contains('/')).unwrap_or(name);
-        let mark = match () {
-            () if is_inlined => "_[i]",
-            () if flags.kernel && self.is_kernel() => "_[k]",
-            () if flags.jit && self.is_jit() => "_[j]",
-            () => "",
+        let mark = if is_inlined {
+            "_[i]"
+        } else if flags.kernel && self.is_kernel() {
+            "_[k]"
+        } else if flags.jit && self.is_jit() {
+            "_[j]"
+        } else {
+            ""
         };
         name.to_owned() + if mark != "_[k]" && name.contains(mark) { "" } else { mark }
     }

@@ -18,13 +18,15 @@ pub struct Header<'a> {
 impl<'a> Header<'a> {
     #[inline]
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let (mut start, mut is_id) = (0, false);
+        let mut start = 0;
+        let mut is_id = false;
         let end = line.iter().enumerate().position(|(at, &byte)| {
             let is_found = byte == b' ' && is_id && at > start;
             if byte != b' ' {
                 is_id &= byte.is_ascii_digit() || byte == b'/';
             } else if !is_found {
-                (start, is_id) = (at + 1, true);
+                start = at + 1;
+                is_id = true;
             }
             is_found
         })?;

@@ -25,7 +25,7 @@ pub struct Perf {
     flags: Arc<Collapse>,
     /// The one event that is kept: the first, unless a flag names it.
     event: Option<Vec<u8>>,
-    /// A sample of another event hides all up to the next blank line, even in a later piece.
+    /// A sample of another event hides all up to the next blank line, even in a later chunk.
     is_hiding: bool,
     has_begun: bool,
 }
@@ -88,10 +88,17 @@ impl Batch for TextChunk {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        let (lines, event) = (Lines::new(&self.text), Arc::new(Event::unnamed()));
-        let (chains, key, sites, losses, other_events) = Default::default();
-        let mut reader =
-            Reader { chunk: self, lines, visitor, event, chains, key, sites, losses, other_events };
+        let mut reader = Reader {
+            chunk: self,
+            lines: Lines::new(&self.text),
+            visitor,
+            event: Arc::new(Event::unnamed()),
+            chains: ChainCache::default(),
+            key: Vec::new(),
+            sites: Vec::new(),
+            losses: BTreeMap::new(),
+            other_events: BTreeMap::new(),
+        };
         if self.is_hiding {
             reader.hide();
         }
@@ -99,7 +106,9 @@ impl Batch for TextChunk {
             reader.record(line);
         }
         let Reader { visitor, losses, other_events, lines, .. } = reader;
-        losses.into_iter().for_each(|(what, count)| visitor.remark(what, count));
+        for (what, count) in losses {
+            visitor.remark(what, count);
+        }
         for (event, count) in other_events {
             let kept = self.event.as_deref().unwrap_or_default().as_bstr();
             visitor.remark(
@@ -186,9 +195,7 @@ impl<'a> Reader<'a, '_> {
                     .location(flags, false, None, None),
             )
         };
-        if let Some(sites) =
-            is_plain.then(|| self.chains.read(&mut self.lines, tid, table, describe)).flatten()
-        {
+        if is_plain && let Some(sites) = self.chains.read(&mut self.lines, tid, table, describe) {
             self.sites.extend(sites.iter().rev());
         } else if header.payload.is_empty() {
             while let Some(line) = self.line().filter(|line| !line.is_empty()) {
@@ -219,13 +226,13 @@ impl<'a> Reader<'a, '_> {
         let flags = &*self.chunk.flags;
         let has_source =
             flags.srcline && FrameLine::parse(line).is_some_and(|frame| !frame.is_wholly_unknown());
-        let source = has_source.then(|| self.lines.next()).flatten();
+        let source = if has_source { self.lines.next() } else { None };
         let mut key = line;
         if is_java || source.is_some() {
             self.key.clear();
-            [line, b"\n", &[is_java.into()], source.unwrap_or_default()]
-                .iter()
-                .for_each(|part| self.key.extend_from_slice(part));
+            for part in [line, b"\n", &[is_java.into()], source.unwrap_or_default()] {
+                self.key.extend_from_slice(part);
+            }
             key = &self.key;
         }
         let losses = &mut self.losses;
@@ -255,9 +262,14 @@ impl<'a> Reader<'a, '_> {
         self.key.clear();
         self.key.push(b'\n');
         self.key.extend(header.comm.iter().map(|&byte| if byte == b' ' { b'_' } else { byte }));
-        let suffix: &[&[u8]] =
-            if flags.tid { &[b"-", header.pid, b"/", header.tid] } else { &[b"-", header.pid] };
-        suffix.iter().filter(|_| flags.tid || flags.pid).for_each(|part| self.key.extend_from_slice(part));
+        if flags.tid || flags.pid {
+            self.key.push(b'-');
+            self.key.extend_from_slice(header.pid);
+        }
+        if flags.tid {
+            self.key.push(b'/');
+            self.key.extend_from_slice(header.tid);
+        }
         let describe = || {
             let frames =
                 self.key[1..].to_str_lossy().rsplit(';').map(|name| Frame::named(name.as_bytes())).collect();

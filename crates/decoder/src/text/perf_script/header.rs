@@ -22,7 +22,7 @@ pub struct Header<'a> {
     pub time: Option<u64>,
     pub period: Option<u64>,
     pub event: &'a [u8],
-    /// With the spaces before it.
+    /// The rest of the line, with the spaces before it.
     pub payload: &'a [u8],
 }
 
@@ -53,7 +53,8 @@ fn cpu(word: &[u8]) -> Option<u32> {
 
 /// The end of the word before the first address that is padded to 16 columns.
 fn before_address(line: &[u8]) -> Option<usize> {
-    let (mut start, mut previous_end) = (0, 0);
+    let mut start = 0;
+    let mut previous_end = 0;
     for word in line.split_str(" ") {
         let end = start + word.len();
         if previous_end > 0 && end - previous_end > 16 && hex(word).is_some() {
@@ -71,7 +72,7 @@ impl<'a> Header<'a> {
         Self::around_time(line).map(|(header, _)| header)
     }
 
-    /// Also tells where the time stands.
+    /// The header, and where its time stands in the line.
     #[inline]
     pub fn around_time(line: &'a [u8]) -> Option<(Self, Range<usize>)> {
         memchr::memchr_iter(b':', line).take(4).find_map(|colon| {
@@ -93,7 +94,7 @@ impl<'a> Header<'a> {
         })
     }
 
-    /// Nearly any text passes for this, so the caller has to know that a header is due.
+    /// Nearly any text passes for a header without a time, so the caller has to know that a header is due.
     pub fn without_time(line: &'a [u8]) -> Self {
         let mut header = Self::default();
         let ends_event = |&colon: &usize| line.get(colon + 1).is_none_or(|&next| next == b' ');
@@ -108,7 +109,8 @@ impl<'a> Header<'a> {
         let width = thread_fields.trim_ascii_end().len() - earlier.len() - previous.len();
         let follows_owner = cpu(previous).is_some() || previous.contains(&b'/') && ids(previous).is_some();
         if is_digits(word) && (width >= PERIOD_WIDTH || follows_owner) {
-            (header.period, thread_fields) = (number(word), before);
+            header.period = number(word);
+            thread_fields = before;
         }
         header.read_thread_fields(thread_fields);
         header
@@ -129,11 +131,14 @@ impl<'a> Header<'a> {
             (before, word) = last_word(text);
         }
         if let Some(cpu) = cpu(word) {
-            (self.cpu, text) = (Some(cpu), before);
+            self.cpu = Some(cpu);
+            text = before;
             (before, word) = last_word(text);
         }
         if let Some((pid, tid)) = ids(word) {
-            (self.pid, self.tid, text) = (pid, Some(tid), before);
+            self.pid = pid;
+            self.tid = Some(tid);
+            text = before;
         }
         self.comm = Some(text.trim_ascii()).filter(|comm| !comm.is_empty());
     }
@@ -141,7 +146,8 @@ impl<'a> Header<'a> {
     /// Reads the fields after the time.
     #[inline]
     pub fn read_event_fields(&mut self, mut text: &'a [u8]) {
-        (self.period, self.event) = (None, b"");
+        self.period = None;
+        self.event = b"";
         let (word, rest) = first_word(text);
         let next = first_word(rest).0;
         // An address can be all digits, but then a symbol follows it.
@@ -165,7 +171,9 @@ impl<'a> Header<'a> {
 
     /// The frame of a sample without a call chain. It comes last, its address padded to 16 columns.
     pub fn own_frame(&self) -> Option<&'a [u8]> {
-        let (payload, mut found, mut previous_end) = (self.payload, None, 0);
+        let payload = self.payload;
+        let mut found = None;
+        let mut previous_end = 0;
         let mut start = 0;
         for word in payload.split_str(" ") {
             if !word.is_empty() {

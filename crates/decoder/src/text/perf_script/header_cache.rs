@@ -1,4 +1,4 @@
-//! The quick way through headers. A thread's header mostly differs from its last one only in the time.
+//! A fast path for headers. A thread's header mostly differs from its last one only in the time.
 
 use bstr::ByteSlice;
 
@@ -14,8 +14,9 @@ struct CachedHeader<'a> {
     /// The line before its time, and from the colon after that.
     thread_fields: &'a [u8],
     event_fields: &'a [u8],
-    /// How many digits stand before and after the point.
-    digits: (usize, usize),
+    /// How many digits stand before and after the time's point.
+    second_digits: usize,
+    decimals: usize,
 }
 
 #[derive(Default)]
@@ -34,16 +35,17 @@ impl<'a> HeaderCache<'a> {
     fn learn(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
         let (header, time) = Header::around_time(line)?;
         let point = line[time.clone()].iter().position(|&byte| byte == b'.')?;
-        let digits = (point, time.len() - point - 1);
-        if digits.0 <= MAX_SECOND_DIGITS
-            && digits.1 >= DECISIVE_DECIMALS
+        let decimals = time.len() - point - 1;
+        if point <= MAX_SECOND_DIGITS
+            && decimals >= DECISIVE_DECIMALS
             && !line[..time.start].contains_str(": ")
         {
             let known = CachedHeader {
                 header,
                 thread_fields: &line[..time.start],
                 event_fields: &line[time.end..],
-                digits,
+                second_digits: point,
+                decimals,
             };
             match self.known.get_mut(self.misses % THREADS) {
                 Some(oldest) => *oldest = known,
@@ -58,15 +60,15 @@ impl<'a> HeaderCache<'a> {
 impl<'a> CachedHeader<'a> {
     #[inline]
     fn read(&mut self, line: &'a [u8]) -> Option<Header<'a>> {
-        // Owners differ most at their ends, and one word is quicker to compare.
+        // Thread fields differ most at their ends, and one word is quicker to compare.
         let (thread_fields, rest) = line.split_at_checked(self.thread_fields.len())?;
         if thread_fields.last_chunk::<16>() != self.thread_fields.last_chunk()
             || thread_fields != self.thread_fields
         {
             return None;
         }
-        let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.digits.0)? else { return None };
-        let (fraction, event_fields @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.digits.1)?
+        let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.second_digits)? else { return None };
+        let (fraction, event_fields @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.decimals)?
         else {
             return None;
         };
@@ -76,7 +78,7 @@ impl<'a> CachedHeader<'a> {
             self.header.read_event_fields(&event_fields[1..]);
             self.event_fields = event_fields;
         }
-        Some(Header { time: Some(time * 10u64.pow(9 - self.digits.1 as u32)), ..self.header })
+        Some(Header { time: Some(time * 10u64.pow(9 - self.decimals as u32)), ..self.header })
     }
 }
 

@@ -74,7 +74,8 @@ fn is_whole_untimed(line: &[u8]) -> bool {
 
 /// The length of what precedes the first sample with a time, if none of that is a frame.
 pub fn banner_len(text: &[u8]) -> usize {
-    let (mut lines, mut start) = (Lines::new(text), 0);
+    let mut lines = Lines::new(text);
+    let mut start = 0;
     while let Some(line) = lines.next().filter(|line| !is_frame(line)) {
         if Header::with_time(line).is_some() {
             return start;
@@ -95,10 +96,16 @@ pub fn split_point(text: &[u8]) -> usize {
         |line: &[u8]| !line.starts_with(b"\t") && Header::with_time(line.trim_ascii_end()).is_some();
     let has_chains =
         || lines_backwards().any(|span| is_frame(&text[span.clone()]) && !is_lone_frame(&text[span]));
-    (lines_backwards().find(|span| text[span.clone()].trim_ascii().is_empty()).map(|blank| blank.end))
-        .or_else(|| lines_backwards().find(|span| is_header(&text[span.clone()])).map(|header| header.start))
-        .or_else(|| lines_backwards().next().filter(|_| !has_chains()).map(|last| last.start))
-        .unwrap_or(0)
+    if let Some(blank) = lines_backwards().find(|span| text[span.clone()].trim_ascii().is_empty()) {
+        return blank.end;
+    }
+    if let Some(header) = lines_backwards().find(|span| is_header(&text[span.clone()])) {
+        return header.start;
+    }
+    match lines_backwards().next() {
+        Some(last) if !has_chains() => last.start,
+        _ => 0,
+    }
 }
 
 /// Without headers and call chains, each line is a sample: an address in 16 columns, and no tab.

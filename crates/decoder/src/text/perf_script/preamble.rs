@@ -23,7 +23,7 @@ pub struct Preamble {
 }
 
 impl Preamble {
-    /// Reads the lines up to the first sample. It may take several pieces to get there.
+    /// Reads the lines up to the first sample. It may take several chunks to get there.
     pub fn read(&mut self, text: &[u8]) {
         for line in Lines::new(text) {
             if self.has_ended {

@@ -1,4 +1,4 @@
-//! Reads the records of one piece. A frame line that was seen before costs one hash look-up.
+//! Reads the records of one chunk. A frame line that was seen before costs one hash look-up.
 
 use std::sync::Arc;
 
@@ -140,7 +140,9 @@ impl<'a> Reader<'a, '_> {
             _ if !is_wanted => {}
             Err((line, cause)) => self.visitor.reject(Place::Line(line), cause),
             Ok(()) => {
-                if let Some(own) = self.sites.is_empty().then(|| header.own_frame()).flatten() {
+                if self.sites.is_empty()
+                    && let Some(own) = header.own_frame()
+                {
                     self.sites.extend(self.visitor.sites().describe(own, || location(own)));
                 }
                 self.sites.reverse();
@@ -172,7 +174,9 @@ impl<'a> Reader<'a, '_> {
     #[inline]
     fn frames(&mut self, is_wanted: bool) -> Result<(), (u64, &'static str)> {
         self.sites.clear();
-        let (table, mut result, mut previous) = (self.visitor.sites(), Ok(()), None);
+        let table = self.visitor.sites();
+        let mut result = Ok(());
+        let mut previous = None;
         loop {
             let before = self.lines.clone();
             let Some(line) = self.lines.next().filter(|line| !line.is_empty()) else { return result };
