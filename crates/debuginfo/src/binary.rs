@@ -45,7 +45,7 @@ pub enum NameSource {
 #[derive(Debug)]
 pub struct Binary {
     pub elf: Arc<Elf>,
-    /// Where it was installed, which is where its debug link counts from.
+    /// The path that the binary was installed at, from which its debug link counts.
     installed_at: PathBuf,
     finder: Arc<Finder>,
     debug: OnceLock<Result<Arc<Elf>, Vec<Attempt>>>,
@@ -57,15 +57,25 @@ pub struct Binary {
 
 impl Binary {
     pub fn new(elf: Elf, installed_at: PathBuf, finder: Arc<Finder>) -> Self {
-        let (debug, dwarf, symbols, go_table, cfi) = Default::default();
-        Self { elf: Arc::new(elf), installed_at, finder, debug, dwarf, symbols, go_table, cfi }
+        Self {
+            elf: Arc::new(elf),
+            installed_at,
+            finder,
+            debug: OnceLock::new(),
+            dwarf: OnceLock::new(),
+            symbols: OnceLock::new(),
+            go_table: OnceLock::new(),
+            cfi: Cfi::default(),
+        }
     }
 
-    /// The file that holds its DWARF, which may be the binary itself; or else what was tried.
+    /// The file that holds the DWARF, which may be the binary itself; or else the places that were tried.
     pub fn debug_file(&self) -> Result<&Arc<Elf>, &[Attempt]> {
-        let find = || match self.elf.has_dwarf() {
-            true => Ok(self.elf.clone()),
-            false => self.finder.debug_file(&self.elf, &self.installed_at).map(Arc::new),
+        let find = || {
+            if self.elf.has_dwarf() {
+                return Ok(self.elf.clone());
+            }
+            self.finder.debug_file(&self.elf, &self.installed_at).map(Arc::new)
         };
         self.debug.get_or_init(find).as_ref().map_err(Vec::as_slice)
     }
@@ -89,12 +99,16 @@ impl Binary {
     }
 
     pub fn name_source(&self) -> NameSource {
-        match () {
-            () if self.dwarf().is_some() => NameSource::Dwarf,
-            () if self.go_table().is_some() => NameSource::GoTable,
-            () if self.symbols().is_empty() => NameSource::Nothing,
-            () if self.symbols().is_full => NameSource::Symbols,
-            () => NameSource::ExportedSymbols,
+        if self.dwarf().is_some() {
+            NameSource::Dwarf
+        } else if self.go_table().is_some() {
+            NameSource::GoTable
+        } else if self.symbols().is_empty() {
+            NameSource::Nothing
+        } else if self.symbols().is_full {
+            NameSource::Symbols
+        } else {
+            NameSource::ExportedSymbols
         }
     }
 
@@ -154,7 +168,7 @@ impl Binary {
     fn go_rule(&self, address: LinkAddr) -> Option<UnwindRule> {
         let table = self.go_table().filter(|_| self.elf.machine == ElfMachine::X86_64)?;
         let size = i32::try_from(table.frame_size(&self.elf, address)?).ok()?;
-        Some(UnwindRule::Simple(SimpleRule::new(cfi::X86_64_SP, size.checked_add(8)?, -8)))
+        Some(UnwindRule::Simple(SimpleRule::x86_64(size.checked_add(8)?)))
     }
 
     /// Whether the code at an address returns from a signal handler. A handler "returns" to the
@@ -180,7 +194,7 @@ impl Binary {
         is_same_copy && (self.finder.folders == other.finder.folders || finds_the_same())
     }
 
-    /// Counts only what has been loaded.
+    /// The counts of DWARF units, which are 0 until the DWARF has been loaded.
     pub fn unit_counts(&self) -> UnitCounts {
         self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::counts).unwrap_or_default()
     }
@@ -198,7 +212,7 @@ impl Binary {
         self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::missing_parts).unwrap_or_default()
     }
 
-    /// An upper estimate of the memory that it holds.
+    /// An upper estimate of the memory that the binary holds.
     pub fn footprint(&self) -> u64 {
         let debug = self.debug.get().and_then(|debug| debug.as_ref().ok());
         self.elf.footprint()

@@ -11,13 +11,11 @@ use gimli::{
 use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::plt;
 use crate::range_map::RangeMap;
+use crate::registers::{AARCH64_LR, AARCH64_SP};
 use crate::rule::{Expression, GeneralRule, RegisterRule, SimpleRule, UnwindRule};
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
-pub(crate) const X86_64_SP: u8 = 7;
-const AARCH64_LR: u16 = 30;
-const AARCH64_SP: u16 = 31;
 /// How far the loader's entry code, which has no unwind information, reaches.
 const ENTRY_CODE: u64 = 0x60;
 
@@ -152,15 +150,17 @@ pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
     }
     let section =
         elf.sections.iter().find(|section| section.is_code && section.addresses.contains(&address.0))?;
-    let (within, code) = (address.0 - section.addresses.start, elf.bytes_at(address));
+    let within = address.0 - section.addresses.start;
+    let code = elf.bytes_at(address);
     let pushed_words = match elf.machine {
         ElfMachine::Aarch64 if plt::is_plt(section) => {
-            let (cfa, return_address) =
-                (RegisterRule::Register(AARCH64_SP, 0), RegisterRule::Register(AARCH64_LR, 0));
-            return Some(
-                GeneralRule { cfa, return_address, registers: Vec::new(), is_signal_frame: false }
-                    .simplified(),
-            );
+            let leaf = GeneralRule {
+                cfa: RegisterRule::Register(AARCH64_SP, 0),
+                return_address: RegisterRule::Register(AARCH64_LR, 0),
+                registers: Vec::new(),
+                is_signal_frame: false,
+            };
+            return Some(leaf.simplified());
         }
         // A lazy stub pushes its number and jumps to the first entry, which pushes once more.
         ElfMachine::X86_64 if &*section.name == b".plt" && within < 16 => 1 + i32::from(within >= 6),
@@ -171,7 +171,7 @@ pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
         }
         _ => return None,
     };
-    Some(UnwindRule::Simple(SimpleRule::new(X86_64_SP, 8 + 8 * pushed_words, -8)))
+    Some(UnwindRule::Simple(SimpleRule::x86_64(8 + 8 * pushed_words)))
 }
 
 /// A library's entry point means nothing; a loader's begins by passing on the stack pointer.

@@ -235,7 +235,8 @@ impl Elf {
     /// Whether an executable mapping of `len` bytes at `offset` could be of this file.
     pub fn fits_mapping(&self, offset: u64, len: u64) -> bool {
         const LARGEST_PAGE: u64 = 64 << 10;
-        let (end, size) = (offset.saturating_add(len), self.bytes.len() as u64);
+        let end = offset.saturating_add(len);
+        let size = self.bytes.len() as u64;
         let overlaps =
             |code: &ElfSegment| code.offset < end && offset < code.offset.saturating_add(code.file_size);
         let spans_image = offset == 0 && len > size;
@@ -255,7 +256,7 @@ impl Elf {
         })
     }
 
-    /// The memory that its sections may come to take.
+    /// The memory that the file and its decompressed sections take.
     pub(crate) fn footprint(&self) -> u64 {
         let decompressed = self.sections.iter().filter_map(|section| {
             section.stored.filter(|stored| stored.format != CompressionFormat::None)?;
@@ -265,7 +266,7 @@ impl Elf {
     }
 }
 
-/// Only 64-bit code is unwound.
+/// The address of `.eh_frame_hdr` in a 64-bit file; other code is not unwound.
 fn eh_frame_hdr(file: &object::File<'_>) -> Option<LinkAddr> {
     let object::File::Elf64(file) = file else { return None };
     let mut headers = file.elf_program_headers().iter();

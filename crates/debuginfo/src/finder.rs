@@ -39,12 +39,12 @@ pub struct WantedBinary<'a> {
 #[derive(Debug, Default)]
 pub struct Finder {
     pub sysroot: Option<PathBuf>,
-    /// Searched by file name and by build ID.
+    /// The folders that are searched, by file name and by build ID.
     pub folders: Vec<PathBuf>,
     pub debuginfod: Option<std::sync::Arc<Debuginfod>>,
 }
 
-/// What a file could be found as.
+/// The build that a file is of, and which parts of it the file holds.
 pub struct Identity {
     pub build_id: String,
     pub has_code: bool,
@@ -52,7 +52,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// `None` unless it is an ELF file with a build ID.
+    /// `None` unless the file is an ELF file with a build ID.
     pub fn of(path: &Path) -> Option<Self> {
         let elf = Elf::open(path).ok()?;
         Some(Self {

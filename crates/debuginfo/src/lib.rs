@@ -15,6 +15,7 @@ mod plt;
 mod probe;
 mod query;
 mod range_map;
+pub mod registers;
 mod relocate;
 mod rule;
 mod symbols;

@@ -8,7 +8,7 @@ use std::ops::Range;
 pub struct RangeMap {
     starts: Vec<u64>,
     /// The end and the value of the range that begins at the same index of `starts`.
-    rests: Vec<(u64, u32)>,
+    ends_and_values: Vec<(u64, u32)>,
 }
 
 impl RangeMap {
@@ -25,7 +25,7 @@ impl RangeMap {
                 let stop = range.start.min(end);
                 if position < stop {
                     map.starts.push(position);
-                    map.rests.push((stop, value));
+                    map.ends_and_values.push((stop, value));
                     position = stop;
                 }
                 if end <= position {
@@ -39,8 +39,8 @@ impl RangeMap {
     }
 
     pub fn get(&self, address: u64) -> Option<u32> {
-        let (end, value) =
-            self.rests[self.starts.partition_point(|&start| start <= address).checked_sub(1)?];
+        let index = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
+        let (end, value) = self.ends_and_values[index];
         (address < end).then_some(value)
     }
 }

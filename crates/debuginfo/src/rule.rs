@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
 
+use crate::registers::X86_64_SP;
+
 /// An expression can loop.
 const MAX_EXPRESSION_STEPS: u32 = 1000;
 
@@ -27,13 +29,18 @@ pub struct SimpleRule {
 }
 
 impl SimpleRule {
-    pub fn new(cfa_register: u8, cfa_offset: i32, return_offset: i16) -> Self {
+    fn new(cfa_register: u8, cfa_offset: i32, return_offset: i16) -> Self {
         Self { cfa_register, cfa_offset, return_offset, ..Self::default() }
     }
 
+    /// An x86-64 frame of `size` bytes above the stack pointer, which ends with the return address.
+    pub fn x86_64(size: i32) -> Self {
+        Self::new(X86_64_SP as u8, size, -8)
+    }
+
     /// Adds a saved register, if there is room.
-    pub fn saving(mut self, register: u8, offset: i16) -> Option<Self> {
-        *self.saved.get_mut(usize::from(self.saved_len))? = (register, offset);
+    pub fn saving(mut self, register: u16, offset: i16) -> Option<Self> {
+        *self.saved.get_mut(usize::from(self.saved_len))? = (register.try_into().ok()?, offset);
         self.saved_len += 1;
         Some(self)
     }
@@ -50,9 +57,9 @@ pub enum RegisterRule {
     Undefined,
     /// In memory, at this offset from the CFA.
     Offset(i64),
-    /// It is the CFA plus this.
+    /// The value is the CFA plus this offset.
     ValOffset(i64),
-    /// It is this register plus an offset.
+    /// The value is this register plus an offset.
     Register(u16, i64),
     /// In memory, at an address to be computed.
     Expression(Expression),
@@ -63,7 +70,7 @@ pub enum RegisterRule {
 pub struct GeneralRule {
     pub cfa: RegisterRule,
     pub return_address: RegisterRule,
-    /// Those not listed keep their values.
+    /// Registers that are not listed keep their values.
     pub registers: Vec<(u16, RegisterRule)>,
     /// The caller was interrupted, so its address is exact, not a return address.
     pub is_signal_frame: bool,
@@ -79,19 +86,21 @@ impl GeneralRule {
     }
 
     fn as_simple(&self) -> Option<SimpleRule> {
-        let (&RegisterRule::Register(base, offset), &RegisterRule::Offset(return_offset), false) =
-            (&self.cfa, &self.return_address, self.is_signal_frame)
+        let (&RegisterRule::Register(base, offset), &RegisterRule::Offset(return_offset)) =
+            (&self.cfa, &self.return_address)
         else {
             return None;
         };
-        let rule =
+        if self.is_signal_frame {
+            return None;
+        }
+        let mut simple =
             SimpleRule::new(base.try_into().ok()?, offset.try_into().ok()?, return_offset.try_into().ok()?);
-        self.registers.iter().try_fold(rule, |rule, (register, register_rule)| match *register_rule {
-            RegisterRule::Offset(offset) => {
-                rule.saving((*register).try_into().ok()?, offset.try_into().ok()?)
-            }
-            _ => None,
-        })
+        for (register, rule) in &self.registers {
+            let RegisterRule::Offset(offset) = *rule else { return None };
+            simple = simple.saving(*register, offset.try_into().ok()?)?;
+        }
+        Some(simple)
     }
 }
 
@@ -100,7 +109,7 @@ impl GeneralRule {
 pub struct Expression(pub(crate) Box<[u8]>);
 
 impl Expression {
-    /// Evaluates it, with `cfa` on the stack if given. `None` if a register or memory is unknown.
+    /// Evaluates the expression, with `cfa` on the stack if given. `None` if a register or memory is unknown.
     pub fn evaluate(
         &self,
         cfa: Option<u64>,
@@ -110,7 +119,9 @@ impl Expression {
         let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
         let mut evaluation = gimli::Expression(EndianSlice::new(&self.0, LittleEndian)).evaluation(encoding);
         evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
-        cfa.inspect(|&cfa| evaluation.set_initial_value(cfa));
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
         let mut state = evaluation.evaluate().ok()?;
         loop {
             let resumed = match state {

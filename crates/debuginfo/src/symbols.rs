@@ -19,8 +19,23 @@ struct StoredSymbol {
     /// Without a size of its own, a symbol reaches to the next one.
     has_size: bool,
     is_indirect: bool,
-    /// Among aliases, the greatest is the name that callers use.
-    preference: (bool, Reverse<usize>, bool, Reverse<usize>),
+    rank: AliasRank,
+}
+
+/// Among the names of one address, the greatest rank has the name that callers use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct AliasRank {
+    is_function: bool,
+    underscores: Reverse<usize>,
+    is_global: bool,
+    len: Reverse<usize>,
+}
+
+impl AliasRank {
+    fn new(name: &[u8], is_function: bool, is_global: bool) -> Self {
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        Self { is_function, underscores: Reverse(underscores), is_global, len: Reverse(name.len()) }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +45,7 @@ pub struct Symbol<'a> {
     pub end: u64,
     /// False for a mere label.
     pub is_function: bool,
-    /// Its code only chooses the implementation, once, when the program is loaded.
+    /// Whether it is an ifunc, whose code only chooses the implementation when the program is loaded.
     pub is_indirect: bool,
 }
 
@@ -52,14 +67,24 @@ impl SymbolTable {
             Some(elf) => table.add(elf, false),
             None => {
                 table.add(binary, true);
-                mini_debug_info(binary).inspect(|embedded| table.add(embedded, false));
+                if let Some(embedded) = mini_debug_info(binary) {
+                    table.add(&embedded, false);
+                }
             }
         }
         table.index();
         let stubs = plt::stubs(binary, |address| table.find(address).map(|symbol| symbol.name.to_vec()));
         if !stubs.is_empty() {
             for (addresses, name) in stubs {
-                table.push(addresses, &name, true, (true, true));
+                let rank = AliasRank::new(&name, true, true);
+                let name = table.store_name(&name);
+                table.entries.push(StoredSymbol {
+                    addresses,
+                    name,
+                    has_size: true,
+                    is_indirect: false,
+                    rank,
+                });
             }
             table.index();
         }
@@ -90,43 +115,38 @@ impl SymbolTable {
                 if symbol.size() == 0 { section.addresses.end } else { start.saturating_add(symbol.size()) };
             let unversioned = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
             let name = if has_versions { unversioned } else { name };
-            self.push(start..end, name, symbol.size() > 0, (is_function, symbol.is_global()));
-            if let (SymbolFlags::Elf { st_info, .. }, Some(entry)) = (symbol.flags(), self.entries.last_mut())
-            {
-                entry.is_indirect = st_info.st_type() == object::elf::STT_GNU_IFUNC;
-            }
+            let is_indirect = matches!(
+                symbol.flags(),
+                SymbolFlags::Elf { st_info, .. } if st_info.st_type() == object::elf::STT_GNU_IFUNC
+            );
+            let entry = StoredSymbol {
+                addresses: start..end,
+                name: self.store_name(name),
+                has_size: symbol.size() > 0,
+                is_indirect,
+                rank: AliasRank::new(name, is_function, symbol.is_global()),
+            };
+            self.entries.push(entry);
         }
     }
 
-    fn push(
-        &mut self,
-        addresses: Range<u64>,
-        name: &[u8],
-        has_size: bool,
-        (is_function, is_global): (bool, bool),
-    ) {
-        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-        let preference = (is_function, Reverse(underscores), is_global, Reverse(name.len()));
+    fn store_name(&mut self, name: &[u8]) -> Range<usize> {
         let start = self.names.len();
         self.names.extend_from_slice(name);
-        self.entries.push(StoredSymbol {
-            addresses,
-            name: start..self.names.len(),
-            has_size,
-            is_indirect: false,
-            preference,
-        });
+        start..self.names.len()
     }
 
     fn index(&mut self) {
-        self.entries.sort_by_key(|entry| (entry.addresses.start, entry.preference));
-        let mut next_start = (u64::MAX, u64::MAX);
+        self.entries.sort_by_key(|entry| (entry.addresses.start, entry.rank));
+        let mut this_start = u64::MAX;
+        let mut next_start = u64::MAX;
         for entry in self.entries.iter_mut().rev() {
-            if entry.addresses.start < next_start.0 {
-                next_start = (entry.addresses.start, next_start.0);
+            if entry.addresses.start < this_start {
+                next_start = this_start;
+                this_start = entry.addresses.start;
             }
             if !entry.has_size {
-                entry.addresses.end = entry.addresses.end.min(next_start.1);
+                entry.addresses.end = entry.addresses.end.min(next_start);
             }
         }
         // The map takes the last entry: a function before a label in it, and an inner before an outer.
@@ -151,7 +171,7 @@ impl SymbolTable {
             name: &self.names[entry.name.clone()],
             address: LinkAddr(entry.addresses.start),
             end: entry.addresses.end,
-            is_function: entry.preference.0,
+            is_function: entry.rank.is_function,
             is_indirect: entry.is_indirect,
         }
     }

@@ -2,12 +2,13 @@
 
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
 use stackmill_debuginfo::{Binary, Debuginfod, Refusal, UnitCounts};
 use stackmill_model::{BuildId, Text};
+use stackmill_sys::threads::lock;
 
 use crate::kernel::Kallsyms;
 use crate::symbol_cache::SymbolCache;
@@ -16,13 +17,8 @@ use crate::symbol_cache::SymbolCache;
 const MAX_IDLE_BYTES: u64 = 1 << 30;
 const MAX_IDLE_BINARIES: usize = 1024;
 const MAX_LOOKUPS: usize = 8;
-/// Each takes about 16 MB.
+/// A kallsyms table takes about 16 MB.
 const MAX_KALLSYMS: usize = 8;
-
-/// Locks a cache. A panic elsewhere ends the run anyway, and leaves no cache half-changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The value for a key, made at most once and without holding up other keys.
 pub(crate) fn once<K: Hash + Eq, V: Clone>(
@@ -50,14 +46,14 @@ pub(crate) struct BinaryLookup {
 struct CachedBinary {
     binary: Arc<Binary>,
     symbol_cache: Arc<SymbolCache>,
-    /// The last few that ended at this binary.
+    /// The last few look-ups that found this binary.
     lookups: Vec<BinaryLookup>,
 }
 
-/// What outlives a single trace.
+/// The binaries and kernel symbols that outlive a single trace.
 #[derive(Debug, Default)]
 pub struct BinaryCache {
-    /// The most recently used comes last. A stripped copy of a build lies beside one that has more to say.
+    /// The binaries, with the most recently used last. A build can have a stripped and a full copy here.
     binaries: Mutex<Vec<CachedBinary>>,
     /// Whether names and searches are remembered. A single trace repeats neither.
     is_for_many: bool,
@@ -71,23 +67,26 @@ impl BinaryCache {
         Self { debuginfod: debuginfod.map(Arc::new), is_for_many, ..Self::default() }
     }
 
-    /// Takes all binaries off, for the caller to free.
+    /// Removes all binaries, for the caller to free.
     pub fn clear(&self) -> impl Send + use<> {
         std::mem::take(&mut *lock(&self.binaries))
     }
 
     pub fn unit_counts(&self) -> UnitCounts {
         let mut counts = UnitCounts::default();
-        lock(&self.binaries).iter().for_each(|cached| counts += cached.binary.unit_counts());
+        for cached in lock(&self.binaries).iter() {
+            counts += cached.binary.unit_counts();
+        }
         counts
     }
 
-    /// The shelved binary of the same build that gives the same names, or else this one, now shelved.
+    /// The cached binary of the same build that gives the same names, or else this one, now cached.
     pub(crate) fn share(&self, binary: Binary) -> Arc<Binary> {
         if binary.elf.build_id.is_none() || !binary.elf.has_code() {
             return Arc::new(binary);
         }
-        let (binary, mut refused) = (Arc::new(binary), Vec::new());
+        let binary = Arc::new(binary);
+        let mut refused = Vec::new();
         loop {
             let mut binaries = lock(&self.binaries);
             let is_untried = |own: &&Arc<Binary>| {
@@ -107,15 +106,15 @@ impl BinaryCache {
             // Comparing can mean a search for debug files, and even a download.
             drop(binaries);
             if candidate.serves_as(&binary) {
-                self.take_where(|cached| Arc::ptr_eq(&cached.binary, &candidate));
+                self.find_and_touch(|cached| Arc::ptr_eq(&cached.binary, &candidate));
                 return candidate;
             }
             refused.push(candidate);
         }
     }
 
-    /// Also marks it as the most recently used.
-    fn take_where(&self, is_wanted: impl Fn(&CachedBinary) -> bool) -> Option<Arc<Binary>> {
+    /// Finds a binary, and marks it as the most recently used.
+    fn find_and_touch(&self, is_wanted: impl Fn(&CachedBinary) -> bool) -> Option<Arc<Binary>> {
         let mut binaries = lock(&self.binaries);
         let index = binaries.iter().rposition(is_wanted)?;
         binaries[index..].rotate_left(1);
@@ -123,7 +122,7 @@ impl BinaryCache {
     }
 
     pub(crate) fn find_by_lookup(&self, lookup: &BinaryLookup) -> Option<Arc<Binary>> {
-        self.take_where(|cached| cached.lookups.contains(lookup))
+        self.find_and_touch(|cached| cached.lookups.contains(lookup))
     }
 
     pub(crate) fn add_lookup(&self, lookup: BinaryLookup, binary: &Arc<Binary>) {
@@ -136,8 +135,10 @@ impl BinaryCache {
     }
 
     pub(crate) fn symbol_cache_of(&self, binary: &Arc<Binary>) -> Option<Arc<SymbolCache>> {
-        let binaries = self.is_for_many.then(|| lock(&self.binaries))?;
-        binaries
+        if !self.is_for_many {
+            return None;
+        }
+        lock(&self.binaries)
             .iter()
             .rfind(|cached| Arc::ptr_eq(&cached.binary, binary))
             .map(|cached| cached.symbol_cache.clone())
@@ -157,11 +158,13 @@ impl BinaryCache {
 
 /// Drops the least recently used of the idle binaries that exceed the limits.
 fn evict(binaries: &mut Vec<CachedBinary>) {
-    let (mut idle, mut bytes) = (0, 0);
+    let mut idle = 0;
+    let mut bytes = 0;
     for index in (0..binaries.len()).rev() {
         let CachedBinary { binary, symbol_cache, .. } = &binaries[index];
         if Arc::strong_count(binary) == 1 {
-            (idle, bytes) = (idle + 1, bytes + binary.footprint() + symbol_cache.footprint());
+            idle += 1;
+            bytes += binary.footprint() + symbol_cache.footprint();
             if idle > 1 && (bytes > MAX_IDLE_BYTES || idle > MAX_IDLE_BINARIES) {
                 binaries.remove(index);
             }

@@ -23,13 +23,15 @@ pub(crate) fn path_of(bytes: &[u8]) -> &Path {
 
 pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegistry) -> SymbolSource {
     let installed = module.path.strip_suffix(DELETED).unwrap_or(&module.path);
-    let (path, build_id) = (path_of(installed), module.build_id.as_ref().map(|id| &*id.0));
+    let path = path_of(installed);
+    let build_id = module.build_id.as_ref().map(|id| &*id.0);
+    let (offset, len) = module.span;
     let refused = RefCell::new(Vec::new());
     let is_verified = Cell::new(true);
     let verify = |file: &File, elf: &Elf, route| {
         let metadata = file.metadata()?;
         let identity = (metadata.dev(), metadata.ino());
-        if !elf.fits_mapping(module.span.0, module.span.1) {
+        if !elf.fits_mapping(offset, len) {
             return Err(Refusal::OtherLayout);
         }
         let verdict = is_recorded_file(file, module, inode, registry);
@@ -111,10 +113,11 @@ fn in_live_process(pid: i32, path: &[u8]) -> Vec<PathBuf> {
     [path_of(&in_root).to_owned()].into_iter().chain(mapped.map(PathBuf::from)).collect()
 }
 
-/// Gives names, though no unwinding unless it holds `.debug_frame`.
+/// The debug file of a missing binary. It gives names, though no unwinding unless it holds `.debug_frame`.
 fn from_debug_file_alone(module: &Module, path: &Path, registry: &ModuleRegistry) -> Option<SymbolSource> {
     let elf = registry.finder.lone_debug_file(path, &module.build_id.as_ref()?.0)?;
-    let shift = elf.address_of_code_mapping(module.span.1)?.0.wrapping_sub(module.span.0);
+    let (offset, len) = module.span;
+    let shift = elf.address_of_code_mapping(len)?.0.wrapping_sub(offset);
     Some(SymbolSource::Image(ModuleImage {
         binary: registry.share_binary(elf, path.to_owned()),
         shift: Some(shift),

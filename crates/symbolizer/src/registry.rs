@@ -1,4 +1,4 @@
-//! The modules of one trace, and what stands behind each.
+//! The modules of one trace, and the source of names for each.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use stackmill_debuginfo::{Binary, Detail, Finder, UnitCounts};
 use stackmill_model::{Host, Inode, Module, ModuleKind};
+use stackmill_sys::threads::lock;
 
-use crate::binary_cache::{BinaryCache, BinaryLookup, lock, once};
+use crate::binary_cache::{BinaryCache, BinaryLookup, once};
 use crate::jit::Jit;
 use crate::kernel::Kernel;
 use crate::symbol_source::{ModuleImage, SymbolSource, SymbolStatus};
@@ -21,15 +22,16 @@ pub struct Options {
     pub lines: bool,
     /// Show unnamed frames with their offsets.
     pub addresses: bool,
-    /// Searched for binaries and debug files, by name and by build ID.
+    /// The folders that are searched for binaries and debug files, by name and by build ID.
     pub folders: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,
     /// When the trace was last written. A binary changed since then is not the recorded one.
     pub recorded_until: Option<SystemTime>,
-    /// These two exist only to measure what the cache and the index buy.
+    /// Only to measure what the cache of unwind rules buys.
     pub without_rule_cache: bool,
+    /// Only to measure what the index of inlined calls buys.
     pub without_inline_index: bool,
 }
 
@@ -38,7 +40,7 @@ type LazySource = Arc<OnceLock<Arc<SymbolSource>>>;
 #[derive(Debug, Default)]
 struct SourceTable {
     by_module: HashMap<u64, (Weak<Module>, LazySource)>,
-    /// The number of entries at which to look for those of modules that have gone.
+    /// The number of entries at which to drop the entries of modules that have gone.
     sweep_at: usize,
 }
 
@@ -53,8 +55,11 @@ pub struct ModuleRegistry {
 
 impl ModuleRegistry {
     pub fn new(options: Options, binary_cache: Arc<BinaryCache>) -> Self {
-        let (sysroot, folders) = (options.sysroot.clone(), options.folders.clone());
-        let finder = Arc::new(Finder { sysroot, folders, debuginfod: binary_cache.debuginfod.clone() });
+        let finder = Arc::new(Finder {
+            sysroot: options.sysroot.clone(),
+            folders: options.folders.clone(),
+            debuginfod: binary_cache.debuginfod.clone(),
+        });
         Self { options, finder, binary_cache, sources: Mutex::default(), kernels: Mutex::default() }
     }
 
@@ -70,12 +75,11 @@ impl ModuleRegistry {
                 sources.by_module.retain(|_, (module, _)| module.strong_count() > 0);
                 sources.sweep_at = 2 * sources.by_module.len() + 64;
             }
-            sources
+            let (_, cell) = sources
                 .by_module
                 .entry(module.id)
-                .or_insert_with(|| (Arc::downgrade(module), LazySource::default()))
-                .1
-                .clone()
+                .or_insert_with(|| (Arc::downgrade(module), LazySource::default()));
+            cell.clone()
         };
         cell.get_or_init(|| Arc::new(self.find(module))).clone()
     }
@@ -114,7 +118,7 @@ impl ModuleRegistry {
         self.binary_cache.share(Binary::new(elf, installed_at, self.finder.clone()))
     }
 
-    /// Those that are searched by file name.
+    /// The folders that are searched by file name.
     pub fn folders(&self) -> &[PathBuf] {
         &self.finder.folders
     }
@@ -128,7 +132,9 @@ impl ModuleRegistry {
 
     /// Opens and unpacks what naming the module will need, so that it can overlap with reading.
     pub fn prepare(&self, module: &Arc<Module>) {
-        self.symbol_source(module).binary().inspect(|binary| binary.prepare());
+        if let Some(binary) = self.symbol_source(module).binary() {
+            binary.prepare();
+        }
     }
 
     /// Where a module's names come from, or why there are none.
@@ -136,14 +142,16 @@ impl ModuleRegistry {
         self.symbol_source(module).symbol_status()
     }
 
-    /// Summed over the binaries in use.
+    /// The counts of DWARF units, summed over the binaries in use.
     pub fn unit_counts(&self) -> UnitCounts {
         let sources: Vec<_> =
             lock(&self.sources).by_module.values().filter_map(|(_, cell)| cell.get().cloned()).collect();
         let binaries = sources.iter().filter_map(|symbol_source| symbol_source.binary());
         let distinct: HashMap<_, _> = binaries.map(|binary| (Arc::as_ptr(binary), binary)).collect();
         let mut counts = UnitCounts::default();
-        distinct.values().for_each(|binary| counts += binary.unit_counts());
+        for binary in distinct.values() {
+            counts += binary.unit_counts();
+        }
         counts
     }
 }

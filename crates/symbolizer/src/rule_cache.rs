@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use stackmill_debuginfo::registers::{AARCH64_SP, X86_64_FP, X86_64_SIGCONTEXT, X86_64_SP};
 use stackmill_debuginfo::{
     ElfMachine, GeneralRule, LinkAddr, RegisterRule, RuleContext, SimpleRule, UnwindRule,
 };
@@ -31,9 +32,9 @@ impl AddAssign for CacheCounts {
 }
 
 pub(crate) struct RuleCache {
-    /// An index into `rules`.
+    /// For each site, an index into `rules`.
     by_site: Vec<u32>,
-    /// The first is `None`, for code without a rule.
+    /// The first rule is `None`, for code without a rule.
     rules: Vec<Option<UnwindRule>>,
     /// By module and first address: the end, and an index into `rules`.
     by_range: BTreeMap<(u64, u64), (u64, u32)>,
@@ -44,8 +45,14 @@ pub(crate) struct RuleCache {
 
 impl RuleCache {
     pub fn new(is_disabled: bool) -> Self {
-        let (by_site, by_range, context, counts) = Default::default();
-        Self { by_site, rules: vec![None], by_range, context, is_disabled, counts }
+        Self {
+            by_site: Vec::new(),
+            rules: vec![None],
+            by_range: BTreeMap::new(),
+            context: RuleContext::default(),
+            is_disabled,
+            counts: CacheCounts::default(),
+        }
     }
 
     #[inline]
@@ -59,13 +66,13 @@ impl RuleCache {
         self.counts.hits += 1;
         let index = match self.by_site.get(site.0 as usize) {
             Some(&index) if index != UNSEEN => index,
-            _ => self.learn(site, arch, sites, cache),
+            _ => self.fill(site, arch, sites, cache),
         };
         self.rules[index as usize].as_ref()
     }
 
     #[cold]
-    fn learn(&mut self, site: SiteId, arch: Arch, sites: &SiteTable, cache: &mut SiteCache) -> u32 {
+    fn fill(&mut self, site: SiteId, arch: Arch, sites: &SiteTable, cache: &mut SiteCache) -> u32 {
         if self.is_disabled {
             self.rules.truncate(1);
             self.by_range.clear();
@@ -100,12 +107,16 @@ impl RuleCache {
         if let Some((_, &(_, index))) = known.filter(|(_, (end, _))| address.0 < *end) {
             return Some(index);
         }
-        (self.counts.hits, self.counts.misses) = (self.counts.hits - 1, self.counts.misses + 1);
+        // `get` has counted a hit.
+        self.counts.hits -= 1;
+        self.counts.misses += 1;
         let Some(found) = binary.rule(address, &mut self.context) else {
-            return within_trampoline(image, address, arch)
-                .or_else(|| at_function_edge(image, address, arch))
-                .filter(|_| !site.is_return)
-                .map(|rule| self.push(rule));
+            if site.is_return {
+                return None;
+            }
+            let rule =
+                within_trampoline(image, address, arch).or_else(|| at_function_edge(image, address, arch))?;
+            return Some(self.push(rule));
         };
         let index = self.push(found.rule);
         self.by_range.insert((module, found.addresses.start), (found.addresses.end, index));
@@ -120,9 +131,10 @@ impl RuleCache {
 
 /// The kernel's `rt_sigframe`, as a trampoline finds it at its stack pointer.
 fn signal_frame(arch: Arch) -> UnwindRule {
+    // The saved registers start at `first`, and the interrupted address follows them.
     let (sp, first, order): (u16, i64, Vec<u16>) = match arch {
-        Arch::X86_64 => (7, 40, vec![8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7]),
-        Arch::Aarch64 => (31, 312, (0..32).collect()),
+        Arch::X86_64 => (X86_64_SP, 40, X86_64_SIGCONTEXT.to_vec()),
+        Arch::Aarch64 => (AARCH64_SP, 312, (0..=AARCH64_SP).collect()),
     };
     let return_address = RegisterRule::Offset(first + 8 * order.len() as i64);
     let registers = order.into_iter().zip((first..).step_by(8).map(RegisterRule::Offset)).collect();
@@ -147,11 +159,11 @@ fn at_function_edge(image: &ModuleImage, address: LinkAddr, arch: Arch) -> Optio
     match (arch, image.binary.elf.bytes_at(address)) {
         // endbr64, or `push %rbp; mov %rsp,%rbp`, or ret
         (Arch::X86_64, [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x55, 0x48, 0x89, 0xe5, ..] | [0xc3, ..]) => {
-            Some(UnwindRule::Simple(SimpleRule::new(7, 8, -8)))
+            Some(UnwindRule::Simple(SimpleRule::x86_64(8)))
         }
         // mov %rsp,%rbp
         (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) => {
-            SimpleRule::new(7, 16, -8).saving(6, -16).map(UnwindRule::Simple)
+            SimpleRule::x86_64(16).saving(X86_64_FP, -16).map(UnwindRule::Simple)
         }
         _ => None,
     }

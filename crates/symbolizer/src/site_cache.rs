@@ -17,16 +17,18 @@ use crate::symbol_source::SymbolSource;
 
 pub(crate) struct SiteCache {
     pub registry: Arc<ModuleRegistry>,
-    /// Interrupted addresses, and apart from them return addresses, which are fewer and far hotter.
+    /// The sites, indexed by `is_return`. Return addresses are kept apart, since they are fewer and far hotter.
     known: [SiteIndex; 2],
     sources: HashMap<u64, Option<Arc<SymbolSource>>>,
-    foreign: [Arc<Module>; 3],
+    hypervisor: Arc<Module>,
+    guest_kernel: Arc<Module>,
+    guest_user: Arc<Module>,
     pub new_modules: Vec<Arc<Module>>,
     /// Set on meeting an address whose site depends on the time.
-    pub met_history: bool,
+    pub depends_on_time: bool,
 }
 
-/// What the last mapping met makes of its addresses. Most frames lie in the same one as the last.
+/// The mapping of the previous frame, in which the next frame mostly lies too.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct LastMapping {
     start: u64,
@@ -68,19 +70,30 @@ impl FrameAddress {
 
 impl SiteCache {
     pub fn new(registry: Arc<ModuleRegistry>) -> Self {
-        let foreign = ["[hypervisor]", "[guest.kernel.kallsyms]", "[guest]"]
-            .map(|name| Arc::new(Module::new(name.as_bytes().into(), ModuleKind::Foreign, Arc::default())));
-        let (known, sources) = Default::default();
-        Self { registry, known, sources, foreign, new_modules: Vec::new(), met_history: false }
+        let foreign =
+            |name: &str| Arc::new(Module::new(name.as_bytes().into(), ModuleKind::Foreign, Arc::default()));
+        Self {
+            registry,
+            known: Default::default(),
+            sources: HashMap::default(),
+            hypervisor: foreign("[hypervisor]"),
+            guest_kernel: foreign("[guest.kernel.kallsyms]"),
+            guest_user: foreign("[guest]"),
+            new_modules: Vec::new(),
+            depends_on_time: false,
+        }
     }
 
-    /// Starts the fetch of what an interrupted address will need.
+    /// Prefetches the slot of an interrupted address.
     #[inline]
     pub fn prefetch(&self, frame_address: FrameAddress, last_mapping: &LastMapping) {
-        last_mapping.key_of(frame_address).into_iter().for_each(|key| self.known[0].prefetch(key));
+        if let Some(key) = last_mapping.key_of(frame_address) {
+            self.known[0].prefetch(key);
+        }
     }
 
-    /// `last_mapping` has to be empty, or of the same version of the address space.
+    /// The site of an address in user mode. `last_mapping` has to be empty, or of the same version of the
+    /// address space.
     #[inline(always)]
     pub fn user(
         &mut self,
@@ -109,10 +122,8 @@ impl SiteCache {
         let Some(mapping @ Mapping { module, start, end, .. }) =
             space_at_time.space.find(frame_address.instruction())
         else {
-            let (key, site) = (
-                SiteKey { owner: 0, offset: frame_address.address.0 },
-                Site::Unmapped(frame_address.address),
-            );
+            let key = SiteKey { owner: 0, offset: frame_address.address.0 };
+            let site = Site::Unmapped(frame_address.address);
             return self.known[0].get(key).unwrap_or_else(|| self.known[0].insert(key, sites.push(site)));
         };
         let generation = match module.kind {
@@ -137,7 +148,7 @@ impl SiteCache {
         )
     }
 
-    /// For any mode but the user's.
+    /// The site of an address in any mode but the user's.
     #[inline]
     pub fn privileged(
         &mut self,
@@ -148,9 +159,9 @@ impl SiteCache {
     ) -> SiteId {
         let as_offset = FileOffset(frame_address.address.0);
         let foreign = match (mode, kernel.loaded.find(frame_address.instruction())) {
-            (Mode::Hypervisor, _) => 0,
-            (Mode::GuestKernel, _) => 1,
-            (Mode::GuestUser, _) => 2,
+            (Mode::Hypervisor, _) => self.hypervisor.clone(),
+            (Mode::GuestKernel, _) => self.guest_kernel.clone(),
+            (Mode::GuestUser, _) => self.guest_user.clone(),
             (_, Some(loaded)) => {
                 return self.code(
                     &loaded.module,
@@ -162,7 +173,7 @@ impl SiteCache {
             }
             (_, None) => return self.code(&kernel.image, as_offset, frame_address.is_return, 0, sites),
         };
-        self.code(&self.foreign[foreign].clone(), as_offset, false, 0, sites)
+        self.code(&foreign, as_offset, false, 0, sites)
     }
 
     #[inline(always)]
@@ -194,7 +205,7 @@ impl SiteCache {
         match &**self.symbol_source(module) {
             SymbolSource::Jit(jit) if jit.has_history() => {
                 let generation = jit.generation(frame_address.instruction().0, time);
-                self.met_history = true;
+                self.depends_on_time = true;
                 generation
             }
             _ => 0,

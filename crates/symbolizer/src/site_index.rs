@@ -21,7 +21,7 @@ const FREE: (SiteKey, SiteId) = (SiteKey { owner: u64::MAX, offset: 0 }, SiteId(
 pub(crate) struct SiteIndex {
     slots: Vec<(SiteKey, SiteId)>,
     len: usize,
-    /// Random, so that no input can be made to collide.
+    /// The seeds are random, so that no input can be made to collide.
     seeds: [u64; 2],
 }
 
@@ -34,7 +34,7 @@ impl Default for SiteIndex {
 
 impl SiteIndex {
     #[inline]
-    fn home(&self, key: SiteKey) -> usize {
+    fn first_slot(&self, key: SiteKey) -> usize {
         let product = u128::from(key.offset ^ self.seeds[0]) * u128::from(key.owner ^ self.seeds[1]);
         let mixed = ((product >> 64) as u64 ^ product as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed >> 32) as usize & (self.slots.len() - 1)
@@ -42,13 +42,13 @@ impl SiteIndex {
 
     #[inline]
     pub fn prefetch(&self, key: SiteKey) {
-        stackmill_sys::prefetch_value(&self.slots[self.home(key)]);
+        stackmill_sys::prefetch_value(&self.slots[self.first_slot(key)]);
     }
 
     /// The key's slot, or else the free one where it belongs.
     #[inline]
-    fn place(&self, key: SiteKey) -> Result<usize, usize> {
-        let mut at = self.home(key);
+    fn probe(&self, key: SiteKey) -> Result<usize, usize> {
+        let mut at = self.first_slot(key);
         loop {
             match self.slots[at].0 {
                 known if known.offset == key.offset && known.owner == key.owner => return Ok(at),
@@ -60,7 +60,7 @@ impl SiteIndex {
 
     #[inline]
     pub fn get(&self, key: SiteKey) -> Option<SiteId> {
-        self.place(key).ok().map(|at| self.slots[at].1)
+        self.probe(key).ok().map(|at| self.slots[at].1)
     }
 
     pub fn insert(&mut self, key: SiteKey, site: SiteId) -> SiteId {
@@ -71,14 +71,16 @@ impl SiteIndex {
             old.retain(|&slot| slot != FREE);
             // The sites that came first are the hot ones, and get their own slots.
             old.sort_unstable_by_key(|(_, site)| site.0);
-            old.into_iter().for_each(|(key, site)| self.put(key, site));
+            for (key, site) in old {
+                self.put(key, site);
+            }
         }
         self.put(key, site);
         site
     }
 
     fn put(&mut self, key: SiteKey, site: SiteId) {
-        let (Ok(at) | Err(at)) = self.place(key);
+        let (Ok(at) | Err(at)) = self.probe(key);
         self.slots[at] = (key, site);
     }
 }

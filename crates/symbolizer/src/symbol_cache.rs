@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use foldhash::HashMap;
 use stackmill_model::Location;
 
-/// A full memo takes no more. By then it has what most traces hit.
+/// A full cache takes no more. By then it has what most traces hit.
 const MAX_BYTES: u64 = 128 << 20;
 
 /// All that an address's frames depend on, besides its binary.
@@ -16,8 +16,9 @@ pub(crate) struct SymbolKey {
     pub offset: u64,
     pub shift: Option<u64>,
     pub is_return: bool,
-    /// No inlined frames, no demangling, lines.
-    pub style: [bool; 3],
+    pub no_inline: bool,
+    pub no_demangle: bool,
+    pub lines: bool,
 }
 
 #[derive(Debug, Default)]

@@ -12,7 +12,7 @@ use crate::kernel::{Kallsyms, Kernel};
 #[derive(Debug)]
 pub(crate) struct ModuleImage {
     pub binary: Arc<Binary>,
-    /// Added to an offset, where the program headers cannot place it.
+    /// The amount to add to an offset, where the program headers cannot place it.
     pub shift: Option<u64>,
     /// False if nothing but its name and layout says that it is the recorded file.
     pub is_verified: bool,
@@ -44,7 +44,7 @@ impl ModuleImage {
             missing_parts: missing.collect(),
             is_unverified: !self.is_verified,
             is_damaged: binary.damage().is_some(),
-            ..SymbolStatus::after(status, debug.err().unwrap_or_default())
+            ..SymbolStatus::with_attempts(status, debug.err().unwrap_or_default())
         }
     }
 }
@@ -82,7 +82,7 @@ impl SymbolSource {
             Self::Kernel(kernel) => kernel.symbol_status(),
             Self::KernelModule { symbols, .. } => SymbolStatus::from(Status::Kallsyms, &symbols.source),
             Self::Named(_) => SymbolStatus::from(Status::Trace, "the trace"),
-            Self::Foreign => SymbolStatus::after(Status::Foreign, &[]),
+            Self::Foreign => SymbolStatus::with_attempts(Status::Foreign, &[]),
             Self::Missing(attempts) => SymbolStatus::without_names(attempts),
         }
     }
@@ -148,10 +148,10 @@ impl SymbolStatus {
     }
 
     pub fn from(status: Status, source: &str) -> Self {
-        Self { source: Some(source.to_owned()), ..Self::after(status, &[]) }
+        Self { source: Some(source.to_owned()), ..Self::with_attempts(status, &[]) }
     }
 
-    pub(crate) fn after(status: Status, attempts: &[Attempt]) -> Self {
+    pub(crate) fn with_attempts(status: Status, attempts: &[Attempt]) -> Self {
         Self {
             status,
             source: None,
@@ -166,6 +166,6 @@ impl SymbolStatus {
     pub(crate) fn without_names(attempts: &[Attempt]) -> Self {
         let is_refused =
             attempts.iter().any(|attempt| attempt.is_refused() && attempt.place != SearchPlace::Debuginfod);
-        Self::after(if is_refused { Status::Mismatch } else { Status::Missing }, attempts)
+        Self::with_attempts(if is_refused { Status::Mismatch } else { Status::Missing }, attempts)
     }
 }

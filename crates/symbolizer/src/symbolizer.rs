@@ -20,7 +20,7 @@ struct KnownModule {
 pub struct Symbolizer {
     registry: Arc<ModuleRegistry>,
     modules: HashMap<u64, Arc<KnownModule>>,
-    /// By the address and length of a name's bytes, which `modules` keeps alive.
+    /// Demangled names, by the address and length of the mangled name's bytes, which `modules` keeps alive.
     functions: HashMap<(usize, usize), Frame>,
     files: HashSet<Text>,
 }
@@ -42,17 +42,17 @@ impl Symbolizer {
             Site::Unmapped(address) => Arc::new(
                 Location { address: Some(address.0), ..Location::default() }.into_unnamed(with_address),
             ),
-            Site::Described(location) => self.restyle(location),
+            Site::Described(location) => self.apply_options(location),
         }
     }
 
     /// Applies the options to names that came with the trace.
-    fn restyle(&self, given: &Arc<Location>) -> Arc<Location> {
+    fn apply_options(&self, given: &Arc<Location>) -> Arc<Location> {
         let options = &self.registry.options;
         if given.is_unnamed {
             return Arc::new(Location::clone(given).into_unnamed(options.addresses));
         }
-        let restyle = |frame: &Frame| {
+        let convert = |frame: &Frame| {
             let Frame { function, linkage_name, .. } = match &frame.linkage_name {
                 Some(mangled) if options.no_demangle => Frame::named(mangled.clone()),
                 Some(_) => frame.clone(),
@@ -62,7 +62,7 @@ impl Symbolizer {
             Frame { function, linkage_name, file, line, inlined: frame.inlined }
         };
         let frames: Vec<_> =
-            given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(restyle).collect();
+            given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(convert).collect();
         if frames == given.frames {
             given.clone()
         } else {
@@ -71,7 +71,8 @@ impl Symbolizer {
     }
 
     fn name_code(&mut self, site: &CodeSite) -> Arc<Location> {
-        let (module, offset) = (&site.module, site.offset.0);
+        let module = &site.module;
+        let offset = site.offset.0;
         let known = self.modules.entry(module.id).or_insert_with(|| {
             let symbol_source = self.registry.symbol_source(module);
             let own_id = || Some(stackmill_model::BuildId(symbol_source.binary()?.elf.build_id.clone()?));
@@ -99,7 +100,7 @@ impl Symbolizer {
         // `perf inject --jit` gives each compiled function a file of its own.
         let is_injected = stackmill_model::text::base_name(&module.path).starts_with(b"jitted-");
         let origin = if is_injected { Origin::Jit } else { origin };
-        let place = |frames| Location {
+        let location_of = |frames| Location {
             module: Some(known.name.clone()),
             offset: offset_in_file,
             address,
@@ -110,25 +111,31 @@ impl Symbolizer {
         let symbol_cache = match (&*known.symbol_source, &known.symbol_cache) {
             (SymbolSource::Image(image), Some(symbol_cache)) => {
                 let Options { no_inline, no_demangle, lines, .. } = self.registry.options;
-                let style = [no_inline, no_demangle, lines];
-                Some((
-                    symbol_cache,
-                    SymbolKey { offset, shift: image.shift, is_return: site.is_return, style },
-                ))
+                let key = SymbolKey {
+                    offset,
+                    shift: image.shift,
+                    is_return: site.is_return,
+                    no_inline,
+                    no_demangle,
+                    lines,
+                };
+                Some((symbol_cache, key))
             }
             _ => None,
         };
         if let Some(earlier) = symbol_cache.and_then(|(symbol_cache, key)| symbol_cache.get(&key)) {
             // The same build can be installed under another path.
             let is_same = earlier.module.as_ref() == Some(&known.name) && earlier.address == address;
-            return if is_same { earlier } else { Arc::new(place(earlier.frames.clone())) };
+            return if is_same { earlier } else { Arc::new(location_of(earlier.frames.clone())) };
         }
-        let location = place(self.frames(&known.symbol_source, site));
+        let location = location_of(self.frames(&known.symbol_source, site));
         if location.frames.is_empty() {
             return Arc::new(location.into_unnamed(self.registry.options.addresses));
         }
         let location = Arc::new(location);
-        symbol_cache.into_iter().for_each(|(symbol_cache, key)| symbol_cache.insert(key, &location));
+        if let Some((symbol_cache, key)) = symbol_cache {
+            symbol_cache.insert(key, &location);
+        }
         location
     }
 
@@ -196,7 +203,10 @@ impl Symbolizer {
     }
 
     fn frame_named(&self, name: Text) -> Frame {
-        match (!self.registry.options.no_demangle).then(|| demangle(&name)).flatten() {
+        if self.registry.options.no_demangle {
+            return Frame::named(name);
+        }
+        match demangle(&name) {
             Some(readable) => Frame { linkage_name: Some(name), ..Frame::named(readable.as_bytes()) },
             None => Frame::named(name),
         }

@@ -1,11 +1,13 @@
 //! Steps from a frame to its caller, reading only the sample's copy of the stack.
 
+use stackmill_debuginfo::registers::{
+    AARCH64_FP, AARCH64_LR, AARCH64_PC, AARCH64_SP, X86_64_FP, X86_64_PC, X86_64_SP,
+};
 use stackmill_debuginfo::{GeneralRule, RegisterRule, SimpleRule, UnwindRule};
 use stackmill_model::{AddressSpace, Arch, ProcessAddr, Registers, StackEnd, UserState};
 
 use crate::site_cache::FrameAddress;
 
-pub(crate) const AARCH64_LR: u16 = 30;
 /// A frame pointer further than this above the stack pointer is taken for some other value.
 const MAX_FRAME_DISTANCE: u64 = 1 << 20;
 
@@ -48,7 +50,7 @@ pub(crate) fn address_mask(arch: Arch, space: &AddressSpace, sp: u64) -> u64 {
 impl<'a> Unwinder<'a> {
     #[inline]
     pub fn new(arch: Arch, state: &UserState<'a>, space: &'a AddressSpace) -> Option<Self> {
-        let sp_number = if arch == Arch::X86_64 { 7 } else { 31 };
+        let sp_number = if arch == Arch::X86_64 { X86_64_SP } else { AARCH64_SP };
         let sp = state.registers.get(sp_number)?;
         Some(Self {
             frame_address: FrameAddress { address: ProcessAddr(state.pc?), is_return: false },
@@ -67,11 +69,13 @@ impl<'a> Unwinder<'a> {
         self.registers.get(self.sp_number).unwrap_or(0)
     }
 
-    /// Starts the fetch of what a frame that ends at `end` has saved.
+    /// Prefetches the saved registers of a frame that ends at `end`.
     #[inline]
     pub fn prefetch_frame(&self, end: u64) {
         for slot in [8, 56].map(|below| end.wrapping_sub(below).wrapping_sub(self.memory.start)) {
-            self.memory.bytes.get(slot as usize).into_iter().for_each(stackmill_sys::prefetch_value);
+            if let Some(byte) = self.memory.bytes.get(slot as usize) {
+                stackmill_sys::prefetch_value(byte);
+            }
         }
     }
 
@@ -79,8 +83,8 @@ impl<'a> Unwinder<'a> {
     #[inline]
     pub fn step(&mut self, rule: Option<&UnwindRule>) -> Result<(), StackEnd> {
         let sp = self.registers.get(self.sp_number).ok_or(StackEnd::Broken)?;
-        let (came_by_frame_pointer, was_interrupted) =
-            (self.came_by_frame_pointer, !self.frame_address.is_return);
+        let came_by_frame_pointer = self.came_by_frame_pointer;
+        let was_interrupted = !self.frame_address.is_return;
         self.came_by_frame_pointer = rule.is_none();
         let (found, is_signal_frame) = match rule {
             Some(UnwindRule::Simple(rule)) => (self.apply_simple(rule), false),
@@ -146,10 +150,12 @@ impl<'a> Unwinder<'a> {
         let mut restored = self.registers.clone();
         restored.set(self.sp_number, Some(cfa));
         for (register, register_rule) in &rule.registers {
-            if !matches!(register_rule, RegisterRule::Offset(offset) if self.is_popped(cfa.wrapping_add_signed(*offset)))
+            if let RegisterRule::Offset(offset) = register_rule
+                && self.is_popped(cfa.wrapping_add_signed(*offset))
             {
-                restored.set(*register, self.recover(register_rule, Some(cfa)));
+                continue;
             }
+            restored.set(*register, self.recover(register_rule, Some(cfa)));
         }
         self.registers = restored;
         Some((self.registers.get(self.sp_number)?, address))
@@ -164,9 +170,10 @@ impl<'a> Unwinder<'a> {
                 Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
             }
             RegisterRule::Expression(expression) | RegisterRule::ValExpression(expression) => {
-                let (registers, pc) = (self.registers.clone(), self.frame_address.address.0);
+                let registers = self.registers.clone();
+                let pc = self.frame_address.address.0;
                 // The rule for a PLT works out from the program counter how much a stub has pushed.
-                let pc_number = if self.arch == Arch::X86_64 { 16 } else { 32 };
+                let pc_number = if self.arch == Arch::X86_64 { X86_64_PC } else { AARCH64_PC };
                 let register = |number| if number == pc_number { Some(pc) } else { registers.get(number) };
                 let result = expression.evaluate(cfa, register, |address| self.read(address))?;
                 if matches!(register_rule, RegisterRule::Expression(_)) {
@@ -179,7 +186,7 @@ impl<'a> Unwinder<'a> {
     }
 
     fn frame_pointer_number(&self) -> u16 {
-        if self.arch == Arch::X86_64 { 6 } else { 29 }
+        if self.arch == Arch::X86_64 { X86_64_FP } else { AARCH64_FP }
     }
 
     fn frame_pointer(&self) -> Option<u64> {
@@ -190,7 +197,8 @@ impl<'a> Unwinder<'a> {
     fn follow_frame_pointer(&mut self, sp: u64) -> Option<(u64, u64)> {
         let is_plausible = |&frame: &u64| frame % 8 == 0 && frame.wrapping_sub(sp) < MAX_FRAME_DISTANCE;
         let frame = self.frame_pointer().filter(is_plausible)?;
-        let (caller_frame, address) = (self.read(frame)?, self.read(frame.checked_add(8)?)?);
+        let caller_frame = self.read(frame)?;
+        let address = self.read(frame.checked_add(8)?)?;
         if address != 0 || caller_frame != 0 {
             self.space.find(ProcessAddr(address & self.address_mask))?;
         }

@@ -28,7 +28,8 @@ pub(crate) fn find(
             registry.finder.binary(&wanted).ok()
         }),
         None if is_64_bit != cfg!(target_pointer_width = "64") => None,
-        None => kernel::is_running(&module.host).unwrap_or_else(|| kernel().is_this_boot).then(own).flatten(),
+        None if kernel::is_running(&module.host).unwrap_or_else(|| kernel().is_this_boot) => own(),
+        None => None,
     };
     match found {
         Some(elf) => SymbolSource::Image(ModuleImage {
@@ -40,10 +41,12 @@ pub(crate) fn find(
     }
 }
 
+/// The vDSO of this process.
 fn own() -> Option<Elf> {
     let maps = fs::read_to_string("/proc/self/maps").ok()?;
     let (start, end) = maps.lines().find(|line| line.ends_with(NAME))?.split(' ').next()?.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let start = u64::from_str_radix(start, 16).ok()?;
+    let end = u64::from_str_radix(end, 16).ok()?;
     let mut image = vec![0; usize::try_from(end.checked_sub(start)?).ok()?];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start).ok()?;
     Elf::parse(image.into(), Path::new(NAME)).ok()

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stackmill_debuginfo::registers::AARCH64_LR;
 use stackmill_model::{
     Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, StackEnd, UserState,
     Word,
@@ -10,7 +11,7 @@ use stackmill_model::{
 use crate::registry::ModuleRegistry;
 use crate::rule_cache::{CacheCounts, RuleCache};
 use crate::site_cache::{FrameAddress, LastMapping, SiteCache, SpaceAtTime};
-use crate::unwind::{AARCH64_LR, Unwinder, address_mask, returns_by_link_register};
+use crate::unwind::{Unwinder, address_mask, returns_by_link_register};
 
 /// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
 const MAX_UNWOUND_FRAMES: usize = 16_384;
@@ -22,11 +23,11 @@ struct LastChain {
     /// The version of the address space that the sites hold for.
     version: Option<u64>,
     last_mapping: LastMapping,
-    /// Leaf first, as recorded.
+    /// The callers' addresses, leaf first as recorded.
     callers: Vec<Word>,
-    /// Root first.
+    /// The callers' sites, root first.
     sites: Vec<SiteId>,
-    /// Where the frames of its last unwound stack ended.
+    /// Where the frames of the thread's last unwound stack ended.
     frame_ends: Vec<u64>,
 }
 
@@ -127,7 +128,7 @@ impl StackWalker {
         recent.callers.clear();
         recent.callers.extend_from_slice(callers);
         recent.sites.resize(callers.len(), SiteId(0));
-        self.cache.met_history = false;
+        self.cache.depends_on_time = false;
         for (site, &word) in
             recent.sites[shared..].iter_mut().zip(callers[..callers.len() - shared].iter().rev())
         {
@@ -135,7 +136,7 @@ impl StackWalker {
             let frame_address = FrameAddress { address, is_return: chain.has_return_addresses };
             *site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);
         }
-        recent.version = version.filter(|_| !self.cache.met_history);
+        recent.version = version.filter(|_| !self.cache.depends_on_time);
         self.stack.extend_from_slice(&recent.sites);
         if let Some(addresses) = &mut self.addresses {
             addresses.extend(callers.iter().rev().map(|&word| u64::from_le_bytes(word)));
@@ -165,8 +166,8 @@ impl StackWalker {
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> StackEnd {
-        let (mut last_mapping, space_at_time) =
-            (LastMapping::default(), SpaceAtTime { space: native.space, time: sample.time });
+        let mut last_mapping = LastMapping::default();
+        let space_at_time = SpaceAtTime { space: native.space, time: sample.time };
         let Some((arch, mut unwinder)) =
             user.arch.and_then(|arch| Some((arch, Unwinder::new(arch, user, native.space)?)))
         else {
@@ -180,7 +181,9 @@ impl StackWalker {
         // The copy is cold, and each frame tells where the next is. But they mostly lie where they did last time.
         let recent = sample.tid.unwrap_or(0) as usize % RECENT_THREADS;
         let mut frame_ends = std::mem::take(&mut self.recent[recent].frame_ends);
-        frame_ends.drain(..).for_each(|end| unwinder.prefetch_frame(end));
+        for end in frame_ends.drain(..) {
+            unwinder.prefetch_frame(end);
+        }
         let ending = loop {
             let frame_address = unwinder.frame_address;
             let site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);

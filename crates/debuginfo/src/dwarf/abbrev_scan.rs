@@ -33,7 +33,8 @@ struct DiePrefix<'a> {
 
 impl<'a> AbbrevScan<'a> {
     pub fn of(units: &Units<'a>, lazy_unit: &LazyUnit<'a>) -> Option<Self> {
-        let (mut abbrev_scan, mut rest) = (Self::default(), *units.dwarf.debug_abbrev.reader());
+        let mut abbrev_scan = Self::default();
+        let mut rest = *units.dwarf.debug_abbrev.reader();
         rest.skip(lazy_unit.header.debug_abbrev_offset().0).ok()?;
         loop {
             let start = rest.slice();
@@ -44,13 +45,18 @@ impl<'a> AbbrevScan<'a> {
             let tag = gimli::DwTag(rest.read_uleb128_u16().ok()?);
             let is_function = matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine);
             rest.skip(1).ok()?;
-            let (first_prefix, mut gap, mut is_declared, mut is_defined) =
-                (abbrev_scan.prefixes.len(), Some(0), false, false);
+            let first_prefix = abbrev_scan.prefixes.len();
+            let mut gap = Some(0);
+            let mut is_declared = false;
+            let mut is_defined = false;
             loop {
                 let name = gimli::DwAt(rest.read_uleb128_u16().ok()?);
                 let form = gimli::DwForm(rest.read_uleb128_u16().ok()?);
-                let implicit =
-                    (form == gimli::DW_FORM_implicit_const).then(|| rest.read_sleb128()).transpose().ok()?;
+                let implicit = if form == gimli::DW_FORM_implicit_const {
+                    Some(rest.read_sleb128().ok()?)
+                } else {
+                    None
+                };
                 match name {
                     gimli::DW_AT_null => break,
                     gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name => {

@@ -37,7 +37,7 @@ impl<'a> Extent<'a> {
         entry.filter(|&entry| unit_ref.units.elf.is_code(entry))
     }
 
-    /// Not the lowest, which may be a cold part; and it counts even if it is empty.
+    /// The start of the first listed range, even an empty one. The lowest range may be a cold part.
     fn first_listed(&self, unit_ref: UnitRef<'_, 'a>) -> Option<u64> {
         let mut ranges = unit_ref.units.dwarf.attr_ranges(&unit_ref.root.unit, self.list?).ok()??;
         loop {
@@ -59,7 +59,8 @@ impl<'a> Extent<'a> {
 
     /// Visits the ranges in their listed order, without those of code that the linker discarded.
     pub fn ranges(&self, unit_ref: UnitRef<'_, 'a>, mut visit: impl FnMut(Range<u64>)) -> Option<()> {
-        let (dwarf, unit) = (&unit_ref.units.dwarf, &unit_ref.root.unit);
+        let dwarf = &unit_ref.units.dwarf;
+        let unit = &unit_ref.root.unit;
         let mut visit = |range: Range<u64>| {
             if unit_ref.units.elf.is_code(range.start) {
                 visit(range);

@@ -20,7 +20,7 @@ pub(super) struct FunctionIndex {
 }
 
 pub(super) struct IndexedFunction {
-    /// The offset of its entry in the unit.
+    /// The offset of the function's entry in the unit.
     pub entry: usize,
     instances: OnceLock<Box<Instances>>,
 }
@@ -29,7 +29,7 @@ pub(super) struct IndexedFunction {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Instance {
     pub entry: u32,
-    /// The instance that it lies in.
+    /// The index of the enclosing instance.
     parent: Option<u32>,
     pub call_file: u32,
     pub call_line: u32,
@@ -57,10 +57,12 @@ impl<'s> UnitRef<'s, '_> {
 impl FunctionIndex {
     pub fn of(unit_ref: UnitRef<'_, '_>) -> Self {
         let plans = SkipPlans::of(unit_ref);
-        let (mut list, mut ranges) = (Vec::new(), Vec::new());
+        let mut list = Vec::new();
+        let mut ranges = Vec::new();
         let mut entries = DieScanner::new(unit_ref, &plans, unit_ref.root.unit.root_offset().0);
         for entry in entries.by_ref().filter(|entry| entry.kind == DieKind::Function) {
-            let (mut extent, known_ranges) = (Extent::default(), ranges.len());
+            let known_ranges = ranges.len();
+            let mut extent = Extent::default();
             unit_ref.attributes(entry.offset, |attribute| extent.note(attribute));
             extent.ranges(unit_ref, |range| ranges.push((range, list.len() as u32)));
             if ranges.len() > known_ranges {
@@ -84,7 +86,8 @@ impl<'s> FunctionRef<'s> {
 
 impl Instances {
     fn of(unit_ref: UnitRef<'_, '_>, plans: &SkipPlans, function: usize) -> Self {
-        let (mut list, mut ranges) = (Vec::new(), Vec::new());
+        let mut list = Vec::new();
+        let mut ranges = Vec::new();
         // The depth and index of each instance around the current entry.
         let mut open: Vec<(isize, u32)> = Vec::new();
         let mut nested_function = None;
@@ -119,7 +122,7 @@ impl Instances {
         Self { list, innermost: RangeMap::new(ranges) }
     }
 
-    /// Innermost first.
+    /// The instances that cover an address, innermost first.
     pub fn chain_at(&self, address: u64) -> impl Iterator<Item = &Instance> {
         let get = |index: Option<u32>| Some(&self.list[index? as usize]);
         iter::successors(get(self.innermost.get(address)), move |instance| get(instance.parent))

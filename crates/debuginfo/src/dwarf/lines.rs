@@ -28,7 +28,8 @@ pub(super) struct LineTable {
 impl<'s, 'a> UnitRef<'s, 'a> {
     fn file_table(self) -> Option<&'s FileTable<'a>> {
         let read = || {
-            let (unit, elf) = (&self.root.unit, self.units.elf);
+            let unit = &self.root.unit;
+            let elf = self.units.elf;
             let section = DebugLine::new(elf.data(".debug_line"), elf.endian);
             section
                 .program(self.root.line_offset?, unit.address_size(), unit.comp_dir, unit.name)
@@ -84,8 +85,11 @@ impl<'s, 'a> UnitRef<'s, 'a> {
 
 impl LineTable {
     fn of(program: FileTable<'_>, unit_ref: UnitRef<'_, '_>) -> Self {
-        let (mut rows, mut sequences, mut ranges) = (Vec::<LineRow>::new(), vec![0], Vec::new());
-        let (mut program, mut is_statement) = (program.rows(), Vec::new());
+        let mut rows: Vec<LineRow> = Vec::new();
+        let mut is_statement = Vec::new();
+        let mut sequences = vec![0];
+        let mut ranges = Vec::new();
+        let mut program = program.rows();
         while let Ok(Some((_, row))) = program.next_row() {
             if !row.end_sequence() {
                 let line = row.line().map_or(0, |line| line.get() as u32);

@@ -20,11 +20,11 @@ mod walk;
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fmt, thread};
 
 use gimli::{Dwarf, EndianSlice, RunTimeEndian, SectionId};
-use stackmill_sys::threads;
+use stackmill_sys::threads::{self, lock};
 
 use self::functions::FunctionIndex;
 use self::split::SplitUnit;
@@ -49,7 +49,7 @@ const SECTIONS: [SectionId; 9] = [
     SectionId::DebugAranges,
 ];
 /// From this compressed size on, `.debug_info` is unpacked beside the other sections.
-const WORTH_A_THREAD: u64 = 1 << 20;
+const MIN_PARALLEL_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UnitCounts {
@@ -79,7 +79,7 @@ struct DwarfFiles {
 
 impl DwarfFiles {
     fn note_missing(&self, path: PathBuf) {
-        self.missing.lock().unwrap_or_else(PoisonError::into_inner).push(path);
+        lock(&self.missing).push(path);
     }
 
     fn note_damage(&self, offset: usize) {
@@ -94,9 +94,11 @@ impl DwarfFiles {
 struct UnitIndex<'a> {
     files: &'a DwarfFiles,
     units: Units<'a>,
-    /// From `.debug_aranges`, and which units it lists.
-    listed: (RangeMap, Vec<bool>),
-    /// From the root entries of the other units.
+    /// The units by address, as `.debug_aranges` lists them.
+    listed: RangeMap,
+    /// For each unit, whether `.debug_aranges` lists it.
+    is_listed: Vec<bool>,
+    /// The other units by address, from their root entries.
     unlisted: OnceLock<RangeMap>,
 }
 
@@ -122,15 +124,14 @@ impl DwarfIndex {
             Some(Err(path)) => (None, vec![path]),
             found => (found.and_then(Result::ok), Vec::new()),
         };
-        let (package, missing, damage) = (OnceLock::new(), Mutex::new(missing), usize::MAX.into());
         let files = DwarfFiles {
             debug,
             supplement,
             binary_path: binary_path.to_owned(),
             finder,
-            package,
-            missing,
-            damage,
+            package: OnceLock::new(),
+            missing: Mutex::new(missing),
+            damage: usize::MAX.into(),
         };
         let cell = IndexCell::new(files, |files| UnitIndex::new(files));
         cell.with_dependent(|_, index| !index.units.list.is_empty()).then_some(Self(cell))
@@ -166,19 +167,22 @@ impl DwarfIndex {
     }
 
     pub fn missing_parts(&self) -> Vec<PathBuf> {
-        let mut missing =
-            self.0.borrow_owner().missing.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut missing = lock(&self.0.borrow_owner().missing).clone();
         missing.sort();
         missing
     }
 }
 
 fn load(elf: &Elf) -> Dwarf<Slice<'_>> {
-    if elf.pending_size(".debug_info").is_some_and(|size| size >= WORTH_A_THREAD) {
+    if elf.pending_size(".debug_info").is_some_and(|size| size >= MIN_PARALLEL_BYTES) {
         thread::scope(|scope| {
             // If no thread can be had, the sections are simply unpacked in turn below.
-            let unpack = || SECTIONS[1..].iter().for_each(|id| _ = elf.data(id.name()));
-            let _ = threads::spawn_in(scope, "inflate", unpack);
+            let unpack = || {
+                for id in &SECTIONS[1..] {
+                    elf.data(id.name());
+                }
+            };
+            let _ = threads::spawn_in(scope, "decompress", unpack);
             elf.data(".debug_info");
         });
     }
@@ -195,7 +199,9 @@ impl<'a> UnitIndex<'a> {
             Box::new(Units::new(load(elf), elf, None))
         });
         let units = Units::new(dwarf, &files.debug, supplement);
-        units.damage.inspect(|&offset| files.note_damage(offset));
+        if let Some(offset) = units.damage {
+            files.note_damage(offset);
+        }
         let mut is_listed = vec![false; units.list.len()];
         let mut ranges = Vec::new();
         let mut headers = units.dwarf.debug_aranges.headers();
@@ -206,13 +212,12 @@ impl<'a> UnitIndex<'a> {
             let live = entries.filter(|range| files.debug.is_code(range.begin));
             ranges.extend(live.map(|range| (range.begin..range.end, priority(position))));
         }
-        Self { files, units, listed: (RangeMap::new(ranges), is_listed), unlisted: OnceLock::new() }
+        Self { files, units, listed: RangeMap::new(ranges), is_listed, unlisted: OnceLock::new() }
     }
 
     fn unit_at(&self, address: u64) -> Option<&LazyUnit<'a>> {
         let found = self
             .listed
-            .0
             .get(address)
             .or_else(|| self.unlisted.get_or_init(|| self.map_unlisted()).get(address))?;
         self.units.list.get(priority(found as usize) as usize)
@@ -221,7 +226,7 @@ impl<'a> UnitIndex<'a> {
     fn map_unlisted(&self) -> RangeMap {
         let mut ranges = Vec::new();
         for (position, lazy_unit) in
-            self.units.list.iter().enumerate().filter(|&(position, _)| !self.listed.1[position])
+            self.units.list.iter().enumerate().filter(|&(position, _)| !self.is_listed[position])
         {
             if self.units.has_extent(lazy_unit) != Ok(false)
                 && let Some(unit_ref) = self.units.open(lazy_unit)
@@ -233,31 +238,41 @@ impl<'a> UnitIndex<'a> {
     }
 
     fn split_of<'s>(&self, unit_ref: UnitRef<'s, '_>) -> Option<&'s SplitUnit> {
-        unit_ref
-            .root
-            .is_skeleton
-            .then(|| unit_ref.lazy_unit.split.get_or_init(|| SplitUnit::open(self.files, unit_ref)))?
-            .as_ref()
+        if !unit_ref.root.is_skeleton {
+            return None;
+        }
+        unit_ref.lazy_unit.split.get_or_init(|| SplitUnit::open(self.files, unit_ref)).as_ref()
+    }
+
+    /// Opens a unit that is needed, and notes it as damaged if that fails.
+    fn open<'s>(&'s self, lazy_unit: &'s LazyUnit<'a>) -> Option<UnitRef<'s, 'a>> {
+        let opened = self.units.open(lazy_unit);
+        if opened.is_none() {
+            self.files.note_damage_in(lazy_unit, 0);
+        }
+        opened
     }
 
     fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
         let lazy_unit = self.unit_at(address)?;
-        let note_damage = |within| self.files.note_damage_in(lazy_unit, within);
-        let unit_ref = self.units.open(lazy_unit).or_else(|| (note_damage(0), None).1)?;
+        let unit_ref = self.open(lazy_unit)?;
         let mut frames = match self.split_of(unit_ref) {
             Some(split) => {
                 split.with_unit(|inner| chain(inner, unit_ref, address, detail)).unwrap_or_default()
             }
             None => chain(unit_ref, unit_ref, address, detail),
         };
-        lazy_unit.functions.get().and_then(|functions| functions.damage).into_iter().for_each(note_damage);
+        if let Some(within) = lazy_unit.functions.get().and_then(|functions| functions.damage) {
+            self.files.note_damage_in(lazy_unit, within);
+        }
         if frames.is_empty() {
             frames.push(SourceFrame::default());
         }
         if detail.lines
             && let Some((file, line)) = unit_ref.lines().and_then(|lines| lines.position(address))
         {
-            (frames[0].file, frames[0].line) = (unit_ref.file_path(file), line);
+            frames[0].file = unit_ref.file_path(file);
+            frames[0].line = line;
         }
         Some(frames)
     }

@@ -19,7 +19,7 @@ enum Offsets {
     Many { sorted: Vec<[u8; 4]>, by_low_half: Box<[bool; 1 << 16]>, low_half: usize },
 }
 
-/// Unlike `find_iter`, this finds matches that overlap.
+/// The start of each match. Unlike with `find_iter`, matches may overlap.
 fn starts<'a>(needle: &'a Finder<'_>, bytes: &'a [u8]) -> impl Iterator<Item = usize> {
     std::iter::successors(needle.find(bytes), |&last| Some(last + 1 + needle.find(&bytes[last + 1..])?))
 }
@@ -35,10 +35,10 @@ fn half(word: &[u8; 4], start: usize) -> usize {
 }
 
 impl NameRefs {
-    /// `name` is not empty.
+    /// Finds the offsets of `name`, which is not empty, in `.debug_str`.
     pub fn new(name: &[u8], strings: Slice<'_>) -> Self {
-        let (name, is_big) =
-            (Finder::new(name).into_owned(), gimli::Reader::endian(&strings).is_big_endian());
+        let name = Finder::new(name).into_owned();
+        let is_big = gimli::Reader::endian(&strings).is_big_endian();
         let encode = if is_big { u32::to_be_bytes } else { u32::to_le_bytes };
         let mut sorted: Vec<_> = places(&name, strings.slice()).map(|offset| encode(offset as u32)).collect();
         if sorted.len() <= MAX_SEPARATE {
@@ -46,13 +46,16 @@ impl NameRefs {
             return Self { name, offsets: Offsets::Few(finders.collect()) };
         }
         sorted.sort_unstable();
-        let (mut by_low_half, low_half) = (Box::new([false; 1 << 16]), if is_big { 2 } else { 0 });
-        sorted.iter().for_each(|offset| by_low_half[half(offset, low_half)] = true);
+        let low_half = if is_big { 2 } else { 0 };
+        let mut by_low_half = Box::new([false; 1 << 16]);
+        for offset in &sorted {
+            by_low_half[half(offset, low_half)] = true;
+        }
         Self { name, offsets: Offsets::Many { sorted, by_low_half, low_half } }
     }
 
-    /// The mentions at chosen positions: 0, 1, or 2 for more. Other bytes may look like one, so the
-    /// count can be too high, but never too low.
+    /// Counts the references at chosen positions: 0, 1, or 2 for more. Other bytes may look like one,
+    /// so the count can be too high, but never too low.
     pub fn count(&self, bytes: &[u8], is_chosen: impl Fn(usize) -> bool) -> usize {
         let is_chosen = |at: &usize| is_chosen(*at);
         let by_offset = match &self.offsets {

@@ -15,7 +15,9 @@ impl<'s, 'a> UnitRef<'s, 'a> {
         let mut next = Some((self, entry));
         for _ in 0..MAX_HOPS {
             let Some((unit_ref, entry)) = next else { break };
-            let (mut linkage, mut name, mut origin) = (None, None, None);
+            let mut linkage = None;
+            let mut name = None;
+            let mut origin = None;
             unit_ref.attributes(entry, |attribute| match attribute.name() {
                 gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
                     linkage = Some(attribute.raw_value())

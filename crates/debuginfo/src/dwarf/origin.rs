@@ -10,14 +10,14 @@ use super::unit::UnitRef;
 use crate::demangle::demangle;
 use crate::query::{Pattern, SourceFunction, SourceLine};
 
-/// An entry, among those of all units and files.
+/// Identifies an entry in any unit and file: the unit's id, and the offset there.
 pub(super) type EntryKey = (usize, usize);
 type Path = Arc<[u8]>;
 
 pub(super) struct FunctionOrigin<'s, 'a> {
     pub plain: &'a [u8],
     pub linkage: Option<&'a [u8]>,
-    /// The index counts in the table of the unit that holds the attribute.
+    /// The declaring file: a unit, and an index into its table of files.
     file: Option<(UnitRef<'s, 'a>, u64)>,
     pub line: u32,
     pub column: u32,
@@ -38,8 +38,13 @@ pub(super) struct SourcePaths<'p> {
 }
 
 impl UnitRef<'_, '_> {
+    /// Tells the unit from all others, in any file.
+    pub fn id(self) -> usize {
+        std::ptr::from_ref(self.lazy_unit).addr()
+    }
+
     pub fn key(self, entry: usize) -> EntryKey {
-        (std::ptr::from_ref(self.lazy_unit).addr(), entry)
+        (self.id(), entry)
     }
 }
 
@@ -49,11 +54,11 @@ impl<'p> SourcePaths<'p> {
         own: &'p dyn Fn(u64) -> Option<Vec<u8>>,
         folder: Option<&'p [u8]>,
     ) -> Self {
-        Self { unit: unit_ref.key(0).0, own, folder, known: RefCell::default() }
+        Self { unit: unit_ref.id(), own, folder, known: RefCell::default() }
     }
 
     pub fn get(&self, unit_ref: UnitRef<'_, '_>, index: u64) -> Option<Arc<[u8]>> {
-        let unit = unit_ref.key(0).0;
+        let unit = unit_ref.id();
         let read = || {
             if unit == self.unit {
                 return (self.own)(index);
@@ -70,13 +75,19 @@ impl<'p> SourcePaths<'p> {
 }
 
 impl<'s, 'a> FunctionOrigin<'s, 'a> {
-    /// Each attribute comes from the first entry that has it.
+    /// Follows an entry's references. Each attribute comes from the first entry that has it.
     pub fn of(unit_ref: UnitRef<'s, 'a>, entry: usize) -> Self {
-        let (mut plain, mut linkage, mut file, mut line, mut column) = (None, None, None, None, None);
-        let (mut last, mut is_only_copy) = ((unit_ref, entry), true);
+        let mut plain = None;
+        let mut linkage = None;
+        let mut file = None;
+        let mut line = None;
+        let mut column = None;
+        let mut is_only_copy = true;
+        let mut last = (unit_ref, entry);
         for _ in 0..MAX_HOPS {
-            let (unit_ref, mut reference) = (last.0, None);
-            unit_ref.attributes(last.1, |attribute| match attribute.name() {
+            let (unit_ref, entry) = last;
+            let mut reference = None;
+            unit_ref.attributes(entry, |attribute| match attribute.name() {
                 gimli::DW_AT_name => plain = plain.or_else(|| unit_ref.text(attribute.raw_value())),
                 gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
                     linkage = linkage.or_else(|| unit_ref.text(attribute.raw_value()))
@@ -96,7 +107,8 @@ impl<'s, 'a> FunctionOrigin<'s, 'a> {
             let Some(next) = reference.and_then(|reference| unit_ref.follow(reference)) else { break };
             last = next;
         }
-        let (line, column) = (line.unwrap_or(0) as u32, column.unwrap_or(0) as u32);
+        let line = line.unwrap_or(0) as u32;
+        let column = column.unwrap_or(0) as u32;
         let plain = plain.or(linkage).unwrap_or_default();
         Self { plain, linkage, file, line, column, last, is_only_copy, function: OnceCell::new() }
     }
@@ -105,12 +117,18 @@ impl<'s, 'a> FunctionOrigin<'s, 'a> {
     pub fn take_position_of_class(&mut self) {
         let (unit_ref, entry) = self.last;
         if let Some(class) = unit_ref.class_of(entry).map(|class| Self::of(unit_ref, class)) {
-            (self.file, self.line) = (class.file, class.line);
+            self.file = class.file;
+            self.line = class.line;
         }
     }
 
     pub fn is_same_function(&self, other: &Self) -> bool {
-        self.last.0.key(self.last.1) == other.last.0.key(other.last.1)
+        self.last_key() == other.last_key()
+    }
+
+    fn last_key(&self) -> EntryKey {
+        let (unit_ref, entry) = self.last;
+        unit_ref.key(entry)
     }
 
     pub fn file(&self, paths: &SourcePaths<'_>) -> Option<Arc<[u8]>> {

@@ -18,13 +18,15 @@ pub(super) struct RowOwners<'w, 's, 'a> {
     walk: &'w UnitWalk<'s, 'a>,
     paths: &'w SourcePaths<'w>,
     lines: &'w LineTable,
+    /// The bodies of real functions, by address.
     hosts: RangeMap,
+    /// The address ranges of each body.
     ranges: Vec<OnceCell<Vec<Range<u64>>>>,
-    /// Of each origin.
+    /// The declaring file of each origin.
     files: Vec<OnceCell<Option<Arc<[u8]>>>>,
 }
 
-/// Units spell one file in different ways.
+/// Whether two paths name one file, which units spell in different ways.
 pub(super) fn is_same_file(a: &[u8], b: &[u8]) -> bool {
     let name = |path: &[u8]| path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
     a == b || a[name(a)..] == b[name(b)..] && normal_path(a) == normal_path(b)
@@ -35,14 +37,15 @@ impl<'w, 's, 'a> RowOwners<'w, 's, 'a> {
         let real = (0..walk.bodies.len()).filter(|&body| !walk.bodies[body].is_inlined);
         let hosts =
             real.flat_map(|body| walk.ranges(body).into_iter().map(move |range| (range, body as u32)));
-        let (ranges, files) =
-            (vec![OnceCell::new(); walk.bodies.len()], vec![OnceCell::new(); walk.origins.len()]);
+        let ranges = vec![OnceCell::new(); walk.bodies.len()];
+        let files = vec![OnceCell::new(); walk.origins.len()];
         Self { walk, paths, lines, hosts: RangeMap::new(hosts.collect()), ranges, files }
     }
 
     /// The body that the row with this index, in this file, belongs to.
     pub fn of(&self, index: usize, file: &[u8]) -> Option<usize> {
-        let (bodies, row) = (&self.walk.bodies, self.lines.rows[index]);
+        let bodies = &self.walk.bodies;
+        let row = self.lines.rows[index];
         let host = self.hosts.get(row.address)? as usize;
         let within = (host..bodies[host].end).filter(|&body| bodies[body].host == host);
         let innermost = || within.clone().rev().find(|&body| self.distance(body, row.address) == 0);
@@ -72,7 +75,8 @@ impl<'w, 's, 'a> RowOwners<'w, 's, 'a> {
 
     /// Whether an instance that enters at the row's address does so only with a later row there.
     fn starts_after(&self, body: usize, index: usize) -> bool {
-        let (body, rows) = (&self.walk.bodies[body], &self.lines.rows);
+        let body = &self.walk.bodies[body];
+        let rows = &self.lines.rows;
         let is_here = |other: &&LineRow| other.address == body.entry;
         let is_start = |other: &LineRow| {
             (other.file, other.line) == (rows[index].file, self.walk.origins[body.origin].line)

@@ -11,13 +11,13 @@ use super::unit::UnitRef;
 
 /// Abbreviation codes are small and dense; larger ones are stepped over the slow way.
 const MAX_PLANNED_CODE: u64 = 1 << 14;
-const FETCH_AHEAD: usize = 1024;
+const PREFETCH_DISTANCE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum DieKind {
     /// A function that has code.
     Function,
-    /// A function without: a declaration, or the description that inlined instances share.
+    /// A function without code: a declaration, or the description that inlined instances share.
     AbstractFunction,
     Inlined,
     Namespace,
@@ -52,7 +52,7 @@ pub(super) struct SkipPlans(Vec<Option<SkipPlan>>);
 pub(super) struct Die {
     pub offset: usize,
     pub kind: DieKind,
-    /// Relative to the first entry of the scan.
+    /// The depth below the first entry of the scan.
     pub depth: isize,
 }
 
@@ -69,18 +69,17 @@ impl SkipPlans {
     pub fn of(unit_ref: UnitRef<'_, '_>) -> Self {
         let unit = &unit_ref.root.unit;
         let codes = (1..MAX_PLANNED_CODE).map_while(|code| unit.abbreviations.get(code));
-        Self(
-            [None]
-                .into_iter()
-                .chain(codes.map(|abbreviation| Some(SkipPlan::of(abbreviation, unit_ref))))
-                .collect(),
-        )
+        // Code 0 ends a list of children, and has no abbreviation.
+        let mut plans = vec![None];
+        plans.extend(codes.map(|abbreviation| Some(SkipPlan::of(abbreviation, unit_ref))));
+        Self(plans)
     }
 }
 
 impl SkipPlan {
     fn of(abbreviation: &Abbreviation, unit_ref: UnitRef<'_, '_>) -> Self {
-        let (mut variable, mut fixed) = (Vec::new(), 0u32);
+        let mut variable = Vec::new();
+        let mut fixed = 0u32;
         for attribute in abbreviation.attributes() {
             if let Some(size) = attribute.size(&unit_ref.root.unit.header) {
                 fixed = fixed.saturating_add(size as u32);
@@ -150,7 +149,8 @@ impl<'s, 'a> DieScanner<'s, 'a> {
 
     /// Once the scan has ended, the offset at which it did if that is too early.
     pub fn damage(&self) -> Option<usize> {
-        self.unreadable.or((!self.rest.is_empty() || self.depth > 1).then(|| self.end - self.rest.len()))
+        let is_early = !self.rest.is_empty() || self.depth > 1;
+        self.unreadable.or(is_early.then_some(self.end - self.rest.len()))
     }
 
     #[cold]
@@ -174,9 +174,12 @@ impl Iterator for DieScanner<'_, '_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Die> {
         loop {
-            let (offset, code);
-            (offset, (code, self.rest)) = (self.end - self.rest.len(), leb128(self.rest)?);
-            self.rest.get(FETCH_AHEAD).into_iter().for_each(prefetch_value);
+            let offset = self.end - self.rest.len();
+            let (code, rest) = leb128(self.rest)?;
+            self.rest = rest;
+            if let Some(ahead) = rest.get(PREFETCH_DISTANCE) {
+                prefetch_value(ahead);
+            }
             if code == 0 {
                 self.depth -= 1;
                 continue;

@@ -11,9 +11,9 @@ const MAX_SCOPES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct ScopeTree {
-    /// By offset.
+    /// The scopes, sorted by offset.
     list: Vec<ScopeNode>,
-    /// While it is built, the depth and index of each nest around the current entry.
+    /// While the tree is built, the depth and index of each scope around the current entry.
     open: Vec<(isize, u32)>,
 }
 
@@ -38,7 +38,7 @@ impl ScopeTree {
         }
     }
 
-    /// Innermost first.
+    /// The scopes that enclose an offset, innermost first.
     fn around(&self, offset: usize) -> impl Iterator<Item = &ScopeNode> {
         let before = self.list[..self.list.partition_point(|scope| scope.start < offset)].last();
         iter::successors(before, |scope| self.list.get(scope.parent? as usize))
@@ -49,9 +49,11 @@ impl ScopeTree {
 impl<'s> UnitRef<'s, '_> {
     fn scopes(self) -> &'s ScopeTree {
         self.lazy_unit.scopes.get_or_init(|| {
-            let (plans, mut scopes) = (SkipPlans::of(self), ScopeTree::default());
-            DieScanner::new(self, &plans, self.root.unit.root_offset().0)
-                .for_each(|entry| scopes.note(entry));
+            let plans = SkipPlans::of(self);
+            let mut scopes = ScopeTree::default();
+            for entry in DieScanner::new(self, &plans, self.root.unit.root_offset().0) {
+                scopes.note(entry);
+            }
             scopes
         })
     }

@@ -45,13 +45,14 @@ impl DwarfSearch<'_, '_> {
         self.dwarf.0.with_dependent(|_, index| index.units.list.len())
     }
 
-    /// What the unit at a position has, in the order of its entries.
+    /// The matches in the unit at a position, in the order of its entries.
     pub fn unit(&self, position: usize) -> Vec<FunctionCopy> {
         self.dwarf.0.with_dependent(|_, index| self.in_unit(index, position).unwrap_or_default())
     }
 
     fn in_unit(&self, index: &UnitIndex<'_>, position: usize) -> Option<Vec<FunctionCopy>> {
-        let (UnitQuery { pattern, goal, shortcuts }, lazy_unit) = (self.query, &index.units.list[position]);
+        let UnitQuery { pattern, goal, shortcuts } = self.query;
+        let lazy_unit = &index.units.list[position];
         let presence = self
             .unit_prefilter
             .as_ref()
@@ -59,8 +60,7 @@ impl DwarfSearch<'_, '_> {
         if presence == NamePresence::Absent && shortcuts.skips_units {
             return None;
         }
-        let note_damage = |within| index.files.note_damage_in(lazy_unit, within);
-        let skeleton = index.units.open(lazy_unit).or_else(|| (note_damage(0), None).1)?;
+        let skeleton = index.open(lazy_unit)?;
         if let Goal::Line(file, _) = goal
             && !skeleton.has_code_from(file)
         {
@@ -72,7 +72,9 @@ impl DwarfSearch<'_, '_> {
             let walk = UnitWalk::of(unit_ref, |origin| {
                 may_exit && origin.linkage.is_none() && Some(origin.plain) == pattern.leaf()
             });
-            walk.damage.inspect(|&within| note_damage(if skeleton.root.is_skeleton { 0 } else { within }));
+            if let Some(within) = walk.damage {
+                index.files.note_damage_in(lazy_unit, if skeleton.root.is_skeleton { 0 } else { within });
+            }
             let matches = walk.origins.iter().map(|origin| origin.matches(pattern, paths)).collect();
             let select = CopySelector { walk: &walk, paths, matches };
             let mut found = select.answer(self.query, || skeleton.lines());
@@ -93,25 +95,28 @@ impl UnitIndex<'_> {
         skeleton: UnitRef<'_, '_>,
         read: impl FnOnce(UnitRef<'_, '_>, &SourcePaths<'_>) -> T,
     ) -> Option<T> {
-        let (own, folder) = (|index| skeleton.file_path(index), skeleton.root.unit.comp_dir);
+        let own = |index| skeleton.file_path(index);
+        let folder = skeleton.root.unit.comp_dir;
         let read = |unit_ref: UnitRef<'_, '_>| {
             read(unit_ref, &SourcePaths::new(unit_ref, &own, folder.map(|folder| folder.slice())))
         };
-        match skeleton.root.is_skeleton {
-            true => self.split_of(skeleton)?.with_unit(read),
-            false => Some(read(skeleton)),
+        if skeleton.root.is_skeleton {
+            self.split_of(skeleton)?.with_unit(read)
+        } else {
+            Some(read(skeleton))
         }
     }
 
     /// Of the copies of an inline or template function, a linker keeps one. GNU ld then points the
     /// entries of the others at that one too.
     fn is_duplicate(&self, unit: UnitRef<'_, '_>, walk: &UnitWalk<'_, '_>, host: usize) -> bool {
-        let (body, detail) = (&walk.bodies[host], Detail { inlines: false, lines: false, indexed: true });
+        let body = &walk.bodies[host];
+        let detail = Detail { inlines: false, lines: false, indexed: true };
         let origin = &walk.origins[body.origin];
         let is_same = |name: &[u8]| name == origin.linkage.unwrap_or(origin.plain);
         let kept_in = || self.units.open(self.unit_at(body.entry)?);
         !walk.unit_ref.root.is_c
-            && kept_in().is_some_and(|kept_in| kept_in.key(0) != unit.key(0))
+            && kept_in().is_some_and(|kept_in| kept_in.id() != unit.id())
             && self
                 .frames(body.entry, detail)
                 .is_some_and(|frames| frames.last().is_some_and(|real| is_same(real.name)))

@@ -19,7 +19,7 @@ pub(super) struct CopySelector<'r, 's, 'a> {
 }
 
 impl<'s, 'a> CopySelector<'_, 's, 'a> {
-    /// Each place with its body.
+    /// The copies that the query asks for, each with the index of its body.
     pub fn answer<'l>(
         &self,
         query: UnitQuery<'_>,
@@ -39,9 +39,9 @@ impl<'s, 'a> CopySelector<'_, 's, 'a> {
             (Goal::Entries(_), Some((file, line))) => {
                 let rows = self.rows(lines(), false, |own| own >= line, |path| file.matches(path));
                 let reaching: HashSet<_> = rows.into_iter().map(|(body, ..)| body).collect();
-                let extra = |body| match reaching.contains(&body) || self.origin(body).line == line {
-                    true => GoalDetail::ReachesLine,
-                    false => GoalDetail::Nothing,
+                let extra = |body| {
+                    let reaches_line = reaching.contains(&body) || self.origin(body).line == line;
+                    if reaches_line { GoalDetail::ReachesLine } else { GoalDetail::Nothing }
                 };
                 matching
                     .filter(|&body| self.origin(body).line <= line)
@@ -98,7 +98,8 @@ impl<'s, 'a> CopySelector<'_, 's, 'a> {
         is_file: impl Fn(&[u8]) -> bool,
     ) -> Vec<(usize, u64, Arc<[u8]>)> {
         let Some(lines) = lines else { return Vec::new() };
-        let (mut owners, mut files) = (None, HashMap::default());
+        let mut owners = None;
+        let mut files = HashMap::default();
         let chosen = lines.rows.iter().enumerate().filter_map(|(index, row)| {
             if !is_line(row.line) || statements_only && !lines.is_statement[index] {
                 return None;

@@ -68,7 +68,8 @@ fn package(files: &DwarfFiles) -> Option<Arc<Elf>> {
 
 /// The one unit that bears the skeleton's ID. A file from another build has none.
 fn units_of<'a>(pair: &'a SplitFiles, skeleton: UnitRef<'_, '_>) -> Option<Units<'a>> {
-    let (outer, endian) = (&skeleton.root.unit, pair.split.endian);
+    let outer = &skeleton.root.unit;
+    let endian = pair.split.endian;
     let id = outer.dwo_id?;
     let parent = load(&pair.parent);
     let section = |id: SectionId| Slice::new(id.dwo_name().map_or(&[], |name| pair.split.data(name)), endian);
@@ -87,7 +88,8 @@ fn units_of<'a>(pair: &'a SplitFiles, skeleton: UnitRef<'_, '_>) -> Option<Units
             Some((position, RootEntry::read(&units.dwarf, lazy_unit.header).ok()?))
         })
         .find(|(_, root)| root.unit.dwo_id == Some(id))?;
-    (root.unit.low_pc, root.unit.addr_base) = (outer.low_pc, outer.addr_base);
+    root.unit.low_pc = outer.low_pc;
+    root.unit.addr_base = outer.addr_base;
     if root.unit.version() < 5 {
         root.unit.rnglists_base = outer.rnglists_base;
     }

@@ -19,7 +19,7 @@ pub(super) struct Units<'a> {
     pub dwarf: Dwarf<Slice<'a>>,
     /// Tells which addresses are code, and holds the line tables.
     pub elf: &'a Elf,
-    /// By offset.
+    /// The units, sorted by offset.
     pub list: Vec<LazyUnit<'a>>,
     /// The units that dwz moved to another file.
     pub supplement: Option<Box<Units<'a>>>,
@@ -36,13 +36,13 @@ pub(super) struct LazyUnit<'a> {
     pub lines: OnceLock<Option<LineTable>>,
     pub split: OnceLock<Option<SplitUnit>>,
     pub scopes: OnceLock<ScopeTree>,
-    /// A search has read it, and kept nothing.
+    /// Whether a search has read the unit. A search keeps no index.
     pub is_walked: AtomicBool,
 }
 
 /// What a unit's first entry says.
 pub(super) struct RootEntry<'a> {
-    /// Without its line program, which would mean loading `.debug_line`.
+    /// The unit without its line program, which would mean loading `.debug_line`.
     pub unit: Unit<Slice<'a>>,
     pub line_offset: Option<DebugLineOffset>,
     pub extent: Extent<'a>,
@@ -52,7 +52,7 @@ pub(super) struct RootEntry<'a> {
     pub is_skeleton: bool,
 }
 
-/// An open unit among its neighbours.
+/// An open unit, with the other units of its file.
 #[derive(Clone, Copy)]
 pub(super) struct UnitRef<'s, 'a> {
     pub units: &'s Units<'a>,
@@ -62,17 +62,14 @@ pub(super) struct UnitRef<'s, 'a> {
 
 impl<'a> Units<'a> {
     pub fn new(dwarf: Dwarf<Slice<'a>>, elf: &'a Elf, supplement: Option<Box<Self>>) -> Self {
-        let lazy_unit = |header| {
-            let (root, functions, files, lines, split, scopes, is_walked) = Default::default();
-            LazyUnit { header, root, functions, files, lines, split, scopes, is_walked }
-        };
-        let is_types = |header: &UnitHeader<_>| {
-            matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
-        };
+        let mut list = Vec::new();
         let mut end = 0;
-        let headers =
-            dwarf.units().map_while(Result::ok).inspect(|header| end += header.length_including_self());
-        let list = headers.filter(|header| !is_types(header)).map(lazy_unit).collect();
+        for header in dwarf.units().map_while(Result::ok) {
+            end += header.length_including_self();
+            if !matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. }) {
+                list.push(LazyUnit::new(header));
+            }
+        }
         let damage =
             dwarf.debug_info.reader().get(end..).is_some_and(|rest| rest.iter().any(|&byte| byte != 0));
         Self { dwarf, elf, list, supplement, damage: damage.then_some(end) }
@@ -90,8 +87,9 @@ impl<'a> Units<'a> {
         let mut table = *self.dwarf.debug_abbrev.reader();
         table.skip(lazy_unit.header.debug_abbrev_offset().0)?;
         loop {
-            let (code, _tag, _has_children) =
-                (table.read_uleb128()?, table.read_uleb128()?, table.read_u8()?);
+            let code = table.read_uleb128()?;
+            let _tag = table.read_uleb128()?;
+            let _has_children = table.read_u8()?;
             let mut has_extent = false;
             while let (name @ 1.., form) = (table.read_uleb128_u16()?, table.read_uleb128_u16()?) {
                 has_extent |= matches!(DwAt(name), gimli::DW_AT_high_pc | gimli::DW_AT_ranges);
@@ -112,7 +110,20 @@ impl<'a> Units<'a> {
     }
 }
 
-impl LazyUnit<'_> {
+impl<'a> LazyUnit<'a> {
+    fn new(header: UnitHeader<Slice<'a>>) -> Self {
+        Self {
+            header,
+            root: OnceLock::new(),
+            functions: OnceLock::new(),
+            files: OnceLock::new(),
+            lines: OnceLock::new(),
+            split: OnceLock::new(),
+            scopes: OnceLock::new(),
+            is_walked: AtomicBool::new(false),
+        }
+    }
+
     pub fn is_indexed(&self) -> bool {
         self.is_walked.load(Ordering::Relaxed)
             || self.functions.get().is_some()
@@ -122,7 +133,8 @@ impl LazyUnit<'_> {
 
 impl<'a> RootEntry<'a> {
     pub fn read(dwarf: &Dwarf<Slice<'a>>, header: UnitHeader<Slice<'a>>) -> gimli::Result<Self> {
-        let (encoding, file_type) = (header.encoding(), dwarf.file_type);
+        let encoding = header.encoding();
+        let file_type = dwarf.file_type;
         let abbreviations = dwarf.abbreviations(&header)?;
         let entry = header.entry(&abbreviations, header.root_offset())?;
         let mut unit = Unit {
@@ -141,7 +153,9 @@ impl<'a> RootEntry<'a> {
                 _ => None,
             },
         };
-        let (mut line_offset, mut extent, mut language) = (None, Extent::default(), None);
+        let mut line_offset = None;
+        let mut extent = Extent::default();
+        let mut language = None;
         for attribute in entry.attrs() {
             extent.note(attribute);
             match attribute.value() {
@@ -156,7 +170,9 @@ impl<'a> RootEntry<'a> {
         }
         let text = |name| dwarf.attr_string(&unit, entry.attr_value(name)?).ok();
         let is_by_gcc = text(gimli::DW_AT_producer).is_some_and(|producer| producer.starts_with(b"GNU "));
-        (unit.name, unit.comp_dir) = (text(gimli::DW_AT_name), text(gimli::DW_AT_comp_dir));
+        let name = text(gimli::DW_AT_name);
+        unit.comp_dir = text(gimli::DW_AT_comp_dir);
+        unit.name = name;
         unit.low_pc = extent.low.and_then(|low| dwarf.attr_address(&unit, low).ok()?).unwrap_or(0);
         let is_skeleton = entry.has_attr(gimli::DW_AT_dwo_name) || entry.has_attr(gimli::DW_AT_GNU_dwo_name);
         let c = [

@@ -56,7 +56,9 @@ impl UnitPrefilter {
         let abbrev_scan = AbbrevScan::of(units, lazy_unit)
             .filter(|abbrev_scan| abbrev_scan.storage != NameStorage::Elsewhere)?;
         // The search is for four bytes, which need not be the first of a longer offset.
-        (lazy_unit.header.format() == gimli::Format::Dwarf32).then_some(())?;
+        if lazy_unit.header.format() != gimli::Format::Dwarf32 {
+            return None;
+        }
         let entries = lazy_unit.header.range_from(lazy_unit.header.root_offset()..).ok()?.slice();
         let in_entries = self.name_refs.count(entries, |at| abbrev_scan.may_name_function(&entries[..at]));
         let is_indexed = abbrev_scan.storage == NameStorage::ByIndex

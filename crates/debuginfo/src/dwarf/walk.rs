@@ -15,12 +15,12 @@ use super::unit::UnitRef;
 pub(super) struct FunctionBody {
     pub origin: usize,
     pub entry: u64,
-    /// The real function that it lies in, which may be itself.
+    /// The body of the real function that holds this code, which may be this body.
     pub host: usize,
     pub is_inlined: bool,
     pub call_file: Option<u64>,
     pub call_line: u32,
-    /// The index after the last body inside it.
+    /// The index after the last body inside this one.
     pub end: usize,
     offset: usize,
 }
@@ -58,7 +58,8 @@ impl<'s, 'a> UnitWalk<'s, 'a> {
         let mut scanner = DieScanner::new(unit_ref, &plans, unit_ref.root.unit.root_offset().0);
         let mut scopes =
             (unit_ref.root.mangles && unit_ref.lazy_unit.scopes.get().is_none()).then(ScopeTree::default);
-        let (mut open, mut is_done) = (Vec::<(isize, Enclosing)>::new(), false);
+        let mut open: Vec<(isize, Enclosing)> = Vec::new();
+        let mut is_done = false;
         for entry in scanner.by_ref() {
             while let Some((_, enclosing)) = open.pop_if(|&mut (depth, _)| entry.depth <= depth) {
                 walk.close(enclosing);
@@ -83,16 +84,17 @@ impl<'s, 'a> UnitWalk<'s, 'a> {
             }
             open.push((entry.depth, enclosing));
         }
-        open.into_iter().for_each(|(_, enclosing)| walk.close(enclosing));
+        for (_, enclosing) in open {
+            walk.close(enclosing);
+        }
         walk.damage = scanner.damage();
         if let Some(scopes) = scopes {
             let _ = unit_ref.lazy_unit.scopes.set(scopes);
         }
         if unit_ref.root.mangles && unit_ref.root.is_by_gcc {
-            walk.origins
-                .iter_mut()
-                .filter(|origin| origin.line == 0)
-                .for_each(FunctionOrigin::take_position_of_class);
+            for origin in walk.origins.iter_mut().filter(|origin| origin.line == 0) {
+                origin.take_position_of_class();
+            }
         }
         walk
     }
@@ -129,8 +131,12 @@ impl<'s, 'a> UnitWalk<'s, 'a> {
     }
 
     fn instance(&mut self, entry: Die, parent: usize) -> Option<usize> {
-        let (mut extent, mut stated_entry, mut reference) = (Extent::default(), None, None);
-        let (mut call_file, mut call_line, mut call_column) = (None, 0, 0);
+        let mut extent = Extent::default();
+        let mut stated_entry = None;
+        let mut reference = None;
+        let mut call_file = None;
+        let mut call_line = 0;
+        let mut call_column = 0;
         self.unit_ref.attributes(entry.offset, |attribute| match attribute.name() {
             gimli::DW_AT_abstract_origin => reference = Some(attribute.raw_value()),
             gimli::DW_AT_entry_pc => stated_entry = Some(attribute.raw_value()),
@@ -143,12 +149,14 @@ impl<'s, 'a> UnitWalk<'s, 'a> {
         let origin = self.origin(reference, entry.offset);
         // GCC splits a function into a head and a rest, and may inline the rest back. That shows
         // as a call from the function's own name, where no recursion can stand.
-        let (own, around) = (&self.origins[origin], &self.origins[self.bodies[parent].origin]);
+        let own = &self.origins[origin];
+        let around = &self.origins[self.bodies[parent].origin];
         let is_at_name = own.line == 0 || (call_line, call_column) == (own.line, own.column);
         if self.unit_ref.root.is_by_gcc && is_at_name && own.is_same_function(around) {
             return None;
         }
-        let (index, host) = (self.bodies.len(), self.bodies[parent].host);
+        let index = self.bodies.len();
+        let host = self.bodies[parent].host;
         self.bodies.push(FunctionBody {
             origin,
             entry: address,
@@ -173,7 +181,8 @@ impl<'s, 'a> UnitWalk<'s, 'a> {
     }
 
     pub fn ranges(&self, body: usize) -> Vec<Range<u64>> {
-        let (mut extent, mut ranges) = (Extent::default(), Vec::new());
+        let mut extent = Extent::default();
+        let mut ranges = Vec::new();
         self.unit_ref.attributes(self.bodies[body].offset, |attribute| extent.note(attribute));
         extent.ranges(self.unit_ref, |range| ranges.push(range));
         ranges

@@ -38,9 +38,10 @@ pub struct Prober<'b> {
 }
 
 /// The places of a spec, while they are narrowed down.
+#[derive(Default)]
 struct Candidates {
     copies: Vec<FunctionCopy>,
-    /// What selected them by name, unless a file and a line did.
+    /// The pattern that selected the copies, unless a file and a line did.
     pattern: Option<Pattern>,
     warnings: Vec<String>,
 }
@@ -70,7 +71,7 @@ impl<'b> Prober<'b> {
         // Instances share addresses with each other and with their host.
         let mut seen = HashSet::default();
         candidates.copies.retain(|copy| seen.insert(copy.address));
-        self.add_cautions(&mut candidates);
+        self.add_warnings(&mut candidates);
         let points =
             candidates.copies.into_iter().map(|copy| self.point(spec, candidates.pattern.as_ref(), copy));
         Ok(ResolvedSpec { points: points.collect(), warnings: candidates.warnings })
@@ -81,13 +82,14 @@ impl<'b> Prober<'b> {
         // The stars of `operator*` and `f(char*)` are seldom meant as wildcards.
         let may_be_literal =
             !pattern.is_literal() && (spec.name.contains("operator") || spec.name.contains('('));
-        let mut readings = may_be_literal.then(|| pattern.literally()).into_iter().chain([pattern]);
-        let candidates = readings.find_map(|pattern| {
+        let patterns = if may_be_literal { vec![pattern.literally(), pattern] } else { vec![pattern] };
+        for pattern in patterns {
             let copies = self.query.collect(&pattern, goal);
-            (!copies.is_empty()).then_some((copies, Some(pattern)))
-        });
-        let (copies, pattern) = candidates.unwrap_or_default();
-        Candidates { copies, pattern, warnings: Vec::new() }
+            if !copies.is_empty() {
+                return Candidates { copies, pattern: Some(pattern), warnings: Vec::new() };
+            }
+        }
+        Candidates::default()
     }
 
     /// `NAME:LINE` may be a file or a function. Go's functions have dots, and C++'s headers none.
@@ -145,7 +147,7 @@ impl<'b> Prober<'b> {
         }
     }
 
-    fn add_cautions(&self, candidates: &mut Candidates) {
+    fn add_warnings(&self, candidates: &mut Candidates) {
         let freed = candidates.copies.iter().filter(|copy| self.target.is_freed(copy.address)).count();
         if freed > 0 {
             candidates.warnings.push(format!(
@@ -183,7 +185,7 @@ impl<'b> Prober<'b> {
 }
 
 impl Candidates {
-    /// A rest runs after its function's head, so a probe on both would count a call twice.
+    /// A split-off part runs after its function's head, so a probe on both would count a call twice.
     fn drop_split_parts(&mut self) {
         let is_entry = |copy: &FunctionCopy| !matches!(copy.extra, GoalDetail::Statement(_));
         let source = |copy: &FunctionCopy| stem(&copy.function.plain_name).to_vec();

@@ -9,13 +9,15 @@ use crate::query::GoalDetail;
 impl Candidates {
     /// Moves each place on by an offset, and leaves out those for which that is no instruction of theirs.
     pub(super) fn advance(&mut self, elf: &Elf, offset: u64) -> Result<(), String> {
-        let (mut refusals, mut is_checked) = (Vec::new(), true);
+        let mut refusals = Vec::new();
+        let mut is_checked = true;
         let architecture = architecture(elf);
         if !cfg!(feature = "disassembler") && x86_bitness(architecture).is_some() {
             return Err("an offset into x86 code cannot be checked, since stackmill was built without the feature `disassembler`".to_owned());
         }
         self.copies.retain_mut(|copy| {
-            let (entry, target) = (copy.address.0, copy.address.0.saturating_add(offset));
+            let entry = copy.address.0;
+let target = entry.saturating_add(offset);
             let ranges = if let GoalDetail::Ranges(ranges) = &copy.extra { &ranges[..] } else { &[] };
             let subject = if copy.is_inlined() { "the instance" } else { "the function" };
             let Some(range) = ranges.iter().find(|range| range.contains(&target)) else {
@@ -24,9 +26,10 @@ impl Candidates {
                 refusals.push(format!("offset {offset} is outside {subject} at {entry:#x}{size}"));
                 return false;
             };
-            match around(elf, architecture, range.start.max(entry), target) {
+            match instruction_at(elf, architecture, range.start.max(entry), target) {
                 Some((start, next)) if start != target => {
-                    let (before, after) = (start.saturating_sub(entry), next - entry);
+                    let before = start.saturating_sub(entry);
+let after = next - entry;
                     refusals.push(format!(
                         "offset {offset} is inside an instruction of {subject} at {entry:#x}; the nearest start at +{before} and +{after}"
                     ));
@@ -53,14 +56,14 @@ impl Candidates {
 
 /// The starts of the instruction that holds `target` and of the next, going by the instruction at
 /// `known`. `None` if the code is missing or cannot be decoded.
-fn around(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<(u64, u64)> {
+fn instruction_at(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<(u64, u64)> {
     if architecture == Architecture::Aarch64 {
         return Some((target & !3, (target & !3).saturating_add(4)));
     }
     let bits = x86_bitness(architecture)?;
     let offset = elf.offset_of(LinkAddr(known)).filter(|_| elf.has_code());
     let code = elf.bytes.get(usize::try_from(offset.or_else(|| elf.code_at(LinkAddr(known))?.1)?).ok()?..)?;
-    around_in_x86(bits, code, known, target)
+    x86_instruction_at(bits, code, known, target)
 }
 
 fn x86_bitness(architecture: Architecture) -> Option<u32> {
@@ -72,17 +75,20 @@ fn x86_bitness(architecture: Architecture) -> Option<u32> {
 }
 
 #[cfg(not(feature = "disassembler"))]
-fn around_in_x86(_bits: u32, _code: &[u8], _known: u64, _target: u64) -> Option<(u64, u64)> {
+fn x86_instruction_at(_bits: u32, _code: &[u8], _known: u64, _target: u64) -> Option<(u64, u64)> {
     None
 }
 
 #[cfg(feature = "disassembler")]
-fn around_in_x86(bits: u32, code: &[u8], known: u64, target: u64) -> Option<(u64, u64)> {
+fn x86_instruction_at(bits: u32, code: &[u8], known: u64, target: u64) -> Option<(u64, u64)> {
     use iced_x86::{Decoder, DecoderOptions};
 
     let mut decoder = Decoder::try_with_ip(bits, code, known, DecoderOptions::NONE).ok()?;
     loop {
-        let instruction = Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())?;
+        let instruction = decoder.decode();
+        if instruction.is_invalid() {
+            return None;
+        }
         if instruction.next_ip() > target {
             return Some((instruction.ip(), instruction.next_ip()));
         }

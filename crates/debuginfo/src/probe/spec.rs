@@ -79,7 +79,8 @@ fn is_identifier(text: &str) -> bool {
 /// Takes an offset, a line or `%return` off the end. Operators' names hold the same signs.
 fn split_location(text: &str) -> Result<(&str, ProbeLocation), String> {
     let Some(at) = text.rfind(['+', ':', '%']) else { return Ok((text, ProbeLocation::Entry)) };
-    let (before, sign, after) = (&text[..at], &text[at..=at], &text[at + 1..]);
+    let (before, rest) = text.split_at(at);
+    let (sign, after) = rest.split_at(1);
     let is_number = after.starts_with(|c: char| c.is_ascii_digit()) && after.bytes().all(is_word);
     let location = match sign {
         "%" if after == "return" => ProbeLocation::Return,

@@ -44,7 +44,7 @@ impl<'b> ProbeTarget<'b> {
         Ok(Self { binary, kind, is_unique: OnceCell::new() })
     }
 
-    /// As perf names it.
+    /// The default group of the events, as perf names it.
     pub fn group(&self) -> String {
         let TargetKind::Program { path } = &self.kind else { return "probe".to_owned() };
         let name = path.rsplit_str("/").next().unwrap_or_default().iter().take_while(|&&byte| is_word(byte));
@@ -87,7 +87,8 @@ impl<'b> ProbeTarget<'b> {
 
     /// The symbol to count from. The kernel refuses a name that several have, or takes the first.
     fn anchor(&self, address: LinkAddr) -> Option<Symbol<'b>> {
-        let (symbols, section) = (self.binary.symbols(), self.binary.elf.code_at(address)?.0);
+        let symbols = self.binary.symbols();
+        let (section, _) = self.binary.elf.code_at(address)?;
         let is_fit = |symbol: &Symbol<'_>| {
             symbol.address <= address
                 && symbol.name.iter().all(|&byte| is_word(byte) || b".$".contains(&byte))

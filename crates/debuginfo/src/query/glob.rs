@@ -13,15 +13,17 @@ enum GlobToken {
 /// Text that is spelled like the pattern matches too, since names hold brackets and stars.
 #[derive(Clone, Debug)]
 pub(super) struct Glob {
-    /// Without the backslashes.
+    /// The pattern without its backslashes.
     pub text: Vec<u8>,
-    /// Empty if there is no wildcard.
+    /// The tokens are empty if there is no wildcard.
     tokens: Vec<GlobToken>,
 }
 
 impl Glob {
     pub fn new(pattern: &[u8]) -> Self {
-        let (mut text, mut tokens, mut rest) = (Vec::new(), Vec::new(), pattern);
+        let mut text = Vec::new();
+        let mut tokens = Vec::new();
+        let mut rest = pattern;
         while let [first, after @ ..] = rest {
             let (token, after) = match (first, after) {
                 (b'\\', [escaped, after @ ..]) => (GlobToken::Byte(*escaped), after),
@@ -61,7 +63,9 @@ impl Glob {
 
     /// Only the last star is ever tried again, which keeps the time quadratic at worst.
     fn matches_tokens(&self, text: &[u8]) -> bool {
-        let (mut token, mut position, mut retry) = (0, 0, None);
+        let mut token = 0;
+        let mut position = 0;
+        let mut retry = None;
         while let Some(&byte) = text.get(position) {
             let fits = match self.tokens.get(token) {
                 Some(GlobToken::Star) => {
@@ -76,14 +80,16 @@ impl Glob {
                 }
                 None => false,
             };
-            (token, position) = match &mut retry {
-                _ if fits => (token + 1, position + 1),
-                Some((after_star, start)) => {
-                    *start += 1;
-                    (*after_star, *start)
-                }
-                None => return false,
-            };
+            if fits {
+                token += 1;
+                position += 1;
+            } else if let Some((after_star, start)) = &mut retry {
+                *start += 1;
+                token = *after_star;
+                position = *start;
+            } else {
+                return false;
+            }
         }
         self.tokens[token..].iter().all(|token| *token == GlobToken::Star)
     }
@@ -93,7 +99,8 @@ impl Glob {
 fn set(text: &[u8]) -> Option<(GlobToken, &[u8])> {
     let (inside, rest) = text.split_once_str("]")?;
     let is_negated = matches!(inside, [b'!' | b'^', ..]);
-    let (mut members, mut ranges) = (&inside[usize::from(is_negated)..], Vec::new());
+    let mut members = &inside[usize::from(is_negated)..];
+    let mut ranges = Vec::new();
     while let [low, b'-', high, after @ ..] | [low @ high, after @ ..] = members {
         ranges.push((*low, *high));
         members = after;

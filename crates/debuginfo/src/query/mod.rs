@@ -1,26 +1,26 @@
 //! Questions that start from a name or a line: where is this function, and where was it inlined?
 
 mod glob;
-mod near;
 pub(crate) mod pattern;
 pub(crate) mod spelling;
+mod suggestions;
 mod symbols;
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use stackmill_sys::threads;
 
 use self::pattern::FilePattern;
 pub use self::pattern::Pattern;
 use crate::binary::Binary;
 use crate::elf::LinkAddr;
-use stackmill_sys::threads;
 
 /// A function as its source has it. All copies of its code share this.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFunction {
-    /// Demangled, or else with its scope.
+    /// The demangled name, or else the plain name with its scope.
     pub name: Vec<u8>,
     pub plain_name: Vec<u8>,
     pub linkage_name: Option<Vec<u8>>,
@@ -38,11 +38,11 @@ pub struct SourceLine {
 pub struct FunctionCopy {
     pub function: Arc<SourceFunction>,
     pub address: LinkAddr,
-    /// The real function that it was inlined into.
+    /// The real function that this copy was inlined into.
     pub host: Option<Arc<SourceFunction>>,
     /// The call that was inlined.
     pub called: Option<SourceLine>,
-    /// The symbol of a clone or a split-off rest.
+    /// The symbol of a clone or a split-off part.
     pub symbol: Option<Vec<u8>>,
     pub(crate) extra: GoalDetail,
 }
@@ -76,7 +76,7 @@ pub enum Kinds {
     Inlined,
 }
 
-/// Each of these leaves the answer as it is. They are turned off only to measure and to test that.
+/// Optimisations of a search that change no answer. They are turned off only to measure and to test them.
 #[derive(Clone, Copy, Debug)]
 pub struct Shortcuts {
     /// Skip the units that cannot hold the name.
@@ -102,7 +102,11 @@ pub struct FunctionQuery<'b> {
 
 impl Kinds {
     pub(crate) fn admits(self, is_inlined: bool) -> bool {
-        self != if is_inlined { Self::Real } else { Self::Inlined }
+        match self {
+            Self::All => true,
+            Self::Real => !is_inlined,
+            Self::Inlined => is_inlined,
+        }
     }
 }
 
@@ -115,7 +119,7 @@ impl FunctionCopy {
         self.host.is_some()
     }
 
-    /// Whether it is a function's split-off rest, which is no entry of that function.
+    /// Whether it is a function's split-off part, which is no entry of that function.
     pub fn is_split_part(&self) -> bool {
         self.symbol.as_deref().is_some_and(spelling::is_split_part)
     }
@@ -166,12 +170,16 @@ impl FunctionQuery<'_> {
     ) {
         let query = UnitQuery { pattern, goal, shortcuts: self.shortcuts };
         let search = self.binary.dwarf().map(|dwarf| dwarf.search(query));
-        let (mut described, mut flow) = (HashSet::default(), ControlFlow::Continue(()));
+        let mut described = HashSet::default();
+        let mut flow = ControlFlow::Continue(());
         // The first task reads the symbol table while the others start on the units.
         let work = |task: usize| {
             let mut copies = match task.checked_sub(1).zip(search.as_ref()) {
                 Some((unit, search)) => search.unit(unit),
-                None => (self.binary.symbols(), Vec::new()).1,
+                None => {
+                    self.binary.symbols();
+                    Vec::new()
+                }
             };
             let real = copies.iter_mut().filter(|copy| !copy.is_inlined());
             let addresses: Vec<_> = real.map(|copy| self.note_symbol(copy)).collect();

@@ -42,7 +42,7 @@ impl Pattern {
         Self { leaf: leaf(&name), name, file: file.map(FilePattern::new), line: None }
     }
 
-    /// The same, with wildcards as ordinary characters.
+    /// This pattern, with wildcards as ordinary characters.
     pub(crate) fn literally(&self) -> Self {
         let name = self.name.literally();
         Self { leaf: leaf(&name), name, ..self.clone() }
@@ -80,18 +80,20 @@ impl Pattern {
         {
             return true;
         }
-        let (has_scope, has_signature) =
-            (glob.text.contains_str("::"), glob.text.find_byteset(b"( ").is_some());
+        let has_scope = glob.text.contains_str("::");
+        let has_signature = glob.text.find_byteset(b"( ").is_some();
         if glob.is_literal() && !has_scope && !has_signature {
             return false;
         }
         // Outer scopes may be left out, unless the pattern starts at the root with `::`.
-        let fits = |name: &[u8]| match glob.text.starts_with(b"::") {
-            true => glob.matches(&[b"::", name].concat()),
-            false if has_scope || has_signature => {
+        let fits = |name: &[u8]| {
+            if glob.text.starts_with(b"::") {
+                glob.matches(&[b"::", name].concat())
+            } else if has_scope || has_signature {
                 component_starts(name).any(|start| glob.matches(&name[start..]))
+            } else {
+                glob.matches(name)
             }
-            false => glob.matches(name),
         };
         let demangled = |form| demangle::demangle_as(linkage?, form).map(String::into_bytes);
         let Some(qualified) = demangled(NameForm::Qualified).or_else(scoped) else { return fits(plain) };

@@ -10,14 +10,16 @@ const SUFFIXES: [&str; 8] =
 pub(crate) fn stem(plain: &[u8]) -> &[u8] {
     let is_operator =
         plain.strip_prefix(b"operator").and_then(<[u8]>::first).is_some_and(|&next| !is_word(next));
-    let start = match is_operator {
+    let start = if !is_operator {
+        plain.find_byteset(b"<[").filter(|&start| start > 0)
+    } else if plain.ends_with(b">") && !plain.ends_with(b"<=>") {
         // Only a template's name ends in a `>` that is not the operator's own.
-        true if plain.ends_with(b">") && !plain.ends_with(b"<=>") => {
-            let own = if plain[8..].starts_with(b"<<<") || plain[8..].starts_with(b"<< ") { 10 } else { 9 };
-            plain[own..].find_byte(b'<').map(|start| own + start)
-        }
-        true => None,
-        false => plain.find_byteset(b"<[").filter(|&start| start > 0),
+        let sign = &plain["operator".len()..];
+        let is_shift = sign.starts_with(b"<<<") || sign.starts_with(b"<< ");
+        let own = if is_shift { "operator<<".len() } else { "operator<".len() };
+        plain[own..].find_byte(b'<').map(|start| own + start)
+    } else {
+        None
     };
     start.map_or(plain, |start| plain[..start].trim_ascii_end())
 }
@@ -75,7 +77,7 @@ pub(crate) fn split_suffix(symbol: &[u8]) -> (&[u8], &[u8]) {
     symbol.split_at(end)
 }
 
-/// Whether a symbol is the split-off rest of a function, which runs after the function's head.
+/// Whether a symbol is the split-off part of a function, which runs after the function's head.
 pub(crate) fn is_split_part(symbol: &[u8]) -> bool {
     split_suffix(symbol).1.contains_str(".part.")
 }

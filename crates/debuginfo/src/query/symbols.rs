@@ -13,7 +13,8 @@ use crate::symbols::Symbol;
 impl<'b> FunctionQuery<'b> {
     /// The symbols of code, or Go's own table where they were stripped.
     pub(crate) fn symbols(self) -> impl Iterator<Item = Symbol<'b>> {
-        let (table, elf) = (self.binary.symbols(), &self.binary.elf);
+        let table = self.binary.symbols();
+        let elf = &self.binary.elf;
         let go_table = if table.is_full { None } else { self.binary.go_table() };
         table.iter().chain(go_table.into_iter().flat_map(|go_table| go_table.symbols(elf)))
     }

@@ -10,10 +10,10 @@ use std::sync::{Mutex, PoisonError, RwLock};
 use stackmill_debuginfo::{Attempt, Elf, Finder};
 use stackmill_model::text::base_name;
 use stackmill_model::{Frame, JitDump};
+use stackmill_sys::threads::lock;
 
 use self::dump::DumpReader;
 use self::map::PerfMap;
-use crate::binary_cache::lock;
 use crate::mapped_file::path_of;
 use crate::symbol_source::{Status, SymbolStatus};
 

@@ -176,9 +176,9 @@ impl Kernel {
             (Some(image), _) => image.symbol_status(),
             (None, Some((table, _))) => SymbolStatus {
                 source: Some(table.source.clone()),
-                ..SymbolStatus::after(Status::Kallsyms, &self.attempts)
+                ..SymbolStatus::with_attempts(Status::Kallsyms, &self.attempts)
             },
-            (None, None) => SymbolStatus::after(Status::Missing, &self.attempts),
+            (None, None) => SymbolStatus::with_attempts(Status::Missing, &self.attempts),
         }
     }
 }

@@ -21,7 +21,8 @@ impl FunctionQuery<'_> {
                 return "source files are unknown without debug information".to_owned();
             }
             let mut anywhere = pattern.clone();
-            (anywhere.file, anywhere.line) = (None, None);
+            anywhere.file = None;
+            anywhere.line = None;
             let copies = if pattern.is_literal() {
                 self.collect(&anywhere, Goal::Entries(Kinds::All))
             } else {
@@ -41,14 +42,14 @@ impl FunctionQuery<'_> {
         if self.symbols().any(|symbol| symbol.name == stub) {
             return format!("`{name}` is only called here; ask the library that defines it");
         }
-        match self.near_names(stem(last_component(pattern.text())).trim_with(|c| c == '*')) {
-            near if near.is_empty() => format!("there is no function `{name}`"),
-            near => format!("there is no function `{name}`; did you mean {}?", listed(near)),
+        match self.similar_names(stem(last_component(pattern.text())).trim_with(|c| c == '*')) {
+            similar if similar.is_empty() => format!("there is no function `{name}`"),
+            similar => format!("there is no function `{name}`; did you mean {}?", listed(similar)),
         }
     }
 
     /// The functions whose plain name is a few edits from `wanted`, or holds it; the closest first.
-    fn near_names(self, wanted: &[u8]) -> Vec<String> {
+    fn similar_names(self, wanted: &[u8]) -> Vec<String> {
         let limit = (wanted.len() / 3).clamp(1, 3) + usize::from(matches!(wanted.len(), 4 | 5));
         let rank = |copy: &FunctionCopy| {
             let plain = stem(&copy.function.plain_name);
@@ -58,13 +59,13 @@ impl FunctionQuery<'_> {
             let shown = if plain == wanted { &copy.function.name } else { plain };
             Some((edits, format!("`{}`", shown.as_bstr())))
         };
-        let mut near = BTreeSet::new();
+        let mut similar = BTreeSet::new();
         let ranked = |copies: Vec<FunctionCopy>| Vec::from_iter(copies.iter().filter_map(rank));
         self.list(&Pattern::new("*", None), Kinds::All, ranked, |ranked| {
-            near.extend(ranked);
+            similar.extend(ranked);
             ControlFlow::Continue(())
         });
-        near.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect()
+        similar.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect()
     }
 }
 
