@@ -23,6 +23,12 @@ pub enum SearchPlace {
     KallsymsOfBoot,
     /// The vDSO of the running kernel, and the copies that perf keeps.
     Vdso,
+    /// The function table in a Go binary.
+    GoTable,
+    /// The inlined calls in that table.
+    GoInlineTrees,
+    /// The line records of the jitdump at this path.
+    JitdumpLines(PathBuf),
 }
 
 /// Why a file was not used. Build IDs are hexadecimal.
@@ -41,6 +47,8 @@ pub enum Refusal {
     NoCode,
     #[error("it has no debug information")]
     NoDebugInfo,
+    #[error("the layout is unknown, and may be that of a newer release")]
+    UnknownLayout,
 
     #[error("it is another build: its build ID is {found}, not {wanted}")]
     OtherBuildId { found: String, wanted: String },
@@ -111,6 +119,11 @@ impl Attempt {
         self.refusal.is_some()
     }
 
+    /// Whether another program's private data failed the checks of its layout.
+    pub fn is_unknown_layout(&self) -> bool {
+        self.refusal == Some(Refusal::UnknownLayout)
+    }
+
     /// Whether what was found has the wrong build ID or checksum.
     pub fn is_other_build(&self) -> bool {
         matches!(
@@ -149,6 +162,9 @@ impl fmt::Display for SearchPlace {
             Self::KallsymsInTrace => f.write_str("the trace's copy of kallsyms"),
             Self::KallsymsOfBoot => f.write_str("a kallsyms file of the recorded boot"),
             Self::Vdso => f.write_str("this kernel, and perf's build-ID cache"),
+            Self::GoTable => f.write_str("Go's function table"),
+            Self::GoInlineTrees => f.write_str("the inlined calls in Go's function table"),
+            Self::JitdumpLines(path) => write!(f, "source lines of {}", path.display()),
         }
     }
 }

@@ -4,13 +4,12 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::cfi::{self, Cfi, RuleContext, RuleRange};
 use crate::dwarf::{DwarfIndex, UnitCounts};
 use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::finder::Finder;
-use crate::go_table::GoTable;
-use crate::rule::{SimpleRule, UnwindRule};
+use crate::go::{self, GoTable};
 use crate::symbols::SymbolTable;
 
 /// How much to find out about an address.
@@ -116,7 +115,9 @@ impl Binary {
     pub fn frames(&self, address: LinkAddr, detail: Detail) -> Vec<SourceFrame<'_>> {
         let mut frames = self.dwarf().map(|dwarf| dwarf.frames(address, detail)).unwrap_or_default();
         if frames.is_empty() {
-            let from_go = self.go_table().and_then(|table| table.frames(&self.elf, address, detail));
+            let from_go = self
+                .go_table()
+                .and_then(|table| table.function_at(&self.elf, address)?.frames(address, detail));
             frames = from_go.unwrap_or_else(|| vec![SourceFrame::default()]);
         }
         if let Some(outermost) = frames.last_mut() {
@@ -158,17 +159,38 @@ impl Binary {
             None => self.debug_file().ok(),
         };
         let for_one_address = |rule| RuleRange { addresses: address.0..address.0.saturating_add(1), rule };
-        (self.cfi.in_eh_frame(&self.elf, address, context))
+        // Go's table comes first, since its `.debug_frame` does not say where a stack ends.
+        (self.go_table().and_then(|table| table.function_at(&self.elf, address)?.rule(address)))
+            .map(for_one_address)
+            .or_else(|| self.cfi.in_eh_frame(&self.elf, address, context))
             .or_else(|| cfi::known_code(&self.elf, address).map(for_one_address))
             .or_else(|| self.cfi.in_debug_frame(with_debug_frame()?, address, context))
-            .or_else(|| self.go_rule(address).map(for_one_address))
     }
 
-    /// Go's table says what the `.debug_frame` of the unstripped binary would.
-    fn go_rule(&self, address: LinkAddr) -> Option<UnwindRule> {
-        let table = self.go_table().filter(|_| self.elf.machine == ElfMachine::X86_64)?;
-        let size = i32::try_from(table.frame_size(&self.elf, address)?).ok()?;
-        Some(UnwindRule::Simple(SimpleRule::x86_64(size.checked_add(8)?)))
+    /// Whether the code at an address may run on a goroutine's stack.
+    pub(crate) fn is_go_code(&self, address: LinkAddr) -> bool {
+        match self.go_table() {
+            Some(table) => table.function_at(&self.elf, address).is_some(),
+            None => go::is_go(&self.elf),
+        }
+    }
+
+    /// What was tried in vain for names: the parts of Go's table that are needed and failed their checks, and
+    /// then the places for a debug file.
+    pub fn attempts(&self) -> Vec<Attempt> {
+        let mut attempts = Vec::new();
+        if self.dwarf().is_none() && go::is_go(&self.elf) {
+            let unread = match self.go_table() {
+                None => Some(SearchPlace::GoTable),
+                Some(table) if table.lacks_inline_trees => Some(SearchPlace::GoInlineTrees),
+                Some(_) => None,
+            };
+            if let Some(place) = unread {
+                attempts.push(Attempt::refused(place, Refusal::UnknownLayout));
+            }
+        }
+        attempts.extend_from_slice(self.debug_file().err().unwrap_or_default());
+        attempts
     }
 
     /// Whether the code at an address returns from a signal handler. A handler "returns" to the

@@ -10,7 +10,7 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod finder;
-mod go_table;
+mod go;
 mod plt;
 mod probe;
 mod query;

@@ -17,6 +17,18 @@ pub enum UnwindRule {
     Outermost,
 }
 
+impl UnwindRule {
+    /// Like [`SimpleRule::x86_64`], for a frame that returns to an interrupted instruction and not after a call.
+    pub(crate) fn x86_64_interrupt(size: i32) -> Self {
+        Self::General(Arc::new(GeneralRule {
+            cfa: RegisterRule::Register(X86_64_SP, size.into()),
+            return_address: RegisterRule::Offset(-8),
+            registers: Vec::new(),
+            is_signal_frame: true,
+        }))
+    }
+}
+
 /// The rule of nearly every frame: the frame address (CFA) is a register plus an offset, and the
 /// return address and saved registers lie at offsets from it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -113,7 +113,7 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Not
         }
         Status::Dwarf => return None,
         // A debug file or kernel image that was found, or given, and is the wrong one.
-        _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.is_other_build() || is_kernel)?),
+        _ => format!("{path}: did not use {}", refusal.filter(|refusal| refusal.is_other_build() || refusal.is_unknown_layout() || is_kernel)?),
     }))
 }
 

@@ -44,7 +44,7 @@ impl ModuleImage {
             missing_parts: missing.collect(),
             is_unverified: !self.is_verified,
             is_damaged: binary.damage().is_some(),
-            ..SymbolStatus::with_attempts(status, debug.err().unwrap_or_default())
+            ..SymbolStatus::with_attempts(status, &binary.attempts())
         }
     }
 }

@@ -49,9 +49,16 @@ fn diagnostics_of(binary: &Binary) -> Vec<Diagnostic> {
         NameSource::Nothing => Some(Fallback::Nothing),
     };
     if let Some(fallback) = fallback {
-        let attempts = binary.debug_file().err().unwrap_or_default();
-        let refusal = attempts.iter().find(|attempt| attempt.is_refused()).map(ToString::to_string);
+        let attempts = binary.attempts();
+        let refusal = attempts
+            .iter()
+            .find(|attempt| attempt.is_refused() && !attempt.is_unknown_layout())
+            .map(ToString::to_string);
         diagnostics.push(Diagnostic::NoDebugInfo { binary: path.clone(), refusal, fallback });
+    }
+    // Unlike a plain lack of debug information, this is worth a warning.
+    if let Some(attempt) = binary.attempts().iter().find(|attempt| attempt.is_unknown_layout()) {
+        diagnostics.push(Diagnostic::RefusedFile { module: path.clone(), refusal: attempt.to_string() });
     }
     let missing = binary.missing_parts();
     if let Some(first) = missing.first() {

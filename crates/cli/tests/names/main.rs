@@ -3,6 +3,7 @@
 mod aarch64;
 mod demo;
 mod finding;
+mod go;
 mod jit;
 mod kernel;
 mod made_up;

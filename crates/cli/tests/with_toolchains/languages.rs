@@ -67,6 +67,34 @@ fn a_stripped_go_program_is_named_and_unwound_from_its_own_table() {
     }
 }
 
+#[test]
+fn go_stacks_end_where_the_runtime_ends_them() {
+    let project = Project::recording("GOCACHE=$PWD/cache GOTOOLCHAIN=local go build -o program switching.go");
+    // These have the flag `TOPFRAME`, or write the stack pointer, in the runtime's assembly.
+    let roots = [
+        "runtime.goexit",
+        "runtime.mstart",
+        "runtime.rt0_go",
+        "runtime.sigtramp",
+        "runtime.clone",
+        "runtime.gogo",
+        "gogo",
+        "runtime.mcall",
+        "runtime.morestack",
+        "runtime.systemstack",
+        "runtime.nanotime1",
+        "time.now",
+    ];
+    let stacks = project.run("fold --by none --weight samples").ok().stacks();
+    let samples_under = |root: &str| -> u64 {
+        stacks.iter().filter(|(stack, _)| stack.split(';').next() == Some(root)).map(|(_, count)| count).sum()
+    };
+    assert!(samples_under("runtime.systemstack") > 0 && samples_under("runtime.mcall") > 0, "{stacks:?}");
+    assert_eq!(samples_under("[unknown]"), 0, "{stacks:?}");
+    let rooted: u64 = roots.into_iter().map(samples_under).sum();
+    assert!(100 * rooted >= 98 * stacks.values().sum::<u64>(), "{stacks:?}");
+}
+
 /// The share of samples whose leaf is JIT code with `name` in its name. Removes the process's map.
 fn share_in(project: &Project, pid: &str, name: &str) -> f64 {
     let stacks = project.run("fold --annotate").ok().stacks();

@@ -71,7 +71,7 @@ impl<'b> Prober<'b> {
         // Instances share addresses with each other and with their host.
         let mut seen = HashSet::default();
         candidates.copies.retain(|copy| seen.insert(copy.address));
-        self.add_warnings(&mut candidates);
+        self.add_warnings(spec.location, &mut candidates);
         let points =
             candidates.copies.into_iter().map(|copy| self.point(spec, candidates.pattern.as_ref(), copy));
         Ok(ResolvedSpec { points: points.collect(), warnings: candidates.warnings })
@@ -147,7 +147,15 @@ impl<'b> Prober<'b> {
         }
     }
 
-    fn add_warnings(&self, candidates: &mut Candidates) {
+    fn add_warnings(&self, location: ProbeLocation, candidates: &mut Candidates) {
+        let is_go = |copy: &FunctionCopy| self.query.binary.is_go_code(copy.address);
+        if location == ProbeLocation::Return && candidates.copies.iter().any(is_go) {
+            candidates.warnings.push(
+                "a return probe replaces the return address, which crashes a Go program when its runtime moves or \
+                 scans that stack; probe the lines of the return statements instead"
+                    .to_owned(),
+            );
+        }
         let freed = candidates.copies.iter().filter(|copy| self.target.is_freed(copy.address)).count();
         if freed > 0 {
             candidates.warnings.push(format!(
