@@ -1,32 +1,38 @@
-//! From samples to the stack tree.
+//! From samples to profiles, and from profiles to trees and answers.
 //!
-//! Each worker counts stacks of unnamed sites in a [`Trie`] of its own. Once the sites have names,
-//! the tries become the parts of an [`Aggregate`], which merges them into one sorted tree.
+//! Each worker counts stacks of unnamed sites in a [`Trie`] of its own. Once the sites have names, the tries become
+//! the parts of a [`Profile`], which merges them into one sorted tree.
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
-mod aggregate;
 mod diff;
-mod graft;
-mod labels;
-mod log;
+mod frozen_trie;
+mod heat_grid;
+mod key_table;
 mod merge;
+mod named_trie;
 mod naming;
 mod nodes;
 mod paths;
+mod profile;
 mod query;
+mod sample_log;
 mod selection;
+mod splice;
 mod sum;
 mod timeline;
 mod transform;
 mod trie;
 
-pub use aggregate::{Aggregate, Part, WeightOverflow};
 pub use diff::{Change, Counting, Shift, changes, compare};
-pub use log::coarsen;
-pub use naming::{Naming, RootField};
+pub use frozen_trie::{FrozenTrie, Root};
+pub use heat_grid::HeatGrid;
+pub use named_trie::NamedTrie;
+pub use naming::Naming;
+pub use profile::{Profile, WeightOverflow};
 pub use query::{Totals, callees, callers, functions};
+pub use sample_log::coarsen;
 pub use selection::{Selection, outermost};
-pub use sum::{Distinctions, Sum};
-pub use transform::{Shaped, Transformer, Transforms};
-pub use trie::{ContextKey, Trie};
+pub use sum::{Granularity, ProfileSum};
+pub use transform::{Dropped, Transformed, Transformer, Transforms};
+pub use trie::{RootId, Trie};

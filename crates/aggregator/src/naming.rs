@@ -6,22 +6,14 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use stackmill_model::text::{base_name, foldable};
-use stackmill_model::{Context, Frame, FrameName, Location, Origin, Text};
+use stackmill_model::{Frame, FrameName, LabelKey, Location, Origin, ProfileHeader, Text};
 
-/// A part of a sample's context that can be a root frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RootField {
-    Comm,
-    Pid,
-    Tid,
-    Cpu,
-    Event,
-    File,
-}
+use crate::frozen_trie::Root;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Naming {
-    pub roots: Vec<RootField>,
+    /// The labels whose values are the root frames.
+    pub roots: Vec<LabelKey>,
     pub lines: bool,
     pub annotate: bool,
     /// Replace what folded text cannot hold. Names that then read the same are one.
@@ -31,15 +23,17 @@ pub struct Naming {
 }
 
 impl Naming {
-    pub(crate) fn roots_of(&self, context: &Context) -> Vec<FrameName> {
-        let number = |number: Option<i64>| Some(Text::from(number?.to_string().as_bytes()));
-        let text_of = |field: &RootField| match field {
-            RootField::Comm => context.comm.clone(),
-            RootField::Pid => number(context.pid),
-            RootField::Tid => number(context.tid),
-            RootField::Cpu => number(context.cpu.map(i64::from)),
-            RootField::Event => context.event.clone(),
-            RootField::File => context.file.clone(),
+    /// For lists of functions, which the values of labels are not.
+    pub fn without_roots(&self) -> Self {
+        Self { roots: Vec::new(), ..self.clone() }
+    }
+
+    pub(crate) fn roots_of(&self, root: &Root, header: &ProfileHeader) -> Vec<FrameName> {
+        let text_of = |key: &LabelKey| match root.labels.get(key) {
+            _ if *key == LabelKey::Event => Some(header.title_of(&root.event).as_bytes().into()),
+            Some(value) => Some(Text::from(value.text())),
+            None if key.is_standard() => None,
+            None => Some(key.placeholder()),
         };
         let name = |text| FrameName {
             text: self.finish(text),

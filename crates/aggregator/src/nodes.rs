@@ -38,17 +38,17 @@ impl RawNode {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Kin {
+pub(crate) struct ChildLinks {
     pub first_child: u32,
     pub next_sibling: u32,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
-    blocks: Vec<Box<[RawNode; BLOCK]>>,
+    blocks: Vec<Vec<RawNode>>,
     len: usize,
     spilled: HashMap<u32, Counts>,
-    kin: OnceLock<Vec<Kin>>,
+    child_links: OnceLock<Vec<ChildLinks>>,
 }
 
 impl Nodes {
@@ -60,11 +60,12 @@ impl Nodes {
     pub fn add_child(&mut self, parent: u32, site: u32) -> u32 {
         let index = self.len;
         if index == self.blocks.len() * BLOCK {
-            self.blocks.extend(vec![RawNode::default(); BLOCK].into_boxed_slice().try_into());
+            // The first block starts small, since a short window or a small file has few nodes.
+            self.blocks.push(Vec::with_capacity(if index == 0 { 0 } else { BLOCK }));
         }
-        self.blocks[index / BLOCK][index % BLOCK] = RawNode { site, parent, count: 0 };
+        self.blocks[index / BLOCK].push(RawNode { site, parent, count: 0 });
         self.len += 1;
-        self.kin.take();
+        self.child_links.take();
         index as u32
     }
 
@@ -83,14 +84,14 @@ impl Nodes {
     }
 
     #[inline]
-    pub fn count(&mut self, node: u32, mut tally: Counts) {
+    pub fn count(&mut self, node: u32, mut counts: Counts) {
         let raw = &mut self.blocks[node as usize / BLOCK][node as usize % BLOCK];
-        tally += raw.packed();
-        if tally.weight >> WEIGHT_BITS == 0 && tally.samples >> SAMPLE_BITS == 0 {
-            raw.count = raw.count & HAS_SPILLED | tally.samples << WEIGHT_BITS | tally.weight;
+        counts += raw.packed();
+        if counts.weight >> WEIGHT_BITS == 0 && counts.samples >> SAMPLE_BITS == 0 {
+            raw.count = raw.count & HAS_SPILLED | counts.samples << WEIGHT_BITS | counts.weight;
         } else {
             raw.count = HAS_SPILLED;
-            *self.spilled.entry(node).or_default() += tally;
+            *self.spilled.entry(node).or_default() += counts;
         }
     }
 
@@ -102,14 +103,14 @@ impl Nodes {
 
     /// The way down, which counting has no need of.
     #[inline]
-    pub fn kin(&self) -> &[Kin] {
-        self.kin.get_or_init(|| {
-            let mut kin = vec![Kin::default(); self.len];
+    pub fn child_links(&self) -> &[ChildLinks] {
+        self.child_links.get_or_init(|| {
+            let mut child_links = vec![ChildLinks::default(); self.len];
             for node in (0..self.len as u32).filter(|&node| self[node].parent != node) {
-                kin[node as usize].next_sibling =
-                    std::mem::replace(&mut kin[self[node].parent as usize].first_child, node);
+                child_links[node as usize].next_sibling =
+                    std::mem::replace(&mut child_links[self[node].parent as usize].first_child, node);
             }
-            kin
+            child_links
         })
     }
 
@@ -147,10 +148,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn counts_of_any_size_add_up(tallies in prop::collection::vec((0..50u32, 0..50u32, 0..3u64), 0..40)) {
+        fn counts_of_any_size_add_up(counts in prop::collection::vec((0..50u32, 0..50u32, 0..3u64), 0..40)) {
             let (mut nodes, mut weight, mut samples) = (Nodes::default(), 0, 0);
             let node = nodes.add_root();
-            for (weight_bits, sample_bits, less) in tallies {
+            for (weight_bits, sample_bits, less) in counts {
                 let [more_weight, more] = [weight_bits, sample_bits].map(|bits| (1u64 << bits).saturating_sub(less));
                 nodes.count(node, Counts { weight: more_weight, samples: more });
                 (weight, samples) = (weight + more_weight, samples + more);

@@ -24,14 +24,14 @@ const FETCH_ROUNDS: usize = 3;
 struct Path {
     root: Option<u32>,
     sites: Vec<SiteId>,
-    /// Of the path up to each site, in the last stack that has been hashed.
+    /// The hash of the path up to each site, in the last stack that has been hashed.
     hashes: Vec<u64>,
-    /// Those of the last stack that has left the queue.
+    /// The nodes of the last stack that has left the queue.
     nodes: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Step {
+struct PathStep {
     site: u32,
     tag: Tag,
 }
@@ -43,7 +43,7 @@ struct Queued {
     root: u32,
     shared: usize,
     steps: Range<usize>,
-    tally: Counts,
+    counts: Counts,
     /// For fetching ahead: the steps from here on have been dealt with, and the node likely at the last.
     fetched: (usize, u32),
 }
@@ -55,28 +55,33 @@ pub(crate) struct Paths {
     multiplier: u64,
     recent: Vec<Path>,
     queue: Vec<Queued>,
-    steps: Vec<Step>,
+    steps: Vec<PathStep>,
     /// For each site, the one that stands for it in new nodes.
     aliases: Vec<u32>,
 }
 
 impl Default for Paths {
     fn default() -> Self {
-        let (index, queue, steps, aliases) = Default::default();
         let multiplier = RandomState::default().hash_one(0) | 1 << 63 | 1;
-        Self { index, multiplier, recent: vec![Path::default(); THREADS], queue, steps, aliases }
+        Self {
+            index: TagIndex::default(),
+            multiplier,
+            recent: vec![Path::default(); THREADS],
+            queue: Vec::new(),
+            steps: Vec::new(),
+            aliases: Vec::new(),
+        }
     }
 }
 
 impl Paths {
-    pub fn alias(&mut self, SiteId(site): SiteId, SiteId(other): SiteId) {
-        self.aliases.extend(self.aliases.len() as u32..=site);
-        self.aliases[site as usize] = other;
+    pub fn update_aliases(&mut self, aliases: &[SiteId]) {
+        self.aliases.extend(aliases[self.aliases.len()..].iter().map(|site| site.0));
     }
 
     /// Queues a stack, root first, and settles the queue if that was full.
     #[inline]
-    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], tally: Counts) {
+    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], counts: Counts) {
         if self.queue.len() >= QUEUE {
             self.settle(nodes);
         }
@@ -86,10 +91,12 @@ impl Paths {
         path.root = Some(root);
         path.sites.clear();
         path.sites.extend_from_slice(stack);
-        self.steps.extend(stack[shared..].iter().map(|&SiteId(site)| Step { site, tag: Tag::default() }));
-        stack.last().and_then(|leaf| self.aliases.get(leaf.0 as usize)).into_iter().for_each(prefetch_value);
+        self.steps.extend(stack[shared..].iter().map(|&SiteId(site)| PathStep { site, tag: Tag::default() }));
+        if let Some(alias) = stack.last().and_then(|leaf| self.aliases.get(leaf.0 as usize)) {
+            prefetch_value(alias);
+        }
         let end = self.steps.len();
-        self.queue.push(Queued { thread, root, shared, steps: start..end, tally, fetched: (end, NONE) });
+        self.queue.push(Queued { thread, root, shared, steps: start..end, counts, fetched: (end, NONE) });
     }
 
     fn hash(&mut self) {
@@ -133,7 +140,7 @@ impl Paths {
             (0..FETCH_ROUNDS).for_each(|_| self.fetch_ahead(nodes));
         }
         let mut node = NONE;
-        for Queued { thread, root, shared, steps, tally, .. } in self.queue.drain(..) {
+        for Queued { thread, root, shared, steps, counts, .. } in self.queue.drain(..) {
             let (path, steps) = (&mut self.recent[thread].nodes, &self.steps[steps]);
             let base = path[..shared].last().copied().unwrap_or(root);
             path.resize(shared + steps.len(), NONE);
@@ -149,7 +156,7 @@ impl Paths {
                 self.index.insert(step.tag, node);
                 *found = node;
             }
-            nodes.count(node, tally);
+            nodes.count(node, counts);
         }
         self.steps.clear();
         node
@@ -158,7 +165,7 @@ impl Paths {
 
 /// The node from which `steps` lead down to `node`, if there is one. The nodes on the way go to `found`.
 #[inline]
-fn ascend(nodes: &Nodes, mut node: u32, steps: &[Step], found: &mut [u32]) -> Option<u32> {
+fn ascend(nodes: &Nodes, mut node: u32, steps: &[PathStep], found: &mut [u32]) -> Option<u32> {
     for (step, found) in steps.iter().zip(found).rev() {
         *found = node;
         node = Some(&nodes[node]).filter(|raw| raw.site == step.site)?.parent;

@@ -35,7 +35,7 @@ fn credit(stacks: &StackTree, account_of: impl Fn(Option<usize>, usize) -> Optio
     for step in stacks.tree.walk() {
         match step {
             WalkStep::Enter(node) => {
-                let (name, own) = (nodes[node].label as usize, nodes[node].own);
+                let (name, own) = (nodes[node].key_id as usize, nodes[node].own);
                 let account = account_of(open.last().map(|&(caller, ..)| caller), name);
                 open.push((name, account, samples));
                 samples = samples.wrapping_add(own.samples);
@@ -64,10 +64,10 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use stackmill_model::{Frame, Location, SiteId, ValueType};
+    use stackmill_model::{Frame, Location, SiteId};
 
     use super::*;
-    use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie};
+    use crate::{Naming, Profile, Root, Trie};
 
     type Sampled = (Vec<u32>, u64, usize);
 
@@ -86,18 +86,11 @@ mod tests {
         let mut tries: Vec<_> = (0..workers).map(|_| Trie::default()).collect();
         for (stack, weight, thread) in samples {
             let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
-            tries[thread % workers].add_soon(
-                &ContextKey::default(),
-                *thread as u64,
-                &sites,
-                Counts { weight: *weight, samples: 1 },
-                0,
-            );
+            let trie = &mut tries[thread % workers];
+            let root = trie.root(Root::plain());
+            trie.enqueue(root, *thread as u64, &sites, Counts { weight: *weight, samples: 1 }, 0);
         }
-        tries.iter_mut().for_each(|trie| _ = trie.close());
-        let parts =
-            tries.into_iter().map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
-        Aggregate::new(parts.collect(), ValueType::default()).unwrap().named_tree(&Naming::default())
+        Profile::of_tries(tries, &locations).named_tree(&Naming::default())
     }
 
     fn naive(samples: &[Sampled], holds: impl Fn(&[usize], usize, usize) -> bool) -> Vec<Totals> {
@@ -105,15 +98,15 @@ mod tests {
         for ((sites, weight, _), name) in
             samples.iter().flat_map(|sample| (0..4).map(move |name| (sample, name)))
         {
-            let (stack, tally): (Vec<_>, _) = (
+            let (stack, counts): (Vec<_>, _) = (
                 sites.iter().flat_map(|&site| names_of(site)).collect(),
                 Counts { weight: *weight, samples: 1 },
             );
             if holds(&stack, stack.len() - 1, name) {
-                totals[name].own += tally;
+                totals[name].own += counts;
             }
             if (0..stack.len()).any(|at| holds(&stack, at, name)) {
-                totals[name].total += tally;
+                totals[name].total += counts;
             }
         }
         totals
@@ -155,8 +148,8 @@ mod tests {
             }
             let named = tree_of(&samples, workers);
             let (numbers, tree, mut found) = (numbers(&named), named.tree, Vec::new());
-            tree.try_for_each_stack(|path, tally| {
-                found.push((Vec::from_iter(path.iter().map(|&label| numbers[label as usize] as u32)), tally.weight));
+            tree.try_for_each_stack(|path, counts| {
+                found.push((Vec::from_iter(path.iter().map(|&key_id| numbers[key_id as usize] as u32)), counts.weight));
                 Ok::<_, ()>(())
             }).unwrap();
             prop_assert_eq!(found, Vec::from_iter(expected));

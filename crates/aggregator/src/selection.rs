@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Counts, Grid, Node, StackTree, TIMELESS, TimedSample, Timeline, Tree};
+use stackmill_model::{Counts, Node, StackTree, TIMELESS, TimedSample, Timeline, Tree};
+
+use crate::heat_grid::HeatGrid;
 
 pub struct Selection<'a> {
     timeline: &'a Timeline,
@@ -13,49 +15,49 @@ pub struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// With `focus`, which goes with the names, only stacks that hold a marked one are kept.
     pub fn new(timeline: &'a Timeline, focus: Option<&[bool]>) -> Self {
-        let (tree, moments) = (&timeline.stacks.tree, &timeline.moments[..]);
-        let Some(focus) = focus else { return Self { timeline, runs: vec![moments] } };
-        let first_at = |node: usize| moments.partition_point(|moment| (moment.node as usize) < node);
+        let (tree, timed_samples) = (&timeline.stacks.tree, &timeline.timed_samples[..]);
+        let Some(focus) = focus else { return Self { timeline, runs: vec![timed_samples] } };
+        let first_at = |node: usize| timed_samples.partition_point(|timed| (timed.node as usize) < node);
         Self {
             timeline,
             runs: outermost(tree, focus)
-                .map(|node| &moments[first_at(node)..first_at(tree.end(node))])
+                .map(|node| &timed_samples[first_at(node)..first_at(tree.end(node))])
                 .collect(),
         }
     }
 
     fn parts(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&TimedSample, Counts)> {
-        let part = move |moment: &TimedSample| match times {
-            Some(times) => moment.within(times),
-            None => Counts { weight: moment.weight, samples: moment.samples.into() },
+        let part = move |timed: &TimedSample| match times {
+            Some(times) => timed.within(times),
+            None => Counts { weight: timed.weight, samples: timed.samples.into() },
         };
         self.runs
             .iter()
             .copied()
             .flatten()
-            .map(move |moment| (moment, part(moment)))
-            .filter(|(_, tally)| !tally.is_empty())
+            .map(move |timed| (timed, part(timed)))
+            .filter(|(_, counts)| !counts.is_empty())
     }
 
     pub fn thread_weights(&self, times: Option<&Range<u64>>) -> Vec<u64> {
         let mut weights = vec![0; self.timeline.threads.len()];
-        self.parts(times).for_each(|(moment, tally)| weights[moment.thread as usize] += tally.weight);
+        self.parts(times).for_each(|(timed, counts)| weights[timed.thread as usize] += counts.weight);
         weights
     }
 
     /// The weight of each cell, in the order of time.
-    pub fn heat(&self, grid: Grid, threads: &[bool]) -> Vec<u64> {
-        let mut cells = vec![0; (grid.columns * Grid::ROWS) as usize];
+    pub fn heat(&self, grid: HeatGrid, threads: &[bool]) -> Vec<u64> {
+        let mut cells = vec![0; (grid.columns * HeatGrid::ROWS) as usize];
         let start_of = |cell: usize| grid.from.saturating_add(grid.cell.saturating_mul(cell as u64));
         let cell_at = |time: u64| (time.saturating_sub(grid.from) / grid.cell) as usize;
-        let is_shown = |moment: &&TimedSample| {
-            threads[moment.thread as usize] && moment.time != TIMELESS && moment.end() > grid.from
+        let is_shown = |timed: &&TimedSample| {
+            threads[timed.thread as usize] && timed.time != TIMELESS && timed.end() > grid.from
         };
-        for moment in self.runs.iter().copied().flatten().filter(is_shown) {
+        for timed in self.runs.iter().copied().flatten().filter(is_shown) {
             for (cell, weight) in
-                cells.iter_mut().enumerate().take(cell_at(moment.end() - 1) + 1).skip(cell_at(moment.time))
+                cells.iter_mut().enumerate().take(cell_at(timed.end() - 1) + 1).skip(cell_at(timed.time))
             {
-                *weight += moment.within(&(start_of(cell)..start_of(cell + 1))).weight;
+                *weight += timed.within(&(start_of(cell)..start_of(cell + 1))).weight;
             }
         }
         cells
@@ -75,25 +77,25 @@ impl<'a> Selection<'a> {
                 nodes[own].size = (nodes.len() - own) as u32;
             }
         };
-        for (moment, tally) in self.parts(times).filter(|(moment, _)| threads[moment.thread as usize]) {
-            let leaf = moment.node as usize;
+        for (timed, counts) in self.parts(times).filter(|(timed, _)| threads[timed.thread as usize]) {
+            let leaf = timed.node as usize;
             close_until(&mut open, &mut nodes, leaf);
             let mut own = open.last().map_or(0, |&(_, own)| own);
             while next <= leaf {
-                let (end, label) = (tree.end(next), tree.nodes[next].label);
+                let (end, key_id) = (tree.end(next), tree.nodes[next].key_id);
                 if end <= leaf {
                     next = end;
                     continue;
                 }
-                if !hidden[label as usize] {
+                if !hidden[key_id as usize] {
                     own = nodes.len();
-                    nodes.push(Node { label, ..Node::default() });
+                    nodes.push(Node { key_id, ..Node::default() });
                 }
                 open.push((end, own));
                 next += 1;
             }
-            nodes[own].own += tally;
-            nodes[own].total += tally.weight;
+            nodes[own].own += counts;
+            nodes[own].total += counts.weight;
         }
         close_until(&mut open, &mut nodes, usize::MAX);
         StackTree { tree: Tree { nodes }, names: names.clone(), value_type: value_type.clone() }
@@ -103,7 +105,7 @@ impl<'a> Selection<'a> {
 /// The nodes with a marked name that lie under no other.
 pub fn outermost<'a>(tree: &'a Tree, marks: &'a [bool]) -> impl Iterator<Item = usize> + 'a {
     let from =
-        move |start: usize| (start..tree.nodes.len()).find(|&node| marks[tree.nodes[node].label as usize]);
+        move |start: usize| (start..tree.nodes.len()).find(|&node| marks[tree.nodes[node].key_id as usize]);
     std::iter::successors(from(1), move |&node| from(tree.end(node)))
 }
 
@@ -114,11 +116,10 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use stackmill_model::text::Decimal;
-    use stackmill_model::{Event, Location, Sample, SiteId, ValueType};
+    use stackmill_model::{Event, Location, Sample, SiteId};
 
     use super::*;
-    use crate::{Aggregate, ContextKey, Naming, Part, Transforms, Trie, coarsen};
+    use crate::{Naming, Profile, Root, Trie, coarsen};
 
     /// A stack, its thread, its time, its weight, and whether that is an interval.
     type Seen = (Vec<u32>, usize, u64, u64, bool);
@@ -129,16 +130,20 @@ mod tests {
         let (event, mut tries) = (Arc::new(Event::unnamed()), [Trie::default(), Trie::default()]);
         let all = [0, 1].map(|thread| (vec![0, 1, 2, 3], thread, ORIGIN, 0, false));
         for (index, (stack, thread, time, weight, is_interval)) in all.iter().chain(seen).enumerate() {
-            let sample =
-                Sample { time: Some(*time), tid: Some(*thread as i64), ..Sample::new(&event, *weight) };
-            let (trie, sites) = (&mut tries[index % 2], Vec::from_iter(stack.iter().copied().map(SiteId)));
-            let node = trie.add(&ContextKey::default(), 0, &sites, Counts { weight: *weight, samples: 1 }, 0);
-            trie.note(node, &sample, ORIGIN, Decimal { units: *weight, decimals: 0 }, *is_interval);
+            let sample = Sample {
+                time: Some(*time),
+                is_interval: *is_interval,
+                tid: Some(*thread as i64),
+                ..Sample::new(&event, *weight)
+            };
+            let sites = Vec::from_iter(stack.iter().copied().map(SiteId));
+            let trie = &mut tries[index % 2];
+            let root = trie.root(Root::plain());
+            trie.add_timed(root, &sites, &sample, ORIGIN);
         }
         let locations =
             Vec::from_iter((0..4).map(|name| Arc::new(Location::named(name.to_string().as_bytes()))));
-        let parts = tries.map(|trie| Part::new(trie, locations.clone(), &Transforms::default()).0);
-        Aggregate::new(parts.into(), ValueType::default()).unwrap().timeline(&Naming::default())
+        Profile::of_tries(tries, &locations).timeline(&Naming::default())
     }
 
     proptest! {
@@ -163,18 +168,18 @@ mod tests {
             }
 
             let mut timeline = timeline(&seen);
-            coarsen(&mut timeline.moments, grain);
+            coarsen(&mut timeline.timed_samples, grain);
             let selection = Selection::new(&timeline, focus.as_ref().map(|marks| &marks[..]));
             let tree = selection.stacks(Some(&times), &threads, &hidden).tree;
             let mut found = BTreeMap::from([(Vec::new(), tree.nodes[0].own.weight)]);
-            tree.try_for_each_stack(|path, tally| {
-                *found.entry(path.to_vec()).or_default() += tally.weight;
+            tree.try_for_each_stack(|path, counts| {
+                *found.entry(path.to_vec()).or_default() += counts.weight;
                 Ok::<_, ()>(())
             }).unwrap();
             found.retain(|_, weight| *weight > 0);
             let total: u64 = expected.values().sum();
             prop_assert_eq!((found, tree.total()), (expected, total));
-            let cells = selection.heat(Grid { from: 0, cell: 20, columns: 1 }, &threads);
+            let cells = selection.heat(HeatGrid { from: 0, cell: 20, columns: 1 }, &threads);
             prop_assert_eq!(cells[from as usize..][..len as usize].iter().sum::<u64>(), total);
         }
     }

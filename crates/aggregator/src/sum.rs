@@ -1,102 +1,26 @@
-//! The sum of many aggregates. It grows with their distinct stacks, not with their number.
+//! The sum of many profiles. It grows with their distinct stacks, not with their number.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use stackmill_model::{Interner, Location, SiteId};
+use stackmill_model::{Interner, LabelSelection, Location, ProfileHeader, SiteId};
 
-use crate::{Aggregate, ContextKey, Part, RootField, Trie};
+use crate::frozen_trie::Root;
+use crate::named_trie::NamedTrie;
+use crate::profile::Profile;
+use crate::trie::Trie;
 
 /// What the outputs tell apart. Stacks that differ in nothing else are kept as one.
-#[derive(Clone, Debug)]
-pub struct Distinctions {
-    pub roots: Vec<RootField>,
+#[derive(Clone, Debug, Default)]
+pub struct Granularity {
+    pub labels: LabelSelection,
+    /// Modules, addresses, files and lines. Without them a location is only its names.
     pub addresses: bool,
+    /// Files and lines alone.
     pub lines: bool,
 }
 
-#[derive(Debug)]
-pub struct Sum {
-    distinctions: Distinctions,
-    trie: Trie,
-    locations: Interner<Arc<Location>>,
-}
-
-impl Sum {
-    pub fn new(distinctions: Distinctions) -> Self {
-        Self { distinctions, trie: Trie::default(), locations: Interner::default() }
-    }
-
-    pub fn add(&mut self, aggregate: &Aggregate) {
-        let mut stack = Vec::new();
-        for Part { trie, locations } in &aggregate.parts {
-            // A site that only filtered stacks reach stays out.
-            let mut own = vec![None; locations.len()];
-            trie.for_each_stack(|context, sites, tally, _| {
-                stack.clear();
-                stack.extend(sites.iter().map(|site| site.0 as usize).map(|site| {
-                    *own[site].get_or_insert_with(|| {
-                        SiteId(self.locations.number(self.distinctions.of(&locations[site])))
-                    })
-                }));
-                let context = ContextKey::of(context).only(&self.distinctions.roots);
-                self.trie.add(&context, 0, &stack, tally, trie.decimals);
-            });
-        }
-    }
-
-    pub fn into_part(mut self) -> Part {
-        self.trie.close();
-        Part { trie: self.trie, locations: self.locations.values }
-    }
-}
-
-impl Aggregate {
-    /// In units of its smallest decimal place.
-    pub fn total_weight(&self) -> u128 {
-        self.parts.iter().map(|part| part.trie.total_weight).sum()
-    }
-
-    /// A log gives inlined frames apart from their host. Joined, they are as pprof stores them.
-    pub fn join_inlined(self) -> Self {
-        Self { parts: self.parts.into_iter().map(Part::join_inlined).collect(), ..self }
-    }
-}
-
-impl Part {
-    fn join_inlined(self) -> Self {
-        let lacks_host = |location: &Arc<Location>| location.frames.last().is_some_and(|frame| frame.inlined);
-        if !self.locations.iter().any(lacks_host) {
-            return self;
-        }
-        let (mut trie, mut runs, mut stack) =
-            (Trie::default(), HashMap::<Vec<SiteId>, _>::default(), Vec::new());
-        let (mut locations, location) =
-            (self.locations.clone(), |site: &SiteId| &self.locations[site.0 as usize]);
-        self.trie.for_each_stack(|context, sites, tally, _| {
-            stack.clear();
-            stack.extend(sites.chunk_by(|_, callee| lacks_host(location(callee))).map(|run| match run {
-                [only] => *only,
-                _ => *runs.entry(run.to_vec()).or_insert_with(|| {
-                    let frames = run.iter().rev().flat_map(|site| location(site).frames.clone()).collect();
-                    locations.push(Arc::new(Location {
-                        frames,
-                        is_unnamed: false,
-                        ..Location::clone(location(&run[0]))
-                    }));
-                    SiteId(locations.len() as u32 - 1)
-                }),
-            }));
-            trie.add(&ContextKey::of(context), 0, &stack, tally, self.trie.decimals);
-        });
-        trie.refine(self.trie.decimals);
-        trie.close();
-        Self { trie, locations }
-    }
-}
-
-impl Distinctions {
-    fn of(&self, location: &Arc<Location>) -> Arc<Location> {
+impl Granularity {
+    fn reduce(&self, location: &Arc<Location>) -> Arc<Location> {
         if self.addresses {
             return location.clone();
         }
@@ -106,5 +30,103 @@ impl Distinctions {
             named.drop_lines();
         }
         Arc::new(named)
+    }
+}
+
+#[derive(Debug)]
+pub struct ProfileSum {
+    granularity: Granularity,
+    header: ProfileHeader,
+    trie: Trie,
+    locations: Interner<Arc<Location>>,
+    jobs: usize,
+}
+
+impl ProfileSum {
+    pub fn new(granularity: Granularity) -> Self {
+        Self {
+            granularity,
+            header: ProfileHeader::default(),
+            trie: Trie::default(),
+            locations: Interner::default(),
+            jobs: 1,
+        }
+    }
+
+    pub fn add(&mut self, profile: &Profile) {
+        self.header.merge(&profile.header);
+        self.jobs = self.jobs.max(profile.jobs);
+        let granularity = &self.granularity;
+        let root_of = |root: &Root| Root {
+            event: root.event.clone(),
+            labels: root.labels.narrowed(&granularity.labels),
+        };
+        for part in &profile.parts {
+            let mut own_sites = vec![SiteId(0); part.locations.len()];
+            for &(site, _) in part.trie.hits() {
+                own_sites[site.0 as usize] =
+                    SiteId(self.locations.number(granularity.reduce(part.location(site))));
+            }
+            self.trie.add_trie(&part.trie, root_of, |sites, _, stack| {
+                stack.extend(sites.iter().map(|site| own_sites[site.0 as usize]));
+                true
+            });
+        }
+    }
+
+    pub fn finish(self) -> Profile {
+        Profile::new(
+            self.header,
+            vec![NamedTrie::new(self.trie.freeze(), self.locations.values.into())],
+            self.jobs,
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use stackmill_model::{Event, Sample};
+
+    use super::*;
+    use crate::Naming;
+
+    /// Each sample is a stack, a thread, a time and a weight.
+    fn profile_of(samples: &[(Vec<u32>, i64, u64, u64)], decimals: u8) -> Profile {
+        let event = Arc::new(Event::unnamed());
+        let mut trie = Trie::default();
+        for (stack, tid, time, weight) in samples {
+            let sample =
+                Sample { time: Some(*time), tid: Some(*tid), decimals, ..Sample::new(&event, *weight) };
+            let root = trie.root(Root::plain());
+            trie.add_timed(root, &Vec::from_iter(stack.iter().copied().map(SiteId)), &sample, 0);
+        }
+        Profile::of_tries([trie], &Vec::from_iter((b'a'..b'e').map(|name| Arc::new(Location::named([name])))))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn profiles_merge_in_any_order_with_their_times(
+            inputs in prop::collection::vec(
+                (prop::collection::vec((prop::collection::vec(0..4u32, 1..5), 0..3i64, 0..9u64, 1..99u64), 1..20), 0..3u8),
+                1..5,
+            ),
+        ) {
+            let profiles = Vec::from_iter(inputs.iter().map(|(samples, decimals)| profile_of(samples, *decimals)));
+            let mut appended = Profile::default();
+            profiles.iter().for_each(|profile| appended.append(profile.clone()));
+            let mut sum = ProfileSum::new(Granularity { labels: LabelSelection::default(), addresses: false, lines: false });
+            profiles.iter().rev().for_each(|profile| sum.add(profile));
+
+            let [appended, summed] = [appended, sum.finish()].map(|profile| profile.timeline(&Naming::default()));
+            let finest = inputs.iter().map(|(_, decimals)| *decimals).max().unwrap();
+            let scaled = inputs.iter().flat_map(|(samples, decimals)| samples.iter().map(move |sample| sample.3 * 10u64.pow((finest - decimals).into())));
+            prop_assert_eq!(summed.timed_samples.iter().map(|timed| timed.weight).sum::<u64>(), scaled.sum::<u64>());
+            prop_assert_eq!(appended.stacks.tree, summed.stacks.tree);
+            prop_assert_eq!(appended.timed_samples, summed.timed_samples);
+        }
     }
 }

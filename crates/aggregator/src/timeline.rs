@@ -1,73 +1,70 @@
-//! From an aggregate to its timeline.
+//! From a profile to its timeline.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{
     FrameName, Location, SourceInfo, StackTree, TIMELESS, Text, Thread, TimedSample, Timeline,
 };
 
-use crate::aggregate::{Aggregate, Part};
-use crate::log::{coarsen, key_of, span_of};
 use crate::naming::Naming;
+use crate::profile::Profile;
+use crate::sample_log::{coarsen, key_of, span_of};
 
-impl Aggregate {
+impl Profile {
     /// Stacks that were counted without a log have no time and no thread.
     pub fn timeline(&self, naming: &Naming) -> Timeline {
-        let mut places = Vec::from_iter(self.parts.iter().map(|part| vec![0; part.trie.nodes.len()]));
-        let (sources, names) = self.named_sources(naming, |name| (name.text.clone(), name.origin.is_some()));
-        let tree = sources.merge_placing(|part, raw, node| places[part as usize][raw as usize] = node);
+        let mut new_nodes = Vec::from_iter(self.parts.iter().map(|part| vec![0; part.trie.nodes.len()]));
+        let (inputs, names) = self.named_inputs(naming, |name| (name.text.clone(), name.origin.is_some()));
+        let tree = inputs.merge_placing(|part, old, new| new_nodes[part as usize][old as usize] = new);
+        let logs = self
+            .parts
+            .iter()
+            .zip(&new_nodes)
+            .filter_map(|(part, nodes)| Some((part.trie.log.as_ref()?, nodes)));
+        let logs = Vec::from_iter(logs);
 
-        let logs = || {
-            self.parts
-                .iter()
-                .zip(&places)
-                .filter_map(|(part, places)| Some((part.trie.log.as_ref()?, places)))
-        };
         let mut last_names = BTreeMap::new();
-        for (thread, since) in logs().flat_map(|(log, _)| &log.threads) {
+        for (thread, since) in logs.iter().flat_map(|(log, _)| &log.threads) {
             let latest = last_names.entry(key_of(thread)).or_insert((*since, thread));
             *latest = (*since, thread).max(*latest);
         }
         let keys = Vec::from_iter(last_names.keys());
-        let mut moments = Vec::with_capacity(logs().map(|(log, _)| log.moments.len()).sum());
-        for (log, places) in logs() {
-            let numbers = Vec::from_iter(
-                log.threads
-                    .iter()
-                    .map(|(thread, _)| keys.partition_point(|&key| *key < key_of(thread)) as u32),
-            );
-            moments.extend(log.moments.iter().map(|moment| TimedSample {
-                node: places[moment.node as usize],
-                thread: numbers[moment.thread as usize],
-                ..*moment
+        let mut timed_samples = Vec::with_capacity(logs.iter().map(|(log, _)| log.timed_samples.len()).sum());
+        for (log, nodes) in &logs {
+            let number =
+                |(thread, _): &(Thread, u64)| keys.partition_point(|&key| *key < key_of(thread)) as u32;
+            let numbers = Vec::from_iter(log.threads.iter().map(number));
+            timed_samples.extend(log.timed_samples.iter().map(|timed| TimedSample {
+                node: nodes[timed.node as usize],
+                thread: numbers[timed.thread as usize],
+                ..*timed
             }));
         }
         let mut threads = Vec::from_iter(last_names.values().map(|(_, thread)| Thread::clone(thread)));
         if threads.is_empty() {
             threads.push(Thread::default());
-            moments.extend((0..).zip(&tree.nodes).filter(|(_, found)| !found.own.is_empty()).map(
-                |(node, found)| {
-                    let samples = found.own.samples.try_into().unwrap_or(u32::MAX);
-                    TimedSample {
-                        node,
-                        thread: 0,
-                        time: TIMELESS,
-                        weight: found.own.weight,
-                        samples,
-                        is_interval: false,
-                    }
-                },
-            ));
+            for (node, found) in (0..).zip(&tree.nodes).filter(|(_, found)| !found.own.is_empty()) {
+                let samples = found.own.samples.try_into().unwrap_or(u32::MAX);
+                let weight = found.own.weight;
+                timed_samples.push(TimedSample {
+                    node,
+                    thread: 0,
+                    time: TIMELESS,
+                    weight,
+                    samples,
+                    is_interval: false,
+                });
+            }
         }
-        let grain = logs().map(|(log, _)| log.grain).max().unwrap_or(1);
-        coarsen(&mut moments, grain);
-        let source_info = self.source_info(&names, naming);
+        let grain = logs.iter().map(|(log, _)| log.grain).max().unwrap_or(1);
+        coarsen(&mut timed_samples, grain);
         Timeline {
-            span: span_of(&moments),
-            stacks: StackTree { tree, names, value_type: self.value_type.clone() },
-            source_info,
-            moments,
+            span: span_of(&timed_samples),
+            source_info: self.source_info(&names, naming),
+            stacks: StackTree { tree, names, value_type: self.value_type() },
+            timed_samples,
             threads,
             grain,
         }
@@ -75,10 +72,11 @@ impl Aggregate {
 
     fn source_info(&self, names: &[FrameName], naming: &Naming) -> Vec<SourceInfo> {
         let mut hits = HashMap::<*const Location, (&Location, u64)>::default();
-        for Part { trie, locations } in &self.parts {
-            for (site, location) in locations.iter().enumerate() {
-                let (_, count) = hits.entry(&raw const **location).or_insert((location, 0));
-                *count = count.saturating_add(trie.hits.get(site).copied().flatten().unwrap_or(0));
+        for part in &self.parts {
+            for &(site, frames) in part.trie.hits() {
+                let location = &part.locations[site.0 as usize];
+                let (_, count) = hits.entry(Arc::as_ptr(location)).or_insert((location, 0));
+                *count = count.saturating_add(frames);
             }
         }
         let mut places = HashMap::<(Text, SourceInfo), u64>::default();

@@ -10,10 +10,6 @@ use foldhash::HashMap;
 use regex::bytes::RegexSet;
 use stackmill_model::{Location, SiteId, Text};
 
-use crate::aggregate::Part;
-use crate::nodes::NONE;
-use crate::trie::{ContextKey, Trie};
-
 const FOCUS: u8 = 1;
 const IGNORE: u8 = 2;
 const HIDE: u8 = 4;
@@ -35,6 +31,38 @@ impl Transforms {
         self.sets().iter().all(|(set, _)| set.is_empty()) && !self.collapse_recursion && !self.reverse
     }
 
+    /// Whether they can leave out whole stacks.
+    pub fn drops_stacks(&self) -> bool {
+        !self.focus.is_empty() || !self.ignore.is_empty()
+    }
+
+    fn matches(&self, function: &[u8]) -> u8 {
+        self.sets().iter().filter(|(set, _)| set.is_match(function)).map(|(_, bit)| bit).sum()
+    }
+
+    /// Returns false if the stack is dropped. `matches` goes with the numbers of names.
+    fn apply(&self, stack: &mut Vec<StackFrame>, matches: &[u8]) -> bool {
+        let matches_of = |frame: &StackFrame| matches[frame.name as usize];
+        let matched = stack.iter().fold(0, |matched, frame| matched | matches_of(frame));
+        if matched & IGNORE != 0 || matched & FOCUS == 0 && !self.focus.is_empty() {
+            return false;
+        }
+        if matched & ROOT_AT != 0 {
+            let outermost = stack.iter().position(|frame| matches_of(frame) & ROOT_AT != 0);
+            stack.drain(..outermost.unwrap_or(0));
+        }
+        if matched & HIDE != 0 {
+            stack.retain(|frame| matches_of(frame) & HIDE == 0);
+        }
+        if self.collapse_recursion {
+            stack.dedup_by_key(|frame| frame.name);
+        }
+        if self.reverse {
+            stack.reverse();
+        }
+        true
+    }
+
     fn sets(&self) -> [(&RegexSet, u8); 4] {
         [(&self.focus, FOCUS), (&self.ignore, IGNORE), (&self.hide, HIDE), (&self.root_at, ROOT_AT)]
     }
@@ -42,119 +70,117 @@ impl Transforms {
 
 /// One frame of a stack that is being reshaped.
 #[derive(Clone, Copy, Debug)]
-struct Piece {
+struct StackFrame {
     /// The position of its site in the stack.
     position: u32,
     /// Its index in the location's frames.
     frame: u32,
     name: u32,
-    matches: u8,
 }
 
 /// A stack after the transforms.
 #[derive(Clone, Copy, Debug)]
-pub struct Shaped<'a> {
+pub struct Transformed<'a> {
     /// Root first, each with the position that it had. With no frame left, one stands in for none.
     pub sites: &'a [(SiteId, Option<usize>)],
     pub locations: &'a [Arc<Location>],
 }
 
+/// A stack was left out by the stage of this index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dropped {
+    pub stage: usize,
+}
+
 /// Applies transforms to the stacks of one site table. The results refer to locations of its own.
 #[derive(Debug)]
 pub struct Transformer {
-    transforms: Transforms,
-    /// Each distinct name's number, and the patterns that it matches.
-    names: HashMap<Text, (u32, u8)>,
-    /// For each site met: its frames in `pieces`, root first, and what it becomes if left whole.
+    stages: Vec<Transforms>,
+    is_reversed: bool,
+    name_numbers: HashMap<Text, u32>,
+    /// For each stage and each name, the sets of patterns that the name matches.
+    matches: Vec<Vec<u8>>,
+    /// For each site met: its frames in `frames`, root first, and what it becomes if left whole.
     sites: Vec<Option<(Range<usize>, SiteId)>>,
-    pieces: Vec<Piece>,
+    frames: Vec<StackFrame>,
     /// Locations that lost frames, or whose frames were turned around.
     altered: HashMap<(SiteId, Vec<u32>), SiteId>,
     locations: Vec<Arc<Location>>,
-    stack: Vec<Piece>,
+    stack: Vec<StackFrame>,
     result: Vec<(SiteId, Option<usize>)>,
 }
 
 impl Transformer {
-    pub fn new(transforms: Transforms) -> Self {
-        let (names, sites, pieces, altered, stack, result) = Default::default();
+    /// Each of the stages takes what the one before it has left.
+    pub fn new(stages: &[Transforms]) -> Self {
         Self {
-            transforms,
-            names,
-            sites,
-            pieces,
-            altered,
+            stages: stages.to_vec(),
+            is_reversed: stages.iter().filter(|stage| stage.reverse).count() % 2 == 1,
+            name_numbers: HashMap::default(),
+            matches: vec![Vec::new(); stages.len()],
+            sites: Vec::new(),
+            frames: Vec::new(),
+            altered: HashMap::default(),
             locations: vec![Arc::new(Location::unknown())],
-            stack,
-            result,
+            stack: Vec::new(),
+            result: Vec::new(),
         }
     }
 
-    /// `None` if the stack is dropped.
     pub fn apply<'l>(
         &mut self,
         stack: &[SiteId],
         location_of: impl Fn(SiteId) -> &'l Arc<Location>,
-    ) -> Option<Shaped<'_>> {
+    ) -> Result<Transformed<'_>, Dropped> {
         self.stack.clear();
         for (position, &site) in (0..).zip(stack) {
-            let (pieces, _) = self.learn(site, &location_of);
-            self.stack.extend(self.pieces[pieces].iter().map(|&piece| Piece { position, ..piece }));
+            let frames = self.frames_of(site, &location_of);
+            self.stack.extend(self.frames[frames].iter().map(|&frame| StackFrame { position, ..frame }));
         }
-        let matched = self.stack.iter().fold(0, |matched, piece| matched | piece.matches);
-        if matched & IGNORE != 0 || matched & FOCUS == 0 && !self.transforms.focus.is_empty() {
-            return None;
-        }
-        if matched & ROOT_AT != 0 {
-            let outermost = self.stack.iter().position(|piece| piece.matches & ROOT_AT != 0);
-            self.stack.drain(..outermost.unwrap_or(0));
-        }
-        if matched & HIDE != 0 {
-            self.stack.retain(|piece| piece.matches & HIDE == 0);
-        }
-        if self.transforms.collapse_recursion {
-            self.stack.dedup_by_key(|piece| piece.name);
-        }
-        if self.transforms.reverse {
-            self.stack.reverse();
+        for (stage, (transforms, matches)) in self.stages.iter().zip(&self.matches).enumerate() {
+            if !transforms.apply(&mut self.stack, matches) {
+                return Err(Dropped { stage });
+            }
         }
         self.regroup(stack, &location_of);
-        Some(self.shaped())
+        Ok(Transformed { sites: &self.result, locations: &self.locations })
     }
 
-    /// The last stack that was kept.
-    pub fn shaped(&self) -> Shaped<'_> {
-        Shaped { sites: &self.result, locations: &self.locations }
+    /// The locations that the results refer to.
+    pub(crate) fn into_locations(self) -> Vec<Arc<Location>> {
+        self.locations
     }
 
-    fn learn<'l>(
+    /// A site's range of `self.frames`.
+    fn frames_of<'l>(
         &mut self,
         site: SiteId,
         location_of: impl Fn(SiteId) -> &'l Arc<Location>,
-    ) -> (Range<usize>, SiteId) {
+    ) -> Range<usize> {
         let index = site.0 as usize;
-        if let Some(Some(known)) = self.sites.get(index) {
-            return known.clone();
+        if let Some(Some((frames, _))) = self.sites.get(index) {
+            return frames.clone();
         }
-        let (location, start) = (location_of(site), self.pieces.len());
+        let location = location_of(site);
+        let start = self.frames.len();
         for (frame, function) in location.frames.iter().map(|frame| &frame.function).enumerate().rev() {
-            let next = self.names.len() as u32;
-            let matches = || {
-                self.transforms
-                    .sets()
-                    .iter()
-                    .filter(|(set, _)| set.is_match(function))
-                    .map(|(_, bit)| bit)
-                    .sum()
-            };
-            let &mut (name, matches) =
-                self.names.entry(function.clone()).or_insert_with(|| (next, matches()));
-            self.pieces.push(Piece { position: 0, frame: frame as u32, name, matches });
+            let next = self.name_numbers.len() as u32;
+            let name = *self.name_numbers.entry(function.clone()).or_insert(next);
+            if name == next {
+                for (transforms, matches) in self.stages.iter().zip(&mut self.matches) {
+                    matches.push(transforms.matches(function));
+                }
+            }
+            self.frames.push(StackFrame { position: 0, frame: frame as u32, name });
         }
-        let whole = if location.frames.is_empty() { SiteId(0) } else { SiteId(self.locations.len() as u32) };
-        self.locations.extend((whole.0 != 0).then(|| location.clone()));
+        let mut whole = SiteId(0);
+        if !location.frames.is_empty() {
+            whole = SiteId(self.locations.len() as u32);
+            self.locations.push(location.clone());
+        }
         self.sites.resize(self.sites.len().max(index + 1), None);
-        self.sites[index].insert((start..self.pieces.len(), whole)).clone()
+        self.sites[index] = Some((start..self.frames.len(), whole));
+        start..self.frames.len()
     }
 
     /// Turns each run of frames from one site back into a location.
@@ -163,11 +189,11 @@ impl Transformer {
         for run in self.stack.chunk_by(|a, b| a.position == b.position) {
             let position = run[0].position as usize;
             let site = stack[position];
-            let unchanged = self.sites[site.0 as usize].as_ref().filter(|(pieces, _)| {
-                pieces.len() == run.len() && (run.len() == 1 || !self.transforms.reverse)
-            });
+            let unchanged = self.sites[site.0 as usize]
+                .as_ref()
+                .filter(|(frames, _)| frames.len() == run.len() && (run.len() == 1 || !self.is_reversed));
             let new = unchanged.map(|&(_, whole)| whole).unwrap_or_else(|| {
-                let kept = run.iter().rev().map(|piece| piece.frame).collect();
+                let kept = run.iter().rev().map(|kept| kept.frame).collect();
                 *self.altered.entry((site, kept)).or_insert_with_key(|(_, kept)| {
                     let original = location_of(site);
                     let frames = kept.iter().map(|&frame| original.frames[frame as usize].clone()).collect();
@@ -180,40 +206,5 @@ impl Transformer {
         if self.result.is_empty() {
             self.result.push((SiteId(0), None));
         }
-    }
-}
-
-impl Part {
-    /// Names a trie and reshapes its stacks. Also returns the number of samples that were dropped.
-    pub fn new(mut trie: Trie, locations: Vec<Arc<Location>>, transforms: &Transforms) -> (Self, u64) {
-        if transforms.is_empty() && locations.iter().all(|location| !location.frames.is_empty()) {
-            return (Self { trie, locations }, 0);
-        }
-        let mut transformer = Transformer::new(transforms.clone());
-        let (mut reshaped, mut dropped) = (Trie::default(), 0u64);
-        let (mut sites, mut places) =
-            (Vec::new(), vec![NONE; if trie.log.is_some() { trie.nodes.len() } else { 0 }]);
-        trie.for_each_stack(|context, path, tally, node| {
-            let Some(stack) = transformer.apply(path, |site| &locations[site.0 as usize]) else {
-                dropped = dropped.saturating_add(tally.samples);
-                return;
-            };
-            sites.clear();
-            sites.extend(stack.sites.iter().map(|&(site, _)| site));
-            let new = reshaped.add(&ContextKey::of(context), 0, &sites, tally, trie.decimals);
-            places.get_mut(node as usize).into_iter().for_each(|place| *place = new);
-        });
-        reshaped.refine(trie.decimals);
-        reshaped.close();
-        if let Some(mut log) = trie.log.take() {
-            log.moments.iter_mut().for_each(|moment| moment.node = places[moment.node as usize]);
-            log.moments.retain(|moment| moment.node != NONE);
-            reshaped.log = Some(log);
-        }
-        // A sum that overflowed must not pass for a small one.
-        if trie.total_weight > u64::MAX.into() {
-            reshaped.total_weight = trie.total_weight;
-        }
-        (Self { trie: reshaped, locations: transformer.locations }, dropped)
     }
 }

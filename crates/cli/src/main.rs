@@ -6,7 +6,6 @@ mod inspect;
 mod live_table;
 mod options;
 mod signals;
-mod values;
 
 use std::process::ExitCode;
 

@@ -1,109 +1,169 @@
 //! The test that each sample goes through.
 
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
-use globset::Candidate;
-use stackmill_model::{Event, Owner, Sample, Scope};
+use stackmill_model::{Clock, DateRange, Event, LabelKey, Owner, Sample, SampleLabels, Scope, TraceLabels};
 
-use crate::criteria::{Criteria, is_called};
+use crate::criteria::{Criteria, intersect};
+use crate::event::EventSelector;
+use crate::survey::TraceFacts;
 
 /// Criteria that are settled for one trace. Each worker has a copy.
 #[derive(Clone, Debug)]
 pub struct Filter {
     criteria: Criteria,
+    keeps_all: bool,
     /// On the trace's clock.
-    window: Option<Range<u64>>,
+    times: Option<Range<u64>>,
+    /// The dates that were asked for, on the trace's clock.
+    dates_as_times: Option<Range<u64>>,
+    clock: Option<Clock>,
     /// `None` keeps all events.
-    events: Option<Vec<String>>,
-    /// The last name that was matched against the globs, and the result.
-    last_comm: Option<(Vec<u8>, bool)>,
+    events: Option<Vec<EventSelector>>,
+    trace_labels: Arc<TraceLabels>,
 }
 
 impl Filter {
-    pub(crate) fn new(criteria: Criteria, window: Option<Range<u64>>, events: Option<Vec<String>>) -> Self {
-        Self { criteria, window, events, last_comm: None }
+    pub fn new(criteria: &Criteria, facts: &TraceFacts) -> Self {
+        let on_clock = |clock: Clock| {
+            criteria.since.map_or(0, |since| clock.time_of(since))
+                ..criteria.until.map_or(u64::MAX, |until| clock.time_of(until))
+        };
+        Self {
+            keeps_all: criteria.keeps_all(),
+            times: criteria.time_range(facts.time_zero.unwrap_or(0)),
+            dates_as_times: facts.clock.filter(|_| criteria.has_dates()).map(on_clock),
+            clock: facts.clock,
+            events: criteria.events.settle(facts, |event| criteria.passes(event)),
+            trace_labels: facts.labels.clone(),
+            criteria: criteria.clone(),
+        }
     }
 
     pub fn selects(&self, event: &Event) -> bool {
-        self.events.as_ref().is_none_or(|names| names.iter().any(|name| is_called(event, name)))
+        let choice = &self.criteria.events;
+        match &self.events {
+            Some(selectors) => selectors.iter().any(|selector| choice.selects(selector, event)),
+            None => !choice.is_strict || choice.is_alike(event),
+        }
     }
 
-    /// The selected names that fit none of the events.
-    pub fn unmatched<'a>(&'a self, events: &'a [&Event]) -> impl Iterator<Item = &'a String> {
-        self.events.iter().flatten().filter(|name| !events.iter().any(|event| is_called(event, name)))
+    #[inline]
+    pub fn keeps_all(&self) -> bool {
+        self.keeps_all
     }
 
-    /// Whether a sample of a selected event is kept.
+    /// The part of a trace's dates that it keeps.
+    pub fn narrow(&self, mut dates: DateRange) -> DateRange {
+        let on_clock = self.clock.zip(self.times.as_ref());
+        let from = on_clock.map(|(clock, times)| clock.date_of(Some(times.start)));
+        let to = on_clock.map(|(clock, times)| clock.date_of(Some(times.end)));
+        dates.start = [from, self.criteria.since].into_iter().flatten().fold(dates.start, i64::max);
+        dates.end =
+            [to, self.criteria.until].into_iter().flatten().fold(dates.end, i64::min).max(dates.start);
+        dates
+    }
+
+    /// Whether a sample of a selected event is kept, as far as that shows before its stack is read.
     ///
-    /// An interval is clipped to the window. It is counted only in the window where it starts, so
-    /// that adjacent windows add up in samples as they do in weight.
+    /// An interval is clipped to the range of times. It is counted only in the range where it starts, so that
+    /// adjacent ranges add up in samples as they do in weight.
     #[inline]
     pub fn admits(&mut self, sample: &mut Sample<'_>) -> bool {
-        is_among(&self.criteria.pids, sample.pid)
-            && is_among(&self.criteria.tids, sample.tid)
-            && is_among(&self.criteria.cpus, sample.cpu)
-            && self.has_wanted_comm(sample.comm)
-            && self.clip(sample)
+        self.keeps_all
+            || self.has_wanted_labels(sample, |key| *key == LabelKey::Stack)
+                && clip(&self.times, sample)
+                && self.has_wanted_date(sample)
+    }
+
+    /// Whether a sample that was admitted is still kept, now that it is known how its stack ends.
+    #[inline]
+    pub fn admits_stack(&mut self, labels: SampleLabels<'_>) -> bool {
+        let mut on_stack = self.criteria.labels.iter_mut().filter(|filter| filter.key == LabelKey::Stack);
+        on_stack.all(|filter| filter.admits(labels.get(&LabelKey::Stack)))
+    }
+
+    /// The conditions on the keys that `is_open` are not tested.
+    #[inline]
+    fn has_wanted_labels(&mut self, sample: &Sample<'_>, is_open: impl Fn(&LabelKey) -> bool) -> bool {
+        let labels = SampleLabels { sample, trace: &self.trace_labels, stack_end: None };
+        let is_among = |wanted: &[i64], key| {
+            wanted.is_empty() || is_open(key) || labels.number(key).is_some_and(|id| wanted.contains(&id))
+        };
+        let Criteria { pids, tids, cpus, comms, labels: filters, .. } = &mut self.criteria;
+        is_among(pids, &LabelKey::Pid)
+            && is_among(tids, &LabelKey::Tid)
+            && is_among(cpus, &LabelKey::Cpu)
+            && comms
+                .iter_mut()
+                .chain(filters)
+                .all(|filter| is_open(&filter.key) || filter.admits(labels.get(&filter.key)))
     }
 
     #[inline]
-    fn has_wanted_comm(&mut self, comm: Option<&[u8]>) -> bool {
-        let Some(globs) = &self.criteria.comms else { return true };
-        let Some(comm) = comm else { return false };
-        self.last_comm.take_if(|(last, _)| last != comm);
-        self.last_comm
-            .get_or_insert_with(|| (comm.to_vec(), globs.is_match_candidate(&Candidate::from_bytes(comm))))
-            .1
+    fn has_wanted_date(&self, sample: &mut Sample<'_>) -> bool {
+        if !self.criteria.has_dates() {
+            return true;
+        }
+        if sample.unix_ns.is_none() && sample.time.is_some() && self.clock.is_some() {
+            return clip(&self.dates_as_times, sample);
+        }
+        let Some(date) = sample.unix_ns.or(self.clock.map(|clock| clock.date_of(None))) else { return false };
+        self.criteria.since.is_none_or(|since| since <= date)
+            && self.criteria.until.is_none_or(|until| date < until)
     }
+}
 
-    #[inline]
-    fn clip(&self, sample: &mut Sample<'_>) -> bool {
-        let Some(window) = &self.window else { return true };
-        let Some(start) = sample.time else { return false };
-        if !sample.is_interval || sample.weight == 0 {
-            return window.contains(&start);
-        }
-        let (from, to) = (start.max(window.start), start.saturating_add(sample.weight).min(window.end));
-        if from < to {
-            (sample.time, sample.weight) = (Some(from), to - from);
-            sample.count = if from == start { sample.count } else { 0 };
-        }
-        from < to
+#[inline]
+fn clip(times: &Option<Range<u64>>, sample: &mut Sample<'_>) -> bool {
+    let Some(times) = times else { return true };
+    let Some(start) = sample.time else { return false };
+    if !sample.is_interval || sample.weight == 0 {
+        return times.contains(&start);
     }
+    let from = start.max(times.start);
+    let to = start.saturating_add(sample.weight).min(times.end);
+    if from >= to {
+        return false;
+    }
+    sample.time = Some(from);
+    sample.weight = to - from;
+    if from != start {
+        sample.count = 0;
+    }
+    true
 }
 
 impl Scope for Filter {
     fn window(&self) -> Range<u64> {
-        self.window.clone().unwrap_or(0..u64::MAX)
+        intersect(self.times.clone(), self.dates_as_times.clone()).unwrap_or(0..u64::MAX)
     }
 
     fn includes(&mut self, owner: &Owner) -> bool {
-        is_among(&self.criteria.pids, owner.pid)
-            && (owner.tid.is_none() || is_among(&self.criteria.tids, owner.tid))
-            && is_among(&self.criteria.cpus, owner.cpu)
-            && self.has_wanted_comm(owner.comm.as_deref())
+        static EVENT: LazyLock<Arc<Event>> = LazyLock::new(|| Arc::new(Event::unnamed()));
+        let Owner { pid, tid, cpu, ref comm } = *owner;
+        let sample = Sample { pid, tid, cpu, comm: comm.as_deref(), ..Sample::new(&EVENT, 0) };
+        // Only samples have an event and a stack, and what has no thread belongs to all threads.
+        self.has_wanted_labels(&sample, |key| {
+            matches!(key, LabelKey::Event | LabelKey::Stack) || *key == LabelKey::Tid && tid.is_none()
+        })
     }
 
     fn goes_by_name(&self) -> bool {
-        self.criteria.comms.is_some()
+        self.criteria.comms.iter().chain(&self.criteria.labels).any(|filter| filter.key == LabelKey::Comm)
     }
-}
-
-fn is_among<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
-    wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
 
     fn kept(window: Range<u64>, mut sample: Sample<'_>) -> (u64, u64) {
-        let is_kept = Filter::new(Criteria::default(), Some(window), None).admits(&mut sample);
+        let is_kept = clip(&Some(window), &mut sample);
         if is_kept { (sample.count, sample.weight) } else { (0, 0) }
     }
 

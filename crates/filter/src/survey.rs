@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use stackmill_model::{Event, Place, Sample, SiteTable, Stack, Visitor};
+use foldhash::HashSet;
+use stackmill_model::{Clock, Event, LabelKey, Place, Sample, SiteTable, Stack, TraceLabels, Visitor};
 
 /// How many samples are looked at for an event that ranks before those seen so far.
 const MAX_SAMPLES: u64 = 100_000;
@@ -10,28 +11,23 @@ const MAX_SAMPLES: u64 = 100_000;
 /// A visitor that notes what samples carry, and reads no stacks.
 #[derive(Debug, Default)]
 pub struct Survey {
-    pub(crate) samples: u64,
-    pub(crate) first_time: Option<u64>,
-    pub has_pid: bool,
-    pub has_tid: bool,
-    pub has_cpu: bool,
-    pub has_comm: bool,
+    samples: u64,
+    first_time: Option<u64>,
+    has_dates: bool,
+    has_pid: bool,
+    has_tid: bool,
+    has_cpu: bool,
+    has_comm: bool,
     /// In the order of their first samples.
     pub(crate) events: Vec<Arc<Event>>,
+    known_events: HashSet<Arc<Event>>,
+    last_event: Option<Arc<Event>>,
     sites: SiteTable,
 }
 
 impl Survey {
     pub fn is_empty(&self) -> bool {
         self.samples == 0
-    }
-
-    pub fn events(&self) -> &[Arc<Event>] {
-        &self.events
-    }
-
-    pub fn has_times(&self) -> bool {
-        self.first_time.is_some()
     }
 
     pub fn first_time(&self) -> Option<u64> {
@@ -45,14 +41,19 @@ impl Survey {
 
 impl Visitor for Survey {
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
-        if !self.is_full() {
-            self.samples += 1;
-            self.first_time = self.first_time.or(sample.time);
-            self.has_pid |= sample.pid.is_some();
-            self.has_tid |= sample.tid.is_some();
-            self.has_cpu |= sample.cpu.is_some();
-            self.has_comm |= sample.comm.is_some();
-            if self.events.len() < 256 && !self.events.contains(sample.event) {
+        if self.is_full() {
+            return false;
+        }
+        self.samples += 1;
+        self.first_time = self.first_time.or(sample.time);
+        self.has_dates |= sample.unix_ns.is_some();
+        self.has_pid |= sample.pid.is_some();
+        self.has_tid |= sample.tid.is_some();
+        self.has_cpu |= sample.cpu.is_some();
+        self.has_comm |= sample.comm.is_some();
+        if !self.last_event.as_ref().is_some_and(|last| Arc::ptr_eq(last, sample.event)) {
+            self.last_event = Some(sample.event.clone());
+            if self.known_events.insert(sample.event.clone()) {
                 self.events.push(sample.event.clone());
             }
         }
@@ -65,5 +66,47 @@ impl Visitor for Survey {
 
     fn sites(&mut self) -> &mut SiteTable {
         &mut self.sites
+    }
+}
+
+/// What is known of a trace from its header, its first samples and its path. Filters are settled on it.
+#[derive(Debug, Default)]
+pub struct TraceFacts {
+    pub survey: Survey,
+    /// The events that the header lists, with or without samples.
+    pub declared: Vec<Arc<Event>>,
+    /// Set if the decoder knows better than the first samples.
+    pub default_event: Option<Arc<Event>>,
+    /// The zero of relative times.
+    pub time_zero: Option<u64>,
+    pub clock: Option<Clock>,
+    pub labels: Arc<TraceLabels>,
+}
+
+impl TraceFacts {
+    pub fn has_times(&self) -> bool {
+        self.survey.first_time.is_some()
+    }
+
+    pub(crate) fn has_dates(&self) -> bool {
+        self.clock.is_some() || self.survey.has_dates
+    }
+
+    /// Whether the samples have one of the six standard labels.
+    pub fn has_label(&self, key: &LabelKey) -> bool {
+        let is_own = match key {
+            LabelKey::Comm => self.survey.has_comm,
+            LabelKey::Pid => self.survey.has_pid,
+            LabelKey::Tid => self.survey.has_tid,
+            LabelKey::Cpu => self.survey.has_cpu,
+            LabelKey::Event | LabelKey::File => true,
+            LabelKey::Stack | LabelKey::Other(_) => false,
+        };
+        is_own || self.labels.given.get(key).is_some()
+    }
+
+    /// Those with samples first.
+    pub fn events(&self) -> impl Iterator<Item = &Arc<Event>> + Clone {
+        self.survey.events.iter().chain(&self.declared)
     }
 }

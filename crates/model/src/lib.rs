@@ -38,7 +38,7 @@ pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
 pub use notice::{Notice, Severity};
 pub use path::folder_of;
 pub use position::{BatchPosition, InputPosition};
-pub use profile::{Comparison, Context, FrameName, LocationTree, NodeKey, Side, StackTree, ValueType};
+pub use profile::{Comparison, FrameName, LocationTree, NodeKey, ProfileHeader, Side, StackTree, ValueType};
 pub use rows::{Row, RowBlock};
 pub use sample::Sample;
 pub use site::{CodeSite, Site, SiteId, SiteTable};
@@ -48,5 +48,5 @@ pub use stack::{Arch, Mode, NativeStack, Registers, Segment, Stack, StackEnd, Us
 pub use stats::{CacheCounts, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Stats};
 pub use tables::{Cell, Owner, Record, Scope, overlap};
 pub use text::Text;
-pub use timeline::{Grid, SourceInfo, TIMELESS, Thread, TimedSample, Timeline};
+pub use timeline::{SourceInfo, TIMELESS, Thread, TimedSample, Timeline};
 pub use tree::{Counts, Node, Tree, WalkStep};

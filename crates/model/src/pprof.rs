@@ -5,16 +5,35 @@
 use bstr::ByteSlice;
 use bytes::Bytes;
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
-use crate::Origin;
+use crate::{Diagnostic, Origin};
 
 /// The start of the comment that marks a profile as ours. The version follows.
 pub const VERSION_COMMENT: &str = "stackmill profile version ";
-pub const VERSION: u32 = 1;
+/// Version 1 holds one type of value, and tells events apart by the label `event`. Version 2 gives each event a
+/// type of its own. A profile is marked with the lowest version that reads it rightly.
+pub const VERSION: u32 = 2;
 /// The event's own name, where pprof's convention is `cpu`.
 pub const EVENT_COMMENT: &str = "event: ";
 /// Weights are in units of `10^-decimals`.
 pub const DECIMALS_COMMENT: &str = "decimals: ";
+
+/// An [`Event`](crate::Event) as JSON, once for each. `go tool pprof` hides the comments that start with `#`.
+pub const SAMPLE_TYPE_COMMENT: &str = "#sample type: ";
+/// The whole comment of a profile whose time was not recorded.
+pub const ESTIMATED_TIME_COMMENT: &str = "#time: estimated";
+/// A diagnostic for people to read.
+pub const WARNING_COMMENT: &str = "warning: ";
+/// A [`StoredDiagnostic`] as JSON.
+pub const DIAGNOSTIC_COMMENT: &str = "#diagnostic: ";
+
+/// A release that does not know the kind of a diagnostic still has its message.
+#[derive(Serialize, Deserialize)]
+pub struct StoredDiagnostic<D = Diagnostic> {
+    pub message: String,
+    pub diagnostic: D,
+}
 
 /// The ids of the locations whose kind of code does not follow from their module and address.
 pub const ORIGIN_COMMENTS: [(Origin, &str); 3] =
@@ -69,6 +88,10 @@ pub struct Profile {
     pub functions: Vec<Function>,
     #[prost(bytes = "bytes", repeated, tag = "6")]
     pub strings: Vec<Bytes>,
+    #[prost(int64, tag = "9")]
+    pub time_nanos: i64,
+    #[prost(int64, tag = "10")]
+    pub duration_nanos: i64,
     #[prost(message, optional, tag = "11")]
     pub period_type: Option<SampleType>,
     #[prost(uint64, repeated, tag = "13")]
@@ -104,6 +127,8 @@ pub struct Label {
     pub text: u64,
     #[prost(int64, tag = "3")]
     pub number: i64,
+    #[prost(uint64, tag = "4")]
+    pub unit: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

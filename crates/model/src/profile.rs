@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use crate::text::Decimal;
-use crate::{Location, Origin, Text, Tree, Unit};
+use crate::{DateRange, Diagnostic, Event, LabelSet, Location, Origin, Text, Tree, Unit};
 
-/// What the weights of a profile mean.
+/// What the weights of a tree mean, taken together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ValueType {
+    /// The event's family, or for several events a list of theirs.
     pub event: String,
     pub unit: Unit,
     /// Weights are in units of `10^-decimals`.
     pub decimals: u8,
+    /// Whether some of the weights have no count of samples behind them.
+    pub lacks_counts: bool,
 }
 
 impl ValueType {
@@ -20,20 +23,75 @@ impl ValueType {
     }
 }
 
-/// Whose stacks lie under one root. Only the fields that some output needs are set.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Context {
-    pub comm: Option<Text>,
-    pub pid: Option<i64>,
-    pub tid: Option<i64>,
-    pub cpu: Option<u32>,
-    pub event: Option<Text>,
-    pub file: Option<Text>,
+/// All of a profile but its stacks.
+#[derive(Clone, Debug, Default)]
+pub struct ProfileHeader {
+    /// One for each sum. The first of the events that add up stands for them all.
+    pub events: Vec<Arc<Event>>,
+    /// Whether each family has a root of its own, and so a sum of its own.
+    pub is_by_event: bool,
+    pub dates: Option<DateRange>,
+    /// What is missing from the profile.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
+impl ProfileHeader {
+    /// The index of the sum that an event's weights are in.
+    pub fn index_of(&self, event: &Event) -> Option<usize> {
+        self.events
+            .iter()
+            .position(|own| (!self.is_by_event || own.family == event.family) && own.adds_up_with(event))
+    }
+
+    pub fn add_event(&mut self, event: &Arc<Event>) {
+        match self.index_of(event) {
+            None => self.events.push(event.clone()),
+            Some(index) if !event.is_sampled => Arc::make_mut(&mut self.events[index]).is_sampled = false,
+            Some(_) => {}
+        }
+    }
+
+    /// Takes in the events and the dates of another profile.
+    pub fn merge(&mut self, other: &Self) {
+        self.is_by_event |= other.is_by_event;
+        for event in &other.events {
+            self.add_event(event);
+        }
+        self.dates = DateRange::union(self.dates, other.dates);
+    }
+
+    /// The event's family, or more where that would not tell it from another here.
+    pub fn title_of(&self, event: &Event) -> String {
+        let is_ambiguous =
+            self.events.iter().any(|own| own.family == event.family && !own.adds_up_with(event));
+        if is_ambiguous { event.full_name() } else { event.family.clone() }
+    }
+
+    pub fn value_type(&self, decimals: u8) -> ValueType {
+        let mut distinct: Vec<&Event> = Vec::new();
+        for event in &self.events {
+            if !distinct.iter().any(|earlier| earlier.is_like(event)) {
+                distinct.push(event);
+            }
+        }
+        let unit = match distinct[..] {
+            [only] => only.unit,
+            _ if distinct.iter().all(|event| event.unit == Unit::Samples) => Unit::Samples,
+            _ => Unit::Events,
+        };
+        let event = Vec::from_iter(distinct.iter().map(|event| self.title_of(event))).join(", ");
+        ValueType { event, unit, decimals, lacks_counts: self.events.iter().any(|event| !event.is_sampled) }
+    }
+}
+
+/// What a node of a [`LocationTree`] stands for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeKey {
-    Context(Context),
+    /// `event` is an index into the header's events.
+    Root {
+        event: usize,
+        labels: LabelSet,
+    },
     Location(Arc<Location>),
 }
 
@@ -43,13 +101,14 @@ impl NodeKey {
     }
 }
 
-/// Stacks of addresses: each child of the root is a context, and all below it are locations.
+/// Stacks of addresses. The nodes at the top are roots, and all below them are locations.
 #[derive(Clone, Debug)]
 pub struct LocationTree {
     pub tree: Tree,
     /// Sorted and distinct.
-    pub labels: Vec<NodeKey>,
+    pub keys: Vec<NodeKey>,
     pub value_type: ValueType,
+    pub header: ProfileHeader,
 }
 
 /// A frame's text, and what is known of every frame that bears it.
@@ -73,7 +132,7 @@ pub struct StackTree {
 
 impl StackTree {
     pub fn name(&self, node: usize) -> &FrameName {
-        &self.names[self.tree.nodes[node].label as usize]
+        &self.names[self.tree.nodes[node].key_id as usize]
     }
 }
 

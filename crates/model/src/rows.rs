@@ -4,48 +4,26 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::text::Decimal;
-use crate::{Event, Location, Sample, Text, Unit};
+use crate::{Event, LabelSet, Location, Text};
 
 #[derive(Clone, Debug)]
 pub struct Row {
     pub time: Option<u64>,
+    pub unix_ns: Option<i64>,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
-    pub cpu: Option<u32>,
+    pub cpu: Option<i64>,
     pub comm: Option<Text>,
+    pub file: Option<Text>,
+    /// The labels that have no field above.
+    pub labels: LabelSet,
+    /// Its unit is that of the weight, also where samples are counted.
     pub event: Arc<Event>,
     pub weight: Decimal,
-    /// What the weight counts, which is not the event's unit if samples are counted.
-    pub unit: Unit,
     /// How many recorded samples it stands for.
     pub count: u64,
-    /// Whether the weight is the length of a wait that starts at `time`.
-    pub is_interval: bool,
-    /// The trace that it is from.
-    pub file: Text,
-    /// How many samples of its batch came before it, kept or not.
-    pub ordinal: u64,
-    /// The latest time among those and itself.
-    pub latest: u64,
     /// Its part of [`RowBlock::stacks`].
     pub stack: Range<usize>,
-}
-
-impl Row {
-    pub fn sample(&self) -> Sample<'_> {
-        let Self { time, is_interval, pid, tid, cpu, count, weight: Decimal { units, decimals }, .. } = *self;
-        Sample {
-            time,
-            is_interval,
-            pid,
-            tid,
-            cpu,
-            count,
-            decimals,
-            comm: self.comm.as_deref(),
-            ..Sample::new(&self.event, units)
-        }
-    }
 }
 
 /// The kept samples of one batch, in order.

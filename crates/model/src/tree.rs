@@ -26,8 +26,8 @@ impl AddAssign for Counts {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Node {
-    /// An index into the owner's labels; meaningless at the root.
-    pub label: u32,
+    /// An index into the owner's names or keys; meaningless at the root.
+    pub key_id: u32,
     /// The nodes of this subtree, itself included.
     pub size: u32,
     /// The stacks that end here.
@@ -36,7 +36,7 @@ pub struct Node {
     pub total: u64,
 }
 
-/// Nodes in depth-first order, siblings by rising label. Node 0 is the root, above all stacks.
+/// Nodes in depth-first order, siblings by rising key. Node 0 is the root, above all stacks.
 ///
 /// The layout depends only on the stacks, not on the order in which they arrived.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Tree {
         })
     }
 
-    /// Calls `visit` with the labels, root first, and the tally of each distinct stack.
+    /// Calls `visit` with the keys, root first, and the counts of each distinct stack.
     pub fn try_for_each_stack<E>(
         &self,
         mut visit: impl FnMut(&[u32], Counts) -> Result<(), E>,
@@ -93,7 +93,7 @@ impl Tree {
                 continue;
             };
             let node = &self.nodes[index];
-            path.push(node.label);
+            path.push(node.key_id);
             if !node.own.is_empty() {
                 visit(&path, node.own)?;
             }

@@ -86,15 +86,15 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
 impl Graph {
     fn of(profile: &LocationTree) -> Self {
         let (mut graph, nodes) = (Self::default(), &profile.tree.nodes);
-        let mut positions: Vec<Option<Vec<Position>>> = vec![None; profile.labels.len()];
+        let mut positions: Vec<Option<Vec<Position>>> = vec![None; profile.keys.len()];
         // Each open node's length of the path, and the samples seen before it.
         let (mut path, mut open, mut samples) = (Vec::<Position>::new(), Vec::new(), 0u64);
         for step in profile.tree.walk() {
             match step {
                 WalkStep::Enter(node) => {
-                    let (label, own) = (nodes[node].label as usize, nodes[node].own);
-                    let location = profile.labels[label].location();
-                    let frames = positions[label].get_or_insert_with(|| {
+                    let (key_id, own) = (nodes[node].key_id as usize, nodes[node].own);
+                    let location = profile.keys[key_id].location();
+                    let frames = positions[key_id].get_or_insert_with(|| {
                         location
                             .iter()
                             .flat_map(|&location| {
@@ -106,15 +106,14 @@ impl Graph {
                     open.push((path.len(), samples));
                     samples = samples.wrapping_add(own.samples);
                     for &position in frames.iter() {
-                        path.last()
-                            .into_iter()
-                            .for_each(|&caller| graph.calls.entry((caller, position.0)).or_default().1 += 1);
+                        if let Some(&caller) = path.last() {
+                            graph.calls.entry((caller, position.0)).or_default().1 += 1;
+                        }
                         path.push(position);
                     }
-                    path.last()
-                        .filter(|_| !own.is_empty())
-                        .into_iter()
-                        .for_each(|&leaf| *graph.own.entry(leaf).or_default() += own.weight);
+                    if let Some(&leaf) = path.last().filter(|_| !own.is_empty()) {
+                        *graph.own.entry(leaf).or_default() += own.weight;
+                    }
                 }
                 WalkStep::Leave(node) => {
                     let (len, before) = open.pop().unwrap_or_default();

@@ -10,32 +10,31 @@ use stackmill_model::text::base_name;
 use stackmill_model::{Interner, ModuleName, Origin, Text, Unit};
 
 use crate::RowWriter;
-use crate::timelines::{Gatherer, SampleTable, ThreadKey, ThreadSamples, identity, lossy};
+use crate::sample_table::{SampleTable, SampleTableWriter, ThreadKey, ThreadSamples, identity, lossy};
 
 const NS_PER_MS: f64 = 1e6;
 const LIBRARY_RESOURCE: u8 = 1;
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(Gatherer(SampleTable::default(), write))
+    Box::new(SampleTableWriter(SampleTable::default(), write))
 }
 
-fn write(timelines: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
-    let origin = timelines
+fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
+    let origin = table
         .threads
         .values()
-        .flat_map(|timeline| &timeline.samples)
-        .filter_map(|moment| moment.time)
+        .flat_map(|thread_samples| &thread_samples.samples)
+        .filter_map(|sample| sample.time)
         .min();
     let mut libraries = Interner::default();
     out.write_all(br#"{"threads":["#)?;
-    let nothing = ((None, None, None, String::new()), ThreadSamples::default());
-    let threads =
-        timelines.threads.iter().chain(timelines.threads.is_empty().then_some((&nothing.0, &nothing.1)));
-    for (index, (key, timeline)) in threads.enumerate() {
+    let nothing = (ThreadKey::default(), ThreadSamples::default());
+    let threads = table.threads.iter().chain(table.threads.is_empty().then_some((&nothing.0, &nothing.1)));
+    for (index, (key, thread_samples)) in threads.enumerate() {
         out.write_all(if index == 0 { b"" } else { b"," })?;
         serde_json::to_writer(
             &mut *out,
-            &thread(timelines, (index, key), timeline, origin.unwrap_or(0), &mut libraries),
+            &thread(table, (index, key), thread_samples, origin.unwrap_or(0), &mut libraries),
         )?;
     }
     let library = |module: &Arc<ModuleName>| {
@@ -50,15 +49,16 @@ fn write(timelines: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let categories = [("User", "yellow"), ("Kernel", "orange"), ("JIT", "green"), ("Other", "grey")]
         .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
     let meta = json!({
-        "preprocessedProfileVersion": 55, "version": 24, "product": "stackmill", "interval": interval(timelines), "startTime": 0,
+        "preprocessedProfileVersion": 55, "version": 24, "product": "stackmill", "interval": interval(table), "startTime": 0,
         "processType": 0, "stackwalk": 1, "symbolicated": true, "markerSchema": [], "categories": categories,
     });
     writeln!(out, r#"],"libs":{},"meta":{meta}}}"#, Value::from_iter(libraries.values.iter().map(library)))
 }
 
 /// The usual time between two samples of a thread, in milliseconds.
-fn interval(timelines: &SampleTable) -> f64 {
-    let pairs = timelines.threads.values().flat_map(|timeline| timeline.samples.windows(2).take(1000));
+fn interval(table: &SampleTable) -> f64 {
+    let pairs =
+        table.threads.values().flat_map(|thread_samples| thread_samples.samples.windows(2).take(1000));
     let mut gaps: Vec<_> =
         pairs.filter_map(|pair| pair[1].time?.checked_sub(pair[0].time?)).filter(|&gap| gap > 0).collect();
     gaps.sort_unstable();
@@ -77,13 +77,13 @@ struct Tables {
 }
 
 impl Tables {
-    fn stack(&mut self, timelines: &SampleTable, leaf: u32) -> Option<u32> {
-        let link = |stack: u32| timelines.stacks.values[stack as usize];
+    fn stack(&mut self, table: &SampleTable, leaf: u32) -> Option<u32> {
+        let link = |stack: u32| table.stacks.values[stack as usize];
         let unknown = std::iter::successors(Some(leaf), |&stack| link(stack).0)
             .take_while(|stack| !self.known.contains_key(stack));
         for stack in unknown.collect::<Vec<_>>().into_iter().rev() {
             let (parent, location) = link(stack);
-            let frames = (0..timelines.locations.values[location as usize].frames.len()).rev();
+            let frames = (0..table.locations.values[location as usize].frames.len()).rev();
             let prefix = parent.and_then(|parent| self.known[&parent]);
             let own = frames.fold(prefix, |prefix, frame| {
                 Some(self.stacks.number((prefix, self.frames.number((location, frame)))))
@@ -95,16 +95,16 @@ impl Tables {
 }
 
 fn thread(
-    timelines: &SampleTable,
+    table: &SampleTable,
     (index, key): (usize, &ThreadKey),
-    timeline: &ThreadSamples,
+    thread_samples: &ThreadSamples,
     origin: u64,
     libraries: &mut Interner<Arc<ModuleName>>,
 ) -> Value {
-    let mut samples: Vec<_> = timeline.samples.iter().collect();
-    samples.sort_by_key(|moment| moment.time);
+    let mut samples: Vec<_> = thread_samples.samples.iter().collect();
+    samples.sort_by_key(|sample| sample.time);
     let mut tables = Tables::default();
-    let (weight_type, per_unit) = match timeline.unit {
+    let (weight_type, per_unit) = match thread_samples.unit {
         Unit::Nanoseconds => ("tracing-ms", NS_PER_MS),
         Unit::Bytes => ("bytes", 1.0),
         Unit::Samples | Unit::Events => ("samples", 1.0),
@@ -114,9 +114,9 @@ fn thread(
     };
     let samples = json!({
         "length": samples.len(), "weightType": weight_type,
-        "stack": Value::from_iter(samples.iter().map(|moment| tables.stack(timelines, moment.stack))),
-        "time": Value::from_iter(samples.iter().map(|moment| moment.time).enumerate().map(time)),
-        "weight": Value::from_iter(samples.iter().map(|moment| moment.weight.to_f64() / per_unit)),
+        "stack": Value::from_iter(samples.iter().map(|sample| tables.stack(table, sample.stack))),
+        "time": Value::from_iter(samples.iter().map(|sample| sample.time).enumerate().map(time)),
+        "weight": Value::from_iter(samples.iter().map(|sample| sample.weight.to_f64() / per_unit)),
     });
 
     let (mut strings, mut functions, mut resources) =
@@ -124,7 +124,7 @@ fn thread(
     let (mut function, mut address, mut depth, mut line, mut category) =
         <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
     for &(location, position) in &tables.frames.values {
-        let location = &timelines.locations.values[location as usize];
+        let location = &table.locations.values[location as usize];
         let frame = &location.frames[position];
         let resource = location.module.clone().map_or(-1, |module| i64::from(resources.number(module)));
         function.push(functions.number((identity(frame), resource)));
@@ -137,10 +137,10 @@ fn thread(
     }
     let (frames, functions, resources) = (function.len(), functions.values, resources.values);
     let all = |value: Value, count: usize| Value::from(vec![value; count]);
-    let name = timelines.title(key, timeline);
+    let name = table.title(key, thread_samples);
     json!({
-        "name": name, "processName": name, "pid": key.0.or(key.1).unwrap_or(0).to_string(), "tid": key.1.unwrap_or(index as i64),
-        "isMainThread": key.0 == key.1, "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
+        "name": name, "processName": name, "pid": key.pid.or(key.tid).unwrap_or(0).to_string(), "tid": key.tid.unwrap_or(index as i64),
+        "isMainThread": key.pid == key.tid, "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
         "registerTime": 0, "unregisterTime": null, "pausedRanges": [], "samples": samples,
         "stackTable": {
             "length": tables.stacks.values.len(),

@@ -58,10 +58,10 @@ fn write_lines(
 ) -> io::Result<()> {
     let StackTree { tree, names, .. } = stacks;
     // For each name, the first that sorts after the lines under it.
-    let after_subtree = |(label, name): (usize, &FrameName)| {
+    let after_subtree = |(key_id, name): (usize, &FrameName)| {
         let sorts_before =
             |other: &[u8]| other.strip_prefix(&*name.text).is_some_and(|rest| rest < &b";"[..]);
-        (label + names[label..].partition_point(|other| sorts_before(&other.text))) as u32
+        (key_id + names[key_id..].partition_point(|other| sorts_before(&other.text))) as u32
     };
     let after_subtree: Vec<u32> = names.iter().enumerate().map(after_subtree).collect();
 
@@ -72,7 +72,7 @@ fn write_lines(
         prefix.truncate(level.prefix_len);
         let next = tree.nodes[..level.end].get(level.next);
         let is_due = |&node: &usize| {
-            next.is_none_or(|next| next.label >= after_subtree[tree.nodes[node].label as usize])
+            next.is_none_or(|next| next.key_id >= after_subtree[tree.nodes[node].key_id as usize])
         };
         if let Some(node) = waiting[level.waiting_base..].last().copied().filter(is_due) {
             waiting.pop();
@@ -92,7 +92,7 @@ fn write_lines(
         };
         if !node.own.is_empty() {
             text.extend_from_slice(&prefix);
-            text.extend_from_slice(&names[node.label as usize].text);
+            text.extend_from_slice(&names[node.key_id as usize].text);
             push_weights(level.next, &mut text);
             text.push(b'\n');
             if text.len() >= CHUNK {

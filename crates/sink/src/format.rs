@@ -2,50 +2,101 @@
 
 use std::path::Path;
 
-use crate::{Writer, callgrind, firefox, folded, jsonl, parquet, pprof, speedscope, svg};
+use crate::{Writer, callgrind, firefox, folded, jsonl, pprof, speedscope, svg};
 
+#[derive(Clone, Copy)]
 pub struct Format {
     pub name: &'static str,
+    /// The first is given to the files that stackmill names.
     pub endings: &'static [&'static str],
+    /// The starts of file names that also stand for it.
+    pub prefixes: &'static [&'static str],
     pub writer: Writer,
+    /// Whether several outputs, one after another, are again one.
+    pub can_concatenate: bool,
+    /// Whether it stores all of a sample's labels, and not only the roots.
+    pub has_labels: bool,
+    pub has_dates: bool,
+    /// Whether only their position tells inlined frames from their host.
+    pub inlines_by_position: bool,
 }
+
+/// The format in which profiles are kept for later runs.
+pub const PPROF: Format = Format {
+    has_labels: true,
+    has_dates: true,
+    inlines_by_position: true,
+    ..Format::new("pprof", &[".pb.gz", ".pb", ".pprof"], Writer::Addresses(pprof::write))
+};
 
 /// The first is the default.
 pub static FORMATS: &[Format] = &[
     Format {
-        name: "folded",
-        endings: &[".folded", ".txt"],
-        writer: Writer::Names {
-            write: folded::write,
-            compare: folded::write_both,
-            is_folded: true,
-            finest: None,
-        },
+        can_concatenate: true,
+        ..Format::new(
+            "folded",
+            &[".folded", ".txt"],
+            Writer::Names {
+                write: folded::write,
+                compare: folded::write_both,
+                is_folded: true,
+                finest: None,
+            },
+        )
     },
-    Format {
-        name: "svg",
-        endings: &[".svg"],
-        writer: Writer::Names {
+    Format::new(
+        "svg",
+        &[".svg"],
+        Writer::Names {
             write: svg::write,
             compare: svg::difference::write,
             is_folded: false,
             finest: Some(svg::FINEST),
         },
-    },
-    Format { name: "jsonl", endings: &[".jsonl"], writer: Writer::Samples(jsonl::writer) },
-    Format { name: "pprof", endings: &[".pb", ".pprof"], writer: Writer::Addresses(pprof::write) },
+    ),
     Format {
-        name: "speedscope",
-        endings: &[".speedscope.json"],
-        writer: Writer::Samples(speedscope::writer),
+        can_concatenate: true,
+        has_labels: true,
+        has_dates: true,
+        ..Format::new("jsonl", &[".jsonl"], Writer::Samples(jsonl::writer))
     },
-    Format { name: "firefox", endings: &[".firefox.json"], writer: Writer::Samples(firefox::writer) },
-    Format { name: "callgrind", endings: &[".callgrind"], writer: Writer::Addresses(callgrind::write) },
-    Format { name: "parquet", endings: &[".parquet"], writer: Writer::Samples(parquet::writer) },
-    Format { name: "html", endings: &[".html"], writer: Writer::Page },
+    PPROF,
+    Format::new("speedscope", &[".speedscope.json"], Writer::Samples(speedscope::writer)),
+    Format::new("firefox", &[".firefox.json"], Writer::Samples(firefox::writer)),
+    Format {
+        // KCachegrind lists the files that are named so.
+        prefixes: &["callgrind.out"],
+        ..Format::new("callgrind", &[".callgrind"], Writer::Addresses(callgrind::write))
+    },
+    #[cfg(feature = "parquet")]
+    Format {
+        has_labels: true,
+        has_dates: true,
+        ..Format::new("parquet", &[".parquet"], Writer::Samples(crate::parquet::writer))
+    },
+    #[cfg(not(feature = "parquet"))]
+    Format::new("parquet", &[".parquet"], Writer::Disabled { feature: "parquet" }),
+    #[cfg(feature = "viewer")]
+    Format::new("html", &[".html"], Writer::Page),
+    #[cfg(not(feature = "viewer"))]
+    Format::new("html", &[".html"], Writer::Disabled { feature: "viewer" }),
 ];
 
 impl Format {
+    /// An entry whose other properties are those of most formats.
+    const fn new(name: &'static str, endings: &'static [&'static str], writer: Writer) -> Self {
+        Self {
+            name,
+            endings,
+            prefixes: &[],
+            writer,
+            can_concatenate: false,
+            has_labels: false,
+            has_dates: false,
+            inlines_by_position: false,
+        }
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
         FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
     }
@@ -56,8 +107,9 @@ impl Format {
         let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
         let by_ending =
             FORMATS.iter().find(|format| format.endings.iter().any(|ending| name.ends_with(ending)));
-        // KCachegrind lists the files that are named so.
-        by_ending.or_else(|| Self::named("callgrind").filter(|_| name.starts_with("callgrind.out")))
+        by_ending.or_else(|| {
+            FORMATS.iter().find(|format| format.prefixes.iter().any(|prefix| name.starts_with(prefix)))
+        })
     }
 
     /// All names, for messages.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use stackmill_model::{Frame, Location, RowBlock};
+use stackmill_model::{Frame, LabelSet, Location, RowBlock};
 
 use crate::RowWriter;
 
@@ -28,16 +28,24 @@ impl RowWriter for JsonLines {
             line.push(b'{');
             let numbers = [
                 ("time_ns", row.time.map(i128::from)),
+                ("unix_ns", row.unix_ns.map(i128::from)),
                 ("pid", row.pid.map(i128::from)),
                 ("tid", row.tid.map(i128::from)),
                 ("cpu", row.cpu.map(i128::from)),
             ];
             for (key, number) in numbers {
-                number.map_or(Ok(()), |number| write!(line, "\"{key}\":{number},"))?;
+                if let Some(number) = number {
+                    write!(line, "\"{key}\":{number},")?;
+                }
             }
-            row.comm.as_ref().map_or(Ok(()), |comm| text_field(&mut line, "comm", comm))?;
+            if let Some(comm) = &row.comm {
+                text_field(&mut line, "comm", comm)?;
+            }
             if row.event.is_named {
                 text_field(&mut line, "event", row.event.name.as_bytes())?;
+            }
+            if !row.labels.is_empty() {
+                labels_field(&mut line, &row.labels)?;
             }
             write!(line, "\"weight\":{},\"frames\":[", row.weight)?;
             for &(location, address) in block.stack(row).iter().rev() {
@@ -67,6 +75,18 @@ fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Ve
     }
     write!(after, "\"inlined\":{}}},", frame.inlined)?;
     Ok((before, after))
+}
+
+fn labels_field(out: &mut Vec<u8>, labels: &LabelSet) -> io::Result<()> {
+    out.extend_from_slice(b"\"labels\":{");
+    for (key, value) in labels.first_values() {
+        serde_json::to_writer(&mut *out, &String::from_utf8_lossy(key.name()))?;
+        out.push(b':');
+        serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&value.text()))?;
+        out.push(b',');
+    }
+    out.pop();
+    out.write_all(b"},")
 }
 
 fn text_field(out: &mut Vec<u8>, key: &str, text: &[u8]) -> io::Result<()> {

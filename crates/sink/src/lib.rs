@@ -11,18 +11,20 @@ mod firefox;
 mod folded;
 mod format;
 mod jsonl;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod pprof;
+mod sample_table;
 mod speedscope;
 mod svg;
-mod timelines;
+pub mod table;
 
 use std::io::{self, Write};
 
 use stackmill_model::{Comparison, LocationTree, Notice, RowBlock, StackTree};
 
 pub use destination::{Destination, Finished};
-pub use format::{FORMATS, Format};
+pub use format::{FORMATS, Format, PPROF};
 
 /// What a format is made from.
 #[derive(Clone, Copy)]
@@ -35,12 +37,14 @@ pub enum Writer {
         /// Set if it shows no node that has less than one part in this many.
         finest: Option<u64>,
     },
-    /// The tree of addresses, under a root for each thread.
+    /// The tree of addresses, under a root for each event and set of labels.
     Addresses(fn(&LocationTree, &mut dyn Write) -> io::Result<()>),
     /// The timeline, which the viewer writes.
     Page,
     /// Every sample, as it comes.
     Samples(fn() -> Box<dyn RowWriter>),
+    /// This build lacks the Cargo feature that writes it.
+    Disabled { feature: &'static str },
 }
 
 /// Receives the kept samples in order.
@@ -58,6 +62,8 @@ pub struct Caption {
     pub title: String,
     /// What the picture alone would hide, such as stacks that were cut short.
     pub remarks: Vec<String>,
+    /// What is missing from the profile, in words that hold no folder of this machine.
+    pub warnings: Vec<String>,
     /// For a format with room for them, the summary's lines and notices.
     pub accounts: Vec<String>,
     pub notices: Vec<Notice>,

@@ -12,7 +12,7 @@ use parquet::schema::parser::parse_message_type;
 use stackmill_model::{Row, RowBlock};
 
 use crate::RowWriter;
-use crate::timelines::lossy;
+use crate::sample_table::lossy;
 
 /// Plain 64-bit integers, which every reader takes alike.
 const SCHEMA: &str = "message sample {
@@ -20,8 +20,12 @@ const SCHEMA: &str = "message sample {
     optional int64 weight; optional int64 samples;
     optional binary comm (STRING); optional binary event (STRING); optional binary file (STRING);
     required group stack (LIST) { repeated group list { required binary element (STRING); } }
+    optional int64 unix_ns;
+    required group labels (MAP) {
+        repeated group key_value { required binary key (STRING); required binary value (STRING); }
+    }
 }";
-/// A row group is written once it holds this many frames.
+/// A row group is written once it holds this many frames and labels.
 const GROUP_FRAMES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -42,9 +46,35 @@ impl<T> Column<T> {
 struct Group {
     numbers: [Column<i64>; 6],
     texts: [Column<ByteArray>; 3],
-    stacks: Column<ByteArray>,
-    /// 0 where a row's stack starts.
+    stacks: ListColumn,
+    dates: Column<i64>,
+    label_keys: ListColumn,
+    label_values: ListColumn,
+}
+
+#[derive(Default)]
+struct ListColumn {
+    elements: Column<ByteArray>,
+    /// 0 where a row's list starts.
     repetitions: Vec<i16>,
+}
+
+impl ListColumn {
+    fn push(&mut self, list: impl Iterator<Item = ByteArray>) {
+        let start = self.repetitions.len();
+        for element in list {
+            self.elements.push(Some(element));
+        }
+        if self.elements.definitions.len() == start {
+            self.elements.push(None);
+        }
+        self.repetitions.resize(self.elements.definitions.len(), 1);
+        self.repetitions[start] = 0;
+    }
+
+    fn write(&self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<(), ParquetError> {
+        write_column::<ByteArrayType>(group, &self.elements, Some(&self.repetitions))
+    }
 }
 
 #[derive(Default)]
@@ -72,7 +102,7 @@ impl RowWriter for Parquet {
         for row in &block.rows {
             self.group
                 .push(row, block.stack(row).iter().flat_map(|&(location, _)| &names[location as usize]))?;
-            if self.group.repetitions.len() >= GROUP_FRAMES {
+            if self.group.stacks.repetitions.len() + self.group.label_keys.repetitions.len() >= GROUP_FRAMES {
                 out.write_all(&std::mem::take(self.write_group()?.inner_mut()))?;
             }
         }
@@ -96,21 +126,18 @@ impl Group {
             row.time.map(u64::cast_signed),
             row.pid,
             row.tid,
-            row.cpu.map(i64::from),
+            row.cpu,
             Some(weight),
             Some(row.count.cast_signed()),
         ];
         self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
         self.texts[0].push(row.comm.as_deref().map(text));
         self.texts[1].push(row.event.is_named.then(|| row.event.name.as_str().into()));
-        self.texts[2].push(Some(text(&row.file)));
-        let start = self.repetitions.len();
-        stack.for_each(|name| self.stacks.push(Some(name.clone())));
-        if self.stacks.definitions.len() == start {
-            self.stacks.push(None);
-        }
-        self.repetitions.resize(self.stacks.definitions.len(), 1);
-        self.repetitions[start] = 0;
+        self.texts[2].push(row.file.as_deref().map(text));
+        self.stacks.push(stack.cloned());
+        self.dates.push(row.unix_ns);
+        self.label_keys.push(row.labels.first_values().map(|(key, _)| text(key.name())));
+        self.label_values.push(row.labels.first_values().map(|(_, value)| text(&value.text())));
         Ok(())
     }
 }
@@ -128,7 +155,7 @@ impl Parquet {
         };
         let file = self.file.take().map_or_else(open, Ok)?;
         let (file, group) = (self.file.insert(file), std::mem::take(&mut self.group));
-        if !group.repetitions.is_empty() {
+        if !group.stacks.repetitions.is_empty() {
             let mut writer = file.next_row_group()?;
             group
                 .numbers
@@ -138,7 +165,10 @@ impl Parquet {
                 .texts
                 .iter()
                 .try_for_each(|column| write_column::<ByteArrayType>(&mut writer, column, None))?;
-            write_column::<ByteArrayType>(&mut writer, &group.stacks, Some(&group.repetitions))?;
+            group.stacks.write(&mut writer)?;
+            write_column::<Int64Type>(&mut writer, &group.dates, None)?;
+            group.label_keys.write(&mut writer)?;
+            group.label_values.write(&mut writer)?;
             writer.close()?;
         }
         Ok(file)

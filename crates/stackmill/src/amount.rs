@@ -21,6 +21,10 @@ impl Amount {
         Self { billionths: u128::from(decimal.units) * 10u128.pow(9 - u32::from(decimal.decimals)) }
     }
 
+    pub(crate) fn of_billionths(billionths: u128) -> Self {
+        Self { billionths }
+    }
+
     /// The exact value, if it is whole and fits.
     pub fn as_u64(self) -> Option<u64> {
         (self.billionths / BILLION).try_into().ok().filter(|_| self.billionths.is_multiple_of(BILLION))

@@ -1,7 +1,7 @@
 //! `collapse`: the same pipeline, with a decoder that imitates another tool.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -9,55 +9,20 @@ use stackmill_decoder::Inliner;
 pub use stackmill_decoder::{Collapse as Flags, Dialect, GhcColumn};
 use stackmill_model::text::base_name;
 use stackmill_model::{CodeSite, FileOffset, Frame, Module, ModuleKind, Site};
-use stackmill_reader::Input;
 use stackmill_symbolizer::{ModuleRegistry, Options, Symbolizer};
+use stackmill_sys::threads::lock;
 
-use crate::open::{Opened, recognise};
+use crate::config::{By, Config};
+use crate::error::Error;
+pub use crate::input::open::Imitation;
+use crate::pipeline::Pipeline;
 use crate::plan::Plan;
-use crate::threads::lock;
-use crate::{By, Config, Error, Pipeline};
-
-/// How to stand in for another tool.
-#[derive(Clone, Default)]
-pub struct Imitation {
-    /// Its flags, and which tool it is.
-    pub flags: Flags,
-    /// Let the content choose the dialect.
-    pub guesses: bool,
-}
 
 /// A pipeline whose `fold` writes what the other tool would.
 pub fn pipeline(path: PathBuf, jobs: Option<NonZeroUsize>, imitation: Imitation) -> Result<Pipeline, Error> {
     let mut config = Config::new([path]);
     (config.shape.by, config.names.no_demangle, config.jobs) = (vec![By::None], true, jobs);
     Ok(Pipeline { sink: None, plan: Arc::new(Plan { collapse: Some(imitation), ..Plan::new(config)? }) })
-}
-
-pub(crate) fn open(path: &Path, mut input: Input, imitation: &Imitation) -> Result<Opened, Error> {
-    let (mut flags, mut lines_before) = (imitation.flags.clone(), 0);
-    if input.head().starts_with(b"PERFILE2") {
-        return Err(Error::input(
-            path,
-            "it is a perf.data file, not text; `stackmill fold` reads it directly",
-        ));
-    }
-    if imitation.guesses && !input.head().is_empty() {
-        let format;
-        (format, lines_before) = recognise(&mut input, None).map_err(|cause| Error::input(path, cause))?;
-        let unknown = || {
-            Error::input(
-                path,
-                format_args!("inferno has no collapser for {}; `stackmill fold` reads it", format.name),
-            )
-        };
-        flags.dialect = format.dialect.ok_or_else(unknown)?;
-    }
-    Ok(Opened {
-        format: "collapse",
-        decoder: flags.open(input.into_source()),
-        notices: Vec::new(),
-        lines_before,
-    })
 }
 
 /// Does for `--inline` what the script runs `addr2line` for. Like it, this trusts the files in place.

@@ -2,24 +2,26 @@
 
 mod tables;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
 use stackmill_aggregator::{Change, Counting, Naming, Shift, changes, compare};
-use stackmill_filter::EventChoice;
 use stackmill_model::text::percent;
-use stackmill_model::{Counts, Notice, StackTree};
-use stackmill_sink::Caption;
+use stackmill_model::{Counts, Diagnostic, LabelKey, StackTree};
+use stackmill_sink::Writer;
 
-use crate::caption::caption;
-use crate::error::input_name;
-use crate::gather::{Gathered, gather};
-use crate::outputs::Outputs;
-use crate::plan::{Plan, check_events};
-use crate::table::unit_name;
-use crate::worker::Needs;
-use crate::{Amount, Error, Summary};
+use crate::amount::Amount;
+use crate::branches::Branches;
+use crate::error::{Error, input_name};
+use crate::merge::Merged;
+use crate::output::Outputs;
+use crate::output::caption::{caption, title_of};
+use crate::output::paths::{Target, check_distinct};
+use crate::plan::Plan;
+use crate::query_input::QueryInput;
+use crate::run_log::RunLog;
+use crate::summary::Summary;
 
 /// A mean count above this is more likely a sum of periods than of samples.
 const IMPLAUSIBLE_COUNT: u64 = 100_000;
@@ -120,109 +122,113 @@ impl Diff {
 pub(crate) fn run(plan: &Arc<Plan>, basis: Basis) -> Result<(Diff, Summary), Error> {
     let (config, is_absolute) = (&plan.config, basis == Basis::Absolute);
     let [before, after] = &config.traces[..] else { return Err(Error::usage("diff takes two traces")) };
-    let mut outputs = Outputs::open_for_comparison(config)?;
-    check_events(plan, Some(&[]))?;
-    plan.check_inputs()?;
-    let needs = Needs {
-        tree: Some(if config.output.is_empty() { Vec::new() } else { plan.naming.roots.clone() }),
-        ..plan.needs()
-    };
-    let read = |path: &Path, events| gather(plan, &[path], events, &needs, &mut |_| Ok(()));
-    let mut sides = [read(before, plan.criteria.events.clone())?, read(after, plan.criteria.events.clone())?];
+    let [before, after] = [before, after].map(std::slice::from_ref);
+    let mut outputs = open_outputs(plan)?;
+    let mut branches = Branches::for_query(plan)?;
+    branches.check_one_event(0)?;
+    branches.plans[0].has_one_sum = true;
+    branches.require_tree(0, if config.output.is_empty() { &[] } else { &plan.naming.roots });
+
+    let inputs = [QueryInput::new(plan, before)?, QueryInput::new(plan, after)?];
+    let first = inputs[0].read(plan, &branches, &mut |_| Ok(()))?;
     // The same events can have been recorded in another order.
-    if let Some(event) = sides[0].selected().map(|event| event.family.clone())
-        && sides[1].events.iter().any(|count| !count.is_selected && count.event.family == event)
-        && after.exists()
-    {
-        sides[1] = read(after, EventChoice::Named(vec![event]))?;
-    }
-    let aggregates = [sides[0].take_aggregate()?, sides[1].take_aggregate()?];
-    let naming = Naming { build_independent: true, ..plan.naming.clone() };
-    let profiles = aggregates
-        .each_ref()
-        .map(|aggregate| aggregate.named_tree(&Naming { roots: Vec::new(), ..naming.clone() }));
-    let mut summary = Summary::default();
-    for ((path, side), profile) in config.traces.iter().zip(&mut sides).zip(&profiles) {
-        if profile.tree.total() == 0 {
+    branches.requirements.criteria.events.like = first.profiles[0].header.events.first().cloned();
+    let sides = [first, inputs[1].read(plan, &branches, &mut |_| Ok(()))?];
+
+    let mut naming = Naming { build_independent: true, ..plan.naming.clone() };
+    let trees = sides.each_ref().map(|side| side.profiles[0].named_tree(&naming.without_roots()));
+    let mut log = RunLog::default();
+    for ((path, side), tree) in config.traces.iter().zip(&sides).zip(&trees) {
+        if tree.tree.total() == 0 {
             return Err(Error::input(
                 path,
                 "there is nothing to compare: no sample with a weight is left of it",
             ));
         }
-        side.summary.notices.extend(on_counting(profile));
-        summary.absorb(attributed(path, side));
+        log.merge(attributed(path, side.log.clone(), on_counting(tree)));
     }
-    outputs.notices.extend(check_events_alike(&sides, &profiles, is_absolute)?);
-    let diff = Diff::of(profiles.each_ref(), basis);
-    drop(profiles);
+    log.diagnostics.extend(check_events_alike(&sides, is_absolute)?);
+    let diff = Diff::of(trees.each_ref(), basis);
+    drop(trees);
 
-    let title = |path: &PathBuf| caption(std::slice::from_ref(path), &summary).title;
-    let caption = Caption {
-        title: format!("{} → {}", title(before), title(after)),
-        ..caption(&config.traces, &summary)
-    };
+    // A log without threads has no roots, and would share no stack with a trace that has them.
+    let [had_comm, has_comm] = sides.each_ref().map(|side| side.label_keys.contains(&LabelKey::Comm));
+    if had_comm != has_comm
+        && config.shape.root_names().is_empty()
+        && !sides.iter().any(|side| side.has_roots_as_frames)
+    {
+        naming = naming.without_roots();
+    }
+    let caption = caption(format!("{} → {}", title_of(before), title_of(after)), &log);
     outputs.write_comparison(&caption, |foldable| {
-        let mut trees = aggregates
-            .each_ref()
-            .map(|aggregate| aggregate.named_tree(&Naming { foldable, ..naming.clone() }));
-        // A log without threads has no roots, and would share no stack with a trace that has them.
-        if sides[0].has_comm != sides[1].has_comm
-            && config.shape.by.is_empty()
-            && !sides.iter().any(|side| side.format == "folded")
-        {
-            trees = aggregates.each_ref().map(|aggregate| {
-                aggregate.named_tree(&Naming { foldable, roots: Vec::new(), ..naming.clone() })
-            });
-        }
+        let trees =
+            sides.each_ref().map(|side| side.profiles[0].named_tree(&Naming { foldable, ..naming.clone() }));
         compare(trees.each_ref(), is_absolute)
     })?;
-    Ok((diff, outputs.finish(config, summary)?))
+    Ok((diff, outputs.finish(config, log)?))
 }
 
-/// One side's summary, each notice under the trace's name.
-fn attributed(path: &Path, side: &mut Gathered) -> Summary {
-    let (mut summary, name) = (std::mem::take(&mut side.summary), Notice::note(input_name(path)).message);
-    for notice in summary.notices.iter_mut().filter(|notice| !notice.message.starts_with(&name)) {
-        notice.message = format!("{name}: {}", notice.message);
+fn open_outputs(plan: &Plan) -> Result<Outputs, Error> {
+    let config = &plan.config;
+    check_distinct(&config.traces, config.output.iter().chain(&config.stats))?;
+    let mut outputs = Outputs::for_stats(config)?;
+    for path in &config.output {
+        let target = Target::new(path, config.format.as_deref())?;
+        if !matches!(target.format.writer, Writer::Names { .. }) {
+            let name = target.format.name;
+            return Err(Error::usage(format_args!(
+                "a difference cannot be written as {name}, only as folded or svg"
+            )));
+        }
+        outputs.diagnostics.extend(target.on_extension());
+        outputs.add(0, target)?;
     }
-    summary
+    Ok(outputs)
 }
 
-fn on_counting(profile: &StackTree) -> Option<Notice> {
+/// One side's log, each diagnostic under the name of its input.
+fn attributed(path: &Path, mut log: RunLog, more: Option<Diagnostic>) -> RunLog {
+    let attribute = |diagnostic: Diagnostic| match diagnostic {
+        Diagnostic::InTrace { .. } => diagnostic,
+        _ => diagnostic.in_trace(&input_name(path)),
+    };
+    log.diagnostics = log.diagnostics.into_iter().chain(more).map(attribute).collect();
+    log
+}
+
+fn on_counting(profile: &StackTree) -> Option<Diagnostic> {
     let stacks = profile.tree.nodes.iter().filter(|node| !node.own.is_empty()).count() as u64;
     match Counting::of(profile) {
-        Counting::Periods { per_sample } => Some(Notice::note(format!(
-            "all counts are multiples of {}, which is taken for one sample",
-            profile.value_type.decimal(per_sample)
-        ))),
+        Counting::Unknown => Some(Diagnostic::NoSampleCounts),
+        Counting::Periods { per_sample } => {
+            Some(Diagnostic::CountsArePeriods { period: profile.value_type.decimal(per_sample).to_string() })
+        }
         Counting::Counts { per_sample }
             if profile.tree.total() / per_sample / stacks.max(1) > IMPLAUSIBLE_COUNT =>
         {
-            Some(Notice::warning(
-                "its counts are taken for samples; if they are periods, noise will look significant: fold with `--weight samples`, or keep pprof files",
-            ))
+            Some(Diagnostic::CountsMayBePeriods)
         }
         _ => None,
     }
 }
 
-fn check_events_alike(
-    sides: &[Gathered; 2],
-    profiles: &[StackTree; 2],
-    is_absolute: bool,
-) -> Result<Option<Notice>, Error> {
-    let [Some(before), Some(after)] = sides.each_ref().map(Gathered::selected) else { return Ok(None) };
-    if before.is_like(after) && profiles[0].value_type.unit == profiles[1].value_type.unit
-        || !before.is_named
-        || !after.is_named
-    {
+fn check_events_alike(sides: &[Merged; 2], is_absolute: bool) -> Result<Option<Diagnostic>, Error> {
+    let [Some(before), Some(after)] = sides.each_ref().map(|side| side.profiles[0].header.events.first())
+    else {
+        return Ok(None);
+    };
+    // Folded text does not say what it counts.
+    let is_plain = [before, after].iter().any(|event| !event.is_named && event.kind.is_none());
+    if before.adds_up_with(after) || is_plain {
         return Ok(None);
     }
-    let unlike = format!("the traces weigh different things, {} and {}", before.family, after.family);
+    let [before, after] = [before, after]
+        .map(|event| if before.family == after.family { event.full_name() } else { event.family.clone() });
+    let unlike = Diagnostic::UnlikeEvents { before, after };
     if is_absolute {
         Err(Error::usage(format_args!("{unlike}, so --absolute cannot compare them")))
     } else {
-        Ok(Some(Notice::warning(unlike)))
+        Ok(Some(unlike))
     }
 }
 
@@ -230,7 +236,7 @@ impl Diff {
     fn of(profiles: [&StackTree; 2], basis: Basis) -> Self {
         let (changes, wholes) = changes(profiles, basis == Basis::Absolute);
         let figures = |shift: Shift| {
-            [0, 1].map(|side| match (basis, shift.tallies[side].weight) {
+            [0, 1].map(|side| match (basis, shift.counts[side].weight) {
                 (Basis::Shares, weight) => percent(weight, wholes[side].weight),
                 (Basis::Absolute, weight) => profiles[side].value_type.decimal(weight).to_f64(),
             })
@@ -262,7 +268,7 @@ impl Diff {
             let (value_type, Counts { weight, samples }) = (&profiles[side].value_type, wholes[side]);
             Whole {
                 event: value_type.event.clone(),
-                unit: unit_name(value_type).to_owned(),
+                unit: value_type.unit.name().to_owned(),
                 total: Amount::of(value_type.decimal(weight)),
                 samples,
             }

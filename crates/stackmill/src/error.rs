@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{fmt, io};
 
 use stackmill_model::text::printable;
+use stackmill_sys::threads::ThreadError;
 
 /// The kinds of failure, as a caller would tell them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// Where the message goes on after the name of its input.
+    cause_start: usize,
 }
 
 impl Error {
@@ -46,20 +49,48 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: printable(message.to_string().as_bytes()) }
+        Self { kind, message: printable(message.to_string().as_bytes()), cause_start: 0 }
     }
 
     pub(crate) fn usage(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
 
+    /// Makes the error for a bad value of an option.
+    pub(crate) fn in_option(option: &str) -> impl Fn(String) -> Self {
+        move |cause| Self::usage(format_args!("{option}: {cause}"))
+    }
+
     pub(crate) fn input(path: &Path, cause: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Input, format_args!("{}: {cause}", input_name(path)))
+        let name = printable(format!("{}: ", input_name(path)).as_bytes());
+        Self { cause_start: name.len(), ..Self::new(ErrorKind::Input, format_args!("{name}{cause}")) }
+    }
+
+    /// The input is sound, but lacks what the options ask of it.
+    pub(crate) fn unanswerable(path: &Path, cause: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::Usage, ..Self::input(path, cause) }
+    }
+
+    /// The message without the name of its input.
+    pub(crate) fn cause(&self) -> &str {
+        self.message.get(self.cause_start..).unwrap_or(&self.message)
     }
 
     pub(crate) fn output(path: &Path, cause: io::Error) -> Self {
         let name = if path.as_os_str() == "-" { "standard output".into() } else { path.to_string_lossy() };
         Self::new(ErrorKind::of_write(&cause), format_args!("cannot write {name}: {cause}"))
+    }
+}
+
+impl From<ThreadError> for Error {
+    fn from(error: ThreadError) -> Self {
+        let message = match error {
+            ThreadError::Unstarted(cause) => format!("cannot start a thread: {cause}; try a lower --jobs"),
+            ThreadError::Panicked(message) => {
+                format!("internal error: {}", message.as_deref().unwrap_or("a thread panicked"))
+            }
+        };
+        Self::new(ErrorKind::Internal, message)
     }
 }
 

@@ -1,19 +1,24 @@
 //! `info`: what a trace holds, and which of its modules can be named.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use stackmill_filter::EventChoice;
-use stackmill_model::text::{Decimal, Grouped, percent, printable};
+use stackmill_engine::TraceResult;
+use stackmill_filter::Wanted;
+use stackmill_model::text::{Decimal, Grouped, percent, printable, share};
+use stackmill_sink::table::{COLUMNS, fit};
 
-use crate::gather::{Gathered, gather};
-use crate::outputs::Outputs;
+use crate::amount::Amount;
+use crate::branches::Branches;
+use crate::error::Error;
+use crate::input::globs;
+use crate::merge::merge;
+use crate::output::Outputs;
 use crate::plan::Plan;
-use crate::summary::share;
-use crate::worker::Needs;
-use crate::{Amount, Error, Summary};
+use crate::summary::Summary;
 
 const THREADS_SHOWN: usize = 20;
 
@@ -27,12 +32,20 @@ pub struct Info {
     pub start_ns: Option<u64>,
     /// The time from the first sample to the last.
     pub duration_ns: Option<u64>,
+    /// The date of the first sample, in nanoseconds since 1970.
+    pub start_unix_ns: Option<i64>,
+    /// Whether that comes from the trace's path or from the time of its file, since the trace has no date.
+    pub is_date_estimated: bool,
     /// The events that have samples; the default comes first.
     pub events: Vec<EventInfo>,
     /// The threads that have samples, busiest first.
     pub threads: Vec<ThreadInfo>,
     /// The modules that samples pass through, busiest first.
     pub modules: Vec<ModuleInfo>,
+    /// The values of each label, sorted; but not of `comm`, `pid`, `tid`, `cpu`, `event` and `file`.
+    pub labels: BTreeMap<String, Vec<String>>,
+    /// The labels that have more values than the 1,000 that are listed.
+    pub labels_with_more_values: Vec<String>,
 }
 
 /// One event of a trace.
@@ -45,6 +58,10 @@ pub struct EventInfo {
     pub samples: u64,
     /// Their summed weight.
     pub weight: Amount,
+    /// `nanoseconds`, `bytes`, `samples` or `events`.
+    pub unit: String,
+    /// What it is about, such as `cpu` or `alloc`, if that is known. `--event` takes this too.
+    pub kind: Option<String>,
 }
 
 /// One thread of a trace. What the trace lacks is `None`.
@@ -82,30 +99,35 @@ pub struct ModuleInfo {
 }
 
 pub(crate) fn run(plan: &Arc<Plan>) -> Result<(Info, Summary), Error> {
-    let config = &plan.config;
-    if config.traces.len() > 1 {
+    let traces = globs::expand(&plan.config.traces);
+    if traces.len() > 1 {
         return Err(Error::usage("info takes one trace"));
     }
-    let outputs = Outputs::open(config, &[])?;
-    plan.check_inputs()?;
-    let events = Some(plan.criteria.events.clone()).filter(|events| *events != EventChoice::First);
-    let needs = Needs { census: true, ..Needs::default() };
-    let gathered = gather(plan, &config.traces, events.unwrap_or(EventChoice::All), &needs, &mut |_| Ok(()))?;
-    Ok((Info::of(&gathered), outputs.finish(config, gathered.summary)?))
+    let outputs = Outputs::for_stats(&plan.config)?;
+    let mut branches = Branches::for_query(plan)?;
+    let requirements = &mut branches.requirements;
+    requirements.inventory = true;
+    if requirements.criteria.events.wanted == Wanted::Default {
+        requirements.criteria.events.wanted = Wanted::All;
+    }
+    let merged = merge(plan, &branches, &traces, &mut |_| Ok(()))?;
+    Ok((Info::of(&merged.only_trace.unwrap_or_default()), outputs.finish(&plan.config, merged.log)?))
 }
 
 impl Info {
-    fn of(gathered: &Gathered) -> Self {
-        let (census, text) = (&gathered.census, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
-        let events = gathered.events.iter().filter(|count| count.kept > 0);
-        let threads = census.threads.iter().map(|(&(pid, tid, _), thread)| ThreadInfo {
+    fn of(trace: &TraceResult) -> Self {
+        let (inventory, text) =
+            (&trace.inventory, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let events = trace.events.iter().filter(|count| count.kept > 0);
+        let labels = inventory.labels.iter().map(|(key, label)| (key.to_string(), label));
+        let threads = inventory.threads.iter().map(|(&(pid, tid, _), thread)| ThreadInfo {
             pid,
             tid,
-            comm: thread.comm.1.as_deref().map(text),
+            comm: thread.comm.as_deref().map(text),
             samples: thread.samples,
         });
-        let modules = gathered.modules.iter().map(|(module, used)| {
-            let (samples, symbol_status) = (census.samples_in(module), &used.symbol_status);
+        let modules = trace.modules.iter().map(|(module, used)| {
+            let (samples, symbol_status) = (inventory.samples_in(module), &used.symbol_status);
             let missing_parts = symbol_status.missing_parts.iter().map(|path| format!("{path}: not found"));
             ModuleInfo {
                 path: text(&module.path),
@@ -114,22 +136,31 @@ impl Info {
                 source: symbol_status.source.clone(),
                 tried: symbol_status.tried.iter().map(ToString::to_string).chain(missing_parts).collect(),
                 samples,
-                share: percent(samples, gathered.summary.samples.kept) / 100.0,
+                share: percent(samples, trace.stats.samples.kept) / 100.0,
             }
         });
         let mut info = Self {
-            format: gathered.format.to_owned(),
-            start_ns: census.times.as_ref().map(|times| *times.start()),
-            duration_ns: census.times.as_ref().map(|times| times.end() - times.start()),
+            format: trace.format.map(|format| format.name).unwrap_or_default().to_owned(),
+            start_unix_ns: trace.dates.map(|dates| dates.start),
+            is_date_estimated: trace.dates.is_some_and(|dates| dates.is_estimated),
+            start_ns: inventory.times().map(|times| *times.start()),
+            duration_ns: inventory.times().map(|times| times.end() - times.start()),
             events: events
                 .map(|count| EventInfo {
                     name: count.event.name.clone(),
                     samples: count.kept,
-                    weight: count.kept_weight,
+                    weight: Amount::of_billionths(count.kept_weight),
+                    unit: count.event.unit.name().to_owned(),
+                    kind: count.event.kind.map(|kind| kind.name().to_owned()),
                 })
                 .collect(),
             threads: threads.collect(),
             modules: modules.collect(),
+            labels: labels
+                .clone()
+                .map(|(key, label)| (key, label.values.iter().map(|value| text(value)).collect()))
+                .collect(),
+            labels_with_more_values: labels.filter(|(_, label)| label.has_more).map(|(key, _)| key).collect(),
         };
         info.threads
             .sort_by_key(|thread| (Reverse(thread.samples), thread.pid, thread.tid, thread.comm.clone()));
@@ -150,6 +181,10 @@ impl fmt::Display for Info {
                 seconds(duration).to_f64(),
                 seconds(start)
             )?;
+        }
+        if let Some(date) = self.start_unix_ns {
+            let estimate = if self.is_date_estimated { ", estimated" } else { "" };
+            writeln!(f, "Date:   {}{estimate}", stackmill_filter::format_date(date))?;
         }
         writeln!(f, "\n{:>12}  {:>20}  Event", "Samples", "Weight")?;
         for event in &self.events {
@@ -181,6 +216,18 @@ impl fmt::Display for Info {
                 "",
                 self.threads.len() - THREADS_SHOWN
             )?;
+        }
+        if !self.labels.is_empty() {
+            writeln!(f, "\n{:>12}  Label", "Values")?;
+        }
+        for (key, values) in &self.labels {
+            let more = if self.labels_with_more_values.contains(key) { "+" } else { "" };
+            let line = format!(
+                "{:>12}  {key}: {}",
+                format!("{}{more}", Grouped(values.len() as u64)),
+                values.join(", ")
+            );
+            writeln!(f, "{}", fit(&line, COLUMNS))?;
         }
         if !self.modules.is_empty() {
             writeln!(f, "\n{:>12}  {:<20}  Module", "In samples", "Names")?;

@@ -6,12 +6,17 @@
 use std::path::Path;
 
 use stackmill_debuginfo::{Binary, Elf};
+use stackmill_model::{Diagnostic, folder_of};
 
 pub use crate::collapse::{Dialect, Flags, GhcColumn, Imitation, inliner, pipeline as collapse};
-pub use crate::config::parse_duration;
-use crate::outputs::Outputs;
+pub use crate::config::option::{Declaration, OptionOf, Section};
+pub use crate::config::pipeline_options;
+pub use crate::config::value::{Arity, ValueKind, parse_duration, parse_word};
+use crate::output::Outputs;
+use crate::pipeline::on_own_thread;
+#[cfg(feature = "viewer")]
 pub use crate::view::Viewer;
-use crate::{Error, ErrorKind, Pipeline, Summary, threads};
+use crate::{Error, ErrorKind, Pipeline, Summary};
 
 /// The names of the input formats and of the output formats, each joined by commas and spaces.
 pub fn formats() -> (String, String) {
@@ -31,18 +36,20 @@ pub fn with_binary(
 ) -> Result<Summary, Error> {
     let plan = &pipeline.plan;
     plan.check_name_sources()?;
-    let outputs = Outputs::open(&plan.config, &[])?;
+    let outputs = Outputs::for_stats(&plan.config)?;
     let path = &plan.config.traces[0];
     let elf = Elf::open(path).map_err(|cause| Error::input(path, cause))?;
     // A debug link counts from where the file really is, within its own root.
     let real = path.canonicalize().map_err(|cause| Error::input(path, cause))?;
     let root = plan.config.names.sysroot.as_ref().and_then(|root| root.canonicalize().ok());
     let in_root = root.and_then(|root| Some(Path::new("/").join(real.strip_prefix(root).ok()?)));
-    let binary = plan.registry(&real, true).share_binary(elf, in_root.unwrap_or(real));
-    let summary = std::thread::scope(|scope| {
-        let thread = threads::builder("query").spawn_scoped(scope, || answer(&binary, plan.jobs));
-        thread.map_err(threads::unstarted)?.join().map_err(threads::panicked)?
-    })?;
+    let modified = real.metadata().and_then(|file| file.modified()).ok();
+    let binary = plan
+        .registry([folder_of(&real).to_owned()], modified, true)
+        .share_binary(elf, in_root.unwrap_or(real));
+    let mut summary = on_own_thread(|| answer(&binary, plan.jobs))?;
     std::mem::forget(binary);
-    outputs.finish(&plan.config, summary)
+    summary.notices.extend(plan.take_download_diagnostics().iter().map(Diagnostic::notice));
+    summary.notices.sort_by_key(|notice| notice.severity);
+    outputs.finish_with(&plan.config, summary)
 }

@@ -1,22 +1,23 @@
 //! A configuration, checked once and turned into each stage's settings.
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 use std::{env, thread};
 
-use regex::bytes::RegexSet;
-use stackmill_aggregator::{Naming, RootField, Transforms};
+use stackmill_aggregator::{Naming, Transforms};
 use stackmill_decoder::Format;
-use stackmill_filter::{Criteria, EventChoice};
-use stackmill_model::folder_of;
+use stackmill_filter::{Criteria, EventChoice, Wanted};
+use stackmill_model::{Diagnostic, LabelKey};
 use stackmill_reader::is_stream;
 use stackmill_symbolizer::{BinaryCache, Debuginfod, ModuleRegistry, Options};
 
-use crate::collapse::Imitation;
-use crate::worker::Needs;
-use crate::{By, Config, Error, Filters, Follow, Progress, Shape, Weight};
+use crate::config::file_globs::FileGlobs;
+use crate::config::{By, Config, Filters, Follow, Shape, Weight, syntax};
+use crate::error::Error;
+use crate::input::labels::Labelling;
+use crate::input::open::{Imitation, total_size};
+use crate::progress::Progress;
 
 const DEFAULT_TRACE: &str = "perf.data";
 /// More workers than this only cost memory.
@@ -27,9 +28,14 @@ pub(crate) struct Plan {
     pub format: Option<&'static Format>,
     /// Set when another tool is imitated, whose decoder then takes the place of the format's.
     pub collapse: Option<Imitation>,
+    pub labelling: Labelling,
+    pub include: FileGlobs,
+    pub exclude: FileGlobs,
     pub criteria: Criteria,
     pub transforms: Transforms,
     pub naming: Naming,
+    /// What ages count back from.
+    pub started: SystemTime,
     pub jobs: usize,
     pub binary_cache: Arc<BinaryCache>,
     pub progress: Progress,
@@ -44,43 +50,55 @@ impl Plan {
         if config.traces.iter().chain(list).filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::usage("standard input can be read only once"));
         }
-        let format = config.input_format.as_deref().map(input_format_named);
+        if let Some(follow) = &config.follow {
+            check_following(&config, follow)?;
+        }
         let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
-        config.follow.as_ref().map_or(Ok(()), |follow| check_following(&config, follow))?;
-        let progress = Progress::new();
+        let (started, progress) = (SystemTime::now(), Progress::new());
         let watcher = progress.clone();
+        let debuginfod = Debuginfod::from_env(Arc::new(move |download| watcher.set_download(download)));
+        let is_for_many = config.batch.is_some()
+            || config.traces.len() > 2
+            || config.traces.iter().any(|path| path.is_dir());
         Ok(Self {
-            format: format.transpose()?,
+            format: config
+                .input_format
+                .as_deref()
+                .map(syntax::input_format)
+                .transpose()
+                .map_err(Error::usage)?,
             collapse: None,
-            criteria: criteria(&config.filters, config.shape.off_cpu)?,
+            labelling: Labelling::new(&config)?,
+            include: FileGlobs::new(&config.include).map_err(Error::in_option("--include"))?,
+            exclude: FileGlobs::new(&config.exclude).map_err(Error::in_option("--exclude"))?,
+            criteria: criteria(&config.filters, &config.shape, started)?,
             transforms: transforms(&config.shape)?,
             naming: Naming {
-                roots: roots(&config.shape.by)?,
+                roots: roots(&config.shape)?.unwrap_or(vec![LabelKey::Comm]),
                 lines: config.names.lines,
                 annotate: config.shape.annotate,
                 ..Naming::default()
             },
+            started,
             jobs: jobs.min(MAX_JOBS),
-            binary_cache: Arc::new(BinaryCache::new(
-                Debuginfod::from_env(Arc::new(move |download| watcher.set_download(download))),
-                config.batch.is_some(),
-            )),
+            binary_cache: Arc::new(BinaryCache::new(debuginfod, is_for_many)),
             progress,
             config,
         })
     }
 
-    /// Refuses a mistyped path before anything is read. One for names would only show as their lack.
-    pub fn check_inputs(&self) -> Result<(), Error> {
-        if matches!(&self.config.traces[..], [only] if only == DEFAULT_TRACE && only.try_exists().is_ok_and(|exists| !exists))
+    /// Refuses a mistyped path before anything is read.
+    pub fn check_inputs(&self, traces: &[PathBuf]) -> Result<(), Error> {
+        if matches!(traces, [only] if only == DEFAULT_TRACE && only.try_exists().is_ok_and(|exists| !exists))
         {
             let cause = "No such file or directory; name a trace, or `-` for standard input";
             return Err(Error::input(Path::new(DEFAULT_TRACE), cause));
         }
-        self.progress.set_total(crate::open::total_size(&self.config.traces)?);
+        self.progress.set_total(total_size(traces)?);
         self.check_name_sources()
     }
 
+    /// A mistyped path for names would only show as their lack.
     pub fn check_name_sources(&self) -> Result<(), Error> {
         let names = &self.config.names;
         for path in names.debug_dir.iter().chain(&names.sysroot).chain(&names.kallsyms).chain(&names.vmlinux)
@@ -90,28 +108,8 @@ impl Plan {
         Ok(())
     }
 
-    /// What any output needs; each adds its own.
-    pub fn needs(&self) -> Needs {
-        let counts_samples = self.config.shape.weight == Weight::Samples;
-        Needs {
-            counts_samples,
-            row_lines: self.naming.lines,
-            transforms: self.transforms.clone(),
-            ..Needs::default()
-        }
-    }
-
-    pub fn registry(&self, trace: &Path, wants_lines: bool) -> Arc<ModuleRegistry> {
-        let is_stored = |found: &Metadata| trace.as_os_str() != "-" && (found.is_file() || found.is_dir());
-        let metadata = trace.metadata().ok().filter(is_stored).filter(|_| self.config.follow.is_none());
-        self.library_in(
-            [folder_of(trace).to_owned()],
-            metadata.and_then(|found| found.modified().ok()),
-            wants_lines,
-        )
-    }
-
-    pub fn library_in(
+    /// Finds the binaries of one trace: in `folders`, and where the options say.
+    pub fn registry(
         &self,
         folders: impl IntoIterator<Item = PathBuf>,
         recorded_until: Option<SystemTime>,
@@ -135,45 +133,47 @@ impl Plan {
         };
         Arc::new(ModuleRegistry::new(options, self.binary_cache.clone()))
     }
+
+    /// What went wrong with downloads since this was last asked.
+    pub fn take_download_diagnostics(&self) -> Vec<Diagnostic> {
+        let complaints = self.binary_cache.debuginfod.iter().flat_map(|client| client.take_complaints());
+        complaints.map(|complaint| Diagnostic::Debuginfod { complaint }).collect()
+    }
 }
 
-pub(crate) fn input_format_named(name: &str) -> Result<&'static Format, Error> {
-    let unknown = || {
-        Error::usage(format_args!("there is no input format `{name}`; the formats are {}", Format::list()))
+pub(crate) fn criteria(filters: &Filters, shape: &Shape, now: SystemTime) -> Result<Criteria, Error> {
+    let wanted = match (&filters.event[..], shape.off_cpu) {
+        ([], false) => Wanted::Default,
+        (words, false) => Wanted::Named(words.to_vec()),
+        ([], true) => Wanted::OffCpu,
+        (_, true) => {
+            return Err(Error::usage("--off-cpu chooses its own event, so --event cannot go with it"));
+        }
     };
-    Format::named(name).ok_or_else(unknown)
-}
-
-pub(crate) fn criteria(filters: &Filters, off_cpu: bool) -> Result<Criteria, Error> {
+    let date = |option, text: &Option<String>| {
+        text.as_deref().map(|text| syntax::date(text, now)).transpose().map_err(Error::in_option(option))
+    };
+    let (since, until) = (date("--since", &filters.since)?, date("--until", &filters.until)?);
+    if since.zip(until).is_some_and(|(since, until)| since >= until) {
+        return Err(Error::usage("--since has to lie before --until"));
+    }
     Ok(Criteria {
         time: filters.time,
         time_abs: filters.time_abs,
+        since,
+        until,
         pids: filters.pid.clone(),
         tids: filters.tid.clone(),
-        cpus: filters.cpu.clone(),
-        comms: Criteria::compile_comms(&filters.comm)
-            .map_err(|cause| Error::usage(format_args!("--comm: {cause}")))?,
-        events: match (&filters.event[..], off_cpu) {
-            ([], false) => EventChoice::First,
-            (names, false) => EventChoice::Named(names.to_vec()),
-            ([], true) => EventChoice::OffCpu,
-            (_, true) => {
-                return Err(Error::usage("--off-cpu chooses its own event, so --event cannot go with it"));
-            }
-        },
+        cpus: filters.cpu.iter().map(|&cpu| cpu.into()).collect(),
+        comms: syntax::comms(&filters.comm).map_err(Error::in_option("--comm"))?,
+        labels: syntax::conditions(&filters.r#where).map_err(Error::in_option("--where"))?,
+        events: EventChoice { counts_samples: shape.weight == Weight::Samples, ..EventChoice::of(wanted) },
     })
 }
 
 /// Compiles the patterns of one option.
-pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<RegexSet, Error> {
-    RegexSet::new(patterns).map_err(|cause| {
-        let cause = cause.to_string();
-        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::usage(format_args!(
-            "{option} `{}` is not a regular expression: {cause}",
-            patterns.join("`, `")
-        ))
-    })
+pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<regex::bytes::RegexSet, Error> {
+    syntax::patterns(patterns).map_err(|cause| Error::usage(format_args!("{option} {cause}")))
 }
 
 pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {
@@ -187,20 +187,19 @@ pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {
     })
 }
 
-pub(crate) fn roots(by: &[By]) -> Result<Vec<RootField>, Error> {
-    let field = |by: &By| match by {
-        By::Comm => Ok(RootField::Comm),
-        By::Pid => Ok(RootField::Pid),
-        By::Tid => Ok(RootField::Tid),
-        By::Cpu => Ok(RootField::Cpu),
-        By::Event => Ok(RootField::Event),
-        By::File => Ok(RootField::File),
-        By::None => Err(Error::usage("--by none cannot go with other values")),
-    };
-    match by {
-        [] => Ok(vec![RootField::Comm]),
-        [By::None] => Ok(Vec::new()),
-        _ => by.iter().map(field).collect(),
+/// `None` if the shape says nothing of them.
+pub(crate) fn roots(shape: &Shape) -> Result<Option<Vec<LabelKey>>, Error> {
+    let names = shape.root_names();
+    match names.len() {
+        0 => Ok(None),
+        1 if shape.by == [By::None] => Ok(Some(Vec::new())),
+        _ if shape.by.contains(&By::None) => Err(Error::usage("--by none cannot go with other values")),
+        _ => names
+            .iter()
+            .map(|name| syntax::key(name))
+            .collect::<Result<_, _>>()
+            .map(Some)
+            .map_err(Error::in_option("--by")),
     }
 }
 
@@ -214,23 +213,6 @@ pub(crate) fn check_following(config: &Config, follow: &Follow) -> Result<(), Er
         Some(_) if config.shape.off_cpu => {
             Err(Error::usage("--checkpoint cannot go with --off-cpu, whose waits reach into later windows"))
         }
-        _ => Ok(()),
-    }
-}
-
-/// Different events never add up, so in a tree each needs a root of its own.
-pub(crate) fn check_events(plan: &Plan, roots: Option<&[RootField]>) -> Result<(), Error> {
-    check_event_names(&plan.config.filters.event, roots)
-}
-
-pub(crate) fn check_event_names(names: &[String], roots: Option<&[RootField]>) -> Result<(), Error> {
-    let mut events: Vec<_> =
-        names.iter().map(|name| stackmill_model::Event::new(name, Default::default()).family).collect();
-    events.dedup();
-    match roots {
-        Some(roots) if events.len() > 1 && !roots.contains(&RootField::Event) => Err(Error::usage(
-            "the weights of different events do not add up: choose one --event, or fold with `--by event`",
-        )),
         _ => Ok(()),
     }
 }

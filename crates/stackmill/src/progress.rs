@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use stackmill_model::text::{Grouped, counted};
+use stackmill_sys::threads::lock;
 
-use crate::threads::lock;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 #[derive(Debug, Default)]
 struct State {

@@ -9,15 +9,18 @@ use std::sync::Arc;
 
 use regex::bytes::RegexSet;
 use serde::{Deserialize, Serialize};
-use stackmill_aggregator::{Naming, Totals, callees, callers, functions};
-use stackmill_model::{Notice, StackTree};
+use stackmill_aggregator::{Profile, Totals, callees, callers, functions};
+use stackmill_model::{Diagnostic, LabelKey, StackTree};
 
 use self::extras::Extras;
-use crate::gather::gather;
-use crate::outputs::Outputs;
-use crate::plan::{Plan, check_events, patterns};
-use crate::table::unit_name;
-use crate::{Amount, Error, Summary};
+use crate::amount::Amount;
+use crate::branches::Branches;
+use crate::config::syntax;
+use crate::error::Error;
+use crate::output::Outputs;
+use crate::plan::{Plan, patterns};
+use crate::query_input::QueryInput;
+use crate::summary::Summary;
 
 /// Without a limit on its rows, the tree shows the nodes that have one part in this many.
 const TREE_DETAIL: u64 = 100;
@@ -38,6 +41,8 @@ pub struct Query {
     pub callees: Option<String>,
     /// For a Mono log or a Sysprof capture, its own reports by name, such as `gc` or `marks`. The default is all.
     pub reports: Vec<String>,
+    /// Give the weight under each value of the label with this key.
+    pub group: Option<String>,
 }
 
 /// An order of functions, heaviest first. Serde spells it as `--sort` does.
@@ -78,15 +83,39 @@ pub struct Report {
     /// The functions that either pattern matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<Vec<Entry>>,
+    /// A row for each value of the label that was asked for; those with the most that matched come first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
     #[serde(flatten)]
     extras: Extras,
     #[serde(skip)]
+    layout: Layout,
+}
+
+/// The samples that have one value of a label.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// The value, or `[no KEY]` for the samples that lack the label.
+    pub value: String,
+    /// The weight of all its stacks.
+    pub total: Amount,
+    /// The weight of those that pass `focus` and `ignore`.
+    pub matched: Amount,
+}
+
+/// What the tables show besides the figures.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Layout {
+    sort: Option<Sort>,
+    group_key: String,
     omitted: Omitted,
 }
 
 /// How many rows each list leaves out, so that a table that was cut can say so.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Omitted {
+    groups: usize,
     functions: usize,
     tree: usize,
     callers: usize,
@@ -116,85 +145,138 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     };
     let (of_callers, of_callees) =
         (compile("--callers", &query.callers)?, compile("--callees", &query.callees)?);
-    let mut outputs = Outputs::open(&plan.config, &[])?;
-    let mut needs = plan.needs();
-    needs.tree = Some(if query.tree { plan.naming.roots.clone() } else { Vec::new() });
-    let asks_for_stacks =
-        query.tree || of_callers.is_some() || of_callees.is_some() || !plan.config.filters.event.is_empty();
-    needs.tables = plan.config.traces.len() == 1 && (!query.reports.is_empty() || !asks_for_stacks);
-    check_events(plan, Some(&[]))?;
-    plan.check_inputs()?;
-    let mut gathered =
-        gather(plan, &plan.config.traces, plan.criteria.events.clone(), &needs, &mut |_| Ok(()))?;
-    let aggregate = gathered.take_aggregate()?;
-    // The roots of `--by` are no functions.
-    let stacks = aggregate.named_tree(&Naming { roots: Vec::new(), ..plan.naming.clone() });
+    let group_key =
+        query.group.as_deref().map(syntax::key).transpose().map_err(Error::in_option("--group"))?;
+    let outputs = Outputs::for_stats(&plan.config)?;
+    let mut branches = Branches::for_query(plan)?;
+    branches.check_one_event(0)?;
+    // The totals of functions are one sum, whatever the tree's roots.
+    branches.plans[0].has_one_sum = true;
+    branches.require_tree(0, if query.tree { &plan.naming.roots } else { &[] });
+    if let Some(key) = &group_key {
+        branches.ask_for_key(key);
+        branches.require_tree(0, std::slice::from_ref(key));
+        // A group's total is its weight before the transforms.
+        branches.requirements.branches[0].transforms.clear();
+    }
+    let input = QueryInput::new(plan, &plan.config.traces)?;
+    let asks_for_stacks = query.tree
+        || of_callers.is_some()
+        || of_callees.is_some()
+        || group_key.is_some()
+        || !plan.config.filters.event.is_empty();
+    branches.requirements.tables = input.is_one_trace() && (!query.reports.is_empty() || !asks_for_stacks);
 
-    let mut omitted = Omitted::default();
-    let list = |totals: Vec<Totals>, default, omitted: &mut usize| {
-        let present = totals.iter().filter(|totals| !totals.total.is_empty()).count();
-        let entries = ranked(&stacks, totals, query.sort.unwrap_or(default), query.top);
-        *omitted = present - entries.len();
-        entries
-    };
-    let matching =
-        |patterns: RegexSet| Vec::from_iter(stacks.names.iter().map(|name| patterns.is_match(&name.text)));
-    let (of_callers, of_callees, all) =
-        (of_callers.map(matching), of_callees.map(matching), functions(&stacks));
-    let is_match = |name: usize| of_callers.iter().chain(&of_callees).any(|matches| matches[name]);
-    let matched =
-        all.iter().enumerate().map(|(name, &totals)| if is_match(name) { totals } else { Totals::default() });
-    let mut report = Report {
-        event: stacks.value_type.event.clone(),
-        unit: unit_name(&stacks.value_type).to_owned(),
-        total: Amount::of(stacks.value_type.decimal(stacks.tree.total())),
-        matches: (of_callers.is_some() || of_callees.is_some())
-            .then(|| list(matched.collect(), Sort::Total, &mut omitted.matches)),
-        callers: of_callers
-            .as_ref()
-            .map(|matches| list(callers(&stacks, matches), Sort::Total, &mut omitted.callers)),
-        callees: of_callees
-            .as_ref()
-            .map(|matches| list(callees(&stacks, matches), Sort::Total, &mut omitted.callees)),
-        tree: query.tree.then(|| {
-            let rooted = aggregate.named_tree(&plan.naming);
-            let entries = call_tree(&rooted, query.top);
-            omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
-            entries
-        }),
-        functions: Vec::new(),
-        extras: Extras::choose(std::mem::take(&mut gathered.tables), query)?,
-        omitted,
-    };
-    report.functions = report
-        .callers
-        .clone()
-        .xor(report.callees.clone())
-        .unwrap_or_else(|| list(all, Sort::Own, &mut report.omitted.functions));
-    outputs.notices.extend(
-        report
-            .matches
-            .as_ref()
-            .filter(|matches| matches.is_empty())
-            .map(|_| Notice::warning("no function matches the pattern")),
-    );
-    Ok((report, outputs.finish(&plan.config, gathered.summary)?))
+    let mut merged = input.read(plan, &branches, &mut |_| Ok(()))?;
+    let profile = &mut merged.profiles[0];
+    let mut groups = None;
+    if let Some(key) = &group_key {
+        let before = profile.clone();
+        merged.log.stats.samples.drop_kept(profile.transform(std::slice::from_ref(&plan.transforms)));
+        groups = Some(groups_of(&before, profile, key));
+    }
+    // The roots of `--by` are no functions.
+    let stacks = profile.named_tree(&plan.naming.without_roots());
+    let mut report = Report::of(&stacks);
+    report.layout.sort = query.sort;
+    report.extras = Extras::choose(merged.only_trace.unwrap_or_default().tables, query)?;
+    report.list_functions(&stacks, of_callers, of_callees, query);
+    if query.tree {
+        let rooted = profile.named_tree(&plan.naming);
+        let entries = report.tree.insert(call_tree(&rooted, query.top));
+        report.layout.omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
+    }
+    if let Some((mut groups, key)) = groups.zip(group_key) {
+        report.layout.group_key = key.to_string();
+        report.layout.omitted.groups = groups.len().saturating_sub(row_limit(query.top));
+        groups.truncate(row_limit(query.top));
+        report.groups = Some(groups);
+    }
+    if report.matches.as_ref().is_some_and(Vec::is_empty) {
+        merged.log.diagnostics.push(Diagnostic::NoMatch);
+    }
+    Ok((report, outputs.finish(&plan.config, merged.log)?))
 }
 
 /// The functions with the most weight of their own.
 pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
-    Report {
-        omitted: Default::default(),
-        extras: Extras::default(),
-        event: stacks.value_type.event.clone(),
-        unit: unit_name(&stacks.value_type).to_owned(),
-        total: Amount::of(stacks.value_type.decimal(stacks.tree.total())),
-        functions: ranked(stacks, functions(stacks), Sort::Own, Some(top)),
-        tree: None,
-        callers: None,
-        callees: None,
-        matches: None,
+    Report { functions: ranked(stacks, functions(stacks), Sort::Own, Some(top)), ..Report::of(stacks) }
+}
+
+impl Report {
+    /// With no rows yet.
+    fn of(stacks: &StackTree) -> Self {
+        Self {
+            event: stacks.value_type.event.clone(),
+            unit: stacks.value_type.unit.name().to_owned(),
+            total: Amount::of(stacks.value_type.decimal(stacks.tree.total())),
+            functions: Vec::new(),
+            tree: None,
+            callers: None,
+            callees: None,
+            matches: None,
+            groups: None,
+            extras: Extras::default(),
+            layout: Layout::default(),
+        }
     }
+
+    fn list_functions(
+        &mut self,
+        stacks: &StackTree,
+        of_callers: Option<RegexSet>,
+        of_callees: Option<RegexSet>,
+        query: &Query,
+    ) {
+        let list = |totals: Vec<Totals>, default_sort, omitted: &mut usize| {
+            let present = totals.iter().filter(|totals| !totals.total.is_empty()).count();
+            let entries = ranked(stacks, totals, query.sort.unwrap_or(default_sort), query.top);
+            *omitted = present - entries.len();
+            entries
+        };
+        let matching = |patterns: RegexSet| {
+            Vec::from_iter(stacks.names.iter().map(|name| patterns.is_match(&name.text)))
+        };
+        let (of_callers, of_callees) = (of_callers.map(matching), of_callees.map(matching));
+        let (all, omitted) = (functions(stacks), &mut self.layout.omitted);
+        if of_callers.is_some() || of_callees.is_some() {
+            let mut matched = all.clone();
+            for (name, totals) in matched.iter_mut().enumerate() {
+                if !of_callers.iter().chain(&of_callees).any(|matches| matches[name]) {
+                    *totals = Totals::default();
+                }
+            }
+            self.matches = Some(list(matched, Sort::Total, &mut omitted.matches));
+        }
+        self.callers =
+            of_callers.map(|matches| list(callers(stacks, &matches), Sort::Total, &mut omitted.callers));
+        self.callees =
+            of_callees.map(|matches| list(callees(stacks, &matches), Sort::Total, &mut omitted.callees));
+        self.functions = match (&self.callers, &self.callees) {
+            (Some(only), None) | (None, Some(only)) => only.clone(),
+            _ => list(all, Sort::Own, &mut omitted.functions),
+        };
+    }
+}
+
+fn row_limit(top: Option<usize>) -> usize {
+    top.filter(|&top| top > 0).unwrap_or(usize::MAX)
+}
+
+/// `before` and `after` are one profile, before and after the transforms.
+fn groups_of(before: &Profile, after: &Profile, key: &LabelKey) -> Vec<Group> {
+    let (total_type, matched_type, matched) =
+        (before.value_type(), after.value_type(), after.weights_by(key));
+    let mut groups = Vec::new();
+    for (value, total) in before.weights_by(key) {
+        groups.push(Group {
+            total: Amount::of(total_type.decimal(total)),
+            matched: Amount::of(matched_type.decimal(matched.get(&value).copied().unwrap_or(0))),
+            value: String::from_utf8_lossy(&value.unwrap_or_else(|| key.placeholder())).into_owned(),
+        });
+    }
+    groups.sort_by_key(|group| Reverse((group.matched, group.total)));
+    groups
 }
 
 fn entry(stacks: &StackTree, name: usize, (own, total): (u64, u64), depth: Option<usize>) -> Entry {
@@ -209,7 +291,7 @@ fn ranked(stacks: &StackTree, totals: Vec<Totals>, sort: Sort, top: Option<usize
     rows.sort_by_key(|&(_, (own, total))| {
         Reverse(if sort == Sort::Own { (own, total) } else { (total, own) })
     });
-    rows.truncate(top.filter(|&top| top > 0).unwrap_or(usize::MAX));
+    rows.truncate(row_limit(top));
     rows.into_iter().map(|(name, weights)| entry(stacks, name, weights, None)).collect()
 }
 
@@ -226,7 +308,7 @@ fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
     while let Some((node, depth)) = pending.pop() {
         let found = &tree.nodes[node];
         entries.extend(
-            depth.map(|_| entry(stacks, found.label as usize, (found.own.weight, found.total), depth)),
+            depth.map(|_| entry(stacks, found.key_id as usize, (found.own.weight, found.total), depth)),
         );
         let first = pending.len();
         pending.extend(

@@ -2,10 +2,20 @@
 
 use std::io;
 
-use stackmill_aggregator::{Aggregate, Naming};
+use stackmill_aggregator::Naming;
 
-use crate::lane::WindowId;
-use crate::{Amount, Error, ErrorKind, Report};
+use crate::amount::Amount;
+use crate::branches::Branches;
+use crate::error::{Error, ErrorKind};
+use crate::plan::Plan;
+use crate::report::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct WindowId {
+    pub start: u64,
+    /// Set for the samples that came after the window was emitted.
+    pub part: Option<u64>,
+}
 
 /// Receives profiles: one from [`fold`](crate::Pipeline::fold), and one for each window from
 /// [`tail`](crate::Pipeline::tail). Reading waits while it works, and its error ends the run.
@@ -24,7 +34,7 @@ impl<F: FnMut(&Profile<'_>) -> io::Result<()> + Send> Sink for F {
 
 /// The stacks of a trace, or of one window of it.
 pub struct Profile<'a> {
-    aggregate: &'a Aggregate,
+    profile: &'a stackmill_aggregator::Profile,
     naming: &'a Naming,
     window: Option<WindowId>,
 }
@@ -45,7 +55,7 @@ impl Profile<'_> {
         &self,
         mut visit: impl FnMut(&[&[u8]], Amount) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (stacks, mut names) = (self.aggregate.named_tree(self.naming), Vec::new());
+        let (stacks, mut names) = (self.profile.named_tree(self.naming), Vec::new());
         stacks.tree.try_for_each_stack(|labels, tally| {
             names.clear();
             names.extend(labels.iter().map(|&label| &*stacks.names[label as usize].text));
@@ -55,19 +65,39 @@ impl Profile<'_> {
 
     /// The `top` functions with the most weight of their own; 0 is all.
     pub fn report(&self, top: usize) -> Report {
-        crate::report::hottest(
-            &self.aggregate.named_tree(&Naming { roots: Vec::new(), ..self.naming.clone() }),
-            top,
-        )
+        crate::report::hottest(&self.profile.named_tree(&self.naming.without_roots()), top)
+    }
+}
+
+/// The branches of a run that writes outputs, and perhaps has a sink.
+pub(crate) fn branches_with(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
+    let has_each = plan.config.batch.as_ref().is_some_and(|batch| batch.each.is_some());
+    let mut branches =
+        Branches::for_outputs(plan, &Branches::own_outputs(&plan.config, has_sink), has_sink || has_each)?;
+    if let Some(own) = branches.own.filter(|_| has_sink) {
+        branches.require_rooted_tree(own)?;
+    }
+    Ok(branches)
+}
+
+/// Gives a sink the profile of a whole run. `profiles` are by branch.
+pub(crate) fn deliver_own(
+    sink: Option<Box<dyn Sink>>,
+    branches: &Branches,
+    profiles: &[stackmill_aggregator::Profile],
+) -> Result<(), Error> {
+    match sink.zip(branches.own) {
+        Some((mut sink, own)) => deliver(&mut *sink, &profiles[own], &branches.plans[own].naming, None),
+        None => Ok(()),
     }
 }
 
 pub(crate) fn deliver(
     sink: &mut dyn Sink,
-    aggregate: &Aggregate,
+    profile: &stackmill_aggregator::Profile,
     naming: &Naming,
     window: Option<WindowId>,
 ) -> Result<(), Error> {
-    sink.profile(&Profile { aggregate, naming, window })
+    sink.profile(&Profile { profile, naming, window })
         .map_err(|cause| Error::new(ErrorKind::of_write(&cause), cause))
 }

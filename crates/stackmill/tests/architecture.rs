@@ -7,7 +7,7 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 13] = [
+const ALLOWED: [(&str, &str); 14] = [
     ("model", "sys"),
     ("sys", ""),
     ("debuginfo", "model sys"),
@@ -18,7 +18,8 @@ const ALLOWED: [(&str, &str); 13] = [
     ("aggregator", "model sys"),
     ("sink", "model sys"),
     ("viewer", "model aggregator"),
-    ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator sink viewer"),
+    ("engine", "model sys decoder filter symbolizer aggregator"),
+    ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator engine sink viewer"),
     ("cli", "model sys debuginfo stackmill"),
     ("testkit", ""),
 ];

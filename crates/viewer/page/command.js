@@ -12,14 +12,14 @@ function quoted(word) {
 }
 
 /**
- * @param {string[]} traces
+ * @param {Pick<Command, "traces" | "is_batch">} input
  * @param {Command["options"]} options
  */
-function fold(traces, options) {
+function fold({ traces, is_batch }, options) {
   const option = (/** @type {Command["options"][0]} */ [name, value]) =>
     value === null ? `--${name}` : `--${name}${value.startsWith("-") ? "=" : " "}${quoted(value)}`;
   const paths = traces.map((trace) => quoted(/^-./.test(trace) ? `./${trace}` : trace));
-  return ["stackmill fold", ...paths, ...options.map(option)].join(" ");
+  return [is_batch ? "stackmill batch" : "stackmill fold", ...paths, ...options.map(option)].join(" ");
 }
 
 /**
@@ -47,7 +47,7 @@ function selecting(base, state, span, output) {
   const reading = isInverted ? [...filters.filter(([name]) => name !== "by"), ["by", "none"]] : filters;
   // The page's transforms come after the pipeline's, and would not in one command.
   const needsPipe = shaping.length > 0 && filters.some(([name]) => TRANSFORMS.includes(name));
-  return needsPipe ? `${fold(base.traces, reading)} | ${fold(["-"], [...shaping, ...output])}` : fold(base.traces, [...reading, ...shaping, ...output]);
+  return needsPipe ? `${fold(base, reading)} | ${fold({ traces: ["-"], is_batch: false }, [...shaping, ...output])}` : fold(base, [...reading, ...shaping, ...output]);
 }
 
 /**

@@ -20,6 +20,7 @@ export interface Thread {
 }
 
 export interface Command {
+  is_batch: boolean;
   traces: string[];
   options: [option: string, value: string | null][];
   time: [from: number, to: number | null];

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
-use stackmill_aggregator::{Selection, Totals, callees, callers, functions, outermost};
-use stackmill_model::{Grid, StackTree, Timeline};
+use stackmill_aggregator::{HeatGrid, Selection, Totals, callees, callers, functions, outermost};
+use stackmill_model::{StackTree, Timeline};
 
 use crate::flame::Flame;
 use crate::overview::{describe, key};
@@ -25,9 +25,9 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
     let sides = Vec::from_iter(ranges.map(|times| selection.stacks(times, &threads, &hidden)));
 
     let span = question.range("span")?.or(timeline.span.clone()).filter(|_| timeline.span.is_some());
-    let heat = span.map(|span| Grid::over(&span, timeline.grain)).map(|grid| {
+    let heat = span.map(|span| HeatGrid::over(&span, timeline.grain)).map(|grid| {
         let cells = Vec::from_iter(selection.heat(grid, &threads).into_iter().map(amount));
-        json!({ "from": grid.from, "cell": grid.cell, "rows": Grid::ROWS, "cells": cells })
+        json!({ "from": grid.from, "cell": grid.cell, "rows": HeatGrid::ROWS, "cells": cells })
     });
 
     let keys = question

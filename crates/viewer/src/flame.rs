@@ -108,10 +108,10 @@ impl<'a> Flame<'a> {
         let mut next = Vec::new();
         for &Strand { side, node, weight, .. } in strands {
             let StackTree { tree, names, .. } = &self.sides[side];
-            let strand = |node: usize, weight| Strand { name: tree.nodes[node].label, side, node, weight };
+            let strand = |node: usize, weight| Strand { name: tree.nodes[node].key_id, side, node, weight };
             // The roots of `--by` are nobody's callers.
             let is_frame =
-                |&node: &usize| node > 0 && names[tree.nodes[node].label as usize].origin.is_some();
+                |&node: &usize| node > 0 && names[tree.nodes[node].key_id as usize].origin.is_some();
             match &self.parents {
                 None => next.extend(tree.children(node).map(|child| strand(child, tree.nodes[child].total))),
                 Some(_) if node == 0 => {

@@ -16,9 +16,11 @@ pub struct About {
     pub retention: Option<u64>,
 }
 
-/// The `fold` that gives the whole of what is shown. A selection narrows it.
+/// The `fold` or `batch` that gives the whole of what is shown. A selection narrows it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Command {
+    /// Whether the traces are folders or archives.
+    pub is_batch: bool,
     pub traces: Vec<String>,
     /// Each option with its value, if it takes one.
     pub options: Vec<(String, Option<String>)>,

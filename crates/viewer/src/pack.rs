@@ -9,24 +9,23 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
-use stackmill_aggregator::coarsen;
-use stackmill_model::text::percent;
+use stackmill_aggregator::{HeatGrid, coarsen};
 use stackmill_model::{
-    FrameName, Grid, Node, Notice, Origin, SourceInfo, TIMELESS, TimedSample, Timeline, Tree,
+    Diagnostic, FrameName, Node, Origin, SourceInfo, TIMELESS, TimedSample, Timeline, Tree,
 };
 
 use crate::overview::{About, describe, overview};
 
 /// Base64 adds a third, and the file is to stay under 10 MB.
 const BUDGET: usize = 7_000_000;
-/// Up to this many moments keep their exact times.
-const EXACT_MOMENTS: usize = 200_000;
+/// Up to this many samples keep their exact times.
+const EXACT_SAMPLES: usize = 200_000;
 /// For each try, in how many parts of the whole a call path has to have one, and how much coarser time is.
 const THINNING: [(u64, u64); 7] =
     [(1_000_000, 1), (200_000, 1), (40_000, 1), (8_000, 1), (2_000, 10), (500, 100), (100, 10_000)];
 const OMITTED: &[u8] = b"[omitted callers]";
 
-pub(crate) fn pack(timeline: Timeline, about: About) -> io::Result<(Vec<u8>, Option<String>)> {
+pub(crate) fn pack(timeline: Timeline, about: About) -> io::Result<(Vec<u8>, Option<Diagnostic>)> {
     pack_within(BUDGET, timeline, about)
 }
 
@@ -34,12 +33,12 @@ fn pack_within(
     budget: usize,
     mut timeline: Timeline,
     mut about: About,
-) -> io::Result<(Vec<u8>, Option<String>)> {
-    let whole_grid = timeline.span.as_ref().map(|span| Grid::over(span, timeline.grain));
-    let samples: u64 = timeline.moments.iter().map(|moment| u64::from(moment.samples)).sum();
+) -> io::Result<(Vec<u8>, Option<Diagnostic>)> {
+    let whole_grid = timeline.span.as_ref().map(|span| HeatGrid::over(span, timeline.grain));
+    let samples: u64 = timeline.timed_samples.iter().map(|timed| u64::from(timed.samples)).sum();
     // Whether the workers had to coarsen depends on their number, but they never do below this.
     let is_large =
-        timeline.grain > 1 || timeline.moments.len() > EXACT_MOMENTS || samples > EXACT_MOMENTS as u64;
+        timeline.grain > 1 || timeline.timed_samples.len() > EXACT_SAMPLES || samples > EXACT_SAMPLES as u64;
     let grain = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.grain());
     regrain(&mut timeline, grain);
     let (mut packed, mut loss) = (encode(&timeline, &about)?, None);
@@ -51,28 +50,25 @@ fn pack_within(
         let least = timeline.stacks.tree.total().div_ceil(parts);
         let mut thinned = thin(&timeline, least, coarser <= 10);
         regrain(&mut thinned, grain.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }));
-        let words = format!(
-            "to keep this page small, call paths under {}% are drawn as {}, so totals of functions can be too low{}; `stackmill view` shows all",
-            percent(1, parts),
-            String::from_utf8_lossy(OMITTED),
-            if coarser > 10 { ", as can their self" } else { "" }
-        );
+        let stand_in = String::from_utf8_lossy(OMITTED).into_owned();
+        let diagnostic = Diagnostic::ThinnedPage { parts, stand_in, affects_self: coarser > 10 };
         about.notices.truncate(notices);
-        about.notices.push(Notice::warning(&words));
-        (packed, loss) = (encode(&thinned, &about)?, Some(words));
+        about.notices.push(diagnostic.notice());
+        packed = encode(&thinned, &about)?;
+        loss = Some(diagnostic);
     }
     Ok((packed, loss))
 }
 
-/// Afterwards each moment of a coarse timeline is a point at the start of a grain.
+/// Afterwards each sample of a coarse timeline is a point at the start of a grain.
 fn regrain(timeline: &mut Timeline, grain: u64) {
-    let moments = &mut timeline.moments;
-    for index in (0..moments.len()).filter(|_| grain > 1) {
-        let whole = moments[index];
+    let timed_samples = &mut timeline.timed_samples;
+    for index in (0..timed_samples.len()).filter(|_| grain > 1) {
+        let whole = timed_samples[index];
         if whole.is_interval {
             let starts = (whole.time / grain..=(whole.end() - 1) / grain).map(|number| number * grain);
-            moments[index] = TimedSample { weight: 0, is_interval: false, ..whole };
-            moments.extend(starts.map(|time| TimedSample {
+            timed_samples[index] = TimedSample { weight: 0, is_interval: false, ..whole };
+            timed_samples.extend(starts.map(|time| TimedSample {
                 time,
                 weight: whole.within(&(time..time.saturating_add(grain))).weight,
                 samples: 0,
@@ -81,9 +77,9 @@ fn regrain(timeline: &mut Timeline, grain: u64) {
             }));
         }
     }
-    coarsen(moments, grain);
-    moments.sort_by_key(|moment| {
-        (moment.node, moment.time, moment.thread, moment.is_interval, moment.weight, moment.samples)
+    coarsen(timed_samples, grain);
+    timed_samples.sort_by_key(|timed| {
+        (timed.node, timed.time, timed.thread, timed.is_interval, timed.weight, timed.samples)
     });
     timeline.span = timeline
         .span
@@ -105,7 +101,7 @@ fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
     thinned.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
     let (mut nodes, mut places) = (Vec::<Node>::new(), vec![0; tree.nodes.len()]);
     let is_kept = |&node: &usize| tree.nodes[node].total >= least;
-    let new = |label| Node { label, size: 1, ..Node::default() };
+    let new = |key_id| Node { key_id, size: 1, ..Node::default() };
     // Each is a node, and whether it is being left.
     let mut pending = vec![(0, false)];
     while let Some((node, is_left)) = pending.pop() {
@@ -114,58 +110,58 @@ fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
             continue;
         }
         places[node] = nodes.len() as u32;
-        nodes.push(Node { total: tree.nodes[node].total, ..new(tree.nodes[node].label) });
+        nodes.push(Node { total: tree.nodes[node].total, ..new(tree.nodes[node].key_id) });
         let omitted =
             tree.children(node).filter(|child| !is_kept(child)).flat_map(|child| child..tree.end(child));
         let (top, mut leaves) = (nodes.len(), BTreeMap::new());
         for leaf in omitted.filter(|&leaf| !tree.nodes[leaf].own.is_empty()) {
             nodes.extend((nodes.len() == top).then(|| new(stand_in)));
             let place = || {
-                nodes.extend(keeps_leaves.then(|| new(tree.nodes[leaf].label)));
+                nodes.extend(keeps_leaves.then(|| new(tree.nodes[leaf].key_id)));
                 nodes.len() as u32 - 1
             };
-            places[leaf] = *leaves.entry(tree.nodes[leaf].label).or_insert_with(place);
+            places[leaf] = *leaves.entry(tree.nodes[leaf].key_id).or_insert_with(place);
             nodes[top].size = (nodes.len() - top) as u32;
         }
         pending.push((node, true));
         pending.extend(tree.children(node).filter(is_kept).map(|child| (child, false)));
     }
-    thinned.moments.iter_mut().for_each(|moment| moment.node = places[moment.node as usize]);
+    thinned.timed_samples.iter_mut().for_each(|timed| timed.node = places[timed.node as usize]);
     thinned.stacks.tree = Tree { nodes };
     thinned
 }
 
 fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
-    let (nodes, moments) = (&timeline.stacks.tree.nodes, &timeline.moments);
-    let mut used = Vec::from_iter(nodes[1..].iter().map(|node| node.label));
+    let (nodes, timed_samples) = (&timeline.stacks.tree.nodes, &timeline.timed_samples);
+    let mut used = Vec::from_iter(nodes[1..].iter().map(|node| node.key_id));
     used.sort_unstable();
     used.dedup();
     // A sample's period, mostly.
-    let unit = moments.iter().fold(0, |unit, moment| greatest_common_divisor(moment.weight, unit)).max(1);
+    let unit = timed_samples.iter().fold(0, |unit, timed| greatest_common_divisor(timed.weight, unit)).max(1);
     let header = json!({
         "overview": overview(timeline, about),
         "names": Vec::from_iter(used.iter().map(|&name| describe(timeline, name as usize))),
         "nodes": nodes.len(),
-        "moments": moments.len(),
+        "moments": timed_samples.len(),
         "grain": timeline.grain,
         "unit": unit,
         "decimals": timeline.stacks.value_type.decimals,
     });
     let mut counts = vec![0; nodes.len()];
-    moments.iter().for_each(|moment| counts[moment.node as usize] += 1);
+    timed_samples.iter().for_each(|timed| counts[timed.node as usize] += 1);
     let mut last = (u32::MAX, 0);
-    let step = |moment: &TimedSample| {
-        let (node, earlier) = std::mem::replace(&mut last, (moment.node, moment.time / timeline.grain));
-        if moment.time == TIMELESS { 0 } else { last.1 - if node == moment.node { earlier } else { 0 } + 1 }
+    let step = |timed: &TimedSample| {
+        let (node, earlier) = std::mem::replace(&mut last, (timed.node, timed.time / timeline.grain));
+        if timed.time == TIMELESS { 0 } else { last.1 - if node == timed.node { earlier } else { 0 } + 1 }
     };
     let columns: [&mut dyn Iterator<Item = u64>; 7] = [
-        &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.label) as u64),
+        &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.key_id) as u64),
         &mut nodes.iter().map(|node| node.size.into()),
         &mut counts.into_iter(),
-        &mut moments.iter().map(step),
-        &mut moments.iter().map(|moment| moment.thread.into()),
-        &mut moments.iter().map(|moment| moment.weight / unit),
-        &mut moments.iter().map(|moment| u64::from(moment.samples) << 1 | u64::from(moment.is_interval)),
+        &mut timed_samples.iter().map(step),
+        &mut timed_samples.iter().map(|timed| timed.thread.into()),
+        &mut timed_samples.iter().map(|timed| timed.weight / unit),
+        &mut timed_samples.iter().map(|timed| u64::from(timed.samples) << 1 | u64::from(timed.is_interval)),
     ];
     let mut bytes = format!("{header}\n").into_bytes();
     for mut number in columns.into_iter().flatten() {
@@ -191,8 +187,8 @@ fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
 mod tests {
     use std::sync::Arc;
 
-    use stackmill_aggregator::{Aggregate, ContextKey, Naming, Part, Selection, Transforms, Trie, functions};
-    use stackmill_model::{Counts, Location, SiteId, ValueType};
+    use stackmill_aggregator::{NamedTrie, Naming, Profile, Root, Selection, Trie, functions};
+    use stackmill_model::{Counts, Event, Location, SiteId};
 
     use super::*;
 
@@ -200,20 +196,15 @@ mod tests {
     fn bushy() -> Timeline {
         let names = ["0", "1", "2", "3", "4", "5", "6", "7", "main"];
         let mut trie = Trie::default();
-        trie.add(
-            &ContextKey::default(),
-            0,
-            &[SiteId(8), SiteId(0)],
-            Counts { weight: 1_000_000, samples: 1 },
-            0,
-        );
+        let root = trie.root(Root { event: Arc::new(Event::unnamed()), labels: Default::default() });
+        trie.enqueue(root, 0, &[SiteId(8), SiteId(0)], Counts { weight: 1_000_000, samples: 1 }, 0);
         for path in 0..4096 {
             let sites = [8, path >> 9, path >> 6 & 7, path >> 3 & 7, path & 7].map(SiteId);
-            trie.add(&ContextKey::default(), 0, &sites, Counts { weight: 1, samples: 1 }, 0);
+            trie.enqueue(root, 0, &sites, Counts { weight: 1, samples: 1 }, 0);
         }
         let locations = names.map(|name| Arc::new(Location::named(name.as_bytes())));
-        let (part, _) = Part::new(trie, locations.into(), &Transforms::default());
-        Aggregate::new(vec![part], ValueType::default()).unwrap().timeline(&Naming::default())
+        let part = NamedTrie::new(trie.freeze(), locations.into());
+        Profile::new(Default::default(), vec![part], 1).timeline(&Naming::default())
     }
 
     #[test]
@@ -236,7 +227,7 @@ mod tests {
             .next()
             .unwrap()
             .unwrap();
-        let loss = loss.unwrap();
+        let loss = loss.unwrap().to_string();
         assert!(loss.contains("[omitted callers]") && text.contains(&loss), "{loss}\n{text}");
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
-use stackmill_model::Timeline;
+use stackmill_model::{Diagnostic, Timeline};
 
 use crate::overview::About;
 
@@ -58,8 +58,12 @@ pub(crate) fn html(data: Option<&[u8]>) -> String {
     )
 }
 
-/// Writes the page as one file. If that had to drop detail, returns the words in which the page says so.
-pub fn write_offline(timeline: Timeline, about: About, out: &mut dyn Write) -> io::Result<Option<String>> {
+/// Writes the page as one file. If that had to drop detail, returns the warning that the page shows.
+pub fn write_offline(
+    timeline: Timeline,
+    about: About,
+    out: &mut dyn Write,
+) -> io::Result<Option<Diagnostic>> {
     let (data, loss) = crate::pack::pack(timeline, about)?;
     out.write_all(html(Some(&data)).as_bytes()).map(|()| loss)
 }

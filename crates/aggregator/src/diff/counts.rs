@@ -12,6 +12,8 @@ const SHORTEST_PERIOD: u64 = 1000;
 pub enum Counting {
     /// The trace had the samples themselves.
     Recorded,
+    /// It had only sums, of which nobody knows how many samples they hold.
+    Unknown,
     /// It had only counts, as folded text does, which are taken for samples.
     Counts { per_sample: u64 },
     /// Its counts are evidently sums of one fixed period.
@@ -20,6 +22,9 @@ pub enum Counting {
 
 impl Counting {
     pub fn of(profile: &StackTree) -> Self {
+        if profile.value_type.lacks_counts {
+            return Self::Unknown;
+        }
         if profile.value_type.unit != Unit::Samples {
             return Self::Recorded;
         }
@@ -40,11 +45,11 @@ impl Counting {
         }
     }
 
-    pub(super) fn recount(self, tally: Counts) -> Counts {
+    pub(super) fn recount(self, counts: Counts) -> Counts {
         match self {
-            Self::Recorded => tally,
+            Self::Recorded | Self::Unknown => counts,
             Self::Counts { per_sample } | Self::Periods { per_sample } => {
-                Counts { samples: tally.weight / per_sample, ..tally }
+                Counts { samples: counts.weight / per_sample, ..counts }
             }
         }
     }

@@ -5,14 +5,14 @@
 const FALSE_ALARMS: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Trial {
+pub(super) enum GTest {
     /// Is the function in the same share of all samples?
     Shares { samples: [f64; 2] },
     /// Does it have the same weight? Each side takes `exposure` samples for a unit of weight.
     Rates { exposure: [f64; 2] },
 }
 
-impl Trial {
+impl GTest {
     /// How many of a function's samples would lie before, were there no change.
     fn expected_before(self, pooled: f64) -> f64 {
         let (Self::Shares { samples: [before, after] } | Self::Rates { exposure: [before, after] }) = self;
@@ -89,7 +89,7 @@ mod tests {
     }
 
     /// In how many runs any function, and function 0, changed significantly.
-    fn alarms(trial: Trial, after: f64, functions: usize, skew: i32) -> (usize, usize) {
+    fn alarms(test: GTest, after: f64, functions: usize, skew: i32) -> (usize, usize) {
         let (mut state, mut alarms) = (1, (0, 0));
         for _ in 0..RUNS {
             let tests: Vec<[f64; 2]> = draw(0.10, functions, skew, &mut state)
@@ -97,24 +97,24 @@ mod tests {
                 .zip(draw(after, functions, skew, &mut state))
                 .map(Into::into)
                 .collect();
-            let threshold = trial.threshold(tests.iter().copied());
-            alarms.0 += usize::from(tests.iter().any(|&counts| trial.p_value(counts) <= threshold));
-            alarms.1 += usize::from(trial.p_value(tests[0]) <= threshold);
+            let threshold = test.threshold(tests.iter().copied());
+            alarms.0 += usize::from(tests.iter().any(|&counts| test.p_value(counts) <= threshold));
+            alarms.1 += usize::from(test.p_value(tests[0]) <= threshold);
         }
         alarms
     }
 
     #[test]
     fn noise_is_rarely_significant_and_two_points_are_found() {
-        let shares = Trial::Shares { samples: [SAMPLES as f64; 2] };
-        for (trial, functions, skew) in [
+        let shares = GTest::Shares { samples: [SAMPLES as f64; 2] };
+        for (test, functions, skew) in [
             (shares, 20, 1),
             (shares, 1000, 1),
             (shares, 5000, 4),
-            (Trial::Rates { exposure: [1.0; 2] }, 200, 2),
+            (GTest::Rates { exposure: [1.0; 2] }, 200, 2),
         ] {
             let (false_alarms, found) =
-                (alarms(trial, 0.10, functions, skew).0, alarms(trial, 0.12, functions, skew).1);
+                (alarms(test, 0.10, functions, skew).0, alarms(test, 0.12, functions, skew).1);
             println!("{functions} functions: {false_alarms} false alarms, {found} found, of {RUNS} runs");
             assert!(false_alarms * 100 <= 5 * RUNS && found * 100 >= 95 * RUNS, "{functions} functions");
         }
@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_profile_without_samples_shows_no_change() {
-        assert_eq!(Trial::Shares { samples: [0.0, 50.0] }.p_value([0.0, 50.0]), 1.0);
-        assert_eq!(Trial::Rates { exposure: [f64::NAN, 1.0] }.p_value([0.0, 50.0]), 1.0);
+        assert_eq!(GTest::Shares { samples: [0.0, 50.0] }.p_value([0.0, 50.0]), 1.0);
+        assert_eq!(GTest::Rates { exposure: [f64::NAN, 1.0] }.p_value([0.0, 50.0]), 1.0);
     }
 }

@@ -12,7 +12,7 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
         profiles.iter().flat_map(|profile| profile.names.iter().cloned()).collect();
     names.sort_by(|a, b| a.text.cmp(&b.text));
     names.dedup_by(|a, b| a.text == b.text);
-    let labels = profiles.map(|profile| {
+    let key_ids = profiles.map(|profile| {
         Vec::from_iter(
             profile.names.iter().map(|name| names.partition_point(|other| other.text < name.text) as u32),
         )
@@ -28,7 +28,7 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
     let mut open: Vec<(usize, [Range<usize>; 2])> = Vec::new();
     let mut next = Some((0, [Some(0); 2]));
     loop {
-        if let Some((label, pair)) = next {
+        if let Some((key_id, pair)) = next {
             let found =
                 [0, 1].map(|side| pair[side].map_or(Node::default(), |node| profiles[side].tree.nodes[node]));
             let weight = width(0, found[0].own.weight).max(width(1, found[1].own.weight));
@@ -37,7 +37,7 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
                 nodes.len(),
                 [0, 1].map(|side| pair[side].map_or(0..0, |node| node + 1..profiles[side].tree.end(node))),
             ));
-            nodes.push(Node { label, size: 0, own, total: weight });
+            nodes.push(Node { key_id, size: 0, own, total: weight });
             sides.push(found.map(|node| Side { own: node.own.weight, total: node.total }));
         } else if let Some((node, _)) = open.pop() {
             nodes[node].size = (nodes.len() - node) as u32;
@@ -49,17 +49,17 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
             children[side]
                 .clone()
                 .next()
-                .map(|node| labels[side][profiles[side].tree.nodes[node].label as usize])
+                .map(|node| key_ids[side][profiles[side].tree.nodes[node].key_id as usize])
         });
-        next = firsts.into_iter().flatten().min().map(|label| {
+        next = firsts.into_iter().flatten().min().map(|key_id| {
             let take = |side: usize| {
-                (firsts[side] == Some(label)).then(|| {
+                (firsts[side] == Some(key_id)).then(|| {
                     let node = children[side].start;
                     children[side].start = profiles[side].tree.end(node);
                     node
                 })
             };
-            (label, [0, 1].map(take))
+            (key_id, [0, 1].map(take))
         });
     }
     let union = StackTree { tree: Tree { nodes }, names, value_type: ValueType::default() };

@@ -6,17 +6,23 @@ use clap::Args;
 use stackmill::Basis;
 
 use crate::console::{Exit, fail};
-use crate::options::{Reading, Shaping};
+use crate::options::{FILES, OUTPUT, Options, PROFILING};
+
+const OUTPUT_HELP: &str =
+    "Also write a differential flame graph (.svg) or two-column folded text (.folded). May be repeated";
+const FORMAT_HELP: &str =
+    "Write this format, folded or svg, whatever the extension; without -o, in place of the table";
 
 #[derive(Args)]
+#[command(mut_arg("output", |option| option.help(OUTPUT_HELP)), mut_arg("format", |option| option.help(FORMAT_HELP)))]
 #[command(after_help = "\
 Examples:
   stackmill diff old.data new.data -o diff.svg
   stackmill diff main.pb.gz branch.pb.gz --fail-above 2")]
 pub struct Diff {
-    /// The earlier trace
+    /// The earlier trace, folder or archive
     before: PathBuf,
-    /// The later trace
+    /// The later one
     after: PathBuf,
     /// Compare weights [default: shares of each total]
     #[arg(long)]
@@ -24,19 +30,11 @@ pub struct Diff {
     /// Exit with 4 if a function rose significantly by more than this many percentage points
     #[arg(long, value_name = "PERCENT", value_parser = points)]
     fail_above: Option<f64>,
-    /// Also write a differential flame graph (.svg) or two-column folded text (.folded). May be repeated
-    #[arg(short, long, value_name = "FILE")]
-    output: Vec<PathBuf>,
-    /// Write this format, folded or svg, whatever the extension; without -o, in place of the table
-    #[arg(long, value_name = "NAME")]
-    format: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    shaping: Shaping,
+    options: Options<{ OUTPUT | FILES | PROFILING }>,
 }
 
 fn points(text: &str) -> Result<f64, &'static str> {
@@ -60,9 +58,7 @@ fn regressions(diff: &stackmill::Diff, points: f64) -> Option<String> {
 
 impl Diff {
     pub fn run(self) -> Exit {
-        let (mut config, console) = self.reading.into_config(vec![self.before, self.after]);
-        self.shaping.apply(&mut config);
-        (config.output, config.format) = (self.output, self.format);
+        let (mut config, console) = self.options.with_traces(vec![self.before, self.after]);
         if config.output.is_empty() && config.format.is_some() {
             config.output.push("-".into());
         }

@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::Pipeline;
 
 use crate::console::Exit;
-use crate::options::{Reading, Shaping};
+use crate::options::{OUTPUT, Options, PROFILING};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -15,26 +15,16 @@ Examples:
   stackmill fold --time 2..3.5 --comm 'worker*' -o slow.folded -o slow.svg
   perf record -g -o - ./server | stackmill fold - -o flame.svg")]
 pub struct Fold {
-    /// The traces to merge; - is standard input [default: perf.data]
+    /// The traces to merge, or quoted globs for them; - is standard input [default: perf.data]
     #[arg(value_name = "TRACE")]
     traces: Vec<PathBuf>,
-    /// Write this file; its extension picks the format, and a further .gz or .zst compresses. May be repeated
-    #[arg(short, long, value_name = "FILE")]
-    output: Vec<PathBuf>,
-    /// Write this format whatever the extension: folded, svg, jsonl, pprof, speedscope, firefox, callgrind, parquet or html
-    #[arg(long, value_name = "NAME")]
-    format: Option<String>,
     #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    shaping: Shaping,
+    options: Options<{ OUTPUT | PROFILING }>,
 }
 
 impl Fold {
     pub fn run(self) -> Exit {
-        let (mut config, console) = self.reading.into_config(self.traces);
-        self.shaping.apply(&mut config);
-        (config.output, config.format) = (self.output, self.format);
+        let (config, console) = self.options.with_traces(self.traces);
         let prints_data = super::prints_data(&config);
         console.conclude(super::execute(config, console, prints_data, Pipeline::fold))
     }

@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::Pipeline;
 
 use crate::console::Exit;
-use crate::options::Reading;
+use crate::options::{Options, READING};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -20,12 +20,12 @@ pub struct Info {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    reading: Reading,
+    options: Options<READING>,
 }
 
 impl Info {
     pub fn run(self) -> Exit {
-        let (config, console) = self.reading.into_config(self.trace.into_iter().collect());
+        let (config, console) = self.options.with_traces(self.trace.into_iter().collect());
         let result = super::execute(config, console, false, Pipeline::info);
         console.print_and_conclude(result, |info, out| super::print(info, self.json, out))
     }

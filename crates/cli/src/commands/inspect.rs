@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use stackmill::{Config, Error, Names, Pipeline, Summary};
+use stackmill::{Error, Names, Pipeline, Summary};
 use stackmill_debuginfo::Kinds;
 
 use crate::console::{Console, Exit};
 use crate::inspect;
-use crate::options::Running;
+use crate::options::{Options, RUNNING};
 
 const PURGE_DELAY_MS: std::ffi::c_long = 1000;
 
@@ -27,7 +27,7 @@ struct Subject {
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
     #[command(flatten)]
-    running: Running,
+    options: Options<RUNNING>,
 }
 
 #[derive(Args)]
@@ -92,12 +92,10 @@ impl Subject {
     fn ask(self, question: impl FnOnce(Pipeline, bool) -> Result<Summary, Error>) -> Exit {
         // Each unit's memory serves the next, and returning it in between would double the time.
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-        let mut config = Config::new([self.binary]);
+        let (mut config, console) = self.options.with_traces(vec![self.binary]);
         config.names.debug_dir = self.debug_dir;
         config.names.sysroot = self.sysroot;
-        config.stats = self.running.stats;
-        config.jobs = self.running.jobs;
-        let console = Console { is_quiet: self.running.quiet, is_terse: true };
+        let console = Console { is_terse: true, ..console };
         console.conclude(Pipeline::new(config).and_then(|pipeline| question(pipeline, self.json)))
     }
 }

@@ -5,17 +5,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use stackmill::internal::parse_duration;
-use stackmill::{Config, Error, Follow, Pipeline, Summary};
+use stackmill::{Config, Error, Pipeline, Summary};
 
 use crate::console::Exit;
-use crate::options::{Reading, Shaping};
+use crate::options::{OUTPUT, Options, PROFILING, TAIL};
 use crate::{live_table, signals};
 
 /// A table that changed only every ten seconds would not look live.
 const TABLE_WINDOW: Duration = Duration::from_secs(1);
 
+const OUTPUT_HELP: &str =
+    "Write each window to this file, with {start} for its start in nanoseconds. May be repeated";
+const FORMAT_HELP: &str = "Write this format whatever the extension; without -o, folded or jsonl";
+const WINDOW_HELP: &str = "The length of a window [default: 10s; for the table on a terminal, 1s]";
+
 #[derive(Args)]
+#[command(mut_arg("output", |option| option.help(OUTPUT_HELP)), mut_arg("format", |option| option.help(FORMAT_HELP)))]
+#[command(mut_arg("window", |option| option.help(WINDOW_HELP)))]
 #[command(after_help = "\
 Examples:
   stackmill tail perf.data
@@ -24,36 +30,19 @@ Examples:
 pub struct Tail {
     /// A growing trace, a FIFO, - for standard input, or the folder of `perf record --switch-output`
     path: PathBuf,
-    /// The length of a window [default: 10s; for the table on a terminal, 1s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    window: Option<Duration>,
-    /// Write each window to this file, with {start} for its start in nanoseconds. May be repeated
-    #[arg(short, long, value_name = "FILE")]
-    output: Vec<PathBuf>,
-    /// Write this format whatever the extension; without -o, folded or jsonl
-    #[arg(long, value_name = "NAME")]
-    format: Option<String>,
-    /// Keep the progress in this file, and go on from it after a restart
-    #[arg(long, value_name = "FILE")]
-    checkpoint: Option<PathBuf>,
-    /// End when nothing new has come for this long
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    idle_exit: Option<Duration>,
     #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    shaping: Shaping,
+    options: Options<{ OUTPUT | TAIL | PROFILING }>,
 }
 
 impl Tail {
     pub fn run(self) -> Exit {
-        let (mut config, console) = self.reading.into_config(vec![self.path]);
-        self.shaping.apply(&mut config);
-        (config.output, config.format) = (self.output, self.format);
-        let mut follow = Follow::default();
-        follow.window = self.window.or(shows_table(&config).then_some(TABLE_WINDOW)).unwrap_or(follow.window);
-        (follow.checkpoint, follow.idle_exit) = (self.checkpoint, self.idle_exit);
-        config.follow = Some(follow);
+        let has_window = self.options.given.contains(&"window");
+        let (mut config, console) = self.options.with_traces(vec![self.path]);
+        let shows_table = shows_table(&config);
+        let follow = config.follow.get_or_insert_default();
+        if shows_table && !has_window {
+            follow.window = TABLE_WINDOW;
+        }
         console.conclude(follow_until_signalled(config))
     }
 }

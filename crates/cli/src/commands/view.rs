@@ -11,7 +11,7 @@ use stackmill::internal::{Viewer, parse_duration};
 use stackmill::{Follow, Pipeline};
 
 use crate::console::Exit;
-use crate::options::{Reading, Shaping};
+use crate::options::{FILES, Options, PROFILING};
 use crate::signals;
 
 /// A recorder that falls quiet has its last samples shown after this, and a second.
@@ -24,8 +24,9 @@ Examples:
   stackmill view --follow --retention 30m perf.data
   stackmill view --port 8040 --no-open perf.data    # then: ssh -L 8040:127.0.0.1:8040 HOST")]
 pub struct View {
-    /// The trace; - is standard input [default: perf.data]
-    trace: Option<PathBuf>,
+    /// The traces, folders and archives to merge; - is standard input [default: perf.data]
+    #[arg(value_name = "TRACE")]
+    traces: Vec<PathBuf>,
     /// Follow a growing trace, as tail does, and keep the page up to date
     #[arg(long)]
     follow: bool,
@@ -39,15 +40,12 @@ pub struct View {
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    shaping: Shaping,
+    options: Options<{ FILES | PROFILING }>,
 }
 
 impl View {
     pub fn run(self) -> Exit {
-        let (mut config, console) = self.reading.into_config(self.trace.into_iter().collect());
-        self.shaping.apply(&mut config);
+        let (mut config, console) = self.options.with_traces(self.traces);
         if self.follow {
             config.follow.insert(Follow::default()).window = FOLLOW_WINDOW;
         }

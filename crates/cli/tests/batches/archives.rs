@@ -42,7 +42,8 @@ fn one_bad_member_never_stops_the_rest() {
 
 #[test]
 fn a_cut_archive_keeps_the_members_before_the_cut() {
-    let members = Files::from_iter((0..8).map(|number| file(&number.to_string(), format!("f{number} 1\n"))));
+    let members =
+        Files::from_iter((0..8).map(|number| file(&number.to_string(), format!("main;f{number} 1\n"))));
     let mut random = Random::new(3);
     for (pack, end_mark) in KINDS.into_iter().zip([1024, 22 + 47 * 8]) {
         let (whole, first_five) = (pack(&members), pack(&members[..5]));
@@ -52,7 +53,10 @@ fn a_cut_archive_keeps_the_members_before_the_cut() {
         for cut in later.chain([boundary]) {
             let folder = Folder::of(&[file("a", &whole[..cut])]);
             let text = folder.batch("a").exits(3).says("cannot be read to its end").text();
-            assert!(text.starts_with("f0 1\nf1 1\nf2 1\nf3 1\nf4 1\n"), "{cut}: {text}");
+            assert!(
+                text.starts_with("main;f0 1\nmain;f1 1\nmain;f2 1\nmain;f3 1\nmain;f4 1\n"),
+                "{cut}: {text}"
+            );
             assert_eq!(folder.paths_where("status", "partial")[0], "a");
         }
     }
@@ -84,12 +88,13 @@ fn names_stay_inside_the_folder_and_do_not_collide() {
             &"x".repeat(400),
             &"x".repeat(401),
         ];
-        let members =
-            Files::from_iter(names.iter().zip(1..).map(|(name, weight)| file(name, format!("f {weight}\n"))));
+        let members = Files::from_iter(
+            names.iter().zip(1..).map(|(name, weight)| file(name, format!("main;f {weight}\n"))),
+        );
         folder.write("a", pack(&members));
         std::fs::create_dir(folder.path("each")).unwrap();
         symlink("../kept", folder.path("each/a_same.folded")).unwrap();
-        assert_eq!(folder.batch("a --each each").ok().text(), "f 153\n");
+        assert_eq!(folder.batch("a --each each").ok().text(), "main;f 153\n");
         for (output, (_, content)) in folder.column("output").iter().zip(&members) {
             assert_eq!(&folder.read(output), content);
         }
@@ -107,21 +112,23 @@ fn links_and_devices_are_skipped_and_odd_names_are_harmless() {
     let special = special.map(|kind| tar_member(b"special", kind, b"")).concat();
     let odd = tar_member(b"\xff\x1b[2J", EntryType::Regular, b"PERFILE2 and no more");
     // Two archives, joined with `cat`.
-    let joined = [special, tar(&[file("one", "f 1\n")]), odd, tar(&[file("two", "f 2\n")])].concat();
+    let joined =
+        [special, tar(&[file("one", "main;f 1\n")]), odd, tar(&[file("two", "main;f 2\n")])].concat();
     let folder = Folder::of(&[file("a", joined)]);
     let outcome = folder.batch("a").exits(3);
-    assert_eq!((&*outcome.text(), outcome.stderr.contains('\x1b')), ("f 3\n", false));
+    assert_eq!((&*outcome.text(), outcome.stderr.contains('\x1b')), ("main;f 3\n", false));
     assert_eq!(folder.column("status"), ["skipped", "skipped", "skipped", "ok", "failed", "ok"]);
 }
 
 #[test]
 fn archives_nest_eight_deep() {
     let nested = |depth| {
-        (0..depth)
-            .fold(b"deep 1\n".to_vec(), |inner, level: usize| zstd(&KINDS[level % 2](&[file("x", inner)])))
+        (0..depth).fold(b"main;deep 1\n".to_vec(), |inner, level: usize| {
+            zstd(&KINDS[level % 2](&[file("x", inner)]))
+        })
     };
     let folder = Folder::of(&[file("eight", nested(8)), file("nine", nested(9))]);
-    assert_eq!(folder.batch("eight nine").exits(3).says("more than 8 deep").text(), "deep 1\n");
+    assert_eq!(folder.batch("eight nine").exits(3).says("more than 8 deep").text(), "main;deep 1\n");
     assert_eq!(folder.paths_where("status", "ok"), ["eight/x/x/x/x/x/x/x/x"]);
 }
 
@@ -133,6 +140,6 @@ fn a_bomb_is_given_up_at_the_limit() {
     header.set_cksum();
     // Frames that follow each other read as one: 64 GiB in all.
     let bomb = zstd(&[zstd(header.as_bytes()), zstd(&vec![0; 16 << 20]).repeat(4096)].concat());
-    let folder = Folder::of(&[file("in/bomb", bomb), file("in/good", "f 1\n")]);
-    assert_eq!(folder.batch("in").exits(3).says("expands to more than 1 GiB").text(), "f 1\n");
+    let folder = Folder::of(&[file("in/bomb", bomb), file("in/good", "main;f 1\n")]);
+    assert_eq!(folder.batch("in").exits(3).says("expands to more than 1 GiB").text(), "main;f 1\n");
 }

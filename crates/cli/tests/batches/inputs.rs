@@ -11,7 +11,7 @@ use stackmill_testkit::perf_data::{CYCLES, X86_64};
 use crate::manifest::{Batch, Files, file};
 
 fn two() -> Folder {
-    Folder::of(&[file("in/a", "f 1\n"), file("in/b c", "f 2\n")])
+    Folder::of(&[file("in/a", "main;f 1\n"), file("in/b c", "main;f 2\n")])
 }
 
 #[test]
@@ -27,8 +27,8 @@ fn lists_come_in_every_form() {
     ];
     for list in lists.map(Vec::from).into_iter().chain([utf16]) {
         folder.write("list", &list);
-        assert_eq!(folder.batch("--files-from list").ok().text(), "f 3\n");
-        assert_eq!(folder.batch("--files-from -").input(list).ok().text(), "f 3\n");
+        assert_eq!(folder.batch("--files-from list").ok().text(), "main;f 3\n");
+        assert_eq!(folder.batch("--files-from -").input(list).ok().text(), "main;f 3\n");
     }
     folder.batch("--files-from missing").exits(1).says("missing");
     folder.batch("--files-from -").exits(1).says("no files");
@@ -36,16 +36,16 @@ fn lists_come_in_every_form() {
 
 #[test]
 fn an_archive_comes_through_a_pipe() {
-    let members = [file("a", "f 1\n"), file("b", "f 2\n")];
+    let members = [file("a", "main;f 1\n"), file("b", "main;f 2\n")];
     for archive in [zstd(&tar(&members)), zip(&members)] {
-        assert_eq!(Folder::of(&[]).batch("-").input(archive).ok().text(), "f 3\n");
+        assert_eq!(Folder::of(&[]).batch("-").input(archive).ok().text(), "main;f 3\n");
     }
 }
 
 #[test]
 fn links_neither_loop_nor_count_twice() {
     let folder = two();
-    folder.write("outside", "f 4\n");
+    folder.write("outside", "main;f 4\n");
     for (link, target) in [
         ("in/latest", "a"),
         ("in/loop", "."),
@@ -56,7 +56,10 @@ fn links_neither_loop_nor_count_twice() {
         symlink(target, folder.path(link)).unwrap();
     }
     for inputs in ["in", "alias", "in alias in/a"] {
-        assert_eq!(folder.batch(inputs).ok().says("3 ok, 0 partial, 0 failed, 3 skipped").text(), "f 7\n");
+        assert_eq!(
+            folder.batch(inputs).ok().says("3 ok, 0 partial, 0 failed, 3 skipped").text(),
+            "main;f 7\n"
+        );
     }
 }
 
@@ -68,14 +71,14 @@ fn outputs_inside_the_input_are_not_read_again() {
             .batch(". -o in/all.folded -o all.jsonl --stats stats --each in/each --state in/state")
             .ok()
             .says("2 files");
-        assert_eq!(folder.read("in/all.folded"), b"f 3\n");
+        assert_eq!(folder.read("in/all.folded"), b"main;f 3\n");
     }
 }
 
 #[test]
 fn no_output_replaces_an_input_or_another_output() {
     let folder = two();
-    folder.write("in/a.folded", "f 4\n");
+    folder.write("in/a.folded", "main;f 4\n");
     for words in [
         "in/a in/a.folded --each in",
         "in --each in",
@@ -83,7 +86,7 @@ fn no_output_replaces_an_input_or_another_output() {
         "in/a --each in -o in/a.folded",
     ] {
         folder.batch(words).exits(2);
-        assert_eq!(folder.read("in/a.folded"), b"f 4\n");
+        assert_eq!(folder.read("in/a.folded"), b"main;f 4\n");
     }
 }
 

@@ -1,5 +1,6 @@
 //! A few hundred traces of one event in many formats, however they are packed and whenever the run dies.
 
+use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::thread::sleep;
@@ -87,7 +88,12 @@ fn every_packing_gives_the_sum_of_fold_on_each() {
     let mut profiles = Vec::new();
     for (input, jobs) in [("in", 1), ("in", 8), ("a.tar", 2), ("a.tar.gz", 1), ("a.tar.zst", 8), ("a.zip", 2)]
     {
-        let outcome = folder.batch(&format!("{input} --addrs --jobs {jobs} -o - -o all.pb.gz")).ok();
+        // Without a date of their own, the traces would take those of their files, which differ between the packings.
+        let dated = format!("2026-12-25/{input}");
+        fs::create_dir_all(folder.path("2026-12-25")).unwrap();
+        let _ = fs::rename(folder.path(input), folder.path(&dated));
+        let options = format!("--path-labels {{date}}/** --addrs --jobs {jobs} -o - -o all.pb.gz");
+        let outcome = folder.batch(&format!("{dated} {options}")).ok();
         assert_eq!(&outcome.says("240 ok, 0 partial, 0 failed, 1 skipped").stacks(), expected, "{input}");
         profiles.push(folder.read("all.pb.gz"));
     }

@@ -11,7 +11,11 @@ use stackmill_testkit::{Folder, Random, files_under, testdata};
 use crate::manifest::{Batch, file, fixture};
 
 fn three() -> Folder {
-    Folder::of(&[file("in/a", "a 1\n"), file("in/b", "b 2.5\n"), file("in/c", tar(&[file("c", "c;d 3\n")]))])
+    Folder::of(&[
+        file("in/a", "a;x 1\n"),
+        file("in/b", "b;x 2.5\n"),
+        file("in/c", tar(&[file("c", "c;d 3\n")])),
+    ])
 }
 
 fn run(folder: &Folder) -> String {
@@ -21,18 +25,18 @@ fn run(folder: &Folder) -> String {
 #[test]
 fn only_new_and_changed_files_are_read() {
     let folder = three();
-    assert_eq!(run(&folder), "a 1\nb 2.5\nc;d 3\n");
+    assert_eq!(run(&folder), "a;x 1\nb;x 2.5\nc;d 3\n");
     let modified = folder.path("in/a").metadata().unwrap().modified().unwrap();
     // The same size and, as after `cp -p`, the same time.
-    folder.write("in/a", "a 7\n");
+    folder.write("in/a", "a;x 7\n");
     fs::File::options().write(true).open(folder.path("in/a")).unwrap().set_modified(modified).unwrap();
-    folder.write("in/e", "e 5\n");
+    folder.write("in/e", "e;x 5\n");
     fs::remove_file(folder.path("in/b")).unwrap();
-    assert_eq!(run(&folder), "a 7\nc;d 3\ne 5\n");
+    assert_eq!(run(&folder), "a;x 7\nc;d 3\ne;x 5\n");
     assert_eq!(folder.paths_where("reused", true), ["in/c/c"]);
     assert_eq!(folder.path("state/inputs").read_dir().unwrap().count(), 3);
 
-    assert_eq!(folder.batch("in/e --state state").ok().text(), "e 5\n");
+    assert_eq!(folder.batch("in/e --state state").ok().text(), "e;x 5\n");
     assert_eq!(folder.batch("in --state state --focus d --reverse").ok().says("3 known").text(), "d;c 3\n");
     assert_eq!(folder.column("samples"), ["0", "1", "0"]);
 }

@@ -98,7 +98,7 @@ fn tail_has_branches_and_takes_seconds() {
 
 #[test]
 fn mistakes_name_their_line() {
-    for mistake in ["colour = 1", "focus = '('", "by = 'x'", "window = 1", "jobs = 0", "time = 'x'"] {
+    for mistake in ["colour = 1", "focus = '('", "by = 'a=b'", "window = 1", "jobs = 0", "time = 'x'"] {
         scratch(&format!("# A comment\n{mistake}")).stackmill("run p.toml").exits(2).says("line 2");
     }
     scratch("\njobs\u{a0}= 1").stackmill("run p.toml").exits(2).says("line 2").says("no-break space");

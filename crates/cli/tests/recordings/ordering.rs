@@ -1,5 +1,6 @@
 //! Records take effect in time order, whatever their order in the file and the number of workers.
 
+use stackmill_testkit::Folder;
 use stackmill_testkit::perf_data::workload::Workload;
 use stackmill_testkit::perf_data::*;
 
@@ -62,9 +63,11 @@ fn no_byte_depends_on_the_number_of_workers() {
     workload.samples.iter_mut().for_each(|sample| sample.raw = vec![0; 1000]);
     let file = workload.recorded_as(X86_64, CYCLES.with(RAW)).file();
     assert!(file.len() > 8 << 20);
+    // One file for all runs, since its time gives the samples their dates.
+    let folder = Folder::empty().with("perf.data", file);
     for format in ["folded", "jsonl", "svg"] {
-        let [one, two, eight] =
-            [1, 2, 8].map(|jobs| fold(&format!("--format {format} --jobs {jobs}"), &file));
+        let [one, two, eight] = [1, 2, 8]
+            .map(|jobs| folder.stackmill(&format!("fold --addrs --format {format} --jobs {jobs}")).ok());
         assert!(one.stdout == two.stdout && one.stdout == eight.stdout, "{format} differs");
         match format {
             "folded" => assert_eq!(eight.stacks(), workload.stacks()),

@@ -76,13 +76,30 @@ fn shorten(name: String, room: usize) -> String {
     }
 }
 
+/// Breaks words into lines that fit the nominal width, since SVG does not.
+fn wrap(words: &str) -> Vec<String> {
+    let columns = (NOMINAL_WIDTH / CHARACTER_WIDTH) as usize - 8;
+    let mut lines: Vec<String> = Vec::new();
+    for word in words.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < columns => line.extend([" ", word]),
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
 fn text(bytes: &[u8]) -> String {
     escape(printable(bytes)).into_owned()
 }
 
 fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
     let layout = Layout::of(stacks, MAX_NAME);
-    let height = HEADER + ROW * layout.rows + FOOTER;
+    let warnings =
+        Vec::from_iter(caption.warnings.iter().flat_map(|warning| wrap(&format!("warning: {warning}"))));
+    let bottom = HEADER + ROW * layout.rows;
+    let height = bottom + FOOTER + ROW * warnings.len();
     let omitted = layout.omitted_below.map(|share| format!("frames under {share:.3}% are not drawn"));
     let subtitle: Vec<_> =
         [&look.subtitle].into_iter().chain(&caption.remarks).chain(&omitted).map(String::as_str).collect();
@@ -99,12 +116,16 @@ fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Wr
         style = include_str!("flame.css")
     )?;
     for bar in &layout.bars {
-        draw_bar(stacks, bar, height - FOOTER - ROW * (bar.depth + 1), look, out)?;
+        draw_bar(stacks, bar, bottom - ROW * (bar.depth + 1), look, out)?;
+    }
+    out.write_all(b"</svg>\n")?;
+    for (index, line) in warnings.iter().enumerate() {
+        let y = bottom + ROW * (index + 1);
+        writeln!(out, r#"<text class="warning" x="0.5%" y="{y}">{}</text>"#, text(line.as_bytes()))?;
     }
     write!(
         out,
-        r#"</svg>
-<g id="header">
+        r#"<g id="header">
 <rect width="100%" height="{band}"/>
 <text id="title" x="0.5%" y="20">{title}</text>
 <text id="subtitle" x="0.5%" y="38">{subtitle}</text>
@@ -126,7 +147,9 @@ fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut 
         [x, width].map(|share| Decimal { units: (share * 1e4).round() as u64, decimals: 4 });
     let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
     let mut name = printable(&whole_name[..whole_name.len().min(MAX_NAME)]);
-    name.extend((whole_name.len() > MAX_NAME).then_some('…'));
+    if whole_name.len() > MAX_NAME {
+        name.push('…');
+    }
     let details = text((look.details)(bar.node).as_bytes());
     write!(
         out,

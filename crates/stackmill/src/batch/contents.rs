@@ -8,15 +8,16 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use stackmill_reader::{Input, Progress};
+use stackmill_sys::threads::{self, lock};
 
-use super::depot::Companion;
+use super::companions::Companion;
 use super::inputs::InputFile;
-use super::outcome::Outcome;
+use super::outcome::{FileStatus, Outcome};
+use super::scratch::Scratch;
 use super::state::State;
 use super::walk::{Found, Turn, Visitor, walk};
-use super::{FileStatus, Scratch, lock};
+use crate::error::Error;
 use crate::plan::Plan;
-use crate::{Error, threads};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -59,6 +60,25 @@ impl Entry<'_> {
         matches!(self.item.kind, Kind::Candidate)
     }
 
+    /// Whether the user named this very file, and not a folder or an archive that it lies in.
+    pub fn is_argument(&self) -> bool {
+        self.file.is_argument && self.item.position.is_empty()
+    }
+
+    pub fn is_excluded(&self, plan: &Plan) -> bool {
+        !plan.exclude.is_empty()
+            && !self.is_argument()
+            && plan.exclude.matches(Path::new(&self.path()), self.file.outer_components)
+    }
+
+    /// What cannot be read stays, since it may be an archive of files that match.
+    pub fn is_included(&self, plan: &Plan) -> bool {
+        plan.include.is_empty()
+            || self.is_argument()
+            || matches!(self.item.kind, Kind::Failed(_) | Kind::CutOff(_))
+            || plan.include.matches(Path::new(&self.path()), self.file.outer_components)
+    }
+
     /// What becomes of it unless it is read.
     pub fn outcome(&self) -> Outcome {
         match &self.item.kind {
@@ -82,7 +102,7 @@ pub(super) fn survey<'a>(
 ) -> Result<Vec<Entry<'a>>, Error> {
     plan.progress.set_files("looking through", files.len());
     plan.progress.restart(files.iter().map(|file| file.stamp.size).sum());
-    let look = |(): &mut (), number: usize| {
+    let look = |number: usize| {
         plan.progress.check_not_stopped()?;
         let file = &files[number];
         let store = state.map_or(scratch.join(number.to_string()), |state| state.binaries(file));
@@ -104,7 +124,7 @@ pub(super) fn survey<'a>(
         Ok(items.into_iter().map(entry).collect::<Vec<_>>())
     };
     let entries: Result<Vec<_>, Error> =
-        threads::map(plan.jobs, files.len(), || (), look)?.into_iter().collect();
+        threads::map(plan.jobs, (0..files.len()).collect(), look).into_iter().collect();
     Ok(entries?.into_iter().flatten().collect())
 }
 
@@ -176,7 +196,7 @@ impl Visitor for Surveyor<'_> {
         self.note(found, kind);
     }
 
-    fn note(&self, Found { position, names, size }: Found, kind: Kind) {
+    fn note(&self, Found { position, names, size, .. }: Found, kind: Kind) {
         lock(&self.items).push(Item { position, names, size, kind });
     }
 }

@@ -4,42 +4,57 @@ use std::path::{Component, Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use stackmill_model::folder_of;
-use stackmill_sink::{Format, Writer};
+use stackmill_sink::{FORMATS, Format};
 
 use super::contents::Entry;
-use crate::outputs::{Outputs, format_named};
-use crate::plan::{Plan, check_events};
-use crate::{Config, Error};
+use crate::branches::Branches;
+use crate::config::{Config, syntax};
+use crate::error::Error;
+use crate::output::Outputs;
+use crate::output::paths::Target;
+use crate::plan::Plan;
 
 /// Leaves room in a file name's 255 bytes for a number, an ending and the marks of an unfinished file.
 const MAX_STEM: usize = 180;
 
+/// The branches as each trace is read for the sums: with what `--each` needs, and without the merged outputs' rows.
+pub(super) fn branches_of_trace(plan: &Plan, branches: &Branches) -> Result<Branches, Error> {
+    let mut of_trace = branches.clone();
+    for index in 0..branches.plans.len() {
+        of_trace.requirements.branches[index].rows = false;
+        // What the transforms drop is counted in a tree.
+        of_trace.require_tree(index, &[]);
+    }
+    let format = format_of(&plan.config)?;
+    if let Some(own) =
+        branches.own.filter(|_| plan.config.batch.as_ref().is_some_and(|options| options.each.is_some()))
+    {
+        of_trace.require_format(own, format)?;
+    }
+    Ok(of_trace)
+}
+
+fn format_of(config: &Config) -> Result<&'static Format, Error> {
+    let own = config.batch.as_ref().and_then(|options| options.each_format.as_deref());
+    own.or(config.format.as_deref()).map_or(Ok(&FORMATS[0]), syntax::output_format).map_err(Error::usage)
+}
+
 pub(super) struct Each {
-    /// Holds the format.
-    config: Config,
+    /// The options with which `fold` would give the same for one trace.
+    pub config: Config,
+    branch: usize,
+    format: &'static Format,
     /// By entry; empty for what cannot be a trace.
     paths: Vec<PathBuf>,
 }
 
 impl Each {
-    pub fn check(plan: &Plan) -> Result<(), Error> {
-        let is_tree = !matches!(Self::format(&plan.config)?.writer, Writer::Samples(_));
-        let is_wanted = plan.config.batch.as_ref().is_some_and(|options| options.each.is_some());
-        check_events(plan, (is_wanted && is_tree).then_some(&plan.naming.roots))
-    }
-
-    fn format(config: &Config) -> Result<&'static Format, Error> {
-        let own = config.batch.as_ref().and_then(|options| options.each_format.as_deref());
-        format_named(own.or(config.format.as_deref()).unwrap_or("folded"))
-    }
-
-    pub fn new(plan: &Plan, entries: &[Entry<'_>]) -> Result<Option<Self>, Error> {
-        let Some(folder) = plan.config.batch.as_ref().and_then(|options| options.each.as_ref()) else {
-            return Ok(None);
-        };
+    pub fn new(plan: &Plan, branches: &Branches, entries: &[Entry<'_>]) -> Result<Option<Self>, Error> {
+        let folder = plan.config.batch.as_ref().and_then(|options| options.each.as_ref());
+        let Some((folder, branch)) = folder.zip(branches.own) else { return Ok(None) };
         std::fs::create_dir_all(folder).map_err(|cause| Error::output(folder, cause))?;
-        let format = Self::format(&plan.config)?;
-        let ending = if format.name == "pprof" { ".pb.gz" } else { format.endings[0] };
+        let format = format_of(&plan.config)?;
+        let ending = format.endings[0];
         // Some file systems do not tell letter cases apart.
         let mut uses = HashMap::<String, u64>::default();
         let path = |entry: &Entry<'_>| {
@@ -52,13 +67,20 @@ impl Each {
                 number => folder.join(format!("{stem}~{number}{ending}")),
             }
         };
-        let config = Config { format: Some(format.name.to_owned()), ..Config::default() };
-        let each = Self { config, paths: entries.iter().map(path).collect() };
-        each.check_overwrites(plan, folder, entries).map(|()| Some(each))
+        let config = Config { traces: Vec::new(), batch: None, ..plan.config.clone() };
+        let each = Self { config, branch, format, paths: entries.iter().map(path).collect() };
+        each.check_overwrites(plan, branches, folder, entries)?;
+        Ok(Some(each))
     }
 
     /// Inputs and other outputs may lie in the same folder.
-    fn check_overwrites(&self, plan: &Plan, folder: &Path, entries: &[Entry<'_>]) -> Result<(), Error> {
+    fn check_overwrites(
+        &self,
+        plan: &Plan,
+        branches: &Branches,
+        folder: &Path,
+        entries: &[Entry<'_>],
+    ) -> Result<(), Error> {
         let folder = folder.canonicalize().map_err(|cause| Error::output(folder, cause))?;
         let names: HashSet<_> = self.paths.iter().filter_map(|path| path.file_name()).collect();
         let is_taken = |path: &Path| {
@@ -66,7 +88,7 @@ impl Each {
                 && folder_of(path).canonicalize().is_ok_and(|own| own == folder)
         };
         let manifest = plan.config.batch.iter().flat_map(|options| &options.manifest);
-        let outputs = plan.config.output.iter().chain(&plan.config.stats).chain(manifest);
+        let outputs = branches.targets().map(|target| &target.path).chain(&plan.config.stats).chain(manifest);
         let mut others = entries.iter().map(|entry| &entry.file.path).chain(outputs);
         match others.find(|path| {
             is_taken(path) || path.is_symlink() && path.canonicalize().is_ok_and(|target| is_taken(&target))
@@ -89,7 +111,9 @@ impl Each {
         if path.is_symlink() {
             std::fs::remove_file(path).map_err(|cause| Error::output(path, cause))?;
         }
-        Outputs::open_as(&self.config, std::slice::from_ref(path), true)
+        let mut outputs = Outputs::staged();
+        outputs.add(self.branch, Target::of_format(path.clone(), self.format))?;
+        Ok(outputs)
     }
 }
 

@@ -13,12 +13,13 @@ use stackmill_model::folder_of;
 use stackmill_reader::{is_stream, read_text};
 use walkdir::WalkDir;
 
-use super::Scratch;
 use super::contents::Kind;
-use crate::error::input_name;
-use crate::output_paths::check_distinct;
+use super::scratch::Scratch;
+use crate::branches::Branches;
+use crate::error::{Error, input_name};
+use crate::input::open;
+use crate::output::paths::check_distinct;
 use crate::plan::Plan;
-use crate::{Error, open};
 
 /// Changes whenever a file's content does. Unlike the time of modification, that of change cannot be set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,18 +36,26 @@ pub(super) struct InputFile {
     pub path: PathBuf,
     /// How many of the name's components lead up to the argument that it was found under.
     pub outer_components: usize,
+    /// Whether it was named itself, and not found in a folder.
+    pub is_argument: bool,
     pub stamp: Stamp,
     /// Set if it is not to be opened.
     pub refusal: Option<Kind>,
 }
 
-pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Error> {
+pub(super) fn list(
+    plan: &Plan,
+    branches: &Branches,
+    paths: &[PathBuf],
+    scratch: &Scratch,
+) -> Result<Vec<InputFile>, Error> {
     let (config, options) = (&plan.config, plan.config.batch.clone().unwrap_or_default());
-    let mut given = config.traces.clone();
+    let mut given = paths.to_vec();
     if let Some(list) = &options.files_from {
         given.extend(read_list(list).map_err(|cause| Error::input(list, cause))?);
     }
-    let written = || config.output.iter().chain(&config.stats).chain(&options.manifest);
+    let written =
+        || branches.targets().map(|target| &target.path).chain(&config.stats).chain(&options.manifest);
     check_distinct(&[&given[..], options.files_from.as_slice()].concat(), written())?;
     // A run must not take what it wrote last time for input.
     let own = written().chain(&options.each).chain(&options.state).chain(&options.files_from);
@@ -75,6 +84,7 @@ pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Err
             name: name.to_owned(),
             path: name.to_owned(),
             outer_components,
+            is_argument: name == root,
             stamp: stamp.clone().unwrap_or_default(),
             refusal: stamp.err(),
         };
@@ -83,11 +93,18 @@ pub(super) fn list(plan: &Plan, scratch: &Scratch) -> Result<Vec<InputFile>, Err
             copy_stream(root, &copy).map_err(|cause| {
                 Error::input(root, format_args!("cannot copy it to a temporary file: {cause}"))
             })?;
-            files.push(InputFile { name: input_name(root).into(), ..file(&copy, stamp(&copy)) });
+            files.push(InputFile {
+                name: input_name(root).into(),
+                is_argument: true,
+                ..file(&copy, stamp(&copy))
+            });
             continue;
         }
-        let mut walk =
-            WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|entry| !is_own(entry.path()));
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            let is_excluded = entry.depth() > 0 && plan.exclude.matches(entry.path(), outer_components);
+            !is_excluded && !is_own(entry.path())
+        };
+        let mut walk = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_wanted);
         while let Some(entry) = walk.next() {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() || entry.depth() == 0 && root.is_dir() => {

@@ -1,39 +1,26 @@
-//! The accounts of a batch: a line for each file, and the summary of them all.
+//! A line for each file of a batch, and the summary of them all.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::Serialize;
-use stackmill_filter::EventChoice;
-use stackmill_model::Notice;
+use stackmill_filter::Wanted;
 use stackmill_model::text::counted;
+use stackmill_model::{Diagnostic, Event, FileCounts, NamedCount, ProfileHeader, Stats, ValueType};
 
 use super::contents::Entry;
 use super::each::Each;
-use super::outcome::Outcome;
-use super::sums::Merged;
+use super::outcome::{FileStatus, Outcome};
+use super::sums::MergedEvents;
+use crate::error::{Error, ErrorKind};
 use crate::plan::Plan;
-use crate::table::unit_name;
-use crate::{Error, ErrorKind, FileCounts, Summary, advice};
+use crate::run_log::RunLog;
 
 const MAX_DAMAGE_NOTICES: usize = 10;
 const MAX_WARNINGS: usize = 6;
-
-/// What became of a file of a batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum FileStatus {
-    /// It was read whole, and merged.
-    Ok,
-    /// It is damaged, and what was readable was merged.
-    Partial,
-    /// Nothing of it could be read.
-    Failed,
-    /// It is no trace, or has only other events than the merged one.
-    Skipped,
-}
 
 /// One file of a batch, or one member of an archive.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -68,129 +55,158 @@ pub(super) fn write(manifest: &[ManifestEntry], out: &mut dyn Write) -> io::Resu
     })
 }
 
-/// An event and its unit, for a message.
-fn described(outcome: &Outcome) -> String {
-    match &outcome.event {
-        Some((event, _)) if event == unit_name(&outcome.value_type()) => "plain counts".to_owned(),
-        Some((event, _)) => format!("{event} in {}", unit_name(&outcome.value_type())),
-        None => outcome.events.join(", "),
+fn value_type_of(events: &[Arc<Event>]) -> Option<ValueType> {
+    let header = ProfileHeader { events: events.to_vec(), ..ProfileHeader::default() };
+    (!events.is_empty()).then(|| header.value_type(0))
+}
+
+/// What a branch has read of a trace, or else what there is to read, for a message.
+fn described(outcome: &Outcome, branch: usize) -> String {
+    match outcome.selected_by(branch) {
+        [] => outcome.event_names().join(", "),
+        [first, ..] => first.full_name(),
     }
 }
 
-pub(super) fn settle(
+/// For each event, the number of traces that have it.
+pub(super) fn count_traces(outcomes: &[Outcome]) -> Vec<NamedCount> {
+    count_names(outcomes.iter().flat_map(Outcome::event_names))
+}
+
+fn count_names(names: impl Iterator<Item = String>) -> Vec<NamedCount> {
+    let mut counts = BTreeMap::<String, u64>::new();
+    for name in names {
+        *counts.entry(name).or_default() += 1;
+    }
+    counts.into_iter().map(|(name, count)| NamedCount { name, count }).collect()
+}
+
+pub(super) fn summarize(
     plan: &Plan,
     entries: &[Entry<'_>],
     outcomes: &[Outcome],
-    merged: &Merged,
+    events: &MergedEvents<'_>,
     each: Option<&Each>,
-) -> (Vec<ManifestEntry>, Summary) {
-    let (mut manifest, mut summary, mut files) = (Vec::new(), Summary::default(), FileCounts::default());
-    let (mut damage, mut left_out) = (Vec::new(), BTreeMap::<String, u64>::new());
+) -> (Vec<ManifestEntry>, RunLog) {
+    let (mut manifest, mut log, mut files) = (Vec::new(), RunLog::default(), FileCounts::default());
+    let mut traces = Vec::new();
     for (index, (entry, outcome)) in entries.iter().zip(outcomes).enumerate() {
-        let (path, mut own, mut status, mut error) =
-            (entry.path(), outcome.summary(), outcome.status, outcome.error.clone());
-        if matches!(status, FileStatus::Partial | FileStatus::Failed) {
-            damage.extend(error.iter().map(|cause| Notice::damage(format!("{path}: {cause}"))));
+        let (mut line, stats) = line_of(entry, outcome, events);
+        if entry.is_candidate() && matches!(outcome.status, FileStatus::Ok | FileStatus::Partial) {
+            line.output = each.map(|each| each.path(index).to_string_lossy().into_owned());
+            traces.push(line.path.clone());
         }
-        if !merged.takes(outcome) {
-            *left_out.entry(described(outcome)).or_default() += 1;
-            let cause = format!("left out, since it has {}, not the merged event", described(outcome));
-            error = Some(error.map_or(cause.clone(), |damage| format!("{cause}; {damage}")));
-            status = if status == FileStatus::Ok { FileStatus::Skipped } else { status };
-            own = Summary { samples: own.samples, ..Summary::default() };
-            own.samples.drop_kept(own.samples.kept);
+        if matches!(outcome.status, FileStatus::Partial | FileStatus::Failed) {
+            log.diagnostics
+                .extend(outcome.error.as_ref().map(|cause| Diagnostic::damage(cause).in_trace(&line.path)));
         }
-        *match status {
-            FileStatus::Ok => &mut files.ok,
-            FileStatus::Partial => &mut files.partial,
-            FileStatus::Failed => &mut files.failed,
-            FileStatus::Skipped => &mut files.skipped,
-        } += 1;
+        match line.status {
+            FileStatus::Ok => files.ok += 1,
+            FileStatus::Partial => files.partial += 1,
+            FileStatus::Failed => files.failed += 1,
+            FileStatus::Skipped => files.skipped += 1,
+        }
         files.reused += u64::from(outcome.is_reused);
-        let was_read = entry.is_candidate() && matches!(outcome.status, FileStatus::Ok | FileStatus::Partial);
-        manifest.push(ManifestEntry {
-            path,
-            status,
-            samples: own.samples.kept,
-            error,
-            event: outcome.event.clone().map(|(event, _)| event),
-            unit: outcome.event.as_ref().map(|_| unit_name(&outcome.value_type()).to_owned()),
-            events: outcome.events.clone(),
-            output: each.filter(|_| was_read).map(|each| each.path(index).to_string_lossy().into_owned()),
-            reused: outcome.is_reused,
-            warnings: outcome.warnings.clone(),
-        });
-        summary.absorb(own);
+        log.stats += stats;
+        manifest.push(line);
     }
+    log.files = Some(files);
+    if log.diagnostics.len() > MAX_DAMAGE_NOTICES + 1 {
+        let files = log.diagnostics.split_off(MAX_DAMAGE_NOTICES).len() as u64;
+        log.diagnostics.push(Diagnostic::MoreDamagedFiles { files });
+    }
+    for branch in events.branches.visible() {
+        let diagnostic = on_events(branch, outcomes, events).filter(|new| !log.diagnostics.contains(new));
+        log.diagnostics.extend(diagnostic);
+    }
+    log.diagnostics.extend(stackmill_engine::on_stacks(log.stats.stacks));
+    log.diagnostics.extend(common_warnings(outcomes.iter().filter(|outcome| !events.leaves_out(outcome))));
+    log.diagnostics.extend(plan.labelling.on_unmatched(traces));
+    (manifest, log)
+}
 
-    let mut notices = damage;
-    if notices.len() > MAX_DAMAGE_NOTICES + 1 {
-        let more = counted(notices.split_off(MAX_DAMAGE_NOTICES).len() as u64, "more file");
-        notices.push(Notice::damage(format!("{more} are damaged or unreadable; --manifest lists them all")));
+/// Also returns the file's part in the figures of the run.
+fn line_of(entry: &Entry<'_>, outcome: &Outcome, events: &MergedEvents<'_>) -> (ManifestEntry, Stats) {
+    let visible = events.branches.visible();
+    let branch = visible.clone().find(|&branch| events.takes(branch, outcome)).unwrap_or(visible.start);
+    let value_type = value_type_of(outcome.selected_by(branch));
+    let mut line = ManifestEntry {
+        path: entry.path(),
+        status: outcome.status,
+        samples: outcome.stats.samples.kept,
+        error: outcome.error.clone(),
+        unit: value_type.as_ref().map(|value_type| value_type.unit.name().to_owned()),
+        event: value_type.map(|value_type| value_type.event),
+        events: outcome.event_names(),
+        output: None,
+        reused: outcome.is_reused,
+        warnings: outcome.diagnostics.iter().map(|warning| warning.notice().message).collect(),
+    };
+    if !events.leaves_out(outcome) {
+        return (line, outcome.stats);
     }
-    let taken = || outcomes.iter().filter(|outcome| outcome.event.is_some() && merged.takes(outcome));
-    if let Some(first) = taken().next().filter(|_| !left_out.is_empty()) {
-        let left = left_out.iter().map(|(event, &traces)| format!("{event} ({})", counted(traces, "trace")));
-        notices.push(Notice::warning(format!(
-            "merged {} ({}), and left out {}; --event chooses another, and `--by event` gives each a root",
-            described(first),
-            counted(taken().count() as u64, "trace"),
-            left.collect::<Vec<_>>().join(", ")
-        )));
-    } else if let Some(value_type) =
-        merged.value_type.as_ref().filter(|_| taken().any(|outcome| outcome.events.len() > 1))
-    {
-        notices.push(Notice::note(format!(
-            "merged {}; some traces have other events too, which --manifest lists",
-            value_type.event
-        )));
+    let cause = format!("left out, since it has {}, not the merged event", described(outcome, branch));
+    line.error = Some(line.error.map_or(cause.clone(), |damage| format!("{cause}; {damage}")));
+    line.samples = 0;
+    if line.status == FileStatus::Ok {
+        line.status = FileStatus::Skipped;
     }
-    notices.extend(advice::on_stacks(summary.stacks));
-    notices.extend(common_warnings(taken()));
-    notices.extend(advice::on_downloads(plan));
-    notices.extend(advice::on_emptiness(&summary));
-    summary.absorb(Summary { notices, ..Summary::default() });
-    (manifest, Summary { files: Some(files), ..summary })
+    let mut stats = Stats { samples: outcome.stats.samples, ..Stats::default() };
+    stats.samples.drop_kept(stats.samples.kept);
+    (line, stats)
+}
+
+/// Tells what a branch has passed over for its merged event.
+fn on_events(branch: usize, outcomes: &[Outcome], events: &MergedEvents<'_>) -> Option<Diagnostic> {
+    let merged = events.event_of(branch)?;
+    let with_samples = outcomes.iter().filter(|outcome| !outcome.all_events.is_empty());
+    let (taken, left): (Vec<_>, Vec<_>) = with_samples.partition(|outcome| events.takes(branch, outcome));
+    if !left.is_empty() {
+        return Some(Diagnostic::TracesLeftOut {
+            merged: NamedCount { name: merged.full_name(), count: taken.len() as u64 },
+            left_out: count_names(left.iter().map(|outcome| described(outcome, branch))),
+        });
+    }
+    let has_others = taken.iter().any(|outcome| outcome.all_events.len() > outcome.selected_by(0).len());
+    has_others.then(|| Diagnostic::SomeHaveOtherEvents { merged: merged.family.clone() })
 }
 
 /// The warnings that most traces have, whatever their figures.
-fn common_warnings<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Notice> {
-    let mut kinds = BTreeMap::<String, (u64, &str)>::new();
-    // Those about stacks are given for the whole.
-    for warning in
-        outcomes.flat_map(|outcome| &outcome.warnings).filter(|warning| !warning.contains("% of stacks "))
-    {
-        kinds
-            .entry(
-                warning
-                    .replace(|character: char| character.is_ascii_digit() || ",.<".contains(character), ""),
-            )
-            .or_insert((0, warning))
-            .0 += 1;
+fn common_warnings<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Diagnostic> {
+    let mut indexes = HashMap::default();
+    let mut topics: Vec<(u64, &Diagnostic)> = Vec::new();
+    for warning in outcomes.flat_map(|outcome| &outcome.diagnostics) {
+        // Those about stacks are given for the whole.
+        if matches!(warning, Diagnostic::TruncatedStacks { .. } | Diagnostic::BrokenStacks { .. }) {
+            continue;
+        }
+        let index = *indexes.entry(warning.topic()).or_insert(topics.len());
+        if index == topics.len() {
+            topics.push((0, warning));
+        }
+        topics[index].0 += 1;
     }
-    let mut kinds = Vec::from_iter(kinds.into_values());
-    kinds.sort_by_key(|&(traces, _)| Reverse(traces));
-    let more = (kinds.len() > MAX_WARNINGS)
-        .then(|| Notice::warning("there are more warnings; --manifest lists them all"));
-    let shown = kinds.into_iter().take(MAX_WARNINGS);
-    shown
-        .map(|(traces, first)| Notice::warning(format!("in {}, first as: {first}", counted(traces, "trace"))))
-        .chain(more)
-        .collect()
+    topics.sort_by_key(|&(traces, _)| Reverse(traces));
+    let shown = topics.iter().take(MAX_WARNINGS);
+    let mut warnings = Vec::from_iter(
+        shown.map(|&(count, first)| Diagnostic::InTraces { count, first: Box::new(first.clone()) }),
+    );
+    if topics.len() > MAX_WARNINGS {
+        warnings.push(Diagnostic::MoreWarnings { has_manifest: true });
+    }
+    warnings
 }
 
 /// Why there is no result, if no trace could be merged.
 pub(super) fn lack_of_result(plan: &Plan, manifest: &[ManifestEntry], outcomes: &[Outcome]) -> Option<Error> {
     let was_merged = |(entry, outcome): (&ManifestEntry, &Outcome)| {
-        entry.status == FileStatus::Ok || outcome.event.is_some()
+        entry.status == FileStatus::Ok || !outcome.selected_by(0).is_empty()
     };
     if manifest.iter().zip(outcomes).any(was_merged) {
         return None;
     }
-    let mut events = Vec::from_iter(outcomes.iter().flat_map(|outcome| &outcome.events).map(String::as_str));
-    events.sort_unstable();
-    events.dedup();
-    if let (EventChoice::Named(names), [_, ..]) = (&plan.criteria.events, &events[..]) {
+    let events = Vec::from_iter(count_traces(outcomes).into_iter().map(|event| event.name));
+    if let (Wanted::Named(names), [_, ..]) = (&plan.criteria.events.wanted, &events[..]) {
         return Some(Error::usage(format_args!(
             "there is no event `{}`; the events are {}",
             names.join("`, `"),

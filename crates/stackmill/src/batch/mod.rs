@@ -1,145 +1,187 @@
 //! `batch`: folders and archives of traces, merged.
 //!
-//! The inputs are listed, and then looked through for members and binaries. Each trace goes through
-//! the pipeline of `fold`, and is added to the sum of its event.
+//! The inputs are listed, and then looked through for members and binaries. Each trace goes through the engine as in
+//! `fold`, and is added to the sum of its event.
 
+mod companions;
 mod contents;
-mod depot;
 mod each;
 mod inputs;
 mod manifest;
+mod name_sources;
 mod outcome;
 mod reading;
-mod sought;
+mod scratch;
 mod state;
 mod sums;
 mod trace;
 mod walk;
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
-use stackmill_filter::EventChoice;
 use stackmill_model::text::counted;
+use stackmill_sys::threads::lock;
 
-use self::depot::Depot;
+use self::companions::Companions;
+use self::contents::Entry;
 use self::each::Each;
-pub use self::manifest::{FileStatus, ManifestEntry};
+pub use self::manifest::ManifestEntry;
+pub use self::outcome::FileStatus;
+use self::outcome::Outcome;
 use self::reading::{Purpose, Reader};
+use self::scratch::Scratch;
 use self::state::State;
-use self::sums::Sums;
-use crate::caption::caption;
-use crate::lane::Lanes;
-use crate::outputs::Outputs;
+use self::sums::{MergedEvents, Sums};
+use crate::branches::Branches;
+use crate::error::{Error, ErrorKind};
+use crate::input::globs;
+use crate::merge::Merged;
+use crate::output::Outputs;
+use crate::output::caption::caption;
+use crate::output::paths::check_writable;
 use crate::plan::Plan;
-use crate::threads::lock;
-use crate::{Error, ErrorKind, Sink, Summary, sink};
+use crate::sink::{Sink, branches_with, deliver_own};
+use crate::summary::Summary;
 
 /// Checks the options, without opening a file.
-pub(crate) fn check(plan: &Plan) -> Result<(), Error> {
-    if !plan.config.branches.is_empty() || plan.config.follow.is_some() {
-        return Err(Error::usage("a batch has neither branches nor windows"));
+pub(crate) fn branches(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
+    if plan.config.follow.is_some() {
+        return Err(Error::usage("a batch has no windows"));
     }
     if plan.config.traces.is_empty()
         && plan.config.batch.as_ref().is_none_or(|options| options.files_from.is_none())
     {
         return Err(Error::usage("a batch needs an input"));
     }
-    Each::check(plan)?;
-    Lanes::new(plan, None, false).map(drop)
+    let mut branches = branches_with(plan, has_sink)?;
+    branches.uses_dates = each::branches_of_trace(plan, &branches)?.uses_dates;
+    Ok(branches)
 }
 
 pub(crate) fn run(
     plan: &Arc<Plan>,
     sink: Option<Box<dyn Sink>>,
 ) -> Result<(Vec<ManifestEntry>, Summary), Error> {
-    check(plan)?;
-    merge(plan, sink).map_err(|error| match error.kind() {
-        ErrorKind::Stopped => Error::new(
-            ErrorKind::Stopped,
-            format_args!("{error}; with --state, the next run goes on from here"),
-        ),
-        _ => error,
-    })
+    let (config, branches) = (&plan.config, branches(plan, sink.is_some())?);
+    let mut outputs = Outputs::open(config, &branches)?;
+    let manifest_path = config.batch.as_ref().and_then(|options| options.manifest.as_deref());
+    manifest_path.map_or(Ok(()), check_writable)?;
+    let (merged, manifest) =
+        read(plan, &branches, &globs::expand(&config.traces), &mut outputs).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Stopped => Error::new(
+                    error.kind(),
+                    format_args!("{error}; with --state, the next run goes on from here"),
+                ),
+                _ => error,
+            }
+        })?;
+
+    plan.progress.set_stage("writing");
+    if let Some(path) = manifest_path {
+        outputs.write(path, |out| manifest::write(&manifest, out))?;
+    }
+    let title = counted(merged.log.files.map_or(0, |files| files.ok + files.partial), "trace");
+    outputs.write_profiles(config, &branches, &merged.profiles, &caption(title, &merged.log))?;
+    deliver_own(sink, &branches, &merged.profiles)?;
+    Ok((manifest, outputs.finish(config, merged.log)?))
 }
 
-fn merge(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<(Vec<ManifestEntry>, Summary), Error> {
-    let (config, options) = (&plan.config, plan.config.batch.clone().unwrap_or_default());
-    let standard_output =
-        Vec::from_iter((config.output.is_empty() && sink.is_none()).then(|| PathBuf::from("-")));
-    let mut outputs = Outputs::open(config, &[&config.output[..], &standard_output].concat())?;
-    let tree = sink.is_some().then(|| plan.naming.roots.clone());
-    let needs = outputs.needs(crate::worker::Needs { tree, ..plan.needs() }, &plan.naming);
-    options.manifest.as_deref().map_or(Ok(()), crate::output_paths::check_writable)?;
+/// For a command that only wants the profiles.
+pub(crate) fn merge(plan: &Arc<Plan>, branches: &Branches, paths: &[PathBuf]) -> Result<Merged, Error> {
+    read(plan, branches, paths, &mut Outputs::default()).map(|(merged, _)| merged)
+}
+
+/// `outputs` get the rows.
+fn read(
+    plan: &Arc<Plan>,
+    branches: &Branches,
+    paths: &[PathBuf],
+    outputs: &mut Outputs,
+) -> Result<(Merged, Vec<ManifestEntry>), Error> {
+    let options = plan.config.batch.clone().unwrap_or_default();
     plan.check_name_sources()?;
-
     let state = options.state.as_deref().map(State::open).transpose()?;
-    let scratch = Scratch::new(state.as_ref())?;
-    let files = inputs::list(plan, &scratch)?;
-    state.iter().for_each(|state| state.prune(&files));
-    let entries = contents::survey(plan, &files, state.as_ref(), &scratch)?;
-    let (depot, each) = (Depot::new(&entries, &scratch)?, Each::new(plan, &entries)?);
-    let sums = Sums::new(plan, &needs);
-    let reader = Reader { plan, entries: &entries, depot: &depot, state: state.as_ref() };
-
-    let traces = (0..entries.len()).filter(|&index| entries[index].is_candidate());
-    let mut outcomes = Vec::from_iter(entries.iter().map(contents::Entry::outcome));
-    let read = |traces: Vec<usize>, events: &EventChoice, outcomes: &mut Vec<_>| {
-        let purpose = Purpose::Sum { needs: &needs, sums: &sums, each: each.as_ref() };
-        reader.read(&traces, events, purpose, |index, outcome| outcomes[index] = outcome)
-    };
-    read(traces.collect(), &plan.criteria.events, &mut outcomes)?;
-    let mut events = plan.criteria.events.clone();
-    let merged = sums.choose(&outcomes);
-    if let Some(event) = merged.event().filter(|_| events == EventChoice::First) {
-        // So the result is that of `--event` with the same event.
-        let also_have_it = (0..entries.len())
-            .filter(|&index| !merged.takes(&outcomes[index]) && outcomes[index].has(&event));
-        events = EventChoice::Like(event.clone());
-        read(also_have_it.collect(), &events, &mut outcomes)?;
+    let scratch = Scratch::new(&state.as_ref().map_or_else(std::env::temp_dir, State::scratch))?;
+    let files = inputs::list(plan, branches, paths, &scratch)?;
+    if let Some(state) = &state {
+        state.prune(&files);
     }
+    let mut entries = contents::survey(plan, &files, state.as_ref(), &scratch)?;
+    entries.retain(|entry| !entry.is_excluded(plan));
+    // Binaries give names whether or not `--include` matches them.
+    let companions = Companions::new(&entries, &scratch)?;
+    entries.retain(|entry| entry.is_included(plan));
+    let each = Each::new(plan, branches, &entries)?;
 
-    let (manifest, mut summary) = manifest::settle(plan, &entries, &outcomes, &merged, each.as_ref());
-    let write_manifest =
-        |outputs: &mut Outputs, path: &Path| outputs.write(path, |out| manifest::write(&manifest, out));
+    let reader = Reader { plan, entries: &entries, companions: &companions, state: state.as_ref() };
+    let sums = Sums::new(branches);
+    let (outcomes, events) = sum_traces(&reader, branches, &sums, each.as_ref())?;
+    let (manifest, mut log) = manifest::summarize(plan, &entries, &outcomes, &events, each.as_ref());
     if let Some(failure) = manifest::lack_of_result(plan, &manifest, &outcomes) {
         // It explains the failure, but like any output it replaces nothing then.
         if let Some(path) = options.manifest.as_deref().filter(|path| !path.is_file()) {
-            write_manifest(&mut outputs, path).and_then(|()| outputs.publish())?;
+            outputs.write(path, |out| manifest::write(&manifest, out))?;
+            outputs.publish()?;
         }
         return Err(failure);
     }
-    if needs.rows {
-        let traces = Vec::from_iter((0..entries.len()).filter(|&index| manifest[index].samples > 0));
-        let shared = Mutex::new(outputs);
-        reader.read(&traces, &events, Purpose::Rows { needs: &needs, outputs: &shared }, |_, _| ())?;
-        outputs = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-    }
-    drop(outcomes);
-    plan.progress.set_stage("writing");
+    let all_events = outcomes.iter().flat_map(|outcome| &outcome.all_events);
+    branches.check_events_exist(
+        branches.visible(),
+        &manifest::count_traces(&outcomes),
+        "trace",
+        all_events,
+    )?;
+
     let units = plan.binary_cache.unit_counts();
-    (summary.dwarf.units, summary.dwarf.units_indexed) = (units.units, units.indexed);
-    let aggregate = sums.into_aggregate(&merged).map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-    let mut caption = caption(&[], &summary);
-    caption.title = counted(summary.files.map_or(0, |files| files.ok + files.partial), "trace");
-    options.manifest.as_deref().map_or(Ok(()), |path| write_manifest(&mut outputs, path))?;
-    outputs.write_profile(&aggregate, &plan.naming, &caption)?;
-    sink.map_or(Ok(()), |mut own| sink::deliver(&mut *own, &aggregate, &plan.naming, None))?;
-    outputs.finish(config, summary).map(|summary| (manifest, summary))
+    (log.stats.dwarf.units, log.stats.dwarf.units_indexed) = (units.units, units.indexed);
+    let mut merged = Merged {
+        profiles: sums.into_profiles(&events, &outcomes),
+        log,
+        label_keys: outcomes.iter().flat_map(Outcome::label_keys).collect(),
+        has_roots_as_frames: outcomes.iter().any(|outcome| outcome.has_roots_as_frames),
+        only_trace: None,
+    };
+    merged.conclude(plan, branches)?;
+
+    if branches.requirements.branches.iter().any(|branch| branch.rows) {
+        let mut of_rows = events.restricted(branches.clone());
+        for branch in &mut of_rows.requirements.branches {
+            (branch.tree, branch.timeline) = (None, false);
+        }
+        let traces = Vec::from_iter((0..entries.len()).filter(|&index| manifest[index].samples > 0));
+        let shared = Mutex::new(std::mem::take(outputs));
+        reader.read(&traces, &of_rows, Purpose::Rows { outputs: &shared })?;
+        *outputs = std::mem::take(&mut lock(&shared));
+    }
+    Ok((merged, manifest))
 }
 
-/// A folder that lasts as long as the run.
-struct Scratch(tempfile::TempDir);
-
-impl Scratch {
-    fn new(state: Option<&State>) -> Result<Self, Error> {
-        let parent = state.map_or_else(std::env::temp_dir, State::scratch);
-        let folder = std::path::absolute(&parent)
-            .and_then(|parent| tempfile::Builder::new().prefix(".stackmill-").tempdir_in(parent));
-        folder.map(Self).map_err(|cause| Error::output(&parent, cause))
+/// Returns what became of each entry, and the events of the sums that are to be written.
+fn sum_traces<'b>(
+    reader: &Reader<'_>,
+    branches: &'b Branches,
+    sums: &Sums<'_>,
+    each: Option<&Each>,
+) -> Result<(Vec<Outcome>, MergedEvents<'b>), Error> {
+    let entries = reader.entries;
+    let of_trace = each::branches_of_trace(reader.plan, branches)?;
+    let mut outcomes = Vec::from_iter(entries.iter().map(Entry::outcome));
+    let traces = Vec::from_iter((0..entries.len()).filter(|&index| entries[index].is_candidate()));
+    for (index, outcome) in reader.read(&traces, &of_trace, Purpose::Sum { sums, each, earlier: None })? {
+        outcomes[index] = outcome;
     }
 
-    fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(name)
+    // A trace whose own default lost the vote is read again for the event that won, as `--event` would read it.
+    let events = MergedEvents::choose(branches, &outcomes);
+    let traces = Vec::from_iter((0..entries.len()).filter(|&index| events.could_take_more(&outcomes[index])));
+    if !traces.is_empty() {
+        let purpose = Purpose::Sum { sums, each, earlier: Some((&events, &outcomes)) };
+        for (index, outcome) in reader.read(&traces, &events.restricted(of_trace), purpose)? {
+            outcomes[index] = outcome;
+        }
     }
+    Ok((outcomes, events))
 }

@@ -1,11 +1,27 @@
 //! What became of one file, apart from its stacks. A state folder keeps it.
 
-use serde::{Deserialize, Serialize};
-use stackmill_model::{Event, Severity, Unit, ValueType};
+use std::sync::Arc;
 
-use super::FileStatus;
-use crate::gather::Gathered;
-use crate::{FrameCounts, SampleCounts, StackCounts, Summary};
+use serde::{Deserialize, Serialize};
+use stackmill_engine::TraceResult;
+use stackmill_model::{Diagnostic, Event, EventKind, LabelKey, Severity, Stats, Unit};
+
+use crate::branches::Branches;
+
+/// What became of a file of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FileStatus {
+    /// It was read whole, and merged.
+    Ok,
+    /// It is damaged, and what was readable was merged.
+    Partial,
+    /// Nothing of it could be read.
+    Failed,
+    /// It is no trace, or has only other events than the merged one.
+    Skipped,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,20 +29,19 @@ pub(super) struct Outcome {
     #[serde(with = "StoredStatus")]
     pub status: FileStatus,
     pub error: Option<String>,
-    pub warnings: Vec<String>,
+    /// Those of the severity of a warning.
+    pub diagnostics: Vec<Diagnostic>,
     /// Before the transforms.
-    #[serde(with = "StoredSamples")]
-    pub samples: SampleCounts,
-    #[serde(with = "StoredStacks")]
-    pub stacks: StackCounts,
-    #[serde(with = "StoredFrames")]
-    pub frames: FrameCounts,
-    /// The event that was read, and the unit of its weights.
-    pub event: Option<(String, Unit)>,
+    #[serde(flatten, with = "stored_stats")]
+    pub stats: Stats,
+    /// By branch, the events that were read, as it weighs them.
+    pub selected: Vec<Vec<Arc<Event>>>,
     /// All events that have samples.
-    pub events: Vec<String>,
-    #[serde(skip)]
-    pub cfi: crate::CacheCounts,
+    pub all_events: Vec<Arc<Event>>,
+    label_keys: Vec<String>,
+    pub has_roots_as_frames: bool,
+    #[serde(flatten, skip_serializing)]
+    first_release: FirstRelease,
     #[serde(skip)]
     pub is_reused: bool,
     /// Whether it failed because it cannot answer the options.
@@ -34,8 +49,16 @@ pub(super) struct Outcome {
     pub is_misuse: bool,
 }
 
-// The stored form is spelled out here, so that the public types promise no way to be read back.
+/// What the first release stored in place of events and diagnostics.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct FirstRelease {
+    warnings: Vec<String>,
+    event: Option<(String, Unit)>,
+    events: Vec<String>,
+}
 
+// The stored forms are spelled out here, so that the public types promise no way to be read back.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "FileStatus", rename_all = "lowercase")]
 enum StoredStatus {
@@ -45,55 +68,60 @@ enum StoredStatus {
     Skipped,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "SampleCounts", default = "SampleCounts::default")]
-struct StoredSamples {
-    read: u64,
-    kept: u64,
-    filtered: u64,
-    rejected: u64,
-    lost: u64,
-}
+mod stored_stats {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_json::{Value, json};
+    use stackmill_model::Stats;
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "StackCounts", default = "StackCounts::default")]
-struct StoredStacks {
-    complete: u64,
-    truncated: u64,
-    broken: u64,
-}
+    pub fn serialize<S: Serializer>(stats: &Stats, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({ "samples": stats.samples, "stacks": stats.stacks, "frames": stats.frames })
+            .serialize(serializer)
+    }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "FrameCounts", default = "FrameCounts::default")]
-struct StoredFrames {
-    named: u64,
-    unnamed: u64,
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stats, D::Error> {
+        #[derive(Deserialize)]
+        struct Groups {
+            samples: Value,
+            stacks: Value,
+            frames: Value,
+        }
+        let stored = Groups::deserialize(deserializer)?;
+        let mut stats = Stats::default();
+        let counters = [
+            (&mut stats.samples.read, &stored.samples["read"]),
+            (&mut stats.samples.kept, &stored.samples["kept"]),
+            (&mut stats.samples.filtered, &stored.samples["filtered"]),
+            (&mut stats.samples.rejected, &stored.samples["rejected"]),
+            (&mut stats.samples.lost, &stored.samples["lost"]),
+            (&mut stats.stacks.complete, &stored.stacks["complete"]),
+            (&mut stats.stacks.truncated, &stored.stacks["truncated"]),
+            (&mut stats.stacks.broken, &stored.stacks["broken"]),
+            (&mut stats.frames.named, &stored.frames["named"]),
+            (&mut stats.frames.unnamed, &stored.frames["unnamed"]),
+        ];
+        for (counter, value) in counters {
+            *counter = value.as_u64().unwrap_or(0);
+        }
+        Ok(stats)
+    }
 }
 
 impl Default for Outcome {
     fn default() -> Self {
-        let (error, warnings, samples, stacks, frames, event, events, cfi, is_reused, is_misuse) =
-            Default::default();
         Self {
             status: FileStatus::Failed,
-            error,
-            warnings,
-            samples,
-            stacks,
-            frames,
-            event,
-            events,
-            cfi,
-            is_reused,
-            is_misuse,
+            error: None,
+            diagnostics: Vec::new(),
+            stats: Stats::default(),
+            selected: Vec::new(),
+            all_events: Vec::new(),
+            label_keys: Vec::new(),
+            has_roots_as_frames: false,
+            first_release: FirstRelease::default(),
+            is_reused: false,
+            is_misuse: false,
         }
     }
-}
-
-/// A message about a trace, without the path that the manifest gives anyway.
-pub(super) fn without_path<'a>(message: &'a str, path: &str) -> &'a str {
-    let path = stackmill_model::text::printable(path.as_bytes());
-    message.strip_prefix(&path).and_then(|rest| rest.strip_prefix(": ")).unwrap_or(message)
 }
 
 impl Outcome {
@@ -101,40 +129,57 @@ impl Outcome {
         Self { status, error: Some(cause.to_owned()), ..Self::default() }
     }
 
-    pub fn of(path: &str, gathered: &Gathered, value_type: &ValueType) -> Self {
-        let Summary { samples, stacks, frames, caches, ref notices, .. } = gathered.summary;
-        let messages = |severity| {
-            let notices = notices.iter().filter(|notice| notice.severity == severity);
-            notices.map(|notice| without_path(&notice.message, path).to_owned()).collect::<Vec<_>>()
-        };
-        let error = Some(messages(Severity::Damage).join("; ")).filter(|damage| !damage.is_empty());
-        let mut events = Vec::from_iter(gathered.events.iter().map(|count| count.event.family.clone()));
-        events.dedup();
+    pub fn of(result: &TraceResult, branches: &Branches) -> Self {
+        let of_severity =
+            |severity| result.diagnostics.iter().filter(move |each| each.severity() == severity);
+        let damage = Vec::from_iter(of_severity(Severity::Damage).map(|damage| damage.notice().message));
+        let selected_by =
+            |index| result.events.selected_by(index).map(|event| branches.weighed(index, event)).collect();
         Self {
-            status: if error.is_some() { FileStatus::Partial } else { FileStatus::Ok },
-            error,
-            warnings: messages(Severity::Warning),
-            samples,
-            stacks,
-            frames,
-            event: gathered.selected().map(|_| (value_type.event.clone(), value_type.unit)),
-            events,
-            cfi: caches.cfi,
+            status: if damage.is_empty() { FileStatus::Ok } else { FileStatus::Partial },
+            error: (!damage.is_empty()).then(|| damage.join("; ")),
+            diagnostics: of_severity(Severity::Warning).cloned().collect(),
+            stats: result.stats,
+            selected: (0..branches.plans.len()).map(selected_by).collect(),
+            all_events: result.events.iter().map(|count| count.event.clone()).collect(),
+            label_keys: result.label_keys.iter().map(LabelKey::to_string).collect(),
+            has_roots_as_frames: result.format.is_some_and(|format| format.has_roots_as_frames),
             ..Self::default()
         }
     }
 
-    pub fn has(&self, event: &Event) -> bool {
-        self.events.iter().any(|name| Event::new(name, event.unit).is_like(event))
+    pub fn is_of_first_release(&self) -> bool {
+        !self.first_release.events.is_empty()
     }
 
-    pub fn value_type(&self) -> ValueType {
-        let (event, unit) = self.event.clone().unwrap_or_default();
-        ValueType { event, unit, decimals: 0 }
+    /// `None` if the first release did not store enough to tell what the event adds up with. Only perf's names tell a kind.
+    pub fn upgraded(mut self) -> Option<Self> {
+        let FirstRelease { warnings, event, events } = std::mem::take(&mut self.first_release);
+        let (name, unit) = event?;
+        let selected = Event::new(name, unit);
+        if selected.kind != Some(EventKind::Cpu) {
+            return None;
+        }
+        Some(Self {
+            diagnostics: warnings.into_iter().map(|message| Diagnostic::Worded { message }).collect(),
+            selected: vec![vec![Arc::new(selected)]],
+            all_events: events.into_iter().map(|name| Arc::new(Event::new(name, unit))).collect(),
+            ..self
+        })
     }
 
-    pub fn summary(&self) -> Summary {
-        let Self { samples, stacks, frames, cfi, .. } = *self;
-        Summary { samples, stacks, frames, caches: crate::Caches { cfi }, ..Summary::default() }
+    pub fn selected_by(&self, branch: usize) -> &[Arc<Event>] {
+        self.selected.get(branch).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn label_keys(&self) -> impl Iterator<Item = LabelKey> {
+        self.label_keys.iter().map(|key| LabelKey::named(key.as_bytes()))
+    }
+
+    /// The families of all its events.
+    pub fn event_names(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.all_events.iter().map(|event| event.family.clone()));
+        names.dedup();
+        names
     }
 }

@@ -4,94 +4,96 @@ use std::collections::BTreeMap;
 use std::ops::{Bound, ControlFlow};
 use std::sync::{Arc, Mutex};
 
-use stackmill_filter::EventChoice;
+use stackmill_engine::Requirements;
 use stackmill_reader::Input;
+use stackmill_sys::threads::{self, Semaphore, lock};
 
+use super::companions::Companions;
 use super::contents::{Entry, Kind};
-use super::depot::Depot;
 use super::each::Each;
 use super::inputs::InputFile;
-use super::outcome::{Outcome, without_path};
+use super::outcome::{FileStatus, Outcome};
 use super::state::{self, State};
-use super::sums::Sums;
+use super::sums::{MergedEvents, Sums};
 use super::walk::{Found, Turn, Visitor, walk};
-use super::{FileStatus, lock};
-use crate::outputs::Outputs;
+use crate::branches::Branches;
+use crate::error::{Error, ErrorKind};
+use crate::input::open;
+use crate::output::Outputs;
 use crate::plan::Plan;
-use crate::worker::Needs;
-use crate::{Error, ErrorKind, open, threads};
-use stackmill_sys::threads::Semaphore;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     Sum {
-        needs: &'a Needs,
-        sums: &'a Sums,
+        sums: &'a Sums<'a>,
         each: Option<&'a Each>,
+        /// For a second reading: what the first gave, which must not count twice.
+        earlier: Option<(&'a MergedEvents<'a>, &'a [Outcome])>,
     },
-    /// The outputs that keep each sample take one trace after another, once the event is known.
-    Rows {
-        needs: &'a Needs,
-        outputs: &'a Mutex<Outputs>,
-    },
+    /// The outputs that keep each sample take one trace after another, once the events are known.
+    Rows { outputs: &'a Mutex<Outputs> },
 }
 
 pub(super) struct Reader<'a> {
     pub plan: &'a Arc<Plan>,
     pub entries: &'a [Entry<'a>],
-    pub depot: &'a Depot,
+    pub companions: &'a Companions,
     pub state: Option<&'a State>,
 }
 
 /// One reading of some of the entries.
 pub(super) struct Round<'a> {
     pub reader: &'a Reader<'a>,
-    pub events: &'a EventChoice,
+    pub branches: &'a Branches,
+    pub requirements: Arc<Requirements>,
     pub purpose: Purpose<'a>,
-    /// The digest of all that a stored result depends on.
-    pub options: String,
+    /// Of all options that a stored result depends on.
+    pub options_digest: String,
     pub seats: Semaphore,
     pub min_workers: usize,
-    report: Mutex<Box<dyn FnMut(usize, Outcome) + Send + 'a>>,
+    outcomes: Mutex<Vec<(usize, Outcome)>>,
     /// What is no fault of one file, such as a full disk, ends the run.
     failure: Mutex<Option<Error>>,
 }
 
 /// The part of a round that lies in one input file.
-struct Share<'a, 'round> {
+struct FileReading<'a, 'round> {
     round: &'a Round<'round>,
     /// The entries that have yet to be reached, by position.
     wanted: Mutex<BTreeMap<&'a [u64], usize>>,
 }
 
 impl Reader<'_> {
-    /// `traces` are rising indexes of entries. `report` is told what became of each, in any order.
+    /// `traces` are rising indexes of entries. Returns what became of each, in any order.
     pub fn read(
         &self,
         traces: &[usize],
-        events: &EventChoice,
+        branches: &Branches,
         purpose: Purpose<'_>,
-        report: impl FnMut(usize, Outcome) + Send,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<(usize, Outcome)>, Error> {
         let (plan, is_in_order) = (self.plan, matches!(purpose, Purpose::Rows { .. }));
-        let round = Round {
+        let mut round = Round {
             reader: self,
+            branches,
+            requirements: Arc::default(),
             purpose,
-            options: state::options_digest(plan, events),
-            events,
+            options_digest: state::options_digest(plan, branches),
             seats: Semaphore::new(plan.jobs),
             min_workers: if is_in_order { plan.jobs } else { (plan.jobs / traces.len().max(1)).max(1) },
-            report: Mutex::new(Box::new(report)),
+            outcomes: Mutex::default(),
             failure: Mutex::default(),
         };
+        round.requirements = Arc::new(round.requirements());
         let by_file =
             Vec::from_iter(traces.chunk_by(|&a, &b| self.entries[a].number == self.entries[b].number));
         let file_of = |traces: &[usize]| self.entries[traces[0]].file;
         plan.progress.set_files("reading", traces.len());
         plan.progress.restart(by_file.iter().map(|traces| file_of(traces).stamp.size).sum());
-        let read = |(): &mut (), index: usize| round.read_file(file_of(by_file[index]), by_file[index]);
-        threads::map(if is_in_order { 1 } else { plan.jobs }, by_file.len(), || (), read)?;
-        round.check()
+        threads::map(if is_in_order { 1 } else { plan.jobs }, by_file, |traces| {
+            round.read_file(file_of(traces), traces)
+        });
+        round.check()?;
+        Ok(std::mem::take(&mut lock(&round.outcomes)))
     }
 }
 
@@ -114,7 +116,7 @@ impl Round<'_> {
             let input = open::files_of(&file.path)
                 .map_err(std::io::Error::other)
                 .and_then(|files| Input::open(&files[0], &progress));
-            walk(file.stamp.size, input, &progress, &Share { round: self, wanted: Mutex::new(wanted) });
+            walk(file.stamp.size, input, &progress, &FileReading { round: self, wanted: Mutex::new(wanted) });
         }
         progress.complete();
     }
@@ -135,18 +137,16 @@ impl Round<'_> {
                 return;
             }
             Err(error) => {
-                let (message, path) = (error.to_string(), self.reader.entries[index].path());
-                Outcome {
-                    is_misuse: error.kind() == ErrorKind::Usage,
-                    ..Outcome::refused(FileStatus::Failed, without_path(&message, &path))
-                }
+                let mut outcome = Outcome::refused(FileStatus::Failed, error.cause());
+                outcome.is_misuse = error.kind() == ErrorKind::Usage;
+                outcome
             }
         };
-        lock(&self.report)(index, outcome);
+        lock(&self.outcomes).push((index, outcome));
     }
 }
 
-impl Visitor for Share<'_, '_> {
+impl Visitor for FileReading<'_, '_> {
     fn wants(&self, position: &[u64]) -> ControlFlow<(), bool> {
         match lock(&self.wanted).range::<[u64], _>((Bound::Included(position), Bound::Unbounded)).next() {
             Some((next, _)) if self.round.check().is_ok() => {
@@ -160,7 +160,7 @@ impl Visitor for Share<'_, '_> {
         let Some(index) = lock(&self.wanted).remove(&found.position[..]) else { return };
         let item = &self.round.reader.entries[index].item;
         let result = match found.names == item.names {
-            true => self.round.read_trace(index, input, turn),
+            true => self.round.read_trace(index, input, found.modified, turn),
             false => Err(Error::new(ErrorKind::Input, "its archive changed while it was being read")),
         };
         self.round.conclude(index, result);

@@ -5,6 +5,7 @@
 //! inputs/DIGEST/input.json.gz     a file's stamp and what it holds; all beside it goes when the stamp changes
 //! inputs/DIGEST/binaries/         what it holds that gives names
 //! inputs/DIGEST/POSITION-OPTIONS.pb.gz, .json.gz    one trace's profile, and then its outcome
+//! inputs/DIGEST/POSITION-OPTIONS.BRANCH.pb.gz     its profile in a branch
 //! ```
 //!
 //! Each file appears whole, and gzip's checksum guards it. One that cannot be read only means that
@@ -13,24 +14,54 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
-use stackmill_aggregator::Aggregate;
-use stackmill_filter::EventChoice;
+use stackmill_aggregator::Profile;
+use stackmill_engine::{BranchRequirements, Pipeline, Requirements};
+use stackmill_filter::{Criteria, EventChoice, Wanted};
+use stackmill_model::{Diagnostic, LabelKey};
 use stackmill_reader::Input;
-use stackmill_sink::{Destination, Format, Writer};
+use stackmill_sink::{Destination, PPROF, Writer};
 
 use super::contents::{Entry, Item, Kind};
 use super::inputs::{InputFile, Stamp};
+use super::name_sources::NameSources;
 use super::outcome::Outcome;
-use super::sought::Sought;
+use crate::branches::Branches;
+use crate::config::option::{Section, is_unset};
+use crate::config::{Config, Filters, Names, pipeline_options};
+use crate::error::Error;
+use crate::input::open;
 use crate::plan::Plan;
-use crate::{By, Config, Error, Filters, Names};
 
 const VERSION: u64 = 1;
+/// The options that the first release's digest has, whether or not they are set.
+const FIRST_OPTIONS: [&str; 17] = [
+    "input_format",
+    "time",
+    "time_abs",
+    "pid",
+    "tid",
+    "cpu",
+    "comm",
+    "event",
+    "weight",
+    "off_cpu",
+    "no_inline",
+    "no_demangle",
+    "addrs",
+    "debug_dir",
+    "sysroot",
+    "kallsyms",
+    "vmlinux",
+];
+/// A stored profile of this size takes long enough to read for threads to be worth starting.
+const LARGE_PROFILE_BYTES: u64 = 16 << 10;
 const INPUT: &str = "input.json.gz";
 const VERSION_KEY: &str = "stackmill_batch_state";
 
@@ -49,9 +80,11 @@ struct StoredInput {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct StoredTrace {
+    /// The first release wrote the alias. It cannot read this form, and so reads the trace again.
+    #[serde(rename = "result", alias = "outcome")]
     pub outcome: Outcome,
-    pub sought: Sought,
-    /// What [`Sought::found`] gave when it was read.
+    pub sought: NameSources,
+    /// A digest of what lay there when it was read.
     pub found: String,
 }
 
@@ -60,34 +93,66 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Of the options that decide what is stored for a trace. A new one may join only when it is set, or old states would be lost.
-pub(super) fn options_digest(plan: &Plan, events: &EventChoice) -> String {
+/// Of the options that decide what is stored for a trace. A new one joins only when it is set, so that old results hold.
+pub(super) fn options_digest(plan: &Plan, branches: &Branches) -> String {
     let Config { input_format, filters, shape, names, .. } = &plan.config;
-    let Filters { time, time_abs, pid, tid, cpu, comm, event } = filters;
-    let Names { no_inline, no_demangle, addrs, debug_dir, sysroot, kallsyms, vmlinux, lines: _ } = names;
-    let chosen = if let EventChoice::Like(event) = events { Some(&event.family) } else { None };
-    let roots = [By::Cpu, By::Event, By::File].map(|by| shape.by.contains(&by));
+    let Filters { time, time_abs, pid, tid, cpu, comm, event, .. } = filters;
+    let Names { no_inline, no_demangle, addrs, debug_dir, sysroot, kallsyms, vmlinux, .. } = names;
+    let criteria = &branches.requirements.criteria;
+    let chosen = |criteria: &Criteria| criteria.events.like.as_ref().map(|event| event.family.clone());
+    let roots = |branch: usize| {
+        [LabelKey::Cpu, LabelKey::Event, LabelKey::File]
+            .map(|key| branches.plans[branch].naming.roots.contains(&key))
+    };
     let places = [&debug_dir[..], sysroot.as_slice(), kallsyms.as_slice(), vmlinux.as_slice()];
     let places = places.map(|paths| Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())));
-    let options = serde_json::json!([
-        input_format,
-        time,
-        time_abs,
-        pid,
-        tid,
-        cpu,
-        comm,
-        event,
-        chosen,
-        roots,
-        shape.weight,
-        shape.off_cpu,
-        no_inline,
-        no_demangle,
-        addrs,
-        places
+    #[rustfmt::skip]
+    let first_options = json!([
+        input_format, time, time_abs, pid, tid, cpu, comm, event, chosen(criteria), roots(0),
+        shape.weight, shape.off_cpu, no_inline, no_demangle, addrs, places,
     ]);
-    digest(options.to_string().as_bytes())
+
+    let mut text = first_options.to_string();
+    for option in pipeline_options() {
+        let (declaration, value) = (&option.declaration, option.to_json(&plan.config));
+        let is_about_run = matches!(
+            declaration.section,
+            Section::Output | Section::Tail | Section::Batch | Section::Running
+        );
+        if !is_about_run
+            && !declaration.is_applied_later
+            && !FIRST_OPTIONS.contains(&declaration.field)
+            && !is_unset(&value)
+        {
+            text += &json!([declaration.field, value]).to_string();
+        }
+    }
+    // An age stands for another date in each run.
+    if criteria.has_dates() {
+        text += &json!([criteria.since, criteria.until]).to_string();
+    }
+    for (index, branch) in branches.requirements.branches.iter().enumerate().skip(1) {
+        let (filters, criteria) = (branches.plans[index].options.filters.to_json(), &branch.criteria);
+        let dates = [criteria.since, criteria.until];
+        text += &json!([filters, dates, chosen(criteria), roots(index), branch.counts_samples]).to_string();
+    }
+    digest(text.as_bytes())
+}
+
+/// Where the results of one trace lie, as it is read with some options.
+pub(super) struct TraceFiles {
+    /// Without its extension.
+    stem: PathBuf,
+}
+
+impl TraceFiles {
+    pub fn outcome(&self) -> PathBuf {
+        self.stem.with_extension("json.gz")
+    }
+
+    pub fn profile(&self, branch: usize) -> PathBuf {
+        self.stem.with_extension(if branch == 0 { "pb.gz".to_owned() } else { format!("{branch}.pb.gz") })
+    }
 }
 
 impl State {
@@ -118,7 +183,7 @@ impl State {
                     "it has no readable state.json but is not empty, and is left as it is; name an empty folder",
                 ));
             }
-            None => save(&marker, &serde_json::json!({ VERSION_KEY: VERSION }))?,
+            None => save(&marker, &json!({ VERSION_KEY: VERSION }))?,
         }
         let state = Self { folder: folder.to_owned(), _lock: lock };
         renew(&state.scratch())?;
@@ -166,12 +231,9 @@ impl State {
         save(&path, &stored).map(|()| stored.items)
     }
 
-    /// The files for a trace's outcome and its profile, as read with options of this digest.
-    pub fn files(&self, entry: &Entry<'_>, options: &str) -> (PathBuf, PathBuf) {
+    pub fn files(&self, entry: &Entry<'_>, options_digest: &str) -> TraceFiles {
         let position: String = entry.item.position.iter().map(|number| format!("{number}-")).collect();
-        ["json.gz", "pb.gz"]
-            .map(|ending| self.folder_of(entry.file).join(format!("{position}{options}.{ending}")))
-            .into()
+        TraceFiles { stem: self.folder_of(entry.file).join(format!("{position}{options_digest}")) }
     }
 
     /// Forgets the files that no longer exist. Those that this run merely was not given are kept.
@@ -207,11 +269,38 @@ pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
     })
 }
 
-pub(super) fn save_profile(path: &Path, aggregate: &Aggregate) -> Result<(), Error> {
-    save_with(path, |out| match Format::of(path).map(|format| format.writer) {
-        Some(Writer::Addresses(write)) => write(&aggregate.profile(), out),
-        _ => Err(io::Error::other("it is not named like a profile")),
+pub(super) fn save_profile(path: &Path, profile: &Profile) -> Result<(), Error> {
+    save_with(path, |out| match PPROF.writer {
+        Writer::Addresses(write) => write(&profile.location_tree(), out),
+        _ => Err(io::ErrorKind::Unsupported.into()),
     })
+}
+
+/// Reads back one branch's profile, with what `needed` has of that branch. `None` unless it is whole.
+pub(super) fn load_profile(
+    plan: &Plan,
+    path: &Path,
+    needed: &Requirements,
+    branch: usize,
+) -> Option<Profile> {
+    let all = Criteria { events: EventChoice::of(Wanted::All), ..Criteria::default() };
+    let tree = needed.branches[branch].tree.clone();
+    let requirements = Requirements {
+        branches: vec![BranchRequirements { criteria: all.clone(), tree, ..BranchRequirements::default() }],
+        criteria: all,
+        addresses: needed.addresses,
+        ..Requirements::default()
+    };
+    let pipeline = Pipeline {
+        requirements: Arc::new(requirements),
+        registry: plan.registry([], None, needed.addresses),
+        jobs: 1,
+        is_small: path.metadata().ok()?.len() < LARGE_PROFILE_BYTES,
+    };
+    let (input, path) = (Input::open(path, &Default::default()).ok()?, path.to_owned());
+    let open = move || open::decode(&path, input, (&stackmill_decoder::PPROF, 0), false);
+    let mut result = pipeline.run(open, &mut |_| Ok(())).ok()?;
+    result.profiles.pop().filter(|_| !result.diagnostics.iter().any(Diagnostic::is_damage))
 }
 
 fn save_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {

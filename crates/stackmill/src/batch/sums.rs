@@ -1,115 +1,145 @@
-//! A sum for each event, since different events never add up, and the choice of the one to write.
+//! For each branch, a sum for each event, since not all events add up; and the choice of the one to write.
 
 use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 
-use stackmill_aggregator::{Aggregate, Distinctions, RootField, Sum, WeightOverflow};
-use stackmill_model::{Event, Unit, ValueType};
+use foldhash::HashMap;
+use stackmill_aggregator::{Profile, ProfileSum};
+use stackmill_model::{Event, ProfileHeader, SumKey};
+use stackmill_sys::threads::lock;
 
-use super::lock;
 use super::outcome::Outcome;
-use crate::plan::Plan;
-use crate::worker::Needs;
+use crate::branches::Branches;
 
-pub(super) struct Sums {
-    distinctions: Option<Distinctions>,
-    /// With a root for each event, or with several events and only samples to write, none is left out.
-    is_by_event: bool,
-    sums: Mutex<Vec<(Event, Sum)>>,
+/// Tells the sums of one branch apart: the key of the pipeline's event, and of the branch's, each where it matters.
+type Key = [Option<SumKey>; 2];
+
+/// `None` if the branch has nothing of the trace.
+fn key_of(branches: &Branches, branch: usize, outcome: &Outcome) -> Option<Key> {
+    let part = |index: usize| {
+        let event = outcome.selected_by(index).first()?;
+        Some(branches.plans[index].has_one_sum.then(|| event.sum_key()))
+    };
+    Some([part(0)?, part(branch)?])
 }
 
-/// What the merged profile weighs.
-pub(super) struct Merged {
-    pub value_type: Option<ValueType>,
-    is_by_event: bool,
+pub(super) struct Sums<'a> {
+    branches: &'a Branches,
+    by_branch: Vec<Mutex<HashMap<Key, ProfileSum>>>,
 }
 
-fn event_of(value_type: &ValueType) -> Event {
-    Event::new(&value_type.event, value_type.unit)
-}
+impl<'a> Sums<'a> {
+    pub fn new(branches: &'a Branches) -> Self {
+        Self { branches, by_branch: branches.plans.iter().map(|_| Mutex::default()).collect() }
+    }
 
-fn add_up(a: &Event, b: &Event) -> bool {
-    a.is_like(b) && a.unit == b.unit
-}
-
-impl Sums {
-    pub fn new(plan: &Plan, needs: &Needs) -> Self {
-        let distinctions = needs.tree.clone().map(|roots| Distinctions {
-            roots,
-            addresses: needs.lines,
-            lines: plan.naming.lines,
-        });
-        Self {
-            distinctions,
-            is_by_event: plan.naming.roots.contains(&RootField::Event)
-                || needs.tree.is_none() && plan.config.filters.event.len() > 1,
-            sums: Mutex::default(),
+    pub fn add(&self, branch: usize, outcome: &Outcome, profile: &Profile) {
+        let Some(key) = key_of(self.branches, branch, outcome) else { return };
+        let granularity = self.branches.granularity(branch);
+        let has_tree = granularity.is_some();
+        let mut sums = lock(&self.by_branch[branch]);
+        let sum = sums.entry(key).or_insert_with(|| ProfileSum::new(granularity.unwrap_or_default()));
+        if has_tree {
+            sum.add(profile)
+        } else {
+            sum.add(&Profile::new(profile.header.clone(), Vec::new(), 1))
         }
     }
 
-    pub fn add(&self, aggregate: &Aggregate) {
-        let Some(distinctions) = &self.distinctions else { return };
-        let (event, mut sums) = (event_of(&aggregate.value_type), lock(&self.sums));
-        let index = sums
-            .iter()
-            .position(|(known, _)| self.is_by_event || add_up(known, &event))
-            .unwrap_or_else(|| {
-                sums.push((event, Sum::new(distinctions.clone())));
-                sums.len() - 1
-            });
-        sums[index].1.add(aggregate);
+    /// By branch.
+    pub fn into_profiles(self, events: &MergedEvents<'_>, outcomes: &[Outcome]) -> Vec<Profile> {
+        let mut profiles = Vec::new();
+        for (branch, sums) in self.by_branch.iter().enumerate() {
+            let sum = events.chosen[branch].as_ref().and_then(|chosen| lock(sums).remove(&chosen.key));
+            let mut profile = sum.map(ProfileSum::finish).unwrap_or_default();
+            // The order of the inputs, and not that of the threads, decides which event stands for a sum.
+            let is_by_event = self.branches.is_by_event(branch);
+            profile.header = ProfileHeader { events: Vec::new(), is_by_event, ..profile.header };
+            let mut last: &[Arc<Event>] = &[];
+            for outcome in outcomes.iter().filter(|outcome| events.takes(branch, outcome)) {
+                if outcome.selected_by(branch) != last {
+                    last = outcome.selected_by(branch);
+                    last.iter().for_each(|event| profile.header.add_event(event));
+                }
+            }
+            profiles.push(profile);
+        }
+        profiles
+    }
+}
+
+struct Chosen {
+    key: Key,
+    /// Of the first trace that has the key.
+    event: Arc<Event>,
+}
+
+/// What each branch's merged profile weighs.
+pub(super) struct MergedEvents<'a> {
+    pub branches: &'a Branches,
+    chosen: Vec<Option<Chosen>>,
+}
+
+impl<'a> MergedEvents<'a> {
+    /// The event of the most traces; among equals, that of the earliest.
+    pub fn choose(branches: &'a Branches, outcomes: &[Outcome]) -> Self {
+        let mut events = Self { branches, chosen: Vec::new() };
+        for branch in 0..branches.plans.len() {
+            let mut votes: HashMap<Key, (u64, Reverse<usize>)> = HashMap::default();
+            for (index, outcome) in outcomes.iter().enumerate() {
+                if let Some(key) =
+                    key_of(branches, branch, outcome).filter(|_| branch == 0 || events.takes(0, outcome))
+                {
+                    votes.entry(key).or_insert((0, Reverse(index))).0 += 1;
+                }
+            }
+            let winner = votes.into_iter().max_by_key(|&(_, votes)| votes);
+            let chosen = |(key, (_, Reverse(first))): (Key, (u64, Reverse<usize>))| Chosen {
+                key,
+                event: outcomes[first].selected_by(branch)[0].clone(),
+            };
+            events.chosen.push(winner.map(chosen));
+        }
+        events
     }
 
-    /// The event of the most traces; among equals, that of the earliest.
-    pub fn choose(&self, outcomes: &[Outcome]) -> Merged {
-        let mut votes: Vec<(Event, usize)> = Vec::new();
-        for event in outcomes
-            .iter()
-            .filter(|outcome| outcome.event.is_some())
-            .map(|outcome| event_of(&outcome.value_type()))
-        {
-            match votes.iter_mut().find(|(known, _)| add_up(known, &event)) {
-                Some((_, traces)) => *traces += 1,
-                None => votes.push((event, 1)),
+    pub fn event_of(&self, branch: usize) -> Option<&Arc<Event>> {
+        self.chosen[branch].as_ref().map(|chosen| &chosen.event)
+    }
+
+    /// Whether a trace is in a branch's merged profile.
+    pub fn takes(&self, branch: usize, outcome: &Outcome) -> bool {
+        self.chosen[branch]
+            .as_ref()
+            .is_some_and(|chosen| key_of(self.branches, branch, outcome).as_ref() == Some(&chosen.key))
+    }
+
+    /// Whether it has samples, and is in no profile that is written.
+    pub fn leaves_out(&self, outcome: &Outcome) -> bool {
+        !outcome.all_events.is_empty() && !self.branches.visible().any(|branch| self.takes(branch, outcome))
+    }
+
+    /// Whether some branch would take the trace if it were read for another of its events.
+    pub fn could_take_more(&self, outcome: &Outcome) -> bool {
+        let has_merged_event = |branch: usize| {
+            let Some(merged) = self.event_of(branch) else { return false };
+            outcome.all_events.iter().any(|event| self.branches.weighed(branch, event).adds_up_with(merged))
+        };
+        let can_choose = |branch: usize| {
+            self.branches.plans[branch].has_one_sum && self.branches.takes_default_event(branch)
+        };
+        outcome.all_events.len() > 1
+            && (0..self.chosen.len())
+                .any(|branch| can_choose(branch) && !self.takes(branch, outcome) && has_merged_event(branch))
+    }
+
+    /// Branches that take of a trace only what adds up with their merged events.
+    pub fn restricted(&self, mut branches: Branches) -> Branches {
+        for branch in 0..self.chosen.len() {
+            if let Some(event) = self.event_of(branch) {
+                self.branches.restrict(&mut branches.requirements, branch, event);
             }
         }
-        votes.sort_by_key(|&(_, traces)| Reverse(traces));
-        votes.truncate(if self.is_by_event { usize::MAX } else { 1 });
-        // A trace that was read for several events lists them.
-        let mut names = Vec::new();
-        for name in votes.iter().flat_map(|(event, _)| event.family.split(", ")) {
-            names.extend((!names.contains(&name)).then_some(name));
-        }
-        let units = votes.iter().map(|(event, _)| event.unit);
-        let unit =
-            units.reduce(|a, b| if (a, b) == (Unit::Samples, Unit::Samples) { a } else { Unit::Events });
-        let value_type = unit.map(|unit| ValueType { event: names.join(", "), unit, decimals: 0 });
-        Merged { value_type, is_by_event: self.is_by_event }
-    }
-
-    pub fn into_aggregate(self, merged: &Merged) -> Result<Aggregate, WeightOverflow> {
-        let sums = std::mem::take(&mut *lock(&self.sums));
-        let parts = sums.into_iter().filter(|(event, _)| merged.holds(event)).map(|(_, sum)| sum.into_part());
-        Aggregate::new(parts.collect(), merged.value_type.clone().unwrap_or_default())
-    }
-}
-
-impl Merged {
-    /// The event, if it is only one.
-    pub fn event(&self) -> Option<Arc<Event>> {
-        self.value_type
-            .as_ref()
-            .filter(|_| !self.is_by_event)
-            .map(|value_type| Arc::new(event_of(value_type)))
-    }
-
-    fn holds(&self, event: &Event) -> bool {
-        self.is_by_event
-            || self.value_type.as_ref().is_some_and(|value_type| add_up(&event_of(value_type), event))
-    }
-
-    /// Whether a file is not left out for its event.
-    pub fn takes(&self, outcome: &Outcome) -> bool {
-        outcome.events.is_empty() || outcome.event.is_some() && self.holds(&event_of(&outcome.value_type()))
+        branches
     }
 }

@@ -1,193 +1,273 @@
-//! One trace of a batch: read, or taken from the state, and then added to the sum.
+//! One trace of a batch: read, or taken from the state, and then added to the sums.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use stackmill_aggregator::{Aggregate, RootField};
-use stackmill_decoder::PPROF;
-use stackmill_filter::{Criteria, EventChoice};
-use stackmill_model::{ValueType, folder_of};
+use stackmill_aggregator::Profile;
+use stackmill_decoder::Format;
+use stackmill_engine::{Delivery, OpenTrace, Requirements, TraceResult};
+use stackmill_model::{Diagnostic, folder_of};
 use stackmill_reader::Input;
+use stackmill_sys::threads::lock;
 
-use super::outcome::Outcome;
+use super::contents::Entry;
+use super::name_sources::NameSources;
+use super::outcome::{FileStatus, Outcome};
 use super::reading::{Purpose, Reader, Round};
-use super::sought::Sought;
-use super::state::StoredTrace;
+use super::state::{self, StoredTrace, TraceFiles};
 use super::walk::Turn;
-use super::{FileStatus, lock, state};
-use crate::Error;
-use crate::caption::caption;
-use crate::gather::gather_one;
-use crate::open::{self, Opened};
-use crate::outputs::Outputs;
-use crate::pass::Pass;
-use crate::worker::Needs;
+use crate::branches::Branches;
+use crate::config::Config;
+use crate::error::Error;
+use crate::input::open::{self, Recognised, Unrecognised};
+use crate::output::Outputs;
+use crate::output::caption::{caption, title_of};
+use crate::run_log::RunLog;
+use crate::trace::{TraceJob, check_readable, on_absent_roots};
 
 /// A trace gets a worker for each this many bytes.
 const BYTES_PER_WORKER: u64 = 16 << 20;
 
 impl Round<'_> {
+    /// Whether stacks are transformed after the engine has run, so that a stored profile serves any transform.
+    fn transforms_later(&self) -> bool {
+        !self.branches.requirements.branches.iter().any(|branch| branch.rows)
+    }
+
+    /// What the engine is asked for each trace of this round.
+    pub fn requirements(&self) -> Requirements {
+        let mut requirements = self.branches.requirements.clone();
+        if self.transforms_later() {
+            requirements.branches.iter_mut().for_each(|branch| branch.transforms.clear());
+        }
+        if self.reader.state.is_some() && self.transforms_later() {
+            Branches::require_all_of(&mut requirements);
+        }
+        requirements
+    }
+
+    fn stored_files(&self, entry: &Entry<'_>) -> Option<TraceFiles> {
+        self.reader
+            .state
+            .filter(|_| self.transforms_later())
+            .map(|state| state.files(entry, &self.options_digest))
+    }
+
     fn open_each(&self, index: usize) -> Result<Option<Outputs>, Error> {
         let Purpose::Sum { each: Some(each), .. } = self.purpose else { return Ok(None) };
         each.open(index).map(Some)
     }
 
-    /// What the outputs need of one trace. Its stacks are reshaped afterwards, so that a stored profile serves any transform.
-    fn needs(&self, each: Option<&Outputs>, is_stored: bool) -> Needs {
-        let plan = self.reader.plan;
-        let needs = match self.purpose {
-            Purpose::Rows { needs, .. } => return Needs { tree: None, ..Needs::clone(needs) },
-            Purpose::Sum { needs, .. } => Needs { rows: false, reshapes_later: true, ..Needs::clone(needs) },
-        };
-        let mut needs = each.map_or(needs.clone(), |each| each.needs(needs, &plan.naming));
-        let tree = needs.tree.get_or_insert_default();
-        if is_stored {
-            tree.extend([RootField::Comm, RootField::Pid, RootField::Tid].iter().chain(&plan.naming.roots));
-            needs.lines = true;
+    /// A digest of all that a trace's result depends on, besides the trace and the options.
+    fn surroundings(&self, entry: &Entry<'_>, sources: &NameSources) -> String {
+        let Reader { plan, companions, .. } = *self.reader;
+        let path = entry.path();
+        let mut text = sources.describe(&path, companions, &plan.registry(own_folder(entry), None, false));
+        // The part of a path that gives labels can lie above the current folder.
+        let found = plan.labelling.of_path(Path::new(&path)).unwrap_or_default();
+        for (key, value) in &found.labels {
+            text += &format!("{key}={}\n", String::from_utf8_lossy(&value.borrowed().text()));
         }
-        needs
-    }
-
-    fn own_folder(&self, index: usize) -> Option<PathBuf> {
-        let entry = &self.reader.entries[index];
-        entry.item.position.is_empty().then(|| folder_of(&entry.file.path).to_owned())
-    }
-
-    fn found(&self, index: usize, sought: &Sought) -> String {
-        let Reader { plan, entries, depot, .. } = *self.reader;
-        sought.found(&entries[index].path(), depot, &plan.library_in(self.own_folder(index), None, false))
+        text.extend(found.date.map(|date| date.to_string()));
+        state::digest(text.as_bytes())
     }
 
     /// `None` unless the state has a result that still holds.
     pub fn reuse(&self, index: usize) -> Result<Option<Outcome>, Error> {
-        let Reader { plan, entries, state, .. } = *self.reader;
-        let (Some(state), Purpose::Sum { .. }) = (state, self.purpose) else { return Ok(None) };
-        let (path, (outcome_file, profile_file)) =
-            (entries[index].path(), state.files(&entries[index], &self.options));
-        let Some(StoredTrace { outcome, sought, found }) = state::load(&outcome_file) else {
+        let entry = &self.reader.entries[index];
+        let Some(files) = self.stored_files(entry) else { return Ok(None) };
+        let Some(StoredTrace { mut outcome, sought, found }) = state::load(&files.outcome()) else {
             return Ok(None);
         };
-        let outcome = Outcome { is_reused: true, ..outcome };
+        outcome.is_reused = true;
         if outcome.status == FileStatus::Skipped {
             return Ok(Some(outcome));
         }
-        let each = self.open_each(index)?;
-        let needs = self.needs(each.as_ref(), false);
-        if needs.rows || found != self.found(index, &sought) {
+        // A stored profile has no times.
+        let requirements = &self.branches.requirements;
+        if requirements.branches.iter().any(|branch| branch.timeline)
+            || found != self.surroundings(entry, &sought)
+        {
             return Ok(None);
         }
+        if outcome.is_of_first_release() {
+            let lacks_something =
+                self.branches.uses_dates || requirements.label_keys || self.branches.is_by_event(0);
+            let Some(upgraded) = outcome.upgraded().filter(|_| !lacks_something) else { return Ok(None) };
+            outcome = upgraded;
+        }
         let _seat = self.seats.acquire(1);
-        let (criteria, registry) = (
-            Criteria { events: EventChoice::All, ..Criteria::default() },
-            plan.library_in([], None, needs.lines),
-        );
-        let needs = Needs { counts_samples: false, ..needs };
-        let pass = Pass { path: Path::new(&path), criteria, needs: &needs, registry, jobs: 1 };
-        let open = move || {
-            let input = Input::open(&profile_file, &Default::default())
-                .map_err(|cause| Error::input(&profile_file, cause))?;
-            open::decode(&profile_file, input, (&PPROF, 0), false)
-        };
-        let whole = gather_one(plan, &pass, open, &mut |_| Ok(()))
-            .ok()
-            .filter(|gathered| !gathered.summary.is_partial());
-        let Some(Ok(mut aggregate)) = whole.map(|mut gathered| gathered.take_aggregate()) else {
-            return Ok(None);
-        };
-        aggregate.value_type = ValueType { decimals: aggregate.value_type.decimals, ..outcome.value_type() };
-        self.deliver(&path, outcome, aggregate, each).map(Some)
+        let load =
+            |branch| state::load_profile(self.reader.plan, &files.profile(branch), requirements, branch);
+        let Some(profiles) = (0..requirements.branches.len()).map(load).collect() else { return Ok(None) };
+        self.deliver(index, outcome, profiles, self.open_each(index)?).map(Some)
     }
 
-    pub fn read_trace(&self, index: usize, mut input: Input, turn: Turn) -> Result<Outcome, Error> {
-        let Reader { plan, entries, depot, state } = *self.reader;
-        let (entry, path) = (&entries[index], entries[index].path());
-        let stored = state
-            .filter(|_| matches!(self.purpose, Purpose::Sum { .. }))
-            .map(|state| state.files(entry, &self.options));
+    /// `modified` is the time that an archive gives its member.
+    pub fn read_trace(
+        &self,
+        index: usize,
+        mut input: Input,
+        modified: Option<SystemTime>,
+        turn: Turn,
+    ) -> Result<Outcome, Error> {
+        let Reader { plan, entries, companions, .. } = *self.reader;
+        let (entry, path) = (&entries[index], PathBuf::from(entries[index].path()));
         let jobs = usize::try_from(entry.item.size / BYTES_PER_WORKER)
             .unwrap_or(usize::MAX)
             .clamp(self.min_workers, plan.jobs);
         let _seats = self.seats.acquire(jobs);
         drop(turn);
         self.check()?;
+
+        let stored = self.stored_files(entry);
         let format = match open::recognise(&mut input, plan.format) {
             Ok(format) => format,
-            Err(open::Unrecognised::Unreadable(cause)) => return Err(Error::input(Path::new(&path), cause)),
-            Err(reason) => {
-                let is_empty = matches!(reason, open::Unrecognised::Empty);
-                let cause = if is_empty { "it is empty" } else { "it is no trace of a known format" };
-                let trace = StoredTrace {
-                    outcome: Outcome::refused(FileStatus::Skipped, cause),
-                    ..Default::default()
-                };
-                return stored.map_or(Ok(()), |(file, _)| state::save(&file, &trace)).map(|()| trace.outcome);
-            }
+            Err(Unrecognised::Unreadable(cause)) => return Err(Error::input(&path, cause)),
+            Err(Unrecognised::Empty) => return skip("it is empty", stored),
+            Err(Unrecognised::Unknown) => return skip("it is no trace of a known format", stored),
         };
+        if plan.format.is_none() && !entry.is_argument() && is_doubtful(format.0, &path, &input) {
+            // Not stored, since the same file is read when it is named on its own.
+            let cause = format!(
+                "nothing but its layout says that it is {0}; `--input-format {0}` reads it",
+                format.0.name
+            );
+            return skip(&cause, None);
+        }
 
         let mut each = self.open_each(index)?;
-        let needs = self.needs(each.as_ref(), stored.is_some());
-        let modified = entry.file.path.metadata().and_then(|found| found.modified()).ok();
-        let pass = Pass {
-            path: Path::new(&path),
-            criteria: Criteria { events: self.events.clone(), ..plan.criteria.clone() },
-            needs: &needs,
-            registry: plan.library_in(
-                self.own_folder(index).into_iter().chain(depot.folders(&path)),
-                modified,
-                needs.lines,
-            ),
+        let written = entry.file.path.metadata().and_then(|found| found.modified()).ok();
+        let folders = Vec::from_iter(own_folder(entry).into_iter().chain(companions.folders(&entry.path())));
+        let job = TraceJob {
+            name: &path,
+            size: Some(entry.item.size),
+            modified: modified.or(written),
+            requirements: self.requirements.clone(),
+            registry: plan.registry(folders, written, self.requirements.addresses),
             jobs,
         };
-        let (name, folder) =
-            (pass.path.to_owned(), Some(entry.file.path.clone()).filter(|path| path.is_dir()));
-        let (off_cpu, progress) = (plan.config.shape.off_cpu, plan.progress.read.clone());
-        let open = move || -> Result<Opened, Error> {
-            match folder {
-                Some(folder) => open::decode_folder(&folder, input, format, off_cpu, &progress),
-                None => open::decode(&name, input, format, off_cpu),
-            }
-        };
-        let mut gathered = gather_one(plan, &pass, open, &mut |result| {
+        let mut result = job.run(plan, self.opener(entry, input, format), &mut |delivery| {
             self.check()?;
-            match (&result.rows, self.purpose, &mut each) {
-                (Some(rows), Purpose::Rows { outputs, .. }, _) => lock(outputs).write_rows(rows),
-                (Some(rows), _, Some(each)) => each.write_rows(rows),
-                _ => Ok(()),
+            let Delivery::Rows { branch, block, .. } = delivery else { return Ok(()) };
+            match (self.purpose, &mut each) {
+                (Purpose::Rows { outputs }, _) => lock(outputs).write_rows(branch, block),
+                (_, Some(each)) => each.write_rows(branch, block),
+                (_, None) => Ok(()),
             }
         })?;
-        let aggregate = gathered.take_aggregate()?.join_inlined();
-        // Such a weight is damage, and would overflow the sum of the sound traces.
-        if aggregate.total_weight() > i64::MAX as u128 {
-            return Err(Error::input(pass.path, "its weights add up to 2^63 or more, which is the limit"));
+        check_readable(&path, &result)?;
+        result.diagnostics.extend(on_absent_roots(self.branches, &result));
+        let outcome = Outcome::of(&result, self.branches);
+
+        let mut profiles = std::mem::take(&mut result.profiles);
+        for profile in &mut profiles {
+            // Such a weight is damage, and would overflow the sum of the sound traces.
+            if !profile.total_weight().is_ok_and(|total| i64::try_from(total).is_ok()) {
+                return Err(Error::input(&path, "its weights add up to 2^63 or more, which is the limit"));
+            }
+            profile.join_inlined();
         }
-        let outcome = Outcome::of(&path, &gathered, &aggregate.value_type);
-        if let Some((outcome_file, profile_file)) = stored {
-            // After a kill, an older outcome must not vouch for the new profile.
-            let _ = std::fs::remove_file(&outcome_file);
-            state::save_profile(&profile_file, &aggregate)?;
-            let sought = Sought::of(&gathered, depot);
-            let found = self.found(index, &sought);
-            state::save(&outcome_file, &StoredTrace { outcome: outcome.clone(), sought, found })?;
+        if let Some(files) = stored {
+            self.store(entry, &files, &outcome, &result, &profiles)?;
         }
-        self.deliver(&path, outcome, aggregate, each)
+        self.deliver(index, outcome, profiles, each)
+    }
+
+    fn opener(
+        &self,
+        entry: &Entry<'_>,
+        input: Input,
+        format: Recognised,
+    ) -> impl FnOnce() -> Result<OpenTrace, Error> + Send + 'static {
+        let plan = Arc::clone(self.reader.plan);
+        let (name, folder) =
+            (PathBuf::from(entry.path()), Some(entry.file.path.clone()).filter(|path| path.is_dir()));
+        move || match folder {
+            Some(folder) => {
+                open::decode_folder(&folder, input, format, plan.config.shape.off_cpu, &plan.progress.read)
+            }
+            None => open::decode(&name, input, format, plan.config.shape.off_cpu),
+        }
+    }
+
+    fn store(
+        &self,
+        entry: &Entry<'_>,
+        files: &TraceFiles,
+        outcome: &Outcome,
+        result: &TraceResult,
+        profiles: &[Profile],
+    ) -> Result<(), Error> {
+        // After a kill, an older outcome must not vouch for the new profiles.
+        let _ = std::fs::remove_file(files.outcome());
+        for (branch, profile) in profiles.iter().enumerate() {
+            state::save_profile(&files.profile(branch), profile)?;
+        }
+        let sought = NameSources::of(result, self.reader.companions);
+        let found = self.surroundings(entry, &sought);
+        state::save(&files.outcome(), &StoredTrace { outcome: outcome.clone(), sought, found })
     }
 
     fn deliver(
         &self,
-        path: &str,
+        index: usize,
         mut outcome: Outcome,
-        aggregate: Aggregate,
+        mut profiles: Vec<Profile>,
         each: Option<Outputs>,
     ) -> Result<Outcome, Error> {
-        let plan = self.reader.plan;
-        let (aggregate, dropped) = aggregate.reshape(&plan.transforms);
-        outcome.samples.drop_kept(dropped);
-        if let Some(mut each) = each {
-            each.write_profile(&aggregate, &plan.naming, &caption(&[path.into()], &outcome.summary()))?;
-            each.publish()?;
+        let Purpose::Sum { sums, earlier, each: each_options } = self.purpose else { return Ok(outcome) };
+        if self.transforms_later() {
+            for (branch, profile) in profiles.iter_mut().enumerate() {
+                let dropped = profile.transform(&self.branches.requirements.branches[branch].transforms);
+                if branch == 0 {
+                    outcome.stats.samples.drop_kept(dropped);
+                }
+            }
         }
-        if let (Purpose::Sum { sums, .. }, Some(_)) = (self.purpose, &outcome.event) {
-            sums.add(&aggregate);
+        for (branch, profile) in profiles.iter().enumerate() {
+            if !earlier.is_some_and(|(events, outcomes)| events.takes(branch, &outcomes[index])) {
+                sums.add(branch, &outcome, profile);
+            }
+        }
+        if let Some((mut each, each_options)) = each.zip(each_options) {
+            let mut log =
+                RunLog { stats: outcome.stats, diagnostics: outcome.diagnostics.clone(), files: None };
+            log.diagnostics.extend(outcome.error.as_ref().map(Diagnostic::damage));
+            for profile in &mut profiles {
+                profile.header.diagnostics = log.stored_diagnostics();
+            }
+            let config = Config {
+                traces: vec![self.reader.entries[index].path().into()],
+                ..each_options.config.clone()
+            };
+            each.write_profiles(&config, self.branches, &profiles, &caption(title_of(&config.traces), &log))?;
+            each.publish()?;
         }
         Ok(outcome)
     }
+}
+
+fn own_folder(entry: &Entry<'_>) -> Option<PathBuf> {
+    entry.item.position.is_empty().then(|| folder_of(&entry.file.path).to_owned())
+}
+
+fn skip(cause: &str, stored: Option<TraceFiles>) -> Result<Outcome, Error> {
+    let trace =
+        StoredTrace { outcome: Outcome::refused(FileStatus::Skipped, cause), ..StoredTrace::default() };
+    if let Some(files) = stored {
+        state::save(&files.outcome(), &trace)?;
+    }
+    Ok(trace.outcome)
+}
+
+/// Whether a file in a folder may well be something else, as a copy of `/proc/vmstat` is, which reads as folded text.
+fn is_doubtful(format: &Format, path: &Path, input: &Input) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let has_extension = name
+        .split('.')
+        .skip(1)
+        .any(|part| format.extensions.iter().any(|own| own.trim_start_matches('.') == part));
+    !has_extension && (format.is_doubtful)(input.head())
 }

@@ -6,6 +6,7 @@
 use std::io;
 use std::ops::ControlFlow;
 use std::thread;
+use std::time::SystemTime;
 
 use crossbeam_channel::{Sender, bounded};
 use stackmill_reader::{Archive, Content, Input, Member, PipeWriter, Progress};
@@ -23,6 +24,8 @@ pub(super) struct Found {
     /// Its name in each of those.
     pub names: Vec<String>,
     pub size: u64,
+    /// The time that its archive gives it.
+    pub modified: Option<SystemTime>,
 }
 
 /// The archive's walk waits until this is dropped.
@@ -40,7 +43,13 @@ pub(super) trait Visitor: Sync {
 }
 
 pub(super) fn walk(size: u64, input: io::Result<Input>, progress: &Progress, visitor: &impl Visitor) {
-    enter(Found { position: Vec::new(), names: Vec::new(), size }, input, progress, None, visitor);
+    enter(
+        Found { position: Vec::new(), names: Vec::new(), size, modified: None },
+        input,
+        progress,
+        None,
+        visitor,
+    );
 }
 
 fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn, visitor: &impl Visitor) {
@@ -55,13 +64,13 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
     }
     let (mut members, inner) = (0, progress.for_member());
     let walked = thread::scope(|scope| {
-        let walked = archive.walk(input, progress, &mut |Member { name, size, content, .. }| {
+        let walked = archive.walk(input, progress, &mut |Member { name, size, modified, content }| {
             let position = [&found.position[..], &[members]].concat();
             members += 1;
             if !visitor.wants(&position)? {
                 return ControlFlow::Continue(());
             }
-            let member = Found { position, names: [&found.names[..], &[name]].concat(), size };
+            let member = Found { position, names: [&found.names[..], &[name]].concat(), size, modified };
             match content {
                 Content::Special => {
                     visitor.note(member, Kind::Skipped("it is a link or a device".to_owned()))

@@ -5,7 +5,7 @@ use std::fmt;
 use stackmill_model::text::counted;
 
 use super::{Basis, Diff};
-use crate::table::{COLUMNS, brief, fit};
+use stackmill_sink::table::{COLUMNS, brief, fit};
 
 const ROWS_SHOWN: usize = 15;
 /// Noise up to this part of the whole gets no row.

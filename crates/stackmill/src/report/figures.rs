@@ -6,7 +6,7 @@ use stackmill_model::text::Grouped;
 use stackmill_model::{Cell, Record};
 use unicode_width::UnicodeWidthStr;
 
-use crate::table::{COLUMNS, brief, fit};
+use stackmill_sink::table::{COLUMNS, brief, fit};
 
 /// The most that a column of text takes, unless it is the last.
 const TEXT_COLUMN: usize = 22;

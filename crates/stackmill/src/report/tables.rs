@@ -1,13 +1,12 @@
 //! A report as tables for an 80-column terminal.
 
-use std::cmp::Reverse;
 use std::fmt;
 
 use stackmill_model::text::Grouped;
 
-use super::{Entry, Report};
+use super::{Entry, Group, Report, Sort};
 use crate::Amount;
-use crate::table::{COLUMNS, bar, brief, fit};
+use stackmill_sink::table::{COLUMNS, bar, brief, fit};
 
 const NAME_COLUMN: usize = 27 + BAR;
 const BAR: usize = 8;
@@ -21,12 +20,13 @@ impl Report {
         heading: &str,
         entries: &[Entry],
         omitted: usize,
+        sort: Sort,
     ) -> fmt::Result {
         let share = |amount: Amount| {
             if self.total == Amount::default() { 0.0 } else { amount.as_f64() / self.total.as_f64() }
         };
         // The bar shows what the rows are ordered by.
-        let is_by_own = heading == "Function" && entries.is_sorted_by_key(|entry| Reverse(entry.own));
+        let is_by_own = sort == Sort::Own;
         let shown = |entry: &Entry| if is_by_own { entry.own } else { entry.total };
         let longest = entries.iter().map(|entry| share(shown(entry))).fold(f64::MIN_POSITIVE, f64::max);
         writeln!(
@@ -58,6 +58,35 @@ impl Report {
         }
         Ok(())
     }
+
+    /// The columns of what matched are there only if something did not.
+    fn group_table(&self, f: &mut fmt::Formatter<'_>, groups: &[Group]) -> fmt::Result {
+        let ratio = |part: Amount, whole: Amount| part.as_f64() / whole.as_f64().max(f64::MIN_POSITIVE);
+        let is_narrowed = groups.iter().any(|group| group.matched != group.total);
+        let row =
+            |f: &mut fmt::Formatter<'_>, [share, matched, total, part]: [&str; 4], bar: &str, value: &str| {
+                let figures = if is_narrowed {
+                    format!("{share:>7} {matched:>9} {total:>9} {part:>8} {bar:BAR$} ")
+                } else {
+                    format!("{share:>7} {total:>9} {bar:BAR$} ")
+                };
+                writeln!(f, "{figures}{}", fit(value, COLUMNS.saturating_sub(figures.chars().count())))
+            };
+        writeln!(f)?;
+        row(f, ["Share", "Matched", "Total", "Of total"], "", &self.layout.group_key)?;
+        let most = groups.first().map(|group| group.matched).unwrap_or_default();
+        for group in groups {
+            let share = format!("{:.2}%", 100.0 * ratio(group.matched, self.total));
+            let part = format!("{:.2}%", 100.0 * ratio(group.matched, group.total));
+            let [matched, total] =
+                [group.matched, group.total].map(|weight| brief(weight.as_f64(), &self.unit));
+            row(f, [&share, &matched, &total, &part], &bar(ratio(group.matched, most), BAR), &group.value)?;
+        }
+        match self.layout.omitted.groups {
+            0 => Ok(()),
+            omitted => writeln!(f, "and {} more; --top 0 shows all", Grouped(omitted as u64)),
+        }
+    }
 }
 
 impl fmt::Display for Report {
@@ -68,19 +97,26 @@ impl fmt::Display for Report {
             format!(" of {}", self.event)
         };
         writeln!(f, "{}", fit(&format!("Total: {} {}{event}", self.total, self.unit), COLUMNS))?;
+        let (omitted, sort) = (self.layout.omitted, self.layout.sort);
+        if let Some(groups) = &self.groups {
+            self.group_table(f, groups)?;
+        }
         let parts = [
-            ("Match", &self.matches, self.omitted.matches),
-            ("Caller", &self.callers, self.omitted.callers),
-            ("Callee", &self.callees, self.omitted.callees),
-            ("Depth and function", &self.tree, self.omitted.tree),
+            ("Match", &self.matches, omitted.matches, sort),
+            ("Caller", &self.callers, omitted.callers, sort),
+            ("Callee", &self.callees, omitted.callees, sort),
+            ("Depth and function", &self.tree, omitted.tree, None),
         ];
-        if parts.iter().all(|(_, entries, _)| entries.is_none())
+        if parts.iter().all(|(_, entries, ..)| entries.is_none())
+            && self.groups.is_none()
             && !self.extras.replace_functions(&self.event)
         {
-            self.table(f, "Function", &self.functions, self.omitted.functions)?;
+            self.table(f, "Function", &self.functions, omitted.functions, sort.unwrap_or(Sort::Own))?;
         }
-        for (heading, entries, omitted) in parts {
-            entries.as_ref().map_or(Ok(()), |entries| self.table(f, heading, entries, omitted))?;
+        for (heading, entries, omitted, sort) in parts {
+            entries.as_ref().map_or(Ok(()), |entries| {
+                self.table(f, heading, entries, omitted, sort.unwrap_or(Sort::Total))
+            })?;
         }
         self.extras.fmt(f)
     }

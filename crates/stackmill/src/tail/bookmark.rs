@@ -3,43 +3,45 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::Sender;
 
-use stackmill_model::Batch;
+use stackmill_model::{Batch, BatchPosition, InputPosition, Visitor};
 use stackmill_reader::{FollowState, Rotation, fingerprint};
 
-use super::checkpoint::Position;
 use super::resume::{Remainder, count_samples};
-use crate::Error;
+use crate::error::Error;
 
-/// Goes with each batch.
-pub(super) struct Mark {
-    /// Where the batch starts. Its `done_samples` counts only if `is_new_run`.
-    pub position: Position,
-    /// Whether the count of samples starts again here.
-    pub is_new_run: bool,
-    /// Whether all that has arrived is in the batches so far, so that open windows are to close.
-    pub is_quiet: bool,
+/// A batch that knows where it lies.
+struct PositionedBatch {
+    batch: Box<dyn Batch>,
+    position: BatchPosition,
+}
+
+impl Batch for PositionedBatch {
+    fn byte_size(&self) -> usize {
+        self.batch.byte_size()
+    }
+
+    fn decode(&self, visitor: &mut dyn Visitor) {
+        self.batch.decode(visitor);
+    }
+
+    fn position(&self) -> Option<&BatchPosition> {
+        Some(&self.position)
+    }
 }
 
 pub(super) struct Bookmark {
-    pub position: Position,
-    marks: Sender<Mark>,
-    is_new_run: bool,
+    pub position: InputPosition,
+    restarts_count: bool,
     /// On a restart: the files to pass over, and then the position to get back to.
-    replay: Option<(usize, Position)>,
+    replay: Option<(usize, InputPosition)>,
     samples_to_skip: u64,
 }
 
 impl Bookmark {
     /// With `resumed`, winds the succession back to the file that it lies in.
-    pub fn new(
-        path: &Path,
-        rotation: &mut Rotation,
-        resumed: Option<Position>,
-        marks: Sender<Mark>,
-    ) -> Result<Self, Error> {
-        let rewind = |position: Position| {
+    pub fn new(path: &Path, rotation: &mut Rotation, resumed: Option<InputPosition>) -> Result<Self, Error> {
+        let rewind = |position: InputPosition| {
             let is_it = |file: &File| fingerprint(file, position.file_bytes) == Some(position.checksum);
             let earlier = rotation.rewind_to(is_it).map_err(|cause| Error::input(path, cause))?;
             let cause = "the checkpoint is of another file: neither this one nor a rotated copy begins with what was read; \
@@ -47,9 +49,8 @@ impl Bookmark {
             earlier.map(|earlier| (earlier, position)).ok_or_else(|| Error::input(path, cause))
         };
         let replay = resumed.map(rewind).transpose()?;
-        let origin = replay.as_ref().and_then(|(_, position)| position.origin);
-        let position = Position { origin, ..Position::default() };
-        Ok(Self { position, marks, is_new_run: true, replay, samples_to_skip: 0 })
+        let position = replay.as_ref().map(|(_, position)| start_of_file(position)).unwrap_or_default();
+        Ok(Self { position, restarts_count: true, replay, samples_to_skip: 0 })
     }
 
     /// Whether the bytes being read are those that an earlier run was done with.
@@ -63,8 +64,7 @@ impl Bookmark {
     }
 
     pub fn begin_file(&mut self, follow_state: &FollowState) {
-        (self.position, self.is_new_run) =
-            (Position { origin: self.position.origin, ..Position::default() }, true);
+        (self.position, self.restarts_count) = (start_of_file(&self.position), true);
         match &self.replay {
             Some((0, position)) if position.done_bytes == 0 => self.end_replay(follow_state),
             Some((0, position)) => follow_state.limit.store(position.done_bytes, Relaxed),
@@ -80,7 +80,8 @@ impl Bookmark {
     pub fn end_replay(&mut self, follow_state: &FollowState) {
         if let Some((_, position)) = self.replay.take() {
             follow_state.limit.store(position.flushing_at.unwrap_or(0), Relaxed);
-            (self.samples_to_skip, self.position, self.is_new_run) = (position.done_samples, position, true);
+            (self.samples_to_skip, self.position, self.restarts_count) =
+                (position.done_samples, position, true);
         }
     }
 
@@ -88,7 +89,7 @@ impl Bookmark {
     pub fn end_flush(&mut self, delivered: u64) {
         let position = &mut self.position;
         (position.done_bytes, position.done_samples, position.flushing_at) = (delivered, 0, None);
-        self.is_new_run = true;
+        self.restarts_count = true;
     }
 
     /// A batch without the samples that an earlier run has taken.
@@ -115,9 +116,13 @@ impl Bookmark {
     }
 
     /// Call once for each batch.
-    pub fn send(&mut self, is_quiet: bool) {
-        let (position, is_new_run) = (self.position.clone(), std::mem::take(&mut self.is_new_run));
-        // The receiver is gone only if the run has failed.
-        let _ = self.marks.send(Mark { position, is_new_run, is_quiet });
+    pub fn positioned(&mut self, batch: Box<dyn Batch>, is_quiet: bool) -> Box<dyn Batch> {
+        let (start, restarts_count) = (self.position.clone(), std::mem::take(&mut self.restarts_count));
+        Box::new(PositionedBatch { batch, position: BatchPosition { start, restarts_count, is_quiet } })
     }
+}
+
+/// The zero of time and the clock hold for all files of a succession.
+fn start_of_file(earlier: &InputPosition) -> InputPosition {
+    InputPosition { time_zero: earlier.time_zero, clock: earlier.clock, ..InputPosition::default() }
 }

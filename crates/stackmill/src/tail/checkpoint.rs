@@ -12,38 +12,24 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stackmill_model::folder_of;
+use stackmill_model::{InputPosition, folder_of};
 use stackmill_sink::Destination;
 
-use crate::lane::START;
-use crate::{Branch, Config, Error, Follow};
+use crate::config::option::is_unset;
+use crate::config::{Branch, Config, Follow};
+use crate::error::Error;
+use crate::output::paths::START;
 
 const VERSION: u32 = 1;
 /// A longer file is something else.
 const MAX_BYTES: u64 = 16 << 20;
-
-/// A point in the stream of samples.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Position {
-    /// The file is the one whose first `file_bytes` have this checksum.
-    pub file_bytes: u64,
-    pub checksum: u32,
-    /// All records in this many bytes are done, since the sorting queue was emptied there.
-    pub done_bytes: u64,
-    /// And so are this many samples after those.
-    pub done_samples: u64,
-    /// The queue was being emptied again at this point, which decides the order of those samples.
-    pub flushing_at: Option<u64>,
-    /// The zero of `--time`.
-    pub origin: Option<u64>,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Saved {
     stackmill_checkpoint: u32,
     /// The options that decide what windows hold.
     options: Value,
-    pub position: Option<Position>,
+    pub position: Option<InputPosition>,
     /// The latest time seen.
     pub watermark: u64,
     /// The start of the latest window that has been emitted.
@@ -145,6 +131,10 @@ fn deciding_options(config: &Config) -> Value {
     let Config {
         traces,
         input_format,
+        label,
+        path_labels,
+        include: _,
+        exclude: _,
         filters,
         shape,
         names,
@@ -164,6 +154,8 @@ fn deciding_options(config: &Config) -> Value {
     json!({
         "traces": texts(traces),
         "input-format": input_format,
+        "label": label,
+        "path-labels": path_labels,
         "filters": filters.to_json(),
         "shape": shape.to_json(),
         "names": names.to_json(),
@@ -180,7 +172,6 @@ fn absolute(path: &Path) -> PathBuf {
 
 /// An option that a checkpoint lacks counts as not set, so that a release can add options.
 fn difference(name: &str, then: &Value, now: &Value) -> Option<String> {
-    let is_unset = |value: &Value| value.is_null() || *value == false || *value == json!([]);
     match (then, now) {
         (Value::Object(old), Value::Object(new)) => {
             old.keys().chain(new.keys()).find_map(|key| difference(key, &then[key], &now[key]))

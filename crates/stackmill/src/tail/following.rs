@@ -7,19 +7,17 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
-use stackmill_model::{Batch, Diagnostic, Event};
+use stackmill_model::{Batch, Diagnostic, Event, InputPosition};
 use stackmill_reader::{FollowState, Live, POLL, Rotation, is_stream, rewound};
 
-use super::bookmark::{Bookmark, Mark};
-use super::checkpoint::Position;
+use super::bookmark::Bookmark;
 use super::opening::{Opening, Sniffed};
 use super::resume::Tick;
-use crate::open::Unrecognised;
+use crate::input::open::Unrecognised;
 use crate::plan::Plan;
 use crate::{Error, Follow};
 
@@ -65,14 +63,14 @@ fn unreadable(cause: impl ToString) -> DecodeError {
 }
 
 impl Following {
-    pub fn new(plan: &Arc<Plan>, marks: Sender<Mark>, resumed: Option<Position>) -> Result<Self, Error> {
+    pub fn new(plan: &Arc<Plan>, resumed: Option<InputPosition>) -> Result<Self, Error> {
         let (path, now) = (plan.config.traces[0].clone(), Instant::now());
         let mut rotation =
-            Rotation::new(&path, |start| Format::of(start).is_some_and(|format| format.name == "perf-data"));
+            Rotation::new(&path, |start| Format::of(start).is_some_and(|format| format.has_parts));
         Ok(Self {
             plan: plan.clone(),
             follow: plan.config.follow.clone().unwrap_or_default(),
-            bookmark: Bookmark::new(&path, &mut rotation, resumed, marks)?,
+            bookmark: Bookmark::new(&path, &mut rotation, resumed)?,
             path,
             rotation,
             current: None,
@@ -120,7 +118,7 @@ impl Following {
                 .map_err(unreadable)?
             {
                 Sniffed::Format(format) => {
-                    current.follow_state.allows_rewrites.store(format.name == "perf-data", Relaxed);
+                    current.follow_state.allows_rewrites.store(format.rewrites_header, Relaxed);
                     let (source, off_cpu) =
                         (rewound(opening.head, opening.live), self.plan.config.shape.off_cpu);
                     let inherited = self.inherited.take().filter(|_| self.rotation.is_folder());
@@ -151,7 +149,7 @@ impl Following {
             return Ok(Step::Waiting);
         };
         let step = decoder.step();
-        self.bookmark.position.origin = self.bookmark.position.origin.or(decoder.header().time_zero);
+        self.bookmark.position.time_zero = self.bookmark.position.time_zero.or(decoder.header().time_zero);
         self.plan.progress.set_lost(self.findings.lost.saturating_add(decoder.header().lost));
         step
     }
@@ -278,8 +276,7 @@ impl Following {
                 self.bookmark.identify(file, read, follow_state);
             }
         }
-        self.bookmark.send(is_quiet);
-        Step::Batch(batch)
+        Step::Batch(self.bookmark.positioned(batch, is_quiet))
     }
 }
 
@@ -317,7 +314,9 @@ impl Decoder for Following {
             Some(Current { stage: Stage::Decoding(decoder), .. }) => decoder.header(),
             _ => TraceHeader { events: self.declared.clone().into(), ..TraceHeader::default() },
         };
-        TraceHeader { time_zero: self.bookmark.position.origin, ..header }
+        let InputPosition { time_zero, clock, .. } = self.bookmark.position;
+        let lost = self.findings.lost.saturating_add(header.lost);
+        TraceHeader { time_zero, clock: header.clock.or(clock), lost, ..header }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {

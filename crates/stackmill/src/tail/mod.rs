@@ -7,71 +7,89 @@ mod opening;
 mod resume;
 mod windows;
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
 
-use stackmill_filter::EventChoice;
+use stackmill_engine::{Delivery, OpenTrace, Requirements, Windowing};
+use stackmill_model::{Diagnostic, InputPosition, folder_of};
 
-use self::bookmark::Mark;
-use self::checkpoint::{Checkpoint, Position};
+use self::checkpoint::Checkpoint;
 use self::following::Following;
-use self::windows::Windows;
-use crate::gather::gather_from;
-use crate::lane::Lanes;
-use crate::open::Opened;
-use crate::outputs::Outputs;
-use crate::pass::RowSink;
+use self::windows::WindowWriter;
+use crate::branches::Branches;
+use crate::error::{Error, input_name};
+use crate::merge::on_other_events;
+use crate::output::{Outputs, on_targets};
 use crate::plan::Plan;
-use crate::worker::Needs;
-use crate::{Error, Sink, Summary};
+use crate::run_log::RunLog;
+use crate::sink::{Sink, branches_with};
+use crate::summary::Summary;
+use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots};
 
 pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summary, Error> {
-    let (config, follow) = (&plan.config, plan.config.follow.clone().unwrap_or_default());
-    let lanes = Lanes::new(plan, sink, true)?;
-    let outputs = Outputs::open(config, &[])?;
+    let (config, options) = (&plan.config, plan.config.follow.clone().unwrap_or_default());
+    let branches = branches_with(plan, sink.is_some())?;
+    let outputs = Outputs::for_stats(config)?;
     plan.check_name_sources()?;
-    let checkpoint = follow.checkpoint.as_deref().map(|path| Checkpoint::open(path, config)).transpose()?;
-    let (marks, resumed) =
-        (channel(), checkpoint.as_ref().and_then(|checkpoint| checkpoint.saved.position.clone()));
-    let (events, needs) = (lanes.events(plan), lanes.needs(plan));
-    let mut windows = Windows::new(lanes, &follow, checkpoint, marks.1);
-    let gathered = self::follow(plan, resumed, events, &needs, marks.0, &mut |result| windows.take(result));
-    // After a failure of the input, what was read is still emitted.
-    let closed = if gathered.as_ref().is_err_and(|error| error.kind() != crate::ErrorKind::Input) {
-        Ok(())
-    } else {
-        windows.finish()
-    };
-    let mut summary = gathered.and_then(|summary| closed.map(|()| summary))?;
-    summary.absorb(Summary { notices: windows.notices(), ..Summary::default() });
-    outputs.finish(config, summary)
+    let checkpoint = options.checkpoint.as_deref().map(|path| Checkpoint::open(path, config)).transpose()?;
+    let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.saved.clone()).unwrap_or_default();
+    let length =
+        u64::try_from(options.window.as_nanos()).ok().and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MAX);
+    let windowing =
+        Windowing { length, quiet_period: options.quiet_period(), watermark: saved.watermark, refresh: None };
+
+    let mut writer = WindowWriter::new(config, &branches, sink, checkpoint);
+    let mut log = follow(plan, &branches, windowing, saved.position, &mut |delivery| match delivery {
+        Delivery::Rows { window, branch, block } => writer.write_rows(window, branch, block),
+        Delivery::Windows { cut, windows } => writer.close(cut, windows),
+        _ => Ok(()),
+    })?;
+    log.diagnostics.extend(on_targets(config, &branches));
+    log.diagnostics.extend(writer.into_diagnostics());
+    outputs.finish(config, log)
 }
 
-/// Reads a growing trace to its end. With each batch, `marks` gets where in the input that lies.
-fn follow(
+/// Reads a growing trace to its end, from its start or from where an earlier run stopped.
+pub(crate) fn follow(
     plan: &Arc<Plan>,
-    resumed: Option<Position>,
-    events: EventChoice,
-    needs: &Needs,
-    marks: Sender<Mark>,
-    rows: RowSink<'_>,
-) -> Result<Summary, Error> {
-    let open = |_: &_| {
-        let (plan, marks, resumed) = (plan.clone(), marks.clone(), resumed.clone());
-        move || {
-            let decoder = Box::new(Following::new(&plan, marks, resumed)?);
-            Ok(Opened { format: "tail", decoder, notices: Vec::new(), lines_before: 0 })
-        }
+    branches: &Branches,
+    windowing: Windowing,
+    resumed: Option<InputPosition>,
+    deliver: Deliver<'_>,
+) -> Result<RunLog, Error> {
+    let path = &plan.config.traces[0];
+    let requirements = Requirements { windows: Some(windowing), ..branches.requirements.clone() };
+    let job = TraceJob {
+        name: path,
+        size: None,
+        modified: None,
+        registry: plan.registry([folder_of(path).to_owned()], None, requirements.addresses),
+        requirements: Arc::new(requirements),
+        jobs: plan.jobs,
     };
-    gather_from(plan, &plan.config.traces, events, needs, open, rows).map(|gathered| gathered.summary)
-}
+    let own_plan = plan.clone();
+    let open = move || Ok(OpenTrace::new(Box::new(Following::new(&own_plan, resumed)?), None));
+    let result = job.run(plan, open, deliver)?;
 
-/// The same for a caller that keeps no position.
-pub(crate) fn follow_from_start(
-    plan: &Arc<Plan>,
-    needs: &Needs,
-    rows: RowSink<'_>,
-) -> Result<Summary, Error> {
-    let (marks, _) = channel();
-    follow(plan, None, plan.criteria.events.clone(), needs, marks, rows)
+    check_readable(path, &result)?;
+    // The event of a branch may be one that had not come yet.
+    let known = result.events.iter().map(|count| &count.event).chain(result.declared.iter());
+    branches.check_events_exist(0..0, &result.events.named(), "sample", known)?;
+    let mut log = RunLog { stats: result.stats, ..RunLog::default() };
+    for diagnostic in result.diagnostics.iter().cloned() {
+        log.diagnostics.push(if diagnostic.is_damage() {
+            diagnostic.in_trace(&input_name(path))
+        } else {
+            diagnostic
+        });
+    }
+    log.diagnostics.extend(on_absent_roots(branches, &result));
+    log.diagnostics.extend(plan.labelling.on_unmatched([path]));
+    log.diagnostics.extend(plan.take_download_diagnostics());
+    log.diagnostics.extend(on_other_events(branches, &result.events));
+    if branches.uses_dates && result.dates.is_some_and(|dates| dates.is_estimated) {
+        log.diagnostics.push(Diagnostic::EstimatedDates);
+    }
+    log.explain_emptiness();
+    Ok(log)
 }

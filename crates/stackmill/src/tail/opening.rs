@@ -39,12 +39,10 @@ impl Opening {
                 self.head.rfind_byte(b'\n').map_or(0, |newline| newline + 1)
             };
             // A title that ends in a number looks like folded text until more has come.
-            let is_sure = |format: &&Format| {
-                format.name != "folded" || self.head.contains(&b';') || is_settled || has_ended
-            };
+            let is_sure = |format: &&Format| !(format.is_doubtful)(&self.head) || is_settled || has_ended;
             match chosen.or_else(|| Format::of(&self.head[..whole]).filter(is_sure)).filter(|_| whole > 0) {
-                Some(format) if format.name == "pprof" => {
-                    return Err("a pprof profile does not grow; `fold` reads it".to_owned());
+                Some(format) if !format.can_grow => {
+                    return Err(format!("a {} profile does not grow; `fold` reads it", format.name));
                 }
                 Some(format) => return Ok(Sniffed::Format(format)),
                 None if has_ended || is_binary && self.head.len() >= 16 => {

@@ -1,165 +1,150 @@
-//! Decides which window each sample goes to, and when windows close.
-//!
-//! Invariant: when one window closes, so do all that are open up to the watermark. Every sample
-//! before that moment is then in some file, which is what lets a checkpoint be a single position.
+//! Writes each window that the engine closes, and makes its files appear together with the checkpoint.
 
-use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant, SystemTime};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use stackmill_model::text::counted;
-use stackmill_model::{Notice, Row, RowBlock};
+use stackmill_engine::{Cut, Window};
+use stackmill_model::text::Decimal;
+use stackmill_model::{Diagnostic, RowBlock};
 
-use super::bookmark::Mark;
-use super::checkpoint::{Checkpoint, Position};
-use crate::lane::{Lanes, WindowId};
-use crate::worker::BatchResult;
-use crate::{Error, Follow};
+use super::checkpoint::Checkpoint;
+use crate::branches::Branches;
+use crate::config::Config;
+use crate::error::{Error, ErrorKind};
+use crate::output::Outputs;
+use crate::output::caption::{caption, title_of};
+use crate::output::paths::{START, Target};
+use crate::run_log::RunLog;
+use crate::sink::{Sink, WindowId, deliver};
 
-/// How many windows late samples can hold open.
-const MAX_OPEN: usize = 32;
-/// A wait is cut at this many windows' edges; the last piece takes the rest.
-const MAX_PIECES: usize = 10_000;
-
-pub(super) struct Windows {
-    lanes: Lanes,
-    length: u64,
-    quiet_period: Duration,
+pub(super) struct WindowWriter<'a> {
+    config: &'a Config,
+    branches: &'a Branches,
+    sink: Option<Box<dyn Sink>>,
     checkpoint: Option<Checkpoint>,
-    marks: Receiver<Mark>,
-    /// Up to the start of the current batch.
-    position: Position,
-    watermark: u64,
+    /// By start, the outputs of the open windows that have had rows.
+    open: BTreeMap<u64, Outputs>,
+    /// The start of the latest window that has been emitted.
     emitted_until: Option<u64>,
+    /// How many times extra parts have been emitted.
     parts: u64,
-    /// Whether times are those of arrival, since the samples have none.
-    uses_arrival: bool,
-    last_sample: Instant,
-    late: u64,
+    late_samples: u64,
+    /// Of the first window that had any.
+    output_diagnostics: Vec<Diagnostic>,
 }
 
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
-}
-
-impl Windows {
-    pub fn new(lanes: Lanes, follow: &Follow, checkpoint: Option<Checkpoint>, marks: Receiver<Mark>) -> Self {
-        let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.saved.clone()).unwrap_or_default();
+impl<'a> WindowWriter<'a> {
+    pub fn new(
+        config: &'a Config,
+        branches: &'a Branches,
+        sink: Option<Box<dyn Sink>>,
+        checkpoint: Option<Checkpoint>,
+    ) -> Self {
+        let saved = checkpoint.as_ref().map(|checkpoint| &checkpoint.saved);
         Self {
-            lanes,
-            length: u64::try_from(follow.window.as_nanos()).unwrap_or(u64::MAX).max(1),
-            quiet_period: follow.quiet_period(),
+            config,
+            branches,
+            sink,
+            open: BTreeMap::new(),
+            emitted_until: saved.and_then(|saved| saved.emitted_until),
+            parts: saved.map_or(0, |saved| saved.parts),
             checkpoint,
-            marks,
-            position: Position::default(),
-            watermark: saved.watermark,
-            emitted_until: saved.emitted_until,
-            parts: saved.parts,
-            uses_arrival: false,
-            last_sample: Instant::now(),
-            late: 0,
+            late_samples: 0,
+            output_diagnostics: Vec::new(),
         }
     }
 
-    fn start_of(&self, time: u64) -> u64 {
-        time - time % self.length
+    pub fn write_rows(&mut self, start: u64, branch: usize, block: &RowBlock) -> Result<(), Error> {
+        self.outputs_of(start, branch)?.write_rows(branch, block)
     }
 
-    pub fn take(&mut self, result: &BatchResult) -> Result<(), Error> {
-        let (Ok(mark), Some(block)) = (self.marks.recv(), &result.rows) else { return Ok(()) };
-        let done_samples =
-            if mark.is_new_run { mark.position.done_samples } else { self.position.done_samples };
-        self.position = Position { done_samples, ..mark.position };
-        self.position.origin =
-            self.position.origin.or(result.settled.as_ref().and_then(|settled| settled.origin));
-        self.lanes.begin(result)?;
-        let arrival = now();
-        for row in &block.rows {
-            self.uses_arrival = row.time.is_none()
-                && result.settled.as_ref().is_none_or(|settled| !settled.survey.has_times());
-            let time = row.time.unwrap_or(if self.uses_arrival { arrival } else { self.watermark });
-            self.advance(if self.uses_arrival { arrival } else { row.latest }, row.ordinal)?;
-            self.add(row, time, block)?;
+    pub fn close(&mut self, cut: &Cut, windows: Vec<Window>) -> Result<(), Error> {
+        let (mut written, mut last_start, mut has_parts) = (Vec::new(), None, false);
+        for window in windows {
+            let id = self.id_of(window.start);
+            let Some(outputs) = self.write(id, window)? else { continue };
+            written.push(outputs);
+            last_start = Some(id.start);
+            has_parts |= id.part.is_some();
         }
-        self.lanes.end_block()?;
-        self.position.done_samples += result.samples;
-        if result.samples > 0 {
-            self.last_sample = Instant::now();
+        if written.is_empty() {
+            return Ok(());
         }
-        self.advance(if self.uses_arrival { arrival } else { result.latest }, 0)?;
-        // Lines can keep coming while samples do not. On arrival time, the clock closes windows.
-        let has_stalled =
-            self.last_sample.elapsed() > 2 * self.quiet_period && !self.lanes.open_windows().is_empty();
-        if (mark.is_quiet || has_stalled) && !self.uses_arrival {
-            self.emit(0, self.watermark)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Moves the watermark. `ordinal` is how many samples of the batch lie before this moment.
-    fn advance(&mut self, time: u64, ordinal: u64) -> Result<(), Error> {
-        let (open, current) = (self.lanes.open_windows(), self.start_of(self.watermark));
-        let is_crowded = open.range(..=current).nth(MAX_OPEN).is_some();
-        if self.start_of(time) > current || is_crowded {
-            self.emit(ordinal, self.start_of(time).saturating_sub(1).max(self.watermark))?;
-        }
-        self.watermark = self.watermark.max(time);
-        Ok(())
-    }
-
-    fn add(&mut self, row: &Row, mut time: u64, block: &RowBlock) -> Result<(), Error> {
-        let mut piece = row.clone();
-        let mut rest = row.weight.units;
-        for count in 1.. {
-            let start = self.start_of(time);
-            let room = (self.length - (time - start)).min(rest);
-            piece.weight.units = if row.is_interval && count < MAX_PIECES { room } else { rest };
-            let part = self.emitted_until.filter(|&until| start <= until).map(|_| self.parts + 1);
-            self.late += u64::from(part.is_some() && count == 1);
-            self.lanes.add(Some(WindowId { start, part }), &piece, block)?;
-            (rest, time) = (rest - piece.weight.units, time.saturating_add(room));
-            (piece.time, piece.count) = (Some(time), 0);
-            if rest == 0 {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Closes the windows that start at or before `until`.
-    fn emit(&mut self, ordinal: u64, until: u64) -> Result<(), Error> {
-        let Some(&last) = self.lanes.open_windows().range(..=until).next_back() else { return Ok(()) };
-        let has_parts = self
-            .lanes
-            .open_windows()
-            .first()
-            .is_some_and(|&first| self.emitted_until.is_some_and(|until| first <= until));
         self.parts += u64::from(has_parts);
-        self.emitted_until = self.emitted_until.max(Some(last));
-        let mut outputs = self.lanes.close(until)?;
+        self.emitted_until = self.emitted_until.max(last_start);
         let Some(checkpoint) = &mut self.checkpoint else {
-            return outputs.iter_mut().try_for_each(|outputs| outputs.publish());
+            return written.iter_mut().try_for_each(Outputs::publish);
         };
         let saved = &mut checkpoint.saved;
-        saved.position =
-            Some(Position { done_samples: self.position.done_samples + ordinal, ..self.position.clone() });
-        (saved.watermark, saved.emitted_until, saved.parts) =
-            (self.watermark, self.emitted_until, self.parts);
-        checkpoint.commit(outputs.into_iter().flat_map(|outputs| outputs.leave_staged()).collect())
+        saved.position = Some(cut.position.clone());
+        (saved.watermark, saved.emitted_until, saved.parts) = (cut.watermark, self.emitted_until, self.parts);
+        checkpoint.commit(written.into_iter().flat_map(Outputs::leave_staged).collect())
     }
 
-    pub fn finish(&mut self) -> Result<(), Error> {
-        self.emit(0, u64::MAX)
+    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
+        if self.late_samples > 0 {
+            self.output_diagnostics.push(Diagnostic::LateSamples { samples: self.late_samples });
+        }
+        self.output_diagnostics
     }
 
-    pub fn notices(&mut self) -> Vec<Notice> {
-        let late = format!(
-            "{} came after their window had closed, and went into extra parts",
-            counted(self.late, "sample")
-        );
-        std::mem::take(&mut self.lanes.notices)
-            .into_iter()
-            .chain((self.late > 0).then(|| Notice::note(late)))
-            .collect()
+    fn id_of(&self, start: u64) -> WindowId {
+        let is_late = self.emitted_until.is_some_and(|until| start <= until);
+        WindowId { start, part: is_late.then_some(self.parts + 1) }
     }
+
+    /// A branch gets files for a window only once it has something to put in them.
+    fn outputs_of(&mut self, start: u64, branch: usize) -> Result<&mut Outputs, Error> {
+        let id = self.id_of(start);
+        let outputs = self.open.entry(start).or_insert_with(Outputs::staged);
+        if !outputs.has_branch(branch) {
+            for target in &self.branches.plans[branch].targets {
+                outputs.add(branch, Target::of_format(window_path(&target.path, id)?, target.format))?;
+            }
+        }
+        Ok(outputs)
+    }
+
+    /// Returns the window's files, which have yet to be published; or `None` if no branch has a sample in it.
+    fn write(&mut self, id: WindowId, window: Window) -> Result<Option<Outputs>, Error> {
+        let Window { mut profiles, stats, diagnostics, .. } = window;
+        let mut log = RunLog { diagnostics, ..RunLog::default() };
+        log.stats += stats;
+        for branch in self.branches.visible() {
+            let profile = &mut profiles[branch];
+            if !profile.is_empty() {
+                profile.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
+                self.outputs_of(id.start, branch)?;
+            }
+            profile.header.diagnostics = log.stored_diagnostics();
+        }
+        let Some(mut outputs) = self.open.remove(&id.start) else { return Ok(None) };
+        if id.part.is_some() {
+            self.late_samples = self.late_samples.saturating_add(stats.samples.kept);
+        }
+
+        let mut caption = caption(title_of(&self.config.traces), &log);
+        caption.remarks.push(format!("from {} s", Decimal { units: id.start, decimals: 9 }));
+        outputs.write_profiles(self.config, self.branches, &profiles, &caption)?;
+        if self.output_diagnostics.is_empty() {
+            self.output_diagnostics.append(&mut outputs.diagnostics);
+        }
+        if let Some((sink, own)) = self.sink.as_mut().zip(self.branches.own)
+            && !profiles[own].is_empty()
+        {
+            deliver(&mut **sink, &profiles[own], &self.branches.plans[own].naming, Some(id))?;
+        }
+        Ok(Some(outputs))
+    }
+}
+
+/// The name of a window's file, whose folder is made if need be.
+fn window_path(pattern: &Path, window: WindowId) -> Result<PathBuf, Error> {
+    let part = window.part.map(|part| format!(".part{part}")).unwrap_or_default();
+    let path =
+        PathBuf::from(pattern.to_string_lossy().replace(START, &format!("{:020}{part}", window.start)));
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder).map_err(|cause| Error::output(&path, cause))?;
+    }
+    Ok(path)
 }

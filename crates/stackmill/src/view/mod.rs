@@ -1,34 +1,43 @@
-//! `view`: reads a trace into a timeline, and serves the page that explores it.
+//! `view`: reads traces into a timeline, and serves the page that explores it.
 
-pub(crate) mod about;
 mod live;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use stackmill_engine::Delivery;
 use stackmill_model::text::percent;
 use stackmill_viewer::{Server, SharedState};
 
-use crate::caption::caption;
-use crate::gather::gather;
-use crate::outputs::Outputs;
-use crate::plan::{Plan, check_events};
-use crate::worker::Needs;
-use crate::{Error, ErrorKind, Pipeline, Summary};
+use crate::branches::Branches;
+use crate::error::{Error, ErrorKind};
+use crate::output::Outputs;
+use crate::output::about::about;
+use crate::output::caption::{caption, title_of};
+use crate::pipeline::{Pipeline, on_own_thread};
+use crate::plan::Plan;
+use crate::query_input::QueryInput;
+use crate::summary::Summary;
 
 /// It serves until it is dropped.
 pub struct Viewer {
     plan: Arc<Plan>,
-    stage: Arc<SharedState>,
+    branches: Branches,
+    /// `None` for a trace that is followed.
+    input: Option<QueryInput>,
+    page: Arc<SharedState>,
     server: Server,
 }
 
 impl Viewer {
     /// Port 0 is any free one.
     pub fn start(pipeline: Pipeline, port: u16) -> Result<Self, Error> {
-        let (plan, stage) = (pipeline.plan, Arc::<SharedState>::default());
-        check_events(&plan, Some(&plan.naming.roots))?;
-        if plan.config.follow.is_some() { plan.check_name_sources() } else { plan.check_inputs() }?;
+        let (plan, page) = (pipeline.plan, Arc::<SharedState>::default());
+        let mut branches = Branches::for_query(&plan)?;
+        branches.require_timeline(0)?;
+        plan.check_name_sources()?;
+        let input =
+            plan.config.follow.is_none().then(|| QueryInput::new(&plan, &plan.config.traces)).transpose()?;
         let progress = plan.progress.clone();
         let activity = move || match progress.bytes_total().filter(|&total| progress.bytes_read() < total) {
             Some(total) => format!("Reading, {:.0}%…", percent(progress.bytes_read(), total)),
@@ -37,7 +46,13 @@ impl Viewer {
         let refuse = |cause| {
             Error::new(ErrorKind::Output, format_args!("cannot listen on port {port} of 127.0.0.1: {cause}"))
         };
-        Ok(Self { server: Server::start(port, stage.clone(), activity).map_err(refuse)?, plan, stage })
+        Ok(Self {
+            server: Server::start(port, page.clone(), activity).map_err(refuse)?,
+            plan,
+            branches,
+            input,
+            page,
+        })
     }
 
     /// The address of the page, with its token.
@@ -46,25 +61,32 @@ impl Viewer {
     }
 
     /// Returns when the trace has ended. `announce` is called once it is clear that there will be something to see.
-    pub fn read(&self, retention: Duration, announce: impl FnOnce()) -> Result<Summary, Error> {
-        let (plan, mut announce) = (&self.plan, Some(announce));
-        let outputs = Outputs::open(&plan.config, &[])?;
-        let mut announce = || announce.take().map_or((), |announce| announce());
-        if plan.config.follow.is_some() {
-            announce();
-            return outputs.finish(&plan.config, live::follow(plan, &self.stage, retention)?);
-        }
-        let needs =
-            Needs { tree: Some(plan.naming.roots.clone()), timeline: true, lines: true, ..plan.needs() };
-        let mut gathered =
-            gather(plan, &plan.config.traces, plan.criteria.events.clone(), &needs, &mut |result| {
-                (result.samples > 0).then(&mut announce);
+    pub fn read(&self, retention: Duration, announce: impl FnOnce() + Send) -> Result<Summary, Error> {
+        let Self { plan, branches, input, page, .. } = self;
+        let mut announce = Some(announce);
+        let mut announce_once = move || announce.take().map_or((), |announce| announce());
+        on_own_thread(|| {
+            let outputs = Outputs::for_stats(&plan.config)?;
+            let Some(input) = input else {
+                announce_once();
+                return outputs.finish(&plan.config, live::follow(plan, branches, page, retention)?);
+            };
+            if input.is_batch {
+                announce_once();
+            }
+            let merged = input.read(plan, branches, &mut |delivery| {
+                if matches!(delivery, Delivery::Batch { samples: 1.. }) {
+                    announce_once();
+                }
                 plan.progress.check_not_stopped()
             })?;
-        let timeline = gathered.take_aggregate()?.timeline(&plan.naming);
-        let summary = outputs.finish(&plan.config, gathered.summary)?;
-        self.stage.show(timeline, about::about(&plan.config, &caption(&plan.config.traces, &summary)));
-        announce();
-        Ok(summary)
+            let about =
+                about(&plan.config, input.is_batch, &caption(title_of(&plan.config.traces), &merged.log));
+            let timeline = merged.profiles[0].timeline(&plan.naming);
+            let summary = outputs.finish(&plan.config, merged.log)?;
+            page.show(timeline, about);
+            announce_once();
+            Ok(summary)
+        })
     }
 }

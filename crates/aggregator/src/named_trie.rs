@@ -1,0 +1,93 @@
+//! A trie whose sites have names: one part of a profile.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_model::{Location, SiteId};
+
+use crate::frozen_trie::{FrozenTrie, Root};
+use crate::transform::{Dropped, Transformer, Transforms};
+use crate::trie::Trie;
+
+#[derive(Debug)]
+pub struct NamedTrie {
+    pub(crate) trie: FrozenTrie,
+    /// By site. Each location that the trie uses has a frame.
+    pub(crate) locations: Arc<[Arc<Location>]>,
+}
+
+impl NamedTrie {
+    /// Sites whose locations have no frame, as `--no-inline` leaves some of a log's, are taken out of their stacks.
+    pub fn new(trie: FrozenTrie, locations: Arc<[Arc<Location>]>) -> Self {
+        let named = Self { trie, locations };
+        if named.used_locations().all(|location| !location.frames.is_empty()) {
+            named
+        } else {
+            named.transformed(&[]).0
+        }
+    }
+
+    fn used_locations(&self) -> impl Iterator<Item = &Arc<Location>> {
+        self.trie.hits().iter().map(|&(site, _)| self.location(site))
+    }
+
+    pub(crate) fn location(&self, site: SiteId) -> &Arc<Location> {
+        &self.locations[site.0 as usize]
+    }
+
+    /// Also returns the number of samples that the first stage dropped.
+    pub(crate) fn transformed(&self, stages: &[Transforms]) -> (Self, u64) {
+        let mut transformer = Transformer::new(stages);
+        let mut trie = Trie::default();
+        let mut dropped = 0u64;
+        trie.add_trie(&self.trie, Root::clone, |sites, counts, stack| {
+            let result = transformer.apply(sites, |site| self.location(site));
+            match result {
+                Ok(transformed) => stack.extend(transformed.sites.iter().map(|&(site, _)| site)),
+                Err(Dropped { stage: 0 }) => dropped = dropped.saturating_add(counts.samples),
+                Err(_) => {}
+            }
+            result.is_ok()
+        });
+        (Self { trie: trie.freeze(), locations: transformer.into_locations().into() }, dropped)
+    }
+
+    /// The same stacks with weights of at least this many decimals.
+    pub(crate) fn rescaled(&self, decimals: u8) -> Self {
+        let mut trie = Trie::with_decimals(decimals);
+        trie.add_trie(&self.trie, Root::clone, |sites, _, stack| {
+            stack.extend_from_slice(sites);
+            true
+        });
+        Self { trie: trie.freeze(), locations: self.locations.clone() }
+    }
+
+    /// A log gives inlined frames apart from their host. Joined, they are as pprof stores them. `None` if they all are.
+    pub(crate) fn with_inlined_joined(&self) -> Option<Self> {
+        let lacks_host = |location: &Arc<Location>| location.frames.last().is_some_and(|frame| frame.inlined);
+        if !self.used_locations().any(lacks_host) {
+            return None;
+        }
+        let mut locations = self.locations.to_vec();
+        let mut joined = HashMap::<Vec<SiteId>, SiteId>::default();
+        let mut join = |run: &[SiteId]| {
+            *joined.entry(run.to_vec()).or_insert_with(|| {
+                let frames = run.iter().rev().flat_map(|&site| self.location(site).frames.clone()).collect();
+                locations.push(Arc::new(Location {
+                    frames,
+                    is_unnamed: false,
+                    ..Location::clone(self.location(run[0]))
+                }));
+                SiteId(locations.len() as u32 - 1)
+            })
+        };
+        let mut trie = Trie::default();
+        trie.add_trie(&self.trie, Root::clone, |sites, _, stack| {
+            for run in sites.chunk_by(|_, &callee| lacks_host(self.location(callee))) {
+                stack.push(if let [only] = run { *only } else { join(run) });
+            }
+            true
+        });
+        Some(Self { trie: trie.freeze(), locations: locations.into() })
+    }
+}

@@ -1,0 +1,241 @@
+//! The profile: what every command builds, and what every output, query and page is made from.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use stackmill_model::{
+    FrameName, LabelKey, Location, LocationTree, NodeKey, ProfileHeader, StackTree, Text, ValueType,
+};
+use stackmill_sys::threads;
+
+use crate::frozen_trie::Root;
+use crate::key_table::KeyTable;
+use crate::merge::{MergeInput, MergeInputs};
+use crate::named_trie::NamedTrie;
+use crate::naming::Naming;
+use crate::transform::Transforms;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the weights add up to more than 2^64 (counted in their smallest decimal place), which is the limit")]
+pub struct WeightOverflow;
+
+/// Labelled stacks with their weights, and perhaps the times of their samples. It owns all that it needs, a clone
+/// shares the stacks, and its trees do not depend on the order in which profiles were merged.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub header: ProfileHeader,
+    /// All have the same number of decimals.
+    pub(crate) parts: Vec<Arc<NamedTrie>>,
+    /// How many threads may work on it.
+    pub(crate) jobs: usize,
+}
+
+impl Profile {
+    pub fn new(header: ProfileHeader, parts: Vec<NamedTrie>, jobs: usize) -> Self {
+        let mut profile = Self { header, parts: parts.into_iter().map(Arc::new).collect(), jobs };
+        profile.align_decimals();
+        profile
+    }
+
+    /// Takes in another's stacks without looking at them. A [`ProfileSum`](crate::ProfileSum) also merges equal ones.
+    pub fn append(&mut self, other: Self) {
+        self.header.merge(&other.header);
+        self.parts.extend(other.parts);
+        self.jobs = self.jobs.max(other.jobs);
+        self.align_decimals();
+    }
+
+    fn decimals(&self) -> u8 {
+        self.parts.iter().map(|part| part.trie.decimals).max().unwrap_or(0)
+    }
+
+    fn align_decimals(&mut self) {
+        let decimals = self.decimals();
+        for part in self.parts.iter_mut().filter(|part| part.trie.decimals < decimals) {
+            *part = Arc::new(part.rescaled(decimals));
+        }
+    }
+
+    pub fn value_type(&self) -> ValueType {
+        self.header.value_type(self.decimals())
+    }
+
+    pub fn part_count(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.iter().all(|part| part.trie.roots.is_empty())
+    }
+
+    /// In units of the smallest decimal place. No tree may be made of a profile for which this fails.
+    pub fn total_weight(&self) -> Result<u64, WeightOverflow> {
+        let total = self.parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
+        total.try_into().map_err(|_| WeightOverflow)
+    }
+
+    /// Applies stages of transforms, and returns the number of samples that the first of them dropped.
+    pub fn transform(&mut self, stages: &[Transforms]) -> u64 {
+        if stages.iter().all(Transforms::is_empty) {
+            return 0;
+        }
+        let results =
+            threads::map(self.jobs, std::mem::take(&mut self.parts), |part| part.transformed(stages));
+        let dropped = results.iter().map(|&(_, dropped)| dropped).fold(0, u64::saturating_add);
+        self.parts = results.into_iter().map(|(part, _)| Arc::new(part)).collect();
+        dropped
+    }
+
+    /// Puts each inlined frame of a log into its host's location, as a profile that was stored has them.
+    pub fn join_inlined(&mut self) {
+        for part in &mut self.parts {
+            if let Some(joined) = part.with_inlined_joined() {
+                *part = Arc::new(joined);
+            }
+        }
+    }
+
+    /// The weight under each value of a label that the profile tells apart. `None` has the samples that lack it.
+    pub fn weights_by(&self, key: &LabelKey) -> BTreeMap<Option<Text>, u64> {
+        let mut weights = BTreeMap::new();
+        for part in &self.parts {
+            let totals = part.trie.nodes.totals(|own| own.weight);
+            for (root, node) in &part.trie.roots {
+                let value = root.labels.get(key).map(|value| Text::from(value.text()));
+                *weights.entry(value).or_default() += totals[*node as usize];
+            }
+        }
+        weights
+    }
+
+    pub fn named_tree(&self, naming: &Naming) -> StackTree {
+        self.pruned_tree(naming, None)
+    }
+
+    /// With `finest`, nodes that have less than one part in that many are left without their callees.
+    pub fn pruned_tree(&self, naming: &Naming, finest: Option<u64>) -> StackTree {
+        let least = finest.map_or(0, |parts| self.total_weight().unwrap_or(u64::MAX) / parts);
+        let (inputs, names) = self.named_inputs(naming, |name| name.text.clone());
+        StackTree { tree: inputs.pruned_below(least).merge(self.jobs), names, value_type: self.value_type() }
+    }
+
+    pub fn location_tree(&self) -> LocationTree {
+        let mut event_indexes = HashMap::default();
+        let (inputs, keys) = self.inputs(
+            |table, root| {
+                let index = || self.header.index_of(&root.event).unwrap_or(0);
+                let event = *event_indexes.entry(Arc::as_ptr(&root.event)).or_insert_with(index);
+                table.push(NodeKey::Root { event, labels: root.labels.clone() }, ());
+            },
+            |table, location| {
+                table.push(NodeKey::Location(location.clone()), ());
+            },
+        );
+        LocationTree {
+            tree: inputs.merge(self.jobs),
+            keys: keys.into_iter().map(|(key, ())| key).collect(),
+            value_type: self.value_type(),
+            header: self.header.clone(),
+        }
+    }
+
+    /// Names with one key are one, and are sorted by it.
+    pub(crate) fn named_inputs<K: Hash + Ord>(
+        &self,
+        naming: &Naming,
+        key_of: impl Fn(&FrameName) -> K,
+    ) -> (MergeInputs<'_>, Vec<FrameName>) {
+        let add = |table: &mut KeyTable<K, FrameName>, name| table.push_name(key_of(&name), name);
+        // Many locations share a function's text, which is then not read again.
+        let mut spelled = HashMap::default();
+        let (inputs, names) = self.inputs(
+            |table, root| {
+                for name in naming.roots_of(root, &self.header) {
+                    add(table, name);
+                }
+            },
+            |table, location| {
+                for frame in location.frames.iter().rev() {
+                    match spelled.entry(naming.identity_of(location, frame)) {
+                        Entry::Occupied(number) => table.push_again(*number.get()),
+                        Entry::Vacant(new) => {
+                            new.insert(add(table, naming.name_of(location, frame)));
+                        }
+                    }
+                }
+            },
+        );
+        (inputs, names.into_iter().map(|(_, name)| name).collect())
+    }
+
+    fn inputs<K: Hash + Ord, V>(
+        &self,
+        mut add_root: impl FnMut(&mut KeyTable<K, V>, &Root),
+        mut add_location: impl FnMut(&mut KeyTable<K, V>, &Arc<Location>),
+    ) -> (MergeInputs<'_>, Vec<(K, V)>) {
+        let mut table = KeyTable::default();
+        // Workers share most locations, so each is spelled out once.
+        let mut runs: HashMap<*const Location, Range<u32>> = HashMap::default();
+        let mut sources = Vec::new();
+        for part in &self.parts {
+            let trie = &part.trie;
+            let roots = trie.roots.iter().map(|(root, _)| table.run(|table| add_root(table, root))).collect();
+            let mut sites = vec![0..0; trie.hits().last().map_or(0, |(last, _)| last.0 as usize + 1)];
+            for &(site, _) in trie.hits() {
+                let location = part.location(site);
+                let spell = || table.run(|table| add_location(table, location));
+                sites[site.0 as usize] = runs.entry(Arc::as_ptr(location)).or_insert_with(spell).clone();
+            }
+            sources.push(MergeInput { trie, roots, sites, totals: Vec::new() });
+        }
+        let (key_ids, sorted) = table.rank();
+        (MergeInputs { sources, key_ids, least: 0 }, sorted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use stackmill_model::{Counts, SiteId};
+
+    use super::*;
+    use crate::Trie;
+
+    impl Profile {
+        pub(crate) fn of_tries(tries: impl IntoIterator<Item = Trie>, locations: &[Arc<Location>]) -> Self {
+            let parts = tries.into_iter().map(|trie| NamedTrie::new(trie.freeze(), locations.into()));
+            Self::new(ProfileHeader::default(), parts.collect(), 1)
+        }
+    }
+
+    #[test]
+    fn a_large_tree_is_the_same_on_any_number_of_threads() {
+        let mut tries = [Trie::default(), Trie::default()];
+        let mut expected = BTreeMap::new();
+        for number in 0..40_000u64 {
+            // Skewed, so that the subtrees differ in size.
+            let digits = (number * number).to_string().into_bytes();
+            let stack = Vec::from_iter(digits.iter().map(|digit| u32::from(digit - b'0')));
+            let sites = Vec::from_iter(stack.iter().copied().map(SiteId));
+            let counts = Counts { weight: number, samples: 1 };
+            let trie = &mut tries[number as usize % 2];
+            let root = trie.root(Root::plain());
+            trie.enqueue(root, number % 3, &sites, counts, 0);
+            expected.insert(stack, counts);
+        }
+        let locations = Vec::from_iter((b'0'..=b'9').map(|digit| Arc::new(Location::named([digit]))));
+        let mut profile = Profile::of_tries(tries, &locations);
+        let alone = profile.named_tree(&Naming::default()).tree;
+        let mut found = BTreeMap::new();
+        let note = |stack: &[u32], counts| found.insert(stack.to_vec(), counts).map_or(Ok(()), Err);
+        alone.try_for_each_stack(note).unwrap();
+        assert!(found == expected);
+        for jobs in [2, 7] {
+            profile.jobs = jobs;
+            assert!(profile.named_tree(&Naming::default()).tree == alone, "{jobs} jobs");
+        }
+    }
+}

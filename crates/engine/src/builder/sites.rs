@@ -1,0 +1,31 @@
+//! A builder's site table, and all that refers to its sites. It is replaced as a whole once most are out of use.
+
+use std::sync::Arc;
+
+use stackmill_model::{SiteId, SiteTable};
+use stackmill_symbolizer::{ModuleRegistry, StackWalker};
+
+use super::aliases::Aliases;
+use super::rows::RowNames;
+use crate::requirements::Requirements;
+
+pub(super) struct SiteState {
+    pub table: SiteTable,
+    /// Stands in a tree for a stack without frames.
+    pub unknown: Option<SiteId>,
+    pub walker: StackWalker,
+    pub aliases: Aliases,
+    pub row_names: RowNames,
+}
+
+impl SiteState {
+    pub fn new(registry: &Arc<ModuleRegistry>, requirements: &Requirements) -> Self {
+        Self {
+            table: SiteTable::default(),
+            unknown: None,
+            walker: StackWalker::new(registry.clone(), requirements.has_rows()),
+            aliases: Aliases::new(registry.clone()),
+            row_names: RowNames::new(registry.clone(), requirements),
+        }
+    }
+}

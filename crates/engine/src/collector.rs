@@ -1,0 +1,313 @@
+//! The last stage: takes the results of jobs in order, and at each cut joins the builders' counts into profiles.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use stackmill_aggregator::{NamedTrie, Profile};
+use stackmill_model::{DateRange, Diagnostic, LabelKey, ProfileHeader, Stats, Unit};
+use stackmill_symbolizer::ModuleRegistry;
+
+use crate::advice;
+use crate::dispatcher::InputEnd;
+use crate::epoch::Epoch;
+use crate::filters::ResolvedFilters;
+use crate::inventory::Inventory;
+use crate::job::{Cut, JobResult, MAX_REJECTIONS, ResultItem};
+use crate::module_usage::ModuleUsage;
+use crate::requirements::Requirements;
+use crate::result::{Delivery, TraceResult, Window};
+use crate::site_names::SiteNames;
+use crate::tally::Tally;
+
+/// What has been collected of a window that has not closed.
+#[derive(Default)]
+struct OpenWindow {
+    stats: Stats,
+    usage: ModuleUsage,
+    /// Each with its branch.
+    parts: Vec<(usize, NamedTrie)>,
+}
+
+/// The first few rejected records, and how many there were.
+#[derive(Default)]
+struct Rejections {
+    first: Vec<Diagnostic>,
+    count: u64,
+}
+
+impl Rejections {
+    fn list(&mut self, rejection: &Diagnostic) {
+        if self.first.len() < MAX_REJECTIONS {
+            self.first.push(rejection.clone());
+        }
+    }
+
+    fn into_diagnostics(mut self) -> Vec<Diagnostic> {
+        let records = self.count.saturating_sub(self.first.len() as u64);
+        if records > 0 {
+            self.first.push(Diagnostic::MoreRejected { records });
+        }
+        self.first
+    }
+}
+
+pub(crate) struct Collector<'a> {
+    requirements: &'a Requirements,
+    registry: &'a Arc<ModuleRegistry>,
+    jobs: usize,
+    names: SiteNames<'a>,
+    filters: Option<Arc<ResolvedFilters>>,
+    /// The epoch that the next cut ends.
+    epoch: u64,
+    lines: u64,
+    open_windows: BTreeMap<u64, OpenWindow>,
+    tally: Tally,
+    usage: ModuleUsage,
+    inventory: Inventory,
+    rejections: Rejections,
+    /// What no window has told of yet.
+    untold_rejections: Rejections,
+    told_lost: u64,
+    /// Where there are no windows.
+    profiles: Vec<Profile>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(requirements: &'a Requirements, registry: &'a Arc<ModuleRegistry>, jobs: usize) -> Self {
+        Self {
+            requirements,
+            registry,
+            jobs,
+            names: SiteNames::new(registry, jobs),
+            filters: None,
+            epoch: 0,
+            lines: 0,
+            open_windows: BTreeMap::new(),
+            tally: Tally::default(),
+            usage: ModuleUsage::default(),
+            inventory: Inventory::default(),
+            rejections: Rejections::default(),
+            untold_rejections: Rejections::default(),
+            told_lost: 0,
+            profiles: Vec::new(),
+        }
+    }
+
+    /// `take_epochs` gets from the builders all epochs up to the one that it is given.
+    pub fn take<E>(
+        &mut self,
+        result: JobResult,
+        take_epochs: impl Fn(u64) -> Vec<Epoch>,
+        deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.filters = result.filters;
+        self.lines += result.lines_before;
+        for item in result.items {
+            match item {
+                ResultItem::Rows { window, branch, block } => {
+                    deliver(Delivery::Rows { window, branch, block: &block })?
+                }
+                ResultItem::Rejection(place, cause) => {
+                    let rejection = Diagnostic::damage_at(place.after_lines(self.lines), cause);
+                    self.rejections.list(&rejection);
+                    self.untold_rejections.list(&rejection);
+                }
+                ResultItem::Cut(cut) => {
+                    if cut.is_last {
+                        deliver(Delivery::InputEnd)?;
+                    }
+                    self.collect(take_epochs(self.epoch), &cut);
+                    self.epoch += 1;
+                    let windows = self.close(&cut);
+                    if !windows.is_empty() {
+                        deliver(Delivery::Windows { cut: &cut, windows })?;
+                    }
+                }
+            }
+        }
+        self.lines += result.lines;
+        deliver(Delivery::Batch { samples: result.samples })
+    }
+
+    fn collect(&mut self, epochs: Vec<Epoch>, cut: &Cut) {
+        let locations = self.names.name(&epochs, !cut.is_last);
+        for (epoch, locations) in epochs.into_iter().zip(locations) {
+            self.rejections.count += epoch.tally.stats.samples.rejected;
+            self.untold_rejections.count += epoch.tally.stats.samples.rejected;
+            self.tally.merge(epoch.tally);
+            if let Some(inventory) = epoch.inventory {
+                self.inventory.merge(inventory);
+            }
+            for counts in epoch.windows {
+                let window = self.open_windows.entry(counts.start).or_default();
+                window.stats += counts.stats;
+                window.usage.merge(
+                    ModuleUsage::of(counts.hits(), &epoch.sites, &locations, self.registry),
+                    !cut.is_last,
+                );
+                for (branch, trie) in counts.tries.into_iter().enumerate() {
+                    window.parts.extend(trie.map(|trie| (branch, NamedTrie::new(trie, locations.clone()))));
+                }
+            }
+        }
+    }
+
+    /// Returns the windows that are to be delivered.
+    fn close(&mut self, cut: &Cut) -> Vec<Window> {
+        let Some(until) = cut.until else { return Vec::new() };
+        if self.requirements.windows.is_none() {
+            let whole = self.open_windows.remove(&0).unwrap_or_default();
+            self.profiles = self.finish_window(0, whole).profiles;
+            return Vec::new();
+        }
+        let mut windows = Vec::new();
+        while let Some(entry) = self.open_windows.first_entry().filter(|entry| *entry.key() <= until) {
+            let (start, open) = entry.remove_entry();
+            windows.push(self.finish_window(start, open));
+        }
+        // What has no time is told with the latest window.
+        if let Some(last) = windows.last_mut() {
+            let mut untold = std::mem::take(&mut self.untold_rejections).into_diagnostics();
+            if cut.lost > self.told_lost {
+                untold.push(Diagnostic::LostSamples { samples: cut.lost - self.told_lost });
+                self.told_lost = cut.lost;
+            }
+            last.diagnostics.splice(..0, untold);
+        }
+        windows
+    }
+
+    fn finish_window(&mut self, start: u64, open: OpenWindow) -> Window {
+        let OpenWindow { mut stats, usage, parts } = open;
+        stats.frames = usage.frames;
+        let mut by_branch = Vec::from_iter(self.requirements.branches.iter().map(|_| Vec::new()));
+        for (branch, part) in parts {
+            by_branch[branch].push(part);
+        }
+        let mut profiles = Vec::new();
+        for (index, (branch, parts)) in self.requirements.branches.iter().zip(by_branch).enumerate() {
+            let mut profile = Profile::new(self.header(index, start), parts, self.jobs);
+            let dropped = profile.transform(&branch.transforms);
+            if index == 0 {
+                stats.samples.drop_kept(dropped);
+            }
+            profiles.push(profile);
+        }
+        let mut diagnostics = advice::on_stacks(stats.stacks);
+        diagnostics.extend(advice::on_modules(&usage, false));
+        self.tally.stats += stats;
+        self.usage.merge(usage, self.requirements.windows.is_some());
+        Window { start, profiles, stats, diagnostics }
+    }
+
+    fn header(&self, index: usize, start: u64) -> ProfileHeader {
+        let branch = &self.requirements.branches[index];
+        let is_by_event = branch.tree.as_ref().is_some_and(|labels| labels.keys.contains(&LabelKey::Event));
+        let mut header = ProfileHeader { is_by_event, ..ProfileHeader::default() };
+        if branch.tree.is_some() {
+            for event in self.tally.events.selected_by(index) {
+                if branch.counts_samples && event.unit != Unit::Samples {
+                    header.add_event(&Arc::new(event.counted()));
+                } else {
+                    header.add_event(event);
+                }
+            }
+        }
+        if let Some(filters) = &self.filters {
+            let dates = if self.requirements.windows.is_some() {
+                self.window_dates(start)
+            } else {
+                self.trace_dates()
+            };
+            header.dates = dates.map(|dates| filters.narrow(index, dates));
+        }
+        header
+    }
+
+    fn window_dates(&self, start: u64) -> Option<DateRange> {
+        let filters = self.filters.as_ref()?;
+        let end = start.saturating_add(self.requirements.windows?.length.get());
+        if filters.uses_arrival() {
+            let date = |time: u64| time.try_into().unwrap_or(i64::MAX);
+            return Some(DateRange { start: date(start), end: date(end), is_estimated: false });
+        }
+        let clock = filters.facts.clock?;
+        Some(DateRange {
+            start: clock.date_of(Some(start)),
+            end: clock.date_of(Some(end)),
+            is_estimated: clock.is_estimated,
+        })
+    }
+
+    fn trace_dates(&self) -> Option<DateRange> {
+        let filters = self.filters.as_ref()?;
+        if let Some(dates) = self.tally.dates.range() {
+            return Some(DateRange { start: *dates.start(), end: *dates.end(), is_estimated: false });
+        }
+        let clock = filters.facts.clock?;
+        let (start, end) = match self.tally.times.range() {
+            Some(times) => (clock.date_of(Some(*times.start())), clock.date_of(Some(*times.end()))),
+            None => (clock.unix_ns, clock.unix_ns.saturating_add_unsigned(filters.duration.unwrap_or(0))),
+        };
+        Some(DateRange { start, end, is_estimated: clock.is_estimated })
+    }
+
+    fn label_keys(&self) -> BTreeSet<LabelKey> {
+        let mut keys: BTreeSet<_> = self.tally.label_keys.iter().map(|key| LabelKey::named(key)).collect();
+        // Whether a stack is unwound shows only when it is read.
+        if self.tally.stats.stacks.total() > 0 || self.tally.stats.samples.kept == 0 {
+            keys.insert(LabelKey::Stack);
+        }
+        if let Some(filters) = &self.filters {
+            let facts = &filters.facts;
+            let standard = [
+                LabelKey::Comm,
+                LabelKey::Pid,
+                LabelKey::Tid,
+                LabelKey::Cpu,
+                LabelKey::Event,
+                LabelKey::File,
+            ];
+            keys.extend(standard.into_iter().filter(|key| facts.has_label(key)));
+            keys.extend(
+                facts.labels.given.iter().chain(facts.labels.recorded.iter()).map(|(key, _)| key.clone()),
+            );
+        }
+        keys
+    }
+
+    pub fn finish(self, end: InputEnd) -> TraceResult {
+        let (label_keys, dates) = (self.label_keys(), self.trace_dates());
+        let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, .. } = self.tally;
+        let units = self.registry.unit_counts();
+        (stats.dwarf.units, stats.dwarf.units_indexed) = (units.units, units.indexed);
+        stats.samples.lost = end.findings.lost;
+
+        let is_from_perf = end.format.is_some_and(|format| format.is_from_perf);
+        let mut diagnostics = self.rejections.into_diagnostics();
+        diagnostics.extend(end.findings.diagnostics);
+        diagnostics.extend(advice::on_stacks(stats.stacks));
+        diagnostics.extend(advice::on_modules(&self.usage, is_from_perf));
+        diagnostics.extend(remarks.into_iter().map(|(what, count)| Diagnostic::Counted { what, count }));
+        if deepest_stack == 1 && is_from_perf && stats.stacks.total() == 0 {
+            diagnostics.push(Diagnostic::NoCallers);
+        }
+        if skipped_lines > 0 {
+            diagnostics.push(Diagnostic::SkippedLines { lines: skipped_lines });
+        }
+        TraceResult {
+            format: end.format,
+            profiles: self.profiles,
+            stats,
+            diagnostics,
+            is_sound_at_start: end.findings.is_sound_at_start,
+            events,
+            declared: end.declared,
+            label_keys,
+            dates,
+            modules: self.usage.modules,
+            inventory: self.inventory,
+            tables: end.findings.tables,
+        }
+    }
+}

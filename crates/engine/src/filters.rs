@@ -1,0 +1,47 @@
+//! The filters of a run, settled on the facts of one trace.
+
+use stackmill_filter::{Filter, TraceFacts, Unanswerable};
+use stackmill_model::DateRange;
+
+use crate::requirements::Requirements;
+
+#[derive(Debug)]
+pub(crate) struct ResolvedFilters {
+    pub facts: TraceFacts,
+    /// The length of a profile whose samples have no times.
+    pub duration: Option<u64>,
+    pub pipeline: Filter,
+    pub branches: Vec<Filter>,
+}
+
+impl ResolvedFilters {
+    /// Whether a look at more samples could change none of the filters.
+    pub fn are_settled_by(requirements: &Requirements, facts: &TraceFacts) -> bool {
+        requirements.criteria.is_settled_by(facts)
+            && requirements.branches.iter().all(|branch| branch.criteria.is_settled_by(facts))
+    }
+
+    pub fn new(
+        requirements: &Requirements,
+        facts: TraceFacts,
+        duration: Option<u64>,
+    ) -> Result<Self, Unanswerable> {
+        requirements.criteria.check(&facts)?;
+        let mut branches = Vec::new();
+        for branch in &requirements.branches {
+            branch.criteria.check(&facts)?;
+            branches.push(Filter::new(&branch.criteria, &facts));
+        }
+        Ok(Self { pipeline: Filter::new(&requirements.criteria, &facts), branches, facts, duration })
+    }
+
+    /// The part of some dates that reaches a branch.
+    pub fn narrow(&self, branch: usize, dates: DateRange) -> DateRange {
+        self.branches[branch].narrow(self.pipeline.narrow(dates))
+    }
+
+    /// Whether windows go by the time at which samples arrive, since those have none of their own.
+    pub fn uses_arrival(&self) -> bool {
+        !self.facts.has_times()
+    }
+}

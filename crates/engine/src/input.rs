@@ -1,0 +1,60 @@
+//! A trace that is ready to be read, and what is known of it from outside.
+
+use std::time::SystemTime;
+
+use stackmill_decoder::{Decoder, Format, TraceHeader};
+use stackmill_model::{Clock, Diagnostic, TraceLabels};
+
+pub struct OpenTrace {
+    pub decoder: Box<dyn Decoder>,
+    /// `None` if only the decoder will learn it, as when it follows a file that is still empty.
+    pub format: Option<&'static Format>,
+    /// The lines that were passed over in search of the format.
+    pub lines_before: u64,
+    /// What was found wrong while it was opened.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Those that its header records are added later.
+    pub labels: TraceLabels,
+    pub dates: DateHints,
+}
+
+impl OpenTrace {
+    pub fn new(decoder: Box<dyn Decoder>, format: Option<&'static Format>) -> Self {
+        let (diagnostics, labels, dates) = Default::default();
+        Self { decoder, format, lines_before: 0, diagnostics, labels, dates }
+    }
+}
+
+/// What dates a trace that records no date.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DateHints {
+    /// The date in its path, which is taken as that of its start.
+    pub in_path: Option<i64>,
+    /// When its file was last written.
+    pub modified: Option<i64>,
+    /// Whether it is being written now.
+    pub is_live: bool,
+}
+
+impl DateHints {
+    pub(crate) fn clock(self, header: &TraceHeader, time_zero: Option<u64>) -> Option<Clock> {
+        if let Some(recorded) = header.clock.filter(|clock| !clock.is_estimated) {
+            return Some(recorded);
+        }
+        let estimate =
+            |time: Option<u64>, unix_ns| Clock { time: time.unwrap_or(0), unix_ns, is_estimated: true };
+        if let Some(start) = self.in_path {
+            return Some(estimate(time_zero, start));
+        }
+        if let Some(stored) = header.clock {
+            return Some(stored);
+        }
+        let written = self.modified.or_else(|| self.is_live.then(|| now() as i64))?;
+        Some(estimate(header.last_time.or(time_zero), written))
+    }
+}
+
+/// In nanoseconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
+}

@@ -1,0 +1,79 @@
+//! What the outputs of a run need of the samples. What none of them needs is not computed.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use stackmill_aggregator::Transforms;
+use stackmill_filter::Criteria;
+use stackmill_model::LabelSelection;
+
+#[derive(Clone, Debug, Default)]
+pub struct Requirements {
+    /// Chooses the samples that reach the branches.
+    pub criteria: Criteria,
+    /// The first has to take every sample that reaches it, since the run's figures are its figures.
+    pub branches: Vec<BranchRequirements>,
+    /// Whether trees tell apart the addresses within a function.
+    pub addresses: bool,
+    /// Whether rows have files and lines. What a tree needs must not show in them.
+    pub row_lines: bool,
+    /// The threads, modules and label values of the samples.
+    pub inventory: bool,
+    /// The reports of a format that has its own.
+    pub tables: bool,
+    /// The keys of the labels that records bear.
+    pub label_keys: bool,
+    pub windows: Option<Windowing>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BranchRequirements {
+    pub criteria: Criteria,
+    /// Whether each sample weighs one, whatever its event's unit.
+    pub counts_samples: bool,
+    /// A tree, whose roots tell these labels apart.
+    pub tree: Option<LabelSelection>,
+    /// The time and the thread of each of the tree's samples.
+    pub timeline: bool,
+    pub rows: bool,
+    /// Applied in turn. In the first branch, what the first of them drops counts as filtered.
+    pub transforms: Vec<Transforms>,
+}
+
+/// How a stream is divided into windows of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Windowing {
+    /// In nanoseconds.
+    pub length: NonZeroU64,
+    /// How long an input has to be silent for its windows to close.
+    pub quiet_period: Duration,
+    /// The latest time that an earlier run has seen.
+    pub watermark: u64,
+    /// If set, all windows are delivered this often, each with what came since it was last delivered.
+    pub refresh: Option<Duration>,
+}
+
+impl Windowing {
+    #[inline]
+    pub(crate) fn start_of(&self, time: u64) -> u64 {
+        time - time % self.length
+    }
+}
+
+impl Requirements {
+    pub(crate) fn has_rows(&self) -> bool {
+        self.branches.iter().any(|branch| branch.rows)
+    }
+
+    /// Whether the builders keep something that refers to all sites of an epoch.
+    pub(crate) fn holds_sites(&self) -> bool {
+        self.inventory || self.branches.iter().any(|branch| branch.tree.is_some())
+    }
+
+    /// Whether a decoder may give the samples of one stack and owner as one.
+    pub(crate) fn needs_only_sums(&self) -> bool {
+        let needs_times =
+            |branch: &BranchRequirements| branch.rows || branch.timeline || branch.criteria.has_times();
+        !self.inventory && self.windows.is_none() && !self.branches.iter().any(needs_times)
+    }
+}

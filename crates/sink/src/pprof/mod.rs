@@ -1,0 +1,222 @@
+//! pprof: how a named profile is stored, moved and merged.
+//!
+//! Tables come before samples, so that a file that is cut off keeps the samples before the cut.
+
+mod columns;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use prost::Message;
+use stackmill_model::pprof::{self, MADE_UP_SIZE, MADE_UP_START};
+use stackmill_model::{
+    Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
+};
+
+use self::columns::Columns;
+
+const SAMPLES_PER_WRITE: usize = 1024;
+
+#[derive(Default)]
+struct ProfileTables {
+    strings: Interner<Text>,
+    functions: Interner<pprof::Function>,
+    /// A module and its start, where it has a real one.
+    mappings: Interner<(Arc<ModuleName>, Option<u64>)>,
+    locations: Vec<pprof::Location>,
+    /// By key, the id of a location that stands alone; 0 if it has none yet.
+    single: Vec<u64>,
+    /// A log gives inlined frames apart from their host, but pprof wants them in one location.
+    joined: HashMap<Vec<u32>, u64>,
+    /// By [`Origin`], the ids of the locations for which a reader would guess another.
+    origins: [Vec<String>; 3],
+    /// By the key of a root.
+    labels: HashMap<u32, Vec<pprof::Label>>,
+}
+
+pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
+    let too_large = |_| io::Error::other("pprof cannot hold a weight of 2^63 or more");
+    i64::try_from(profile.tree.total()).map_err(too_large)?;
+    let columns = Columns::of(profile);
+    let mut tables = ProfileTables { single: vec![0; profile.keys.len()], ..ProfileTables::default() };
+    tables.string(b"");
+    let mut sample = pprof::Sample::default();
+    profile.tree.try_for_each_stack(|path, _| {
+        tables.describe(path, &profile.keys, &mut sample);
+        io::Result::Ok(())
+    })?;
+    out.write_all(&tables.header(profile, &columns)?.encode_to_vec())?;
+
+    // Protobuf messages that follow each other read as one.
+    let mut run = pprof::Profile::default();
+    profile.tree.try_for_each_stack(|path, counts| {
+        tables.describe(path, &profile.keys, &mut sample);
+        if let Some(&NodeKey::Root { event, .. }) = path.first().map(|&root| &profile.keys[root as usize]) {
+            columns.fill(event, counts, &mut sample.values);
+        }
+        run.samples.push(sample.encode_to_vec().into());
+        if run.samples.len() >= SAMPLES_PER_WRITE {
+            out.write_all(&std::mem::take(&mut run).encode_to_vec())?;
+        }
+        io::Result::Ok(())
+    })?;
+    out.write_all(&run.encode_to_vec())
+}
+
+impl ProfileTables {
+    fn string(&mut self, text: &[u8]) -> u64 {
+        self.strings.number(text.into()).into()
+    }
+
+    /// Sets a sample's labels and locations, adding to the tables what they lack.
+    fn describe(&mut self, path: &[u32], keys: &[NodeKey], sample: &mut pprof::Sample) {
+        let Some((&root, stack)) = path.split_first() else { return };
+        if let NodeKey::Root { labels, .. } = &keys[root as usize]
+            && !self.labels.contains_key(&root)
+        {
+            let stored = self.store_labels(labels);
+            self.labels.insert(root, stored);
+        }
+        sample.labels.clone_from(self.labels.entry(root).or_default());
+        let location = |key: &u32| keys[*key as usize].location();
+        let lacks_host = |key: &u32| {
+            location(key).and_then(|location| location.frames.last()).is_some_and(|frame| frame.inlined)
+        };
+        sample.locations.clear();
+        for run in stack.chunk_by(|_, callee| lacks_host(callee)) {
+            let known = if let [only] = run {
+                self.single[*only as usize]
+            } else {
+                self.joined.get(run).copied().unwrap_or(0)
+            };
+            let id = if known == 0 {
+                self.add_location(&run.iter().filter_map(location).collect::<Vec<_>>())
+            } else {
+                known
+            };
+            match run {
+                [only] => self.single[*only as usize] = id,
+                _ if known == 0 => _ = self.joined.insert(run.to_vec(), id),
+                _ => {}
+            }
+            sample.locations.push(id);
+        }
+        sample.locations.reverse();
+    }
+
+    fn store_labels(&mut self, labels: &LabelSet) -> Vec<pprof::Label> {
+        let store = |(key, value): &(LabelKey, LabelValue<Text>)| {
+            let mut label = pprof::Label::default();
+            match value.borrowed() {
+                // Ids are text, since a numeric label of 0 without a unit would vanish.
+                LabelValue::Number { value, unit } if !key.is_numeric() && (value != 0 || unit.is_some()) => {
+                    label.number = value;
+                    label.unit = unit.map_or(0, |unit| self.string(unit));
+                }
+                other => label.text = self.string(&other.text()),
+            }
+            label.key = self.string(key.name());
+            label
+        };
+        labels.iter().map(store).collect()
+    }
+
+    /// `run` is a location, and those inlined into it, outermost first.
+    fn add_location(&mut self, run: &[&Location]) -> u64 {
+        let mut stored =
+            pprof::Location { id: self.locations.len() as u64 + 1, ..pprof::Location::default() };
+        if let Some(&Location { ref module, offset, address, origin, .. }) = run.first().copied() {
+            if origin != Origin::of(module.as_ref().map_or(b"", |module| &module.path), address) {
+                self.origins[origin as usize].push(stored.id.to_string());
+            }
+            stored.address = address.unwrap_or(0);
+            if let Some(module) = module {
+                let start = address
+                    .or(offset.is_none().then_some(0))
+                    .map(|address| offset.map_or(0, |offset| address.wrapping_sub(offset)));
+                let number = u64::from(self.mappings.number((module.clone(), start)));
+                stored.mapping = number + 1;
+                stored.address =
+                    address.or(offset.map(|offset| made_up_start(number).wrapping_add(offset))).unwrap_or(0);
+            }
+        }
+        for frame in run.iter().rev().flat_map(|location| &location.frames) {
+            let [name, system_name, file] =
+                [Some(&frame.function), frame.linkage_name.as_ref(), frame.file.as_ref()]
+                    .map(|text| text.map_or(0, |text| self.strings.number(text.clone()).into()));
+            let function = self.functions.number(pprof::Function { id: 0, name, system_name, file });
+            stored.lines.push(pprof::Line { function: u64::from(function) + 1, line: frame.line.into() });
+        }
+        self.locations.push(stored);
+        self.locations.len() as u64
+    }
+
+    fn header(&mut self, profile: &LocationTree, columns: &Columns) -> io::Result<pprof::Profile> {
+        let sample_type = |(name, unit): &(String, String)| pprof::SampleType {
+            name: self.string(name.as_bytes()),
+            unit: self.string(unit.as_bytes()),
+        };
+        let sample_types = Vec::from_iter(columns.types.iter().map(sample_type));
+        let default = sample_types.get(columns.first_event).copied();
+        let mut comments = columns.comments(profile)?;
+        for (origin, prefix) in pprof::ORIGIN_COMMENTS {
+            let ids = &self.origins[origin as usize];
+            if !ids.is_empty() {
+                comments.push(format!("{prefix}{}", ids.join(" ")));
+            }
+        }
+        let dates = profile.header.dates;
+        if dates.is_some_and(|dates| dates.is_estimated) {
+            comments.push(pprof::ESTIMATED_TIME_COMMENT.to_owned());
+        }
+        for diagnostic in &profile.header.diagnostics {
+            let stored = pprof::StoredDiagnostic { message: diagnostic.notice().message, diagnostic };
+            comments.push(format!("{}{}", pprof::WARNING_COMMENT, stored.message));
+            comments.push(format!("{}{}", pprof::DIAGNOSTIC_COMMENT, serde_json::to_string(&stored)?));
+        }
+        let mapping = |(number, (module, start)): (u64, (Arc<ModuleName>, Option<u64>))| pprof::Mapping {
+            id: number + 1,
+            start: start.unwrap_or(made_up_start(number)),
+            limit: if start == Some(0) {
+                u64::MAX
+            } else {
+                start.unwrap_or(made_up_start(number)).saturating_add(MADE_UP_SIZE)
+            },
+            file_offset: 0,
+            path: self.strings.number(module.path.clone()).into(),
+            build_id: module
+                .build_id
+                .as_ref()
+                .map_or(0, |id| self.strings.number(id.to_string().as_bytes().into()).into()),
+            // Otherwise pprof looks for the binary.
+            has_functions: true,
+            has_files: true,
+            has_lines: true,
+            has_inline_frames: true,
+        };
+        Ok(pprof::Profile {
+            mappings: (0..).zip(self.mappings.values.clone()).map(mapping).collect(),
+            comments: comments.iter().map(|comment| self.string(comment.as_bytes())).collect(),
+            period_type: default,
+            // pprof's own default is the last.
+            default_sample_type: default
+                .filter(|_| profile.header.events.len() > 1)
+                .map_or(0, |default| default.name),
+            time_nanos: dates.map_or(0, |dates| dates.start),
+            duration_nanos: dates.map_or(0, |dates| dates.end.saturating_sub(dates.start)),
+            sample_types,
+            locations: std::mem::take(&mut self.locations),
+            functions: (1..)
+                .zip(&self.functions.values)
+                .map(|(id, function)| pprof::Function { id, ..*function })
+                .collect(),
+            strings: self.strings.values.iter().map(|text| pprof::encode_text(text)).collect(),
+            ..pprof::Profile::default()
+        })
+    }
+}
+
+fn made_up_start(number: u64) -> u64 {
+    MADE_UP_START + number * MADE_UP_SIZE
+}

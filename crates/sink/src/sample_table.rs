@@ -1,0 +1,105 @@
+//! Each thread's samples in order, for the formats that are one JSON document. Stacks are stored
+//! once, so a sample costs a few words.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use stackmill_model::text::Decimal;
+use stackmill_model::{Frame, Interner, Location, RowBlock, Text, Unit};
+
+use crate::RowWriter;
+
+/// A thread's ids and an event. Without ids, the name tells threads apart.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ThreadKey {
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    comm: Option<Text>,
+    event: String,
+    /// Events of one name in different units never add up.
+    unit: Unit,
+}
+
+pub(crate) struct ThreadSample {
+    pub time: Option<u64>,
+    pub stack: u32,
+    pub weight: Decimal,
+}
+
+#[derive(Default)]
+pub(crate) struct ThreadSamples {
+    /// The last name that it had.
+    pub comm: Option<Text>,
+    pub unit: Unit,
+    pub samples: Vec<ThreadSample>,
+}
+
+#[derive(Default)]
+pub(crate) struct SampleTable {
+    pub locations: Interner<Arc<Location>>,
+    /// Each a parent and a location. A parent comes before its children.
+    pub stacks: Interner<(Option<u32>, u32)>,
+    pub threads: BTreeMap<ThreadKey, ThreadSamples>,
+}
+
+/// Fills a table, and writes it with the function at the end.
+pub(crate) struct SampleTableWriter(pub SampleTable, pub fn(&SampleTable, &mut dyn Write) -> io::Result<()>);
+
+impl RowWriter for SampleTableWriter {
+    fn rows(&mut self, block: &RowBlock, _: &mut dyn Write) -> io::Result<()> {
+        let SampleTable { locations, stacks, threads } = &mut self.0;
+        let mut numbers = vec![None; block.locations.len()];
+        for row in &block.rows {
+            let leaf = block.stack(row).iter().fold(None, |parent, &(location, _)| {
+                let number = numbers[location as usize]
+                    .get_or_insert_with(|| locations.number(block.locations[location as usize].clone()));
+                Some(stacks.number((parent, *number)))
+            });
+            let stack = leaf
+                .unwrap_or_else(|| stacks.number((None, locations.number(Arc::new(Location::unknown())))));
+            let key = ThreadKey {
+                pid: row.pid,
+                tid: row.tid,
+                comm: row.comm.clone().filter(|_| row.tid.is_none()),
+                event: row.event.family.clone(),
+                unit: row.event.unit,
+            };
+            let thread_samples = threads.entry(key).or_default();
+            thread_samples.comm.clone_from(&row.comm);
+            thread_samples.unit = row.event.unit;
+            thread_samples.samples.push(ThreadSample { time: row.time, stack, weight: row.weight });
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.1(&self.0, out)
+    }
+}
+
+impl SampleTable {
+    /// The locations of a stack, leaf first.
+    pub fn ancestry(&self, stack: u32) -> impl Iterator<Item = u32> {
+        let link = |stack: u32| self.stacks.values[stack as usize];
+        std::iter::successors(Some(link(stack)), move |&(parent, _)| parent.map(link))
+            .map(|(_, location)| location)
+    }
+
+    /// The thread's name, and its event if there are several.
+    pub fn title(&self, key: &ThreadKey, thread_samples: &ThreadSamples) -> String {
+        let name = thread_samples.comm.as_deref().map_or("all".into(), lossy);
+        let is_mixed = || self.threads.keys().take(64).any(|other| other.event != key.event);
+        if is_mixed() { format!("{name} ({})", key.event) } else { name.into_owned() }
+    }
+}
+
+pub(crate) fn lossy(text: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(text)
+}
+
+/// What tells one function from another.
+pub(crate) fn identity(frame: &Frame) -> (Text, Option<Text>) {
+    (frame.function.clone(), frame.file.clone())
+}

@@ -1,0 +1,5 @@
+//! From the paths that a user gives to traces that are open, with their labels.
+
+pub(crate) mod globs;
+pub(crate) mod labels;
+pub(crate) mod open;

@@ -1,0 +1,221 @@
+//! Reads traces one after another, and merges their profiles.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use stackmill_aggregator::{Profile, ProfileSum};
+use stackmill_engine::{Delivery, EventCounts, Requirements, TraceResult};
+use stackmill_filter::Wanted;
+use stackmill_model::{Diagnostic, Event, LabelKey, folder_of};
+
+use crate::branches::Branches;
+use crate::error::{Error, ErrorKind, input_name};
+use crate::input::open;
+use crate::plan::Plan;
+use crate::run_log::RunLog;
+use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots};
+
+/// A few profiles are merged fastest when they are written. Past this many parts, equal stacks are joined early.
+const MAX_PARTS: usize = 256;
+/// Of damage, and again of other things, so many traces are named. The rest are counted.
+const MAX_TRACES_NAMED: u64 = 100;
+
+/// What a command has read, by whichever way.
+#[derive(Default)]
+pub(crate) struct Merged {
+    /// By branch.
+    pub profiles: Vec<Profile>,
+    pub log: RunLog,
+    pub label_keys: BTreeSet<LabelKey>,
+    /// Whether some trace's stacks may begin with frames that stand for its threads.
+    pub has_roots_as_frames: bool,
+    /// The rest of what is known of the trace, if there is only one.
+    pub only_trace: Option<TraceResult>,
+}
+
+impl Merged {
+    /// Checks what can be judged only of all traces together, and gives the profiles their diagnostics.
+    pub fn conclude(&mut self, plan: &Plan, branches: &Branches) -> Result<(), Error> {
+        if self.log.stats.samples.read > self.log.stats.samples.rejected {
+            branches.check_keys_exist(plan, &self.label_keys)?;
+        }
+        self.log.diagnostics.extend(plan.take_download_diagnostics());
+        let is_estimated = |profile: &Profile| profile.header.dates.is_some_and(|dates| dates.is_estimated);
+        if branches.uses_dates && self.profiles.iter().any(is_estimated) {
+            self.log.diagnostics.push(Diagnostic::EstimatedDates);
+        }
+        if self.only_trace.as_ref().is_none_or(|trace| trace.tables.0.is_empty()) {
+            self.log.explain_emptiness();
+        }
+        for profile in &mut self.profiles {
+            profile.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
+            profile.header.diagnostics = self.log.stored_diagnostics();
+        }
+        Ok(())
+    }
+}
+
+/// The traces that have been read so far.
+struct Merger<'a> {
+    branches: &'a Branches,
+    /// Narrows as the first traces settle which events add up.
+    requirements: Arc<Requirements>,
+    has_many: bool,
+    merged: Merged,
+    /// By branch: the stacks that have been taken out of `merged`.
+    sums: Vec<Option<ProfileSum>>,
+    events: EventCounts,
+    declared: HashSet<Arc<Event>>,
+    damaged_traces: u64,
+    remarked_traces: u64,
+}
+
+pub(crate) fn merge(
+    plan: &Arc<Plan>,
+    branches: &Branches,
+    traces: &[PathBuf],
+    deliver: Deliver<'_>,
+) -> Result<Merged, Error> {
+    plan.check_inputs(traces)?;
+    let mut merger = Merger {
+        branches,
+        requirements: Arc::new(branches.requirements.clone()),
+        has_many: traces.len() > 1,
+        merged: Merged { profiles: vec![Profile::default(); branches.plans.len()], ..Merged::default() },
+        sums: branches.plans.iter().map(|_| None).collect(),
+        events: EventCounts::default(),
+        declared: HashSet::default(),
+        damaged_traces: 0,
+        remarked_traces: 0,
+    };
+    for path in traces {
+        let result = read(plan, path, merger.requirements.clone(), deliver)?;
+        merger.add(path, result)?;
+    }
+    merger.merged.log.diagnostics.extend(plan.labelling.on_unmatched(traces));
+    let mut merged = merger.finish()?;
+    merged.conclude(plan, branches)?;
+    Ok(merged)
+}
+
+fn read(
+    plan: &Arc<Plan>,
+    path: &Path,
+    requirements: Arc<Requirements>,
+    deliver: Deliver<'_>,
+) -> Result<TraceResult, Error> {
+    plan.progress.set_stage("reading");
+    let is_stored = |found: &Metadata| path.as_os_str() != "-" && (found.is_file() || found.is_dir());
+    let metadata = path.metadata().ok().filter(is_stored);
+    let modified = metadata.as_ref().and_then(|found| found.modified().ok());
+    let job = TraceJob {
+        name: path,
+        size: metadata.filter(Metadata::is_file).map(|file| file.len()),
+        modified,
+        registry: plan.registry([folder_of(path).to_owned()], modified, requirements.addresses),
+        requirements,
+        jobs: plan.jobs,
+    };
+    let (own_plan, own_path) = (plan.clone(), path.to_owned());
+    let open = move || {
+        let off_cpu = own_plan.config.shape.off_cpu;
+        open::open(&own_path, own_plan.format, own_plan.collapse.as_ref(), off_cpu, &own_plan.progress.read)
+    };
+    job.run(plan, open, &mut |delivery| {
+        if matches!(delivery, Delivery::InputEnd) {
+            plan.progress.set_stage("naming");
+        }
+        deliver(delivery)
+    })
+}
+
+impl Merger<'_> {
+    fn add(&mut self, path: &Path, mut result: TraceResult) -> Result<(), Error> {
+        if !self.has_many {
+            check_readable(path, &result)?;
+        }
+        let mut diagnostics = std::mem::take(&mut result.diagnostics);
+        diagnostics.extend(on_absent_roots(self.branches, &result));
+        let mut is_left_out = false;
+        for index in 0..self.branches.plans.len() {
+            match result.events.selected_by(index).next() {
+                Some(event) if self.has_many => {
+                    self.branches.restrict(Arc::make_mut(&mut self.requirements), index, event);
+                }
+                Some(_) => {}
+                None => is_left_out = self.has_many && !result.events.is_empty(),
+            }
+        }
+        if is_left_out {
+            diagnostics.push(Diagnostic::TraceLeftOut { events: result.events.named() });
+        }
+        self.add_diagnostics(path, diagnostics);
+
+        for (index, profile) in std::mem::take(&mut result.profiles).into_iter().enumerate() {
+            // A trace that is left out must not stretch the dates.
+            if !self.has_many || result.events.selected_by(index).next().is_some() {
+                self.add_profile(index, profile);
+            }
+        }
+        self.merged.log.stats += result.stats;
+        self.merged.label_keys.extend(result.label_keys.iter().cloned());
+        self.merged.has_roots_as_frames |= result.format.is_some_and(|format| format.has_roots_as_frames);
+        self.events.merge(result.events.clone());
+        self.declared.extend(result.declared.iter().cloned());
+        self.merged.only_trace = Some(result).filter(|_| !self.has_many);
+        Ok(())
+    }
+
+    fn add_diagnostics(&mut self, path: &Path, diagnostics: Vec<Diagnostic>) {
+        self.damaged_traces += u64::from(diagnostics.iter().any(Diagnostic::is_damage));
+        self.remarked_traces += u64::from(!diagnostics.iter().all(Diagnostic::is_damage));
+        for diagnostic in diagnostics {
+            let traces = if diagnostic.is_damage() { self.damaged_traces } else { self.remarked_traces };
+            if !self.has_many && !diagnostic.is_damage() {
+                self.merged.log.diagnostics.push(diagnostic);
+            } else if traces <= MAX_TRACES_NAMED {
+                self.merged.log.diagnostics.push(diagnostic.in_trace(&input_name(path)));
+            }
+        }
+    }
+
+    fn add_profile(&mut self, index: usize, profile: Profile) {
+        let all = &mut self.merged.profiles[index];
+        if let Some(granularity) = self.branches.granularity(index).filter(|_| all.part_count() >= MAX_PARTS)
+        {
+            self.sums[index].get_or_insert_with(|| ProfileSum::new(granularity)).add(all);
+            *all = Profile::new(all.header.clone(), Vec::new(), 1);
+        }
+        all.append(profile);
+    }
+
+    fn finish(self) -> Result<Merged, Error> {
+        let Self { branches, mut merged, events, .. } = self;
+        let known = events.iter().map(|count| &count.event).chain(&self.declared);
+        branches.check_events_exist(branches.visible(), &events.named(), "sample", known)?;
+        for (profile, sum) in merged.profiles.iter_mut().zip(self.sums) {
+            if let Some(sum) = sum {
+                profile.append(sum.finish());
+            }
+        }
+        let diagnostics = &mut merged.log.diagnostics;
+        if self.damaged_traces > MAX_TRACES_NAMED {
+            diagnostics.push(Diagnostic::MoreDamagedFiles { files: self.damaged_traces - MAX_TRACES_NAMED });
+        }
+        if self.remarked_traces > MAX_TRACES_NAMED {
+            diagnostics.push(Diagnostic::MoreWarnings { has_manifest: false });
+        }
+        diagnostics.extend(on_other_events(branches, &events));
+        Ok(merged)
+    }
+}
+
+/// Tells of the events that were passed over for the default.
+pub(crate) fn on_other_events(branches: &Branches, events: &EventCounts) -> Option<Diagnostic> {
+    let (shown, others) = (events.selected_by(0).next()?.family.clone(), events.left_out_by(0));
+    let is_default = branches.requirements.criteria.events.wanted == Wanted::Default;
+    (is_default && !others.is_empty()).then_some(Diagnostic::OtherEvents { shown, others })
+}

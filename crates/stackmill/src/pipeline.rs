@@ -1,0 +1,124 @@
+//! The ways to run a configuration.
+
+use std::sync::Arc;
+
+use stackmill_sys::threads;
+
+use crate::batch::{self, ManifestEntry};
+use crate::config::Config;
+use crate::diff::{self, Basis, Diff};
+use crate::error::Error;
+use crate::info::{self, Info};
+use crate::plan::{self, Plan};
+use crate::progress::Progress;
+use crate::report::{self, Query, Report};
+use crate::sink::{Sink, branches_with};
+use crate::summary::Summary;
+use crate::{fold, tail};
+
+/// A checked configuration, ready to run.
+///
+/// Each way to run it refuses the parts of a configuration that it has no use for, as [`ErrorKind::Usage`].
+pub struct Pipeline {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) sink: Option<Box<dyn Sink>>,
+}
+
+/// What only some of the ways to run a pipeline use.
+#[derive(PartialEq)]
+enum Part {
+    Output,
+    Branches,
+    Sink,
+    Follow,
+    Batch,
+}
+
+impl Pipeline {
+    /// Checks the options. No file is opened yet.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        Ok(Self { plan: Arc::new(Plan::new(config)?), sink: None })
+    }
+
+    /// Also gives the profiles to a sink of the caller's own. Without any output, it alone gets them.
+    pub fn sink(self, sink: impl Sink + 'static) -> Self {
+        Self { sink: Some(Box::new(sink)), ..self }
+    }
+
+    /// Checks the outputs and branches too, without opening a file.
+    pub fn check(self) -> Result<(), Error> {
+        if self.plan.config.batch.is_some() {
+            return batch::branches(&self.plan, self.sink.is_some()).map(drop);
+        }
+        branches_with(&self.plan, self.sink.is_some()).map(drop)
+    }
+
+    /// Follows one growing trace and emits a profile for each window, until the trace ends, the
+    /// idle time passes, or [`Progress::stop`] is called.
+    pub fn tail(mut self) -> Result<Summary, Error> {
+        self.check_uses("tail", &[Part::Output, Part::Branches, Part::Sink, Part::Follow])?;
+        if let Some(plan) = Arc::get_mut(&mut self.plan) {
+            let follow = plan.config.follow.get_or_insert_default().clone();
+            plan::check_following(&plan.config, &follow)?;
+        }
+        on_own_thread(|| tail::run(&self.plan, self.sink))
+    }
+
+    /// A handle through which another thread can watch the run.
+    pub fn progress(&self) -> Progress {
+        self.plan.progress.clone()
+    }
+
+    /// Reads the traces and writes the outputs.
+    ///
+    /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
+    pub fn fold(self) -> Result<Summary, Error> {
+        self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
+        on_own_thread(|| fold::run(&self.plan, self.sink))
+    }
+
+    /// Merges the traces in files, folders and archives, and tells what became of each.
+    ///
+    /// A bad file is no error unless all are: see [`Summary::is_partial`].
+    pub fn batch(self) -> Result<(Vec<ManifestEntry>, Summary), Error> {
+        on_own_thread(|| batch::run(&self.plan, self.sink))
+    }
+
+    /// Reads the traces, which may be folders and archives, and sums up their functions.
+    pub fn report(self, query: &Query) -> Result<(Report, Summary), Error> {
+        self.check_uses("report", &[])?;
+        on_own_thread(|| report::run(&self.plan, query))
+    }
+
+    /// Compares the second of two traces, folders or archives with the first. The outputs, if any, show the difference.
+    pub fn diff(self, basis: Basis) -> Result<(Diff, Summary), Error> {
+        self.check_uses("diff", &[Part::Output])?;
+        on_own_thread(|| diff::run(&self.plan, basis))
+    }
+
+    /// Reads one trace and tells what it holds.
+    pub fn info(self) -> Result<(Info, Summary), Error> {
+        self.check_uses("info", &[])?;
+        on_own_thread(|| info::run(&self.plan))
+    }
+
+    fn check_uses(&self, command: &str, used: &[Part]) -> Result<(), Error> {
+        let config = &self.plan.config;
+        let parts = [
+            (Part::Follow, config.follow.is_some(), "the options of tail"),
+            (Part::Batch, config.batch.is_some(), "the options of batch"),
+            (Part::Branches, !config.branches.is_empty(), "branches"),
+            (Part::Output, !config.output.is_empty(), "an output"),
+            (Part::Sink, self.sink.is_some(), "a sink"),
+        ];
+        match parts.into_iter().find(|(part, is_set, _)| *is_set && !used.contains(part)) {
+            Some((.., words)) => Err(Error::usage(format_args!("{command} has no use for {words}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Names are demangled by recursion, for which the caller's thread may have too little room.
+pub(crate) fn on_own_thread<T: Send>(command: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    threads::with_large_stack("collector", command)?
+}

@@ -1,0 +1,79 @@
+//! Takes one trace through the engine, for every command.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use stackmill_decoder::DecodeError;
+use stackmill_engine::{Delivery, Failure, OpenTrace, Pipeline, Requirements, TraceResult};
+use stackmill_model::Diagnostic;
+use stackmill_symbolizer::ModuleRegistry;
+
+use crate::branches::Branches;
+use crate::error::Error;
+use crate::plan::Plan;
+
+/// Reading less than this takes no longer than starting the threads.
+const SMALL_TRACE_BYTES: u64 = 64 << 10;
+
+pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Delivery<'_>) -> Result<(), Error>;
+
+pub(crate) struct TraceJob<'a> {
+    /// As the user would write it. An archive stands in it like a folder.
+    pub name: &'a Path,
+    /// `None` for a stream, and for a file that grows.
+    pub size: Option<u64>,
+    pub modified: Option<SystemTime>,
+    pub requirements: Arc<Requirements>,
+    pub registry: Arc<ModuleRegistry>,
+    pub jobs: usize,
+}
+
+impl TraceJob<'_> {
+    pub fn run(
+        self,
+        plan: &Plan,
+        open: impl FnOnce() -> Result<OpenTrace, Error> + Send + 'static,
+        deliver: Deliver<'_>,
+    ) -> Result<TraceResult, Error> {
+        let (labels, mut dates) = plan.labelling.of_trace(self.name, self.modified);
+        dates.is_live = self.requirements.windows.is_some();
+        let open = move || Ok(OpenTrace { labels, dates, ..open()? });
+        let is_small = self.size.is_some_and(|size| size < SMALL_TRACE_BYTES);
+        let pipeline =
+            Pipeline { requirements: self.requirements, registry: self.registry, jobs: self.jobs, is_small };
+        let result = pipeline.run(open, &mut |delivery| {
+            if let Delivery::Batch { samples } = delivery {
+                plan.progress.add_samples(samples);
+            }
+            deliver(delivery)
+        });
+        result.map_err(|failure| match failure {
+            Failure::Caller(error) => error,
+            Failure::Decode(DecodeError::Unreadable(cause)) => Error::input(self.name, cause),
+            Failure::Decode(DecodeError::Unanswerable(cause)) => Error::unanswerable(self.name, cause),
+            Failure::Thread(cause) => cause.into(),
+        })
+    }
+}
+
+/// Fails if damage has left nothing of a trace.
+pub(crate) fn check_readable(name: &Path, result: &TraceResult) -> Result<(), Error> {
+    let damage = result.diagnostics.iter().filter(|diagnostic| diagnostic.is_damage());
+    let first = Vec::from_iter(damage.take(2).map(Diagnostic::to_string));
+    let samples = result.stats.samples;
+    if samples.read == samples.rejected && !first.is_empty() && !result.is_sound_at_start {
+        return Err(Error::input(name, format_args!("no sample can be read: {}", first.join("; "))));
+    }
+    Ok(())
+}
+
+/// The roots that were asked for and that add no frame to this trace's stacks.
+pub(crate) fn on_absent_roots(branches: &Branches, result: &TraceResult) -> Vec<Diagnostic> {
+    let absent =
+        branches.asked_roots.iter().filter(|key| key.is_standard() && !result.label_keys.contains(key));
+    absent
+        .filter(|_| !result.events.is_empty())
+        .map(|key| Diagnostic::AbsentRoot { key: key.to_string() })
+        .collect()
+}
