@@ -61,6 +61,8 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Dia
     let status = &used.symbol_status;
     let frames = Share { part: used.frames.unnamed, whole: all_frames };
     let refusal = status.refusal().map(ToString::to_string);
+    let is_wrong_file =
+        status.refusal().is_some_and(|file| file.is_other_build() || file.is_unknown_layout());
     Some(match status.status {
         Status::Missing | Status::Mismatch => {
             Diagnostic::ModuleNotFound { remedy: remedy_for(&module, status), module, frames, refusal }
@@ -78,9 +80,7 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64) -> Option<Dia
         _ if status.is_damaged => Diagnostic::DamagedDebugInfo { module },
         Status::Dwarf => return None,
         // A debug file or kernel image that was found, or given, and is the wrong one.
-        _ if status.refusal()?.is_other_build() || module == KERNEL => {
-            Diagnostic::RefusedFile { module, refusal: refusal? }
-        }
+        _ if is_wrong_file || module == KERNEL => Diagnostic::RefusedFile { module, refusal: refusal? },
         _ => return None,
     })
 }
