@@ -7,7 +7,8 @@ use crate::text::{Grouped, counted, percent, share};
 
 const MAX_LISTED: usize = 12;
 const RECORD_SWITCHES: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
-const GET_DEBUG_INFO: &str = "install its debug package, use --debug-dir, or set DEBUGINFOD_URLS";
+const GET_DEBUG_INFO: &str =
+    "install its debug package, use --debug-dir, or add a server that has its debug file to DEBUGINFOD_URLS";
 
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
