@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use stackmill_testkit::debuginfod::{Client, demo_build_id, sound_server};
-use stackmill_testkit::http::{Reply, Server};
+use stackmill_testkit::http::{Reply, Request, Server};
 use stackmill_testkit::{Folder, Running, binary, wait_until};
 
 /// The stripped demo, with `ca.pem`, and a certificate and key for each of `issued`, `other` and `self`.
@@ -98,4 +98,29 @@ fn the_variables_of_openssl_add_a_ca() {
         Folder::stripped_demo().fold_with_servers(&url).ok().says("name its certificate in SSL_CERT_FILE");
         assert!(Client::Stackmill.fetches(&url, &[(variable, path.to_str().unwrap())]), "{variable}={name}");
     }
+}
+
+#[test]
+fn a_trusted_self_signed_certificate_has_to_be_current_and_for_the_host() {
+    let folder = folder_with_certificates();
+    folder.sh("openssl x509 -in self.pem -signkey self.key -days -1 -out old.pem; cp self.key old.key");
+    for (certificate, cause) in [("old", "invalid peer certificate"), ("ca", "not valid for name")] {
+        let server = sound_server();
+        let (_process, address) = secure(&folder, certificate, &server);
+        let fold = folder.fold_with_servers(&format!("https://{address}"));
+        fold.env("SSL_CERT_FILE", format!("{certificate}.pem")).ok().says(cause);
+        assert_eq!(server.take_requests().len(), 0, "{certificate}");
+    }
+}
+
+#[test]
+fn only_the_proxy_gets_the_credentials_for_a_tunnel() {
+    let (folder, server) = (folder_with_certificates(), sound_server());
+    let (_process, address) = secure(&folder, "issued", &server);
+    let proxy = Server::connect_proxy(address);
+    let variables = format!("DEBUGINFOD_URLS=https://{address} https_proxy=user:secret@{}", proxy.address);
+    assert_eq!(fetch_with_system_store(&folder, &variables), [true; 2]);
+    let has_credentials = |request: &Request| request.header("Proxy-Authorization").is_some();
+    assert_eq!(Vec::from_iter(proxy.take_requests().iter().map(has_credentials)), [true; 2]);
+    assert_eq!(Vec::from_iter(server.take_requests().iter().map(has_credentials)), [false; 2]);
 }

@@ -1,244 +1,201 @@
-//! One download through libcurl. elfutils uses it too, so proxies, redirects and certificates behave alike.
+//! One download. Redirects and credentials are handled as by libcurl, which elfutils uses.
 
-use std::cell::Cell;
+use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use curl::easy::{Easy, List};
+use reqwest::header::{AUTHORIZATION, COOKIE, HOST, HeaderMap, LOCATION};
+use reqwest::{Client, Proxy, Response, Url, redirect};
 use stackmill_sys::threads::lock;
+use tokio::runtime::{self, Runtime};
+use tokio::time::timeout;
 
 use super::DownloadProgress;
+use super::failure::Failure;
+use super::proxy::proxy_for;
 
 /// What a server has to send within each timeout, by elfutils' manual.
 const MIN_BYTES_PER_TIMEOUT: u64 = 100 << 10;
-/// libcurl holds the time for the lowest speed in 16 bits, as seconds.
-const MAX_TIMEOUT: Duration = Duration::from_secs(u16::MAX as u64);
+const MAX_REDIRECTS: u32 = 30;
 
+/// A limit that is not set has its type's largest value.
 pub(super) struct RequestOptions {
-    pub timeout: Option<Duration>,
-    pub max_time: Option<Duration>,
-    pub max_size: Option<u64>,
-    /// Each as `Name: value`.
-    pub headers: Vec<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
-    #[error("not found")]
-    NotFound,
-    #[error("HTTP status {0}{advice}", advice = advice_on_status(*.0))]
-    Status(u32),
-    #[error("the file is larger than DEBUGINFOD_MAXSIZE")]
-    TooLarge,
-    #[error("the download took longer than DEBUGINFOD_MAXTIME")]
-    TooLong,
-    #[error("the download was too slow for DEBUGINFOD_TIMEOUT")]
-    Stalled,
-    #[error("it did not answer within DEBUGINFOD_TIMEOUT")]
-    NoAnswer,
-    #[error("the connection broke off before the end of the file")]
-    Cut,
-    /// No other file would fare better.
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("cannot write to {0}; set DEBUGINFOD_CACHE_PATH to a folder with room")]
-    Unwritable(io::Error),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl Failure {
-    /// Whether asking again might help.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Status(408 | 429 | 500..) | Self::Cut)
-    }
-}
-
-fn advice_on_status(status: u32) -> &'static str {
-    match status {
-        401 | 403 => "; give credentials in its URL or in DEBUGINFOD_HEADERS_FILE",
-        407 => "; give credentials in the proxy's URL",
-        _ => "",
-    }
+    pub timeout: Duration,
+    pub max_time: Duration,
+    pub max_size: u64,
+    pub headers: HeaderMap,
 }
 
 pub(super) struct HttpClient {
     options: RequestOptions,
     progress: DownloadProgress,
-    /// Handles that are not in use. Each keeps its connections open.
-    idle: Mutex<Vec<Easy>>,
+    /// Started by the first request. reqwest's blocking client cannot apply both limits on time.
+    runtime: OnceLock<io::Result<Runtime>>,
+    /// One for each proxy, and one for none. Each keeps its connections open.
+    clients: Mutex<HashMap<Option<Url>, Client>>,
 }
 
 impl HttpClient {
     pub fn new(options: RequestOptions, progress: DownloadProgress) -> Self {
-        Self { options, progress, idle: Mutex::default() }
+        Self { options, progress, runtime: OnceLock::new(), clients: Mutex::default() }
     }
 
-    pub fn get(&self, url: &str, body: &mut impl Write) -> Result<(), Failure> {
-        check_url(url)?;
-        let idle = lock(&self.idle).pop();
-        let mut handle = match idle {
-            Some(handle) => handle,
-            None => self.new_handle().map_err(|error| Failure::Other(describe(&error)))?,
-        };
-        let abort = Cell::new(None);
-        let result = self.transfer(&mut handle, url, body, &abort);
-        (self.progress)(None);
-        let status = handle.response_code().unwrap_or(0);
-        let result = match (abort.take(), result) {
-            (Some(failure), _) => Err(failure),
-            // A `file:` URL has no status.
-            (None, Ok(())) if matches!(status, 0 | 200..300) => Ok(()),
-            (None, Ok(())) => Err(Failure::Status(status)),
-            (None, Err(error)) => Err(self.classify(&error, &handle)),
-        };
-        lock(&self.idle).push(handle);
-        result
+    pub fn get(&self, url: &str, body: &mut (impl Write + Send)) -> Result<(), Failure> {
+        let url = if url.contains("://") { Url::parse(url) } else { Url::parse(&format!("http://{url}")) };
+        let url = url.map_err(|error| Failure::Unreachable(format!("its URL is malformed: {error}")))?;
+        match url.scheme() {
+            "file" => self.copy_file(&url, body),
+            "http" | "https" => {
+                let result = self.block_on(self.download(&url, body));
+                (self.progress)(None);
+                result
+            }
+            _ => Err(Failure::Unreachable(
+                "a server's URL starts with http://, https:// or file://".to_owned(),
+            )),
+        }
     }
 
-    fn new_handle(&self) -> Result<Easy, curl::Error> {
-        let mut handle = Easy::new();
-        handle.useragent(concat!("stackmill/", env!("CARGO_PKG_VERSION")))?;
-        handle.follow_location(true)?;
-        handle.fail_on_error(true)?;
-        handle.accept_encoding("")?;
-        handle.progress(true)?;
-        handle.buffer_size(256 << 10)?;
-        if let Some(timeout) = self.options.timeout.map(|timeout| timeout.min(MAX_TIMEOUT)) {
-            handle.connect_timeout(timeout)?;
-            handle.low_speed_time(timeout)?;
-            handle.low_speed_limit(MIN_BYTES_PER_TIMEOUT.div_ceil(timeout.as_secs()) as u32)?;
+    fn copy_file(&self, url: &Url, body: &mut impl Write) -> Result<(), Failure> {
+        let Ok(path) = url.to_file_path() else {
+            return Err(Failure::Unreachable("a file's URL starts with file:///".to_owned()));
+        };
+        // Opening a FIFO would wait for ever.
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file()).ok_or(Failure::NotFound)?;
+        if metadata.len() > self.options.max_size {
+            return Err(Failure::TooLarge);
         }
-        let mut headers = List::new();
-        for header in &self.options.headers {
-            headers.append(header)?;
+        let mut file = File::open(path).map_err(|_| Failure::NotFound)?;
+        io::copy(&mut file, body).map_err(Failure::Unwritable)?;
+        Ok(())
+    }
+
+    /// Runs a download for at most `DEBUGINFOD_MAXTIME`.
+    fn block_on(&self, download: impl Future<Output = Result<(), Failure>> + Send) -> Result<(), Failure> {
+        let not_started = |error: &io::Error| Failure::Other(format!("cannot start the download: {error}"));
+        let start = || runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = self.runtime.get_or_init(start).as_ref().map_err(not_started)?;
+        let limited =
+            async { timeout(self.options.max_time, download).await.unwrap_or(Err(Failure::TooLong)) };
+        // On a thread of its own, since tokio panics if the library's caller is already in a runtime.
+        thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, || runtime.block_on(limited));
+            let result = thread.map_err(|error| not_started(&error))?.join();
+            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// reqwest's own redirects would keep the first URL's proxy.
+    async fn download(&self, first: &Url, body: &mut impl Write) -> Result<(), Failure> {
+        let mut response = self.request(first, self.options.headers.clone()).await?;
+        let (mut url, mut redirects) = (first.clone(), 0);
+        while let Some(target) = redirect_target(&url, &response)? {
+            redirects += 1;
+            if redirects > MAX_REDIRECTS {
+                return Err(Failure::Other(format!("more than {MAX_REDIRECTS} redirects")));
+            }
+            url = target;
+            let mut headers = self.options.headers.clone();
+            if url.origin() != first.origin() {
+                for name in [AUTHORIZATION, COOKIE, HOST] {
+                    headers.remove(name);
+                }
+            } else if url.username().is_empty() && url.password().is_none() {
+                // These fail only on a URL without a host.
+                let _ = url.set_username(first.username());
+                let _ = url.set_password(first.password());
+            }
+            response = self.request(&url, headers).await.map_err(Failure::after_redirect)?;
         }
-        if let Some(limit) = self.options.max_size {
-            headers.append(&format!("X-DEBUGINFOD-MAXSIZE: {limit}"))?;
+        match u32::from(response.status().as_u16()) {
+            200..300 => self.receive(response, body).await,
+            404 => Err(Failure::NotFound),
+            // The server's answer to X-DEBUGINFOD-MAXSIZE.
+            406 if self.options.max_size < u64::MAX => Err(Failure::TooLarge),
+            407 => Err(Failure::Unreachable(Failure::Status(407).to_string())),
+            status => Err(Failure::Status(status)),
         }
-        handle.http_headers(headers)?;
+    }
+
+    async fn request(&self, url: &Url, headers: HeaderMap) -> Result<Response, Failure> {
+        if url.scheme() == "https" && !cfg!(feature = "tls") {
+            return Err(Failure::Unreachable("stackmill was built without the feature `tls`".to_owned()));
+        }
+        let mut request = self.client(proxy_for(url)?)?.get(url.clone()).headers(headers);
+        if self.options.max_size < u64::MAX {
+            request = request.header("X-DEBUGINFOD-MAXSIZE", self.options.max_size);
+        }
+        match timeout(self.options.timeout, request.send()).await {
+            Ok(response) => Ok(response?),
+            Err(_) => Err(Failure::NoAnswer),
+        }
+    }
+
+    fn client(&self, proxy: Option<Url>) -> Result<Client, Failure> {
+        let mut clients = lock(&self.clients);
+        if let Some(client) = clients.get(&proxy) {
+            return Ok(client.clone());
+        }
+        let mut builder = Client::builder()
+            .user_agent(concat!("stackmill/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .no_proxy();
+        if let Some(proxy) = &proxy {
+            builder = builder.proxy(Proxy::all(proxy.clone())?);
+        }
         #[cfg(feature = "tls")]
-        trust_system_for_proxy(&mut handle)?;
-        Ok(handle)
-    }
-
-    /// A callback that ends the transfer leaves its reason in `abort`.
-    fn transfer(
-        &self,
-        handle: &mut Easy,
-        url: &str,
-        body: &mut impl Write,
-        abort: &Cell<Option<Failure>>,
-    ) -> Result<(), curl::Error> {
-        let is_too_large = |size: u64| self.options.max_size.is_some_and(|limit| size > limit);
-        let (start, mut written) = (Instant::now(), 0);
-        handle.url(url)?;
-        let mut transfer = handle.transfer();
-        transfer.write_function(|bytes| {
-            written += bytes.len() as u64;
-            let result = if is_too_large(written) {
-                Err(Failure::TooLarge)
-            } else {
-                body.write_all(bytes).map_err(Failure::Unwritable)
-            };
-            let taken = if result.is_ok() { bytes.len() } else { 0 };
-            if let Err(failure) = result {
-                abort.set(Some(failure));
-            }
-            Ok(taken)
-        })?;
-        // libcurl calls this at least once a second. Its own limit on time would end in the error of a timeout.
-        transfer.progress_function(|expected, received, _, _| {
-            let (expected, received) = (expected as u64, received as u64);
-            if received > 0 {
-                (self.progress)(Some((received, (expected > 0).then_some(expected))));
-            }
-            if is_too_large(expected) {
-                abort.set(Some(Failure::TooLarge));
-                return false;
-            }
-            if self.options.max_time.is_some_and(|limit| start.elapsed() > limit) {
-                abort.set(Some(Failure::TooLong));
-                return false;
-            }
-            true
-        })?;
-        transfer.perform()
-    }
-
-    fn classify(&self, error: &curl::Error, handle: &Easy) -> Failure {
-        let status = handle.response_code().unwrap_or(0);
-        let has_answered = status != 0 || handle.redirect_count().is_ok_and(|count| count > 0);
-        if let Ok(refusal @ 300..) = handle.http_connectcode() {
-            let cause = format!("the proxy refused a tunnel with {}", Failure::Status(refusal));
-            if has_answered { Failure::Other(cause) } else { Failure::Unreachable(cause) }
-        } else if error.is_http_returned_error() {
-            match status {
-                404 => Failure::NotFound,
-                // The server's answer to X-DEBUGINFOD-MAXSIZE.
-                406 if self.options.max_size.is_some() => Failure::TooLarge,
-                407 => Failure::Unreachable(Failure::Status(status).to_string()),
-                _ => Failure::Status(status),
-            }
-        } else if error.is_file_couldnt_read_file() {
-            Failure::NotFound
-        } else if error.is_operation_timedout() {
-            if has_answered { Failure::Stalled } else { Failure::NoAnswer }
-        } else if error.is_partial_file()
-            || error.is_got_nothing()
-            || error.is_recv_error()
-            || error.is_send_error()
         {
-            Failure::Cut
-        } else if has_answered {
-            Failure::Other(describe(error))
-        } else {
-            Failure::Unreachable(describe(error))
+            let config = super::tls::client_config().map_err(|error| Failure::Other(error.to_string()))?;
+            builder = builder.tls_backend_preconfigured(config);
+        }
+        let client = builder.build()?;
+        clients.insert(proxy, client.clone());
+        Ok(client)
+    }
+
+    async fn receive(&self, mut response: Response, body: &mut impl Write) -> Result<(), Failure> {
+        let expected = response.content_length();
+        if expected.is_some_and(|size| size > self.options.max_size) {
+            return Err(Failure::TooLarge);
+        }
+        let mut received = 0;
+        let (mut period_start, mut due) = (Instant::now(), MIN_BYTES_PER_TIMEOUT);
+        loop {
+            let time_left = self.options.timeout.saturating_sub(period_start.elapsed());
+            let chunk = timeout(time_left, response.chunk()).await.map_err(|_| Failure::Stalled)?;
+            let Some(bytes) = chunk? else { return Ok(()) };
+            received += bytes.len() as u64;
+            if received > self.options.max_size {
+                return Err(Failure::TooLarge);
+            }
+            body.write_all(&bytes).map_err(Failure::Unwritable)?;
+            (self.progress)(Some((received, expected)));
+            if received >= due {
+                (period_start, due) = (Instant::now(), received + MIN_BYTES_PER_TIMEOUT);
+            }
         }
     }
 }
 
-fn check_url(url: &str) -> Result<(), Failure> {
-    let Some((scheme, rest)) = url.split_once("://") else { return Ok(()) };
-    let refusal = match &*scheme.to_ascii_lowercase() {
-        "http" => return Ok(()),
-        "https" if cfg!(feature = "tls") => return Ok(()),
-        "https" => "stackmill was built without the feature `tls`",
-        // libcurl would wait on a FIFO for ever.
-        "file" if Path::new(rest).metadata().is_ok_and(|file| !file.is_file()) => {
-            return Err(Failure::NotFound);
+impl Drop for HttpClient {
+    /// Dropping the runtime would wait for a DNS lookup that hangs, and panic inside another runtime.
+    fn drop(&mut self) {
+        if let Some(Ok(runtime)) = self.runtime.take() {
+            runtime.shutdown_background();
         }
-        "file" => return Ok(()),
-        _ => "a server's URL starts with http://, https:// or file://",
-    };
-    Err(Failure::Unreachable(refusal.to_owned()))
-}
-
-/// libcurl's detailed message is used only where it cannot quote a URL, which may hold a password.
-fn describe(error: &curl::Error) -> String {
-    let detail = error.extra_description().unwrap_or(error.description());
-    if error.is_peer_failed_verification() || error.is_ssl_cacert_badfile() {
-        format!("{detail}; for a private CA, name its certificate in SSL_CERT_FILE")
-    } else if error.is_ssl_connect_error() {
-        detail.to_owned()
-    } else if error.is_couldnt_connect() || error.is_couldnt_resolve_proxy() {
-        format!("{}; check the server's URL, and the proxy's if one is set", error.description())
-    } else {
-        error.description().to_owned()
     }
 }
 
-/// The curl crate finds the system's certificates for servers only.
-#[cfg(feature = "tls")]
-fn trust_system_for_proxy(handle: &mut Easy) -> Result<(), curl::Error> {
-    let store = openssl_probe::probe();
-    if let Some(file) = store.cert_file.as_deref().and_then(Path::to_str) {
-        handle.proxy_cainfo(file)?;
+fn redirect_target(url: &Url, response: &Response) -> Result<Option<Url>, Failure> {
+    let Some(location) = response.headers().get(LOCATION) else { return Ok(None) };
+    if !response.status().is_redirection() {
+        return Ok(None);
     }
-    if let Some(folder) = store.cert_dir {
-        handle.proxy_capath(folder)?;
+    match url.join(&String::from_utf8_lossy(location.as_bytes())) {
+        Ok(target) if matches!(target.scheme(), "http" | "https") => Ok(Some(target)),
+        _ => Err(Failure::Other("it redirects to something other than an HTTP or HTTPS URL".to_owned())),
     }
-    Ok(())
 }

@@ -1,8 +1,12 @@
 //! A debuginfod client that shares its cache and its settings with elfutils.
 
 mod cache;
+mod failure;
 mod http;
+mod proxy;
 mod settings;
+#[cfg(feature = "tls")]
+mod tls;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -13,7 +17,8 @@ use stackmill_sys::threads::lock;
 use crate::attempt::Refusal;
 use crate::elf::Elf;
 use cache::{Cache, Entry};
-use http::{Failure, HttpClient};
+use failure::Failure;
+use http::HttpClient;
 use settings::{ServerUrl, Settings};
 
 /// A server is given up after this many timeouts in a row. One proves little: unpacking a large file takes long.

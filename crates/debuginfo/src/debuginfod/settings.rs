@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, fs};
 
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
 use super::Artifact;
 use super::http::RequestOptions;
 use crate::elf::hex;
 
 const DEFAULT_TIMEOUT_S: u64 = 90;
 const DEFAULT_RETRIES: u64 = 2;
+/// Far below the number at which `HeaderMap` panics.
+const MAX_HEADERS: usize = 1000;
 
 pub(super) struct Settings {
     pub servers: Vec<ServerUrl>,
@@ -42,9 +46,9 @@ impl Settings {
         let retries = number("DEBUGINFOD_RETRY_LIMIT").unwrap_or(DEFAULT_RETRIES);
         let headers = path_in("DEBUGINFOD_HEADERS_FILE").map(|path| read_headers(&path, &mut ignored));
         let request = RequestOptions {
-            timeout: (timeout > 0).then(|| Duration::from_secs(timeout)),
-            max_time: (max_time > 0).then(|| Duration::from_secs(max_time)),
-            max_size: (max_size > 0).then_some(max_size),
+            timeout: time_limit(timeout),
+            max_time: time_limit(max_time),
+            max_size: if max_size > 0 { max_size } else { u64::MAX },
             headers: headers.unwrap_or_default(),
         };
         Some(Self { servers, cache: cache_folder(), request, retries, ignored })
@@ -96,33 +100,47 @@ fn number_in(variable: &str, ignored: &mut Vec<String>) -> Option<u64> {
     }
 }
 
+fn time_limit(seconds: u64) -> Duration {
+    match u32::try_from(seconds) {
+        Ok(1..) => Duration::from_secs(seconds),
+        _ => Duration::MAX,
+    }
+}
+
 fn path_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// A complaint quotes no line, since the lines hold secrets.
-fn read_headers(path: &Path, ignored: &mut Vec<String>) -> Vec<String> {
+fn read_headers(path: &Path, ignored: &mut Vec<String>) -> HeaderMap {
     let text = fs::read_to_string(path).unwrap_or_else(|cause| {
         ignored.push(format!("DEBUGINFOD_HEADERS_FILE was ignored: {}: {cause}", path.display()));
         String::new()
     });
-    let mut headers = Vec::new();
+    let mut headers = HeaderMap::new();
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        match line.split_once(':').map(|(name, value)| (name.trim(), value.trim())) {
-            Some((name, value)) if is_header(name, value) => headers.push(format!("{name}: {value}")),
-            _ => ignored
-                .push(format!("line {number} of {} was ignored: it is not `Name: value`", path.display())),
+        let Some((name, value)) = parse_header(line) else {
+            ignored.push(format!("line {number} of {} was ignored: it is not `Name: value`", path.display()));
+            continue;
+        };
+        if headers.len() == MAX_HEADERS {
+            ignored.push(format!("only the first {MAX_HEADERS} headers of {} are sent", path.display()));
+            break;
         }
+        headers.append(name, value);
     }
     headers
 }
 
-fn is_header(name: &str, value: &str) -> bool {
-    let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic());
-    is_name && !value.is_empty() && !value.contains(['\0', '\r'])
+fn parse_header(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    if value.is_empty() {
+        return None;
+    }
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
 }
 
 fn cache_folder() -> PathBuf {

@@ -82,6 +82,18 @@ pub fn keeps_credentials_on_a_redirect_to_the_same_server_only(client: Client) {
     }
 }
 
+pub fn chooses_the_proxy_anew_after_a_redirect(client: Client) {
+    let proxy = sound_server();
+    let target = format!("http://localhost:{}/moved", proxy.address.port());
+    let location = target.clone();
+    let origin = Server::http(move |_| Reply::Redirect(location.clone()));
+    let proxy_url = format!("http://user:secret@{}", proxy.address);
+    assert!(client.fetches(&origin.url(), &[("http_proxy", &proxy_url), ("no_proxy", "127.0.0.1")]));
+    assert_eq!(origin.take_requests()[0].header("Proxy-Authorization"), None);
+    let request = &proxy.take_requests()[0];
+    assert_eq!((&request.target, request.header("Proxy-Authorization")), (&target, Some(BASIC)));
+}
+
 pub fn follows_no_redirect_to_a_file_or_in_a_circle(client: Client) {
     let folder = Folder::empty().with("debug", debug_file());
     for location in [format!("file://{}", folder.path("debug").display()), "/again".to_owned()] {
@@ -201,6 +213,7 @@ macro_rules! agreed_debuginfod_tests {
             chooses_proxies_as_curl_does
             never_bypasses_a_proxy
             keeps_credentials_on_a_redirect_to_the_same_server_only
+            chooses_the_proxy_anew_after_a_redirect
             follows_no_redirect_to_a_file_or_in_a_circle
             takes_each_form_of_url
             takes_each_form_of_body
