@@ -25,3 +25,8 @@ if [[ -n $stackmill && ! -e $here/version-1.pb.gz ]]; then
     cp "$here"/../demo/{demo,perf.data} .
     env -i "$stackmill" fold perf.data -o "$here/version-1.pb.gz"
 fi
+if [[ -n $stackmill && ! -e $here/version-2.pb.gz ]]; then
+    cp "$here"/../logs/written/perf-script.txt .
+    env -i "$stackmill" fold perf-script.txt --event cycles:u,page-faults --by event --label service=demo \
+        -o "$here/version-2.pb.gz"
+fi
