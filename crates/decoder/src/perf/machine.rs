@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bstr::ByteSlice;
 use stackmill_model::{
     AddressSpace, FileOffset, JitDump, KernelSpace, Mapping, Mode, Module, ModuleKind, ProcessAddr, Text,
 };
 
 use super::abi::{self, misc, record};
 use super::events::Events;
-use super::metadata::{KERNEL_NAME, Metadata};
+use super::metadata::{KERNEL_NAME, Metadata, is_kernel_module};
 use super::modules::{MapRecord, Modules};
 use super::order::QueuedRecord;
 use super::tasks::Tasks;
@@ -105,7 +104,7 @@ impl Machine {
             host.kernel_end = Some(map.end.0);
             host.kernel_build_id = map.build_id.clone().or(host.kernel_build_id.take());
             self.refresh_kernel();
-        } else if map.path.starts_with(b"[") || map.path.contains_str(".ko") {
+        } else if is_kernel_module(map.path) {
             let mapping = self.modules.kernel_mapping(map, &self.metadata);
             Arc::make_mut(&mut self.tasks.kernel).loaded.map(mapping);
         }

@@ -109,9 +109,9 @@ impl Metadata {
         let path = until_nul(entry.get(36..)?);
         let len = if flags & misc::BUILD_ID_SIZE == 0 { 20 } else { usize::from(id[20]).min(20) };
         let Some(id) = build_id(&id[..len]) else { return Some(()) };
-        let is_module = path.starts_with(b"[") || path.contains_str(".ko");
+
         match abi::mode(flags) {
-            Mode::Kernel if path.starts_with(KERNEL_NAME) || !is_module => {
+            Mode::Kernel if path.starts_with(KERNEL_NAME) || !is_kernel_module(path) => {
                 Arc::make_mut(&mut self.host).kernel_build_id = Some(id);
             }
             Mode::Kernel | Mode::User => {
@@ -135,6 +135,12 @@ impl Metadata {
         }
         name_tracepoints(&names, events);
     }
+}
+
+/// Whether a path in the kernel's space names a module: `[name]`, or a file that may be compressed.
+pub fn is_kernel_module(path: &[u8]) -> bool {
+    let endings = [".ko", ".ko.gz", ".ko.xz", ".ko.zst"];
+    path.starts_with(b"[") || endings.iter().any(|ending| path.ends_with_str(ending))
 }
 
 /// A recorded build ID; all zeros means none.

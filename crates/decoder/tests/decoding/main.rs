@@ -3,4 +3,6 @@
 mod dates;
 mod events;
 mod labels;
+mod perf_data;
+mod reference;
 mod support;

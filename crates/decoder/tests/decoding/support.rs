@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stackmill_decoder::{Findings, Format, Step, Trace, TraceHeader};
-use stackmill_model::{Event, Fill, Place, Sample, SiteTable, Source, Stack, Visitor};
+use stackmill_model::{BuildId, Event, Fill, Place, Sample, SiteTable, Source, Stack, Visitor};
 
 /// A file under `testdata`, unpacked if it is gzipped.
 pub fn fixture(name: &str) -> Vec<u8> {
@@ -68,6 +68,8 @@ pub struct Decoded {
     pub header: TraceHeader,
     pub samples: Vec<OwnedSample>,
     pub findings: Findings,
+    /// The kernel's, as of the last sample.
+    pub kernel_build_id: Option<BuildId>,
     sites: SiteTable,
 }
 
@@ -76,7 +78,10 @@ impl Visitor for Decoded {
         true
     }
 
-    fn keep(&mut self, sample: &Sample<'_>, _: Stack<'_>) {
+    fn keep(&mut self, sample: &Sample<'_>, stack: Stack<'_>) {
+        if let Stack::Native(stack) = stack {
+            self.kernel_build_id = stack.kernel.image.build_id.clone();
+        }
         let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
         self.samples.push(OwnedSample {
             event: sample.event.clone(),
@@ -110,19 +115,23 @@ impl Decoded {
     }
 }
 
-/// Reads a sound trace, whose format has to be recognised.
-pub fn decode(bytes: impl AsRef<[u8]>) -> Decoded {
+/// Shows a trace, whose format has to be recognised, to a visitor.
+pub fn visit(bytes: impl AsRef<[u8]>, visitor: &mut dyn Visitor) -> (TraceHeader, Findings) {
     let bytes = Bytes::copy_from_slice(bytes.as_ref());
     let format = Format::of(&bytes).unwrap();
     let source = Box::new(Memory { bytes, position: 0 });
     let trace = Trace { source, parts: Vec::new(), off_cpu: false, is_live: false, inherited: None };
     let mut decoder = (format.open)(trace).unwrap();
-    let mut decoded = Decoded::default();
     while let Step::Batch(batch) = decoder.step().unwrap() {
-        batch.decode(&mut decoded);
+        batch.decode(visitor);
     }
-    decoded.header = decoder.header();
-    decoded.findings = decoder.finish();
+    (decoder.header(), decoder.finish())
+}
+
+/// Reads a sound trace.
+pub fn decode(bytes: impl AsRef<[u8]>) -> Decoded {
+    let mut decoded = Decoded::default();
+    (decoded.header, decoded.findings) = visit(bytes, &mut decoded);
     assert!(!decoded.samples.is_empty(), "{:?}", decoded.findings.diagnostics);
     decoded
 }
