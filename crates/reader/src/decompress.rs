@@ -2,9 +2,12 @@
 
 use std::io::{self, Read};
 
+use bzip2::bufread::BzDecoder;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
+
+use crate::padded::{Packed, PaddedStreams, StreamDecoder};
 
 /// How many layers may lie around one trace.
 pub(crate) const MAX_LAYERS: usize = 4;
@@ -39,6 +42,38 @@ impl<R: Read> Read for OomContext<R> {
     }
 }
 
+impl StreamDecoder for GzDecoder<Packed> {
+    fn start(packed: Packed) -> io::Result<Self> {
+        Ok(Self::new(packed))
+    }
+
+    fn into_packed(self) -> Packed {
+        self.into_inner()
+    }
+}
+
+impl StreamDecoder for BzDecoder<Packed> {
+    fn start(packed: Packed) -> io::Result<Self> {
+        Ok(Self::new(packed))
+    }
+
+    fn into_packed(self) -> Packed {
+        self.into_inner()
+    }
+}
+
+impl StreamDecoder for zstd::Decoder<'static, Packed> {
+    fn start(packed: Packed) -> io::Result<Self> {
+        let mut decoder = Self::with_buffer(packed)?.single_frame();
+        decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+        Ok(decoder)
+    }
+
+    fn into_packed(self) -> Packed {
+        self.finish()
+    }
+}
+
 pub(crate) fn too_many_layers() -> io::Error {
     io::Error::other(format!("it is compressed more than {MAX_LAYERS} times over"))
 }
@@ -62,13 +97,12 @@ impl Layer {
 
     pub(crate) fn remove(self, inner: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(inner)),
+            Self::Gzip => Box::new(PaddedStreams::<GzDecoder<Packed>>::new(inner)?),
             Self::Zstd => {
-                let mut decoder = zstd::Decoder::new(inner)?;
-                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                let decoder = PaddedStreams::<zstd::Decoder<'static, Packed>>::new(inner)?;
                 Box::new(OomContext { decoder, cause: "its zstd window needs more memory than there is" })
             }
-            Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(inner)),
+            Self::Bzip2 => Box::new(PaddedStreams::<BzDecoder<Packed>>::new(inner)?),
             Self::Xz => {
                 let decoder =
                     lzma_rust2::XzReader::new_mem_limit(io::BufReader::new(inner), true, XZ_KIBIBYTES);

@@ -27,6 +27,18 @@ impl MappedFile {
     pub(crate) fn new(file: File, window: usize, progress: Progress) -> io::Result<Self> {
         Ok(Self { size: file.metadata()?.len(), file, position: 0, window, progress })
     }
+
+    /// Moves past the hole that a sparse file starts with, but not past its last byte. Returns how far.
+    pub(crate) fn skip_hole(&mut self) -> u64 {
+        let last = self.size.saturating_sub(1);
+        self.position = match rustix::fs::seek(&self.file, rustix::fs::SeekFrom::Data(0)) {
+            Ok(data) => data.min(last),
+            Err(rustix::io::Errno::NXIO) => last,
+            Err(_) => 0,
+        };
+        self.progress.advance(self.position);
+        self.position
+    }
 }
 
 impl Source for MappedFile {

@@ -10,14 +10,21 @@ use stackmill_model::{Fill, Source};
 
 use crate::decompress::{Layer, MAX_LAYERS, too_many_layers};
 use crate::file::{MappedFile, WINDOW};
+use crate::nuls::leading_nuls;
 use crate::progress::{Counted, Expanded, Progress};
 use crate::stream::{Rewound, SourceReader, Stream};
+use crate::tar_header::starts_with_header;
 
 /// The window for each of many files that are read side by side.
-const NARROW_WINDOW: usize = 256 << 10;
+const NARROW_WINDOW: usize = MIN_HEAD;
+const MIN_HEAD: usize = 256 << 10;
+/// How many leading NULs are read in search of their end, so that `/dev/zero` gets an answer.
+const MAX_SEARCHED_NULS: u64 = 1 << 30;
 
 /// An open trace whose first bytes can be looked at.
 pub struct Input {
+    /// The number of NUL bytes before the head.
+    hole: u64,
     head: Bytes,
     rest: Box<dyn Source>,
 }
@@ -46,7 +53,11 @@ impl Input {
             && file.stream_position()? == 0
             && stackmill_sys::map(&file, 0, 1, stackmill_sys::Paging::OnDemand).is_ok()
         {
-            return Self::new(Box::new(MappedFile::new(file, window, progress.clone())?), progress);
+            let mut mapped = MappedFile::new(file, window, progress.clone())?;
+            return match mapped.skip_hole() {
+                0 => Self::new(Box::new(mapped), progress),
+                hole => Self { hole, ..Self::peek(Box::new(mapped))? }.past_hole(),
+            };
         }
         // A larger pipe means fewer wake-ups. It fails harmlessly on anything else.
         #[cfg(target_os = "linux")]
@@ -61,7 +72,7 @@ impl Input {
     fn new(mut source: Box<dyn Source>, progress: &Progress) -> io::Result<Self> {
         for _ in 0..=MAX_LAYERS {
             let input = Self::peek(source)?;
-            let Some(layer) = Layer::of(&input.head) else { return Ok(input) };
+            let Some(layer) = Layer::of(&input.head) else { return input.past_hole() };
             source = Box::new(Stream::new(Expanded(layer.remove(input.into_reader())?, progress.clone())));
         }
         Err(too_many_layers())
@@ -72,16 +83,47 @@ impl Input {
             Fill::More(head) => head,
             Fill::Waiting | Fill::End => Bytes::new(),
         };
-        Ok(Self { head, rest })
+        Ok(Self { hole: 0, head, rest })
     }
 
-    /// The first bytes: at least 256 KiB, unless the input is shorter.
+    /// Moves the head past leading NULs, which `copytruncate` leaves under a writer without `O_APPEND`.
+    /// If nothing else follows, the head holds the last of them.
+    fn past_hole(mut self) -> io::Result<Self> {
+        // A header starts with its name, which may be empty.
+        if starts_with_header(&self.head) {
+            return Ok(self);
+        }
+        let limit = self.hole.saturating_add(MAX_SEARCHED_NULS);
+        loop {
+            let nuls = leading_nuls(&self.head);
+            if nuls < self.head.len() {
+                // A shorter chunk is the last one.
+                let wanted = if self.head.len() < MIN_HEAD { 0 } else { MIN_HEAD };
+                self.hole += nuls as u64;
+                self.head = self.head.slice(nuls..);
+                self.advance(0, wanted)?;
+                return Ok(self);
+            }
+            if self.hole >= limit {
+                return Ok(self);
+            }
+            let Fill::More(next) = self.rest.refill(&[])? else { return Ok(self) };
+            self.hole += nuls as u64;
+            self.head = next;
+        }
+    }
+
+    /// The first bytes after any leading NULs: at least 256 KiB, unless the input is shorter.
+    /// The NULs remain part of the input, for its decoder to judge.
     pub fn head(&self) -> &[u8] {
         &self.head
     }
 
     /// Drops the first `len` bytes of the head, and reads on until it holds `wanted` bytes or all.
     pub fn advance(&mut self, len: usize, wanted: usize) -> io::Result<()> {
+        if len > 0 {
+            self.hole = 0;
+        }
         self.head = self.head.slice(len..);
         while self.head.len() < wanted
             && let Fill::More(head) = self.rest.refill(&self.head)?
@@ -92,7 +134,7 @@ impl Input {
     }
 
     pub fn into_source(self) -> Box<dyn Source> {
-        Box::new(Rewound { head: Some(self.head), rest: self.rest })
+        Box::new(Rewound { hole: self.hole, head: Some(self.head), rest: self.rest })
     }
 
     /// Whether these are the bytes of a regular file, neither compressed nor re-encoded.

@@ -7,10 +7,13 @@ mod decompress;
 mod file;
 mod input;
 mod live;
+mod nuls;
+mod padded;
 mod pipe;
 mod progress;
 mod rotation;
 mod stream;
+mod tar_header;
 
 pub use archive::{Archive, Content, Member};
 pub use input::{Input, is_stream, read_text};

@@ -293,5 +293,5 @@ impl Source for Live {
 
 /// A source with some of its bytes already taken, to be read again from those on.
 pub fn rewound(head: Bytes, rest: Live) -> Box<dyn Source> {
-    Box::new(crate::stream::Rewound { head: Some(head), rest: Box::new(rest) })
+    Box::new(crate::stream::Rewound { hole: 0, head: Some(head), rest: Box::new(rest) })
 }

@@ -81,14 +81,22 @@ impl Source for Stream {
 
 /// A source with its first chunk already taken, to be read again from the start.
 pub(crate) struct Rewound {
+    /// The number of NUL bytes that come before the head.
+    pub(crate) hole: u64,
     pub(crate) head: Option<Bytes>,
     pub(crate) rest: Box<dyn Source>,
 }
 
 impl Source for Rewound {
     fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
+        if self.hole > 0 {
+            let len = self.hole.min(CHUNK.max(unread.len()) as u64);
+            self.hole -= len;
+            return Ok(Fill::More(vec![0; unread.len() + len as usize].into()));
+        }
         match self.head.take().filter(|head| !head.is_empty()) {
-            Some(head) => Ok(Fill::More(head)),
+            Some(head) if unread.is_empty() => Ok(Fill::More(head)),
+            Some(head) => Ok(Fill::More([unread, &head].concat().into())),
             None => self.rest.refill(unread),
         }
     }

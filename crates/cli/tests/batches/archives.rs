@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use stackmill_testkit::packing::{gzip, tar, tar_member, zip, zstd};
 use stackmill_testkit::perf_data::workload::Workload;
-use stackmill_testkit::{Folder, Random, add_stacks, files_under};
+use stackmill_testkit::{Folder, Random, add_stacks, files_under, testdata};
 use tar::EntryType;
 
 use crate::manifest::{Batch, Files, file};
@@ -62,6 +62,62 @@ fn a_cut_archive_keeps_the_members_before_the_cut() {
     }
     let compressed = gzip(&tar(&members));
     Folder::of(&[file("a", &compressed[..compressed.len() - 4])]).batch("a").exits(3).says("8 ok, 1 partial");
+}
+
+#[test]
+fn sparse_members_have_their_own_name_and_content() {
+    for kind in ["gnu", "0.0", "0.1", "1.0", "bsdtar"] {
+        let archive = std::fs::read(testdata(&format!("archives/sparse-{kind}.tar.gz"))).unwrap();
+        let folder = Folder::of(&[file("a", archive)]);
+        // The hole in the middle of the log is damage.
+        let outcome = folder.batch("a").exits(3).says("line 1025: NUL bytes");
+        assert_eq!(outcome.text(), "main;a 1024\nmain;b 1024\nmain;c 1\n", "{kind}");
+        assert_eq!(folder.column("path"), ["a/sparse.folded", "a/plain.folded"], "{kind}");
+    }
+}
+
+#[test]
+fn a_bad_sparse_map_costs_only_its_member() {
+    for map in ["0,4,2,4", "0,9", "0,4,8", "0,x", "18446744073709551615,8"] {
+        let attribute = |text: String| format!("{} {text}\n", text.len() + 4);
+        let attributes =
+            attribute("GNU.sparse.size=20".to_owned()) + &attribute(format!("GNU.sparse.map={map}"));
+        let archive = [
+            tar_member(b"header", EntryType::XHeader, attributes.as_bytes()),
+            tar(&[file("sparse", "a;b 1\n\n\n"), file("plain", "a;c 1\n")]),
+        ];
+        let folder = Folder::of(&[file("a", archive.concat())]);
+        assert_eq!(folder.batch("a").exits(3).says("sparse map").text(), "a;c 1\n", "{map}");
+    }
+}
+
+#[test]
+fn members_that_nuls_have_wiped_are_reported_and_the_rest_are_read() {
+    let members =
+        Files::from_iter((0..8).map(|number| file(&number.to_string(), format!("a;f{number} 1\n"))));
+    // Each member takes two blocks.
+    for wiped in [0..1, 0..3, 2..5, 1..4, 5..8] {
+        let mut archive = tar(&members);
+        archive[1024 * wiped.start..1024 * wiped.end].fill(0);
+        let expected: String = (0..8)
+            .filter(|number| !wiped.contains(number))
+            .map(|number| format!("a;f{number} 1\n"))
+            .collect();
+        let outcome = Folder::of(&[file("a", archive)]).batch("a").exits(3);
+        assert_eq!(outcome.says(&format!("NUL bytes at byte {}", 1024 * wiped.start)).text(), expected);
+    }
+}
+
+#[test]
+fn the_padding_of_an_archive_is_no_damage() {
+    for (record, copies) in [(512, 3), (10_240, 3), (5120, 1), (1 << 16, 1)] {
+        let mut archive = tar(&[file("log", "a;b 1\n")]);
+        archive.resize(archive.len().next_multiple_of(record), 0);
+        assert_eq!(
+            Folder::of(&[file("a", archive.repeat(copies))]).batch("a").ok().text(),
+            format!("a;b {copies}\n")
+        );
+    }
 }
 
 #[test]

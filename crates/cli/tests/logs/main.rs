@@ -5,6 +5,7 @@ mod damage;
 mod fixtures;
 mod folded;
 mod names;
+mod nuls;
 mod reading;
 mod recognition;
 mod wrappings;

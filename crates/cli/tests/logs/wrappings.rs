@@ -1,6 +1,6 @@
 //! The same log, saved or delivered in other ways.
 
-use stackmill_testkit::packing::gzip;
+use stackmill_testkit::packing::{bzip2, gzip, zstd};
 use stackmill_testkit::stackmill;
 
 use crate::fixtures::{COLLAPSIBLE, FIXTURES, log};
@@ -45,6 +45,29 @@ fn collapse_sees_through_them() {
             let outcome = collapse().input(bytes).in_pieces_of(13).run();
             let found = (outcome.code, outcome.text());
             assert_eq!(found, (Some(0), plain.clone()), "{file} with {wrapping}: {}", outcome.stderr);
+        }
+    }
+}
+
+#[test]
+fn zeros_that_pad_a_compressed_stream_are_no_damage() {
+    for pack in [gzip, bzip2, zstd] {
+        let stream = pack(b"main;leaf 1\n");
+        let padded = |len: usize| [stream.clone(), vec![0; len - stream.len()]].concat();
+        let cases = [
+            (padded(stream.len() + 1), 1),
+            (padded(300_000), 1),
+            (stream.repeat(2), 2),
+            (padded(10_240).repeat(2), 2),
+        ];
+        for (bytes, count) in cases {
+            assert_eq!(stackmill("fold -").input(bytes).ok().text(), format!("main;leaf {count}\n"));
+        }
+        for damaged in [padded(777).repeat(2), [&padded(10_240)[..], b"other bytes"].concat()] {
+            assert_eq!(
+                stackmill("fold -").input(damaged).exits(3).says("reading failed").text(),
+                "main;leaf 1\n"
+            );
         }
     }
 }

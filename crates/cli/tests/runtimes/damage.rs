@@ -38,6 +38,15 @@ fn a_cut_keeps_the_whole_buffers_or_frames_before_it() {
 }
 
 #[test]
+fn nuls_among_the_events_of_a_buffer_are_damage() {
+    let mut log = ten_buffers(vec![(5, Allocate(1, 1, None)); 20]);
+    let end = log.ends[6];
+    log.bytes[end - 40..end].fill(0);
+    let outcome = Trace::new(&log.bytes).run("fold", "").exits(3).says("NUL bytes");
+    assert!((9..30).contains(&outcome.stacks().values().sum::<u64>()));
+}
+
+#[test]
 fn a_real_log_that_is_cut_between_buffers_or_within_gzip_says_so() {
     let packed = fs::read(testdata("runtimes/recorded/calls.mlpd")).unwrap();
     let mut plain = Vec::new();

@@ -38,6 +38,8 @@ impl Parser for Recursive {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {}
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         for (stack, count) in self.held.drain(..) {
             let mut frames: Vec<_> = stack.split(';').collect();

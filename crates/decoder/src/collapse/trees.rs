@@ -100,6 +100,10 @@ impl Parser for MacSample {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.close_to(0, builder);
         self.stacks.flush(builder);
@@ -134,6 +138,10 @@ impl Parser for VTune {
             milliseconds => self.stacks.set(self.path.join(";"), milliseconds, builder),
         }
         true
+    }
+
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
@@ -182,6 +190,10 @@ impl Parser for VsProf {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.emit_top(builder);
         builder.remark(
@@ -208,12 +220,20 @@ impl Parser for XcTrace {
         line.contains(&b'<')
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.0.interrupt();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.0.end(builder);
     }
 
     fn split_point(text: &[u8]) -> usize {
         xctrace::Rows::split_point(text)
+    }
+
+    fn resume_point(text: &[u8]) -> Option<usize> {
+        xctrace::Rows::resume_point(text)
     }
 }
 
@@ -252,6 +272,10 @@ impl Parser for GhcProf {
             None => {}
         }
         true
+    }
+
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
     }
 
     fn end(&mut self, _: &mut SampleBuilder) {}

@@ -79,6 +79,10 @@ impl<'a> EventReader<'a> {
                 let vtable = self.pointer()?;
                 let _object = self.object()?;
                 let size = self.unsigned()?;
+                // No object is empty. This is what a run of NULs reads as.
+                if size == 0 {
+                    return None;
+                }
                 let has_trace = kind == tag::ALLOCATION_WITH_TRACE;
                 self.trace_if(has_trace, lists)?;
                 Some(LogEvent::Allocation { vtable, size, has_trace })

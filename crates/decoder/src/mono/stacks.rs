@@ -66,10 +66,12 @@ impl StackBuilder {
             self.too_deep += thread.follow_calls(&mut reader, &mut self.tree);
             let Some((tag, offset)) = reader.peek() else { break };
             let Some(event) = reader.event(&mut self.lists) else {
-                let cause = format!(
-                    "an event with the tag {tag:#04x} is unknown or cut off; the rest of its buffer is skipped"
-                );
-                self.tree.reject(offset, cause);
+                let cause = if tag == 0 {
+                    "NUL bytes or a damaged allocation stand here".to_owned()
+                } else {
+                    format!("an event with the tag {tag:#04x} is unknown or cut off")
+                };
+                self.tree.reject(offset, format!("{cause}; the rest of its buffer is skipped"));
                 break;
             };
             let time = reader.time;

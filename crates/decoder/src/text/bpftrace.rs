@@ -201,5 +201,7 @@ impl Parser for JsonParser {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {}
+
     fn end(&mut self, _: &mut SampleBuilder) {}
 }

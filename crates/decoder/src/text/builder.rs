@@ -82,6 +82,8 @@ pub struct SampleBuilder {
     samples: Arc<Event>,
     /// Whether `samples` has been used, and so can no longer change.
     has_counted: bool,
+    /// Whether the next record to end belongs to damage that has been reported.
+    discards_next: bool,
     /// The clock that the log's first date gives.
     pub(super) clock: Option<Clock>,
     /// Whether the current line is the last, and has no newline: it may have been cut.
@@ -96,6 +98,7 @@ impl Default for SampleBuilder {
             key: Vec::new(),
             samples: Arc::new(Event::unnamed()),
             has_counted: false,
+            discards_next: false,
             clock: None,
             ends_abruptly: false,
         }
@@ -186,6 +189,9 @@ impl SampleBuilder {
         weight: Decimal,
         stack: Vec<FrameRef>,
     ) {
+        if std::mem::take(&mut self.discards_next) {
+            return;
+        }
         if stack.len() > MAX_FRAMES {
             return self.reject_from(event, TOO_DEEP);
         }
@@ -198,12 +204,18 @@ impl SampleBuilder {
         });
     }
 
+    pub fn discard_next_sample(&mut self) {
+        self.discards_next = true;
+    }
+
     /// Rejects the record that the current line belongs to.
     pub fn reject(&mut self, cause: &'static str) {
+        self.discards_next = false;
         self.batch.list.push(ParsedRecord::Malformed { event: None, line: self.batch.lines, cause });
     }
 
     pub fn reject_from(&mut self, event: &Arc<Event>, cause: &'static str) {
+        self.discards_next = false;
         self.batch.list.push(ParsedRecord::Malformed {
             event: Some(event.clone()),
             line: self.batch.lines,

@@ -73,6 +73,10 @@ impl Parser for EuStack {
         self.backtrace.stack.len()
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.backtrace.discard();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.backtrace.close(builder);
     }

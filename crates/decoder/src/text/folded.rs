@@ -168,6 +168,7 @@ impl Batch for TextChunk {
                 visitor.keep(&sample, Stack::Sites(&last.sites));
             }
         }
+        chunks::reject_if_truncated(&self.text, lines.count, visitor);
         visitor.count_lines(lines.count, skipped);
     }
 }

@@ -38,6 +38,13 @@ impl Backtrace {
         builder.reject(cause);
     }
 
+    /// Drops the backtrace and its thread, and ignores frames until the next backtrace starts.
+    pub fn discard(&mut self) {
+        self.stack.clear();
+        self.context = SampleContext { pid: self.context.pid, ..SampleContext::default() };
+        self.is_rejected = true;
+    }
+
     pub fn close(&mut self, builder: &mut SampleBuilder) {
         if !self.stack.is_empty() {
             builder.set_kind(EventKind::Threads);
@@ -88,6 +95,10 @@ impl Parser for Gdb {
 
     fn depth(&self) -> usize {
         self.backtrace.stack.len()
+    }
+
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.backtrace.discard();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {

@@ -133,6 +133,10 @@ impl Parser for GhcProf {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         if !self.rows.has_rows {
             builder.reject("the report ends without its tree of cost centres");

@@ -92,6 +92,10 @@ impl Parser for Go {
         self.stack.len()
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        *self = Self { has_crashed: self.has_crashed, ..Self::default() };
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         let is_cut = !std::mem::take(&mut self.call).is_empty() && builder.ends_abruptly;
         match self.count.take() {

@@ -87,6 +87,11 @@ impl Parser for JStack {
         self.stack.len()
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.thread = None;
+        self.stack.clear();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         if let Some(thread) = self.thread.take() {
             builder.set_kind(EventKind::Threads);

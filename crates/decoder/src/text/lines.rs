@@ -7,7 +7,7 @@ use bytes::Bytes;
 use stackmill_model::{Batch, Source};
 
 use super::builder::SampleBuilder;
-use super::chunks::{self, Splitter, after_last_line};
+use super::chunks::{self, Splitter, after_first_line, after_last_line};
 use super::pattern;
 use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;
@@ -22,6 +22,12 @@ pub trait Parser {
     /// Closes whatever is open at the end of the input.
     fn end(&mut self, builder: &mut SampleBuilder);
 
+    /// Text is missing before the next line, so nothing that is open may be joined with what follows.
+    /// The default suits formats whose records have no header: the next one to end has lost a part.
+    fn interrupt(&mut self, builder: &mut SampleBuilder) {
+        builder.discard_next_sample();
+    }
+
     /// The depth of the open stack, for formats in which it could grow without end.
     fn depth(&self) -> usize {
         0
@@ -30,6 +36,11 @@ pub trait Parser {
     /// The end of the last whole record in `text`, or 0. A record may end inside a line.
     fn split_point(text: &[u8]) -> usize {
         after_last_line(text)
+    }
+
+    /// See [`Splitter::resume_point`].
+    fn resume_point(text: &[u8]) -> Option<usize> {
+        after_first_line(text)
     }
 }
 
@@ -74,6 +85,14 @@ impl<P> LineSplitter<P> {
 impl<P: Parser> Splitter for LineSplitter<P> {
     fn split_point(&self, text: &[u8]) -> usize {
         P::split_point(text)
+    }
+
+    fn resume_point(&self, text: &[u8]) -> Option<usize> {
+        P::resume_point(text)
+    }
+
+    fn interrupt(&mut self) {
+        self.parser.interrupt(&mut self.builder);
     }
 
     fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>> {

@@ -90,6 +90,11 @@ impl Parser for MacSample {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+        self.unclaimed.clear();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         // The children that are missing would pass for their parents' own samples.
         if self.is_in_graph && self.unclaimed.iter().rev().skip(1).any(|&count| count > 0) {

@@ -85,6 +85,10 @@ impl Parser for Massif {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.current = None;
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.close(builder);
         let heap =

@@ -98,6 +98,10 @@ impl Parser for Python {
         self.stack.len()
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        *self = Self { margin: self.margin, is_rejected: true, ..Self::default() };
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         if let Some((context, is_root_first)) = self.open.take() {
             if is_root_first {

@@ -101,6 +101,11 @@ impl TreePath {
         Some(&self.0)
     }
 
+    /// Forgets the callers, so that rows are rejected until the next root.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     /// Rejects a row. Those under it then have no parent, and are rejected too.
     pub fn reject(&mut self, depth: usize, cause: &'static str, builder: &mut SampleBuilder) {
         self.0.truncate(depth);

@@ -118,6 +118,12 @@ impl Parser for Valgrind {
         self.open.get(&self.latest).map_or(0, |report| report.stack.len())
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        // A report of weight 0 is not counted, and takes the lines up to the next blank one.
+        self.open.clear();
+        self.open.insert(self.latest, Report { weight: Some(0), ..Report::default() });
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         for report in std::mem::take(&mut self.open).into_values() {
             self.close(report, builder);

@@ -94,5 +94,9 @@ impl Parser for VsProf {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+    }
+
     fn end(&mut self, _: &mut SampleBuilder) {}
 }

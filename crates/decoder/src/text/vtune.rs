@@ -88,5 +88,9 @@ impl Parser for VTune {
         true
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.path.clear();
+    }
+
     fn end(&mut self, _: &mut SampleBuilder) {}
 }

@@ -92,6 +92,15 @@ impl Rows {
         if len > 0 { len } else { text.rfind("</row>").map_or(0, |at| at + "</row>".len()) }
     }
 
+    pub fn resume_point(text: &[u8]) -> Option<usize> {
+        text.find("<row>")
+    }
+
+    /// Drops the open row.
+    pub fn interrupt(&mut self) {
+        self.text.clear();
+    }
+
     pub fn read(
         &mut self,
         line: &[u8],
@@ -223,11 +232,19 @@ impl Parser for XcTrace {
         line.contains(&b'<')
     }
 
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.rows.interrupt();
+    }
+
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.rows.end(builder);
     }
 
     fn split_point(text: &[u8]) -> usize {
         Rows::split_point(text)
+    }
+
+    fn resume_point(text: &[u8]) -> Option<usize> {
+        Rows::resume_point(text)
     }
 }

@@ -14,7 +14,7 @@ use self::frame::FrameLine;
 use self::header::Header;
 use super::Collapse;
 use crate::text::chain_cache::ChainCache;
-use crate::text::chunks::Splitter;
+use crate::text::chunks::{self, Splitter};
 use crate::text::perf_script;
 use crate::text::syntax::Lines;
 
@@ -50,6 +50,10 @@ fn events(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl Splitter for Perf {
     fn split_point(&self, text: &[u8]) -> usize {
         perf_script::split_point(text)
+    }
+
+    fn resume_point(&self, text: &[u8]) -> Option<usize> {
+        perf_script::resume_point(text)
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
@@ -119,6 +123,7 @@ impl Batch for TextChunk {
                 count,
             );
         }
+        chunks::reject_if_truncated(&self.text, lines.count, visitor);
         visitor.count_lines(lines.count + self.banner_lines, self.banner_lines);
     }
 }

@@ -108,6 +108,12 @@ pub fn split_point(text: &[u8]) -> usize {
     }
 }
 
+/// The start of the first line that is not one of a call chain's, which start with a tab.
+pub fn resume_point(text: &[u8]) -> Option<usize> {
+    let mut starts = memchr::memchr_iter(b'\n', text).map(|newline| newline + 1);
+    starts.find(|&start| text.get(start).is_some_and(|&first| first != b'\t'))
+}
+
 /// Without headers and call chains, each line is a sample: an address in 16 columns, and no tab.
 fn is_lone_frame(line: &[u8]) -> bool {
     let address = first_word(line).0;
@@ -124,6 +130,10 @@ struct PerfScript {
 impl Splitter for PerfScript {
     fn split_point(&self, text: &[u8]) -> usize {
         split_point(text)
+    }
+
+    fn resume_point(&self, text: &[u8]) -> Option<usize> {
+        resume_point(text)
     }
 
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {

@@ -13,6 +13,7 @@ use super::preamble::time_of_day;
 use super::{Layout, is_lone_frame, is_whole_untimed};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::chain_cache::ChainCache;
+use crate::text::chunks::reject_if_truncated;
 use crate::text::syntax::{Lines, first_word};
 
 pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &mut dyn Visitor) {
@@ -28,6 +29,7 @@ pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &
     };
     let mut events = Events::default();
     while reader.record(&mut events).is_some() {}
+    reject_if_truncated(text, reader.lines.count, reader.visitor);
     reader.visitor.count_lines(reader.lines.count, reader.skipped);
 }
 
