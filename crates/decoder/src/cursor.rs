@@ -18,7 +18,7 @@ pub(crate) struct Chunk {
 
 /// Whether the bytes that were asked for are there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Supply {
+pub(crate) enum Availability {
     Ready,
     Waiting,
     End,
@@ -86,12 +86,12 @@ impl Cursor {
 
     /// Reads until `rest` holds `len` bytes. Otherwise it holds all that there is.
     #[inline]
-    pub fn need(&mut self, len: usize) -> Supply {
-        if self.rest().len() >= len { Supply::Ready } else { self.refill(len) }
+    pub fn need(&mut self, len: usize) -> Availability {
+        if self.rest().len() >= len { Availability::Ready } else { self.refill(len) }
     }
 
     #[cold]
-    fn refill(&mut self, len: usize) -> Supply {
+    fn refill(&mut self, len: usize) -> Availability {
         while self.rest().len() < len && !self.has_ended {
             match self.source.refill(&self.chunk.bytes[self.at..]) {
                 Ok(Fill::More(bytes)) => {
@@ -100,7 +100,7 @@ impl Cursor {
                     let pending_skip = std::mem::take(&mut self.pending_skip);
                     self.skip(pending_skip);
                 }
-                Ok(Fill::Waiting) => return Supply::Waiting,
+                Ok(Fill::Waiting) => return Availability::Waiting,
                 Ok(Fill::End) => self.has_ended = true,
                 Err(error) => {
                     self.has_ended = true;
@@ -108,7 +108,7 @@ impl Cursor {
                 }
             }
         }
-        if self.rest().len() >= len { Supply::Ready } else { Supply::End }
+        if self.rest().len() >= len { Availability::Ready } else { Availability::End }
     }
 
     /// Why the input ended early, if reading it failed.

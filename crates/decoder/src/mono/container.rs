@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Clock, Diagnostic, Place};
 
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::date::recorded_clock;
 use crate::fields::{Endian, Fields, until_nul};
 
@@ -50,11 +50,11 @@ impl LogHeader {
                 return Ok(Some(header));
             }
             let len = cursor.rest().len();
-            let supply = if len < MAX_HEADER { cursor.need(len + 1) } else { Supply::End };
-            match supply {
-                Supply::Ready => {}
-                Supply::Waiting => return Ok(None),
-                Supply::End => {
+            let availability = if len < MAX_HEADER { cursor.need(len + 1) } else { Availability::End };
+            match availability {
+                Availability::Ready => {}
+                Availability::Waiting => return Ok(None),
+                Availability::End => {
                     return Err(cursor
                         .failure()
                         .unwrap_or("the Mono log's header is cut off or damaged".to_owned()));
@@ -116,23 +116,23 @@ pub struct Buffer {
 }
 
 /// The time that the next buffer counts from, once its header has arrived.
-pub fn next_time_base(cursor: &mut Cursor) -> Result<Option<u64>, Supply> {
+pub fn next_time_base(cursor: &mut Cursor) -> Result<Option<u64>, Availability> {
     match cursor.need(BUFFER_HEADER) {
-        Supply::Waiting => Err(Supply::Waiting),
+        Availability::Waiting => Err(Availability::Waiting),
         _ => Ok(Endian::Little.u64(cursor.rest(), 8)),
     }
 }
 
 /// Steps over damage to the next buffer, if there is one.
-pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> Result<Buffer, Supply> {
+pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> Result<Buffer, Availability> {
     loop {
         let start = cursor.offset();
-        let supply = cursor.need(BUFFER_HEADER);
+        let availability = cursor.need(BUFFER_HEADER);
         let len = Endian::Little.u32(cursor.rest(), 4).map_or(0, |len| len as usize);
         let is_valid = cursor.rest().starts_with(BUFFER_MAGIC) && len <= MAX_BUFFER;
-        match if is_valid { cursor.need(BUFFER_HEADER + len) } else { supply } {
-            Supply::Waiting => return Err(Supply::Waiting),
-            Supply::Ready if is_valid => {
+        match if is_valid { cursor.need(BUFFER_HEADER + len) } else { availability } {
+            Availability::Waiting => return Err(Availability::Waiting),
+            Availability::Ready if is_valid => {
                 let (chunk, at) = cursor.place();
                 let word = |index: usize| Endian::Little.u64(&chunk.bytes, at + 8 * index).unwrap_or(0);
                 let buffer = Buffer {
@@ -147,10 +147,10 @@ pub fn next_buffer(cursor: &mut Cursor, damage: &mut impl FnMut(Diagnostic)) -> 
                 cursor.skip((BUFFER_HEADER + len) as u64);
                 return Ok(buffer);
             }
-            _ if cursor.rest().is_empty() => return Err(Supply::End),
-            supply => {
+            _ if cursor.rest().is_empty() => return Err(Availability::End),
+            availability => {
                 let rest = cursor.rest();
-                let has_ended = supply == Supply::End;
+                let has_ended = availability == Availability::End;
                 let next = rest[1..].find(BUFFER_MAGIC).map(|at| at + 1);
                 let cause = match next {
                     None if has_ended => "the log is cut off; its last whole buffer ends here",

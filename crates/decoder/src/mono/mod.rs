@@ -30,7 +30,7 @@ use self::metadata::LogMetadata;
 use self::stacks::{EVENTS, StackBuilder};
 use self::tables::MonoTables;
 use crate::call_tree::{CallTree, SampleOrder};
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::damage::DamageList;
 use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
 
@@ -198,8 +198,10 @@ impl Decoder for Mono {
                         return Ok(self.take_batch());
                     }
                 }
-                Err(Supply::Waiting) if std::mem::take(&mut self.is_flushing) => return Ok(self.take_batch()),
-                Err(Supply::Waiting) if !self.is_finished() => return Ok(Step::Waiting),
+                Err(Availability::Waiting) if std::mem::take(&mut self.is_flushing) => {
+                    return Ok(self.take_batch());
+                }
+                Err(Availability::Waiting) if !self.is_finished() => return Ok(Step::Waiting),
                 Err(_) => self.has_ended = true,
             }
         }

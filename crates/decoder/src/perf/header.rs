@@ -6,7 +6,7 @@ use super::abi::feature;
 use super::attr::Attr;
 use super::events::Events;
 use super::metadata::Metadata;
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::fields::{Endian, Fields};
 
 const PIPE_HEADER: usize = 16;
@@ -112,9 +112,9 @@ impl FileHeader {
 
 fn need(cursor: &mut Cursor, len: u64) -> Result<(), HeaderError> {
     match cursor.need(len as usize) {
-        Supply::Ready => Ok(()),
-        Supply::Waiting => Err(HeaderError::Waiting),
-        Supply::End => Err(HeaderError::Damaged(cursor.failure().unwrap_or_else(|| {
+        Availability::Ready => Ok(()),
+        Availability::Waiting => Err(HeaderError::Waiting),
+        Availability::End => Err(HeaderError::Damaged(cursor.failure().unwrap_or_else(|| {
             format!("byte {}: the file ends inside its header, before any sample", cursor.received())
         }))),
     }

@@ -10,7 +10,7 @@ use super::abi::record;
 use super::compressed::Decompressor;
 use super::events::Events;
 use super::framing::{HEADER, RESYNC_BYTES, header, is_followed_by_record, is_plausible, starts_valid_run};
-use crate::cursor::{Chunk, Cursor, Supply};
+use crate::cursor::{Availability, Chunk, Cursor};
 use crate::fields::Endian;
 
 const LOOKAHEAD: usize = 2048;
@@ -114,7 +114,7 @@ impl RecordReader {
             match step {
                 Ok(Some(next)) => return next,
                 Ok(None) => {}
-                Err(Supply::Waiting) => return NextRecord::Waiting,
+                Err(Availability::Waiting) => return NextRecord::Waiting,
                 Err(_) => self.end(),
             }
         }
@@ -139,19 +139,19 @@ impl RecordReader {
         &rest[..allowed.min(rest.len() as u64) as usize]
     }
 
-    fn need(&mut self, len: usize) -> Result<(), Supply> {
+    fn need(&mut self, len: usize) -> Result<(), Availability> {
         let allowed = self.limit.map_or(u64::MAX, |limit| limit.saturating_sub(self.cursor.offset()));
         match self.cursor.need(allowed.min(len as u64) as usize) {
-            Supply::Ready if allowed >= len as u64 => Ok(()),
-            Supply::Waiting => Err(Supply::Waiting),
-            _ => Err(Supply::End),
+            Availability::Ready if allowed >= len as u64 => Ok(()),
+            Availability::Waiting => Err(Availability::Waiting),
+            _ => Err(Availability::End),
         }
     }
 
     /// Reads ahead as far as `len`, or as far as the input goes.
-    fn look_ahead(&mut self, len: usize) -> Result<(), Supply> {
+    fn look_ahead(&mut self, len: usize) -> Result<(), Availability> {
         match self.need(len) {
-            Err(Supply::End) => Ok(()),
+            Err(Availability::End) => Ok(()),
             other => other,
         }
     }
@@ -164,9 +164,9 @@ impl RecordReader {
         record
     }
 
-    fn read_record(&mut self, events: &Events) -> Result<Option<NextRecord>, Supply> {
+    fn read_record(&mut self, events: &Events) -> Result<Option<NextRecord>, Availability> {
         self.need(HEADER)?;
-        let (kind, mut len) = header(self.available(), self.endian).ok_or(Supply::End)?;
+        let (kind, mut len) = header(self.available(), self.endian).ok_or(Availability::End)?;
         if !record::is_known(kind) && len >= HEADER {
             self.look_ahead(len + HEADER)?;
         }
@@ -177,7 +177,8 @@ impl RecordReader {
             return Ok(None);
         }
         let is_whole = self.need(len);
-        if matches!(kind, record::COMPRESSED | record::COMPRESSED2) && is_whole != Err(Supply::Waiting) {
+        if matches!(kind, record::COMPRESSED | record::COMPRESSED2) && is_whole != Err(Availability::Waiting)
+        {
             // Even a payload that is cut off holds whole records.
             self.unpack(kind, len.min(self.available().len()));
             is_whole?;
@@ -200,7 +201,7 @@ impl RecordReader {
     }
 
     /// Whether the record's length is so wrong that it covers the records after it.
-    fn covers_later_records(&mut self, len: usize, events: &Events) -> Result<bool, Supply> {
+    fn covers_later_records(&mut self, len: usize, events: &Events) -> Result<bool, Availability> {
         self.look_ahead(len)?;
         // A record that has arrived whole is not held back for one that has not.
         self.look_ahead(len + HEADER).ok();
@@ -214,7 +215,7 @@ impl RecordReader {
     }
 
     /// Skips to the next run of valid records.
-    fn resync(&mut self, from: u64, events: &Events) -> Result<(), Supply> {
+    fn resync(&mut self, from: u64, events: &Events) -> Result<(), Availability> {
         if self.cursor.offset() == from {
             self.look_ahead(64)?;
         }

@@ -12,7 +12,7 @@ use stackmill_model::{Diagnostic, Place, pprof};
 use self::fields::Fields;
 use self::samples::SampleRun;
 use self::tables::ProfileTables;
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader, WINDOW};
 
 /// Protobuf's own limit.
@@ -39,7 +39,7 @@ fn recognises(head: &[u8]) -> bool {
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let mut cursor = Cursor::new(trace.source);
     if cursor.source().size().is_some_and(|size| size >= MAX_BYTES as u64)
-        || cursor.need(MAX_BYTES) == Supply::Ready
+        || cursor.need(MAX_BYTES) == Availability::Ready
     {
         return Err(DecodeError::Unreadable(
             "it is larger than 2 GiB, the limit of a pprof profile".to_owned(),

@@ -2,7 +2,7 @@
 
 use stackmill_model::{Diagnostic, Place, Word};
 
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::date::date_with_offset;
 use crate::fields::{Endian, Fields, until_nul};
 
@@ -37,7 +37,7 @@ pub struct CaptureHeader {
 impl CaptureHeader {
     /// `None` while the header has yet to arrive.
     pub fn read(cursor: &mut Cursor) -> Result<Option<Self>, String> {
-        let supply = cursor.need(HEADER);
+        let availability = cursor.need(HEADER);
         let word = |at| Endian::Little.u64(cursor.rest(), at).unwrap_or(0);
         let unix_ns = cursor.rest().get(8..72).map(until_nul).and_then(date_with_offset);
         let header = Self { start: word(72), unix_ns, end: word(80), last_index: word(88) };
@@ -51,10 +51,10 @@ impl CaptureHeader {
             [first, _, _, _, _, order, ..] if first != MAGIC[0][0] || order & 1 == 0 => {
                 Err("it is a big-endian Sysprof capture, which cannot be read".to_owned())
             }
-            _ if supply == Supply::End => {
+            _ if availability == Availability::End => {
                 Err(cursor.failure().unwrap_or("the Sysprof capture's header is cut off".to_owned()))
             }
-            _ if supply == Supply::Waiting => Ok(None),
+            _ if availability == Availability::Waiting => Ok(None),
             _ => {
                 cursor.skip(HEADER as u64);
                 Ok(Some(header))
@@ -64,24 +64,24 @@ impl CaptureHeader {
 }
 
 /// The length of the whole frame at the cursor. Nothing marks a frame's start, so damage ends the reading.
-pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Supply, Option<Diagnostic>)> {
+pub fn next_len(cursor: &mut Cursor) -> Result<usize, (Availability, Option<Diagnostic>)> {
     let offset = cursor.offset();
-    let supply = cursor.need(2);
+    let availability = cursor.need(2);
     let len = Endian::Little.u16(cursor.rest(), 0).map_or(FRAME_HEADER, usize::from);
     if len < FRAME_HEADER || !len.is_multiple_of(8) {
         let cause = format!("a frame cannot be {len} bytes long; reading stopped");
-        return Err((Supply::End, Some(Diagnostic::damage_at(Place::Byte(offset), cause))));
+        return Err((Availability::End, Some(Diagnostic::damage_at(Place::Byte(offset), cause))));
     }
-    match if supply == Supply::Ready { cursor.need(len) } else { supply } {
-        Supply::Ready => Ok(len),
-        Supply::End if !cursor.rest().is_empty() => Err((
-            Supply::End,
+    match if availability == Availability::Ready { cursor.need(len) } else { availability } {
+        Availability::Ready => Ok(len),
+        Availability::End if !cursor.rest().is_empty() => Err((
+            Availability::End,
             Some(Diagnostic::damage_at(
                 Place::Byte(offset),
                 "the capture is cut off; its last whole frame ends here",
             )),
         )),
-        supply => Err((supply, None)),
+        availability => Err((availability, None)),
     }
 }
 

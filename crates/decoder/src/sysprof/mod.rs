@@ -18,7 +18,7 @@ use self::frame::{CaptureFrame, CaptureHeader, FrameBody, HEADER, next_len};
 use self::sites::{FrameAddress, SymbolSources, identity};
 use self::tables::SysprofTables;
 use crate::call_tree::{CallTree, SampleOrder, TreeSample};
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::date::recorded_clock;
 use crate::perf::marker;
 use crate::{DecodeError, Decoder, Findings, Format, Request, Step, Trace, TraceHeader};
@@ -238,7 +238,7 @@ impl Decoder for Sysprof {
             match next_len(&mut self.cursor) {
                 Ok(len) => self.read_frame(len),
                 // The symbols are the last thing that the recorder writes.
-                Err((Supply::Waiting, _))
+                Err((Availability::Waiting, _))
                     if self.sources.embedded.symbols.is_none()
                         || !self.cursor.has_caught_up_with(self.prescan.as_ref()) =>
                 {

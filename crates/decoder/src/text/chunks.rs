@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Batch, Diagnostic, Place, Source, Visitor};
 
-use crate::cursor::{Cursor, Supply};
+use crate::cursor::{Availability, Cursor};
 use crate::{DecodeError, Decoder, Findings, Step, TraceHeader};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -132,11 +132,11 @@ impl<C: Splitter> ChunkDecoder<C> {
     /// Returns false while the input has brought nothing but NULs.
     fn skip_hole(&mut self) -> bool {
         while self.cursor.offset() == self.hole {
-            let supply = self.cursor.need(1);
+            let availability = self.cursor.need(1);
             let rest = self.cursor.rest();
             let nuls = rest.find_not_byteset(b"\0").unwrap_or(rest.len()) as u64;
             if nuls == 0 {
-                return supply != Supply::Waiting || self.is_over;
+                return availability != Availability::Waiting || self.is_over;
             }
             self.cursor.skip(nuls);
             self.hole += nuls;
@@ -169,11 +169,11 @@ impl<C: Splitter> ChunkDecoder<C> {
                 continue;
             }
             match self.cursor.need(rest.len() + 1) {
-                Supply::Ready => {}
-                Supply::Waiting if !self.is_over => return Next::Waiting,
+                Availability::Ready => {}
+                Availability::Waiting if !self.is_over => return Next::Waiting,
                 // After a failure, the rest is a fragment.
-                Supply::End if self.cursor.failure().is_some() => return Next::Chunk(0),
-                Supply::Waiting | Supply::End => return Next::Chunk(self.cursor.rest().len()),
+                Availability::End if self.cursor.failure().is_some() => return Next::Chunk(0),
+                Availability::Waiting | Availability::End => return Next::Chunk(self.cursor.rest().len()),
             }
         }
     }
@@ -203,12 +203,12 @@ impl<C: Splitter> ChunkDecoder<C> {
                 break 0;
             }
             match self.cursor.need(self.cursor.rest().len() + 1) {
-                Supply::Ready => {}
-                Supply::Waiting if !self.is_over => {
+                Availability::Ready => {}
+                Availability::Waiting if !self.is_over => {
                     self.damaged = Some(damaged);
                     return Step::Waiting;
                 }
-                Supply::Waiting | Supply::End => break self.cursor.rest().len(),
+                Availability::Waiting | Availability::End => break self.cursor.rest().len(),
             }
         };
         damaged.lines += self.skip_lines(len);
