@@ -6,3 +6,4 @@ mod labels;
 mod perf_data;
 mod reference;
 mod support;
+mod truncation;
