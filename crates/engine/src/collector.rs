@@ -240,7 +240,7 @@ impl<'a> Collector<'a> {
     }
 
     fn trace_dates(&self) -> Option<DateRange> {
-        let filters = self.filters.as_ref()?;
+        let filters = self.filters.as_ref().filter(|_| !self.tally.events.is_empty())?;
         if let Some(dates) = self.tally.dates.range() {
             return Some(DateRange { start: *dates.start(), end: *dates.end(), is_estimated: false });
         }
@@ -254,8 +254,7 @@ impl<'a> Collector<'a> {
 
     fn label_keys(&self) -> BTreeSet<LabelKey> {
         let mut keys: BTreeSet<_> = self.tally.label_keys.iter().map(|key| LabelKey::named(key)).collect();
-        // Whether a stack is unwound shows only when it is read.
-        if self.tally.stats.stacks.total() > 0 || self.tally.stats.samples.kept == 0 {
+        if self.tally.has_stack_ends {
             keys.insert(LabelKey::Stack);
         }
         if let Some(filters) = &self.filters {
@@ -278,7 +277,7 @@ impl<'a> Collector<'a> {
 
     pub fn finish(self, end: InputEnd) -> TraceResult {
         let (label_keys, dates) = (self.label_keys(), self.trace_dates());
-        let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, .. } = self.tally;
+        let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, has_stacks, .. } = self.tally;
         let units = self.registry.unit_counts();
         (stats.dwarf.units, stats.dwarf.units_indexed) = (units.units, units.indexed);
         stats.samples.lost = end.findings.lost;
@@ -304,6 +303,7 @@ impl<'a> Collector<'a> {
             events,
             declared: end.declared,
             label_keys,
+            has_read_stacks: has_stacks,
             dates,
             modules: self.usage.modules,
             inventory: self.inventory,

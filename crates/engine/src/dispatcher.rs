@@ -146,7 +146,7 @@ impl Dispatcher {
             declared: header.events.to_vec(),
             default_event: header.default_event.clone(),
             time_zero,
-            clock: self.trace.dates.clock(header, time_zero),
+            clock: self.trace.clock(header, time_zero),
             labels: Arc::new(TraceLabels { recorded: header.labels.clone(), ..self.trace.labels.clone() }),
         }
     }

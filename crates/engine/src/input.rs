@@ -1,5 +1,6 @@
 //! A trace that is ready to be read, and what is known of it from outside.
 
+use std::cell::LazyCell;
 use std::time::SystemTime;
 
 use stackmill_decoder::{Decoder, Format, TraceHeader};
@@ -16,12 +17,41 @@ pub struct OpenTrace {
     /// Those that its header records are added later.
     pub labels: TraceLabels,
     pub dates: DateHints,
+    /// Where its samples end, if that can be found without reading it all. It is asked only where a date depends on it.
+    pub last_time: LazyCell<Option<u64>, Box<dyn FnOnce() -> Option<u64>>>,
 }
 
 impl OpenTrace {
     pub fn new(decoder: Box<dyn Decoder>, format: Option<&'static Format>) -> Self {
         let (diagnostics, labels, dates) = Default::default();
-        Self { decoder, format, lines_before: 0, diagnostics, labels, dates }
+        Self {
+            decoder,
+            format,
+            lines_before: 0,
+            diagnostics,
+            labels,
+            dates,
+            last_time: LazyCell::new(Box::new(|| None)),
+        }
+    }
+
+    pub(crate) fn clock(&self, header: &TraceHeader, time_zero: Option<u64>) -> Option<Clock> {
+        if let Some(recorded) = header.clock.filter(|clock| !clock.is_estimated) {
+            return Some(recorded);
+        }
+        let estimate =
+            |time: Option<u64>, unix_ns| Clock { time: time.unwrap_or(0), unix_ns, is_estimated: true };
+        if let Some(start) = self.dates.in_path {
+            return Some(estimate(time_zero, start));
+        }
+        if let Some(stored) = header.clock {
+            return Some(stored);
+        }
+        let Some(modified) = self.dates.modified else {
+            return self.dates.is_live.then(|| estimate(header.last_time.or(time_zero), now() as i64));
+        };
+        let last_time = time_zero.map(|zero| header.last_time.or_else(|| *self.last_time).unwrap_or(zero));
+        Some(estimate(last_time, modified))
     }
 }
 
@@ -34,24 +64,6 @@ pub struct DateHints {
     pub modified: Option<i64>,
     /// Whether it is being written now.
     pub is_live: bool,
-}
-
-impl DateHints {
-    pub(crate) fn clock(self, header: &TraceHeader, time_zero: Option<u64>) -> Option<Clock> {
-        if let Some(recorded) = header.clock.filter(|clock| !clock.is_estimated) {
-            return Some(recorded);
-        }
-        let estimate =
-            |time: Option<u64>, unix_ns| Clock { time: time.unwrap_or(0), unix_ns, is_estimated: true };
-        if let Some(start) = self.in_path {
-            return Some(estimate(time_zero, start));
-        }
-        if let Some(stored) = header.clock {
-            return Some(stored);
-        }
-        let written = self.modified.or_else(|| self.is_live.then(|| now() as i64))?;
-        Some(estimate(header.last_time.or(time_zero), written))
-    }
 }
 
 /// In nanoseconds since 1970.

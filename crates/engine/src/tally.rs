@@ -116,6 +116,9 @@ pub(crate) struct Tally {
     pub remarks: BTreeMap<String, u64>,
     pub skipped_lines: u64,
     pub deepest_stack: usize,
+    /// Whether some stack was read, and whether some had the label `stack`.
+    pub has_stacks: bool,
+    pub has_stack_ends: bool,
 }
 
 impl Tally {
@@ -131,6 +134,8 @@ impl Tally {
             let sum = self.remarks.entry(what).or_default();
             *sum = sum.saturating_add(count);
         }
+        self.has_stacks |= other.has_stacks;
+        self.has_stack_ends |= other.has_stack_ends;
         self.skipped_lines += other.skipped_lines;
         self.deepest_stack = self.deepest_stack.max(other.deepest_stack);
     }

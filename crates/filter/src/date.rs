@@ -6,20 +6,6 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
 
-/// How file names spell a date without the signs that shells or file systems dislike. The last is that of
-/// `perf record --switch-output`.
-const PATH_FORMATS: [&str; 9] = [
-    "%Y-%m-%dT%H-%M-%S",
-    "%Y-%m-%d_%H-%M-%S",
-    "%Y-%m-%d-%H-%M-%S",
-    "%Y-%m-%dT%H-%M",
-    "%Y-%m-%d_%H-%M",
-    "%Y%m%d-%H%M%S",
-    "%Y%m%d_%H%M%S",
-    "%Y%m%d%H%M%S",
-    "%Y%m%d%H%M%S%f",
-];
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "`{text}` is not a date: {cause}; write 2026-12-25, '2026-12-25 14:05', 2026-12-25T14:05:00Z, or an age such as 2h or 7d"
@@ -39,7 +25,11 @@ pub fn parse_when(text: &str, now: i64) -> Result<i64, DateSyntaxError> {
     match SpanParser::new().parse_span(text.trim()) {
         // An age reaches back with or without its `ago`.
         Ok(age) => {
-            let age = Span::abs(age).to_duration(SpanRelativeTo::days_are_24_hours()).map_err(error)?;
+            let vague = || DateSyntaxError {
+                text: text.to_owned(),
+                cause: "months and years have no fixed length".to_owned(),
+            };
+            let age = Span::abs(age).to_duration(SpanRelativeTo::days_are_24_hours()).map_err(|_| vague())?;
             Ok((i128::from(now) - age.as_nanos()).max(i64::MIN.into()) as i64)
         }
         Err(_) => parse_iso(text.trim(), TimeZone::system).map_err(error),
@@ -54,13 +44,22 @@ fn parse_iso(text: &str, local_zone: impl Fn() -> TimeZone) -> Result<i64, jiff:
 
 /// Reads a date from a part of a path, in any of the usual spellings.
 pub fn parse_date(text: &str) -> Option<i64> {
-    // These go first, since ISO 8601 would take the `-05` of `T14-05` for an offset.
-    let (bare, zone) = match text.strip_suffix('Z') {
-        Some(bare) => (bare, TimeZone::UTC),
-        None => (text, TimeZone::system()),
-    };
-    let spelled = PATH_FORMATS.iter().find_map(|format| parse_in(bare, format, &zone));
-    spelled.or_else(|| parse_iso(text, TimeZone::system).ok())
+    // ISO 8601 would take the `-05` of `T14-05` for an offset, so it gets only what clearly has one, or a fraction.
+    let has_offset = text.contains('+') || text.split_once(':').is_some_and(|(_, rest)| rest.contains('-'));
+    if has_offset || text.contains('.') {
+        return parse_iso(text, TimeZone::system).ok();
+    }
+    let zone = if text.ends_with(['Z', 'z']) { TimeZone::UTC } else { TimeZone::system() };
+    let digits: String = text.chars().filter(char::is_ascii_digit).collect();
+    // `perf record --switch-output` ends its names in hundredths of a second.
+    let is_whole = matches!(digits.len(), 8 | 10 | 12 | 14 | 16);
+    parse_in(&format!("{digits:0<16}"), "%Y%m%d%H%M%S%f", &zone).filter(|_| is_whole)
+}
+
+/// Whether a format of `strftime` says enough to give a date.
+pub fn is_date_format(format: &str) -> bool {
+    let example = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+    jiff::fmt::strtime::format(format, &example).is_ok_and(|text| parse_date_as(&text, format).is_some())
 }
 
 /// Reads a date in a format of `strftime`.
@@ -123,10 +122,15 @@ mod tests {
             "20261225T140500Z",
             "20261225-140500Z",
             "2026122514050000Z",
+            "20261225_1405Z",
+            "2026-12-25_14:05Z",
+            "2026-12-25T09:05:00-05:00",
         ] {
             assert_eq!(parse_date(text), Some(DATE), "{text}");
         }
         assert_eq!(parse_date_as("1798207500", "%s"), Some(DATE));
+        assert_eq!(parse_date("2026-12-25-14Z"), Some(DATE - HOUR / 12));
+        assert_eq!(["%Y/%m/%d", "%s", "%Q", "%H"].map(is_date_format), [true, true, false, false]);
         assert_eq!(parse_date("latest"), None);
     }
 }

@@ -14,7 +14,7 @@ mod survey;
 mod time;
 
 pub use criteria::{Criteria, Unanswerable};
-pub use date::{DateSyntaxError, format_date, parse_date, parse_date_as, parse_when};
+pub use date::{DateSyntaxError, format_date, is_date_format, parse_date, parse_date_as, parse_when};
 pub use event::{EventChoice, Wanted};
 pub use filter::Filter;
 pub use label::{LabelFilter, LabelSyntaxError, parse_key};

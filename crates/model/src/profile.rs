@@ -75,7 +75,7 @@ impl ProfileHeader {
             }
         }
         let unit = match distinct[..] {
-            [only] => only.unit,
+            [first, ..] if distinct.iter().all(|event| event.adds_up_with(first)) => first.unit,
             _ if distinct.iter().all(|event| event.unit == Unit::Samples) => Unit::Samples,
             _ => Unit::Events,
         };

@@ -233,7 +233,7 @@ impl Branches {
 
     /// What a stored profile has to hold to serve any output.
     pub fn require_all_of(requirements: &mut Requirements) {
-        requirements.addresses = true;
+        (requirements.addresses, requirements.label_keys) = (true, true);
         for branch in &mut requirements.branches {
             let labels = branch.tree.get_or_insert_default();
             labels.add(&THREAD_KEYS);
@@ -308,9 +308,17 @@ impl Branches {
     }
 
     /// `known` are the keys that the samples have.
-    pub fn check_keys_exist(&self, plan: &Plan, known: &BTreeSet<LabelKey>) -> Result<(), Error> {
-        let is_known =
-            |key: &&LabelKey| known.contains(key) || plan.labelling.keys().any(|given| given == *key);
+    pub fn check_keys_exist(
+        &self,
+        plan: &Plan,
+        known: &BTreeSet<LabelKey>,
+        has_read_stacks: bool,
+    ) -> Result<(), Error> {
+        let is_known = |key: &&LabelKey| {
+            known.contains(key)
+                || plan.labelling.keys().any(|given| given == *key)
+                || **key == LabelKey::Stack && !has_read_stacks
+        };
         let Some(key) = self.asked_keys.iter().find(|key| !is_known(key)) else { return Ok(()) };
         let known = Vec::from_iter(known.iter().map(LabelKey::to_string)).join(", ");
         Err(Error::usage(format_args!("no sample has the label `{key}`; the labels are {known}")))

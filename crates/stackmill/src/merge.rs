@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use stackmill_aggregator::{Profile, ProfileSum};
 use stackmill_engine::{Delivery, EventCounts, Requirements, TraceResult};
 use stackmill_filter::Wanted;
-use stackmill_model::{Diagnostic, Event, LabelKey, folder_of};
+use stackmill_model::{Diagnostic, Event, LabelKey, NamedCount, folder_of};
 
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind, input_name};
@@ -30,6 +30,8 @@ pub(crate) struct Merged {
     pub profiles: Vec<Profile>,
     pub log: RunLog,
     pub label_keys: BTreeSet<LabelKey>,
+    /// If not, it is unknown whether the samples have the label `stack`.
+    pub has_read_stacks: bool,
     /// Whether some trace's stacks may begin with frames that stand for its threads.
     pub has_roots_as_frames: bool,
     /// The rest of what is known of the trace, if there is only one.
@@ -40,7 +42,7 @@ impl Merged {
     /// Checks what can be judged only of all traces together, and gives the profiles their diagnostics.
     pub fn conclude(&mut self, plan: &Plan, branches: &Branches) -> Result<(), Error> {
         if self.log.stats.samples.read > self.log.stats.samples.rejected {
-            branches.check_keys_exist(plan, &self.label_keys)?;
+            branches.check_keys_exist(plan, &self.label_keys, self.has_read_stacks)?;
         }
         self.log.diagnostics.extend(plan.take_download_diagnostics());
         let is_estimated = |profile: &Profile| profile.header.dates.is_some_and(|dates| dates.is_estimated);
@@ -92,7 +94,7 @@ pub(crate) fn merge(
         remarked_traces: 0,
     };
     for path in traces {
-        let result = read(plan, path, merger.requirements.clone(), deliver)?;
+        let result = read(plan, path, &merger, deliver)?;
         merger.add(path, result)?;
     }
     merger.merged.log.diagnostics.extend(plan.labelling.on_unmatched(traces));
@@ -104,16 +106,19 @@ pub(crate) fn merge(
 fn read(
     plan: &Arc<Plan>,
     path: &Path,
-    requirements: Arc<Requirements>,
+    merger: &Merger<'_>,
     deliver: Deliver<'_>,
 ) -> Result<TraceResult, Error> {
     plan.progress.set_stage("reading");
     let is_stored = |found: &Metadata| path.as_os_str() != "-" && (found.is_file() || found.is_dir());
     let metadata = path.metadata().ok().filter(is_stored);
     let modified = metadata.as_ref().and_then(|found| found.modified().ok());
+    let (file, requirements) = (metadata.filter(Metadata::is_file), merger.requirements.clone());
+    let needs_dates = merger.branches.uses_dates || requirements.inventory;
     let job = TraceJob {
         name: path,
-        size: metadata.filter(Metadata::is_file).map(|file| file.len()),
+        dated_file: (needs_dates && file.is_some()).then(|| path.to_owned()),
+        size: file.map(|file| file.len()),
         modified,
         registry: plan.registry([folder_of(path).to_owned()], modified, requirements.addresses),
         requirements,
@@ -139,29 +144,33 @@ impl Merger<'_> {
         }
         let mut diagnostics = std::mem::take(&mut result.diagnostics);
         diagnostics.extend(on_absent_roots(self.branches, &result));
-        let mut is_left_out = false;
-        for index in 0..self.branches.plans.len() {
-            match result.events.selected_by(index).next() {
-                Some(event) if self.has_many => {
-                    self.branches.restrict(Arc::make_mut(&mut self.requirements), index, event);
-                }
-                Some(_) => {}
-                None => is_left_out = self.has_many && !result.events.is_empty(),
-            }
-        }
-        if is_left_out {
-            diagnostics.push(Diagnostic::TraceLeftOut { events: result.events.named() });
+        let takes_nothing = |branch| result.events.selected_by(branch).next().is_none();
+        if self.has_many && !result.events.is_empty() && self.branches.visible().any(takes_nothing) {
+            // With their units, since the merged event may have the same name.
+            let events = result
+                .events
+                .iter()
+                .map(|count| NamedCount { name: count.event.full_name(), count: count.read });
+            diagnostics.push(Diagnostic::TraceLeftOut { events: events.collect() });
         }
         self.add_diagnostics(path, diagnostics);
 
         for (index, profile) in std::mem::take(&mut result.profiles).into_iter().enumerate() {
-            // A trace that is left out must not stretch the dates.
-            if !self.has_many || result.events.selected_by(index).next().is_some() {
+            if !self.has_many {
+                self.add_profile(index, profile);
+                continue;
+            }
+            // A trace of which nothing is kept neither settles the event nor stretches the dates.
+            let has_tree = self.requirements.branches[index].tree.is_some();
+            let is_empty = if has_tree { profile.is_empty() } else { result.stats.samples.kept == 0 };
+            if let Some(event) = result.events.selected_by(index).next().filter(|_| !is_empty) {
+                self.branches.restrict(Arc::make_mut(&mut self.requirements), index, event);
                 self.add_profile(index, profile);
             }
         }
         self.merged.log.stats += result.stats;
         self.merged.label_keys.extend(result.label_keys.iter().cloned());
+        self.merged.has_read_stacks |= result.has_read_stacks;
         self.merged.has_roots_as_frames |= result.format.is_some_and(|format| format.has_roots_as_frames);
         self.events.merge(result.events.clone());
         self.declared.extend(result.declared.iter().cloned());
@@ -215,7 +224,15 @@ impl Merger<'_> {
 
 /// Tells of the events that were passed over for the default.
 pub(crate) fn on_other_events(branches: &Branches, events: &EventCounts) -> Option<Diagnostic> {
-    let (shown, others) = (events.selected_by(0).next()?.family.clone(), events.left_out_by(0));
+    let shown = events
+        .iter()
+        .find(|count| count.kept > 0)
+        .map(|count| &count.event)
+        .or(events.selected_by(0).next())?
+        .family
+        .clone();
+    let mut others = events.left_out_by(0);
+    others.retain(|other| other.name != shown);
     let is_default = branches.requirements.criteria.events.wanted == Wanted::Default;
     (is_default && !others.is_empty()).then_some(Diagnostic::OtherEvents { shown, others })
 }

@@ -160,6 +160,7 @@ fn values_of<'v, 'i>(
 fn text_of(value: &Spanned<DeValue<'_>>, kind: ValueKind) -> Result<String, Fault> {
     match value.get_ref() {
         DeValue::String(text) => Ok(text.to_string()),
+        DeValue::Datetime(date) if kind == ValueKind::Text => Ok(date.to_string()),
         DeValue::Integer(number) if kind == ValueKind::Number => {
             let number = i128::from_str_radix(number.as_str(), number.radix());
             number.map(|number| number.to_string()).map_err(|cause| at(value, cause.to_string()))

@@ -1,6 +1,7 @@
 //! Takes one trace through the engine, for every command.
 
-use std::path::Path;
+use std::cell::LazyCell;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,6 +12,7 @@ use stackmill_symbolizer::ModuleRegistry;
 
 use crate::branches::Branches;
 use crate::error::Error;
+use crate::input::last_time::last_time;
 use crate::plan::Plan;
 
 /// Reading less than this takes no longer than starting the threads.
@@ -24,6 +26,8 @@ pub(crate) struct TraceJob<'a> {
     /// `None` for a stream, and for a file that grows.
     pub size: Option<u64>,
     pub modified: Option<SystemTime>,
+    /// Its file, if that is a regular one, and its dates matter enough for a look at its end.
+    pub dated_file: Option<PathBuf>,
     pub requirements: Arc<Requirements>,
     pub registry: Arc<ModuleRegistry>,
     pub jobs: usize,
@@ -38,7 +42,11 @@ impl TraceJob<'_> {
     ) -> Result<TraceResult, Error> {
         let (labels, mut dates) = plan.labelling.of_trace(self.name, self.modified);
         dates.is_live = self.requirements.windows.is_some();
-        let open = move || Ok(OpenTrace { labels, dates, ..open()? });
+        let dated_file = self.dated_file;
+        let open = move || {
+            let last_time: Box<dyn FnOnce() -> _> = Box::new(move || last_time(&dated_file?));
+            Ok(OpenTrace { labels, dates, last_time: LazyCell::new(last_time), ..open()? })
+        };
         let is_small = self.size.is_some_and(|size| size < SMALL_TRACE_BYTES);
         let pipeline =
             Pipeline { requirements: self.requirements, registry: self.registry, jobs: self.jobs, is_small };

@@ -54,3 +54,17 @@ fn a_recorded_date_goes_before_the_path_and_needs_no_note() {
 fn a_pipe_without_a_date_cannot_answer() {
     stackmill("fold - --since 1h").input(cpu_sample(1, "main")).exits(2).says("no dates");
 }
+
+#[test]
+fn the_time_of_a_text_file_is_that_of_its_last_sample() {
+    // Longer than the end that is looked at.
+    let samples: String =
+        (1..=9000).map(|second| script_sample("app", second * 1000, "1", "cpu-clock", "main")).collect();
+    let folder = Folder::empty().with("a.txt", samples);
+    let written = SystemTime::UNIX_EPOCH + Duration::from_nanos(PPROF_DATE);
+    File::options().write(true).open(folder.path("a.txt")).unwrap().set_modified(written).unwrap();
+    for command in ["fold", "batch", "tail --window 3h --idle-exit 300ms"] {
+        let last_minute = folder.stackmill(&format!("{command} a.txt --since 2026-12-25T14:04:01Z")).ok();
+        assert_eq!(last_minute.text(), "app;main 60\n", "{command}");
+    }
+}

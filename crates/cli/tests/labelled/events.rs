@@ -130,3 +130,20 @@ fn many_files_give_their_sum_and_few_messages() {
     assert_eq!(outcome.text(), "app;f0 200\napp;f1 200\n");
     assert!(outcome.stderr.lines().count() < 110);
 }
+
+#[test]
+fn traces_that_the_filters_drop_do_not_choose_the_event() {
+    let folder = Folder::empty()
+        .with("in/a/1", cpu_sample(1, "main"))
+        .with("in/a/2", cpu_sample(2, "main"))
+        .with("in/b/1", sample("4", "page-faults", "main"));
+    for command in ["batch in", "fold in/*/*"] {
+        let outcome =
+            folder.stackmill(&format!("{command} --path-labels {{service}}/* --where service=b")).ok();
+        assert_eq!(
+            (&*outcome.text(), outcome.stderr.contains("left out")),
+            ("app;main 4\n", false),
+            "{command}"
+        );
+    }
+}

@@ -81,6 +81,8 @@ fn mistakes_are_refused_with_their_cause() {
     for (options, words) in [
         ("--by servce", "no sample has the label `servce`; the labels are comm"),
         ("--where servce=api", "service"),
+        ("--where stack=complete", "no sample has the label `stack`"),
+        ("--label service=", "KEY=VALUE"),
         ("--where service", "KEY=GLOB"),
         ("--where service=[", "--where"),
         ("--label service", "KEY=VALUE"),

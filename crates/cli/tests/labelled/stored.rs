@@ -86,3 +86,13 @@ fn a_state_does_not_keep_a_lack_of_names_once_there_is_a_server_to_ask() {
         [false, true, false, true]
     );
 }
+
+#[test]
+fn a_state_knows_the_labels_that_its_first_run_did_not_ask_for() {
+    let folder = Folder::empty().with("in/go.pb", go_profile(&[(1, &[("route", "/a")])]));
+    folder.stackmill("batch in --state state").ok();
+    assert_eq!(
+        folder.stackmill("batch in --state state --by route").ok().says("1 known").text(),
+        "/a;work 1\n"
+    );
+}

@@ -65,6 +65,8 @@ impl Visitor for Builder<'_> {
             }
         };
         let labels = SampleLabels { sample, trace: &filters.resolved.facts.labels, stack_end };
+        epoch.tally.has_stacks = true;
+        epoch.tally.has_stack_ends |= stack_end.is_some();
         if !filters.pipeline.admits_stack(labels) {
             let samples = &mut epoch.tally.stats.samples;
             samples.filtered = samples.filtered.saturating_add(sample.count);

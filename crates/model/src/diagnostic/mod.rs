@@ -347,15 +347,28 @@ impl Diagnostic {
             return None;
         }
         let cause = Box::new(self.cause().clone());
-        Some(match self {
+        let flat = match self {
             Self::Inherited { inner } => return inner.stored(),
-            Self::InTrace { path, .. } => Self::InTrace {
-                path: String::from_utf8_lossy(base_name(path.as_bytes())).into_owned(),
-                inner: cause,
-            },
+            Self::InTrace { path, .. } => Self::InTrace { path: path.clone(), inner: cause },
             Self::InTraces { count, .. } => Self::InTraces { count: *count, first: cause },
             _ => *cause,
-        })
+        };
+        Some(flat.without_folders())
+    }
+
+    /// With only the file's name for each trace that it mentions.
+    pub fn without_folders(&self) -> Self {
+        let name_of = |path: &str| String::from_utf8_lossy(base_name(path.as_bytes())).into_owned();
+        match self {
+            Self::InTrace { path, inner } => {
+                Self::InTrace { path: name_of(path), inner: Box::new(inner.without_folders()) }
+            }
+            Self::UnmatchedPaths { files, first } => {
+                Self::UnmatchedPaths { files: *files, first: name_of(first) }
+            }
+            Self::MissingInput { path } => Self::MissingInput { path: name_of(path) },
+            _ => self.clone(),
+        }
     }
 
     pub fn notice(&self) -> Notice {

@@ -159,7 +159,12 @@ fn line_of(entry: &Entry<'_>, outcome: &Outcome, events: &MergedEvents<'_>) -> (
 /// Tells what a branch has passed over for its merged event.
 fn on_events(branch: usize, outcomes: &[Outcome], events: &MergedEvents<'_>) -> Option<Diagnostic> {
     let merged = events.event_of(branch)?;
-    let with_samples = outcomes.iter().filter(|outcome| !outcome.all_events.is_empty());
+    let is_worth_telling = |outcome: &&Outcome| {
+        // It is no surprise that a trace lacks the event which a branch names, if another branch has taken it.
+        let is_for_others = outcome.selected_by(branch).is_empty() && !events.leaves_out(outcome);
+        !outcome.all_events.is_empty() && !outcome.is_filtered_out(branch) && !is_for_others
+    };
+    let with_samples = outcomes.iter().filter(is_worth_telling);
     let (taken, left): (Vec<_>, Vec<_>) = with_samples.partition(|outcome| events.takes(branch, outcome));
     if !left.is_empty() {
         return Some(Diagnostic::TracesLeftOut {
@@ -224,6 +229,9 @@ pub(super) fn lack_of_result(plan: &Plan, manifest: &[ManifestEntry], outcomes: 
                 entry.error.as_deref().unwrap_or_default()
             ),
         ),
+        None if !plan.include.is_empty() || !plan.exclude.is_empty() => {
+            Error::new(ErrorKind::Input, "the inputs hold no files that --include and --exclude let through")
+        }
         None => Error::new(ErrorKind::Input, "the inputs hold no files"),
     })
 }

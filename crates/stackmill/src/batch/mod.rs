@@ -142,6 +142,7 @@ fn read(
         log,
         label_keys: outcomes.iter().flat_map(Outcome::label_keys).collect(),
         has_roots_as_frames: outcomes.iter().any(|outcome| outcome.has_roots_as_frames),
+        has_read_stacks: outcomes.iter().any(|outcome| outcome.has_read_stacks),
         only_trace: None,
     };
     merged.conclude(plan, branches)?;

@@ -39,9 +39,13 @@ pub(super) struct Outcome {
     /// All events that have samples.
     pub all_events: Vec<Arc<Event>>,
     label_keys: Vec<String>,
+    pub has_read_stacks: bool,
     pub has_roots_as_frames: bool,
     #[serde(flatten, skip_serializing)]
     first_release: FirstRelease,
+    /// By branch, whether the filters and the transforms have left nothing of it.
+    #[serde(skip)]
+    pub is_empty_in: Vec<bool>,
     #[serde(skip)]
     pub is_reused: bool,
     /// Whether it failed because it cannot answer the options.
@@ -116,8 +120,10 @@ impl Default for Outcome {
             selected: Vec::new(),
             all_events: Vec::new(),
             label_keys: Vec::new(),
+            has_read_stacks: false,
             has_roots_as_frames: false,
             first_release: FirstRelease::default(),
+            is_empty_in: Vec::new(),
             is_reused: false,
             is_misuse: false,
         }
@@ -143,6 +149,7 @@ impl Outcome {
             selected: (0..branches.plans.len()).map(selected_by).collect(),
             all_events: result.events.iter().map(|count| count.event.clone()).collect(),
             label_keys: result.label_keys.iter().map(LabelKey::to_string).collect(),
+            has_read_stacks: result.has_read_stacks,
             has_roots_as_frames: result.format.is_some_and(|format| format.has_roots_as_frames),
             ..Self::default()
         }
@@ -170,6 +177,11 @@ impl Outcome {
 
     pub fn selected_by(&self, branch: usize) -> &[Arc<Event>] {
         self.selected.get(branch).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a branch has read one of its events, and none of those samples is left.
+    pub fn is_filtered_out(&self, branch: usize) -> bool {
+        !self.selected_by(branch).is_empty() && self.is_empty_in.get(branch) == Some(&true)
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = LabelKey> {

@@ -34,7 +34,9 @@ impl<'a> Sums<'a> {
     }
 
     pub fn add(&self, branch: usize, outcome: &Outcome, profile: &Profile) {
-        let Some(key) = key_of(self.branches, branch, outcome) else { return };
+        let Some(key) = key_of(self.branches, branch, outcome).filter(|_| !profile.is_empty()) else {
+            return;
+        };
         let granularity = self.branches.granularity(branch);
         let has_tree = granularity.is_some();
         let mut sums = lock(&self.by_branch[branch]);
@@ -68,6 +70,15 @@ impl<'a> Sums<'a> {
     }
 }
 
+/// The traces that have one key. The greatest wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Votes {
+    /// Those of which the filters have left something.
+    with_stacks: u64,
+    all: u64,
+    first: Reverse<usize>,
+}
+
 struct Chosen {
     key: Key,
     /// Of the first trace that has the key.
@@ -85,20 +96,19 @@ impl<'a> MergedEvents<'a> {
     pub fn choose(branches: &'a Branches, outcomes: &[Outcome]) -> Self {
         let mut events = Self { branches, chosen: Vec::new() };
         for branch in 0..branches.plans.len() {
-            let mut votes: HashMap<Key, (u64, Reverse<usize>)> = HashMap::default();
+            let mut votes: HashMap<Key, Votes> = HashMap::default();
             for (index, outcome) in outcomes.iter().enumerate() {
-                if let Some(key) =
-                    key_of(branches, branch, outcome).filter(|_| branch == 0 || events.takes(0, outcome))
-                {
-                    votes.entry(key).or_insert((0, Reverse(index))).0 += 1;
+                let Some(key) = key_of(branches, branch, outcome) else { continue };
+                if branch == 0 || events.takes(0, outcome) {
+                    let votes =
+                        votes.entry(key).or_insert(Votes { with_stacks: 0, all: 0, first: Reverse(index) });
+                    votes.with_stacks += u64::from(!outcome.is_filtered_out(branch));
+                    votes.all += 1;
                 }
             }
             let winner = votes.into_iter().max_by_key(|&(_, votes)| votes);
-            let chosen = |(key, (_, Reverse(first))): (Key, (u64, Reverse<usize>))| Chosen {
-                key,
-                event: outcomes[first].selected_by(branch)[0].clone(),
-            };
-            events.chosen.push(winner.map(chosen));
+            let event_of = |votes: Votes| outcomes[votes.first.0].selected_by(branch)[0].clone();
+            events.chosen.push(winner.map(|(key, votes)| Chosen { key, event: event_of(votes) }));
         }
         events
     }
@@ -114,9 +124,10 @@ impl<'a> MergedEvents<'a> {
             .is_some_and(|chosen| key_of(self.branches, branch, outcome).as_ref() == Some(&chosen.key))
     }
 
-    /// Whether it has samples, and is in no profile that is written.
+    /// Whether its event keeps it out of every profile that is written.
     pub fn leaves_out(&self, outcome: &Outcome) -> bool {
-        !outcome.all_events.is_empty() && !self.branches.visible().any(|branch| self.takes(branch, outcome))
+        let is_accounted_for = |branch| self.takes(branch, outcome) || outcome.is_filtered_out(branch);
+        !outcome.all_events.is_empty() && !self.branches.visible().any(is_accounted_for)
     }
 
     /// Whether some branch would take the trace if it were read for another of its events.

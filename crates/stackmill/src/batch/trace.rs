@@ -140,10 +140,12 @@ impl Round<'_> {
         let mut each = self.open_each(index)?;
         let written = entry.file.path.metadata().and_then(|found| found.modified()).ok();
         let folders = Vec::from_iter(own_folder(entry).into_iter().chain(companions.folders(&entry.path())));
+        let is_dated = entry.item.position.is_empty() && (self.branches.uses_dates || stored.is_some());
         let job = TraceJob {
             name: &path,
             size: Some(entry.item.size),
             modified: modified.or(written),
+            dated_file: is_dated.then(|| entry.file.path.clone()),
             requirements: self.requirements.clone(),
             registry: plan.registry(folders, written, self.requirements.addresses),
             jobs,
@@ -226,6 +228,7 @@ impl Round<'_> {
                 }
             }
         }
+        outcome.is_empty_in = profiles.iter().map(Profile::is_empty).collect();
         for (branch, profile) in profiles.iter().enumerate() {
             if !earlier.is_some_and(|(events, outcomes)| events.takes(branch, &outcomes[index])) {
                 sums.add(branch, &outcome, profile);

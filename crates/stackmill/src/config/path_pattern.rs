@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use regex::bytes::Regex;
-use stackmill_filter::{parse_date, parse_date_as};
+use stackmill_filter::{is_date_format, parse_date, parse_date_as};
 use stackmill_model::{LabelKey, LabelValue, Text};
 
 use super::syntax;
 
 /// The shape of the usual spellings. It lets a date be told from a label beside it that also holds dashes.
 const ANY_DATE: &str =
-    r"\d{4}-?\d\d-?\d\d(?:[Tt_ -]?\d\d(?:[:-]?\d\d){0,2}(?:\.\d+)?)?(?:[Zz]|[+-]\d\d:?\d\d)?";
+    r"\d{4}-?\d\d-?\d\d(?:[Tt_ -]?\d\d(?:[:-]?\d\d){0,3}(?:\.\d+)?)?(?:[Zz]|[+-]\d\d:?\d\d)?";
 
 #[derive(Clone, Debug)]
 enum Capture {
@@ -90,7 +90,7 @@ impl PathPattern {
 impl Capture {
     fn new(text: &str, earlier: &[Self]) -> Result<Self, String> {
         let capture = match text.split_once(':') {
-            Some(("date", format)) if format.contains('%') => Self::Date(Some(format.to_owned())),
+            Some(("date", format)) if is_date_format(format) => Self::Date(Some(format.to_owned())),
             Some(("date", format)) => {
                 return Err(format!("`{format}` is no format of a date, such as `%Y%m%d`"));
             }
@@ -160,6 +160,7 @@ mod tests {
             ("traces/{service}/**/*.data", "/traces/api/perf.data", Some("service=api")),
             ("{service}-{date}.log", "/a/api-v2-2026-12-25T14:05:00Z.log", Some("service=api-v2 1798207500")),
             ("{host}/{date:%s}.pb", "/é/hé/1798207500.pb", Some("host=hé 1798207500")),
+            ("perf.data.{date}", "/perf.data.2026122514050099Z", Some("1798207500")),
             ("{date}/*", "/2026-13-45/a", None),
             ("jit-{pid}.txt", "/jit-x.txt", None),
             ("a.b/{x}", "/aXb/1", None),

@@ -41,7 +41,10 @@ pub(crate) fn new_key(text: &str) -> Result<LabelKey, String> {
 }
 
 pub(crate) fn label(text: &str) -> Result<(LabelKey, LabelValue<Text>), String> {
-    let (key, value) = text.split_once('=').ok_or_else(|| format!("`{text}` is not KEY=VALUE"))?;
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(_, value)| !value.is_empty())
+        .ok_or_else(|| format!("`{text}` is not KEY=VALUE"))?;
     labelled(new_key(key)?, value.as_bytes())
         .ok_or_else(|| format!("`{key}` takes a number, and `{value}` is none"))
 }

@@ -20,7 +20,7 @@ pub(crate) fn expand(paths: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 fn matches_of(path: &Path) -> Option<Vec<PathBuf>> {
-    let is_glob = |text: &str| text.contains(['*', '?', '[']);
+    let is_glob = |text: &str| text.contains(['*', '?', '[', '{']);
     let text = path.to_str().filter(|text| is_glob(text) && path.symlink_metadata().is_err())?;
     let folder: PathBuf =
         path.components().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).collect();

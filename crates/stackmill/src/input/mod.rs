@@ -2,4 +2,5 @@
 
 pub(crate) mod globs;
 pub(crate) mod labels;
+pub(crate) mod last_time;
 pub(crate) mod open;

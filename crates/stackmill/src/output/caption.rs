@@ -33,7 +33,8 @@ pub(crate) fn caption(title: String, log: &RunLog) -> Caption {
     if log.is_partial() {
         remarks.push("the input was damaged".to_owned());
     }
-    let summary = log.summary();
+    let diagnostics = log.diagnostics.iter().map(Diagnostic::without_folders).collect();
+    let summary = RunLog { diagnostics, ..*log }.summary();
     let accounts =
         if samples.read == 0 { Vec::new() } else { summary.to_string().lines().map(str::to_owned).collect() };
     let warnings =

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
-use stackmill_model::{Batch, Diagnostic, Event, InputPosition};
+use stackmill_model::{Batch, Diagnostic, InputPosition};
 use stackmill_reader::{FollowState, Live, POLL, Rotation, is_stream, rewound};
 
 use super::bookmark::Bookmark;
@@ -54,7 +54,8 @@ pub(super) struct Following {
     finished_at: Option<Instant>,
     is_stopping: bool,
     has_ended: bool,
-    declared: Vec<Arc<Event>>,
+    /// Of the last file that was closed.
+    last_header: TraceHeader,
     findings: Findings,
 }
 
@@ -81,7 +82,7 @@ impl Following {
             finished_at: None,
             is_stopping: false,
             has_ended: false,
-            declared: Vec::new(),
+            last_header: TraceHeader::default(),
             findings: Findings::default(),
         })
     }
@@ -157,7 +158,7 @@ impl Following {
     fn close_current(&mut self) -> io::Result<()> {
         let Some(Current { stage, follow_state, file }) = self.current.take() else { return Ok(()) };
         if let Stage::Decoding(decoder) = stage {
-            self.declared = decoder.header().events.to_vec();
+            self.last_header = TraceHeader { lost: 0, ..decoder.header() };
             let mut findings = decoder.finish();
             (self.inherited, self.findings.lost) = (
                 findings.inherited.take().map(|state| state as _),
@@ -259,7 +260,10 @@ impl Following {
             Some(Current { stage: Stage::Decoding(decoder), .. }) if self.follow.checkpoint.is_none() => {
                 decoder.conclude(is_over)
             }
-            None if self.declared.is_empty() && !self.path.exists() && self.path.as_os_str() != "-" => {
+            None if self.last_header.events.is_empty()
+                && !self.path.exists()
+                && self.path.as_os_str() != "-" =>
+            {
                 self.findings
                     .diagnostics
                     .push(Diagnostic::MissingInput { path: self.path.display().to_string() });
@@ -312,7 +316,7 @@ impl Decoder for Following {
     fn header(&self) -> TraceHeader {
         let header = match &self.current {
             Some(Current { stage: Stage::Decoding(decoder), .. }) => decoder.header(),
-            _ => TraceHeader { events: self.declared.clone().into(), ..TraceHeader::default() },
+            _ => self.last_header.clone(),
         };
         let InputPosition { time_zero, clock, .. } = self.bookmark.position;
         let lost = self.findings.lost.saturating_add(header.lost);

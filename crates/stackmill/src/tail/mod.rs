@@ -59,10 +59,14 @@ pub(crate) fn follow(
 ) -> Result<RunLog, Error> {
     let path = &plan.config.traces[0];
     let requirements = Requirements { windows: Some(windowing), ..branches.requirements.clone() };
+    // What a file already holds is as old as the file.
+    let file =
+        path.metadata().ok().filter(|file| path.as_os_str() != "-" && file.is_file() && file.len() > 0);
     let job = TraceJob {
         name: path,
         size: None,
-        modified: None,
+        modified: file.as_ref().and_then(|file| file.modified().ok()),
+        dated_file: file.map(|_| path.clone()),
         registry: plan.registry([folder_of(path).to_owned()], None, requirements.addresses),
         requirements: Arc::new(requirements),
         jobs: plan.jobs,
