@@ -114,3 +114,33 @@ fn a_state_of_version_1_is_reused() {
     );
     assert_eq!(folder.column("status"), ["ok", "skipped"]);
 }
+
+#[test]
+fn the_last_sums_serve_while_their_traces_stay() {
+    let folder = three();
+    for number in 0..40 {
+        folder.write(&format!("in/more/{number}"), "m;x 1\n");
+    }
+    run(&folder);
+    // With these gone, a trace can only be known from the sums.
+    let forget_profiles = || {
+        let files = files_under(&folder.path("state/inputs"));
+        let profiles = files.iter().filter(|path| path.to_string_lossy().ends_with(".pb.gz"));
+        profiles.for_each(|path| fs::remove_file(path).unwrap());
+    };
+    let batch = |options: &str| folder.batch(&format!("in --state state {options}")).ok();
+    forget_profiles();
+    folder.write("in/e", "e;x 5\n");
+    let all = "a;x 1\nb;x 2.5\nc;d 3\ne;x 5\nm;x 40\n";
+    assert_eq!(batch("").says("43 known").text(), all);
+    forget_profiles();
+    assert_eq!(batch("").says("44 known").text(), all);
+
+    assert_eq!(batch("--focus c").text(), "c;d 3\n");
+    assert_eq!(batch("--exclude b").text(), all.replace("b;x 2.5\n", ""));
+    folder.write("in/more/7", "m;x 3\n");
+    assert_eq!(batch("").text(), all.replace("40", "42"));
+    let sums = folder.read("state/sums.gz");
+    folder.write("state/sums.gz", &sums[..sums.len() - 5]);
+    assert_eq!(batch("").says("44 known").text(), all.replace("40", "42"));
+}

@@ -3,101 +3,28 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 
-use serde::{Deserialize, Serialize};
 use stackmill_reader::{Input, Progress};
 use stackmill_sys::threads::{self, lock};
 
-use super::companions::Companion;
+use super::companion::Companion;
+use super::entry::{Entry, Item, Kind};
 use super::inputs::InputFile;
-use super::outcome::{FileStatus, Outcome};
 use super::scratch::Scratch;
 use super::state::State;
+use super::stored_sums::StoredSums;
 use super::walk::{Found, Turn, Visitor, walk};
 use crate::error::Error;
 use crate::plan::Plan;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Kind {
-    /// It may be a trace.
-    Candidate,
-    Companion(Companion),
-    Skipped(String),
-    Failed(String),
-    /// An archive of which only some members can be reached.
-    CutOff(String),
-}
-
-/// A line of the manifest, as it is stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Item {
-    pub position: Vec<u64>,
-    pub names: Vec<String>,
-    pub size: u64,
-    pub kind: Kind,
-}
-
-pub(super) struct Entry<'a> {
-    pub file: &'a InputFile,
-    /// The file's index among the inputs.
-    pub number: usize,
-    pub item: Item,
-    /// Where a companion's content lies.
-    pub stored: Option<PathBuf>,
-}
-
-impl Entry<'_> {
-    /// An archive stands in it like a folder.
-    pub fn path(&self) -> String {
-        let names = self.item.names.iter().map(|name| name.trim_start_matches("./"));
-        [&*self.file.name.to_string_lossy()].into_iter().chain(names).collect::<Vec<_>>().join("/")
-    }
-
-    pub fn is_candidate(&self) -> bool {
-        matches!(self.item.kind, Kind::Candidate)
-    }
-
-    /// Whether the user named this very file, and not a folder or an archive that it lies in.
-    pub fn is_argument(&self) -> bool {
-        self.file.is_argument && self.item.position.is_empty()
-    }
-
-    pub fn is_excluded(&self, plan: &Plan) -> bool {
-        !plan.exclude.is_empty()
-            && !self.is_argument()
-            && plan.exclude.matches(Path::new(&self.path()), self.file.outer_components)
-    }
-
-    /// What cannot be read stays, since it may be an archive of files that match.
-    pub fn is_included(&self, plan: &Plan) -> bool {
-        plan.include.is_empty()
-            || self.is_argument()
-            || matches!(self.item.kind, Kind::Failed(_) | Kind::CutOff(_))
-            || plan.include.matches(Path::new(&self.path()), self.file.outer_components)
-    }
-
-    /// What becomes of it unless it is read.
-    pub fn outcome(&self) -> Outcome {
-        match &self.item.kind {
-            Kind::Candidate => Outcome::refused(FileStatus::Failed, "it could not be reached again"),
-            Kind::Companion(_) => {
-                Outcome::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
-            }
-            Kind::Skipped(cause) => Outcome::refused(FileStatus::Skipped, cause),
-            Kind::Failed(cause) => Outcome::refused(FileStatus::Failed, cause),
-            Kind::CutOff(cause) => Outcome::refused(FileStatus::Partial, cause),
-        }
-    }
-}
 
 /// All entries, in the order of the manifest.
 pub(super) fn survey<'a>(
     plan: &Plan,
     files: &'a [InputFile],
     state: Option<&State>,
+    stored_sums: &StoredSums,
     scratch: &Scratch,
 ) -> Result<Vec<Entry<'a>>, Error> {
     plan.progress.set_files("looking through", files.len());
@@ -105,11 +32,11 @@ pub(super) fn survey<'a>(
     let look = |number: usize| {
         plan.progress.check_not_stopped()?;
         let file = &files[number];
-        let store = state.map_or(scratch.join(number.to_string()), |state| state.binaries(file));
+        let store = || state.map_or_else(|| scratch.join(number.to_string()), |state| state.binaries(file));
         let progress = plan.progress.read.for_file(file.stamp.size);
-        let look = || look_through(plan, file, &store, &progress);
+        let look = || look_through(plan, file, &store(), &progress);
         let items = match state.filter(|_| file.refusal.is_none()) {
-            Some(state) => state.contents(file, look)?,
+            Some(state) => state.contents(file, stored_sums.items_of(file), look)?,
             None => look()?,
         };
         progress.complete();
@@ -118,7 +45,7 @@ pub(super) fn survey<'a>(
             let Kind::Companion(companion) = &item.kind else {
                 return Entry { file, number, item, stored: None };
             };
-            let stored = companion.stored.as_ref().map_or(file.path.clone(), |name| store.join(name));
+            let stored = companion.stored.as_ref().map_or(file.path.clone(), |name| store().join(name));
             Entry { file, number, item, stored: Some(stored) }
         };
         Ok(items.into_iter().map(entry).collect::<Vec<_>>())
@@ -134,7 +61,8 @@ fn look_through(
     store: &Path,
     progress: &Progress,
 ) -> Result<Vec<Item>, Error> {
-    if let Some(kind) = file.refusal.clone().or(file.path.is_dir().then_some(Kind::Candidate)) {
+    if let Some(kind) = file.refusal.clone().map(Kind::from).or(file.path.is_dir().then_some(Kind::Candidate))
+    {
         return Ok(vec![Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind }]);
     }
     let surveyor = Surveyor { plan, file, store, items: Mutex::default() };

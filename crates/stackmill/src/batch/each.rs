@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use stackmill_model::folder_of;
 use stackmill_sink::{FORMATS, Format};
 
-use super::contents::Entry;
+use super::entry::Entry;
 use crate::branches::Branches;
 use crate::config::{Config, syntax};
 use crate::error::Error;

@@ -1,19 +1,18 @@
 //! Lists the files of a batch, in a stable order.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use stackmill_model::folder_of;
 use stackmill_reader::{is_stream, read_text};
 use walkdir::WalkDir;
 
-use super::contents::Kind;
 use super::scratch::Scratch;
 use crate::branches::Branches;
 use crate::error::{Error, input_name};
@@ -29,6 +28,13 @@ pub(super) struct Stamp {
     changed: (i64, i64),
 }
 
+/// Why a file is not opened.
+#[derive(Clone, Debug)]
+pub(super) enum Refusal {
+    Skipped(String),
+    Failed(String),
+}
+
 pub(super) struct InputFile {
     /// As the user would write it.
     pub name: PathBuf,
@@ -38,9 +44,10 @@ pub(super) struct InputFile {
     pub outer_components: usize,
     /// Whether it was named itself, and not found in a folder.
     pub is_argument: bool,
+    is_link: bool,
     pub stamp: Stamp,
     /// Set if it is not to be opened.
-    pub refusal: Option<Kind>,
+    pub refusal: Option<Refusal>,
 }
 
 pub(super) fn list(
@@ -61,73 +68,107 @@ pub(super) fn list(
     let own = written().chain(&options.each).chain(&options.state).chain(&options.files_from);
     let own: HashSet<_> =
         own.filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino())).collect();
-    let is_own = |path: &Path| {
-        path.file_name().is_some_and(|name| name.as_bytes().starts_with(b".stackmill-"))
-            || path.metadata().is_ok_and(|found| own.contains(&(found.dev(), found.ino())))
-    };
-
-    let mut files = Vec::new();
+    let mut listing = Listing { plan, own, files: Vec::new() };
     for root in &given {
         plan.progress.set_stage("listing");
         plan.progress.check_not_stopped()?;
-        if root.is_dir() && is_own(root) {
-            return Err(Error::usage(format_args!(
-                "{} is an input, and cannot take outputs too",
-                root.display()
-            )));
-        }
-        let outer_components = root
-            .components()
-            .count()
-            .saturating_sub(usize::from(!root.is_dir() || open::is_threads_folder(root)));
-        let file = |name: &Path, stamp: Result<Stamp, Kind>| InputFile {
-            name: name.to_owned(),
-            path: name.to_owned(),
-            outer_components,
-            is_argument: name == root,
-            stamp: stamp.clone().unwrap_or_default(),
-            refusal: stamp.err(),
-        };
         if is_stream(root) {
-            let copy = scratch.join(format!("stream-{}", files.len()));
-            copy_stream(root, &copy).map_err(|cause| {
-                Error::input(root, format_args!("cannot copy it to a temporary file: {cause}"))
-            })?;
-            files.push(InputFile {
-                name: input_name(root).into(),
-                is_argument: true,
-                ..file(&copy, stamp(&copy))
-            });
-            continue;
-        }
-        let is_wanted = |entry: &walkdir::DirEntry| {
-            let is_excluded = entry.depth() > 0 && plan.exclude.matches(entry.path(), outer_components);
-            !is_excluded && !is_own(entry.path())
-        };
-        let mut walk = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_wanted);
-        while let Some(entry) = walk.next() {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() || entry.depth() == 0 && root.is_dir() => {
-                    if open::is_threads_folder(entry.path()) {
-                        files.push(file(entry.path(), stamp(entry.path())));
-                        walk.skip_current_dir();
-                    }
-                }
-                Ok(entry) if entry.path_is_symlink() && entry.depth() > 0 && !entry.path().is_file() => {
-                    files.push(file(
-                        entry.path(),
-                        Err(Kind::Skipped("it is a link, and not to a file".to_owned())),
-                    ));
-                }
-                Ok(entry) => files.push(file(entry.path(), stamp(entry.path()))),
-                Err(error) => {
-                    let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
-                    files.push(file(error.path().unwrap_or(root), Err(Kind::Failed(cause))));
-                }
-            }
+            listing.add_stream(root, scratch)?;
+        } else {
+            listing.add_path(root)?;
         }
     }
-    Ok(without_repeats(files))
+    Ok(without_repeats(listing.files))
+}
+
+struct Listing<'a> {
+    plan: &'a Plan,
+    /// The devices and inodes of the run's own files and folders.
+    own: HashSet<(u64, u64)>,
+    files: Vec<InputFile>,
+}
+
+impl InputFile {
+    fn new(path: &Path, root: &Path, outer_components: usize, stamp: Result<Stamp, Refusal>) -> Self {
+        Self {
+            name: path.to_owned(),
+            path: path.to_owned(),
+            outer_components,
+            is_argument: path.as_os_str() == root.as_os_str(),
+            is_link: false,
+            stamp: stamp.clone().unwrap_or_default(),
+            refusal: stamp.err(),
+        }
+    }
+}
+
+impl Listing<'_> {
+    fn add_stream(&mut self, stream: &Path, scratch: &Scratch) -> Result<(), Error> {
+        let copy = scratch.join(format!("stream-{}", self.files.len()));
+        copy_stream(stream, &copy).map_err(|cause| {
+            Error::input(stream, format_args!("cannot copy it to a temporary file: {cause}"))
+        })?;
+        let outer_components = stream.components().count().saturating_sub(1);
+        let file = InputFile::new(&copy, &copy, outer_components, stamp_of([copy.metadata()]));
+        self.files.push(InputFile { name: input_name(stream).into(), ..file });
+        Ok(())
+    }
+
+    fn add_path(&mut self, root: &Path) -> Result<(), Error> {
+        let is_one_trace = !root.is_dir() || open::is_threads_folder(root);
+        let outer_components = root.components().count().saturating_sub(usize::from(is_one_trace));
+        let mut walk =
+            WalkDir::new(root).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str())).into_iter();
+        while let Some(entry) = walk.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    let cause =
+                        Refusal::Failed(error.io_error().map_or(error.to_string(), ToString::to_string));
+                    self.files.push(InputFile::new(
+                        error.path().unwrap_or(root),
+                        root,
+                        outer_components,
+                        Err(cause),
+                    ));
+                    continue;
+                }
+            };
+            let (path, is_root) = (entry.path(), entry.depth() == 0);
+            let metadata = path.metadata();
+            let is_folder =
+                entry.file_type().is_dir() || is_root && metadata.as_ref().is_ok_and(Metadata::is_dir);
+            let is_own = entry.file_name().as_bytes().starts_with(b".stackmill-")
+                || metadata.as_ref().is_ok_and(|found| self.own.contains(&(found.dev(), found.ino())));
+            if is_own && is_root && is_folder {
+                return Err(Error::usage(format_args!(
+                    "{} is an input, and cannot take outputs too",
+                    root.display()
+                )));
+            }
+            let exclude = &self.plan.exclude;
+            let is_left_out =
+                is_own || !is_root && !exclude.is_empty() && exclude.matches(path, outer_components);
+            let is_trace = !is_left_out && (!is_folder || open::is_threads_folder(path));
+            if is_folder && (is_left_out || is_trace) {
+                walk.skip_current_dir();
+            }
+            if !is_trace {
+                continue;
+            }
+            let stamp = if is_folder {
+                let files = open::files_of(path).map_err(|error| Refusal::Failed(error.to_string()));
+                files.and_then(|files| stamp_of(files.iter().map(|file| file.metadata())))
+            } else if entry.path_is_symlink() && !is_root && !metadata.as_ref().is_ok_and(Metadata::is_file) {
+                Err(Refusal::Skipped("it is a link, and not to a file".to_owned()))
+            } else {
+                stamp_of([metadata])
+            };
+            let is_link = if is_root { path.is_symlink() } else { entry.path_is_symlink() };
+            self.files.push(InputFile { is_link, ..InputFile::new(path, root, outer_components, stamp) });
+        }
+        Ok(())
+    }
 }
 
 /// One path a line, or each ended by NUL as `find -print0` writes them.
@@ -155,12 +196,13 @@ fn copy_stream(stream: &Path, copy: &Path) -> io::Result<u64> {
     }
 }
 
-fn stamp(trace: &Path) -> Result<Stamp, Kind> {
+/// Of the files that make up one trace.
+fn stamp_of(files: impl IntoIterator<Item = io::Result<Metadata>>) -> Result<Stamp, Refusal> {
     let mut stamp = Stamp::default();
-    for file in open::files_of(trace).map_err(|error| Kind::Failed(error.to_string()))? {
-        let found: Metadata = file.metadata().map_err(|cause| Kind::Failed(cause.to_string()))?;
+    for file in files {
+        let found = file.map_err(|cause| Refusal::Failed(cause.to_string()))?;
         if !found.is_file() {
-            return Err(Kind::Skipped("it is not a regular file".to_owned()));
+            return Err(Refusal::Skipped("it is not a regular file".to_owned()));
         }
         stamp.size += found.len();
         stamp.modified = stamp.modified.max((found.mtime(), found.mtime_nsec()));
@@ -170,16 +212,18 @@ fn stamp(trace: &Path) -> Result<Stamp, Kind> {
 }
 
 /// A file counts once, though it be named twice, or linked to as `latest`.
-fn without_repeats(files: Vec<InputFile>) -> Vec<InputFile> {
-    let place = |path: &Path| Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
+fn without_repeats(mut files: Vec<InputFile>) -> Vec<InputFile> {
+    let mut real_folders: HashMap<OsString, Option<PathBuf>> = HashMap::default();
     let mut seen = HashSet::default();
-    let mut files: Vec<_> = files
-        .into_iter()
-        .filter(|file| seen.insert(place(&file.path).unwrap_or_else(|| file.path.clone())))
-        .collect();
-    for file in files.iter_mut().filter(|file| file.path.is_symlink()) {
-        if file.path.canonicalize().is_ok_and(|target| seen.contains(&target)) {
-            file.refusal = Some(Kind::Skipped("it is a link to another of the inputs".to_owned()));
+    files.retain(|file| {
+        let folder = folder_of(&file.path);
+        let real = real_folders.entry(folder.into()).or_insert_with(|| folder.canonicalize().ok());
+        let place = real.as_ref().zip(file.path.file_name()).map(|(folder, name)| folder.join(name));
+        seen.insert(place.unwrap_or_else(|| file.path.clone()).into_os_string())
+    });
+    for file in files.iter_mut().filter(|file| file.is_link) {
+        if file.path.canonicalize().is_ok_and(|target| seen.contains(target.as_os_str())) {
+            file.refusal = Some(Refusal::Skipped("it is a link to another of the inputs".to_owned()));
         }
     }
     files

@@ -11,8 +11,8 @@ use stackmill_filter::Wanted;
 use stackmill_model::text::counted;
 use stackmill_model::{Diagnostic, Event, FileCounts, NamedCount, ProfileHeader, Stats, ValueType};
 
-use super::contents::Entry;
 use super::each::Each;
+use super::entry::Entry;
 use super::outcome::{FileStatus, Outcome};
 use super::sums::MergedEvents;
 use crate::error::{Error, ErrorKind};

@@ -3,9 +3,12 @@
 //! The inputs are listed, and then looked through for members and binaries. Each trace goes through the engine as in
 //! `fold`, and is added to the sum of its event.
 
+mod companion;
 mod companions;
 mod contents;
+mod digest;
 mod each;
+mod entry;
 mod inputs;
 mod manifest;
 mod name_sources;
@@ -13,6 +16,7 @@ mod outcome;
 mod reading;
 mod scratch;
 mod state;
+mod stored_sums;
 mod sums;
 mod trace;
 mod walk;
@@ -24,14 +28,16 @@ use stackmill_model::text::counted;
 use stackmill_sys::threads::lock;
 
 use self::companions::Companions;
-use self::contents::Entry;
 use self::each::Each;
+use self::entry::{Entry, Item};
+use self::inputs::InputFile;
 pub use self::manifest::ManifestEntry;
 pub use self::outcome::FileStatus;
 use self::outcome::Outcome;
 use self::reading::{Purpose, Reader};
 use self::scratch::Scratch;
 use self::state::State;
+use self::stored_sums::StoredSums;
 use self::sums::{MergedEvents, Sums};
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
@@ -105,19 +111,31 @@ fn read(
     let state = options.state.as_deref().map(State::open).transpose()?;
     let scratch = Scratch::new(&state.as_ref().map_or_else(std::env::temp_dir, State::scratch))?;
     let files = inputs::list(plan, branches, paths, &scratch)?;
-    if let Some(state) = &state {
+    let stored_sums =
+        state.as_ref().and_then(|state| StoredSums::load(&state.sums_file())).unwrap_or_default();
+    if let Some(state) = state.as_ref().filter(|_| !stored_sums.has_only(&files)) {
         state.prune(&files);
     }
-    let mut entries = contents::survey(plan, &files, state.as_ref(), &scratch)?;
+    let mut entries = contents::survey(plan, &files, state.as_ref(), &stored_sums, &scratch)?;
+    let mut contents = Vec::new();
+    for of_file in entries.chunk_by(|a, b| a.number == b.number).filter(|_| state.is_some()) {
+        contents.push((of_file[0].file, Vec::from_iter(of_file.iter().map(|entry| entry.item.clone()))));
+    }
     entries.retain(|entry| !entry.is_excluded(plan));
     // Binaries give names whether or not `--include` matches them.
     let companions = Companions::new(&entries, &scratch)?;
     entries.retain(|entry| entry.is_included(plan));
     let each = Each::new(plan, branches, &entries)?;
 
-    let reader = Reader { plan, entries: &entries, companions: &companions, state: state.as_ref() };
+    let reader = Reader {
+        plan,
+        entries: &entries,
+        companions: &companions,
+        state: state.as_ref(),
+        known_sources: Mutex::default(),
+    };
     let sums = Sums::new(branches);
-    let (outcomes, events) = sum_traces(&reader, branches, &sums, each.as_ref())?;
+    let (outcomes, events) = sum_traces(&reader, branches, &sums, each.as_ref(), stored_sums, contents)?;
     let (manifest, mut log) = manifest::summarize(plan, &entries, &outcomes, &events, each.as_ref());
     if let Some(failure) = manifest::lack_of_result(plan, &manifest, &outcomes) {
         // It explains the failure, but like any output it replaces nothing then.
@@ -160,19 +178,40 @@ fn read(
     Ok((merged, manifest))
 }
 
-/// Returns what became of each entry, and the events of the sums that are to be written.
+/// Returns what became of each entry, and the events of the sums that are to be written. `contents` has all
+/// that each input file holds, whether or not it is among the entries.
 fn sum_traces<'b>(
     reader: &Reader<'_>,
     branches: &'b Branches,
     sums: &Sums<'_>,
     each: Option<&Each>,
+    stored_sums: StoredSums,
+    contents: Vec<(&InputFile, Vec<Item>)>,
 ) -> Result<(Vec<Outcome>, MergedEvents<'b>), Error> {
     let entries = reader.entries;
     let of_trace = each::branches_of_trace(reader.plan, branches)?;
     let mut outcomes = Vec::from_iter(entries.iter().map(Entry::outcome));
-    let traces = Vec::from_iter((0..entries.len()).filter(|&index| entries[index].is_candidate()));
+    // `--each` needs the profile of every trace.
+    let state = reader.state.filter(|_| each.is_none()).zip(stored_sums::options_digest(
+        reader.plan,
+        branches,
+        &of_trace,
+    ));
+    let restored = state.as_ref().and_then(|(_, options)| stored_sums.restore(reader, options, sums));
+    drop(stored_sums);
+    for (index, outcome) in restored.unwrap_or_default() {
+        outcomes[index] = outcome;
+    }
+    let is_unread = |&index: &usize| entries[index].is_candidate() && !outcomes[index].is_reused;
+    let traces = Vec::from_iter((0..entries.len()).filter(is_unread));
     for (index, outcome) in reader.read(&traces, &of_trace, Purpose::Sum { sums, each, earlier: None })? {
         outcomes[index] = outcome;
+    }
+    if let Some((state, options)) = state
+        && entries.len() >= stored_sums::MIN_TRACES
+        && traces.iter().any(|&index| outcomes[index].stored_under.is_some())
+    {
+        stored_sums::save(&state.sums_file(), options, contents, entries, &outcomes, sums)?;
     }
 
     // A trace whose own default lost the vote is read again for the event that won, as `--event` would read it.

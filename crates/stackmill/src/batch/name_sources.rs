@@ -14,7 +14,7 @@ use super::companions::Companions;
 /// Rises with each change that gives some frame a better name, so that stored results are not kept without it.
 const NAMING_REVISION: u32 = 2;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct NameSources {
     build_ids: BTreeSet<String>,
     file_names: BTreeSet<String>,
@@ -46,6 +46,10 @@ impl NameSources {
         sought
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.file_names.is_empty()
+    }
+
     /// What is there now: among the inputs, and in the other places that `registry` searches.
     pub fn describe(&self, trace: &str, companions: &Companions, registry: &ModuleRegistry) -> String {
         let by_id = self.build_ids.iter().flat_map(|id| registry.places_of_build(id));
@@ -59,10 +63,8 @@ impl NameSources {
         let on_disk = self.paths.iter().map(PathBuf::from).chain(by_id).chain(by_name).filter_map(stamp);
         let among_inputs = companions.offers(trace, &self.build_ids, &self.file_names);
         let mut text: String = among_inputs.chain(on_disk).collect();
-        if !self.file_names.is_empty() {
-            let servers = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
-            text += &format!("{} {NAMING_REVISION} {servers}\n", env!("CARGO_PKG_VERSION"));
-        }
+        let servers = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
+        text += &format!("{} {NAMING_REVISION} {servers}\n", env!("CARGO_PKG_VERSION"));
         text
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stackmill_engine::TraceResult;
 use stackmill_model::{Diagnostic, Event, EventKind, LabelKey, Severity, Stats, Unit};
 
+use super::name_sources::NameSources;
 use crate::branches::Branches;
 
 /// What became of a file of a batch.
@@ -46,11 +47,39 @@ pub(super) struct Outcome {
     /// By branch, whether the filters and the transforms have left nothing of it.
     #[serde(skip)]
     pub is_empty_in: Vec<bool>,
+    /// Set if the state has it.
+    #[serde(skip)]
+    pub stored_under: Option<StoredUnder>,
     #[serde(skip)]
     pub is_reused: bool,
     /// Whether it failed because it cannot answer the options.
     #[serde(skip)]
     pub is_misuse: bool,
+}
+
+/// What has to be unchanged, besides the trace and the options, for a stored outcome to hold.
+#[derive(Clone, Debug, Default)]
+pub(super) struct StoredUnder {
+    pub sources: Arc<NameSources>,
+    /// A digest of what lay in those places, and of the labels that its path gave.
+    pub surroundings: String,
+}
+
+/// The counters that a state keeps, always in this order.
+pub(super) fn counters(stats: &mut Stats) -> [&mut u64; 10] {
+    let Stats { samples, stacks, frames, .. } = stats;
+    [
+        &mut samples.read,
+        &mut samples.kept,
+        &mut samples.filtered,
+        &mut samples.rejected,
+        &mut samples.lost,
+        &mut stacks.complete,
+        &mut stacks.truncated,
+        &mut stacks.broken,
+        &mut frames.named,
+        &mut frames.unnamed,
+    ]
 }
 
 /// What the first release stored in place of events and diagnostics.
@@ -91,19 +120,11 @@ mod stored_stats {
         }
         let stored = Groups::deserialize(deserializer)?;
         let mut stats = Stats::default();
-        let counters = [
-            (&mut stats.samples.read, &stored.samples["read"]),
-            (&mut stats.samples.kept, &stored.samples["kept"]),
-            (&mut stats.samples.filtered, &stored.samples["filtered"]),
-            (&mut stats.samples.rejected, &stored.samples["rejected"]),
-            (&mut stats.samples.lost, &stored.samples["lost"]),
-            (&mut stats.stacks.complete, &stored.stacks["complete"]),
-            (&mut stats.stacks.truncated, &stored.stacks["truncated"]),
-            (&mut stats.stacks.broken, &stored.stacks["broken"]),
-            (&mut stats.frames.named, &stored.frames["named"]),
-            (&mut stats.frames.unnamed, &stored.frames["unnamed"]),
-        ];
-        for (counter, value) in counters {
+        let values =
+            (["read", "kept", "filtered", "rejected", "lost"].map(|key| &stored.samples[key]).into_iter())
+                .chain(["complete", "truncated", "broken"].map(|key| &stored.stacks[key]))
+                .chain(["named", "unnamed"].map(|key| &stored.frames[key]));
+        for (counter, value) in super::counters(&mut stats).into_iter().zip(values) {
             *counter = value.as_u64().unwrap_or(0);
         }
         Ok(stats)
@@ -124,6 +145,7 @@ impl Default for Outcome {
             has_roots_as_frames: false,
             first_release: FirstRelease::default(),
             is_empty_in: Vec::new(),
+            stored_under: None,
             is_reused: false,
             is_misuse: false,
         }

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, ControlFlow};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use foldhash::HashSet;
 use stackmill_engine::Requirements;
 use stackmill_reader::Input;
 use stackmill_sys::threads::{self, Semaphore, lock};
 
 use super::companions::Companions;
-use super::contents::{Entry, Kind};
+use super::digest::digest;
 use super::each::Each;
+use super::entry::{Entry, Kind};
 use super::inputs::InputFile;
-use super::outcome::{FileStatus, Outcome};
+use super::name_sources::NameSources;
+use super::outcome::{FileStatus, Outcome, StoredUnder};
 use super::state::{self, State};
 use super::sums::{MergedEvents, Sums};
 use super::walk::{Found, Turn, Visitor, walk};
@@ -21,6 +25,9 @@ use crate::error::{Error, ErrorKind};
 use crate::input::open;
 use crate::output::Outputs;
 use crate::plan::Plan;
+
+/// Past this many, the memory that they take is not worth keeping the sums for the next run.
+const MAX_KNOWN_SOURCES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -39,6 +46,8 @@ pub(super) struct Reader<'a> {
     pub entries: &'a [Entry<'a>],
     pub companions: &'a Companions,
     pub state: Option<&'a State>,
+    /// Traces of one program seek their names in the same places.
+    pub known_sources: Mutex<HashSet<Arc<NameSources>>>,
 }
 
 /// One reading of some of the entries.
@@ -64,6 +73,33 @@ struct FileReading<'a, 'round> {
 }
 
 impl Reader<'_> {
+    /// A digest of all that a trace's result depends on, besides the trace and the options.
+    pub fn surroundings(&self, entry: &Entry<'_>, sources: &NameSources) -> String {
+        let (path, mut text) = (entry.path(), String::new());
+        if !sources.is_empty() {
+            text = sources.describe(
+                &path,
+                self.companions,
+                &self.plan.registry(entry.own_folder(), None, false),
+            );
+        }
+        // The part of a path that gives labels can lie above the current folder.
+        let found = self.plan.labelling.of_path(Path::new(&path)).unwrap_or_default();
+        for (key, value) in &found.labels {
+            text += &format!("{key}={}\n", String::from_utf8_lossy(&value.borrowed().text()));
+        }
+        text.extend(found.date.map(|date| date.to_string()));
+        digest(text.as_bytes())
+    }
+
+    pub fn stored_under(&self, sources: &NameSources, surroundings: &str) -> Option<StoredUnder> {
+        let mut known = lock(&self.known_sources);
+        if known.len() < MAX_KNOWN_SOURCES && !known.contains(sources) {
+            known.insert(Arc::new(sources.clone()));
+        }
+        Some(StoredUnder { sources: known.get(sources)?.clone(), surroundings: surroundings.to_owned() })
+    }
+
     /// `traces` are rising indexes of entries. Returns what became of each, in any order.
     pub fn read(
         &self,

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! state.json                      the version
+//! sums.gz                                         the sums of the last run
 //! inputs/DIGEST/input.json.gz     a file's stamp and what it holds; all beside it goes when the stamp changes
 //! inputs/DIGEST/binaries/         what it holds that gives names
 //! inputs/DIGEST/POSITION-OPTIONS.pb.gz, .json.gz    one trace's profile, and then its outcome
@@ -20,15 +21,15 @@ use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use stackmill_aggregator::Profile;
 use stackmill_engine::{BranchRequirements, Pipeline, Requirements};
 use stackmill_filter::{Criteria, EventChoice, Wanted};
-use stackmill_model::{Diagnostic, LabelKey};
+use stackmill_model::{Diagnostic, LabelKey, folder_of};
 use stackmill_reader::Input;
 use stackmill_sink::{Destination, PPROF, Writer};
 
-use super::contents::{Entry, Item, Kind};
+use super::digest::digest;
+use super::entry::{Entry, Item, Kind};
 use super::inputs::{InputFile, Stamp};
 use super::name_sources::NameSources;
 use super::outcome::Outcome;
@@ -86,11 +87,6 @@ pub(super) struct StoredTrace {
     pub sought: NameSources,
     /// A digest of what lay there when it was read.
     pub found: String,
-}
-
-/// The same in every release.
-pub(super) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Of the options that decide what is stored for a trace. A new one joins only when it is set, so that old results hold.
@@ -195,6 +191,10 @@ impl State {
         self.folder.join("scratch")
     }
 
+    pub fn sums_file(&self) -> PathBuf {
+        self.folder.join("sums.gz")
+    }
+
     fn folder_of(&self, file: &InputFile) -> PathBuf {
         self.folder.join("inputs").join(digest(file.name.as_os_str().as_encoded_bytes()))
     }
@@ -203,13 +203,13 @@ impl State {
         self.folder_of(file).join("binaries")
     }
 
-    /// What a file holds, from `look` unless that is known.
+    /// What a file holds, from `look` unless that is `known` or stored.
     pub fn contents(
         &self,
         file: &InputFile,
+        known: Option<&[Item]>,
         look: impl FnOnce() -> Result<Vec<Item>, Error>,
     ) -> Result<Vec<Item>, Error> {
-        let (folder, path) = (self.folder_of(file), self.folder_of(file).join(INPUT));
         // The cause of a failure may have passed.
         let is_settled = |item: &Item| match &item.kind {
             Kind::Companion(companion) => companion.stored.iter().all(|name| {
@@ -217,6 +217,11 @@ impl State {
             }),
             kind => !matches!(kind, Kind::Failed(_) | Kind::CutOff(_)),
         };
+        if let Some(items) = known.filter(|items| items.iter().all(is_settled)) {
+            return Ok(items.to_vec());
+        }
+        let folder = self.folder_of(file);
+        let path = folder.join(INPUT);
         match load::<StoredInput>(&path).filter(|stored| stored.stamp == file.stamp) {
             Some(stored) if stored.items.iter().all(is_settled) => return Ok(stored.items),
             Some(_) => {}
@@ -270,21 +275,37 @@ pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
 }
 
 pub(super) fn save_profile(path: &Path, profile: &Profile) -> Result<(), Error> {
-    save_with(path, |out| match PPROF.writer {
-        Writer::Addresses(write) => write(&profile.location_tree(), out),
-        _ => Err(io::ErrorKind::Unsupported.into()),
-    })
+    save_with(path, |out| write_profile(profile, out))
 }
 
-/// Reads back one branch's profile, with what `needed` has of that branch. `None` unless it is whole.
+pub(super) fn write_profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    match PPROF.writer {
+        Writer::Addresses(write) => write(&profile.location_tree(), out),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
 pub(super) fn load_profile(
     plan: &Plan,
     path: &Path,
     needed: &Requirements,
     branch: usize,
 ) -> Option<Profile> {
+    let input = Input::open(path, &Default::default()).ok()?;
+    read_profile(plan, input, path.metadata().ok()?.len(), needed, branch, 1)
+}
+
+/// Reads back one branch's profile of `size` bytes, with what `needed` has of that branch. `None` unless it is whole.
+pub(super) fn read_profile(
+    plan: &Plan,
+    input: Input,
+    size: u64,
+    needed: &Requirements,
+    branch: usize,
+    jobs: usize,
+) -> Option<Profile> {
     let all = Criteria { events: EventChoice::of(Wanted::All), ..Criteria::default() };
-    let tree = needed.branches[branch].tree.clone();
+    let tree = needed.branches.get(branch)?.tree.clone();
     let requirements = Requirements {
         branches: vec![BranchRequirements { criteria: all.clone(), tree, ..BranchRequirements::default() }],
         criteria: all,
@@ -294,17 +315,20 @@ pub(super) fn load_profile(
     let pipeline = Pipeline {
         requirements: Arc::new(requirements),
         registry: plan.registry([], None, needed.addresses),
-        jobs: 1,
-        is_small: path.metadata().ok()?.len() < LARGE_PROFILE_BYTES,
+        jobs,
+        is_small: size < LARGE_PROFILE_BYTES,
     };
-    let (input, path) = (Input::open(path, &Default::default()).ok()?, path.to_owned());
-    let open = move || open::decode(&path, input, (&stackmill_decoder::PPROF, 0), false);
+    let open = move || open::decode(Path::new(""), input, (&stackmill_decoder::PPROF, 0), false);
     let mut result = pipeline.run(open, &mut |_| Ok(())).ok()?;
     result.profiles.pop().filter(|_| !result.diagnostics.iter().any(Diagnostic::is_damage))
 }
 
-fn save_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+pub(super) fn save_with(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
     let save = || {
+        fs::create_dir_all(folder_of(path))?;
         let mut file = Destination::create_staged(path)?;
         write(file.out())?;
         let has_checksum = path.extension().is_some_and(|ending| ending == "gz");

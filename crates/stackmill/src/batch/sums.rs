@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use stackmill_aggregator::{Profile, ProfileSum};
 use stackmill_model::{Event, ProfileHeader, SumKey};
 use stackmill_sys::threads::lock;
@@ -23,9 +23,25 @@ fn key_of(branches: &Branches, branch: usize, outcome: &Outcome) -> Option<Key> 
     Some([part(0)?, part(branch)?])
 }
 
+#[derive(Default)]
+struct Sum {
+    finished: Profile,
+    /// What has come since.
+    open: Option<ProfileSum>,
+}
+
+impl Sum {
+    fn profile(&mut self) -> Profile {
+        if let Some(open) = self.open.take() {
+            self.finished.append(open.finish());
+        }
+        self.finished.clone()
+    }
+}
+
 pub(super) struct Sums<'a> {
-    branches: &'a Branches,
-    by_branch: Vec<Mutex<HashMap<Key, ProfileSum>>>,
+    pub branches: &'a Branches,
+    by_branch: Vec<Mutex<HashMap<Key, Sum>>>,
 }
 
 impl<'a> Sums<'a> {
@@ -37,15 +53,32 @@ impl<'a> Sums<'a> {
         let Some(key) = key_of(self.branches, branch, outcome).filter(|_| !profile.is_empty()) else {
             return;
         };
-        let granularity = self.branches.granularity(branch);
-        let has_tree = granularity.is_some();
         let mut sums = lock(&self.by_branch[branch]);
-        let sum = sums.entry(key).or_insert_with(|| ProfileSum::new(granularity.unwrap_or_default()));
-        if has_tree {
-            sum.add(profile)
-        } else {
-            sum.add(&Profile::new(profile.header.clone(), Vec::new(), 1))
+        let sum = sums.entry(key).or_default();
+        match self.branches.granularity(branch) {
+            Some(granularity) => sum.open.get_or_insert_with(|| ProfileSum::new(granularity)).add(profile),
+            None => sum.finished.header.merge(&profile.header),
         }
+    }
+
+    /// Takes the sum of an earlier run. `outcome` is of a trace that is in it.
+    pub fn restore(&self, branch: usize, outcome: &Outcome, profile: Profile) {
+        if let Some(key) = key_of(self.branches, branch, outcome) {
+            lock(&self.by_branch[branch]).entry(key).or_default().finished.append(profile);
+        }
+    }
+
+    /// Each sum with its branch, and with the index of one of the `outcomes` that is in it.
+    pub fn so_far(&self, outcomes: &[&Outcome]) -> Vec<(usize, usize, Profile)> {
+        let mut all = Vec::new();
+        for (branch, sums) in self.by_branch.iter().enumerate() {
+            let (mut sums, mut seen) = (lock(sums), HashSet::default());
+            for (index, outcome) in outcomes.iter().enumerate() {
+                let key = key_of(self.branches, branch, outcome).filter(|key| seen.insert(key.clone()));
+                all.extend(key.and_then(|key| sums.get_mut(&key)).map(|sum| (branch, index, sum.profile())));
+            }
+        }
+        all
     }
 
     /// By branch.
@@ -53,7 +86,7 @@ impl<'a> Sums<'a> {
         let mut profiles = Vec::new();
         for (branch, sums) in self.by_branch.iter().enumerate() {
             let sum = events.chosen[branch].as_ref().and_then(|chosen| lock(sums).remove(&chosen.key));
-            let mut profile = sum.map(ProfileSum::finish).unwrap_or_default();
+            let mut profile = sum.unwrap_or_default().profile();
             // The order of the inputs, and not that of the threads, decides which event stands for a sum.
             let is_by_event = self.branches.is_by_event(branch);
             profile.header = ProfileHeader { events: Vec::new(), is_by_event, ..profile.header };

@@ -7,13 +7,13 @@ use std::time::SystemTime;
 use stackmill_aggregator::Profile;
 use stackmill_decoder::Format;
 use stackmill_engine::{Delivery, OpenTrace, Requirements, TraceResult};
-use stackmill_model::{Diagnostic, folder_of};
+use stackmill_model::Diagnostic;
 use stackmill_reader::Input;
 use stackmill_sys::threads::lock;
 
-use super::contents::Entry;
+use super::entry::Entry;
 use super::name_sources::NameSources;
-use super::outcome::{FileStatus, Outcome};
+use super::outcome::{FileStatus, Outcome, StoredUnder};
 use super::reading::{Purpose, Reader, Round};
 use super::state::{self, StoredTrace, TraceFiles};
 use super::walk::Turn;
@@ -59,20 +59,6 @@ impl Round<'_> {
         each.open(index).map(Some)
     }
 
-    /// A digest of all that a trace's result depends on, besides the trace and the options.
-    fn surroundings(&self, entry: &Entry<'_>, sources: &NameSources) -> String {
-        let Reader { plan, companions, .. } = *self.reader;
-        let path = entry.path();
-        let mut text = sources.describe(&path, companions, &plan.registry(own_folder(entry), None, false));
-        // The part of a path that gives labels can lie above the current folder.
-        let found = plan.labelling.of_path(Path::new(&path)).unwrap_or_default();
-        for (key, value) in &found.labels {
-            text += &format!("{key}={}\n", String::from_utf8_lossy(&value.borrowed().text()));
-        }
-        text.extend(found.date.map(|date| date.to_string()));
-        state::digest(text.as_bytes())
-    }
-
     /// `None` unless the state has a result that still holds.
     pub fn reuse(&self, index: usize) -> Result<Option<Outcome>, Error> {
         let entry = &self.reader.entries[index];
@@ -81,13 +67,14 @@ impl Round<'_> {
             return Ok(None);
         };
         outcome.is_reused = true;
+        outcome.stored_under = self.reader.stored_under(&sought, &found);
         if outcome.status == FileStatus::Skipped {
             return Ok(Some(outcome));
         }
         // A stored profile has no times.
         let requirements = &self.branches.requirements;
         if requirements.branches.iter().any(|branch| branch.timeline)
-            || found != self.surroundings(entry, &sought)
+            || found != self.reader.surroundings(entry, &sought)
         {
             return Ok(None);
         }
@@ -139,7 +126,7 @@ impl Round<'_> {
 
         let mut each = self.open_each(index)?;
         let written = entry.file.path.metadata().and_then(|found| found.modified()).ok();
-        let folders = Vec::from_iter(own_folder(entry).into_iter().chain(companions.folders(&entry.path())));
+        let folders = Vec::from_iter(entry.own_folder().into_iter().chain(companions.folders(&entry.path())));
         let is_dated = entry.item.position.is_empty() && (self.branches.uses_dates || stored.is_some());
         let job = TraceJob {
             name: &path,
@@ -161,7 +148,7 @@ impl Round<'_> {
         })?;
         check_readable(&path, &result)?;
         result.diagnostics.extend(on_absent_roots(self.branches, &result));
-        let outcome = Outcome::of(&result, self.branches);
+        let mut outcome = Outcome::of(&result, self.branches);
 
         let mut profiles = std::mem::take(&mut result.profiles);
         for profile in &mut profiles {
@@ -172,7 +159,7 @@ impl Round<'_> {
             profile.join_inlined();
         }
         if let Some(files) = stored {
-            self.store(entry, &files, &outcome, &result, &profiles)?;
+            self.store(entry, &files, &mut outcome, &result, &profiles)?;
         }
         self.deliver(index, outcome, profiles, each)
     }
@@ -198,7 +185,7 @@ impl Round<'_> {
         &self,
         entry: &Entry<'_>,
         files: &TraceFiles,
-        outcome: &Outcome,
+        outcome: &mut Outcome,
         result: &TraceResult,
         profiles: &[Profile],
     ) -> Result<(), Error> {
@@ -208,7 +195,8 @@ impl Round<'_> {
             state::save_profile(&files.profile(branch), profile)?;
         }
         let sought = NameSources::of(result, self.reader.companions);
-        let found = self.surroundings(entry, &sought);
+        let found = self.reader.surroundings(entry, &sought);
+        outcome.stored_under = self.reader.stored_under(&sought, &found);
         state::save(&files.outcome(), &StoredTrace { outcome: outcome.clone(), sought, found })
     }
 
@@ -252,15 +240,12 @@ impl Round<'_> {
     }
 }
 
-fn own_folder(entry: &Entry<'_>) -> Option<PathBuf> {
-    entry.item.position.is_empty().then(|| folder_of(&entry.file.path).to_owned())
-}
-
 fn skip(cause: &str, stored: Option<TraceFiles>) -> Result<Outcome, Error> {
-    let trace =
+    let mut trace =
         StoredTrace { outcome: Outcome::refused(FileStatus::Skipped, cause), ..StoredTrace::default() };
     if let Some(files) = stored {
         state::save(&files.outcome(), &trace)?;
+        trace.outcome.stored_under = Some(StoredUnder::default());
     }
     Ok(trace.outcome)
 }

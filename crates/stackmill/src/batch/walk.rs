@@ -12,7 +12,7 @@ use crossbeam_channel::{Sender, bounded};
 use stackmill_reader::{Archive, Content, Input, Member, PipeWriter, Progress};
 use stackmill_sys::threads;
 
-use super::contents::Kind;
+use super::entry::Kind;
 
 const MAX_NESTING: usize = 8;
 

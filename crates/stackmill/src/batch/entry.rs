@@ -1,0 +1,99 @@
+//! One file of a batch, or one member of an archive, as the first look through the inputs finds it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use stackmill_model::folder_of;
+
+use super::companion::Companion;
+use super::inputs::{InputFile, Refusal};
+use super::outcome::{FileStatus, Outcome};
+use crate::plan::Plan;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    /// It may be a trace.
+    Candidate,
+    Companion(Companion),
+    Skipped(String),
+    Failed(String),
+    /// An archive of which only some members can be reached.
+    CutOff(String),
+}
+
+/// A line of the manifest, as it is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Item {
+    pub position: Vec<u64>,
+    pub names: Vec<String>,
+    pub size: u64,
+    pub kind: Kind,
+}
+
+impl From<Refusal> for Kind {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Skipped(cause) => Self::Skipped(cause),
+            Refusal::Failed(cause) => Self::Failed(cause),
+        }
+    }
+}
+
+pub(super) struct Entry<'a> {
+    pub file: &'a InputFile,
+    /// The file's index among the inputs.
+    pub number: usize,
+    pub item: Item,
+    /// Where a companion's content lies.
+    pub stored: Option<PathBuf>,
+}
+
+impl Entry<'_> {
+    /// An archive stands in it like a folder.
+    pub fn path(&self) -> String {
+        let names = self.item.names.iter().map(|name| name.trim_start_matches("./"));
+        [&*self.file.name.to_string_lossy()].into_iter().chain(names).collect::<Vec<_>>().join("/")
+    }
+
+    pub fn is_candidate(&self) -> bool {
+        matches!(self.item.kind, Kind::Candidate)
+    }
+
+    /// The folder in which it lies, unless it is a member of an archive.
+    pub fn own_folder(&self) -> Option<PathBuf> {
+        self.item.position.is_empty().then(|| folder_of(&self.file.path).to_owned())
+    }
+
+    /// Whether the user named this very file, and not a folder or an archive that it lies in.
+    pub fn is_argument(&self) -> bool {
+        self.file.is_argument && self.item.position.is_empty()
+    }
+
+    pub fn is_excluded(&self, plan: &Plan) -> bool {
+        !plan.exclude.is_empty()
+            && !self.is_argument()
+            && plan.exclude.matches(Path::new(&self.path()), self.file.outer_components)
+    }
+
+    /// What cannot be read stays, since it may be an archive of files that match.
+    pub fn is_included(&self, plan: &Plan) -> bool {
+        plan.include.is_empty()
+            || self.is_argument()
+            || matches!(self.item.kind, Kind::Failed(_) | Kind::CutOff(_))
+            || plan.include.matches(Path::new(&self.path()), self.file.outer_components)
+    }
+
+    /// What becomes of it unless it is read.
+    pub fn outcome(&self) -> Outcome {
+        match &self.item.kind {
+            Kind::Candidate => Outcome::refused(FileStatus::Failed, "it could not be reached again"),
+            Kind::Companion(_) => {
+                Outcome::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
+            }
+            Kind::Skipped(cause) => Outcome::refused(FileStatus::Skipped, cause),
+            Kind::Failed(cause) => Outcome::refused(FileStatus::Failed, cause),
+            Kind::CutOff(cause) => Outcome::refused(FileStatus::Partial, cause),
+        }
+    }
+}
