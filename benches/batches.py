@@ -10,6 +10,7 @@ from timing import Cost, against, heading, race, row
 # samply's loop is timed on every tenth file, and scaled.
 SAMPLY_STRIDE = 10
 COPIES = 10
+TINY_FILES = 5000
 FOLDER, LINKED, ARCHIVE = "short", "scratch/short-linked", "scratch/short.tar.zst"
 
 
@@ -59,3 +60,16 @@ def batch() -> None:
     for (case, command), cost in zip(cases.items(), costs):
         ratios = (f"{cost.seconds / costs[0].seconds:.2f}×", f"{cost.megabytes / costs[0].megabytes:.2f}×")
         row(case, cost, *ratios, f"{megabytes * (COPIES if LINKED in command else 1) / cost.seconds:,.0f}")
+    tiny_files()
+
+
+def tiny_files() -> None:
+    folder = Path("scratch/tiny")
+    folder.mkdir(exist_ok=True)
+    for number in range(TINY_FILES):
+        (folder / f"{number}.folded").write_text(f"main;work{number % 100} {number + 1}\nmain;idle 1\n")
+    again = merge(str(folder), "--state scratch/tiny.state")
+    run_once(again)
+    reused, plain = race([again, merge(str(folder))])
+    heading("Input", "Again with a state", "Without one")
+    row(f"{TINY_FILES:,} files of two lines", reused, against(reused, plain))

@@ -12,10 +12,12 @@ from batches import batch
 from following import tail
 from probes import agreement, probes
 from runtimes import mono
+from streams import labelled_profile
 from timing import against, heading, race, row, run_once, sized
 from viewing import viewer
 
 TRACES = ("go-fp.data", "rust-dwarf.data", "python-dwarf.data")
+LABELLED_SAMPLES = 1_000_000
 
 
 def fold(trace: str, options: str = "") -> str:
@@ -91,6 +93,32 @@ def answers() -> None:
     row(f"SVG of {size:.1f} MB from go-fp's folded text", ours, f"`inferno-flamegraph`: {against(ours, peer)}")
 
 
+def builder() -> None:
+    """All of these count on the workers, as `fold` does."""
+    Path("scratch/branch.toml").write_text('input = "go-fp.data"\n[[branch]]\noutput = "/dev/null"\n')
+    cases = {
+        "`fold`": fold("go-fp.data"),
+        "A branch": "stackmill run scratch/branch.toml",
+        "`tail --window 10s`": "stackmill tail go-fp.data --window 10s -o /dev/null",
+    }
+    heading(sized("go-fp.data"), "stackmill", "Times `fold`")
+    costs = race(list(cases.values()), ["go-fp.data"])
+    for case, cost in zip(cases, costs):
+        row(case, cost, f"{cost.seconds / costs[0].seconds:.2f}×")
+
+    heading(f"{LABELLED_SAMPLES:,} samples in pprof", "stackmill", "Times the first")
+    for name, values in (("same", 1), ("distinct", LABELLED_SAMPLES)):
+        Path(f"scratch/{name}.pb").write_bytes(labelled_profile(LABELLED_SAMPLES, values))
+    cases = {
+        "A label with one value": fold("scratch/same.pb"),
+        "With a value for each sample": fold("scratch/distinct.pb"),
+        "The same with `--by` that label": fold("scratch/distinct.pb", "--by request"),
+    }
+    costs = race(list(cases.values()))
+    for case, cost in zip(cases, costs):
+        row(case, cost, f"{cost.seconds / costs[0].seconds:.2f}×")
+
+
 def depth() -> None:
     heading("20 stacks", "10,000 deep", "100,000 deep")
     files = []
@@ -108,7 +136,7 @@ def depth() -> None:
 
 
 def main() -> None:
-    every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, depth]
+    every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
     every += [tail, batch, mono, probes, agreement, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):

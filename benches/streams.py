@@ -39,3 +39,29 @@ def perf_pipe(seconds: int) -> Iterator[bytes]:
         sample = struct.pack("<Q", start) + stamp + struct.pack("<9Q", 8, *range(start, start + 8))
         yield record(7, 0, task) + record(3, 0x2000, ids + padded(f"job{process}") + stamp) + record(1, 2, mapping)
         yield record(9, 2, sample) * 4 + record(4, 0, task) + (record(68, 0, b"") if process % 100 == 0 else b"")
+
+
+def varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
+
+
+def numbers(*values: int) -> bytes:
+    """A protobuf message whose fields, from the first on, are these numbers."""
+    return b"".join(varint(field << 3) + varint(value) for field, value in enumerate(values, 1))
+
+
+def nested(field: int, content: bytes) -> bytes:
+    return varint(field << 3 | 2) + varint(len(content)) + content
+
+
+def labelled_profile(samples: int, values: int) -> bytes:
+    """A pprof profile of one function. Its samples take turns at so many values of the label `request`.
+
+    It holds a text for each sample either way, so that only the samples differ.
+    """
+    strings = ["", "cpu", "nanoseconds", "work", "request"]
+    labels = (nested(3, numbers(4, len(strings) + sample % values)) for sample in range(samples))
+    parts = [nested(1, numbers(1, 2)), *(nested(2, numbers(1, 1000) + label) for label in labels)]
+    parts += [nested(4, numbers(1) + nested(4, numbers(1))), nested(5, numbers(1, 3))]
+    parts += [nested(6, text.encode()) for text in (*strings, *(f"{sample:016x}" for sample in range(samples)))]
+    return b"".join(parts)
