@@ -180,6 +180,7 @@ impl From<ElfError> for Refusal {
         match error {
             ElfError::Io(error) => error.into(),
             ElfError::NotRegular => Self::NotRegular,
+            ElfError::TooLarge => Self::TooLarge { limit: crate::decompress::MAX_BYTES },
             ElfError::Malformed(_) => Self::NotElf,
         }
     }

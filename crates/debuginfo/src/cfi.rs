@@ -8,10 +8,11 @@ use gimli::{
     UnwindContext, UnwindExpression, UnwindSection, Vendor,
 };
 
+use crate::augmentation::without_aarch64_marks;
 use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::plt;
 use crate::range_map::RangeMap;
-use crate::registers::{AARCH64_LR, AARCH64_SP};
+use crate::registers::{AARCH64_LR, AARCH64_SP, AARCH64_VG};
 use crate::rule::{Expression, GeneralRule, RegisterRule, SimpleRule, UnwindRule};
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -30,11 +31,35 @@ pub struct RuleRange {
     pub rule: UnwindRule,
 }
 
-/// Search tables for the sections that bring none, built when first needed.
+/// The ID that marks a CIE in each section.
+const EH_FRAME_CIE: u32 = 0;
+const DEBUG_FRAME_CIE: u32 = u32::MAX;
+
 #[derive(Debug, Default)]
 pub(crate) struct Cfi {
-    eh_frame: OnceLock<RangeMap>,
-    debug_frame: OnceLock<RangeMap>,
+    eh_frame: SectionCache,
+    debug_frame: SectionCache,
+}
+
+/// What is worked out about a section when it is first needed.
+#[derive(Debug, Default)]
+struct SectionCache {
+    /// A search table, for a section that brings none.
+    index: OnceLock<RangeMap>,
+    /// A copy that gimli can read, if it cannot read the section itself.
+    rewritten: OnceLock<Option<Vec<u8>>>,
+}
+
+impl SectionCache {
+    fn readable<'a>(&'a self, elf: &Elf, bytes: &'a [u8], cie_id: u32) -> &'a [u8] {
+        if elf.machine != ElfMachine::Aarch64 {
+            return bytes;
+        }
+        self.rewritten
+            .get_or_init(|| without_aarch64_marks(bytes, cie_id, elf.endian))
+            .as_deref()
+            .unwrap_or(bytes)
+    }
 }
 
 impl Cfi {
@@ -54,11 +79,11 @@ impl Cfi {
             }
         };
         let bases = bases.set_eh_frame(start);
-        let mut section = EhFrame::new(bytes, elf.endian);
+        let mut section = EhFrame::new(self.eh_frame.readable(elf, bytes, EH_FRAME_CIE), elf.endian);
         section.set_vendor(vendor(elf));
         let offset = match header.as_ref().and_then(|header| header.table()) {
             Some(table) => table.lookup(address.0, &bases).ok()?.direct().ok()?.checked_sub(start)?,
-            None => self.eh_frame.get_or_init(|| index(&section, &bases, elf)).get(address.0)?.into(),
+            None => self.eh_frame.index.get_or_init(|| index(&section, &bases, elf)).get(address.0)?.into(),
         };
         rule_at(&section, &bases, offset.try_into().ok()?, address, context)
     }
@@ -70,9 +95,10 @@ impl Cfi {
         context: &mut RuleContext,
     ) -> Option<RuleRange> {
         let bases = BaseAddresses::default();
-        let mut section = DebugFrame::new(elf.data(".debug_frame"), elf.endian);
+        let bytes = self.debug_frame.readable(elf, elf.data(".debug_frame"), DEBUG_FRAME_CIE);
+        let mut section = DebugFrame::new(bytes, elf.endian);
         section.set_vendor(vendor(elf));
-        let offset = self.debug_frame.get_or_init(|| index(&section, &bases, elf)).get(address.0)?;
+        let offset = self.debug_frame.index.get_or_init(|| index(&section, &bases, elf)).get(address.0)?;
         rule_at(&section, &bases, offset as usize, address, context)
     }
 }
@@ -136,7 +162,7 @@ fn rule_at<'a, S: UnwindSection<Slice<'a>>>(
         };
         if register.0 == return_register {
             rule.return_address = register_rule;
-        } else if register.0 <= AARCH64_SP {
+        } else if register.0 <= AARCH64_SP || register.0 == AARCH64_VG {
             rule.registers.push((register.0, register_rule));
         }
     }
@@ -162,9 +188,7 @@ pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
             };
             return Some(leaf.simplified());
         }
-        // A lazy stub pushes its number and jumps to the first entry, which pushes once more.
-        ElfMachine::X86_64 if &*section.name == b".plt" && within < 16 => 1 + i32::from(within >= 6),
-        ElfMachine::X86_64 if plt::is_plt(section) => matches!(code, [0xe9, ..] | [0xf2, 0xe9, ..]).into(),
+        ElfMachine::X86_64 if plt::is_plt(section) => plt::x86_64_pushed_words(elf, section, address),
         // These are `[endbr64] sub $8,%rsp; …; add $8,%rsp; ret`.
         ElfMachine::X86_64 if matches!(&*section.name, b".init" | b".fini") => {
             (within > 0 && !matches!(code, [0x48, 0x83, 0xec, 0x08, ..] | [0xc3, ..])).into()

@@ -11,9 +11,8 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use gimli::RunTimeEndian;
 use object::{CompressedFileRange, CompressionFormat, Object, ObjectSection, ObjectSegment, SectionFlags};
-use stackmill_sys::Paging;
 
-use crate::relocate;
+use crate::{decompress, relocate};
 
 /// zlib cannot expand by more than this, and real zstd sections stay far below it.
 const MAX_EXPANSION: u64 = 1100;
@@ -36,6 +35,8 @@ pub enum ElfError {
     Io(#[from] io::Error),
     #[error("not a regular file")]
     NotRegular,
+    #[error("it decompresses to more than the limit of {} MiB", decompress::MAX_BYTES >> 20)]
+    TooLarge,
     #[error("not a readable ELF file")]
     Malformed(#[from] object::Error),
 }
@@ -68,6 +69,8 @@ pub struct Elf {
     pub(crate) endian: RunTimeEndian,
     /// A kernel module or object file. Its sections get addresses of our own choosing.
     pub(crate) is_relocatable: bool,
+    /// Whether the file is compressed as a whole, and `bytes` is its content.
+    pub(crate) is_compressed: bool,
     pub(crate) entry: u64,
     pub(crate) eh_frame_hdr: Option<LinkAddr>,
     pub(crate) segments: Vec<ElfSegment>,
@@ -92,7 +95,11 @@ impl Elf {
 
     pub fn from_file(file: &File, path: &Path) -> Result<Self, ElfError> {
         let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
-        Self::parse(stackmill_sys::map(file, 0, len, Paging::OnDemand)?, path)
+        let bytes = stackmill_sys::map_or_read(file, 0, len)?;
+        match decompress::elf_in(&bytes)? {
+            Some(content) => Ok(Self { is_compressed: true, ..Self::parse(content.into(), path)? }),
+            None => Self::parse(bytes, path),
+        }
     }
 
     pub fn parse(bytes: Bytes, path: &Path) -> Result<Self, ElfError> {
@@ -122,6 +129,7 @@ impl Elf {
             build_id: file.build_id().ok().flatten().map(Box::from),
             endian: if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big },
             is_relocatable,
+            is_compressed: false,
             entry: file.entry(),
             eh_frame_hdr: eh_frame_hdr(&file),
             segments,

@@ -11,6 +11,7 @@ use object::Object;
 
 use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::debuginfod::{Artifact, Debuginfod};
+use crate::decompress;
 use crate::elf::{Elf, ElfError, hex};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -137,6 +138,31 @@ impl Finder {
         let candidates = self.debug_candidates(path, Some(id), None);
         let found = candidates.iter().find_map(|path| search.open(path, |_, elf| same_build(elf, id)));
         found.or_else(|| search.download(self, id, Artifact::DebugInfo))
+    }
+
+    /// A kernel module or its debug file, plain or compressed. `path` ends in `.ko`.
+    pub fn kernel_module(&self, path: &Path, id: &[u8]) -> Result<Elf, Vec<Attempt>> {
+        let mut plain = Vec::new();
+        if path.is_absolute() {
+            plain.extend(self.rooted(&under(Path::new(SYSTEM_DEBUG_DIR), path)));
+            plain.extend(self.rooted(path));
+        }
+        for folder in &self.folders {
+            plain.push(folder.join(path.file_name().unwrap_or_default()));
+            plain.push(under(folder, path));
+        }
+        let mut candidates = self.by_build_id(id, &[".debug", "/debug", "/elf"]);
+        for path in plain {
+            let compressed = decompress::EXTENSIONS.map(|extension| path.with_added_extension(extension));
+            candidates.push(path);
+            candidates.extend(compressed);
+        }
+        let mut search = FileSearch::default();
+        let found = candidates.iter().find_map(|path| search.open(path, |_, elf| same_build(elf, id)));
+        found
+            .or_else(|| search.download(self, id, Artifact::DebugInfo))
+            .or_else(|| search.download(self, id, Artifact::Executable))
+            .ok_or(search.attempts)
     }
 
     /// The separate debug file of `binary`, which was installed at `installed_at`.

@@ -3,9 +3,11 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod attempt;
+mod augmentation;
 mod binary;
 mod cfi;
 mod debuginfod;
+mod decompress;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -31,3 +33,4 @@ pub use finder::{Finder, Identity, Route, WantedBinary};
 pub use probe::{ProbePoint, ProbeSpec, Prober, ResolvedSpec};
 pub use query::{FunctionCopy, FunctionQuery, Kinds, Pattern, Shortcuts, SourceFunction, SourceLine};
 pub use rule::{Expression, GeneralRule, RegisterRule, SimpleRule, UnwindRule};
+pub use symbols::is_local_label;

@@ -8,6 +8,10 @@ use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use crate::elf::{Elf, ElfMachine, LinkAddr, Section};
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+/// mold passes the number of a stub in `%r11`, which the first entry of its `.plt` pushes.
+const MOV_TO_R11D: &[u8] = &[0x41, 0xbb];
+const PUSH_R11: &[u8] = &[0x41, 0x53];
+const BND: &[u8] = &[0xf2];
 const BTI_C: u32 = 0xd503_245f;
 
 pub(crate) fn is_plt(section: &Section) -> bool {
@@ -50,23 +54,43 @@ pub(crate) fn stubs(elf: &Elf, resolver: impl Fn(LinkAddr) -> Option<Vec<u8>>) -
     stubs
 }
 
-/// `(stub, slot)` for each `[endbr64] [bnd] jmp *slot(%rip)`.
+/// `(stub, slot)` for each `[endbr64] [mov $number, %r11d] [bnd] jmp *slot(%rip)`. Stubs are aligned to 8 bytes.
 fn x86_64_stubs(code: &[u8], start: u64) -> Vec<(u64, u64)> {
     let mut found = Vec::new();
     let mut at = 0;
-    while let Some(stub) = code.get(at..).filter(|stub| !stub.is_empty()) {
-        let jump = stub.strip_prefix(ENDBR64).unwrap_or(stub);
-        let is_short = jump.len() == stub.len() && stub.get(6..8) == Some(&[0x66, 0x90]);
-        if let [0xff, 0x25, a, b, c, d, rest @ ..] = jump.strip_prefix(&[0xf2]).unwrap_or(jump) {
-            let next = start + (code.len() - rest.len()) as u64;
-            found.push((
-                start + at as u64,
-                next.wrapping_add_signed(i32::from_le_bytes([*a, *b, *c, *d]).into()),
-            ));
+    while at < code.len() {
+        let mut jump = code[at..].strip_prefix(ENDBR64).unwrap_or(&code[at..]);
+        if let Some(number) = jump.strip_prefix(MOV_TO_R11D) {
+            jump = number.get(4..).unwrap_or_default();
         }
-        at += if is_short { 8 } else { 16 };
+        let &[0xff, 0x25, a, b, c, d, ref rest @ ..] = jump.strip_prefix(BND).unwrap_or(jump) else {
+            at += 8;
+            continue;
+        };
+        let end = code.len() - rest.len();
+        let slot = (start + end as u64).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+        found.push((start + at as u64, slot));
+        at = end.next_multiple_of(8);
     }
     found
+}
+
+/// How many words lie above the return address at an address in a section of x86-64 stubs.
+pub(crate) fn x86_64_pushed_words(elf: &Elf, section: &Section, address: LinkAddr) -> i32 {
+    let within = address.0 - section.addresses.start;
+    if &*section.name != b".plt" || within >= 16 {
+        // A lazy stub has pushed its number when it jumps to the first entry.
+        return matches!(elf.bytes_at(address), [0xe9, ..] | [0xf2, 0xe9, ..]).into();
+    }
+    // The first entry pushes the library's handle, with an instruction of 6 bytes.
+    let first = elf.bytes_at(LinkAddr(section.addresses.start));
+    match first.strip_prefix(ENDBR64).unwrap_or(first).strip_prefix(PUSH_R11) {
+        Some(rest) => {
+            let number_pushed_at = (first.len() - rest.len()) as u64;
+            i32::from(within >= number_pushed_at) + i32::from(within >= number_pushed_at + 6)
+        }
+        None => 1 + i32::from(within >= 6),
+    }
 }
 
 /// `(stub, slot)` for each `[bti c] adrp x16, page; ldr x17, [x16, #offset]`.

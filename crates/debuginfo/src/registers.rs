@@ -10,6 +10,7 @@ pub const AARCH64_FP: u16 = AArch64::X29.0;
 pub const AARCH64_LR: u16 = AArch64::X30.0;
 pub const AARCH64_SP: u16 = AArch64::SP.0;
 pub const AARCH64_PC: u16 = AArch64::PC.0;
+pub const AARCH64_VG: u16 = AArch64::VG.0;
 
 /// The registers of x86-64 in the order of the kernel's `struct sigcontext`.
 pub const X86_64_SIGCONTEXT: [u16; 16] = [

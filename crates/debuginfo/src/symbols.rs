@@ -103,9 +103,10 @@ impl SymbolTable {
                 continue;
             };
             let is_function = symbol.kind() == SymbolKind::Text;
-            // `$x` and its kin mark instruction sets on Arm.
-            let is_marker = name.is_empty() || name.starts_with(b"$") || name.starts_with(b".L");
-            if is_marker || !(is_function || symbol.kind() == SymbolKind::Unknown) {
+            if name.is_empty()
+                || is_local_label(name)
+                || !(is_function || symbol.kind() == SymbolKind::Unknown)
+            {
                 continue;
             }
             // The lowest bit of an Arm function's address selects Thumb.
@@ -175,6 +176,11 @@ impl SymbolTable {
             is_indirect: entry.is_indirect,
         }
     }
+}
+
+/// Whether a symbol is an assembler's own: a label such as `.L12`, or a mark of an instruction set such as `$x`.
+pub fn is_local_label(name: &[u8]) -> bool {
+    matches!(name, [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..])
 }
 
 /// The compressed symbol table that Fedora and Android leave in stripped binaries.

@@ -36,7 +36,7 @@ pub use label::{Label, LabelKey, LabelSelection, LabelSet, LabelValue, SampleLab
 pub use location::{Frame, Location, ModuleName, Origin};
 pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
 pub use notice::{Notice, Severity};
-pub use path::folder_of;
+pub use path::{folder_of, is_injected_jit_code, uncompressed_module_path};
 pub use position::{BatchPosition, InputPosition};
 pub use profile::{Comparison, FrameName, LocationTree, NodeKey, ProfileHeader, Side, StackTree, ValueType};
 pub use rows::{Row, RowBlock};

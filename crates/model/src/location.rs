@@ -18,14 +18,15 @@ impl Origin {
     /// What a module's path and an address suggest, where a trace does not say.
     pub fn of(module: &[u8], address: Option<u64>) -> Self {
         let name = base_name(module);
-        if name.starts_with(b"jitted-")
+        if crate::is_injected_jit_code(module)
             || name.starts_with(b"perf-") && name.ends_with(b".map")
             || module == b"//anon"
         {
             return Self::Jit;
         }
-        let is_kernel =
-            name.starts_with(b"vmlinux") || name.ends_with(b".ko") || name.ends_with(b"kallsyms]");
+        let is_kernel = name.starts_with(b"vmlinux")
+            || crate::uncompressed_module_path(name).is_some()
+            || name.ends_with(b"kallsyms]");
         if is_kernel || address.is_some_and(|address| address >> 48 == 0xffff) {
             Self::Kernel
         } else {

@@ -48,26 +48,34 @@ pub enum Arch {
     Aarch64,
 }
 
-/// General registers by DWARF number.
+/// General registers by DWARF number, and AArch64's `VG`.
 #[derive(Clone, Debug, Default)]
 pub struct Registers {
     values: [u64; 32],
     known: u32,
+    /// The length of SVE's vectors in units of 64 bits, on which the size of a frame can depend. 0 if unknown.
+    vector_granule: u32,
 }
 
 impl Registers {
+    const VG: u16 = 46;
+
     #[inline]
     pub fn get(&self, number: u16) -> Option<u64> {
-        let value = *self.values.get(usize::from(number))?;
+        let Some(&value) = self.values.get(usize::from(number)) else {
+            return (number == Self::VG && self.vector_granule != 0).then_some(self.vector_granule.into());
+        };
         (self.known >> number & 1 == 1).then_some(value)
     }
 
-    /// Sets a register, or with `None` forgets it. Other than general registers are ignored.
+    /// Sets a register, or with `None` forgets it. Registers that are not kept are ignored.
     #[inline]
     pub fn set(&mut self, number: u16, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(number)) {
             *slot = value.unwrap_or(0);
             self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
+        } else if number == Self::VG {
+            self.vector_granule = value.unwrap_or(0) as u32;
         }
     }
 }

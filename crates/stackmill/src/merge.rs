@@ -120,7 +120,11 @@ fn read(
         dated_file: (needs_dates && file.is_some()).then(|| path.to_owned()),
         size: file.map(|file| file.len()),
         modified,
-        registry: plan.registry([folder_of(path).to_owned()], modified, requirements.addresses),
+        registry: plan.registry(
+            [folder_of(path), path].into_iter().filter(|folder| folder.is_dir()).map(Path::to_owned),
+            modified,
+            requirements.addresses,
+        ),
         requirements,
         jobs: plan.jobs,
     };

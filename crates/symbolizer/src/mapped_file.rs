@@ -79,8 +79,9 @@ fn is_recorded_file(
     let metadata = file.metadata()?;
     match inode {
         Some(inode) => {
-            // perf leaves the generation 0 for what was mapped before it started.
-            let generation = stackmill_sys::inode_generation(file).filter(|_| inode.generation != 0);
+            // perf makes up the generation of its own records: 0 for what was mapped before it started, and
+            // 1 for the files of `perf inject --jit`.
+            let generation = stackmill_sys::inode_generation(file).filter(|_| inode.generation > 1);
             if metadata.ino() != inode.number
                 || generation.is_some_and(|own| u64::from(own) != inode.generation)
             {

@@ -91,7 +91,7 @@ impl ModuleRegistry {
             ModuleKind::File { inode } => self.find_file(module, *inode),
             ModuleKind::Vdso { is_64_bit } => vdso::find(module, *is_64_bit, self, kernel),
             ModuleKind::Jit { pid, dump } => {
-                SymbolSource::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder)))
+                SymbolSource::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder, self.options.lines)))
             }
             ModuleKind::Kernel => SymbolSource::Kernel(kernel()),
             ModuleKind::KernelModule { start } => kernel().module(module, *start, self),

@@ -15,11 +15,16 @@ use crate::registry::ModuleRegistry;
 use crate::site_index::{SiteIndex, SiteKey};
 use crate::symbol_source::SymbolSource;
 
+/// The low bits of a key's owner, which hold the generation of JIT code.
+const GENERATION_BITS: u32 = 28;
+
 pub(crate) struct SiteCache {
     pub registry: Arc<ModuleRegistry>,
     /// The sites, indexed by `is_return`. Return addresses are kept apart, since they are fewer and far hotter.
     known: [SiteIndex; 2],
     sources: HashMap<u64, Option<Arc<SymbolSource>>>,
+    /// The generation of each JIT module's perf map, as it was last seen.
+    map_generations: HashMap<u64, u32>,
     hypervisor: Arc<Module>,
     guest_kernel: Arc<Module>,
     guest_user: Arc<Module>,
@@ -76,6 +81,7 @@ impl SiteCache {
             registry,
             known: Default::default(),
             sources: HashMap::default(),
+            map_generations: HashMap::default(),
             hypervisor: foreign("[hypervisor]"),
             guest_kernel: foreign("[guest.kernel.kallsyms]"),
             guest_user: foreign("[guest]"),
@@ -131,12 +137,10 @@ impl SiteCache {
                 self.generation(module, frame_address, space_at_time.time)
             }
             _ => {
-                *last_mapping = LastMapping {
-                    start: start.0,
-                    len: end.0 - start.0,
-                    first: key_of(module, mapping.offset, 0),
-                };
-                0
+                let generation = self.map_generation(module);
+                let first = key_of(module, mapping.offset, generation);
+                *last_mapping = LastMapping { start: start.0, len: end.0 - start.0, first };
+                generation
             }
         };
         self.code(
@@ -212,6 +216,29 @@ impl SiteCache {
         }
     }
 
+    /// While a trace is being written, a JIT's addresses become new sites when its perf map is written anew, so
+    /// that they are named anew.
+    #[inline]
+    fn map_generation(&mut self, module: &Arc<Module>) -> u32 {
+        if !matches!(module.kind, ModuleKind::Jit { .. }) || self.registry.options.recorded_until.is_some() {
+            return 0;
+        }
+        if let Some(&known) = self.map_generations.get(&module.id) {
+            return known;
+        }
+        let SymbolSource::Jit(jit) = &*self.registry.symbol_source(module) else { return 0 };
+        let generation = jit.map_generation() % (1 << GENERATION_BITS);
+        self.map_generations.insert(module.id, generation);
+        generation
+    }
+
+    /// Has each perf map looked at again when it is next needed. Returns whether any was in use.
+    pub fn expire_map_generations(&mut self) -> bool {
+        let had_any = !self.map_generations.is_empty();
+        self.map_generations.clear();
+        had_any
+    }
+
     pub fn symbol_source(&mut self, module: &Arc<Module>) -> &Arc<SymbolSource> {
         self.sources.entry(module.id).or_default().get_or_insert_with(|| self.registry.symbol_source(module))
     }
@@ -220,5 +247,5 @@ impl SiteCache {
 /// No module has the id 0.
 #[inline]
 fn key_of(module: &Module, offset: FileOffset, generation: u32) -> SiteKey {
-    SiteKey { owner: module.id << 28 | u64::from(generation), offset: offset.0 }
+    SiteKey { owner: module.id << GENERATION_BITS | u64::from(generation), offset: offset.0 }
 }

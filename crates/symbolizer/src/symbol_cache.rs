@@ -2,10 +2,11 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 
 use foldhash::HashMap;
 use stackmill_model::Location;
+use stackmill_sys::threads::{read_lock, write_lock};
 
 /// A full cache takes no more. By then it has what most traces hit.
 const MAX_BYTES: u64 = 128 << 20;
@@ -29,7 +30,7 @@ pub(crate) struct SymbolCache {
 
 impl SymbolCache {
     pub fn get(&self, key: &SymbolKey) -> Option<Arc<Location>> {
-        self.locations.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+        read_lock(&self.locations).get(key).cloned()
     }
 
     pub fn insert(&self, key: SymbolKey, location: &Arc<Location>) {
@@ -38,7 +39,7 @@ impl SymbolCache {
             let names: usize = location.frames.iter().map(|frame| 2 * frame.function.len()).sum();
             let bytes = size_of::<(SymbolKey, Location)>() + size_of_val(&location.frames[..]) + names;
             self.bytes.fetch_add(bytes as u64, Relaxed);
-            self.locations.write().unwrap_or_else(PoisonError::into_inner).insert(key, location.clone());
+            write_lock(&self.locations).insert(key, location.clone());
         }
     }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
-use stackmill_model::{CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text};
+use stackmill_model::{
+    CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text, is_injected_jit_code,
+};
 
 use crate::registry::{ModuleRegistry, Options};
 use crate::symbol_cache::{SymbolCache, SymbolKey};
@@ -97,9 +99,7 @@ impl Symbolizer {
             }
             ModuleKind::Foreign => (Origin::User, None, Some(offset)),
         };
-        // `perf inject --jit` gives each compiled function a file of its own.
-        let is_injected = stackmill_model::text::base_name(&module.path).starts_with(b"jitted-");
-        let origin = if is_injected { Origin::Jit } else { origin };
+        let origin = if is_injected_jit_code(&module.path) { Origin::Jit } else { origin };
         let location_of = |frames| Location {
             module: Some(known.name.clone()),
             offset: offset_in_file,
@@ -157,7 +157,7 @@ impl Symbolizer {
                 symbol.filter(|symbol| symbol.module == Some(name)).map(|symbol| symbol.name)
             }
             SymbolSource::Jit(jit) => {
-                let frame = jit.frame(offset, site.generation, self.registry.options.lines);
+                let frame = jit.frame(offset, site.generation);
                 let named = frame.map(|frame| Frame {
                     file: frame.file,
                     line: frame.line,

@@ -129,11 +129,20 @@ impl<'a> Unwinder<'a> {
         slot < self.memory.start
     }
 
+    /// Reads a saved return address. Once AArch64 has popped it, it is back in the link register.
+    #[inline]
+    fn return_address_in(&mut self, slot: u64) -> Option<u64> {
+        if self.is_popped(slot) && self.arch == Arch::Aarch64 && !self.frame_address.is_return {
+            return self.registers.get(AARCH64_LR);
+        }
+        self.read(slot)
+    }
+
     /// Returns the caller's stack pointer and address, and restores its other registers.
     #[inline]
     fn apply_simple(&mut self, rule: &SimpleRule) -> Option<(u64, u64)> {
         let cfa = self.registers.get(rule.cfa_register.into())?.wrapping_add_signed(rule.cfa_offset.into());
-        let address = self.read(cfa.wrapping_add_signed(rule.return_offset.into()))?;
+        let address = self.return_address_in(cfa.wrapping_add_signed(rule.return_offset.into()))?;
         for &(register, offset) in rule.saved() {
             let slot = cfa.wrapping_add_signed(offset.into());
             if !self.is_popped(slot) {
@@ -146,7 +155,10 @@ impl<'a> Unwinder<'a> {
 
     fn apply_general(&mut self, rule: &GeneralRule) -> Option<(u64, u64)> {
         let cfa = self.recover(&rule.cfa, None)?;
-        let address = self.recover(&rule.return_address, Some(cfa))?;
+        let address = match &rule.return_address {
+            RegisterRule::Offset(offset) => self.return_address_in(cfa.wrapping_add_signed(*offset))?,
+            other => self.recover(other, Some(cfa))?,
+        };
         let mut restored = self.registers.clone();
         restored.set(self.sp_number, Some(cfa));
         for (register, register_rule) in &rule.registers {
@@ -219,5 +231,12 @@ impl<'a> Unwinder<'a> {
 
 /// Whether a function has left its return address in the link register, and so has no frame record.
 pub(crate) fn returns_by_link_register(rule: &UnwindRule) -> bool {
-    matches!(rule, UnwindRule::General(rule) if matches!(rule.return_address, RegisterRule::Register(AARCH64_LR, 0)))
+    match rule {
+        UnwindRule::General(rule) => matches!(rule.return_address, RegisterRule::Register(AARCH64_LR, 0)),
+        // Its slot has been popped.
+        UnwindRule::Simple(rule) => {
+            u16::from(rule.cfa_register) == AARCH64_SP && rule.cfa_offset < -i32::from(rule.return_offset)
+        }
+        UnwindRule::Outermost => false,
+    }
 }

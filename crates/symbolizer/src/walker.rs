@@ -16,6 +16,8 @@ use crate::unwind::{Unwinder, address_mask, returns_by_link_register};
 /// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
 const MAX_UNWOUND_FRAMES: usize = 16_384;
 const RECENT_THREADS: usize = 64;
+/// How much trace time passes between two looks at whether a perf map was written anew.
+const MAP_CHECK_NS: u64 = 100_000_000;
 
 /// The callers in a thread's last call chain. The next one mostly has the same.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +38,7 @@ pub struct StackWalker {
     cache: SiteCache,
     rules: RuleCache,
     recent: Vec<LastChain>,
+    maps_checked_at: u64,
     stack: Vec<SiteId>,
     /// The run-time address of each frame, if they are wanted.
     addresses: Option<Vec<u64>>,
@@ -47,6 +50,7 @@ impl StackWalker {
             rules: RuleCache::new(registry.options.without_rule_cache),
             cache: SiteCache::new(registry),
             recent: vec![LastChain::default(); RECENT_THREADS],
+            maps_checked_at: 0,
             stack: Vec::new(),
             addresses: wants_addresses.then(Vec::new),
         }
@@ -78,6 +82,11 @@ impl StackWalker {
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> Option<StackEnd> {
+        if let Some(time) = sample.time
+            && time.abs_diff(self.maps_checked_at) >= MAP_CHECK_NS
+        {
+            self.check_maps(time);
+        }
         self.stack.clear();
         if let Some(addresses) = &mut self.addresses {
             addresses.clear();
@@ -98,6 +107,16 @@ impl StackWalker {
             }
         }
         ending
+    }
+
+    #[cold]
+    fn check_maps(&mut self, time: u64) {
+        self.maps_checked_at = time;
+        if self.cache.expire_map_generations() {
+            for chain in &mut self.recent {
+                chain.version = None;
+            }
+        }
     }
 
     #[inline]

@@ -12,6 +12,6 @@ mod tag_index;
 pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
-pub use mapping::{Paging, map};
+pub use mapping::{Paging, map, map_or_read};
 pub use prefetch::{prefetch, prefetch_value};
 pub use tag_index::{Tag, TagIndex};

@@ -4,7 +4,7 @@
 //! instead, which every parser already has to treat as damage.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
@@ -49,11 +49,35 @@ pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<B
     Ok(Bytes::from_owner(Guarded { _guard: Guard::new(&map)?, map }))
 }
 
+/// Like [`map`], but reads the bytes where the file system cannot map them, as FUSE with `direct_io` cannot.
+/// That moves the file's position.
+pub fn map_or_read(mut file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
+    match map(file, offset, len, Paging::OnDemand) {
+        Err(cause) if cause.raw_os_error() == Some(libc::ENODEV) => {}
+        mapped => return mapped,
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len)?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(len as u64).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Write;
 
     use super::*;
+
+    /// Like FUSE with `direct_io`, sysfs refuses a mapping with `ENODEV`.
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_file_that_cannot_be_mapped_is_read() {
+        let path = "/sys/devices/system/cpu/possible";
+        let file = File::open(path).unwrap();
+        assert!(map(&file, 0, 4096, Paging::OnDemand).is_err());
+        assert_eq!(map_or_read(&file, 1, 4095).unwrap(), std::fs::read(path).unwrap()[1..]);
+    }
 
     #[test]
     fn a_truncated_file_reads_as_zeros() {

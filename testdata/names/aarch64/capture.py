@@ -8,7 +8,10 @@ import gdb  # type: ignore[import-untyped]
 
 PID = 1000
 PROGRAM = b"/tmp/stackmill-aarch64/program"
-REGISTERS = [*(f"x{number}" for number in range(31)), "sp", "pc"]
+# By their bits in perf's mask.
+REGISTERS = dict(enumerate([*(f"x{number}" for number in range(31)), "sp", "pc"]))
+if any(known.name == "vg" for known in gdb.newest_frame().architecture().registers()):
+    REGISTERS[46] = "vg"
 SAMPLE_TYPE = 0x3027  # ip, tid, time, chain, registers, stack
 MMAP2, SAMPLE, HEADER_ATTR, HEADER_FEATURE = 10, 9, 64, 80
 USER, WITH_BUILD_ID, FEATURE_ARCH = 2, 0x4000, 6
@@ -22,7 +25,7 @@ def record(kind: int, misc: int, body: bytes) -> bytes:
 
 def preamble() -> bytes:
     attr = struct.pack("<IIQQQ", 1, 96, 0, 1, SAMPLE_TYPE).ljust(80, b"\0")
-    attr += struct.pack("<QII", 2 ** len(REGISTERS) - 1, 8192, 0)
+    attr += struct.pack("<QII", sum(1 << bit for bit in REGISTERS), 8192, 0)
     mapping = struct.pack("<IIQQQ", PID, PID, 0x400000, 0x1000, 0)
     mapping += struct.pack("<B3x20sII", len(BUILD_ID), BUILD_ID, 5, 2)
     return (
@@ -38,8 +41,8 @@ def register(name: str) -> int:
 
 
 def sample(time: int, stack_top: int) -> bytes:
-    values = [register(name) for name in REGISTERS]
-    sp, pc = values[-2:]
+    values = [register(name) for name in REGISTERS.values()]
+    sp, pc = register("sp"), register("pc")
     stack = bytes(gdb.selected_inferior().read_memory(sp, stack_top - sp))
     size = struct.pack("<Q", len(stack))
     head = struct.pack(f"<QIIQQQ{len(values)}Q", pc, PID, PID, time, 0, 2, *values)
@@ -60,7 +63,8 @@ def backtrace() -> str:
 def main() -> None:
     gdb.execute("set backtrace past-main on")
     gdb.execute("handle SIGUSR1 nostop noprint pass")
-    gdb.execute("break *handler")
+    if gdb.lookup_global_symbol("handler"):
+        gdb.execute("break *handler")
     stack_top = register("sp") + 8
     samples: list[bytes] = []
     backtraces = []

@@ -4,6 +4,7 @@
 mod damage;
 mod functions;
 mod probe;
+mod reference;
 mod symbolize;
 
 use stackmill_testkit::{Run, stackmill, testdata};

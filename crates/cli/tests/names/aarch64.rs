@@ -6,7 +6,16 @@ use stackmill_testkit::{stackmill, testdata};
 
 #[test]
 fn every_instruction_unwinds_as_in_gdb() {
-    let outcome = stackmill("fold --format jsonl --no-inline").arg(testdata("names/aarch64/perf.data")).ok();
+    assert_unwinds_as_in_gdb("names/aarch64");
+}
+
+#[test]
+fn frames_with_sve_the_b_key_and_memory_tags_unwind_as_in_gdb() {
+    assert_unwinds_as_in_gdb("names/aarch64/sve");
+}
+
+fn assert_unwinds_as_in_gdb(folder: &str) {
+    let outcome = stackmill("fold --format jsonl --no-inline").arg(testdata(folder).join("perf.data")).ok();
     let backtrace = |sample: &serde_json::Value| {
         let frames = sample["frames"].as_array().unwrap().iter().map(|frame| {
             format!("{}:{}", frame["address"].as_str().unwrap(), frame["function"].as_str().unwrap())
@@ -14,7 +23,7 @@ fn every_instruction_unwinds_as_in_gdb() {
         frames.collect::<Vec<_>>().join(" ")
     };
     let ours: Vec<_> = outcome.says("100% complete").json_lines().iter().map(backtrace).collect();
-    let expected = fs::read_to_string(testdata("names/aarch64/expected.txt")).unwrap();
+    let expected = fs::read_to_string(testdata(folder).join("expected.txt")).unwrap();
     assert_eq!(ours.len(), expected.lines().count());
     for (ours, expected) in ours.iter().zip(expected.lines()) {
         assert_eq!(ours, expected);

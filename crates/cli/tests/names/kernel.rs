@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use stackmill_testkit::testdata;
+use stackmill_testkit::http::{Reply, Server};
+use stackmill_testkit::packing::{gzip, zstd};
+use stackmill_testkit::{Folder, testdata};
 
 use crate::made_up::{KERNEL, Trace};
 
@@ -79,6 +81,7 @@ fn kallsyms_is_found_in_the_build_id_cache() {
     trace.sample(KERNEL, &[MOVED_TO + 0x110]);
     trace.beside(&format!(".debug/.build-id/11/{}/kallsyms", "11".repeat(19)), kallsyms(LINKED_AT));
     assert_eq!(trace.stacks(""), ["vfs_read"]);
+    assert!(!trace.fold("").stderr.contains("did not use"));
 }
 
 #[test]
@@ -158,4 +161,100 @@ fn a_module_file_gives_inlined_frames() {
     let expected = sample_every_byte(&mut trace, MODULE);
     copy_beside(&trace, "block.ko", "block.ko");
     assert_eq!(trace.stacks(""), expected);
+}
+
+/// The module in each compression that the kernel's build offers, by its file's name.
+fn compressed_modules() -> [(&'static str, Vec<u8>); 3] {
+    let plain = fs::read(testdata("names/kernel/block.ko")).unwrap();
+    let xz = fs::read(testdata("names/kernel/block.ko.xz")).unwrap();
+    [("block.ko.xz", xz), ("block.ko.zst", zstd(&plain)), ("block.ko.gz", gzip(&plain))]
+}
+
+/// A sample at each byte of the module, and the expected stacks.
+fn in_module_at(path: &str) -> (Trace, Vec<String>) {
+    let mut trace = with_kernel_at(MOVED_TO, None);
+    trace.map(KERNEL, [MODULE, 0x1000, 0], path, Some(MODULE_ID));
+    let expected = sample_every_byte(&mut trace, MODULE);
+    (trace, expected)
+}
+
+#[test]
+fn a_compressed_module_is_found_wherever_a_plain_one_is() {
+    let in_cache = format!(".debug/.build-id/22/{}/elf", "22".repeat(19));
+    for (name, content) in compressed_modules() {
+        let recorded = format!("/home/j.kovacs/{name}");
+        for (path, place) in
+            [(&*recorded, &*format!("root{recorded}")), (&recorded, &in_cache), ("[block]", name)]
+        {
+            let (trace, expected) = in_module_at(path);
+            trace.beside("root/empty", "");
+            trace.beside(place, &content);
+            assert_eq!(trace.stacks("--sysroot root"), expected, "{place}");
+        }
+    }
+}
+
+#[test]
+fn a_compressed_module_is_listed_and_probed_like_a_plain_one() {
+    let plain = Folder::empty().with_fixture("block.ko", "names/kernel/block.ko");
+    for (name, content) in compressed_modules() {
+        let folder = Folder::empty().with(name, content);
+        for words in ["functions FILE", "probe FILE spin_lock"] {
+            let expected = plain.stackmill(&words.replace("FILE", "block.ko")).ok().text();
+            assert_eq!(folder.stackmill(&words.replace("FILE", name)).ok().text(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_compressed_module_that_is_cut_off_says_so() {
+    for (name, content) in compressed_modules() {
+        let (trace, _) = in_module_at(MODULE_PATH);
+        trace.beside(name, &content[..content.len() - 100]);
+        trace.fold("").says(&format!("{name}: it cannot be decompressed"));
+    }
+}
+
+#[test]
+fn debuginfod_is_asked_for_a_module() {
+    let (trace, expected) = in_module_at(MODULE_PATH);
+    let target = format!("/buildid/{}/debuginfo", "22".repeat(20));
+    let server = Server::http(move |request| {
+        if request.target != target {
+            return Reply::Status(404);
+        }
+        Reply::Body(fs::read(testdata("names/kernel/block.ko")).unwrap())
+    });
+    let fold = trace.run("fold --by none").env("DEBUGINFOD_URLS", server.url());
+    let stacks = fold.env("DEBUGINFOD_CACHE_PATH", trace.folder.path("cache")).ok().stacks();
+    assert!(expected.iter().all(|stack| stacks.contains_key(stack)), "{stacks:?}");
+}
+
+#[test]
+fn labels_in_kallsyms_are_no_functions() {
+    let mut trace = with_kernel_at(LINKED_AT, None);
+    let mut symbols = kallsyms(LINKED_AT);
+    for (offset, label) in [(0x100, "$x"), (0x110, "$d.3"), (0x120, ".L12"), (0x130, "L0\x01")] {
+        symbols += &format!("{:016x} t {label}\n", LINKED_AT + offset);
+        trace.sample(KERNEL, &[LINKED_AT + offset + 4]);
+    }
+    trace.beside("symbols", symbols);
+    assert_eq!(trace.stacks("--kallsyms symbols"), ["vfs_read"; 4]);
+}
+
+#[test]
+fn the_kallsyms_that_perf_copies_beside_kcore_names_its_own_boot() {
+    for (text, expected) in
+        [(MOVED_TO, "vfs_read;submit 1\n"), (LINKED_AT, "[kernel.kallsyms];[block.ko.xz] 1\n")]
+    {
+        let mut trace = with_kernel_at(MOVED_TO, None);
+        trace.map(KERNEL, [MODULE, 0x1000, 0], MODULE_PATH, None);
+        trace.sample(KERNEL, &[MODULE + 8, MOVED_TO + 0x110]);
+        let folder = Folder::empty()
+            .with("perf.data/data", trace.take_bytes())
+            .with("perf.data/kcore_dir/kallsyms", kallsyms(text));
+        for words in ["fold perf.data", "fold perf.data/data", "batch perf.data/data"] {
+            assert_eq!(folder.stackmill(words).arg("--by=none").ok().text(), expected, "{words}");
+        }
+    }
 }

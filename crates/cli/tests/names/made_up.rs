@@ -1,6 +1,7 @@
 //! Writes tiny traces in perf's pipe format, from a machine that does not exist.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use stackmill_testkit::{Folder, Outcome, Run};
 
@@ -13,7 +14,7 @@ pub struct Trace {
     bytes: Vec<u8>,
     /// That of the records to come.
     pub time: u64,
-    folder: Folder,
+    pub folder: Folder,
 }
 
 pub fn words(values: &[u64]) -> Vec<u8> {
@@ -70,6 +71,13 @@ impl Trace {
         self.event(10, mode | if id.is_some() { 0x4000 } else { 0 }, &body.concat());
     }
 
+    /// Maps a file by its inode and that inode's generation.
+    pub fn map_inode(&mut self, [start, len, offset]: [u64; 3], path: &Path, generation: u64) {
+        let inode = path.metadata().unwrap().ino();
+        let fields = words(&[pair(PID, PID), start, len, offset, 0, inode, generation, pair(5, 2)]);
+        self.event(10, USER, &[fields, padded(path.to_str().unwrap())].concat());
+    }
+
     pub fn bpf_program(&mut self, start: u64, len: u64, name: &str, is_unloaded: bool) {
         let kind_and_flags = 1 | u64::from(is_unloaded) << 16;
         self.event(17, 0, &[words(&[start, pair(len, kind_and_flags)]), padded(name)].concat());
@@ -87,6 +95,18 @@ impl Trace {
     pub fn beside(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         self.folder.write(name, content);
         self.folder.path(name)
+    }
+
+    /// Takes the bytes that were written since the last call, for a trace that grows.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
+
+    /// Lets a reader that follows the trace pass on all records so far.
+    pub fn finish_rounds(&mut self) {
+        for _ in 0..2 {
+            self.record(68, 0, &[]);
+        }
     }
 
     pub fn run(&self, words: &str) -> Run {

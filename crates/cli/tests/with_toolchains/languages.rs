@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use stackmill_testkit::output_of;
+
 use crate::llvm::assert_same_chains;
 use crate::project::{DWARF, FRAME_POINTERS, Project};
 
@@ -113,6 +115,33 @@ fn node_is_named_from_its_map_or_its_dump() {
         let share = share_in(&project, &pid, "hotLeaf");
         assert!(share > 0.4, "{flag}: {share}");
     }
+}
+
+#[test]
+fn nodes_dump_gives_lines_and_may_be_injected() {
+    let project = Project::new();
+    let pid = project.record(
+        &format!("{FRAME_POINTERS} -k mono --buildid-mmap"),
+        "node --perf-prof --no-turbo-inlining hot.js",
+    );
+    let script = project.path("hot.js");
+    let mut lines = Vec::new();
+    for sample in project.samples("--lines") {
+        let leaf = &sample["frames"][0];
+        if leaf["function"].as_str().is_some_and(|name| name.contains("*hotLeaf")) && !leaf["file"].is_null()
+        {
+            assert_eq!(leaf["file"].as_str(), script.to_str());
+            lines.push(leaf["line"].as_u64().unwrap());
+        }
+    }
+    // The loop is all on line 2.
+    let in_loop = lines.iter().filter(|&&line| line == 2).count();
+    assert!(in_loop > 20 && 10 * in_loop > 9 * lines.len(), "{lines:?}");
+
+    output_of(&mut project.perf("inject --jit -i trace/perf.data -o injected.data"));
+    project.sh("mv injected.data trace/perf.data; rm jit-*.dump");
+    let share = share_in(&project, &pid, "hotLeaf");
+    assert!(share > 0.4, "{share}");
 }
 
 #[test]

@@ -81,7 +81,10 @@ fn a_static_program_unwinds_through_its_own_c_library() {
 #[test]
 fn a_plt_stub_is_named_and_keeps_its_callers() {
     let lld = "clang-19 -fuse-ld=lld";
-    for compiler in ["gcc", "gcc -no-pie", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", lld] {
+    let mold = "gcc -fuse-ld=mold";
+    for compiler in
+        ["gcc", "gcc -no-pie", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", lld, mold]
+    {
         let project = Project::recording(&format!("{compiler} -O1 -g -Wl,-z,norelro in_stub.c -o program"));
         assert_eq!(project.hottest(""), "_start;main;through_plt;getpid@plt", "{compiler}");
     }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use stackmill_model::uncompressed_module_path;
 
 use super::spec::MAX_NAME;
 use crate::binary::Binary;
@@ -35,6 +36,8 @@ impl<'b> ProbeTarget<'b> {
             }
         } else if is_kernel(elf) {
             TargetKind::Kernel
+        } else if elf.is_compressed {
+            return Err("it is compressed; name the binary that runs".to_owned());
         } else if elf.has_code() {
             let path = elf.path.canonicalize().map_err(|cause| cause.to_string())?;
             TargetKind::Program { path: path.as_os_str().as_bytes().to_vec() }
@@ -126,7 +129,7 @@ fn is_kernel(elf: &Elf) -> bool {
 
 fn module_name(elf: &Elf) -> Option<String> {
     let stated = elf.data(".modinfo").split_str("\0").find_map(|field| field.strip_prefix(b"name="));
-    let from_path = || Some(elf.path.file_name()?.as_bytes().split_once_str(".ko")?.0);
+    let from_path = || uncompressed_module_path(elf.path.file_name()?.as_bytes())?.strip_suffix(b".ko");
     let name =
         stated.or_else(from_path)?.iter().map(|&byte| if is_word(byte) { char::from(byte) } else { '_' });
     Some(name.collect())

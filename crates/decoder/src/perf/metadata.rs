@@ -139,8 +139,7 @@ impl Metadata {
 
 /// Whether a path in the kernel's space names a module: `[name]`, or a file that may be compressed.
 pub fn is_kernel_module(path: &[u8]) -> bool {
-    let endings = [".ko", ".ko.gz", ".ko.xz", ".ko.zst"];
-    path.starts_with(b"[") || endings.iter().any(|ending| path.ends_with_str(ending))
+    path.starts_with(b"[") || stackmill_model::uncompressed_module_path(path).is_some()
 }
 
 /// A recorded build ID; all zeros means none.

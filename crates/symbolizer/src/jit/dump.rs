@@ -2,15 +2,24 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bstr::ByteSlice;
 use foldhash::HashMap;
 use stackmill_debuginfo::Refusal;
 use stackmill_model::{Frame, JitDump, Text};
 
+use super::fields::Fields;
+use super::lines::{self, LineRow};
+
 const MAGIC: u32 = 0x4a69_5444;
+/// perf writes version 1. Its specification once said 2, for the same layout.
+const MAX_VERSION: u32 = 2;
+const HEADER_BYTES: usize = 40;
+const RECORD_HEADER_BYTES: usize = 16;
+/// What V8, and no other writer, puts into the header's padding.
+const V8_PADDING: u32 = 0xdead_beef;
+/// The only flag: times are in cycles of the CPU's counter.
 const FLAG_TSC: u64 = 1;
 const LOAD: u32 = 0;
 const MOVE: u32 = 1;
@@ -19,49 +28,56 @@ const PAGE_BITS: u32 = 12;
 /// How much trace time passes between two looks for new records.
 const RECHECK_NS: u64 = 1_000_000;
 
-/// From an offset into a function on: the file and line.
-type JitLines = Arc<[(u64, Text, u32)]>;
-
 #[derive(Clone, Debug)]
 struct JitFunction {
     time: u64,
     addresses: Range<u64>,
     name: Text,
-    lines: JitLines,
+    lines: Arc<[LineRow]>,
 }
 
 #[derive(Debug)]
 pub(super) struct DumpReader {
-    pub source: String,
+    pub path: PathBuf,
     file: File,
     is_big_endian: bool,
+    is_from_v8: bool,
+    /// The shift, multiplier and zero that turn its cycles into nanoseconds.
     tsc: Option<(u64, u64, u64)>,
-    /// Whether its times and the samples' are on one clock.
+    /// Whether the dump's times and the samples' are on one clock.
     shares_clock: bool,
     reuses_addresses: bool,
-    read: u64,
+    /// Whether a line record did not fit its function.
+    pub has_unknown_lines: bool,
+    /// Where the next record starts.
+    offset: u64,
     checked_until: Option<u64>,
     functions: Vec<JitFunction>,
     /// For each page, the functions that touch it, in time order.
     by_page: HashMap<u64, Vec<u32>>,
     by_index: HashMap<u64, u32>,
-    /// Lines come before the function that they describe.
-    next_lines: Option<(u64, JitLines)>,
+    /// A line record comes before the function that it describes: the code's address, and the record's rest.
+    pending_lines: Option<(u64, Vec<u8>)>,
 }
 
-struct DumpFields<'a>(&'a [u8], bool);
+struct Header {
+    magic: u32,
+    version: u32,
+    size: u32,
+    padding: u32,
+    flags: u64,
+}
 
-impl<'a> DumpFields<'a> {
-    fn number(&mut self, len: usize) -> Option<u64> {
-        let bytes = self.0.split_off(..len)?.iter();
-        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-        Some(if self.1 { bytes.fold(0, append) } else { bytes.rfold(0, append) })
-    }
-
-    fn text(&mut self) -> Option<&'a [u8]> {
-        let text;
-        (text, self.0) = self.0.split_once_str("\0")?;
-        Some(text)
+impl Header {
+    fn read(mut fields: Fields<'_>) -> Option<Self> {
+        let magic = fields.u32()?;
+        let version = fields.u32()?;
+        let size = fields.u32()?;
+        let _machine = fields.u32()?;
+        let padding = fields.u32()?;
+        let _pid = fields.u32()?;
+        let _time = fields.u64()?;
+        Some(Self { magic, version, size, padding, flags: fields.u64()? })
     }
 }
 
@@ -69,28 +85,33 @@ impl DumpReader {
     pub fn new(file: File, path: &Path, announced: &JitDump) -> Result<Self, Refusal> {
         let bytes = super::read_from(&file, 0);
         let is_big_endian = bytes.starts_with(&MAGIC.to_be_bytes());
-        let mut fields = DumpFields(&bytes, is_big_endian);
-        let header = [4, 4, 4, 4, 4, 4, 8, 8].map(|len| fields.number(len));
-        let [Some(magic), _, Some(header_size), .., Some(flags)] = header else {
-            return Err(Refusal::ShortJitdump);
-        };
-        if magic != u64::from(MAGIC) {
+        let header = Header::read(Fields { rest: &bytes, is_big_endian }).ok_or(Refusal::ShortJitdump)?;
+        if header.magic != MAGIC {
             return Err(Refusal::NotJitdump);
         }
-        let tsc = announced.tsc.filter(|_| flags & FLAG_TSC != 0);
+        if header.version > MAX_VERSION
+            || header.flags & !FLAG_TSC != 0
+            || (header.size as usize) < HEADER_BYTES
+        {
+            return Err(Refusal::UnknownLayout);
+        }
+        let counts_cycles = header.flags & FLAG_TSC != 0;
+        let tsc = announced.tsc.filter(|_| counts_cycles);
         Ok(Self {
-            source: path.display().to_string(),
+            path: path.to_owned(),
             file,
             is_big_endian,
+            is_from_v8: header.padding == V8_PADDING,
             tsc,
-            shares_clock: if flags & FLAG_TSC == 0 { announced.monotonic } else { tsc.is_some() },
+            shares_clock: if counts_cycles { tsc.is_some() } else { announced.monotonic },
             reuses_addresses: false,
-            read: header_size,
+            has_unknown_lines: false,
+            offset: header.size.into(),
             checked_until: None,
             functions: Vec::new(),
             by_page: HashMap::default(),
             by_index: HashMap::default(),
-            next_lines: None,
+            pending_lines: None,
         })
     }
 
@@ -104,21 +125,28 @@ impl DumpReader {
     }
 
     pub fn catch_up(&mut self, time: Option<u64>) {
-        let bytes = super::read_from(&self.file, self.read);
-        let mut rest = &*bytes;
-        loop {
-            let mut header = DumpFields(rest, self.is_big_endian);
-            let (Some(kind), Some(size @ 16..), Some(stamp)) =
-                (header.number(4), header.number(4), header.number(8))
-            else {
-                break;
-            };
-            let Some(record) = rest.split_off(..size as usize) else { break };
-            self.read += size;
-            self.add(kind as u32, self.nanoseconds(stamp), DumpFields(&record[16..], self.is_big_endian));
-        }
+        let bytes = super::read_from(&self.file, self.offset);
+        let mut fields = Fields { rest: &bytes, is_big_endian: self.is_big_endian };
+        while self.read_record(&mut fields).is_some() {}
         let last = self.functions.last().filter(|_| self.shares_clock).map_or(0, |function| function.time);
         self.checked_until = Some(time.unwrap_or(0).saturating_add(RECHECK_NS).max(last));
+    }
+
+    /// `None` unless a whole record is there. One that is too short for its kind is skipped.
+    fn read_record(&mut self, fields: &mut Fields<'_>) -> Option<()> {
+        let kind = fields.u32()?;
+        let size = fields.u32()?;
+        let time = self.nanoseconds(fields.u64()?);
+        let body =
+            Fields { rest: fields.take((size as usize).checked_sub(RECORD_HEADER_BYTES)?)?, ..*fields };
+        self.offset += u64::from(size);
+        match kind {
+            LOAD => self.load(time, body),
+            MOVE => self.move_code(time, body),
+            LINES => self.keep_lines(body),
+            _ => None,
+        };
+        Some(())
     }
 
     fn nanoseconds(&self, stamp: u64) -> u64 {
@@ -127,44 +155,48 @@ impl DumpReader {
         })
     }
 
-    fn add(&mut self, kind: u32, time: u64, mut fields: DumpFields<'_>) -> Option<()> {
-        match kind {
-            LOAD => {
-                let [_ids, _vma, start, size, index] = [8; 5].map(|len| fields.number(len));
-                let (start, name) = (start?, fields.text()?.into());
-                // The code follows, which bounds its size.
-                let addresses = start..start.checked_add(size?.min(fields.0.len() as u64))?;
-                let lines = self.next_lines.take().filter(|&(code, _)| code == start).map(|(_, lines)| lines);
-                self.place(index?, JitFunction { time, addresses, name, lines: lines.unwrap_or_default() });
-            }
-            MOVE => {
-                let [_ids, _vma, _old, start, _size, index] = [8; 6].map(|len| fields.number(len));
-                let moved = self.functions[*self.by_index.get(&index?)? as usize].clone();
-                let addresses = start?..start?.checked_add(moved.addresses.end - moved.addresses.start)?;
-                self.place(index?, JitFunction { time, addresses, ..moved });
-            }
-            LINES => {
-                let (code, count) = (fields.number(8)?, fields.number(8)?);
-                let mut lines: Vec<(u64, Text, u32)> = Vec::new();
-                for _ in 0..count {
-                    let (address, line, _discriminator) =
-                        (fields.number(8)?, fields.number(4)?, fields.number(4)?);
-                    let (file, previous) = (fields.text()?, lines.last().map(|(_, file, _)| file));
-                    let same = previous.filter(|previous| file == b"\xff" || ***previous == *file).cloned();
-                    lines.push((
-                        address.wrapping_sub(code),
-                        same.unwrap_or_else(|| file.into()),
-                        line as u32,
-                    ));
-                }
-                self.next_lines = Some((code, lines.into()));
-            }
-            _ => {}
-        }
+    fn load(&mut self, time: u64, mut fields: Fields<'_>) -> Option<()> {
+        let _pid_tid_and_vma = fields.take(16)?;
+        let start = fields.u64()?;
+        let size = fields.u64()?;
+        let index = fields.u64()?;
+        let name = fields.text()?;
+        // The code follows, which bounds its size.
+        let addresses = start..start.checked_add(size.min(fields.rest.len() as u64))?;
+        let lines = self.take_lines(&addresses, name).into();
+        self.insert(index, JitFunction { time, addresses, name: name.into(), lines });
         Some(())
     }
 
-    fn place(&mut self, index: u64, function: JitFunction) {
+    fn move_code(&mut self, time: u64, mut fields: Fields<'_>) -> Option<()> {
+        let _pid_tid_vma_and_old_start = fields.take(24)?;
+        let start = fields.u64()?;
+        let _size = fields.u64()?;
+        let index = fields.u64()?;
+        let moved = self.functions[*self.by_index.get(&index)? as usize].clone();
+        let addresses = start..start.checked_add(moved.addresses.end - moved.addresses.start)?;
+        self.insert(index, JitFunction { time, addresses, ..moved });
+        Some(())
+    }
+
+    fn keep_lines(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let start = fields.u64()?;
+        self.pending_lines = Some((start, fields.rest.to_vec()));
+        Some(())
+    }
+
+    fn take_lines(&mut self, code: &Range<u64>, name: &[u8]) -> Vec<LineRow> {
+        let Some((_, record)) = self.pending_lines.take().filter(|&(start, _)| start == code.start) else {
+            return Vec::new();
+        };
+        let fields = Fields { rest: &record, is_big_endian: self.is_big_endian };
+        let rows =
+            if self.is_from_v8 { lines::read_v8(fields, code, name) } else { lines::read(fields, code) };
+        self.has_unknown_lines |= rows.is_none();
+        rows.unwrap_or_default()
+    }
+
+    fn insert(&mut self, index: u64, function: JitFunction) {
         let Range { start, end } = function.addresses;
         self.reuses_addresses = self.reuses_addresses || self.generation(start, None) != 0;
         let number = self.functions.len() as u32;
@@ -192,9 +224,18 @@ impl DumpReader {
 
     pub fn frame(&self, address: u64, generation: u32, with_line: bool) -> Option<Frame> {
         let function = self.functions.get(generation as usize - 1)?;
+        let mut frame = Frame::named(function.name.clone());
+        // If V8 no longer adds what is taken off its addresses, even the records that seem to fit are wrong.
+        let are_lines_sound = !(self.is_from_v8 && self.has_unknown_lines);
         let within = address.wrapping_sub(function.addresses.start);
-        let row = function.lines.iter().rfind(|&&(offset, ..)| with_line && offset <= within);
-        let (file, line) = row.map(|(_, file, line)| (file.clone(), *line)).unzip();
-        Some(Frame { file, line: line.unwrap_or(0), ..Frame::named(function.name.clone()) })
+        if with_line
+            && are_lines_sound
+            && let Some(row) = function.lines.iter().rfind(|row| row.offset <= within)
+            && row.file.is_some()
+        {
+            frame.file = row.file.clone();
+            frame.line = row.line;
+        }
+        Some(frame)
     }
 }

@@ -5,11 +5,12 @@ use std::io::Read;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::Refusal;
+use stackmill_debuginfo::{Refusal, is_local_label};
 
 /// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
 const MAX_FUNCTION: u64 = 1 << 20;
-/// Real ones are tens of megabytes at most.
+const MIN_ADDRESS_DIGITS: usize = 8;
+/// Real files are tens of megabytes at most.
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -43,16 +44,21 @@ impl Kallsyms {
     }
 
     pub fn parse(text: Vec<u8>, source: String) -> Result<Self, Refusal> {
-        let (mut entries, mut is_hidden) = (Vec::new(), false);
+        let mut entries = Vec::new();
+        let mut is_hidden = false;
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
             let line = &text[line_start.min(line_end)..line_end];
             let (address, len) = leading_hex(line);
-            if let (8.., [b' ', _, b' ', _, ..]) = (len, &line[len..]) {
-                is_hidden |= address == 0;
-                entries.extend(
-                    (address != 0).then_some(KallsymsLine { address, at: (line_start + len + 1) as u32 }),
-                );
+            if len >= MIN_ADDRESS_DIGITS
+                && let [b' ', _, b' ', name @ ..] = &line[len..]
+                && !name.is_empty()
+            {
+                if address == 0 {
+                    is_hidden = true;
+                } else if !is_local_label(name) {
+                    entries.push(KallsymsLine { address, at: (line_start + len + 1) as u32 });
+                }
             }
             line_start = line_end + 1;
         }
@@ -87,6 +93,11 @@ impl Kallsyms {
 
     pub fn address_of(&self, name: &[u8]) -> Option<u64> {
         self.entries.iter().find(|entry| self.symbol(entry).name == name).map(|entry| entry.address)
+    }
+
+    /// Whether it lists the function at an address as one of this module.
+    pub fn has_module_at(&self, address: u64, module: &[u8]) -> bool {
+        self.find(address).is_some_and(|symbol| symbol.module == Some(module))
     }
 
     pub fn has_symbol_at(&self, address: u64) -> bool {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::{Attempt, Elf, Refusal, SearchPlace};
+use stackmill_debuginfo::{Attempt, Elf, NameSource, Refusal, SearchPlace};
 use stackmill_model::text::base_name;
-use stackmill_model::{Host, Module};
+use stackmill_model::{Host, Module, uncompressed_module_path};
 
 pub(crate) use self::kallsyms::Kallsyms;
 use crate::mapped_file::path_of;
@@ -17,11 +17,13 @@ use crate::registry::ModuleRegistry;
 use crate::symbol_source::{ModuleImage, Status, SymbolSource, SymbolStatus};
 
 const RUNNING: &str = "/proc/kallsyms";
+/// Where `perf record --kcore` copies it to, in the folder that is the trace.
+const KCORE_COPY: &str = "kcore_dir/kallsyms";
 
 #[derive(Debug, Default)]
 pub(crate) struct Kernel {
     pub image: Option<ModuleImage>,
-    /// With what is added to a recorded address to undo KASLR.
+    /// The symbols, and what is added to a recorded address to undo KASLR.
     symbols: Option<(Arc<Kallsyms>, u64)>,
     /// Whether the trace was recorded on this machine since it started.
     pub is_this_boot: bool,
@@ -65,12 +67,25 @@ impl Kernel {
             }
         });
         self.is_this_boot = matches!(self.symbols, Some((_, 0)));
-        let id = host.kernel_build_id.as_ref().filter(|_| self.symbols.is_none());
-        let cached = id.into_iter().flat_map(|id| registry.finder.by_build_id(&id.0, &["/kallsyms"]));
-        if let Some(path) = cached.into_iter().find(|path| path.is_file()) {
+        // The trace's own copy also has the modules as they were then.
+        let mut copies = registry.finder.folders.iter().map(|folder| folder.join(KCORE_COPY));
+        if let Some(path) = copies.rfind(|path| path.is_file()) {
+            self.try_kallsyms(path.as_path(), registry.binary_cache.kallsyms(&path), |table| {
+                if shift_in(table, host)? == 0 { Ok(0) } else { Err(Refusal::OtherBoot) }
+            });
+        }
+        if self.symbols.is_none()
+            && let Some(id) = &host.kernel_build_id
+            && let Some(path) =
+                registry.finder.by_build_id(&id.0, &["/kallsyms"]).into_iter().find(|path| path.is_file())
+        {
             self.try_kallsyms(path.as_path(), registry.binary_cache.kallsyms(&path), |table| {
                 shift_in(table, host)
             });
+        }
+        // With a copy of the right symbols, it is no fault that this machine has others.
+        if self.symbols.is_some() {
+            self.attempts.clear();
         }
     }
 
@@ -102,11 +117,11 @@ impl Kernel {
                     .iter()
                     .find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(id)));
                 // A kernel's debug file is huge, so it is downloaded only when nothing else gives names.
-                on_disk.or_else(|| {
-                    self.symbols
-                        .is_none()
-                        .then(|| registry.finder.lone_debug_file(Path::new("vmlinux"), id))?
-                })
+                if on_disk.is_none() && self.symbols.is_none() {
+                    registry.finder.lone_debug_file(Path::new("vmlinux"), id)
+                } else {
+                    on_disk
+                }
             }
             (None, None) => None,
         };
@@ -138,36 +153,37 @@ impl Kernel {
     }
 
     pub fn module(&self, module: &Module, start: u64, registry: &ModuleRegistry) -> SymbolSource {
-        let path = path_of(&module.path);
+        let path = module_file(&module.path);
+        let name = base_name(&path).strip_suffix(b".ko").unwrap_or_default().replace("-", "_");
+        let kallsyms = match &self.symbols {
+            Some((symbols, 0)) => Some(symbols.clone()),
+            _ => None,
+        };
+        let mut attempts = Vec::new();
         if let Some(id) = &module.build_id {
-            let uncompressed =
-                module.path.find(".ko").map_or(&*module.path, |suffix| &module.path[..suffix + 3]);
-            let debug_path = [b"/usr/lib/debug", uncompressed].concat();
-            let mut candidates = registry.finder.by_build_id(&id.0, &[".debug", "/debug", "/elf"]);
-            candidates.extend(
-                [&debug_path, uncompressed]
-                    .into_iter()
-                    .flat_map(|path| registry.finder.rooted(path_of(path))),
-            );
-            candidates.extend(
-                registry.finder.folders.iter().map(|folder| folder.join(path_of(base_name(uncompressed)))),
-            );
-            if let Some(elf) =
-                candidates.iter().find_map(|path| Elf::open(path).ok().filter(|elf| elf.has_build_id(&id.0)))
-            {
-                return SymbolSource::Image(ModuleImage {
-                    binary: registry.share_binary(elf, path.to_owned()),
-                    shift: Some(0),
-                    is_verified: true,
-                });
+            match registry.finder.kernel_module(path_of(&path), &id.0) {
+                Ok(elf) => {
+                    let binary = registry.share_binary(elf, path_of(&path).to_owned());
+                    // Without DWARF the file knows no more than kallsyms, which also knows where the code was put.
+                    let is_listed =
+                        kallsyms.as_ref().is_some_and(|symbols| symbols.has_module_at(start, &name));
+                    if !is_listed || binary.name_source() == NameSource::Dwarf {
+                        return SymbolSource::Image(ModuleImage {
+                            binary,
+                            shift: Some(0),
+                            is_verified: true,
+                        });
+                    }
+                }
+                Err(tried) => attempts = tried,
             }
         }
-        // `/lib/modules/…/snd-pcm.ko.xz` and `[snd_pcm]` are both `snd_pcm`.
-        let stem = base_name(&module.path).split(|byte| b"[].".contains(byte)).find(|part| !part.is_empty());
-        let name = stem.unwrap_or_default().replace("-", "_");
-        match &self.symbols {
-            Some((symbols, 0)) => SymbolSource::KernelModule { symbols: symbols.clone(), name, start },
-            _ => SymbolSource::Missing(vec![Attempt::not_found(SearchPlace::KallsymsOfBoot)]),
+        match kallsyms {
+            Some(symbols) => SymbolSource::KernelModule { symbols, name, start },
+            None => {
+                attempts.push(Attempt::not_found(SearchPlace::KallsymsOfBoot));
+                SymbolSource::Missing(attempts)
+            }
         }
     }
 
@@ -189,6 +205,14 @@ impl ModuleRegistry {
         if self.options.kallsyms.is_none() && host.kallsyms.is_none() && is_running(host) == Some(true) {
             _ = running_symbols(self);
         }
+    }
+}
+
+/// The path of a module's uncompressed file. perf writes `[snd_pcm]` for a module whose file it did not find.
+fn module_file(recorded: &[u8]) -> Vec<u8> {
+    match uncompressed_module_path(recorded) {
+        Some(path) => path.to_vec(),
+        None => [recorded.trim_with(|c| c == '[' || c == ']'), b".ko"].concat(),
     }
 }
 
