@@ -6,8 +6,8 @@ use std::fs;
 use std::sync::Arc;
 
 use stackmill_model::{
-    AddressSpace, Event, FileOffset, Host, JitDump, KernelSpace, Mapping, Mode, Module, ModuleKind,
-    NativeStack, ProcessAddr, Sample, Segment, SiteTable,
+    AddressSpace, ChainSegment, CpuMode, Event, FileOffset, Host, JitDump, KernelSpace, Mapping, Module,
+    ModuleKind, NativeStack, ProcessAddr, Sample, SiteTable,
 };
 use stackmill_symbolizer::{BinaryCache, ModuleRegistry, Options, StackWalker, Symbolizer};
 
@@ -40,11 +40,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (mut walker, mut sites) = (StackWalker::new(registry.clone(), false), SiteTable::default());
     let [user, privileged] =
         [JIT, KERNEL].map(|base| [0, 1, 16, 33, 257, 4097].map(|at| (base + at).to_le_bytes()));
-    let segments = [(Mode::Kernel, &privileged), (Mode::User, &user)].map(|(mode, addresses)| Segment {
-        mode,
-        addresses,
-        has_return_addresses: true,
-    });
+    let segments = [(CpuMode::Kernel, &privileged), (CpuMode::User, &user)]
+        .map(|(mode, addresses)| ChainSegment { mode, addresses, has_return_addresses: true });
     let stack = NativeStack { segments: &segments, user: None, space: &space, kernel: &kernel };
     let event = Arc::new(Event::unnamed());
     for time in [None, Some(1), Some(1 << 40), Some(u64::MAX)] {

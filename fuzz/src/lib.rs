@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use stackmill_decoder::{Decoder, Format, Request, Step, Trace};
-use stackmill_model::{Fill, Owner, Place, Sample, Scope, SiteTable, Source, Stack, Visitor};
+use stackmill_model::{DecoderFilter, Fill, Owner, Place, Sample, SiteTable, Source, Stack, Visitor};
 use tempfile::TempDir;
 
 /// How a trace is read. Each bit of an input's first byte is one choice.
@@ -63,8 +63,8 @@ impl Source for Memory {
     }
 }
 
-impl Scope for Choices {
-    fn window(&self) -> Range<u64> {
+impl DecoderFilter for Choices {
+    fn time_range(&self) -> Range<u64> {
         if self.has(Self::WINDOW) { 1000..1 << 42 } else { 0..u64::MAX }
     }
 
@@ -72,7 +72,7 @@ impl Scope for Choices {
         !self.has(Self::WINDOW) || owner.tid.is_none_or(|tid| tid % 3 != 0)
     }
 
-    fn goes_by_name(&self) -> bool {
+    fn filters_by_comm(&self) -> bool {
         self.has(Self::WINDOW)
     }
 }

@@ -14,13 +14,13 @@ impl HeatGrid {
     pub const ROWS: u64 = 50;
 
     /// A column is a second wherever that fills the map, and otherwise 1, 2 or 5 times a power of ten.
-    pub fn over(span: &Range<u64>, grain: u64) -> Self {
+    pub fn over(span: &Range<u64>, resolution: u64) -> Self {
         const SECOND: u64 = 1_000_000_000;
         let len = span.end.saturating_sub(span.start);
         let mut lengths = (2..19).flat_map(|power| [1, 2, 5].map(|factor| factor * 10u64.pow(power)));
         let most_columns = |column: u64| if column < SECOND { 60.min(8 * SECOND / column) } else { 300 };
         let fits = |&column: &u64| {
-            len / column < most_columns(column) && (column / Self::ROWS).is_multiple_of(grain)
+            len / column < most_columns(column) && (column / Self::ROWS).is_multiple_of(resolution)
         };
         let column = lengths.find(fits).unwrap_or(10u64.pow(19));
         let from = span.start - span.start % column;
@@ -32,7 +32,7 @@ impl HeatGrid {
     }
 
     /// The largest grain that serves this grid and every coarser one.
-    pub fn grain(&self) -> u64 {
+    pub fn resolution(&self) -> u64 {
         2 * 10u64.pow((self.cell / 2).ilog10())
     }
 }

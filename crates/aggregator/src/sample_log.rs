@@ -1,7 +1,7 @@
 //! When, and in which thread, each stack of a trie was seen.
 
 use foldhash::HashMap;
-use stackmill_model::{Sample, TIMELESS, Text, Thread, TimedSample};
+use stackmill_model::{NO_TIME, Sample, Text, Thread, TimedSample};
 
 use crate::heat_grid::HeatGrid;
 use crate::nodes::NONE;
@@ -15,7 +15,7 @@ pub(crate) struct SampleLog {
     /// Each with the time at which it last had its name.
     pub threads: Vec<(Thread, u64)>,
     numbers: HashMap<Thread, u32>,
-    pub grain: u64,
+    pub resolution: u64,
     limit: usize,
 }
 
@@ -25,7 +25,7 @@ impl Default for SampleLog {
             timed_samples: Vec::new(),
             threads: Vec::new(),
             numbers: HashMap::default(),
-            grain: 1,
+            resolution: 1,
             limit: EXACT_SAMPLES,
         }
     }
@@ -39,9 +39,9 @@ pub(crate) fn key_of(thread: &Thread) -> Thread {
 impl SampleLog {
     #[inline]
     pub fn add(&mut self, sample: &Sample<'_>, time_zero: u64, node: u32, mut weight: u64) {
-        let time = sample.time.map_or(TIMELESS, |time| time.saturating_sub(time_zero).min(TIMELESS - 1));
+        let time = sample.time.map_or(NO_TIME, |time| time.saturating_sub(time_zero).min(NO_TIME - 1));
         let thread = self.thread(sample.pid, sample.tid, sample.comm, time);
-        let is_interval = sample.is_interval && time != TIMELESS;
+        let is_interval = sample.is_interval && time != NO_TIME;
         let mut timed = TimedSample {
             node,
             thread,
@@ -71,7 +71,7 @@ impl SampleLog {
             self.thread(thread.pid, thread.tid, thread.comm.as_deref(), *since)
         };
         let threads = Vec::from_iter(other.threads.iter().map(number));
-        self.grain = self.grain.max(other.grain);
+        self.resolution = self.resolution.max(other.resolution);
         for timed in other.timed_samples.iter().filter(|timed| nodes[timed.node as usize] != NONE) {
             self.timed_samples.push(TimedSample {
                 node: nodes[timed.node as usize],
@@ -112,22 +112,23 @@ impl SampleLog {
     /// Merges what the heat map of the whole trace could not tell apart anyway.
     #[cold]
     fn coarsen(&mut self) {
-        self.grain = span_of(&self.timed_samples).map_or(1, |span| HeatGrid::over(&span, self.grain).grain());
-        coarsen(&mut self.timed_samples, self.grain);
+        self.resolution = span_of(&self.timed_samples)
+            .map_or(1, |span| HeatGrid::over(&span, self.resolution).resolution());
+        coarsen(&mut self.timed_samples, self.resolution);
         self.limit = self.limit.max(2 * self.timed_samples.len());
     }
 }
 
 pub(crate) fn span_of(timed_samples: &[TimedSample]) -> Option<std::ops::Range<u64>> {
-    let timed = timed_samples.iter().filter(|timed| timed.time != TIMELESS);
+    let timed = timed_samples.iter().filter(|timed| timed.time != NO_TIME);
     timed.map(|timed| timed.time..timed.end()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
 /// Moves each moment that lies within one grain to the start of that, sorts them, and merges equals.
-pub fn coarsen(timed_samples: &mut Vec<TimedSample>, grain: u64) {
-    for timed in timed_samples.iter_mut().filter(|timed| grain > 1 && timed.time != TIMELESS) {
-        if timed.time / grain == (timed.end() - 1) / grain {
-            (timed.time, timed.is_interval) = (timed.time - timed.time % grain, false);
+pub fn coarsen(timed_samples: &mut Vec<TimedSample>, resolution: u64) {
+    for timed in timed_samples.iter_mut().filter(|timed| resolution > 1 && timed.time != NO_TIME) {
+        if timed.time / resolution == (timed.end() - 1) / resolution {
+            (timed.time, timed.is_interval) = (timed.time - timed.time % resolution, false);
         }
     }
     let key = |timed: &TimedSample| (u64::from(timed.node) << 32 | u64::from(timed.thread), timed.time);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Counts, Node, StackTree, TIMELESS, TimedSample, Timeline, Tree};
+use stackmill_model::{Counts, NO_TIME, Node, StackTree, TimedSample, Timeline, Tree};
 
 use crate::heat_grid::HeatGrid;
 
@@ -51,7 +51,7 @@ impl<'a> Selection<'a> {
         let start_of = |cell: usize| grid.from.saturating_add(grid.cell.saturating_mul(cell as u64));
         let cell_at = |time: u64| (time.saturating_sub(grid.from) / grid.cell) as usize;
         let is_shown = |timed: &&TimedSample| {
-            threads[timed.thread as usize] && timed.time != TIMELESS && timed.end() > grid.from
+            threads[timed.thread as usize] && timed.time != NO_TIME && timed.end() > grid.from
         };
         for timed in self.runs.iter().copied().flatten().filter(is_shown) {
             for (cell, weight) in
@@ -156,7 +156,7 @@ mod tests {
             threads: [bool; 2],
             focus: Option<[bool; 4]>,
             hidden: [bool; 4],
-            grain in prop::sample::select(vec![1, 2, 20]),
+            resolution in prop::sample::select(vec![1, 2, 20]),
         ) {
             let times = from * 20..(from + len) * 20;
             let mut expected = BTreeMap::<Vec<u32>, u64>::new();
@@ -168,7 +168,7 @@ mod tests {
             }
 
             let mut timeline = timeline(&seen);
-            coarsen(&mut timeline.timed_samples, grain);
+            coarsen(&mut timeline.timed_samples, resolution);
             let selection = Selection::new(&timeline, focus.as_ref().map(|marks| &marks[..]));
             let tree = selection.stacks(Some(&times), &threads, &hidden).tree;
             let mut found = BTreeMap::from([(Vec::new(), tree.nodes[0].own.weight)]);

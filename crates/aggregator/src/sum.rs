@@ -65,7 +65,7 @@ impl ProfileSum {
             let mut own_sites = vec![SiteId(0); part.locations.len()];
             for &(site, _) in part.trie.hits() {
                 own_sites[site.0 as usize] =
-                    SiteId(self.locations.number(granularity.reduce(part.location(site))));
+                    SiteId(self.locations.intern(granularity.reduce(part.location(site))));
             }
             self.trie.add_trie(&part.trie, root_of, |sites, _, stack| {
                 stack.extend(sites.iter().map(|site| own_sites[site.0 as usize]));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{
-    FrameName, Location, SourceInfo, StackTree, TIMELESS, Text, Thread, TimedSample, Timeline,
+    FrameName, Location, NO_TIME, SourceInfo, StackTree, Text, Thread, TimedSample, Timeline,
 };
 
 use crate::naming::Naming;
@@ -51,22 +51,22 @@ impl Profile {
                 timed_samples.push(TimedSample {
                     node,
                     thread: 0,
-                    time: TIMELESS,
+                    time: NO_TIME,
                     weight,
                     samples,
                     is_interval: false,
                 });
             }
         }
-        let grain = logs.iter().map(|(log, _)| log.grain).max().unwrap_or(1);
-        coarsen(&mut timed_samples, grain);
+        let resolution = logs.iter().map(|(log, _)| log.resolution).max().unwrap_or(1);
+        coarsen(&mut timed_samples, resolution);
         Timeline {
             span: span_of(&timed_samples),
             source_info: self.source_info(&names, naming),
             stacks: StackTree { tree, names, value_type: self.value_type() },
             timed_samples,
             threads,
-            grain,
+            resolution,
         }
     }
 

@@ -25,7 +25,7 @@ use std::any::Any;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use stackmill_model::{Batch, Clock, Diagnostic, Event, Host, LabelSet, Record, Scope, Source};
+use stackmill_model::{Batch, Clock, DecoderFilter, Diagnostic, Event, Host, LabelSet, Source, TableRow};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
@@ -47,7 +47,7 @@ pub struct Trace {
 
 /// What a run needs of a decoder that counts events itself.
 pub struct Request {
-    pub scope: Box<dyn Scope>,
+    pub scope: Box<dyn DecoderFilter>,
     /// Whether the samples of one stack and owner may be given as one, clipped to the window.
     pub only_sums: bool,
     pub tables: bool,
@@ -77,7 +77,7 @@ pub struct Findings {
     pub lost: u64,
     pub diagnostics: Vec<Diagnostic>,
     /// The format's own reports, if they were requested.
-    pub tables: Record,
+    pub tables: TableRow,
     /// Whether what came before any damage is a result, even if it holds no sample.
     pub is_sound_at_start: bool,
     /// The state that the decoder of the next file starts from.

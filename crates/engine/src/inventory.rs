@@ -192,7 +192,7 @@ pub(crate) fn module_of(site: &Site) -> Option<ModuleName> {
         Site::Code(code) => {
             Some(ModuleName { path: code.module.path.clone(), build_id: code.module.build_id.clone() })
         }
-        Site::Described(location) => location.module.as_deref().cloned(),
+        Site::Named(location) => location.module.as_deref().cloned(),
         Site::Unmapped(_) => None,
     }
 }

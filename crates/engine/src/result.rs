@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stackmill_aggregator::Profile;
 use stackmill_decoder::{DecodeError, Format};
-use stackmill_model::{DateRange, Diagnostic, Event, LabelKey, ModuleName, Record, RowBlock, Stats};
+use stackmill_model::{DateRange, Diagnostic, Event, LabelKey, ModuleName, RowBlock, Stats, TableRow};
 use stackmill_sys::threads::ThreadError;
 
 use crate::inventory::Inventory;
@@ -56,7 +56,7 @@ pub struct TraceResult {
     pub dates: Option<DateRange>,
     pub modules: BTreeMap<ModuleName, ModuleUse>,
     pub inventory: Inventory,
-    pub tables: Record,
+    pub tables: TableRow,
 }
 
 #[derive(Debug)]

@@ -83,7 +83,7 @@ fn key_of(site: &Site) -> SiteKey {
     match site {
         Site::Code(code) => (code.module.id, code.offset.0, code.generation, code.is_return),
         Site::Unmapped(address) => (0, address.0, 0, false),
-        Site::Described(location) => (u64::MAX, Arc::as_ptr(location).addr() as u64, 0, false),
+        Site::Named(location) => (u64::MAX, Arc::as_ptr(location).addr() as u64, 0, false),
     }
 }
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use stackmill_model::{Clock, DateRange, Event, LabelKey, Owner, Sample, SampleLabels, Scope, TraceLabels};
+use stackmill_model::{
+    Clock, DateRange, DecoderFilter, Event, LabelKey, Owner, Sample, SampleLabels, TraceLabels,
+};
 
 use crate::criteria::{Criteria, intersect};
 use crate::event::EventSelector;
@@ -135,8 +137,8 @@ fn clip(times: &Option<Range<u64>>, sample: &mut Sample<'_>) -> bool {
     true
 }
 
-impl Scope for Filter {
-    fn window(&self) -> Range<u64> {
+impl DecoderFilter for Filter {
+    fn time_range(&self) -> Range<u64> {
         intersect(self.times.clone(), self.dates_as_times.clone()).unwrap_or(0..u64::MAX)
     }
 
@@ -150,7 +152,7 @@ impl Scope for Filter {
         })
     }
 
-    fn goes_by_name(&self) -> bool {
+    fn filters_by_comm(&self) -> bool {
         self.criteria.comms.iter().chain(&self.criteria.labels).any(|filter| filter.key == LabelKey::Comm)
     }
 }

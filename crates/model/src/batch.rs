@@ -11,13 +11,17 @@ use crate::{BatchPosition, Sample, SiteTable, Stack};
 #[serde(rename_all = "kebab-case")]
 pub enum Place {
     Byte(u64),
-    /// From 1. A batch counts from its own first line, and the pipeline adds the lines before.
+    /// Lines are numbered from 1. A batch counts from its own first line, and the pipeline adds the lines
+    /// before.
     Line(u64),
 }
 
 impl Place {
     pub fn after_lines(self, lines: u64) -> Self {
-        if let Self::Line(line) = self { Self::Line(lines + line) } else { self }
+        match self {
+            Self::Line(line) => Self::Line(lines + line),
+            Self::Byte(_) => self,
+        }
     }
 }
 
@@ -32,13 +36,13 @@ impl fmt::Display for Place {
 
 /// A stretch of samples that can be decoded on any thread, any number of times.
 pub trait Batch: Send + Sync {
-    /// The bytes of input that it keeps alive.
+    /// The bytes of input that the batch keeps alive.
     fn byte_size(&self) -> usize;
 
     /// Shows each sample to the visitor, in order.
     fn decode(&self, visitor: &mut dyn Visitor);
 
-    /// Where it lies in an input that is being followed.
+    /// Where the batch lies in an input that is being followed.
     fn position(&self) -> Option<&BatchPosition> {
         None
     }
@@ -55,7 +59,7 @@ pub trait Visitor {
     /// Counts a record that cannot be read.
     fn reject(&mut self, place: Place, cause: &str);
 
-    /// Where frames that the trace itself names are entered.
+    /// The table that interns the frames that the trace itself names.
     fn sites(&mut self) -> &mut SiteTable;
 
     /// Tells how many lines a batch of text held, and how many of them belong to no record.

@@ -31,12 +31,12 @@ impl Clock {
 pub struct DateRange {
     pub start: i64,
     pub end: i64,
-    /// Whether any part of it rests on an estimated [`Clock`].
+    /// Whether any part of the range rests on an estimated [`Clock`].
     pub is_estimated: bool,
 }
 
 impl DateRange {
-    /// The shortest range that holds both.
+    /// The shortest range that holds both ranges.
     pub fn union(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         let (Some(a), Some(b)) = (a, b) else { return a.or(b) };
         Some(Self {

@@ -17,7 +17,8 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Clone + Eq + Hash> Interner<T> {
-    pub fn number(&mut self, value: T) -> u32 {
+    /// Returns the value's index in `values`, adding it if it is new.
+    pub fn intern(&mut self, value: T) -> u32 {
         *self.numbers.entry(value).or_insert_with_key(|value| {
             self.values.push(value.clone());
             self.values.len() as u32 - 1

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
-use crate::{Sample, StackEnd, Text};
+use crate::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LabelKey {
@@ -45,7 +45,7 @@ impl LabelKey {
         }
     }
 
-    /// Whether it is one of the six that have a field or a column of their own in the outputs.
+    /// Whether the key is one of the six that have a field or a column of their own in the outputs.
     pub fn is_standard(&self) -> bool {
         !matches!(self, Self::Stack | Self::Other(_))
     }
@@ -66,7 +66,7 @@ impl fmt::Display for LabelKey {
     }
 }
 
-/// `T` is borrowed in a sample, and shared in a [`LabelSet`].
+/// The value of a label. `T` is borrowed in a sample, and shared in a [`LabelSet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LabelValue<T> {
     Text(T),
@@ -107,7 +107,7 @@ impl<'a> LabelValue<&'a [u8]> {
 
     /// Appends bytes that are equal only for equal values, and that tell where they end.
     #[inline]
-    fn encode(self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(self, out: &mut Vec<u8>) {
         let text = match self {
             Self::Text(text) => {
                 out.push(1);
@@ -164,7 +164,7 @@ impl LabelSet {
         self.0.is_empty()
     }
 
-    /// Without the labels that a narrower selection does not ask for.
+    /// The set without the labels that a narrower selection does not ask for.
     pub fn narrowed(&self, selection: &LabelSelection) -> Self {
         if selection.has_all_others {
             return self.clone();
@@ -185,7 +185,8 @@ impl FromIterator<(LabelKey, LabelValue<Text>)> for LabelSet {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LabelSelection {
     pub keys: Vec<LabelKey>,
-    /// Also all that a record bears, that the user gave, or that the trace's header holds.
+    /// Whether to keep, besides `keys`, every label that a record bears, that the user gave, or that the
+    /// trace's header holds.
     pub has_all_others: bool,
 }
 
@@ -206,126 +207,10 @@ impl LabelSelection {
 /// The labels that all samples of one trace share.
 #[derive(Clone, Debug, Default)]
 pub struct TraceLabels {
-    /// From `--label` and `--path-labels`. They replace a sample's own.
+    /// The labels from `--label` and `--path-labels`. They replace a sample's own.
     pub given: LabelSet,
-    /// From the trace's header, such as `host`. A sample's own replace them.
+    /// The labels from the trace's header, such as `host`. A sample's own replace them.
     pub recorded: LabelSet,
-    /// Like `recorded`, but kept only where they are asked for by name, as `file` is.
+    /// Labels like `recorded`, but kept only where they are asked for by name, as `file` is.
     pub on_request: LabelSet,
-}
-
-/// All labels of one sample. Filters, roots and outputs get them only through this.
-#[derive(Clone, Copy, Debug)]
-pub struct SampleLabels<'a> {
-    pub sample: &'a Sample<'a>,
-    pub trace: &'a TraceLabels,
-    /// Known only once the stack has been unwound.
-    pub stack_end: Option<StackEnd>,
-}
-
-impl<'a> SampleLabels<'a> {
-    #[inline]
-    pub fn get(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
-        let TraceLabels { given, recorded, on_request } = self.trace;
-        given.get(key).or_else(|| self.own(key)).or_else(|| recorded.get(key)).or_else(|| on_request.get(key))
-    }
-
-    #[inline]
-    pub fn number(self, key: &LabelKey) -> Option<i64> {
-        self.get(key)?.number()
-    }
-
-    #[inline]
-    pub fn comm(self) -> Option<&'a [u8]> {
-        match self.get(&LabelKey::Comm)? {
-            LabelValue::Text(text) => Some(text),
-            LabelValue::Number { .. } => None,
-        }
-    }
-
-    #[inline]
-    fn own(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
-        let sample = self.sample;
-        let of_field = match key {
-            LabelKey::Comm => sample.comm.map(LabelValue::Text),
-            LabelKey::Pid => sample.pid.map(LabelValue::of_number),
-            LabelKey::Tid => sample.tid.map(LabelValue::of_number),
-            LabelKey::Cpu => sample.cpu.map(|cpu| LabelValue::of_number(cpu.into())),
-            LabelKey::Event => Some(LabelValue::Text(sample.event.family.as_bytes())),
-            LabelKey::Stack => self.stack_end.map(|end| LabelValue::Text(end.name().as_bytes())),
-            LabelKey::File | LabelKey::Other(_) => None,
-        };
-        of_field.or_else(|| Some(sample.labels.iter().find(|label| label.key == key.name())?.value))
-    }
-
-    /// Appends bytes that, within one trace, are equal only where [`Self::select`] gives equal sets. This is how
-    /// a known set is found without allocating.
-    #[inline]
-    pub fn encode(self, selection: &LabelSelection, out: &mut Vec<u8>) {
-        let mut add = |value: Option<LabelValue<&[u8]>>| match value {
-            Some(value) => value.encode(out),
-            None => out.push(0),
-        };
-        for key in &selection.keys {
-            add(self.own(key));
-        }
-        if selection.has_all_others {
-            add(self.own(&LabelKey::Stack));
-            for label in self.sample.labels {
-                add(Some(LabelValue::Text(label.key)));
-                add(Some(label.value));
-            }
-        }
-    }
-
-    pub fn select(self, selection: &LabelSelection) -> LabelSet {
-        let asked = selection.keys.iter().filter_map(|key| Some((key.clone(), self.get(key)?.to_shared())));
-        let mut labels: Vec<_> = asked.collect();
-        if selection.has_all_others {
-            let mut add_missing = |more: Vec<(LabelKey, LabelValue<Text>)>| {
-                let missing =
-                    more.into_iter().filter(|(key, _)| labels.iter().all(|(known, _)| known != key));
-                let missing: Vec<_> = missing.collect();
-                labels.extend(missing);
-            };
-            let stack = self.stack_end.map(|end| LabelValue::Text(end.name().as_bytes().into()));
-            let own =
-                self.sample.labels.iter().map(|label| (LabelKey::named(label.key), label.value.to_shared()));
-            add_missing(self.trace.given.iter().cloned().collect());
-            add_missing(stack.map(|value| (LabelKey::Stack, value)).into_iter().collect());
-            add_missing(own.collect());
-            add_missing(self.trace.recorded.iter().cloned().collect());
-        }
-        labels.into_iter().collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Event;
-
-    fn set(labels: &[(&str, &str)]) -> LabelSet {
-        let label = |(key, value): &(&str, &str)| {
-            (LabelKey::named(key.as_bytes()), LabelValue::Text(value.as_bytes().into()))
-        };
-        labels.iter().map(label).collect()
-    }
-
-    #[test]
-    fn the_user_outranks_the_record_which_outranks_the_header() {
-        let event = Arc::new(Event::unnamed());
-        let own = ["a", "b"].map(|key| Label { key: key.as_bytes(), value: LabelValue::Text(b"own") });
-        let sample = Sample { labels: &own, comm: Some(b"app"), ..Sample::new(&event, 1) };
-        let trace = TraceLabels {
-            given: set(&[("a", "given")]),
-            recorded: set(&[("b", "header"), ("c", "header")]),
-            on_request: set(&[("file", "path")]),
-        };
-        let labels = SampleLabels { sample: &sample, trace: &trace, stack_end: None };
-        let all = LabelSelection { has_all_others: true, ..LabelSelection::default() };
-        assert_eq!(labels.select(&all), set(&[("a", "given"), ("b", "own"), ("c", "header")]));
-        let asked = LabelSelection::of(&[LabelKey::File, LabelKey::Comm, LabelKey::Pid]);
-        assert_eq!(labels.select(&asked), set(&[("comm", "app"), ("file", "path")]));
-    }
 }

@@ -63,7 +63,7 @@ impl Frame {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
     pub module: Option<Arc<ModuleName>>,
-    /// In the module's file, without the return-address adjustment.
+    /// The offset in the module's file, without the return-address adjustment.
     pub offset: Option<u64>,
     /// Set where the address is the same for every sample: in logs, the kernel and JIT code.
     pub address: Option<u64>,
@@ -85,7 +85,10 @@ impl Location {
     }
 
     pub fn drop_lines(&mut self) {
-        self.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, 0));
+        for frame in &mut self.frames {
+            frame.file = None;
+            frame.line = 0;
+        }
     }
 
     /// Replaces the frames with `[libfoo.so]`, or if `with_address` with `libfoo.so+0x1a2b`.

@@ -28,18 +28,18 @@ pub struct Inode {
 /// What a trace says of the machine that recorded it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Host {
-    /// As `uname -m` prints it.
+    /// The architecture, as `uname -m` prints it.
     pub machine: Option<String>,
-    /// As `uname -r` prints it.
+    /// The kernel's release, as `uname -r` prints it.
     pub release: Option<String>,
     pub kernel_build_id: Option<BuildId>,
     /// A kernel symbol and its address at run time, which reveal the KASLR shift.
     pub kernel_anchor: Option<(Text, u64)>,
     /// Where the kernel's image ended.
     pub kernel_end: Option<u64>,
-    /// The text of its `/proc/kallsyms`, where the trace embeds it.
+    /// The text of the machine's `/proc/kallsyms`, where the trace embeds it.
     pub kallsyms: Option<Text>,
-    /// Whether the format has no way to tell, so that it may well be this machine.
+    /// Whether the format says nothing about the recording machine, which may then be this one.
     pub is_unstated: bool,
 }
 

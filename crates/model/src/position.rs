@@ -12,19 +12,19 @@ pub struct InputPosition {
     pub checksum: u32,
     /// All records in this many bytes are done, since the sorting queue was emptied there.
     pub done_bytes: u64,
-    /// And so are this many samples after those.
+    /// This many samples after `done_bytes` are done too.
     pub done_samples: u64,
     /// The queue was being emptied again at this point, which decides the order of those samples.
     pub flushing_at: Option<u64>,
     /// The zero of `--time`.
     #[serde(rename = "origin")]
     pub time_zero: Option<u64>,
-    /// Kept so that estimated dates do not jump at a restart.
+    /// The trace's clock, kept so that estimated dates do not jump at a restart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,
 }
 
-/// What a batch of a followed input says of its place.
+/// Where a batch lies in a followed input.
 #[derive(Clone, Debug)]
 pub struct BatchPosition {
     /// Where the batch starts. Its `done_samples` holds only if `restarts_count`.

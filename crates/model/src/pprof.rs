@@ -39,10 +39,10 @@ pub struct StoredDiagnostic<D = Diagnostic> {
 pub const ORIGIN_COMMENTS: [(Origin, &str); 3] =
     [(Origin::User, "user code: "), (Origin::Kernel, "kernel code: "), (Origin::Jit, "jit code: ")];
 
-/// A module lies elsewhere in each process, so ours are given made-up places from here on.
+/// A module has another address in each process, so our mappings get synthetic addresses from here on.
 /// A mapping that starts at 0 holds addresses that have no offset in any file.
-pub const MADE_UP_START: u64 = 1 << 56;
-pub const MADE_UP_SIZE: u64 = 1 << 36;
+pub const SYNTHETIC_START: u64 = 1 << 56;
+pub const SYNTHETIC_SIZE: u64 = 1 << 36;
 
 /// Protobuf strings are UTF-8. A byte that is not is stored as this private-use code plus its value.
 const RAW_BYTE: u32 = 0x10_ff00;
@@ -73,7 +73,8 @@ pub fn decode_text(text: &[u8]) -> Vec<u8> {
     decoded
 }
 
-/// Names are indexes into `strings`. Samples stay encoded, so that they can be handled in runs.
+/// A profile message. Names are indexes into `strings`. Samples stay encoded, so that they can be handled in
+/// runs.
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]

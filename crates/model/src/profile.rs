@@ -26,7 +26,7 @@ impl ValueType {
 /// All of a profile but its stacks.
 #[derive(Clone, Debug, Default)]
 pub struct ProfileHeader {
-    /// One for each sum. The first of the events that add up stands for them all.
+    /// One event for each sum of weights. Of several events that add up, the first stands for them all.
     pub events: Vec<Arc<Event>>,
     /// Whether each family has a root of its own, and so a sum of its own.
     pub is_by_event: bool,
@@ -60,7 +60,7 @@ impl ProfileHeader {
         self.dates = DateRange::union(self.dates, other.dates);
     }
 
-    /// The event's family, or more where that would not tell it from another here.
+    /// The event's family, or its full name if another event of the profile has the same family.
     pub fn title_of(&self, event: &Event) -> String {
         let is_ambiguous =
             self.events.iter().any(|own| own.family == event.family && !own.adds_up_with(event));
@@ -136,9 +136,9 @@ impl StackTree {
     }
 }
 
-/// One profile's part in a node of a [`Comparison`].
+/// One profile's weights in a node of a [`Comparison`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Side {
+pub struct SideWeights {
     pub own: u64,
     pub total: u64,
 }
@@ -146,18 +146,19 @@ pub struct Side {
 /// Two profiles in one tree.
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// All stacks of both, each as heavy as where it is heavier, so that those that vanished show.
+    /// The stacks of both profiles, each with the larger of its two weights, so that vanished stacks show.
     pub union: StackTree,
-    /// For each node, before and after.
-    pub sides: Vec<[Side; 2]>,
+    /// For each node, its weights before and after.
+    pub sides: Vec<[SideWeights; 2]>,
     pub value_types: [ValueType; 2],
     /// Whether weights are compared, not shares.
     pub is_absolute: bool,
 }
 
 impl Comparison {
-    /// A weight of side 0 or 1, as it is compared: in percent, or as it is.
-    pub fn figure(&self, side: usize, weight: u64) -> f64 {
+    /// A weight of side 0 or 1, as it is compared: as a percentage of that side's total, or as an absolute
+    /// weight.
+    pub fn compared_value(&self, side: usize, weight: u64) -> f64 {
         if self.is_absolute {
             self.value_types[side].decimal(weight).to_f64()
         } else {

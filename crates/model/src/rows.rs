@@ -17,12 +17,12 @@ pub struct Row {
     pub file: Option<Text>,
     /// The labels that have no field above.
     pub labels: LabelSet,
-    /// Its unit is that of the weight, also where samples are counted.
+    /// The event. Its unit is that of the weight, also where samples are counted.
     pub event: Arc<Event>,
     pub weight: Decimal,
-    /// How many recorded samples it stands for.
+    /// How many recorded samples the row stands for.
     pub count: u64,
-    /// Its part of [`RowBlock::stacks`].
+    /// The row's range of [`RowBlock::stacks`].
     pub stack: Range<usize>,
 }
 

@@ -20,7 +20,7 @@ pub struct Sample<'a> {
     /// The other labels that the record bears. They are only borrowed, so those that nobody asks for cost nothing.
     pub labels: &'a [Label<'a>],
     pub event: &'a Arc<Event>,
-    /// In units of `10^-decimals`.
+    /// The weight, in units of `10^-decimals`.
     pub weight: u64,
     pub decimals: u8,
     /// How many recorded samples this stands for: more than one only in a stored profile.

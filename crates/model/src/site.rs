@@ -28,21 +28,21 @@ pub enum Site {
     /// An address outside every module.
     Unmapped(ProcessAddr),
     /// A frame that the trace itself names.
-    Described(Arc<Location>),
+    Named(Arc<Location>),
 }
 
 /// Keys start at multiples of this, after as many bytes that hold their length and their site.
-const HEAD: usize = 8;
+const KEY_HEADER: usize = 8;
 
 /// The sites that one worker has met.
 #[derive(Debug, Default)]
 pub struct SiteTable {
     sites: Vec<Site>,
-    /// Where each key starts, in units of `HEAD`.
-    keyed: TagIndex,
+    /// Where each key starts, in units of `KEY_HEADER`.
+    index: TagIndex,
     keys: Vec<u8>,
     hasher: RandomState,
-    /// Kept only for its room.
+    /// A buffer that `intern_all_named` reuses.
     tags: Vec<Tag>,
 }
 
@@ -56,16 +56,24 @@ impl SiteTable {
     /// The site that `key` stands for, such as a line of a log. `describe` runs only for a new
     /// key, and may find that it is no frame.
     #[inline]
-    pub fn describe(&mut self, key: &[u8], describe: impl FnOnce() -> Option<Location>) -> Option<SiteId> {
+    pub fn intern_named(
+        &mut self,
+        key: &[u8],
+        describe: impl FnOnce() -> Option<Location>,
+    ) -> Option<SiteId> {
         let tag = self.tag_of(key);
-        self.find(tag, key).or_else(|| Some(self.insert(tag, key, Site::Described(Arc::new(describe()?)))))
+        if let Some(site) = self.find(tag, key) {
+            return Some(site);
+        }
+        let location = describe()?;
+        Some(self.insert(tag, key, Site::Named(Arc::new(location))))
     }
 
     /// Adds the sites of several keys to `sites`, unless one is no frame.
     ///
     /// A look-up misses the cache twice in a row. In passes over all keys, their misses overlap.
     #[inline]
-    pub fn describe_all(
+    pub fn intern_all_named(
         &mut self,
         keys: &[&[u8]],
         sites: &mut Vec<SiteId>,
@@ -74,20 +82,25 @@ impl SiteTable {
         self.tags.clear();
         for key in keys.iter().rev() {
             let tag = self.tag_of(key);
-            self.keyed.prefetch(tag);
+            self.index.prefetch(tag);
             self.tags.push(tag);
         }
         for (key, &tag) in keys.iter().rev().zip(&self.tags) {
-            let start = HEAD * self.keyed.find(tag, |_| true).unwrap_or(0) as usize;
-            let ends = [start.wrapping_sub(HEAD), start + key.len() / 2, start + key.len()];
-            ends.into_iter().filter_map(|at| self.keys.get(at)).for_each(prefetch_value);
+            let start = KEY_HEADER * self.index.find(tag, |_| true).unwrap_or(0) as usize;
+            let ends = [start.wrapping_sub(KEY_HEADER), start + key.len() / 2, start + key.len()];
+            for at in ends {
+                if let Some(byte) = self.keys.get(at) {
+                    prefetch_value(byte);
+                }
+            }
         }
         for key in keys {
             let tag = self.tags.pop()?;
-            let known = self.find(tag, key);
-            sites.push(
-                known.or_else(|| Some(self.insert(tag, key, Site::Described(Arc::new(describe(key)?)))))?,
-            );
+            let site = match self.find(tag, key) {
+                Some(site) => site,
+                None => self.insert(tag, key, Site::Named(Arc::new(describe(key)?))),
+            };
+            sites.push(site);
         }
         Some(())
     }
@@ -99,32 +112,32 @@ impl SiteTable {
         Tag::of(hasher.finish())
     }
 
-    /// The key that starts at a place, and its site.
+    /// The key that starts at `slot * KEY_HEADER`, and its site.
     #[inline]
-    fn entry(&self, place: u32) -> (&[u8], SiteId) {
-        let (before, rest) = self.keys.split_at(HEAD * place as usize);
-        let head = before.last_chunk().copied().map_or(0, u64::from_le_bytes);
-        (&rest[..head as u32 as usize], SiteId((head >> 32) as u32))
+    fn entry(&self, slot: u32) -> (&[u8], SiteId) {
+        let (before, rest) = self.keys.split_at(KEY_HEADER * slot as usize);
+        let header = before.last_chunk().copied().map_or(0, u64::from_le_bytes);
+        (&rest[..header as u32 as usize], SiteId((header >> 32) as u32))
     }
 
     /// The site that `key` stands for, which is `site` if the key is new.
-    pub fn enter(&mut self, key: &[u8], site: &Site) -> SiteId {
+    pub fn intern(&mut self, key: &[u8], site: &Site) -> SiteId {
         let tag = self.tag_of(key);
         self.find(tag, key).unwrap_or_else(|| self.insert(tag, key, site.clone()))
     }
 
     #[inline]
     fn find(&self, tag: Tag, key: &[u8]) -> Option<SiteId> {
-        self.keyed.find(tag, |place| self.entry(place).0 == key).map(|place| self.entry(place).1)
+        self.index.find(tag, |slot| self.entry(slot).0 == key).map(|slot| self.entry(slot).1)
     }
 
     #[cold]
     fn insert(&mut self, tag: Tag, key: &[u8], site: Site) -> SiteId {
         let id = self.push(site);
-        self.keys.resize(self.keys.len().next_multiple_of(HEAD), 0);
+        self.keys.resize(self.keys.len().next_multiple_of(KEY_HEADER), 0);
         self.keys.extend((u64::from(id.0) << 32 | key.len() as u64).to_le_bytes());
-        self.keyed.reserve(self.sites.len());
-        self.keyed.insert(tag, (self.keys.len() / HEAD) as u32);
+        self.index.reserve(self.sites.len());
+        self.index.insert(tag, (self.keys.len() / KEY_HEADER) as u32);
         self.keys.extend_from_slice(key);
         id
     }

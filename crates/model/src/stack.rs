@@ -9,13 +9,13 @@ pub type Word = [u8; 8];
 pub enum Stack<'a> {
     /// Addresses that still need mapping, and perhaps unwinding.
     Native(&'a NativeStack<'a>),
-    /// Frames that the decoder has entered in the worker's site table, root first.
+    /// Frames that the decoder has interned in the worker's site table, root first.
     Sites(&'a [SiteId]),
 }
 
 /// The privilege level that a run of addresses belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Mode {
+pub enum CpuMode {
     Kernel,
     User,
     Hypervisor,
@@ -25,8 +25,8 @@ pub enum Mode {
 
 /// A run of a call chain, leaf first.
 #[derive(Clone, Copy, Debug)]
-pub struct Segment<'a> {
-    pub mode: Mode,
+pub struct ChainSegment<'a> {
+    pub mode: CpuMode,
     pub addresses: &'a [Word],
     /// Whether all but the first are return addresses. A branch record holds the calls themselves.
     pub has_return_addresses: bool,
@@ -35,7 +35,7 @@ pub struct Segment<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct NativeStack<'a> {
     /// Leaf first.
-    pub segments: &'a [Segment<'a>],
+    pub segments: &'a [ChainSegment<'a>],
     pub user: Option<&'a UserState<'a>>,
     pub space: &'a AddressSpace,
     pub kernel: &'a KernelSpace,

@@ -1,4 +1,4 @@
-//! The figures of a run.
+//! The statistics of a run.
 //!
 //! The `stackmill` library exports the groups of counters, so all but their hidden methods has to stay compatible.
 
@@ -28,13 +28,13 @@ counters! {
     SampleCounts {
         /// All samples in the input.
         read,
-        /// Those in the result.
+        /// The samples in the result.
         kept,
-        /// Those that a filter or a transform left out, other events' included.
+        /// The samples that a filter or a transform left out, other events' included.
         filtered,
-        /// Those that could not be decoded.
+        /// The samples that could not be decoded.
         rejected,
-        /// Those that the recorder itself dropped, and that are therefore not in the input.
+        /// The samples that the recorder itself dropped, and that are therefore not in the input.
         lost,
     }
 }
@@ -42,11 +42,11 @@ counters! {
 counters! {
     /// How the stacks ended that stackmill unwound. Call chains that came with the trace are in none.
     StackCounts {
-        /// Reached the outermost frame.
+        /// The stacks that reached the outermost frame.
         complete,
-        /// Ran out of copied stack.
+        /// The stacks that ran out of copied stack.
         truncated,
-        /// Met code without unwind information.
+        /// The stacks that met code without unwind information.
         broken,
     }
 }
@@ -54,9 +54,9 @@ counters! {
 counters! {
     /// The frames of all samples that passed the filters, before any transform.
     FrameCounts {
-        /// Those with a function's name.
+        /// The frames with a function's name.
         named,
-        /// Those with only a module's name, or not even that.
+        /// The frames with only a module's name, or not even that.
         unnamed,
     }
 }
@@ -64,9 +64,9 @@ counters! {
 counters! {
     /// The look-ups in one cache.
     CacheCounts {
-        /// Those that it answered.
+        /// The look-ups that the cache answered.
         hits,
-        /// Those that it did not.
+        /// The look-ups that the cache did not answer.
         misses,
     }
 }
@@ -76,7 +76,7 @@ counters! {
     DwarfCounts {
         /// The compilation units of the binaries that samples touched.
         units,
-        /// Those that samples touched.
+        /// The units that samples touched.
         units_indexed,
     }
 }
@@ -84,15 +84,15 @@ counters! {
 counters! {
     /// What became of the files of a batch, archives' members included.
     FileCounts {
-        /// Read whole, and merged.
+        /// The files that were read whole, and merged.
         ok,
-        /// Damaged, and merged as far as they were readable.
+        /// The files that were damaged, and merged as far as they were readable.
         partial,
-        /// Not readable at all.
+        /// The files that could not be read at all.
         failed,
-        /// No traces, or of other events.
+        /// The files that are no traces, or that hold only other events.
         skipped,
-        /// Those of any kind whose result came from the state folder.
+        /// The files of any status whose result came from the state folder.
         reused,
     }
 }

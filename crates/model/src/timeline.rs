@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::{Counts, StackTree, Text};
 
 /// The time of a sample that has none. It lies in no range of times.
-pub const TIMELESS: u64 = u64::MAX;
+pub const NO_TIME: u64 = u64::MAX;
 
-/// One sample, or several of one stack and thread within one grain of time.
+/// One sample, or several of one stack and thread within one step of the timeline's resolution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedSample {
     pub node: u32,
@@ -21,29 +21,31 @@ pub struct TimedSample {
 }
 
 impl TimedSample {
-    /// The first nanosecond after it.
+    /// The first nanosecond after the sample.
     pub fn end(&self) -> u64 {
         self.time.saturating_add(if self.is_interval { self.weight.max(1) } else { 1 })
     }
 
-    /// Its part in a range of times. An interval is clipped, and counts as a sample where it starts.
+    /// The sample's counts within a range of times. An interval is clipped, and counts as a sample where it
+    /// starts.
     #[inline]
     pub fn within(&self, times: &Range<u64>) -> Counts {
         let starts_inside = times.contains(&self.time);
-        let weight = match self.is_interval {
-            true => crate::overlap(times, self.time, self.time.saturating_add(self.weight)),
-            false => self.weight * u64::from(starts_inside),
+        let weight = if self.is_interval {
+            overlap(times, self.time, self.time.saturating_add(self.weight))
+        } else {
+            self.weight * u64::from(starts_inside)
         };
         Counts { weight, samples: u64::from(self.samples) * u64::from(starts_inside) }
     }
 }
 
-/// What the input lacks is `None`.
+/// A thread of a timeline. What the input lacks is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pub pid: Option<i64>,
     pub tid: Option<i64>,
-    /// Its last name.
+    /// The last name that the thread had.
     pub comm: Option<Text>,
 }
 
@@ -61,13 +63,19 @@ pub struct SourceInfo {
 pub struct Timeline {
     /// A root of `--by` and a function never share a name here.
     pub stacks: StackTree,
-    /// For each name.
+    /// One entry for each of the names in `stacks`.
     pub source_info: Vec<SourceInfo>,
     /// Sorted by node, thread and time.
     pub timed_samples: Vec<TimedSample>,
     pub threads: Vec<Thread>,
-    /// The times that the moments cover, if any has one.
+    /// The times that the samples cover, if any sample has a time.
     pub span: Option<Range<u64>>,
-    /// Ranges are exact only if they end on multiples of this.
-    pub grain: u64,
+    /// In nanoseconds. Ranges are exact only if they end on multiples of this.
+    pub resolution: u64,
+}
+
+/// How much of `start..end` lies in a range.
+#[inline]
+pub fn overlap(range: &Range<u64>, start: u64, end: u64) -> u64 {
+    end.min(range.end).saturating_sub(start.max(range.start))
 }

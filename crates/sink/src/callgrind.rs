@@ -56,7 +56,7 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
         let file = graph.files[function as usize].clone().unwrap_or_else(|| UNKNOWN.into());
         keys.into_iter().zip([module, file, name]).zip(&mut names).try_for_each(|((key, text), known)| {
             let count = known.values.len();
-            let id = known.number(text.clone()) + 1;
+            let id = known.intern(text.clone()) + 1;
             match (known.values.len() > count, text.trim_ascii().is_empty()) {
                 (true, is_blank) => {
                     writeln!(out, "{key}=({id}) {}", printable(if is_blank { UNKNOWN } else { &text }))
@@ -134,7 +134,7 @@ impl Graph {
 
     fn position(&mut self, location: &Location, frame: &Frame) -> Position {
         let module = location.module.as_ref().map_or_else(|| UNKNOWN.into(), |module| module.path.clone());
-        let function = self.functions.number((module, frame.function.clone()));
+        let function = self.functions.intern((module, frame.function.clone()));
         if function as usize == self.files.len() {
             self.files.push(frame.file.clone());
         }

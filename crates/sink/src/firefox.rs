@@ -86,7 +86,7 @@ impl Tables {
             let frames = (0..table.locations.values[location as usize].frames.len()).rev();
             let prefix = parent.and_then(|parent| self.known[&parent]);
             let own = frames.fold(prefix, |prefix, frame| {
-                Some(self.stacks.number((prefix, self.frames.number((location, frame)))))
+                Some(self.stacks.intern((prefix, self.frames.intern((location, frame)))))
             });
             self.known.insert(stack, own);
         }
@@ -126,8 +126,8 @@ fn thread(
     for &(location, position) in &tables.frames.values {
         let location = &table.locations.values[location as usize];
         let frame = &location.frames[position];
-        let resource = location.module.clone().map_or(-1, |module| i64::from(resources.number(module)));
-        function.push(functions.number((identity(frame), resource)));
+        let resource = location.module.clone().map_or(-1, |module| i64::from(resources.intern(module)));
+        function.push(functions.intern((identity(frame), resource)));
         address.push(location.offset.and_then(|offset| i32::try_from(offset).ok()).unwrap_or(-1));
         depth.push(location.frames.len() - 1 - position);
         line.push((frame.line != 0).then_some(frame.line));
@@ -154,16 +154,16 @@ fn thread(
         },
         "funcTable": {
             "length": functions.len(),
-            "name": Value::from_iter(functions.iter().map(|((name, _), _)| strings.number(name.clone()))),
-            "fileName": Value::from_iter(functions.iter().map(|((_, file), _)| file.clone().map(|file| strings.number(file)))),
+            "name": Value::from_iter(functions.iter().map(|((name, _), _)| strings.intern(name.clone()))),
+            "fileName": Value::from_iter(functions.iter().map(|((_, file), _)| file.clone().map(|file| strings.intern(file)))),
             "resource": Value::from_iter(functions.iter().map(|&(_, resource)| resource)),
             "lineNumber": all(Value::Null, functions.len()), "columnNumber": all(Value::Null, functions.len()),
             "isJS": all(false.into(), functions.len()), "relevantForJS": all(false.into(), functions.len()),
         },
         "resourceTable": {
             "length": resources.len(), "host": all(Value::Null, resources.len()), "type": all(LIBRARY_RESOURCE.into(), resources.len()),
-            "lib": Value::from_iter(resources.iter().map(|module| libraries.number(module.clone()))),
-            "name": Value::from_iter(resources.iter().map(|module| strings.number(base_name(&module.path).into()))),
+            "lib": Value::from_iter(resources.iter().map(|module| libraries.intern(module.clone()))),
+            "name": Value::from_iter(resources.iter().map(|module| strings.intern(base_name(&module.path).into()))),
         },
         "nativeSymbols": {"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []},
         "markers": {"length": 0, "name": [], "startTime": [], "endTime": [], "phase": [], "category": [], "data": []},

@@ -54,11 +54,11 @@ impl RowWriter for SampleTableWriter {
         for row in &block.rows {
             let leaf = block.stack(row).iter().fold(None, |parent, &(location, _)| {
                 let number = numbers[location as usize]
-                    .get_or_insert_with(|| locations.number(block.locations[location as usize].clone()));
-                Some(stacks.number((parent, *number)))
+                    .get_or_insert_with(|| locations.intern(block.locations[location as usize].clone()));
+                Some(stacks.intern((parent, *number)))
             });
             let stack = leaf
-                .unwrap_or_else(|| stacks.number((None, locations.number(Arc::new(Location::unknown())))));
+                .unwrap_or_else(|| stacks.intern((None, locations.intern(Arc::new(Location::unknown())))));
             let key = ThreadKey {
                 pid: row.pid,
                 tid: row.tid,

@@ -15,7 +15,7 @@ pub(crate) fn writer() -> Box<dyn RowWriter> {
 fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let mut functions = Interner::default();
     let frames_of = |location: &std::sync::Arc<stackmill_model::Location>| {
-        location.frames.iter().map(|frame| functions.number(identity(frame))).collect()
+        location.frames.iter().map(|frame| functions.intern(identity(frame))).collect()
     };
     let frames: Vec<Vec<u32>> = table.locations.values.iter().map(frames_of).collect();
     // The schema allows no null.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{
-    AddressSpace, CodeSite, FileOffset, KernelSpace, Mapping, Mode, Module, ModuleKind, ProcessAddr, Site,
+    AddressSpace, CodeSite, CpuMode, FileOffset, KernelSpace, Mapping, Module, ModuleKind, ProcessAddr, Site,
     SiteId, SiteTable,
 };
 
@@ -157,15 +157,15 @@ impl SiteCache {
     pub fn privileged(
         &mut self,
         frame_address: FrameAddress,
-        mode: Mode,
+        mode: CpuMode,
         kernel: &KernelSpace,
         sites: &mut SiteTable,
     ) -> SiteId {
         let as_offset = FileOffset(frame_address.address.0);
         let foreign = match (mode, kernel.loaded.find(frame_address.instruction())) {
-            (Mode::Hypervisor, _) => self.hypervisor.clone(),
-            (Mode::GuestKernel, _) => self.guest_kernel.clone(),
-            (Mode::GuestUser, _) => self.guest_user.clone(),
+            (CpuMode::Hypervisor, _) => self.hypervisor.clone(),
+            (CpuMode::GuestKernel, _) => self.guest_kernel.clone(),
+            (CpuMode::GuestUser, _) => self.guest_user.clone(),
             (_, Some(loaded)) => {
                 return self.code(
                     &loaded.module,

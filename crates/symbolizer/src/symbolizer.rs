@@ -44,7 +44,7 @@ impl Symbolizer {
             Site::Unmapped(address) => Arc::new(
                 Location { address: Some(address.0), ..Location::default() }.into_unnamed(with_address),
             ),
-            Site::Described(location) => self.apply_options(location),
+            Site::Named(location) => self.apply_options(location),
         }
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use stackmill_debuginfo::registers::AARCH64_LR;
 use stackmill_model::{
-    Arch, Mode, Module, NativeStack, ProcessAddr, Sample, Segment, SiteId, SiteTable, StackEnd, UserState,
-    Word,
+    Arch, ChainSegment, CpuMode, Module, NativeStack, ProcessAddr, Sample, SiteId, SiteTable, StackEnd,
+    UserState, Word,
 };
 
 use crate::registry::ModuleRegistry;
@@ -91,11 +91,11 @@ impl StackWalker {
         if let Some(addresses) = &mut self.addresses {
             addresses.clear();
         }
-        let has_user_chain = native.segments.last().is_some_and(|last| last.mode == Mode::User);
+        let has_user_chain = native.segments.last().is_some_and(|last| last.mode == CpuMode::User);
         let to_unwind = native.user.filter(|user| !has_user_chain && user.memory.is_some());
         let ending = to_unwind.map(|user| self.unwind(user, sample, native, sites));
         for segment in native.segments.iter().rev() {
-            if segment.mode == Mode::User {
+            if segment.mode == CpuMode::User {
                 self.add_user_chain(segment, sample, native, sites);
                 continue;
             }
@@ -130,7 +130,7 @@ impl StackWalker {
     #[inline]
     fn add_user_chain(
         &mut self,
-        chain: &Segment<'_>,
+        chain: &ChainSegment<'_>,
         sample: &Sample<'_>,
         native: &NativeStack<'_>,
         sites: &mut SiteTable,

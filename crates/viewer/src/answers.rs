@@ -25,7 +25,7 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
     let sides = Vec::from_iter(ranges.map(|times| selection.stacks(times, &threads, &hidden)));
 
     let span = question.range("span")?.or(timeline.span.clone()).filter(|_| timeline.span.is_some());
-    let heat = span.map(|span| HeatGrid::over(&span, timeline.grain)).map(|grid| {
+    let heat = span.map(|span| HeatGrid::over(&span, timeline.resolution)).map(|grid| {
         let cells = Vec::from_iter(selection.heat(grid, &threads).into_iter().map(amount));
         json!({ "from": grid.from, "cell": grid.cell, "rows": HeatGrid::ROWS, "cells": cells })
     });

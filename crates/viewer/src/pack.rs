@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use serde_json::json;
 use stackmill_aggregator::{HeatGrid, coarsen};
 use stackmill_model::{
-    Diagnostic, FrameName, Node, Origin, SourceInfo, TIMELESS, TimedSample, Timeline, Tree,
+    Diagnostic, FrameName, NO_TIME, Node, Origin, SourceInfo, TimedSample, Timeline, Tree,
 };
 
 use crate::overview::{About, describe, overview};
@@ -34,13 +34,14 @@ fn pack_within(
     mut timeline: Timeline,
     mut about: About,
 ) -> io::Result<(Vec<u8>, Option<Diagnostic>)> {
-    let whole_grid = timeline.span.as_ref().map(|span| HeatGrid::over(span, timeline.grain));
+    let whole_grid = timeline.span.as_ref().map(|span| HeatGrid::over(span, timeline.resolution));
     let samples: u64 = timeline.timed_samples.iter().map(|timed| u64::from(timed.samples)).sum();
     // Whether the workers had to coarsen depends on their number, but they never do below this.
-    let is_large =
-        timeline.grain > 1 || timeline.timed_samples.len() > EXACT_SAMPLES || samples > EXACT_SAMPLES as u64;
-    let grain = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.grain());
-    regrain(&mut timeline, grain);
+    let is_large = timeline.resolution > 1
+        || timeline.timed_samples.len() > EXACT_SAMPLES
+        || samples > EXACT_SAMPLES as u64;
+    let resolution = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.resolution());
+    regrain(&mut timeline, resolution);
     let (mut packed, mut loss) = (encode(&timeline, &about)?, None);
     let notices = about.notices.len();
     for (parts, coarser) in THINNING {
@@ -49,7 +50,7 @@ fn pack_within(
         }
         let least = timeline.stacks.tree.total().div_ceil(parts);
         let mut thinned = thin(&timeline, least, coarser <= 10);
-        regrain(&mut thinned, grain.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }));
+        regrain(&mut thinned, resolution.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }));
         let stand_in = String::from_utf8_lossy(OMITTED).into_owned();
         let diagnostic = Diagnostic::ThinnedPage { parts, stand_in, affects_self: coarser > 10 };
         about.notices.truncate(notices);
@@ -61,31 +62,31 @@ fn pack_within(
 }
 
 /// Afterwards each sample of a coarse timeline is a point at the start of a grain.
-fn regrain(timeline: &mut Timeline, grain: u64) {
+fn regrain(timeline: &mut Timeline, resolution: u64) {
     let timed_samples = &mut timeline.timed_samples;
-    for index in (0..timed_samples.len()).filter(|_| grain > 1) {
+    for index in (0..timed_samples.len()).filter(|_| resolution > 1) {
         let whole = timed_samples[index];
         if whole.is_interval {
-            let starts = (whole.time / grain..=(whole.end() - 1) / grain).map(|number| number * grain);
+            let starts =
+                (whole.time / resolution..=(whole.end() - 1) / resolution).map(|number| number * resolution);
             timed_samples[index] = TimedSample { weight: 0, is_interval: false, ..whole };
             timed_samples.extend(starts.map(|time| TimedSample {
                 time,
-                weight: whole.within(&(time..time.saturating_add(grain))).weight,
+                weight: whole.within(&(time..time.saturating_add(resolution))).weight,
                 samples: 0,
                 is_interval: false,
                 ..whole
             }));
         }
     }
-    coarsen(timed_samples, grain);
+    coarsen(timed_samples, resolution);
     timed_samples.sort_by_key(|timed| {
         (timed.node, timed.time, timed.thread, timed.is_interval, timed.weight, timed.samples)
     });
-    timeline.span = timeline
-        .span
-        .as_ref()
-        .map(|span| span.start / grain * grain..span.end.div_ceil(grain).saturating_mul(grain));
-    timeline.grain = grain;
+    timeline.span = timeline.span.as_ref().map(|span| {
+        span.start / resolution * resolution..span.end.div_ceil(resolution).saturating_mul(resolution)
+    });
+    timeline.resolution = resolution;
 }
 
 /// Replaces the subtrees that weigh less than `least` with one stand-in, which may keep their leaves under it.
@@ -143,7 +144,7 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
         "names": Vec::from_iter(used.iter().map(|&name| describe(timeline, name as usize))),
         "nodes": nodes.len(),
         "moments": timed_samples.len(),
-        "grain": timeline.grain,
+        "grain": timeline.resolution,
         "unit": unit,
         "decimals": timeline.stacks.value_type.decimals,
     });
@@ -151,8 +152,8 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
     timed_samples.iter().for_each(|timed| counts[timed.node as usize] += 1);
     let mut last = (u32::MAX, 0);
     let step = |timed: &TimedSample| {
-        let (node, earlier) = std::mem::replace(&mut last, (timed.node, timed.time / timeline.grain));
-        if timed.time == TIMELESS { 0 } else { last.1 - if node == timed.node { earlier } else { 0 } + 1 }
+        let (node, earlier) = std::mem::replace(&mut last, (timed.node, timed.time / timeline.resolution));
+        if timed.time == NO_TIME { 0 } else { last.1 - if node == timed.node { earlier } else { 0 } + 1 }
     };
     let columns: [&mut dyn Iterator<Item = u64>; 7] = [
         &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.key_id) as u64),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stackmill_model::{Comparison, Counts, FrameName, Node, Side, StackTree, Tree, ValueType};
+use stackmill_model::{Comparison, Counts, FrameName, Node, SideWeights, StackTree, Tree, ValueType};
 
 /// The width of the heavier profile, in the union's units.
 const FULL_WIDTH: f64 = 1e15;
@@ -38,7 +38,7 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
                 [0, 1].map(|side| pair[side].map_or(0..0, |node| node + 1..profiles[side].tree.end(node))),
             ));
             nodes.push(Node { key_id, size: 0, own, total: weight });
-            sides.push(found.map(|node| Side { own: node.own.weight, total: node.total }));
+            sides.push(found.map(|node| SideWeights { own: node.own.weight, total: node.total }));
         } else if let Some((node, _)) = open.pop() {
             nodes[node].size = (nodes.len() - node) as u32;
             let total = nodes[node].total;

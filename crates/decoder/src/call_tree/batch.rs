@@ -54,7 +54,7 @@ impl CallTreeBatch {
             *known = node;
             let Node { parent, frame, .. } = self.nodes[node as usize];
             let (key, new) = &self.frames[frame as usize];
-            *site = *cache.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().enter(key, new));
+            *site = *cache.of_frame[frame as usize].get_or_insert_with(|| visitor.sites().intern(key, new));
             node = parent;
         }
         visitor.keep(&sample, Stack::Sites(&cache.sites));

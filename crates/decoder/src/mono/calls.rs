@@ -28,7 +28,7 @@ impl CallTable {
         let name_of = Vec::from_iter(
             tree.keys
                 .iter()
-                .map(|&key| distinct.number(location(key, names).frames.remove(0).function) as usize),
+                .map(|&key| distinct.intern(location(key, names).frames.remove(0).function) as usize),
         );
         let mut totals =
             Vec::from_iter((0..nodes.len()).map(|node| sums.get(node).map_or(0, |sum| sum.weight)));
@@ -80,7 +80,7 @@ impl CallTable {
                 ("name", Cell::text(name)),
             ]
         };
-        Cell::rows(self.0.iter().map(row)).ranked_by("total_ns")
+        Cell::rows(self.0.iter().map(row)).sorted_by("total_ns")
     }
 }
 

@@ -192,7 +192,7 @@ impl HeapTables {
                 ("class", Cell::text(class)),
             ]
         };
-        Cell::rows(self.allocations.by_class(names).into_iter().map(row)).ranked_by("bytes")
+        Cell::rows(self.allocations.by_class(names).into_iter().map(row)).sorted_by("bytes")
     }
 
     pub fn collection_table(&self) -> Cell {
@@ -209,7 +209,7 @@ impl HeapTables {
                 ("kind", Cell::Text(kind)),
             ]
         };
-        Cell::record([
+        Cell::row([
             ("gen0", Count(generation(0).count)),
             ("gen1", Count(generation(1).count)),
             ("pauses", Count(self.pauses.count)),
@@ -270,5 +270,5 @@ fn class_table(classes: &BTreeMap<&[u8], SizedCount>, before: &BTreeMap<&[u8], S
             ("class", Cell::text(class)),
         ]
     };
-    Cell::rows(classes.iter().map(row)).ranked_by("bytes")
+    Cell::rows(classes.iter().map(row)).sorted_by("bytes")
 }

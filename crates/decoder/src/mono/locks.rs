@@ -87,12 +87,12 @@ impl LockTable {
         let row = |lock: &Lock| {
             lock.waits.cells().into_iter().chain([("lock", Cell::Text(format!("{:#x}", lock.address)))])
         };
-        Cell::record([
+        Cell::row([
             ("contentions", Count(contentions)),
             ("wait_ns", Nanoseconds(wait_ns)),
             ("acquired", Count(self.acquired)),
             ("failed", Count(self.failed)),
-            ("locks", Cell::rows(self.locks.iter().map(row)).ranked_by("total_ns")),
+            ("locks", Cell::rows(self.locks.iter().map(row)).sorted_by("total_ns")),
         ])
     }
 }

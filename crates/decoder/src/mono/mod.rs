@@ -157,8 +157,8 @@ impl Mono {
 
 impl Decoder for Mono {
     fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
-        self.stacks.tree = CallTree::new(EVENTS, request.only_sums.then(|| request.scope.window()));
-        let needs_names = request.tables && request.scope.goes_by_name();
+        self.stacks.tree = CallTree::new(EVENTS, request.only_sums.then(|| request.scope.time_range()));
+        let needs_names = request.tables && request.scope.filters_by_comm();
         let start = self.header.clone().zip(self.time_zero).filter(|_| request.tables);
         self.metadata.tables =
             start.map(|(header, time_zero)| MonoTables::new(header, time_zero, request.scope));

@@ -169,5 +169,5 @@ pub fn site(key: u64, names: &Names) -> (Vec<u8>, Site) {
         &location.frames[0].function,
     ]
     .concat();
-    (identity, Site::Described(Arc::new(location)))
+    (identity, Site::Named(Arc::new(location)))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use stackmill_model::Cell::{self, Bytes, Count, Nanoseconds};
-use stackmill_model::{Owner, Record, Scope, Text};
+use stackmill_model::{DecoderFilter, Owner, TableRow, Text};
 
 use super::abi::clause;
 use super::calls::CallTable;
@@ -21,7 +21,7 @@ use crate::call_tree::CallTree;
 pub struct MonoTables {
     header: LogHeader,
     time_zero: u64,
-    scope: Box<dyn Scope>,
+    scope: Box<dyn DecoderFilter>,
     /// The thread that wrote the current buffer, and the window; an empty one if the thread is filtered.
     thread: u64,
     window: Range<u64>,
@@ -51,15 +51,15 @@ struct TableData {
 }
 
 impl MonoTables {
-    pub fn new(header: LogHeader, time_zero: u64, scope: Box<dyn Scope>) -> Self {
+    pub fn new(header: LogHeader, time_zero: u64, scope: Box<dyn DecoderFilter>) -> Self {
         Self { header, time_zero, scope, thread: 0, window: 0..0, counts: TableData::default() }
     }
 
     fn window_of(&mut self, thread: u64, time: u64, names: &Names) -> Range<u64> {
-        let comm = self.scope.goes_by_name().then(|| names.thread(thread, time));
+        let comm = self.scope.filters_by_comm().then(|| names.thread(thread, time));
         let owner =
             Owner { pid: Some(self.header.pid.into()), tid: Some(thread.cast_signed()), cpu: None, comm };
-        if self.scope.includes(&owner) { self.scope.window() } else { 0..0 }
+        if self.scope.includes(&owner) { self.scope.time_range() } else { 0..0 }
     }
 
     /// Call before a buffer's events.
@@ -95,7 +95,7 @@ impl MonoTables {
             }
             LogEvent::CountersDeclared => self.counts.counters.declare(&lists.declarations),
             // Values are deltas, so those before the window are needed too.
-            LogEvent::CounterValues if time < self.scope.window().end => {
+            LogEvent::CounterValues if time < self.scope.time_range().end => {
                 self.counts.counters.set(time, &lists.values)
             }
             LogEvent::Metadata { action, id, what } => self.metadata(action, id, what, time, names),
@@ -137,7 +137,7 @@ impl MonoTables {
         self.counts.calls.add(tree, &is_admitted, names);
     }
 
-    pub fn finish(self, names: &Names) -> Record {
+    pub fn finish(self, names: &Names) -> TableRow {
         let Self { header, time_zero, mut counts, .. } = self;
         let [catch, filter, finally, fault] = [clause::CATCH, clause::FILTER, clause::FINALLY, clause::FAULT]
             .map(|kind| Count(counts.clauses.get(&kind).copied().unwrap_or(0)));
@@ -147,10 +147,10 @@ impl MonoTables {
             .and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
         let samples = counts.sample_table(names);
         let threads = counts.thread_table(names);
-        Record::from_iter([
+        TableRow::from_iter([
             (
                 "header",
-                Cell::record([
+                Cell::row([
                     ("data_version", Count(header.version.into())),
                     ("arguments", Cell::text(&header.arguments)),
                     ("architecture", Cell::text(&header.architecture)),
@@ -167,7 +167,7 @@ impl MonoTables {
             ("monitor", counts.locks.table()),
             (
                 "exception",
-                Cell::record([
+                Cell::row([
                     ("throws", Count(counts.throws)),
                     ("catch", catch),
                     ("filter", filter),
@@ -177,7 +177,7 @@ impl MonoTables {
             ),
             (
                 "jit",
-                Cell::record([
+                Cell::row([
                     ("methods", Count(counts.method_code.count)),
                     ("code_bytes", Bytes(counts.method_code.bytes)),
                     ("helpers", Count(counts.helper_code.count)),
@@ -188,7 +188,7 @@ impl MonoTables {
             ("thread", threads),
             (
                 "metadata",
-                Cell::record([
+                Cell::row([
                     ("contexts", Count(counts.contexts)),
                     ("images", name_table(&counts.images)),
                     ("assemblies", name_table(&counts.assemblies)),
@@ -222,9 +222,9 @@ impl TableData {
                     .into_iter()
                     .map(|(name, count)| [("samples", Count(count)), ("name", Cell::text(name))]),
             )
-            .ranked_by("samples")
+            .sorted_by("samples")
         });
-        Cell::record([
+        Cell::row([
             ("count", Count(in_managed + in_unmanaged)),
             ("managed", Count(in_managed)),
             ("unmanaged", Count(in_unmanaged)),

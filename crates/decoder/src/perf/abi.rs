@@ -97,14 +97,14 @@ pub mod marker {
 
     /// The privilege level of the addresses after a marker.
     #[inline]
-    pub fn mode(marker: u64) -> Option<stackmill_model::Mode> {
-        use stackmill_model::Mode;
+    pub fn mode(marker: u64) -> Option<stackmill_model::CpuMode> {
+        use stackmill_model::CpuMode;
         Some(match marker {
-            HYPERVISOR => Mode::Hypervisor,
-            KERNEL => Mode::Kernel,
-            USER => Mode::User,
-            GUEST_KERNEL => Mode::GuestKernel,
-            GUEST_USER => Mode::GuestUser,
+            HYPERVISOR => CpuMode::Hypervisor,
+            KERNEL => CpuMode::Kernel,
+            USER => CpuMode::User,
+            GUEST_KERNEL => CpuMode::GuestKernel,
+            GUEST_USER => CpuMode::GuestUser,
             _ => return None,
         })
     }
@@ -129,13 +129,13 @@ pub mod feature {
 }
 
 /// The privilege level in a record header.
-pub fn mode(misc: u16) -> stackmill_model::Mode {
-    use stackmill_model::Mode;
+pub fn mode(misc: u16) -> stackmill_model::CpuMode {
+    use stackmill_model::CpuMode;
     match misc & 7 {
-        1 => Mode::Kernel,
-        3 => Mode::Hypervisor,
-        4 => Mode::GuestKernel,
-        5 => Mode::GuestUser,
-        _ => Mode::User,
+        1 => CpuMode::Kernel,
+        3 => CpuMode::Hypervisor,
+        4 => CpuMode::GuestKernel,
+        5 => CpuMode::GuestUser,
+        _ => CpuMode::User,
     }
 }

@@ -1,7 +1,7 @@
 //! Takes records in time order, and gathers the samples into batches with their thread's state.
 
 use foldhash::HashMap;
-use stackmill_model::Mode;
+use stackmill_model::CpuMode;
 
 use super::abi::{self, flag, misc, record};
 use super::batch::{BatchBuilder, SampleOverride};
@@ -227,6 +227,6 @@ impl Dispatcher {
     }
 }
 
-fn mode_of(entry: &QueuedRecord, events: &Events) -> Mode {
+fn mode_of(entry: &QueuedRecord, events: &Events) -> CpuMode {
     abi::mode(events.endian.u16(entry.record.bytes(), 4).unwrap_or(0))
 }

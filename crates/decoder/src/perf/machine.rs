@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stackmill_model::{
-    AddressSpace, FileOffset, JitDump, KernelSpace, Mapping, Mode, Module, ModuleKind, ProcessAddr, Text,
+    AddressSpace, CpuMode, FileOffset, JitDump, KernelSpace, Mapping, Module, ModuleKind, ProcessAddr, Text,
 };
 
 use super::abi::{self, misc, record};
@@ -47,11 +47,11 @@ impl Machine {
                 let map = MapRecord::parse(entry.kind, flags, fields.rest, events.endian)?;
                 self.maps_timed_out |= flags & misc::MAPS_TIMED_OUT != 0;
                 match abi::mode(flags) {
-                    Mode::Kernel => self.map_kernel(&map),
-                    Mode::User if flags & misc::MMAP_DATA != 0 => {
+                    CpuMode::Kernel => self.map_kernel(&map),
+                    CpuMode::User if flags & misc::MMAP_DATA != 0 => {
                         self.tasks.map_data(map.pid, map.start, map.end)
                     }
-                    Mode::User => self.map_code(&map, events),
+                    CpuMode::User => self.map_code(&map, events),
                     _ => {}
                 }
             }

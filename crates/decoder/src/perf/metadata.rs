@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use stackmill_model::{BuildId, Clock, Host, LabelSet, Mode, Text};
+use stackmill_model::{BuildId, Clock, CpuMode, Host, LabelSet, Text};
 
 use super::abi::{self, feature, misc, record};
 use super::attr::Attr;
@@ -111,10 +111,10 @@ impl Metadata {
         let Some(id) = build_id(&id[..len]) else { return Some(()) };
 
         match abi::mode(flags) {
-            Mode::Kernel if path.starts_with(KERNEL_NAME) || !is_kernel_module(path) => {
+            CpuMode::Kernel if path.starts_with(KERNEL_NAME) || !is_kernel_module(path) => {
                 Arc::make_mut(&mut self.host).kernel_build_id = Some(id);
             }
-            Mode::Kernel | Mode::User => {
+            CpuMode::Kernel | CpuMode::User => {
                 let known = self.build_ids.entry(path.into()).or_insert_with(|| Some(id.clone()));
                 if known.as_ref() != Some(&id) {
                     *known = None;

@@ -1,6 +1,6 @@
 //! From a sample's call chain, branch records and registers to a stack for the symbolizer.
 
-use stackmill_model::{Arch, Mode, Registers, Segment, UserState, Word};
+use stackmill_model::{Arch, ChainSegment, CpuMode, Registers, UserState, Word};
 
 use super::abi::{self, field, marker};
 use super::sample::{SampleBody, SampleRecord};
@@ -44,15 +44,15 @@ const ABI_64_BIT: u64 = 2;
 
 /// The runs of one call chain, leaf first.
 pub struct Segments<'a> {
-    list: [Segment<'a>; MAX_SEGMENTS],
+    list: [ChainSegment<'a>; MAX_SEGMENTS],
     len: usize,
 }
 
 impl<'a> Segments<'a> {
     /// Splits a little-endian call chain at its markers. It starts in `mode`.
     #[inline]
-    pub fn of(mut chain: &'a [Word], mut mode: Mode) -> Self {
-        let empty = Segment { mode, addresses: &[], has_return_addresses: true };
+    pub fn of(mut chain: &'a [Word], mut mode: CpuMode) -> Self {
+        let empty = ChainSegment { mode, addresses: &[], has_return_addresses: true };
         let mut segments = Self { list: [empty; MAX_SEGMENTS], len: 0 };
         let marker_of = |word: &Word| Some(u64::from_le_bytes(*word)).filter(|&word| word >= marker::LOWEST);
         while let Some(first) = chain.first() {
@@ -78,7 +78,7 @@ impl<'a> Segments<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, mode: Mode, mut addresses: &'a [Word], has_return_addresses: bool) {
+    pub fn push(&mut self, mode: CpuMode, mut addresses: &'a [Word], has_return_addresses: bool) {
         // A return address of zero marks the end of a stack.
         while let [rest @ .., [0, 0, 0, 0, 0, 0, 0, 0]] = addresses
             && !rest.is_empty()
@@ -86,19 +86,19 @@ impl<'a> Segments<'a> {
             addresses = rest;
         }
         if !addresses.is_empty() && self.len < MAX_SEGMENTS {
-            self.list[self.len] = Segment { mode, addresses, has_return_addresses };
+            self.list[self.len] = ChainSegment { mode, addresses, has_return_addresses };
             self.len += 1;
         }
     }
 
     /// Removes the user part and returns it.
     pub fn take_user(&mut self) -> Option<&'a [Word]> {
-        let last = self.as_slice().last().copied().filter(|last| last.mode == Mode::User)?;
+        let last = self.as_slice().last().copied().filter(|last| last.mode == CpuMode::User)?;
         self.len -= 1;
         Some(last.addresses)
     }
 
-    pub fn as_slice(&self) -> &[Segment<'a>] {
+    pub fn as_slice(&self) -> &[ChainSegment<'a>] {
         &self.list[..self.len]
     }
 }
@@ -136,15 +136,15 @@ impl StackBuffers {
         let mode = abi::mode(misc);
         let mut segments = Segments::of(little_endian(body.callchain, endian, &mut self.chain), mode);
         if let Some(deferred) = deferred {
-            segments.push(Mode::User, little_endian(deferred, endian, &mut self.user), true);
+            segments.push(CpuMode::User, little_endian(deferred, endian, &mut self.user), true);
         } else if let [_, to, ..] = *body.calls {
             let leaf = segments.take_user().map_or(endian.word(to).to_le_bytes(), |user| user[0]);
             let calls = body.calls.iter().step_by(3).map(|&from| endian.word(from).to_le_bytes());
             self.user.clear();
             self.user.extend([leaf].into_iter().chain(calls));
-            segments.push(Mode::User, &self.user, false);
+            segments.push(CpuMode::User, &self.user, false);
         }
-        let will_be_unwound = mode == Mode::User && body.abi != 0 && record.attr.has(field::STACK_USER);
+        let will_be_unwound = mode == CpuMode::User && body.abi != 0 && record.attr.has(field::STACK_USER);
         if segments.as_slice().is_empty()
             && !will_be_unwound
             && let Some(ip) = record.ip()
@@ -164,7 +164,7 @@ pub fn user_state<'a>(
     machine: Option<&str>,
 ) -> Option<UserState<'a>> {
     let mode = abi::mode(record.endian.u16(record.bytes, 4)?);
-    if body.abi == 0 || !matches!(mode, Mode::User | Mode::Kernel) {
+    if body.abi == 0 || !matches!(mode, CpuMode::User | CpuMode::Kernel) {
         return None;
     }
     let mask = record.attr.user_registers;
@@ -181,7 +181,7 @@ pub fn user_state<'a>(
     };
     let mut state = UserState {
         arch: arch.filter(|_| body.abi == ABI_64_BIT && record.endian == Endian::Little),
-        pc: record.ip().filter(|_| mode == Mode::User),
+        pc: record.ip().filter(|_| mode == CpuMode::User),
         registers: Registers::default(),
         memory: record.attr.has(field::STACK_USER).then_some(body.stack),
     };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{AddressSpace, JitDump, KernelSpace, Mapping, Mode, ModuleKind, ProcessAddr, Text};
+use stackmill_model::{AddressSpace, CpuMode, JitDump, KernelSpace, Mapping, ModuleKind, ProcessAddr, Text};
 
 /// How long after its exit a thread is kept, since samples can still follow.
 const GRACE_NS: u64 = 1_000_000_000;
@@ -69,13 +69,13 @@ impl Tasks {
     }
 
     /// The state of a thread that is sampled in `mode`.
-    pub fn snapshot(&mut self, pid: i32, tid: i32, mode: Mode) -> Task {
+    pub fn snapshot(&mut self, pid: i32, tid: i32, mode: CpuMode) -> Task {
         let comm = self.thread(pid, tid).comm.clone().unwrap_or_else(|| match tid {
             0 => b"swapper"[..].into(),
             _ => format!(":{tid}").as_bytes().into(),
         });
         let process = self.processes.entry(pid).or_default();
-        if mode == Mode::User {
+        if mode == CpuMode::User {
             process.before_exec = None;
         }
         let space = process.before_exec.as_ref().unwrap_or(&process.space).clone();

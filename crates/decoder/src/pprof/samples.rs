@@ -120,7 +120,7 @@ impl SampleRun {
         let table = visitor.sites();
         sites.clear();
         for id in stored.locations.iter().rev() {
-            let site = table.describe(&id.to_le_bytes(), || self.tables.locations.get(id).cloned());
+            let site = table.intern_named(&id.to_le_bytes(), || self.tables.locations.get(id).cloned());
             sites.push(site.ok_or("the sample refers to a location that is missing")?);
         }
         Ok(())

@@ -213,7 +213,7 @@ impl ProfileTables {
                 .address
                 .filter(|_| mapping.start != 0)
                 .and_then(|address| address.checked_sub(mapping.start)?.checked_add(mapping.file_offset));
-            location.address.take_if(|_| self.is_ours && mapping.start >> 56 == pprof::MADE_UP_START >> 56);
+            location.address.take_if(|_| self.is_ours && mapping.start >> 56 == pprof::SYNTHETIC_START >> 56);
         }
         location.origin =
             Origin::of(location.module.as_ref().map_or(b"", |module| &module.path), location.address);

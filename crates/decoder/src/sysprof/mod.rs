@@ -12,7 +12,7 @@ mod tables;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Diagnostic, Event, EventKind, Interner, Mode, Owner, Site, Unit, Word};
+use stackmill_model::{CpuMode, Diagnostic, Event, EventKind, Interner, Owner, Site, Unit, Word};
 
 use self::frame::{CaptureFrame, CaptureHeader, FrameBody, HEADER, next_len};
 use self::sites::{FrameAddress, SymbolSources, identity};
@@ -128,7 +128,7 @@ impl StackBuilder {
 
     fn add(&mut self, frame: &CaptureFrame<'_>, sources: &mut SymbolSources) {
         let Some((event, weight, stack)) = sample_of(frame) else { return };
-        let mut mode = Mode::User;
+        let mut mode = CpuMode::User;
         let mut is_return = event == ALLOCATIONS;
         self.keys.clear();
         for address in stack.iter().map(|&word| u64::from_le_bytes(word)) {
@@ -141,7 +141,7 @@ impl StackBuilder {
             is_return = true;
             let key = self.known.get(&frame_address).copied().unwrap_or_else(|| {
                 let (site, is_constant) = sources.site(frame_address, frame.time);
-                let key = self.identities.number(identity(&site));
+                let key = self.identities.intern(identity(&site));
                 if key as usize == self.sites.len() {
                     self.sites.push(site);
                 }
@@ -225,7 +225,7 @@ impl Sysprof {
 impl Decoder for Sysprof {
     fn prepare(&mut self, request: Request) -> Result<(), DecodeError> {
         self.stacks.tree =
-            CallTree::new(self.events.len(), request.only_sums.then(|| request.scope.window()));
+            CallTree::new(self.events.len(), request.only_sums.then(|| request.scope.time_range()));
         self.tables = request.tables.then(|| SysprofTables::new(request.scope));
         Ok(())
     }

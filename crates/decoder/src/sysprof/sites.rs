@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{
-    BuildId, CodeSite, FileOffset, Frame, Host, Inode, Location, Mode, Module, ModuleKind, ModuleName,
+    BuildId, CodeSite, CpuMode, FileOffset, Frame, Host, Inode, Location, Module, ModuleKind, ModuleName,
     Origin, ProcessAddr, Site, Text,
 };
 
@@ -17,7 +17,7 @@ use super::symbols::EmbeddedFiles;
 pub struct FrameAddress {
     pub pid: i32,
     pub address: u64,
-    pub mode: Mode,
+    pub mode: CpuMode,
     pub is_return: bool,
 }
 
@@ -53,30 +53,30 @@ impl SymbolSources {
         time: u64,
     ) -> (Site, bool) {
         let described = |name: &[u8], location| {
-            Site::Described(Arc::new(Location { frames: vec![Frame::named(name)], ..location }))
+            Site::Named(Arc::new(Location { frames: vec![Frame::named(name)], ..location }))
         };
         // These are serial numbers, not addresses.
         if let Some(name) = self.jit.get(&address) {
             return (described(name, Location { origin: Origin::Jit, ..Location::default() }), true);
         }
         let (mapped, is_constant) = match mode {
-            Mode::User => self.processes.mapping_at(pid, time, address.wrapping_sub(is_return.into())),
+            CpuMode::User => self.processes.mapping_at(pid, time, address.wrapping_sub(is_return.into())),
             _ => (None, true),
         };
         let (path, kind): (&[u8], _) = match (mode, mapped) {
-            (Mode::Kernel, _) => (b"[kernel.kallsyms]", ModuleKind::Kernel),
-            (Mode::Hypervisor, _) => (b"[hypervisor]", ModuleKind::Foreign),
-            (Mode::GuestKernel | Mode::GuestUser, _) => (b"[guest]", ModuleKind::Foreign),
-            (Mode::User, None) => (b"", ModuleKind::Foreign),
-            (Mode::User, Some(ProcessMapping { path, .. })) if **path == *b"[vdso]" => {
+            (CpuMode::Kernel, _) => (b"[kernel.kallsyms]", ModuleKind::Kernel),
+            (CpuMode::Hypervisor, _) => (b"[hypervisor]", ModuleKind::Foreign),
+            (CpuMode::GuestKernel | CpuMode::GuestUser, _) => (b"[guest]", ModuleKind::Foreign),
+            (CpuMode::User, None) => (b"", ModuleKind::Foreign),
+            (CpuMode::User, Some(ProcessMapping { path, .. })) if **path == *b"[vdso]" => {
                 (path, ModuleKind::Vdso { is_64_bit: address > u32::MAX.into() })
             }
-            (Mode::User, Some(ProcessMapping { path, .. }))
+            (CpuMode::User, Some(ProcessMapping { path, .. }))
                 if !path.starts_with(b"/") || path.starts_with(b"//") =>
             {
                 (b"//anon", ModuleKind::Jit { pid, dump: None })
             }
-            (Mode::User, Some(&ProcessMapping { ref path, inode, .. })) => (
+            (CpuMode::User, Some(&ProcessMapping { ref path, inode, .. })) => (
                 path,
                 ModuleKind::File {
                     inode: (inode != 0).then_some(Inode { major: 0, minor: 0, number: inode, generation: 0 }),
@@ -102,7 +102,7 @@ impl SymbolSources {
             self.modules.entry((path.into(), build_id, kind)).or_insert_with_key(|(path, build_id, kind)| {
                 let host = Host {
                     is_unstated: true,
-                    kallsyms: self.embedded.kallsyms.clone().filter(|_| mode == Mode::Kernel),
+                    kallsyms: self.embedded.kallsyms.clone().filter(|_| mode == CpuMode::Kernel),
                     ..Host::default()
                 };
                 let span =
@@ -129,7 +129,7 @@ pub fn identity(site: &Site) -> Vec<u8> {
     let (kind, numbers, texts): (u8, _, [&[u8]; 2]) = match site {
         Site::Code(code) => (code.is_return.into(), [code.module.id, code.offset.0], [b"", b""]),
         Site::Unmapped(address) => (2, [0, address.0], [b"", b""]),
-        Site::Described(location) => {
+        Site::Named(location) => {
             let path = location.module.as_ref().map_or(&b""[..], |module| &module.path);
             (
                 3 + location.origin as u8,

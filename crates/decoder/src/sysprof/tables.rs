@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use stackmill_model::Cell::{self, Bytes, Count};
-use stackmill_model::{Owner, Record, Scope};
+use stackmill_model::{DecoderFilter, Owner, TableRow};
 
 use super::frame::{CaptureFrame, FrameBody};
 use crate::durations::Durations;
@@ -26,7 +26,7 @@ struct CounterValue {
 }
 
 pub struct SysprofTables {
-    scope: Box<dyn Scope>,
+    scope: Box<dyn DecoderFilter>,
     allocations: u64,
     bytes: u64,
     frees: u64,
@@ -37,7 +37,7 @@ pub struct SysprofTables {
 }
 
 impl SysprofTables {
-    pub fn new(scope: Box<dyn Scope>) -> Self {
+    pub fn new(scope: Box<dyn DecoderFilter>) -> Self {
         Self {
             scope,
             allocations: 0,
@@ -50,7 +50,7 @@ impl SysprofTables {
     }
 
     pub fn count(&mut self, frame: &CaptureFrame<'_>, owner: impl FnOnce() -> Owner) {
-        let window = self.scope.window();
+        let window = self.scope.time_range();
         let time = frame.time;
         match frame.body {
             FrameBody::Allocation { size, .. } => {
@@ -101,12 +101,12 @@ impl SysprofTables {
     /// The id 0 marks an unused slot.
     fn set_counter(&mut self, id: u32, time: u64, bits: u64) {
         let is_latest = self.values.get(&id).is_none_or(|latest| latest.time <= time);
-        if id != 0 && time < self.scope.window().end && is_latest {
+        if id != 0 && time < self.scope.time_range().end && is_latest {
             self.values.insert(id, CounterValue { time, bits });
         }
     }
 
-    pub fn finish(self) -> Record {
+    pub fn finish(self) -> TableRow {
         let marks = self.marks.iter().filter(|(_, durations)| !durations.is_empty()).map(
             |((group, name), durations)| {
                 durations
@@ -123,16 +123,16 @@ impl SysprofTables {
 
             Some([("value", value), ("category", category), ("name", name), ("description", description)])
         });
-        Record::from_iter([
+        TableRow::from_iter([
             (
                 "memory",
-                Cell::record([
+                Cell::row([
                     ("allocations", Count(self.allocations)),
                     ("bytes", Bytes(self.bytes)),
                     ("frees", Count(self.frees)),
                 ]),
             ),
-            ("marks", Cell::rows(marks).ranked_by("total_ns")),
+            ("marks", Cell::rows(marks).sorted_by("total_ns")),
             ("counters", Cell::rows(counters)),
         ])
     }

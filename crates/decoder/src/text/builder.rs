@@ -294,11 +294,9 @@ impl Batch for ParsedBatch {
                     if visitor.admit(&mut sample) {
                         let table = visitor.sites();
                         sites.clear();
-                        sites.extend(
-                            stack.iter().filter_map(|frame| {
-                                table.describe(&frame.key, || Some(frame.location.clone()))
-                            }),
-                        );
+                        sites.extend(stack.iter().filter_map(|frame| {
+                            table.intern_named(&frame.key, || Some(frame.location.clone()))
+                        }));
                         visitor.keep(&sample, Stack::Sites(&sites));
                     }
                 }

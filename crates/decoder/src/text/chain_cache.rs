@@ -62,7 +62,10 @@ impl<'a> ChainCache<'a> {
         prefetch(rest.get(fetched..rest.len().min(FETCH_AHEAD)).unwrap_or_default());
         let changed =
             self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], &mut self.new_lines));
-        if changed.and_then(|()| table.describe_all(&self.new_lines, &mut chain.sites, describe)).is_none() {
+        if changed
+            .and_then(|()| table.intern_all_named(&self.new_lines, &mut chain.sites, describe))
+            .is_none()
+        {
             *chain = Chain::default();
             self.misses += 1;
             return None;

@@ -201,7 +201,7 @@ impl<'a> LastStack<'a> {
             .chain((!text.is_empty()).then_some(text.len()))
         {
             let name = &text[start..end];
-            self.sites.extend(table.describe(name, || Some(location(name))));
+            self.sites.extend(table.intern_named(name, || Some(location(name))));
             self.ends.push(end);
             start = end + 1;
         }

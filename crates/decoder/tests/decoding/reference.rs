@@ -10,7 +10,7 @@ use linux_perf_data::linux_perf_event_reader::{
     CpuMode, EventRecord, Mmap2FileId, SampleRecord, SamplingPolicy,
 };
 use linux_perf_data::{PerfFile, PerfFileReader, PerfFileRecord};
-use stackmill_model::{Mode, ModuleKind, Place, ProcessAddr, Sample, SiteTable, Stack, Visitor};
+use stackmill_model::{ModuleKind, Place, ProcessAddr, Sample, SiteTable, Stack, Visitor};
 use stackmill_testkit::perf_data::workload::Workload;
 use stackmill_testkit::perf_data::{COMPRESSED, COMPRESSED2, CYCLES, I686, S390X, X86_64};
 
@@ -77,7 +77,11 @@ impl Visitor for Ours {
         let mut frames = Vec::new();
         for segment in stack.segments {
             for address in segment.addresses.iter().map(|&word| u64::from_le_bytes(word)) {
-                frames.push(Frame { address, is_user: segment.mode == Mode::User, place: place_of(address) });
+                frames.push(Frame {
+                    address,
+                    is_user: segment.mode == stackmill_model::CpuMode::User,
+                    place: place_of(address),
+                });
             }
         }
         let registers =

@@ -75,7 +75,7 @@ impl Visitor for Builder<'_> {
         epoch.tally.deepest_stack = epoch.tally.deepest_stack.max(frames.len());
         let mut tree_frames = frames;
         if frames.is_empty() {
-            let unknown = || sites.table.push(Site::Described(Arc::new(Location::unknown())));
+            let unknown = || sites.table.push(Site::Named(Arc::new(Location::unknown())));
             tree_frames = std::slice::from_ref(sites.unknown.get_or_insert_with(unknown));
         }
 

@@ -49,7 +49,7 @@ pub enum Fallback {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Diagnostic {
-    // Whom another diagnostic is about.
+    // Wrappers that say which trace another diagnostic is about.
     InTrace {
         path: String,
         inner: Box<Self>,
@@ -58,7 +58,8 @@ pub enum Diagnostic {
         count: u64,
         first: Box<Self>,
     },
-    /// It was stored with a profile that is now an input. That file is sound, whatever its own input was.
+    /// A diagnostic that was stored with a profile that is now an input. That file is sound, whatever its own
+    /// input was.
     Inherited {
         inner: Box<Self>,
     },
@@ -122,7 +123,7 @@ pub enum Diagnostic {
     UnfinishedRecord {
         bytes: u64,
     },
-    /// Something of a log's own that was counted, such as the events that bpftrace lost.
+    /// A count that is particular to one log format, such as the events that bpftrace lost.
     Counted {
         what: String,
         count: u64,
@@ -254,7 +255,7 @@ pub enum Diagnostic {
         affects_self: bool,
     },
 
-    /// One that only its wording is known of, since another release stored it.
+    /// A diagnostic of which only the message is known, since another release stored it.
     Worded {
         message: String,
     },
@@ -306,7 +307,7 @@ impl Diagnostic {
         self.severity() == Severity::Damage
     }
 
-    /// The diagnostic itself, without whom it is about.
+    /// The diagnostic itself, without the wrappers that name its trace.
     pub fn cause(&self) -> &Self {
         match self {
             Self::InTrace { inner, .. } | Self::InTraces { first: inner, .. } | Self::Inherited { inner } => {
@@ -316,8 +317,8 @@ impl Diagnostic {
         }
     }
 
-    /// Equal for diagnostics of several traces that say the same, apart from their figures.
-    pub fn topic(&self) -> impl std::hash::Hash + Eq + use<'_> {
+    /// A key that is equal for diagnostics of several traces that differ only in their numbers.
+    pub fn group_key(&self) -> impl std::hash::Hash + Eq + use<'_> {
         let cause = self.cause();
         let subject = match cause {
             Self::ModuleNotFound { remedy: Remedy::WriteJitMap { .. }, .. } => None,

@@ -20,7 +20,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// As JSON has it.
+    /// The unit's name in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Samples => "samples",
@@ -59,7 +59,7 @@ impl EventKind {
     const ALL: [Self; 7] =
         [Self::Cpu, Self::Wall, Self::Alloc, Self::Heap, Self::Lock, Self::Errors, Self::Threads];
 
-    /// As `--event` takes it.
+    /// The kind's name for `--event`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
@@ -94,11 +94,11 @@ pub struct Event {
     /// Of the events that have samples, the lowest rank is the default; among equals, the earliest.
     #[serde(default)]
     pub rank: u32,
-    /// Whether the trace names the event. A log that does not gets a name of ours.
+    /// Whether the trace names the event. If a log does not, stackmill gives the event a name.
     pub is_named: bool,
 }
 
-/// Equal for exactly those events whose weights add up.
+/// A key that is equal for exactly those events whose weights add up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SumKey {
     unit: Unit,
@@ -163,7 +163,7 @@ impl Event {
         }
     }
 
-    /// The family, with what tells it from other events of that name.
+    /// The family with its unit or kind, which tells the event from others of that name.
     pub fn full_name(&self) -> String {
         let unit = self.foreign_unit.as_deref().unwrap_or(self.unit.name());
         match (self.is_named, self.kind) {

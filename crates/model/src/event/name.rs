@@ -84,7 +84,7 @@ fn counting_terms(terms: &str) -> Vec<&str> {
     terms.split(',').filter(|term| !term.is_empty() && !is_sampling(term)).collect()
 }
 
-/// Also returns the modifiers that stood between the slashes.
+/// Returns the event's name without [`SAMPLING_TERMS`], and the modifiers that stood between the slashes.
 fn without_sampling_terms<'a>(head: &'a str, terms: &'a str) -> (String, &'a str) {
     match counting_terms(terms)[..] {
         [] => (head.to_owned(), ""),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use prost::Message;
-use stackmill_model::pprof::{self, MADE_UP_SIZE, MADE_UP_START};
+use stackmill_model::pprof::{self, SYNTHETIC_SIZE, SYNTHETIC_START};
 use stackmill_model::{
     Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
 };
@@ -66,7 +66,7 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
 
 impl ProfileTables {
     fn string(&mut self, text: &[u8]) -> u64 {
-        self.strings.number(text.into()).into()
+        self.strings.intern(text.into()).into()
     }
 
     /// Sets a sample's labels and locations, adding to the tables what they lack.
@@ -135,17 +135,18 @@ impl ProfileTables {
                 let start = address
                     .or(offset.is_none().then_some(0))
                     .map(|address| offset.map_or(0, |offset| address.wrapping_sub(offset)));
-                let number = u64::from(self.mappings.number((module.clone(), start)));
+                let number = u64::from(self.mappings.intern((module.clone(), start)));
                 stored.mapping = number + 1;
-                stored.address =
-                    address.or(offset.map(|offset| made_up_start(number).wrapping_add(offset))).unwrap_or(0);
+                stored.address = address
+                    .or(offset.map(|offset| synthetic_start(number).wrapping_add(offset)))
+                    .unwrap_or(0);
             }
         }
         for frame in run.iter().rev().flat_map(|location| &location.frames) {
             let [name, system_name, file] =
                 [Some(&frame.function), frame.linkage_name.as_ref(), frame.file.as_ref()]
-                    .map(|text| text.map_or(0, |text| self.strings.number(text.clone()).into()));
-            let function = self.functions.number(pprof::Function { id: 0, name, system_name, file });
+                    .map(|text| text.map_or(0, |text| self.strings.intern(text.clone()).into()));
+            let function = self.functions.intern(pprof::Function { id: 0, name, system_name, file });
             stored.lines.push(pprof::Line { function: u64::from(function) + 1, line: frame.line.into() });
         }
         self.locations.push(stored);
@@ -177,18 +178,18 @@ impl ProfileTables {
         }
         let mapping = |(number, (module, start)): (u64, (Arc<ModuleName>, Option<u64>))| pprof::Mapping {
             id: number + 1,
-            start: start.unwrap_or(made_up_start(number)),
+            start: start.unwrap_or(synthetic_start(number)),
             limit: if start == Some(0) {
                 u64::MAX
             } else {
-                start.unwrap_or(made_up_start(number)).saturating_add(MADE_UP_SIZE)
+                start.unwrap_or(synthetic_start(number)).saturating_add(SYNTHETIC_SIZE)
             },
             file_offset: 0,
-            path: self.strings.number(module.path.clone()).into(),
+            path: self.strings.intern(module.path.clone()).into(),
             build_id: module
                 .build_id
                 .as_ref()
-                .map_or(0, |id| self.strings.number(id.to_string().as_bytes().into()).into()),
+                .map_or(0, |id| self.strings.intern(id.to_string().as_bytes().into()).into()),
             // Otherwise pprof looks for the binary.
             has_functions: true,
             has_files: true,
@@ -217,6 +218,6 @@ impl ProfileTables {
     }
 }
 
-fn made_up_start(number: u64) -> u64 {
-    MADE_UP_START + number * MADE_UP_SIZE
+fn synthetic_start(number: u64) -> u64 {
+    SYNTHETIC_START + number * SYNTHETIC_SIZE
 }

@@ -9,8 +9,10 @@ use super::{Look, amount, draw};
 use crate::Caption;
 
 pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let totals = |node: usize| [0, 1].map(|side| comparison.figure(side, comparison.sides[node][side].total));
-    let owns = |node: usize| [0, 1].map(|side| comparison.figure(side, comparison.sides[node][side].own));
+    let totals =
+        |node: usize| [0, 1].map(|side| comparison.compared_value(side, comparison.sides[node][side].total));
+    let owns =
+        |node: usize| [0, 1].map(|side| comparison.compared_value(side, comparison.sides[node][side].own));
     let change = |[before, after]: [f64; 2]| match comparison.is_absolute {
         true => format!("{before} → {after}, {:+}", ((after - before) * 1e9).round() / 1e9),
         false => format!("{before:.2}% → {after:.2}%, {:+.2}", after - before),

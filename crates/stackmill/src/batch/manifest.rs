@@ -185,7 +185,7 @@ fn common_warnings<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Diagn
         if matches!(warning, Diagnostic::TruncatedStacks { .. } | Diagnostic::BrokenStacks { .. }) {
             continue;
         }
-        let index = *indexes.entry(warning.topic()).or_insert(topics.len());
+        let index = *indexes.entry(warning.group_key()).or_insert(topics.len());
         if index == topics.len() {
             topics.push((0, warning));
         }

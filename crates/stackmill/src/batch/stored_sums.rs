@@ -225,7 +225,7 @@ pub(super) fn save(
         let mut result = SharedResult {
             outcome: outcome.clone(),
             is_empty_in: outcome.is_empty_in.clone(),
-            sources: sources.number(stored.sources.clone()),
+            sources: sources.intern(stored.sources.clone()),
             surroundings: stored.surroundings.clone(),
         };
         let mut stats = std::mem::take(&mut result.outcome.stats);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use stackmill_model::{Cell, Record};
+use stackmill_model::{Cell, TableRow};
 
 use super::figures::{cut, is_blank, title, write};
 use super::{Query, Sort};
@@ -11,14 +11,14 @@ use crate::Error;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Extras {
-    reports: Record,
+    reports: TableRow,
     top: usize,
     /// Whether they were asked for by name, and so are shown even if they are empty.
     are_named: bool,
 }
 
 impl Extras {
-    pub fn choose(mut reports: Record, query: &Query) -> Result<Self, Error> {
+    pub fn choose(mut reports: TableRow, query: &Query) -> Result<Self, Error> {
         let known = Vec::from_iter(reports.0.iter().map(|&(name, _)| name));
         match query.reports.iter().find(|name| !known.iter().any(|known| name.eq_ignore_ascii_case(known))) {
             Some(_) if known.is_empty() => {
@@ -39,7 +39,7 @@ impl Extras {
         for (_, calls) in
             reports.0.iter_mut().filter(|(name, _)| *name == "call" && query.sort == Some(Sort::Own))
         {
-            *calls = calls.clone().ranked_by("self_ns");
+            *calls = calls.clone().sorted_by("self_ns");
         }
         Ok(Self { reports, top: query.top.filter(|&top| top > 0).unwrap_or(usize::MAX), are_named })
     }
@@ -50,8 +50,8 @@ impl Extras {
     }
 
     /// Mono has hundreds, most of them 0 or about its own insides. So the text has only a choice of them.
-    fn runtime_counters(&self, f: &mut fmt::Formatter<'_>, rows: &[Record]) -> fmt::Result {
-        let is_shown = |row: &&Record| {
+    fn runtime_counters(&self, f: &mut fmt::Formatter<'_>, rows: &[TableRow]) -> fmt::Result {
+        let is_shown = |row: &&TableRow| {
             let is_set = row.get("value").is_some_and(|value| !is_blank(value));
             self.top == usize::MAX
                 || is_set && (self.are_named || row.get("section") == Some(&Cell::text("System")))
@@ -87,7 +87,7 @@ impl fmt::Display for Extras {
 }
 
 /// A counter's row, with the unit in its value.
-fn with_unit(row: &Record) -> Record {
+fn with_unit(row: &TableRow) -> TableRow {
     let natural = match row.get("value") {
         Some(&Cell::Count(value)) => Some(value),
         Some(&Cell::Signed(value)) => u64::try_from(value).ok(),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use stackmill_model::text::Grouped;
-use stackmill_model::{Cell, Record};
+use stackmill_model::{Cell, TableRow};
 use unicode_width::UnicodeWidthStr;
 
 use stackmill_sink::table::{COLUMNS, brief, fit};
@@ -15,7 +15,7 @@ const TEXT_COLUMN: usize = 22;
 pub(super) fn is_blank(figure: &Cell) -> bool {
     match figure {
         Cell::Count(0) | Cell::Signed(0) | Cell::Real(0.0) | Cell::Nanoseconds(0) | Cell::Bytes(0) => true,
-        Cell::Record(record) => record.0.iter().all(|(_, figure)| is_blank(figure)),
+        Cell::Row(record) => record.0.iter().all(|(_, figure)| is_blank(figure)),
         Cell::Rows(rows) => rows.is_empty(),
         _ => false,
     }
@@ -24,7 +24,7 @@ pub(super) fn is_blank(figure: &Cell) -> bool {
 /// Leaves at most `top` rows in each table.
 pub(super) fn cut(figure: &mut Cell, top: usize) {
     let records = match figure {
-        Cell::Record(record) => std::slice::from_mut(record),
+        Cell::Row(record) => std::slice::from_mut(record),
         Cell::Rows(rows) => {
             rows.truncate(top);
             rows
@@ -76,7 +76,7 @@ fn cell(figure: &Cell) -> Option<String> {
         Cell::Nanoseconds(time) => brief(time as f64, "nanoseconds"),
         Cell::Bytes(bytes) => brief(bytes as f64, "bytes"),
         Cell::Text(ref text) => text.clone(),
-        Cell::Record(_) | Cell::Rows(_) => return None,
+        Cell::Row(_) | Cell::Rows(_) => return None,
     })
 }
 
@@ -84,15 +84,15 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, figure: &Cell, top: usize) -> fm
     match figure {
         Cell::Rows(all) if all.is_empty() => writeln!(f, "  none"),
         Cell::Rows(all) => rows(f, None, all, top),
-        Cell::Record(fields) => record(f, fields, top),
+        Cell::Row(fields) => record(f, fields, top),
         _ => Ok(()),
     }
 }
 
 /// `name` is the key of a table that lies within a record.
-fn rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[Record], top: usize) -> fmt::Result {
+fn rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[TableRow], top: usize) -> fmt::Result {
     let shown = &all[..all.len().min(top)];
-    let Some(Record(first)) = shown.first() else { return Ok(()) };
+    let Some(TableRow(first)) = shown.first() else { return Ok(()) };
     if first.len() == 1 {
         let mut heading = name.map(label);
         let mut cells = shown.iter().filter_map(|row| cell(&row.0.first()?.1));
@@ -116,14 +116,14 @@ fn field(f: &mut fmt::Formatter<'_>, label: &str, text: &str) -> fmt::Result {
     writeln!(f, "  {label:<16}{}", fit(text, COLUMNS - 18))
 }
 
-fn record(f: &mut fmt::Formatter<'_>, record: &Record, top: usize) -> fmt::Result {
+fn record(f: &mut fmt::Formatter<'_>, record: &TableRow, top: usize) -> fmt::Result {
     record.0.iter().try_for_each(|(key, figure)| match figure {
         Cell::Rows(all) => rows(f, Some(key), all, top),
         _ => cell(figure).map_or(Ok(()), |text| field(f, &label(key), &text)),
     })
 }
 
-fn table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[Record]) -> fmt::Result {
+fn table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[TableRow]) -> fmt::Result {
     let keys = &rows[0].0;
     let mut heading = Vec::from_iter(keys.iter().map(|(key, _)| label(key)));
     if let (Some(name), Some((_, Cell::Text(_)))) = (name, keys.last()) {

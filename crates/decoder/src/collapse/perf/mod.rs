@@ -249,7 +249,7 @@ impl<'a> Reader<'a, '_> {
             }
             Some(frame.location(flags, is_java, inlined.flatten(), source))
         };
-        match self.visitor.sites().describe(key, describe) {
+        match self.visitor.sites().intern_named(key, describe) {
             Some(site) => self.sites.push(site),
             None if FrameLine::parse(line).is_some() => {
                 self.lose("frames left out because their name starts with `(`")
@@ -280,6 +280,6 @@ impl<'a> Reader<'a, '_> {
                 self.key[1..].to_str_lossy().rsplit(';').map(|name| Frame::named(name.as_bytes())).collect();
             Some(Location { frames, ..Location::default() })
         };
-        self.sites.extend(self.visitor.sites().describe(&self.key, describe));
+        self.sites.extend(self.visitor.sites().intern_named(&self.key, describe));
     }
 }

@@ -145,7 +145,7 @@ impl<'a> Reader<'a, '_> {
                 if self.sites.is_empty()
                     && let Some(own) = header.own_frame()
                 {
-                    self.sites.extend(self.visitor.sites().describe(own, || location(own)));
+                    self.sites.extend(self.visitor.sites().intern_named(own, || location(own)));
                 }
                 self.sites.reverse();
                 self.visitor.keep(&sample, Stack::Sites(&self.sites));
@@ -212,7 +212,7 @@ impl<'a> Reader<'a, '_> {
             if self.sites.len() == MAX_FRAMES {
                 result = result.and(Err((self.lines.count, TOO_DEEP)));
             } else if is_wanted {
-                match table.describe(text, || location(text)) {
+                match table.intern_named(text, || location(text)) {
                     Some(site) => self.sites.push(site),
                     None if line.trim_ascii().is_empty() => return result,
                     None => {
