@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use stackmill_decoder::{DecodeError, Findings, Format, Request, Step, TraceHeader};
-use stackmill_filter::{Filter, Survey, TraceFacts};
+use stackmill_filter::{Filter, Prescan, TraceFacts};
 use stackmill_model::{Batch, Event, TraceLabels};
 
 use crate::filters::ResolvedFilters;
@@ -29,7 +29,7 @@ pub(crate) struct Dispatcher {
     trace: OpenTrace,
     requirements: Arc<Requirements>,
     workers: u64,
-    survey: Survey,
+    prescan: Prescan,
     filters: Option<Arc<ResolvedFilters>>,
     /// The batches that wait for the filters to be settled.
     held: VecDeque<Box<dyn Batch>>,
@@ -53,7 +53,7 @@ impl Dispatcher {
             clock: requirements.windows.map(WindowClock::new),
             requirements,
             workers: workers as u64,
-            survey: Survey::default(),
+            prescan: Prescan::default(),
             filters: None,
             held: VecDeque::new(),
             held_bytes: 0,
@@ -64,7 +64,7 @@ impl Dispatcher {
         };
         let header = dispatcher.trace.decoder.header();
         if header.time_zero.is_some() {
-            let facts = dispatcher.facts(&header, Survey::default());
+            let facts = dispatcher.facts(&header, Prescan::default());
             let requirements = &dispatcher.requirements;
             dispatcher.trace.decoder.prepare(Request {
                 scope: Box::new(Filter::new(&requirements.criteria, &facts)),
@@ -77,7 +77,7 @@ impl Dispatcher {
 
     pub fn next_job(&mut self) -> Option<Job> {
         loop {
-            if self.survey.is_empty()
+            if self.prescan.is_empty()
                 && let Some(batch) = self.held.pop_front()
             {
                 return Some(self.job_of(batch));
@@ -105,17 +105,17 @@ impl Dispatcher {
         let step = self.trace.decoder.step()?;
         let has_ended = matches!(step, Step::End);
         // A live trace is not kept waiting for an event that may never come.
-        let is_due = has_ended || matches!(step, Step::Waiting) && !self.survey.is_empty();
+        let is_due = has_ended || matches!(step, Step::Waiting) && !self.prescan.is_empty();
         if let Step::Batch(batch) = step {
             if self.filters.is_none() {
-                batch.decode(&mut self.survey);
+                batch.decode(&mut self.prescan);
             }
-            if !self.survey.is_empty() {
+            if !self.prescan.is_empty() {
                 self.held_bytes += batch.byte_size();
             }
             self.held.push_back(batch);
         }
-        if self.filters.is_none() && (has_ended || !self.survey.is_empty()) {
+        if self.filters.is_none() && (has_ended || !self.prescan.is_empty()) {
             self.try_to_settle(is_due || self.held_bytes >= MAX_SURVEY_BYTES)?;
         }
         Ok(has_ended.then_some(()))
@@ -123,10 +123,10 @@ impl Dispatcher {
 
     fn try_to_settle(&mut self, is_due: bool) -> Result<(), DecodeError> {
         let header = self.trace.decoder.header();
-        let survey = std::mem::take(&mut self.survey);
-        let facts = self.facts(&header, survey);
+        let prescan = std::mem::take(&mut self.prescan);
+        let facts = self.facts(&header, prescan);
         if !is_due && !ResolvedFilters::are_settled_by(&self.requirements, &facts) {
-            self.survey = facts.survey;
+            self.prescan = facts.prescan;
             return Ok(());
         }
         match ResolvedFilters::new(&self.requirements, facts, header.duration) {
@@ -139,10 +139,10 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn facts(&self, header: &TraceHeader, survey: Survey) -> TraceFacts {
-        let time_zero = header.time_zero.or(survey.first_time());
+    fn facts(&self, header: &TraceHeader, prescan: Prescan) -> TraceFacts {
+        let time_zero = header.time_zero.or(prescan.first_time());
         TraceFacts {
-            survey,
+            prescan,
             declared: header.events.to_vec(),
             default_event: header.default_event.clone(),
             time_zero,

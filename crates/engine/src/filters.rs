@@ -1,6 +1,6 @@
 //! The filters of a run, settled on the facts of one trace.
 
-use stackmill_filter::{Filter, TraceFacts, Unanswerable};
+use stackmill_filter::{Filter, FilterError, TraceFacts};
 use stackmill_model::DateRange;
 
 use crate::requirements::Requirements;
@@ -25,7 +25,7 @@ impl ResolvedFilters {
         requirements: &Requirements,
         facts: TraceFacts,
         duration: Option<u64>,
-    ) -> Result<Self, Unanswerable> {
+    ) -> Result<Self, FilterError> {
         requirements.criteria.check(&facts)?;
         let mut branches = Vec::new();
         for branch in &requirements.branches {

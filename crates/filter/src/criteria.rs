@@ -4,21 +4,21 @@ use std::ops::Range;
 
 use stackmill_model::{Event, LabelKey};
 
-use crate::event::{EventChoice, Wanted};
+use crate::event::{EventChoice, WantedEvents};
 use crate::label::LabelFilter;
-use crate::survey::TraceFacts;
+use crate::prescan::TraceFacts;
 use crate::time::TimeRange;
 
-/// A filter that the input cannot answer.
+/// A filter that needs something that the input lacks.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum Unanswerable {
-    #[error("{option} cannot be used: the samples have no {lack}")]
-    Lacking { option: &'static str, lack: &'static str },
+pub enum FilterError {
+    #[error("{option} cannot be used: the samples have no {missing}")]
+    MissingField { option: &'static str, missing: &'static str },
     #[error("--off-cpu needs a perf.data recording of context switches")]
     NoSwitches,
 }
 
-/// Empty lists select everything.
+/// The filters as the user gave them. Empty lists select everything.
 #[derive(Clone, Debug, Default)]
 pub struct Criteria {
     pub time: Option<TimeRange>,
@@ -38,43 +38,47 @@ impl Criteria {
         self.since.is_some() || self.until.is_some()
     }
 
-    /// Whether it chooses by time or by date.
+    /// Whether the criteria select by time or by date.
     pub fn has_times(&self) -> bool {
         self.time.is_some() || self.time_abs.is_some() || self.has_dates()
     }
 
-    /// Whether it keeps every sample of the events that it selects.
+    /// Whether the criteria keep every sample of the selected events.
     pub fn keeps_all(&self) -> bool {
         let has_ids = !self.pids.is_empty() || !self.tids.is_empty() || !self.cpus.is_empty();
         !self.has_times() && !has_ids && self.comms.is_none() && self.labels.is_empty()
     }
 
-    /// Whether a look at more samples could change nothing.
+    /// Whether the prescan has seen enough samples to build the filter.
     pub fn is_settled_by(&self, facts: &TraceFacts) -> bool {
-        facts.survey.is_full()
-            || !facts.survey.is_empty()
-                && self.events.is_settled_by(facts, |event| self.passes(event))
-                && self.check_fields(facts).is_ok()
+        if facts.prescan.is_full() {
+            return true;
+        }
+        !facts.prescan.is_empty()
+            && self.events.is_settled_by(facts, |event| self.passes(event))
+            && self.check_fields(facts).is_ok()
     }
 
+    /// Whether an event passes the conditions on the label `event`.
     pub(crate) fn passes(&self, event: &Event) -> bool {
         let mut on_event = self.labels.iter().filter(|filter| filter.key == LabelKey::Event);
         on_event.all(|filter| filter.passes(Some(event.family.as_bytes())))
     }
 
-    pub fn check(&self, facts: &TraceFacts) -> Result<(), Unanswerable> {
-        if facts.survey.is_empty() {
+    pub fn check(&self, facts: &TraceFacts) -> Result<(), FilterError> {
+        if facts.prescan.is_empty() {
             return Ok(());
         }
         self.check_fields(facts)?;
-        if self.events.wanted == Wanted::OffCpu && !facts.events().any(|event| event.family == Event::OFF_CPU)
+        if self.events.wanted == WantedEvents::OffCpu
+            && !facts.events().any(|event| event.family == Event::OFF_CPU)
         {
-            return Err(Unanswerable::NoSwitches);
+            return Err(FilterError::NoSwitches);
         }
         Ok(())
     }
 
-    fn check_fields(&self, facts: &TraceFacts) -> Result<(), Unanswerable> {
+    fn check_fields(&self, facts: &TraceFacts) -> Result<(), FilterError> {
         const DATES: &str = "dates, and a pipe has no time of its own";
         let needs = [
             (self.time.is_some(), facts.has_times(), "--time", "times"),
@@ -91,9 +95,9 @@ impl Criteria {
                 "CPU numbers; perf records them with `--sample-cpu`",
             ),
         ];
-        for (is_asked, is_there, option, lack) in needs {
+        for (is_asked, is_there, option, missing) in needs {
             if is_asked && !is_there {
-                return Err(Unanswerable::Lacking { option, lack });
+                return Err(FilterError::MissingField { option, missing });
             }
         }
         Ok(())
@@ -109,7 +113,10 @@ impl Criteria {
     }
 }
 
-/// `None` is all times.
+/// The times that lie in both ranges. `None` stands for all times.
 pub(crate) fn intersect(a: Option<Range<u64>>, b: Option<Range<u64>>) -> Option<Range<u64>> {
-    a.into_iter().chain(b).reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.start.max(b.start)..a.end.min(b.end)),
+        (a, b) => a.or(b),
+    }
 }

@@ -20,7 +20,7 @@ fn unix_ns(date: Timestamp) -> i64 {
 }
 
 /// Reads a date, or an age that counts back from `now`.
-pub fn parse_when(text: &str, now: i64) -> Result<i64, DateSyntaxError> {
+pub fn parse_date_or_age(text: &str, now: i64) -> Result<i64, DateSyntaxError> {
     let error = |cause: jiff::Error| DateSyntaxError { text: text.to_owned(), cause: cause.to_string() };
     match SpanParser::new().parse_span(text.trim()) {
         // An age reaches back with or without its `ago`.
@@ -100,10 +100,10 @@ mod tests {
             ("1h30m ago", DATE - 3 * HOUR / 2),
         ];
         for (text, expected) in cases {
-            assert_eq!(parse_when(text, DATE), Ok(expected), "{text}");
+            assert_eq!(parse_date_or_age(text, DATE), Ok(expected), "{text}");
         }
         for text in ["", "5", "yesterday", "2026-13-01", "2026-02-30", "25.12.2026", "1 month"] {
-            assert!(parse_when(text, DATE).is_err(), "{text}");
+            assert!(parse_date_or_age(text, DATE).is_err(), "{text}");
         }
     }
 

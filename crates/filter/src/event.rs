@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use stackmill_model::{Event, EventKind, SumKey};
 
-use crate::survey::TraceFacts;
+use crate::prescan::TraceFacts;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Wanted {
+pub enum WantedEvents {
     /// The first event that has samples.
     #[default]
     Default,
@@ -20,8 +20,8 @@ pub enum Wanted {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EventChoice {
-    pub wanted: Wanted,
-    /// The event of another trace. One that adds up with it goes before the trace's own default.
+    pub wanted: WantedEvents,
+    /// The event of another trace. An event that adds up with it is preferred to this trace's own default.
     pub like: Option<Arc<Event>>,
     /// Whether an event that does not add up with `like` is never taken.
     pub is_strict: bool,
@@ -33,12 +33,13 @@ pub struct EventChoice {
 #[derive(Clone, Debug)]
 pub(crate) struct EventSelector {
     name: String,
-    /// Tells it from an event of the same name in another unit. `None` until one of that name has been seen.
+    /// Tells the event from another of the same name in another unit. `None` until one of that name has been
+    /// seen.
     sum_key: Option<SumKey>,
 }
 
 impl EventChoice {
-    pub fn of(wanted: Wanted) -> Self {
+    pub fn of(wanted: WantedEvents) -> Self {
         Self { wanted, ..Self::default() }
     }
 
@@ -52,12 +53,12 @@ impl EventChoice {
         &'a self,
         events: impl Iterator<Item = &'e Arc<Event>> + Clone,
     ) -> Vec<&'a String> {
-        let Wanted::Named(words) = &self.wanted else { return Vec::new() };
-        words.iter().filter(|word| resolve(word, events.clone()).is_none()).collect()
+        let WantedEvents::Named(words) = &self.wanted else { return Vec::new() };
+        words.iter().filter(|word| find_event(word, events.clone()).is_none()).collect()
     }
 
     /// Whether an event adds up with `like`, as both will be weighed.
-    pub fn is_alike(&self, event: &Event) -> bool {
+    pub fn adds_up_with_like(&self, event: &Event) -> bool {
         self.like.as_ref().is_some_and(|like| self.sum_key(like) == self.sum_key(event))
     }
 
@@ -65,82 +66,95 @@ impl EventChoice {
         if self.counts_samples { event.counted().sum_key() } else { event.sum_key() }
     }
 
-    /// Whether a look at more samples could not change the choice. `passes` is the filter on the label `event`.
+    /// Whether more samples could not change the choice. `passes` is the filter on the label `event`.
     pub(crate) fn is_settled_by(&self, facts: &TraceFacts, passes: impl Fn(&Event) -> bool) -> bool {
-        let mut seen = facts.survey.events.iter();
+        let mut seen = facts.prescan.events.iter();
         let is_declared = !facts.declared.is_empty();
         match (&self.wanted, &self.like) {
-            (Wanted::OffCpu | Wanted::All, _) => true,
-            (Wanted::Named(words), _) => {
-                is_declared || words.iter().all(|word| seen.clone().any(|event| is_called(event, word)))
+            (WantedEvents::OffCpu | WantedEvents::All, _) => true,
+            (WantedEvents::Named(words), _) => {
+                is_declared || words.iter().all(|word| seen.clone().any(|event| has_name(event, word)))
             }
-            (Wanted::Default, Some(_)) if is_declared && facts.events().any(|event| self.is_alike(event)) => {
+            (WantedEvents::Default, Some(_))
+                if is_declared && facts.events().any(|event| self.adds_up_with_like(event)) =>
+            {
                 true
             }
-            (Wanted::Default, Some(like)) if !is_declared => seen.any(|event| event.family == like.family),
-            (Wanted::Default, _) => {
+            (WantedEvents::Default, Some(like)) if !is_declared => {
+                seen.any(|event| event.family == like.family)
+            }
+            (WantedEvents::Default, _) => {
                 facts.default_event.is_some() || seen.any(|event| event.rank == 0 && passes(event))
             }
         }
     }
 
-    /// `None` selects all events.
-    pub(crate) fn settle(
+    /// The events of one trace that the choice selects. `None` selects all events.
+    pub(crate) fn resolve(
         &self,
         facts: &TraceFacts,
         passes: impl Fn(&Event) -> bool,
     ) -> Option<Vec<EventSelector>> {
         let candidates = facts.events().filter(|event| passes(event));
-        let alike = candidates.clone().filter(|event| self.is_alike(event));
+        let compatible = candidates.clone().filter(|event| self.adds_up_with_like(event));
         let strict_key = self.like.as_ref().filter(|_| self.is_strict).map(|like| self.sum_key(like));
         let selector = |name: &str, event: Option<&Arc<Event>>| EventSelector {
             name: name.to_owned(),
             sum_key: strict_key.clone().or_else(|| Some(self.sum_key(event?))),
         };
         match &self.wanted {
-            Wanted::All => None,
-            Wanted::OffCpu => Some(vec![selector(Event::OFF_CPU, None)]),
-            Wanted::Named(words) => {
+            WantedEvents::All => None,
+            WantedEvents::OffCpu => Some(vec![selector(Event::OFF_CPU, None)]),
+            WantedEvents::Named(words) => {
                 let choose = |word: &String| {
-                    let found = resolve(word, candidates.clone());
-                    // Of two events of one name, that which adds up is meant.
-                    let twin =
-                        found.and_then(|found| alike.clone().find(|event| event.family == found.family));
-                    match twin.or(found) {
-                        Some(event) if !is_called(event, word) => selector(&event.family, Some(event)),
+                    let found = find_event(word, candidates.clone());
+                    // Of two events of one name, the one that adds up with `like` is meant.
+                    let same_name =
+                        found.and_then(|found| compatible.clone().find(|event| event.family == found.family));
+                    match same_name.or(found) {
+                        Some(event) if !has_name(event, word) => selector(&event.family, Some(event)),
                         event => selector(word, event),
                     }
                 };
                 Some(words.iter().map(choose).collect())
             }
-            Wanted::Default => {
+            WantedEvents::Default => {
                 let same_family =
-                    alike.clone().find(|event| self.like.iter().any(|like| like.family == event.family));
-                let alike = same_family.or_else(|| alike.min_by_key(|event| event.rank));
+                    compatible.clone().find(|event| self.like.iter().any(|like| like.family == event.family));
+                let compatible = same_family.or_else(|| compatible.min_by_key(|event| event.rank));
                 let own_default = || {
-                    let sampled = facts.survey.events.iter().filter(|event| passes(event));
+                    let sampled = facts.prescan.events.iter().filter(|event| passes(event));
                     facts
                         .default_event
                         .as_ref()
                         .filter(|event| passes(event))
                         .or(sampled.min_by_key(|event| event.rank))
                 };
-                let chosen =
-                    if self.is_strict { alike.or(self.like.as_ref()) } else { alike.or_else(own_default) };
-                Some(chosen.map(|event| selector(&event.family, Some(event))).into_iter().collect())
+                let chosen = if self.is_strict {
+                    compatible.or(self.like.as_ref())
+                } else {
+                    compatible.or_else(own_default)
+                };
+                match chosen {
+                    Some(event) => Some(vec![selector(&event.family, Some(event))]),
+                    None => Some(Vec::new()),
+                }
             }
         }
     }
 
     pub(crate) fn selects(&self, selector: &EventSelector, event: &Event) -> bool {
-        is_called(event, &selector.name)
+        has_name(event, &selector.name)
             && selector.sum_key.as_ref().is_none_or(|key| *key == self.sum_key(event))
     }
 }
 
 /// The one event that a word of `--event` stands for.
-fn resolve<'e>(word: &str, events: impl Iterator<Item = &'e Arc<Event>> + Clone) -> Option<&'e Arc<Event>> {
-    let by_name = events.clone().find(|event| is_called(event, word));
+fn find_event<'e>(
+    word: &str,
+    events: impl Iterator<Item = &'e Arc<Event>> + Clone,
+) -> Option<&'e Arc<Event>> {
+    let by_name = events.clone().find(|event| has_name(event, word));
     let by_plain_name = || events.clone().find(|event| event.plain_name() == word);
     let by_kind = || {
         let kind = EventKind::named(word)?;
@@ -150,7 +164,7 @@ fn resolve<'e>(word: &str, events: impl Iterator<Item = &'e Arc<Event>> + Clone)
     by_name.or_else(by_plain_name).or_else(by_kind)
 }
 
-fn is_called(event: &Event, name: &str) -> bool {
+fn has_name(event: &Event, name: &str) -> bool {
     // A wait is named after the event that marks its start, but only its family selects it.
     event.family == name
         || event.name == name && (event.family != Event::OFF_CPU || name.starts_with("offcpu"))
@@ -182,7 +196,7 @@ mod tests {
             ("lock", None),
         ];
         for (word, expected) in cases {
-            assert_eq!(resolve(word, events.iter()).map(|event| &*event.name), expected, "{word}");
+            assert_eq!(find_event(word, events.iter()).map(|event| &*event.name), expected, "{word}");
         }
     }
 }

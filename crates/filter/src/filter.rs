@@ -9,14 +9,14 @@ use stackmill_model::{
 
 use crate::criteria::{Criteria, intersect};
 use crate::event::EventSelector;
-use crate::survey::TraceFacts;
+use crate::prescan::TraceFacts;
 
-/// Criteria that are settled for one trace. Each worker has a copy.
+/// The criteria, resolved for one trace. Each worker has a copy.
 #[derive(Clone, Debug)]
 pub struct Filter {
     criteria: Criteria,
     keeps_all: bool,
-    /// On the trace's clock.
+    /// The range of `--time` and `--time-abs`, on the trace's clock.
     times: Option<Range<u64>>,
     /// The dates that were asked for, on the trace's clock.
     dates_as_times: Option<Range<u64>>,
@@ -37,7 +37,7 @@ impl Filter {
             times: criteria.time_range(facts.time_zero.unwrap_or(0)),
             dates_as_times: facts.clock.filter(|_| criteria.has_dates()).map(on_clock),
             clock: facts.clock,
-            events: criteria.events.settle(facts, |event| criteria.passes(event)),
+            events: criteria.events.resolve(facts, |event| criteria.passes(event)),
             trace_labels: facts.labels.clone(),
             criteria: criteria.clone(),
         }
@@ -47,7 +47,7 @@ impl Filter {
         let choice = &self.criteria.events;
         match &self.events {
             Some(selectors) => selectors.iter().any(|selector| choice.selects(selector, event)),
-            None => !choice.is_strict || choice.is_alike(event),
+            None => !choice.is_strict || choice.adds_up_with_like(event),
         }
     }
 
@@ -56,14 +56,19 @@ impl Filter {
         self.keeps_all
     }
 
-    /// The part of a trace's dates that it keeps.
+    /// The part of a trace's dates that the filter keeps.
     pub fn narrow(&self, mut dates: DateRange) -> DateRange {
-        let on_clock = self.clock.zip(self.times.as_ref());
-        let from = on_clock.map(|(clock, times)| clock.date_of(Some(times.start)));
-        let to = on_clock.map(|(clock, times)| clock.date_of(Some(times.end)));
-        dates.start = [from, self.criteria.since].into_iter().flatten().fold(dates.start, i64::max);
-        dates.end =
-            [to, self.criteria.until].into_iter().flatten().fold(dates.end, i64::min).max(dates.start);
+        if let (Some(clock), Some(times)) = (self.clock, &self.times) {
+            dates.start = dates.start.max(clock.date_of(Some(times.start)));
+            dates.end = dates.end.min(clock.date_of(Some(times.end)));
+        }
+        if let Some(since) = self.criteria.since {
+            dates.start = dates.start.max(since);
+        }
+        if let Some(until) = self.criteria.until {
+            dates.end = dates.end.min(until);
+        }
+        dates.end = dates.end.max(dates.start);
         dates
     }
 
@@ -86,12 +91,12 @@ impl Filter {
         on_stack.all(|filter| filter.admits(labels.get(&LabelKey::Stack)))
     }
 
-    /// The conditions on the keys that `is_open` are not tested.
+    /// Whether a sample's labels pass. The conditions on a key are not tested if `is_skipped` says so.
     #[inline]
-    fn has_wanted_labels(&mut self, sample: &Sample<'_>, is_open: impl Fn(&LabelKey) -> bool) -> bool {
+    fn has_wanted_labels(&mut self, sample: &Sample<'_>, is_skipped: impl Fn(&LabelKey) -> bool) -> bool {
         let labels = SampleLabels { sample, trace: &self.trace_labels, stack_end: None };
         let is_among = |wanted: &[i64], key| {
-            wanted.is_empty() || is_open(key) || labels.number(key).is_some_and(|id| wanted.contains(&id))
+            wanted.is_empty() || is_skipped(key) || labels.number(key).is_some_and(|id| wanted.contains(&id))
         };
         let Criteria { pids, tids, cpus, comms, labels: filters, .. } = &mut self.criteria;
         is_among(pids, &LabelKey::Pid)
@@ -100,7 +105,7 @@ impl Filter {
             && comms
                 .iter_mut()
                 .chain(filters)
-                .all(|filter| is_open(&filter.key) || filter.admits(labels.get(&filter.key)))
+                .all(|filter| is_skipped(&filter.key) || filter.admits(labels.get(&filter.key)))
     }
 
     #[inline]
@@ -117,6 +122,7 @@ impl Filter {
     }
 }
 
+/// Cuts an interval down to `times`. Returns whether any of the sample lies in them.
 #[inline]
 fn clip(times: &Option<Range<u64>>, sample: &mut Sample<'_>) -> bool {
     let Some(times) = times else { return true };
@@ -164,13 +170,13 @@ mod tests {
 
     use super::*;
 
-    fn kept(window: Range<u64>, mut sample: Sample<'_>) -> (u64, u64) {
-        let is_kept = clip(&Some(window), &mut sample);
+    fn kept(range: Range<u64>, mut sample: Sample<'_>) -> (u64, u64) {
+        let is_kept = clip(&Some(range), &mut sample);
         if is_kept { (sample.count, sample.weight) } else { (0, 0) }
     }
 
     #[test]
-    fn a_window_holds_its_start_and_not_its_end() {
+    fn a_range_holds_its_start_and_not_its_end() {
         let event = Arc::new(Event::unnamed());
         let at = |time| kept(10..20, Sample { time: Some(time), ..Sample::new(&event, 5) });
         assert_eq!([at(9), at(10), at(19), at(20)], [(0, 0), (1, 5), (1, 5), (0, 0)]);
@@ -180,11 +186,12 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn adjacent_windows_add_up(time in 0..50u64, weight in 0..50u64, is_interval: bool, a in 0..50u64, b in 0..50u64) {
+        fn adjacent_ranges_add_up(time in 0..50u64, weight in 0..50u64, is_interval: bool, a in 0..50u64, b in 0..50u64) {
             let event = Arc::new(Event::unnamed());
             let sample = Sample { time: Some(time), is_interval, ..Sample::new(&event, weight) };
-            let parts = [0..a, a..a + b, a + b..u64::MAX].map(|window| kept(window, sample));
-            prop_assert_eq!(parts.into_iter().fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1)), (1, weight));
+            let parts = [0..a, a..a + b, a + b..u64::MAX].map(|range| kept(range, sample));
+            prop_assert_eq!(parts.iter().map(|(count, _)| count).sum::<u64>(), 1);
+            prop_assert_eq!(parts.iter().map(|(_, weight)| weight).sum::<u64>(), weight);
         }
     }
 }

@@ -67,7 +67,7 @@ impl LabelFilter {
         })
     }
 
-    /// `None` without any glob.
+    /// The filter of `--comm`, or `None` without any glob.
     pub fn of_comms(globs: &[String]) -> Result<Option<Self>, LabelSyntaxError> {
         let globs = Vec::from_iter(globs.iter().map(String::as_str));
         if globs.is_empty() { Ok(None) } else { Self::new(LabelKey::Comm, &globs, &[]).map(Some) }
@@ -79,9 +79,13 @@ impl LabelFilter {
         for condition in conditions {
             let (key, glob) =
                 condition.split_once('=').ok_or_else(|| LabelSyntaxError::NoCondition(condition.clone()))?;
-            let negated = key.strip_suffix('!');
-            let (wanted, unwanted) = by_key.entry(parse_key(negated.unwrap_or(key))?).or_default();
-            if negated.is_some() { unwanted.push(glob) } else { wanted.push(glob) }
+            if let Some(key) = key.strip_suffix('!') {
+                let (_, unwanted) = by_key.entry(parse_key(key)?).or_default();
+                unwanted.push(glob);
+            } else {
+                let (wanted, _) = by_key.entry(parse_key(key)?).or_default();
+                wanted.push(glob);
+            }
         }
         by_key.into_iter().map(|(key, (wanted, unwanted))| Self::new(key, &wanted, &unwanted)).collect()
     }

@@ -30,7 +30,8 @@ pub struct TimeRange {
 pub fn parse_nanoseconds(text: &str) -> Result<u64, TimeSyntaxError> {
     let error = |cause: &str| TimeSyntaxError(format!("`{text}` {cause}"));
     let malformed = || error("is not a time: write seconds, such as 1.5, or use ns, us, ms, s, m or h");
-    let (mut rest, mut total) = (text.trim(), 0u128);
+    let mut rest = text.trim();
+    let mut total = 0u128;
     loop {
         let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
         let (number, after) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
@@ -81,7 +82,10 @@ impl fmt::Display for TimeRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = |units| Decimal { units, decimals: 9 };
         write!(f, "{}..", seconds(self.from))?;
-        self.to.map_or(Ok(()), |to| seconds(to).fmt(f))
+        if let Some(to) = self.to {
+            seconds(to).fmt(f)?;
+        }
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use stackmill_aggregator::{Granularity, Naming};
 use stackmill_engine::{BranchRequirements, Requirements};
-use stackmill_filter::{Criteria, EventChoice, Wanted};
+use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Event, LabelKey, LabelSelection, NamedCount, Unit};
 use stackmill_sink::{Format, Writer};
 
@@ -60,10 +60,10 @@ impl Branches {
     pub fn for_outputs(plan: &Plan, own_outputs: &[PathBuf], has_other_use: bool) -> Result<Self, Error> {
         let config = &plan.config;
         let mut branches = Self::empty(plan)?;
-        let branches_choose_events = plan.criteria.events.wanted == Wanted::Default
+        let branches_choose_events = plan.criteria.events.wanted == WantedEvents::Default
             && config.branches.iter().any(|branch| !branch.filters.event.is_empty());
         if branches_choose_events {
-            branches.requirements.criteria.events.wanted = Wanted::All;
+            branches.requirements.criteria.events.wanted = WantedEvents::All;
         }
         if !config.branches.is_empty() {
             // The engine's first branch has to take every sample. This one does, and writes nothing.
@@ -123,8 +123,8 @@ impl Branches {
 
     fn add(&mut self, plan: &Plan, options: &Branch, chooses_event: bool) -> Result<usize, Error> {
         let mut criteria = criteria(&options.filters, &options.shape, plan.started)?;
-        if criteria.events.wanted == Wanted::Default && !chooses_event {
-            criteria.events.wanted = Wanted::All;
+        if criteria.events.wanted == WantedEvents::Default && !chooses_event {
+            criteria.events.wanted = WantedEvents::All;
         }
         let counts_samples =
             [&plan.config.shape, &options.shape].iter().any(|shape| shape.weight == Weight::Samples);
@@ -259,7 +259,8 @@ impl Branches {
 
     /// Whether it takes each trace's default event, and so could take another.
     pub fn takes_default_event(&self, index: usize) -> bool {
-        self.plans[index].event_words.is_empty() && self.requirements.criteria.events.wanted != Wanted::OffCpu
+        self.plans[index].event_words.is_empty()
+            && self.requirements.criteria.events.wanted != WantedEvents::OffCpu
     }
 
     /// What the outputs of a branch tell apart; `None` if they need no tree.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use stackmill_engine::TraceResult;
-use stackmill_filter::Wanted;
+use stackmill_filter::WantedEvents;
 use stackmill_model::text::{Decimal, Grouped, percent, printable, share};
 use stackmill_sink::table::{COLUMNS, fit};
 
@@ -107,8 +107,8 @@ pub(crate) fn run(plan: &Arc<Plan>) -> Result<(Info, Summary), Error> {
     let mut branches = Branches::for_query(plan)?;
     let requirements = &mut branches.requirements;
     requirements.inventory = true;
-    if requirements.criteria.events.wanted == Wanted::Default {
-        requirements.criteria.events.wanted = Wanted::All;
+    if requirements.criteria.events.wanted == WantedEvents::Default {
+        requirements.criteria.events.wanted = WantedEvents::All;
     }
     let merged = merge(plan, &branches, &traces, &mut |_| Ok(()))?;
     Ok((Info::of(&merged.only_trace.unwrap_or_default()), outputs.finish(&plan.config, merged.log)?))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use stackmill_aggregator::{Profile, ProfileSum};
 use stackmill_engine::{Delivery, EventCounts, Requirements, TraceResult};
-use stackmill_filter::Wanted;
+use stackmill_filter::WantedEvents;
 use stackmill_model::{Diagnostic, Event, LabelKey, NamedCount, folder_of};
 
 use crate::branches::Branches;
@@ -237,6 +237,6 @@ pub(crate) fn on_other_events(branches: &Branches, events: &EventCounts) -> Opti
         .clone();
     let mut others = events.left_out_by(0);
     others.retain(|other| other.name != shown);
-    let is_default = branches.requirements.criteria.events.wanted == Wanted::Default;
+    let is_default = branches.requirements.criteria.events.wanted == WantedEvents::Default;
     (is_default && !others.is_empty()).then_some(Diagnostic::OtherEvents { shown, others })
 }

@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use stackmill_aggregator::{Naming, Transforms};
 use stackmill_decoder::Format;
-use stackmill_filter::{Criteria, EventChoice, Wanted};
+use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, LabelKey};
 use stackmill_reader::is_stream;
 use stackmill_symbolizer::{BinaryCache, Debuginfod, ModuleRegistry, Options};
@@ -143,9 +143,9 @@ impl Plan {
 
 pub(crate) fn criteria(filters: &Filters, shape: &Shape, now: SystemTime) -> Result<Criteria, Error> {
     let wanted = match (&filters.event[..], shape.off_cpu) {
-        ([], false) => Wanted::Default,
-        (words, false) => Wanted::Named(words.to_vec()),
-        ([], true) => Wanted::OffCpu,
+        ([], false) => WantedEvents::Default,
+        (words, false) => WantedEvents::Named(words.to_vec()),
+        ([], true) => WantedEvents::OffCpu,
         (_, true) => {
             return Err(Error::usage("--off-cpu chooses its own event, so --event cannot go with it"));
         }

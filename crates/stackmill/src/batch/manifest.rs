@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use stackmill_filter::Wanted;
+use stackmill_filter::WantedEvents;
 use stackmill_model::text::counted;
 use stackmill_model::{Diagnostic, Event, FileCounts, NamedCount, ProfileHeader, Stats, ValueType};
 
@@ -211,7 +211,7 @@ pub(super) fn lack_of_result(plan: &Plan, manifest: &[ManifestEntry], outcomes: 
         return None;
     }
     let events = Vec::from_iter(count_traces(outcomes).into_iter().map(|event| event.name));
-    if let (Wanted::Named(names), [_, ..]) = (&plan.criteria.events.wanted, &events[..]) {
+    if let (WantedEvents::Named(names), [_, ..]) = (&plan.criteria.events.wanted, &events[..]) {
         return Some(Error::usage(format_args!(
             "there is no event `{}`; the events are {}",
             names.join("`, `"),

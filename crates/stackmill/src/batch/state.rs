@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stackmill_aggregator::Profile;
 use stackmill_engine::{BranchRequirements, Pipeline, Requirements};
-use stackmill_filter::{Criteria, EventChoice, Wanted};
+use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, LabelKey, folder_of};
 use stackmill_reader::Input;
 use stackmill_sink::{Destination, PPROF, Writer};
@@ -304,7 +304,7 @@ pub(super) fn read_profile(
     branch: usize,
     jobs: usize,
 ) -> Option<Profile> {
-    let all = Criteria { events: EventChoice::of(Wanted::All), ..Criteria::default() };
+    let all = Criteria { events: EventChoice::of(WantedEvents::All), ..Criteria::default() };
     let tree = needed.branches.get(branch)?.tree.clone();
     let requirements = Requirements {
         branches: vec![BranchRequirements { criteria: all.clone(), tree, ..BranchRequirements::default() }],

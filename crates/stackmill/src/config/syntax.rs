@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use regex::bytes::RegexSet;
-use stackmill_filter::{LabelFilter, parse_key, parse_when};
+use stackmill_filter::{LabelFilter, parse_date_or_age, parse_key};
 use stackmill_model::{LabelKey, LabelValue, Text};
 
 /// Words that already mean something where the keys of labels are written.
@@ -58,7 +58,7 @@ pub(crate) fn labelled(key: LabelKey, value: &[u8]) -> Option<(LabelKey, LabelVa
 
 /// A date, or an age that counts back from `now`.
 pub(crate) fn date(text: &str, now: SystemTime) -> Result<i64, String> {
-    parse_when(text, unix_ns(now)).map_err(|cause| cause.to_string())
+    parse_date_or_age(text, unix_ns(now)).map_err(|cause| cause.to_string())
 }
 
 pub(crate) fn unix_ns(time: SystemTime) -> i64 {

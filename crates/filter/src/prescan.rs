@@ -1,4 +1,4 @@
-//! A look at a trace's first samples, which settle the default event and the zero of time.
+//! A scan of a trace's first samples, which decide the default event and the zero of time.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ const MAX_SAMPLES: u64 = 100_000;
 
 /// A visitor that notes what samples carry, and reads no stacks.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct Prescan {
     samples: u64,
     first_time: Option<u64>,
     has_dates: bool,
@@ -18,14 +18,14 @@ pub struct Survey {
     has_tid: bool,
     has_cpu: bool,
     has_comm: bool,
-    /// In the order of their first samples.
+    /// The events seen, in the order of their first samples.
     pub(crate) events: Vec<Arc<Event>>,
     known_events: HashSet<Arc<Event>>,
     last_event: Option<Arc<Event>>,
     sites: SiteTable,
 }
 
-impl Survey {
+impl Prescan {
     pub fn is_empty(&self) -> bool {
         self.samples == 0
     }
@@ -39,7 +39,7 @@ impl Survey {
     }
 }
 
-impl Visitor for Survey {
+impl Visitor for Prescan {
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
         if self.is_full() {
             return false;
@@ -69,10 +69,10 @@ impl Visitor for Survey {
     }
 }
 
-/// What is known of a trace from its header, its first samples and its path. Filters are settled on it.
+/// What is known of a trace from its header, its first samples and its path. A filter is built from it.
 #[derive(Debug, Default)]
 pub struct TraceFacts {
-    pub survey: Survey,
+    pub prescan: Prescan,
     /// The events that the header lists, with or without samples.
     pub declared: Vec<Arc<Event>>,
     /// Set if the decoder knows better than the first samples.
@@ -85,28 +85,28 @@ pub struct TraceFacts {
 
 impl TraceFacts {
     pub fn has_times(&self) -> bool {
-        self.survey.first_time.is_some()
+        self.prescan.first_time.is_some()
     }
 
     pub(crate) fn has_dates(&self) -> bool {
-        self.clock.is_some() || self.survey.has_dates
+        self.clock.is_some() || self.prescan.has_dates
     }
 
     /// Whether the samples have one of the six standard labels.
     pub fn has_label(&self, key: &LabelKey) -> bool {
         let is_own = match key {
-            LabelKey::Comm => self.survey.has_comm,
-            LabelKey::Pid => self.survey.has_pid,
-            LabelKey::Tid => self.survey.has_tid,
-            LabelKey::Cpu => self.survey.has_cpu,
+            LabelKey::Comm => self.prescan.has_comm,
+            LabelKey::Pid => self.prescan.has_pid,
+            LabelKey::Tid => self.prescan.has_tid,
+            LabelKey::Cpu => self.prescan.has_cpu,
             LabelKey::Event | LabelKey::File => true,
             LabelKey::Stack | LabelKey::Other(_) => false,
         };
         is_own || self.labels.given.get(key).is_some()
     }
 
-    /// Those with samples first.
+    /// The trace's events, with those that have samples first.
     pub fn events(&self) -> impl Iterator<Item = &Arc<Event>> + Clone {
-        self.survey.events.iter().chain(&self.declared)
+        self.prescan.events.iter().chain(&self.declared)
     }
 }
