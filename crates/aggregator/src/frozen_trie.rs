@@ -8,7 +8,8 @@ use stackmill_model::{Counts, Event, LabelSet, SiteId};
 use crate::nodes::{ChildLinks, NONE, Nodes};
 use crate::sample_log::SampleLog;
 
-/// Whose stacks lie under one root. It has only the labels that some output tells apart.
+/// The event and the labels of the stacks under one root. It has only the labels that some output tells
+/// apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Root {
     pub event: Arc<Event>,
@@ -25,10 +26,11 @@ impl Root {
 #[derive(Debug)]
 pub struct FrozenTrie {
     pub(crate) nodes: Nodes,
-    /// Each with its node.
+    /// Each root with its node.
     pub(crate) roots: Vec<(Root, u32)>,
     hits: Vec<(SiteId, u64)>,
-    /// For each node, the share of the samples that lie under it, rounded up. The merge is shared out by it.
+    /// For each node, the share of the samples that lie under it, rounded up. The merge divides its work by
+    /// these.
     pub(crate) work: Vec<u16>,
     pub(crate) log: Option<SampleLog>,
     /// Weights are in units of `10^-decimals`.
@@ -44,12 +46,12 @@ impl FrozenTrie {
         decimals: u8,
         total_weight: u128,
     ) -> Self {
-        let passing = nodes.totals(|own| own.samples);
-        let hits = hits_by_site(&nodes, &passing);
-        let all_samples: f64 = roots.iter().map(|&(_, root)| passing[root as usize] as f64).sum();
+        let total_samples = nodes.totals(|own| own.samples);
+        let hits = hits_by_site(&nodes, &total_samples);
+        let all_samples: f64 = roots.iter().map(|&(_, root)| total_samples[root as usize] as f64).sum();
         let scale = f64::from(u16::MAX) / all_samples;
-        let work = passing.iter().map(|&samples| (samples as f64 * scale + 1.0) as u16).collect();
-        drop(passing);
+        let work = total_samples.iter().map(|&samples| (samples as f64 * scale + 1.0) as u16).collect();
+        drop(total_samples);
         // The links are worked out here, where each trie has a thread of its own.
         nodes.child_links();
         Self { nodes, roots, hits, work, log, decimals, total_weight }
@@ -81,10 +83,10 @@ impl FrozenTrie {
     }
 }
 
-/// `passing` has, for each node, the samples that end there or pass through.
-fn hits_by_site(nodes: &Nodes, passing: &[u64]) -> Vec<(SiteId, u64)> {
+/// `total_samples` has, for each node, the samples that end there or pass through.
+fn hits_by_site(nodes: &Nodes, total_samples: &[u64]) -> Vec<(SiteId, u64)> {
     let mut by_site = HashMap::<u32, u64>::default();
-    for (node, &samples) in (0..).zip(passing) {
+    for (node, &samples) in (0..).zip(total_samples) {
         if nodes[node].parent != node {
             let hits = by_site.entry(nodes[node].site).or_default();
             *hits = hits.saturating_add(samples);

@@ -31,7 +31,7 @@ impl HeatGrid {
         }
     }
 
-    /// The largest grain that serves this grid and every coarser one.
+    /// The coarsest resolution that serves this grid and every coarser one.
     pub fn resolution(&self) -> u64 {
         2 * 10u64.pow((self.cell / 2).ilog10())
     }

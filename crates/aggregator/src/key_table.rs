@@ -9,12 +9,12 @@ use stackmill_model::FrameName;
 pub(crate) struct KeyTable<K, V> {
     known: HashMap<K, (u32, V)>,
     /// The runs of all roots and sites, end to end.
-    list: Vec<u32>,
+    runs: Vec<u32>,
 }
 
 impl<K, V> Default for KeyTable<K, V> {
     fn default() -> Self {
-        Self { known: HashMap::default(), list: Vec::new() }
+        Self { known: HashMap::default(), runs: Vec::new() }
     }
 }
 
@@ -23,18 +23,18 @@ impl<K: Hash + Ord, V> KeyTable<K, V> {
     pub fn push(&mut self, key: K, value: V) -> &mut (u32, V) {
         let next = self.known.len() as u32;
         let known = self.known.entry(key).or_insert((next, value));
-        self.list.push(known.0);
+        self.runs.push(known.0);
         known
     }
 
-    pub fn push_again(&mut self, number: u32) {
-        self.list.push(number);
+    pub fn push_number(&mut self, number: u32) {
+        self.runs.push(number);
     }
 
     pub fn run(&mut self, fill: impl FnOnce(&mut Self)) -> Range<u32> {
-        let start = self.list.len() as u32;
+        let start = self.runs.len() as u32;
         fill(self);
-        start..self.list.len() as u32
+        start..self.runs.len() as u32
     }
 
     /// Returns all runs as indexes into the sorted keys, and the sorted keys with their values.
@@ -45,10 +45,10 @@ impl<K: Hash + Ord, V> KeyTable<K, V> {
         for (rank, (_, (number, _))) in (0..).zip(&sorted) {
             ranks[*number as usize] = rank;
         }
-        for number in &mut self.list {
+        for number in &mut self.runs {
             *number = ranks[*number as usize];
         }
-        (self.list, sorted.into_iter().map(|(key, (_, value))| (key, value)).collect())
+        (self.runs, sorted.into_iter().map(|(key, (_, value))| (key, value)).collect())
     }
 }
 

@@ -13,7 +13,7 @@ mod merge;
 mod named_trie;
 mod naming;
 mod nodes;
-mod paths;
+mod path_index;
 mod profile;
 mod query;
 mod sample_log;
@@ -24,7 +24,7 @@ mod timeline;
 mod transform;
 mod trie;
 
-pub use diff::{Change, Counting, Shift, changes, compare};
+pub use diff::{CountSource, CountsChange, FunctionDelta, changes, compare};
 pub use frozen_trie::{FrozenTrie, Root};
 pub use heat_grid::HeatGrid;
 pub use named_trie::NamedTrie;

@@ -1,6 +1,6 @@
 //! Merges tries into one tree, from the root down.
 //!
-//! Each site stands for a run of keys: its inline chain, say. At each level the entries that
+//! Each site stands for a run of keys: its inline chain, say. At each level the cursors that
 //! continue under a node are sorted by key and grouped, so the result comes out in its final
 //! order, needs no hashing, and does not depend on how the samples were spread over the tries.
 
@@ -25,11 +25,11 @@ pub(crate) struct MergeInput<'a> {
     pub roots: Vec<Range<u32>>,
     /// The run of a site that has a node is never empty.
     pub sites: Vec<Range<u32>>,
-    /// For each node, the weight under it; needed only for a `least` above 0.
+    /// For each node, the weight under it; needed only for a `min_weight` above 0.
     pub totals: Vec<u64>,
 }
 
-/// A raw node, some way through its run of keys.
+/// A node of a trie, and a position in the run of keys that its site stands for.
 #[derive(Clone, Copy, Debug)]
 struct MergeCursor {
     key_id: u32,
@@ -43,39 +43,42 @@ struct MergeCursor {
 pub(crate) struct MergeInputs<'a> {
     pub sources: Vec<MergeInput<'a>>,
     pub key_ids: Vec<u32>,
-    /// A node that weighs less gets no children, and has all its weight as its own.
-    pub least: u64,
+    /// A node that weighs less than this gets no children, and has all its weight as its own.
+    pub min_weight: u64,
 }
 
 /// A subtree that is left for later, and for which one node stands in.
-struct Stub {
+struct DeferredSubtree {
     node: usize,
     group: Vec<MergeCursor>,
     work: u64,
 }
 
-struct Merger<'a, P> {
-    place: P,
-    from: &'a MergeInputs<'a>,
-    /// For each open node, the entries for its children that are yet to be made, smallest last.
-    entries: Vec<MergeCursor>,
+struct TrieMerger<'a, P> {
+    on_merged: P,
+    inputs: &'a MergeInputs<'a>,
+    /// For each open node, the cursors for its children that are yet to be made, smallest last.
+    cursors: Vec<MergeCursor>,
     group: Vec<MergeCursor>,
-    /// Each open node, and where its entries begin.
+    /// Each open node, and where its cursors begin.
     open: Vec<(usize, usize)>,
     nodes: Vec<Node>,
 }
 
 impl MergeInputs<'_> {
-    pub fn pruned_below(mut self, least: u64) -> Self {
-        for source in self.sources.iter_mut().filter(|_| least > 0) {
-            source.totals = source.trie.nodes.totals(|own| own.weight);
+    pub fn pruned_below(mut self, min_weight: u64) -> Self {
+        if min_weight > 0 {
+            for source in &mut self.sources {
+                source.totals = source.trie.nodes.totals(|own| own.weight);
+            }
         }
-        Self { least, ..self }
+        Self { min_weight, ..self }
     }
 
-    /// `place` is told each source's number, one of its nodes, and the node that this becomes.
-    pub fn merge_placing(&self, place: impl FnMut(u32, u32, u32)) -> Tree {
-        let mut merger = Merger::new(self, place);
+    /// Merges on one thread. `on_merged` gets a source's index, one of its nodes, and the tree's node for
+    /// that.
+    pub fn merge_with(&self, on_merged: impl FnMut(u32, u32, u32)) -> Tree {
+        let mut merger = TrieMerger::new(self, on_merged);
         // A guess that is rarely too low, so that the nodes are not copied. Unused room is never touched.
         merger.nodes.reserve(self.raw_nodes());
         merger.add_subtree(0, &self.roots(), |_, _| false);
@@ -85,35 +88,35 @@ impl MergeInputs<'_> {
     /// Makes the top of the tree first, then the subtrees under it in parallel.
     pub fn merge(&self, jobs: usize) -> Tree {
         let jobs = jobs.min(self.raw_nodes() / NODES_PER_JOB);
-        if jobs <= 1 || self.least > 0 {
-            return self.merge_placing(|_, _, _| {});
+        if jobs <= 1 || self.min_weight > 0 {
+            return self.merge_with(|_, _, _| {});
         }
         let roots = self.roots();
-        let mut stubs = Vec::new();
+        let mut deferred = Vec::new();
         let task_work = self.work_of(&roots) / (TASKS_PER_JOB * jobs as u64);
-        let mut top = Merger::new(self, |_, _, _| {});
+        let mut top = TrieMerger::new(self, |_, _, _| {});
         top.add_subtree(0, &roots, |node, group| {
             let work = self.work_of(group);
             if work <= task_work {
-                stubs.push(Stub { node, group: group.to_vec(), work });
+                deferred.push(DeferredSubtree { node, group: group.to_vec(), work });
             }
             work <= task_work
         });
-        let mut gathered = 0;
-        let tasks = Vec::from_iter(stubs.split_inclusive(|stub| {
-            gathered = if gathered > task_work { stub.work } else { gathered + stub.work };
-            gathered > task_work
+        let mut work_so_far = 0;
+        let tasks = Vec::from_iter(deferred.split_inclusive(|subtree| {
+            work_so_far = if work_so_far > task_work { subtree.work } else { work_so_far + subtree.work };
+            work_so_far > task_work
         }));
         let mut splice = Splice::new(&top.nodes, self.raw_nodes());
-        let grow = |task: usize| {
-            let mut merger = Merger::new(self, |_, _, _| {});
-            for stub in tasks[task] {
-                merger.add_subtree(top.nodes[stub.node].key_id, &stub.group, |_, _| false);
+        let merge_task = |task: usize| {
+            let mut merger = TrieMerger::new(self, |_, _, _| {});
+            for subtree in tasks[task] {
+                merger.add_subtree(top.nodes[subtree.node].key_id, &subtree.group, |_, _| false);
             }
             (tasks[task], merger.nodes)
         };
-        threads::for_each_in_order(jobs, tasks.len(), grow, |(stubs, subtrees)| {
-            splice.replace(stubs.iter().map(|stub| stub.node), &subtrees);
+        threads::for_each_in_order(jobs, tasks.len(), merge_task, |(deferred, subtrees)| {
+            splice.replace(deferred.iter().map(|subtree| subtree.node), &subtrees);
             ControlFlow::Continue(())
         });
         splice.finish()
@@ -125,7 +128,7 @@ impl MergeInputs<'_> {
 
     fn work_of(&self, group: &[MergeCursor]) -> u64 {
         let work =
-            |entry: &MergeCursor| self.sources[entry.source as usize].trie.work.get(entry.node as usize);
+            |cursor: &MergeCursor| self.sources[cursor.source as usize].trie.work.get(cursor.node as usize);
         group.iter().filter_map(work).copied().map(u64::from).sum()
     }
 
@@ -140,32 +143,40 @@ impl MergeInputs<'_> {
     }
 }
 
-impl<'a, P: FnMut(u32, u32, u32)> Merger<'a, P> {
-    fn new(from: &'a MergeInputs<'a>, place: P) -> Self {
-        Self { place, from, entries: Vec::new(), group: Vec::new(), open: Vec::new(), nodes: Vec::new() }
+impl<'a, P: FnMut(u32, u32, u32)> TrieMerger<'a, P> {
+    fn new(inputs: &'a MergeInputs<'a>, on_merged: P) -> Self {
+        Self {
+            on_merged,
+            inputs,
+            cursors: Vec::new(),
+            group: Vec::new(),
+            open: Vec::new(),
+            nodes: Vec::new(),
+        }
     }
 
-    /// A node under the first gets neither weight nor children if `is_left` says so.
+    /// Appends the subtree of a group. A descendant for which `is_deferred` holds gets no weight and no
+    /// children.
     fn add_subtree(
         &mut self,
         key_id: u32,
         group: &[MergeCursor],
-        mut is_left: impl FnMut(usize, &[MergeCursor]) -> bool,
+        mut is_deferred: impl FnMut(usize, &[MergeCursor]) -> bool,
     ) {
         group.clone_into(&mut self.group);
         self.open_group(key_id);
         while let Some(&(node, base)) = self.open.last() {
-            let Some(&MergeCursor { key_id, .. }) = self.entries[base..].last() else {
+            let Some(&MergeCursor { key_id, .. }) = self.cursors[base..].last() else {
                 self.close(node);
                 continue;
             };
             self.group.clear();
-            while self.entries.len() > base
-                && let Some(entry) = self.entries.pop_if(|entry| entry.key_id == key_id)
+            while self.cursors.len() > base
+                && let Some(cursor) = self.cursors.pop_if(|cursor| cursor.key_id == key_id)
             {
-                self.group.push(entry);
+                self.group.push(cursor);
             }
-            if is_left(self.nodes.len(), &self.group) {
+            if is_deferred(self.nodes.len(), &self.group) {
                 self.group.clear();
             }
             self.open_group(key_id);
@@ -174,41 +185,42 @@ impl<'a, P: FnMut(u32, u32, u32)> Merger<'a, P> {
 
     #[inline]
     fn open_group(&mut self, key_id: u32) {
-        let base = self.entries.len();
+        let base = self.cursors.len();
         let mut node = Node { key_id, ..Node::default() };
-        if self.from.least > 0 {
+        if self.inputs.min_weight > 0 {
             let total = self
                 .group
                 .iter()
-                .map(|entry| self.from.sources[entry.source as usize].totals[entry.node as usize])
+                .map(|cursor| self.inputs.sources[cursor.source as usize].totals[cursor.node as usize])
                 .sum();
-            if total < self.from.least {
+            if total < self.inputs.min_weight {
                 node.own.weight = total;
                 self.group.clear();
             }
         }
-        for &entry in &self.group {
-            if entry.next < entry.end {
-                self.entries.push(MergeCursor {
-                    key_id: self.from.key_ids[entry.next as usize],
-                    next: entry.next + 1,
-                    ..entry
+        for &cursor in &self.group {
+            if cursor.next < cursor.end {
+                self.cursors.push(MergeCursor {
+                    key_id: self.inputs.key_ids[cursor.next as usize],
+                    next: cursor.next + 1,
+                    ..cursor
                 });
                 continue;
             }
-            let MergeInput { trie, sites, .. } = &self.from.sources[entry.source as usize];
-            let (nodes, child_links) = (&trie.nodes, trie.nodes.child_links());
-            node.own += nodes.own(entry.node);
-            (self.place)(entry.source, entry.node, self.nodes.len() as u32);
-            let mut child = child_links[entry.node as usize].first_child;
+            let MergeInput { trie, sites, .. } = &self.inputs.sources[cursor.source as usize];
+            let nodes = &trie.nodes;
+            let child_links = trie.nodes.child_links();
+            node.own += nodes.own(cursor.node);
+            (self.on_merged)(cursor.source, cursor.node, self.nodes.len() as u32);
+            let mut child = child_links[cursor.node as usize].first_child;
             while child != NONE {
                 let ChildLinks { first_child, next_sibling } = child_links[child as usize];
                 prefetch_value(&nodes[first_child]);
                 prefetch_value(&child_links[first_child as usize]);
                 let Range { start, end } = sites[nodes[child].site as usize];
-                self.entries.push(MergeCursor {
-                    key_id: self.from.key_ids[start as usize],
-                    source: entry.source,
+                self.cursors.push(MergeCursor {
+                    key_id: self.inputs.key_ids[start as usize],
+                    source: cursor.source,
                     node: child,
                     next: start + 1,
                     end,
@@ -216,7 +228,7 @@ impl<'a, P: FnMut(u32, u32, u32)> Merger<'a, P> {
                 child = next_sibling;
             }
         }
-        self.entries[base..].sort_unstable_by_key(|entry| Reverse(entry.key_id));
+        self.cursors[base..].sort_unstable_by_key(|cursor| Reverse(cursor.key_id));
         self.open.push((self.nodes.len(), base));
         self.nodes.push(Node { total: node.own.weight, ..node });
     }

@@ -12,7 +12,7 @@ use crate::trie::Trie;
 #[derive(Debug)]
 pub struct NamedTrie {
     pub(crate) trie: FrozenTrie,
-    /// By site. Each location that the trie uses has a frame.
+    /// The location of each site. Each location that the trie uses has a frame.
     pub(crate) locations: Arc<[Arc<Location>]>,
 }
 
@@ -35,7 +35,7 @@ impl NamedTrie {
         &self.locations[site.0 as usize]
     }
 
-    /// Also returns the number of samples that the first stage dropped.
+    /// Returns the transformed trie, and the number of samples that the first stage dropped.
     pub(crate) fn transformed(&self, stages: &[Transforms]) -> (Self, u64) {
         let mut transformer = Transformer::new(stages);
         let mut trie = Trie::default();
@@ -62,7 +62,8 @@ impl NamedTrie {
         Self { trie: trie.freeze(), locations: self.locations.clone() }
     }
 
-    /// A log gives inlined frames apart from their host. Joined, they are as pprof stores them. `None` if they all are.
+    /// A copy in which each inlined frame shares its host's location, as in pprof. A log gives the two apart.
+    /// `None` if there is nothing to join.
     pub(crate) fn with_inlined_joined(&self) -> Option<Self> {
         let lacks_host = |location: &Arc<Location>| location.frames.last().is_some_and(|frame| frame.inlined);
         if !self.used_locations().any(lacks_host) {

@@ -23,7 +23,7 @@ pub struct Naming {
 }
 
 impl Naming {
-    /// For lists of functions, which the values of labels are not.
+    /// The same naming for lists of functions, where the values of labels do not belong.
     pub fn without_roots(&self) -> Self {
         Self { roots: Vec::new(), ..self.clone() }
     }
@@ -36,7 +36,7 @@ impl Naming {
             None => Some(key.placeholder()),
         };
         let name = |text| FrameName {
-            text: self.finish(text),
+            text: self.escape(text),
             origin: None,
             is_always_inlined: false,
             is_unnamed: false,
@@ -44,8 +44,8 @@ impl Naming {
         self.roots.iter().filter_map(text_of).map(name).collect()
     }
 
-    /// Equal only for frames that get the same name. It holds while the frame lives.
-    pub(crate) fn identity_of(&self, location: &Location, frame: &Frame) -> impl Hash + Eq + use<> {
+    /// A key that is equal only for frames that get the same name. It is valid while the frame lives.
+    pub(crate) fn cache_key(&self, location: &Location, frame: &Frame) -> impl Hash + Eq + use<> {
         let position = frame.file.as_ref().filter(|_| self.lines).map(|file| (file.as_ptr(), frame.line));
         (frame.function.as_ptr(), position, frame.inlined, location.origin, location.is_unnamed)
     }
@@ -71,18 +71,20 @@ impl Naming {
             text = [&text, mark].concat().into();
         }
         FrameName {
-            text: self.finish(text),
+            text: self.escape(text),
             origin: Some(location.origin),
             is_always_inlined: frame.inlined,
             is_unnamed: location.is_unnamed,
         }
     }
 
-    fn finish(&self, text: Text) -> Text {
-        match self.foldable.then(|| foldable(&text)) {
-            Some(Cow::Owned(changed)) => changed.into(),
-            _ => text,
+    fn escape(&self, text: Text) -> Text {
+        if self.foldable
+            && let Cow::Owned(changed) = foldable(&text)
+        {
+            return changed.into();
         }
+        text
     }
 }
 

@@ -19,9 +19,9 @@ const HAS_SPILLED: u64 = 1 << (WEIGHT_BITS + SAMPLE_BITS);
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(16))]
 pub(crate) struct RawNode {
-    /// At a root `u32::MAX`, which is no site.
+    /// The node's site. At a root `u32::MAX`, which is no site.
     pub site: u32,
-    /// A root is its own.
+    /// A root is its own parent.
     pub parent: u32,
     /// The weight, the samples and the flag, from the lowest bit up.
     count: u64,
@@ -101,7 +101,7 @@ impl Nodes {
         }
     }
 
-    /// The way down, which counting has no need of.
+    /// Each node's links to its children. They are built on first use, since counting does not need them.
     #[inline]
     pub fn child_links(&self) -> &[ChildLinks] {
         self.child_links.get_or_init(|| {
@@ -149,12 +149,15 @@ mod tests {
 
         #[test]
         fn counts_of_any_size_add_up(counts in prop::collection::vec((0..50u32, 0..50u32, 0..3u64), 0..40)) {
-            let (mut nodes, mut weight, mut samples) = (Nodes::default(), 0, 0);
+            let mut nodes = Nodes::default();
+            let mut weight = 0;
+            let mut samples = 0;
             let node = nodes.add_root();
             for (weight_bits, sample_bits, less) in counts {
                 let [more_weight, more] = [weight_bits, sample_bits].map(|bits| (1u64 << bits).saturating_sub(less));
                 nodes.count(node, Counts { weight: more_weight, samples: more });
-                (weight, samples) = (weight + more_weight, samples + more);
+                weight += more_weight;
+                samples += more;
                 prop_assert_eq!(nodes.own(node), Counts { weight, samples });
             }
             nodes.scale_weights(100);

@@ -23,14 +23,14 @@ use crate::transform::Transforms;
 #[error("the weights add up to more than 2^64 (counted in their smallest decimal place), which is the limit")]
 pub struct WeightOverflow;
 
-/// Labelled stacks with their weights, and perhaps the times of their samples. It owns all that it needs, a clone
-/// shares the stacks, and its trees do not depend on the order in which profiles were merged.
+/// Labelled stacks with their weights, and perhaps the times of their samples. A profile owns its data, a
+/// clone shares the stacks, and its trees do not depend on the order in which profiles were merged.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub header: ProfileHeader,
-    /// All have the same number of decimals.
+    /// All parts have the same number of decimals.
     pub(crate) parts: Vec<Arc<NamedTrie>>,
-    /// How many threads may work on it.
+    /// How many threads may work on the profile.
     pub(crate) jobs: usize,
 }
 
@@ -41,7 +41,8 @@ impl Profile {
         profile
     }
 
-    /// Takes in another's stacks without looking at them. A [`ProfileSum`](crate::ProfileSum) also merges equal ones.
+    /// Adds another profile's parts as they are. A [`ProfileSum`](crate::ProfileSum) also merges equal
+    /// stacks.
     pub fn append(&mut self, other: Self) {
         self.header.merge(&other.header);
         self.parts.extend(other.parts);
@@ -72,7 +73,8 @@ impl Profile {
         self.parts.iter().all(|part| part.trie.roots.is_empty())
     }
 
-    /// In units of the smallest decimal place. No tree may be made of a profile for which this fails.
+    /// The sum of all weights, in units of the smallest decimal place. No tree may be made of a profile for
+    /// which this fails.
     pub fn total_weight(&self) -> Result<u64, WeightOverflow> {
         let total = self.parts.iter().fold(0u128, |total, part| total.saturating_add(part.trie.total_weight));
         total.try_into().map_err(|_| WeightOverflow)
@@ -116,11 +118,15 @@ impl Profile {
         self.pruned_tree(naming, None)
     }
 
-    /// With `finest`, nodes that have less than one part in that many are left without their callees.
-    pub fn pruned_tree(&self, naming: &Naming, finest: Option<u64>) -> StackTree {
-        let least = finest.map_or(0, |parts| self.total_weight().unwrap_or(u64::MAX) / parts);
+    /// The tree of names. With `max_parts`, a node lighter than `total / max_parts` loses its callees.
+    pub fn pruned_tree(&self, naming: &Naming, max_parts: Option<u64>) -> StackTree {
+        let min_weight = max_parts.map_or(0, |parts| self.total_weight().unwrap_or(u64::MAX) / parts);
         let (inputs, names) = self.named_inputs(naming, |name| name.text.clone());
-        StackTree { tree: inputs.pruned_below(least).merge(self.jobs), names, value_type: self.value_type() }
+        StackTree {
+            tree: inputs.pruned_below(min_weight).merge(self.jobs),
+            names,
+            value_type: self.value_type(),
+        }
     }
 
     pub fn location_tree(&self) -> LocationTree {
@@ -143,7 +149,8 @@ impl Profile {
         }
     }
 
-    /// Names with one key are one, and are sorted by it.
+    /// The inputs for a merge by name, and the names. Names with equal keys are merged, and are sorted by
+    /// key.
     pub(crate) fn named_inputs<K: Hash + Ord>(
         &self,
         naming: &Naming,
@@ -151,7 +158,7 @@ impl Profile {
     ) -> (MergeInputs<'_>, Vec<FrameName>) {
         let add = |table: &mut KeyTable<K, FrameName>, name| table.push_name(key_of(&name), name);
         // Many locations share a function's text, which is then not read again.
-        let mut spelled = HashMap::default();
+        let mut numbers = HashMap::default();
         let (inputs, names) = self.inputs(
             |table, root| {
                 for name in naming.roots_of(root, &self.header) {
@@ -160,8 +167,8 @@ impl Profile {
             },
             |table, location| {
                 for frame in location.frames.iter().rev() {
-                    match spelled.entry(naming.identity_of(location, frame)) {
-                        Entry::Occupied(number) => table.push_again(*number.get()),
+                    match numbers.entry(naming.cache_key(location, frame)) {
+                        Entry::Occupied(number) => table.push_number(*number.get()),
                         Entry::Vacant(new) => {
                             new.insert(add(table, naming.name_of(location, frame)));
                         }
@@ -187,13 +194,13 @@ impl Profile {
             let mut sites = vec![0..0; trie.hits().last().map_or(0, |(last, _)| last.0 as usize + 1)];
             for &(site, _) in trie.hits() {
                 let location = part.location(site);
-                let spell = || table.run(|table| add_location(table, location));
-                sites[site.0 as usize] = runs.entry(Arc::as_ptr(location)).or_insert_with(spell).clone();
+                let add_run = || table.run(|table| add_location(table, location));
+                sites[site.0 as usize] = runs.entry(Arc::as_ptr(location)).or_insert_with(add_run).clone();
             }
             sources.push(MergeInput { trie, roots, sites, totals: Vec::new() });
         }
         let (key_ids, sorted) = table.rank();
-        (MergeInputs { sources, key_ids, least: 0 }, sorted)
+        (MergeInputs { sources, key_ids, min_weight: 0 }, sorted)
     }
 }
 
@@ -230,8 +237,11 @@ mod tests {
         let mut profile = Profile::of_tries(tries, &locations);
         let alone = profile.named_tree(&Naming::default()).tree;
         let mut found = BTreeMap::new();
-        let note = |stack: &[u32], counts| found.insert(stack.to_vec(), counts).map_or(Ok(()), Err);
-        alone.try_for_each_stack(note).unwrap();
+        let insert = |stack: &[u32], counts| {
+            assert_eq!(found.insert(stack.to_vec(), counts), None);
+            Ok::<_, ()>(())
+        };
+        alone.try_for_each_stack(insert).unwrap();
         assert!(found == expected);
         for jobs in [2, 7] {
             profile.jobs = jobs;

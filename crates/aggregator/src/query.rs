@@ -1,4 +1,4 @@
-//! Figures for each function, from one walk of the tree. A function that recurses, directly or
+//! Self and total counts for each function, from one walk of the tree. A function that recurses, directly or
 //! mutually, counts once for each stack.
 
 use stackmill_model::{Counts, StackTree, WalkStep};
@@ -9,46 +9,49 @@ pub struct Totals {
     pub total: Counts,
 }
 
-/// By name: the stacks that end in it, and those that hold it.
+/// For each function, the stacks that end in it, and those that hold it.
 pub fn functions(stacks: &StackTree) -> Vec<Totals> {
-    credit(stacks, |_, name| Some(name))
+    totals_by(stacks, |_, name| Some(name))
 }
 
-/// By name: the stacks that end in its call of a matching function, and those that hold such a call.
+/// For each function, the stacks that end in its call of a matching function, and those that hold such a
+/// call.
 pub fn callers(stacks: &StackTree, matches: &[bool]) -> Vec<Totals> {
-    credit(stacks, |caller, name| caller.filter(|_| matches[name]))
+    totals_by(stacks, |caller, name| caller.filter(|_| matches[name]))
 }
 
-/// By name: the stacks that end in a matching function's call of it, and those that hold such a call.
+/// For each function, the stacks that end in a matching function's call of it, and those that hold such a
+/// call.
 pub fn callees(stacks: &StackTree, matches: &[bool]) -> Vec<Totals> {
-    credit(stacks, |caller, name| caller.filter(|&caller| matches[caller]).map(|_| name))
+    totals_by(stacks, |caller, name| caller.filter(|&caller| matches[caller]).map(|_| name))
 }
 
-/// Gives each node to the account that `account_of(caller's name, own name)` picks, if any.
-fn credit(stacks: &StackTree, account_of: impl Fn(Option<usize>, usize) -> Option<usize>) -> Vec<Totals> {
+/// Sums the nodes by the name that `key_of(caller's name, own name)` returns. `None` leaves a node out.
+fn totals_by(stacks: &StackTree, key_of: impl Fn(Option<usize>, usize) -> Option<usize>) -> Vec<Totals> {
     let nodes = &stacks.tree.nodes;
     let mut totals = vec![Totals::default(); stacks.names.len()];
     let mut times_open = vec![0u32; stacks.names.len()];
-    // Each open node's name, its account, and the samples seen before it.
+    // Each open node's name, its key, and the samples seen before it.
     let mut open: Vec<(usize, Option<usize>, u64)> = Vec::new();
     let mut samples = 0u64;
     for step in stacks.tree.walk() {
         match step {
             WalkStep::Enter(node) => {
-                let (name, own) = (nodes[node].key_id as usize, nodes[node].own);
-                let account = account_of(open.last().map(|&(caller, ..)| caller), name);
-                open.push((name, account, samples));
+                let name = nodes[node].key_id as usize;
+                let own = nodes[node].own;
+                let key = key_of(open.last().map(|&(caller, ..)| caller), name);
+                open.push((name, key, samples));
                 samples = samples.wrapping_add(own.samples);
-                if let Some(account) = account {
-                    totals[account].own += own;
-                    times_open[account] += 1;
+                if let Some(key) = key {
+                    totals[key].own += own;
+                    times_open[key] += 1;
                 }
             }
             WalkStep::Leave(node) => {
-                let Some((_, Some(account), before)) = open.pop() else { continue };
-                times_open[account] -= 1;
-                if times_open[account] == 0 {
-                    totals[account].total +=
+                let Some((_, Some(key), before)) = open.pop() else { continue };
+                times_open[key] -= 1;
+                if times_open[key] == 0 {
+                    totals[key].total +=
                         Counts { weight: nodes[node].total, samples: samples.wrapping_sub(before) };
                 }
             }
@@ -98,10 +101,8 @@ mod tests {
         for ((sites, weight, _), name) in
             samples.iter().flat_map(|sample| (0..4).map(move |name| (sample, name)))
         {
-            let (stack, counts): (Vec<_>, _) = (
-                sites.iter().flat_map(|&site| names_of(site)).collect(),
-                Counts { weight: *weight, samples: 1 },
-            );
+            let stack: Vec<_> = sites.iter().flat_map(|&site| names_of(site)).collect();
+            let counts = Counts { weight: *weight, samples: 1 };
             if holds(&stack, stack.len() - 1, name) {
                 totals[name].own += counts;
             }
@@ -112,15 +113,17 @@ mod tests {
         totals
     }
 
-    /// For each label, the number that is its name. A name that no stack has gets no label.
+    /// For each of the tree's names, the number that it spells. The tree lacks the names that no stack has.
     fn numbers(tree: &StackTree) -> Vec<usize> {
         tree.names.iter().map(|name| usize::from(name.text[0] - b'0')).collect()
     }
 
-    fn by_number(tree: &StackTree, by_label: Vec<Totals>) -> Vec<Totals> {
-        assert_eq!(by_label.len(), tree.names.len());
+    fn by_number(tree: &StackTree, by_key: Vec<Totals>) -> Vec<Totals> {
+        assert_eq!(by_key.len(), tree.names.len());
         let mut all = vec![Totals::default(); 4];
-        numbers(tree).into_iter().zip(by_label).for_each(|(number, totals)| all[number] = totals);
+        for (number, totals) in numbers(tree).into_iter().zip(by_key) {
+            all[number] = totals;
+        }
         all
     }
 
@@ -147,7 +150,9 @@ mod tests {
                 *expected.entry(sites.iter().flat_map(|&site| names_of(site)).map(|name| name as u32).collect()).or_default() += weight;
             }
             let named = tree_of(&samples, workers);
-            let (numbers, tree, mut found) = (numbers(&named), named.tree, Vec::new());
+            let numbers = numbers(&named);
+            let tree = named.tree;
+            let mut found = Vec::new();
             tree.try_for_each_stack(|path, counts| {
                 found.push((Vec::from_iter(path.iter().map(|&key_id| numbers[key_id as usize] as u32)), counts.weight));
                 Ok::<_, ()>(())

@@ -12,7 +12,7 @@ const EXACT_SAMPLES: usize = 2 << 20;
 #[derive(Debug)]
 pub(crate) struct SampleLog {
     pub timed_samples: Vec<TimedSample>,
-    /// Each with the time at which it last had its name.
+    /// Each thread with the time at which it last had its name.
     pub threads: Vec<(Thread, u64)>,
     numbers: HashMap<Thread, u32>,
     pub resolution: u64,
@@ -51,9 +51,11 @@ impl SampleLog {
             is_interval,
         };
         // What lies before the zero belongs to the first range, however short that is.
-        if let Some(early @ 1..) =
-            sample.time.filter(|_| is_interval).map(|start| time_zero.saturating_sub(start).min(weight))
-        {
+        let early = match sample.time {
+            Some(start) if is_interval => time_zero.saturating_sub(start).min(weight),
+            _ => 0,
+        };
+        if early > 0 {
             self.timed_samples.push(TimedSample { weight: early, is_interval: false, ..timed });
             weight -= early;
             timed = TimedSample { weight, samples: 0, ..timed };
@@ -124,11 +126,15 @@ pub(crate) fn span_of(timed_samples: &[TimedSample]) -> Option<std::ops::Range<u
     timed.map(|timed| timed.time..timed.end()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
-/// Moves each moment that lies within one grain to the start of that, sorts them, and merges equals.
+/// Rounds down the time of each sample that lies within one step of `resolution`. Then sorts the samples, and
+/// merges those of the same node, thread and time.
 pub fn coarsen(timed_samples: &mut Vec<TimedSample>, resolution: u64) {
-    for timed in timed_samples.iter_mut().filter(|timed| resolution > 1 && timed.time != NO_TIME) {
-        if timed.time / resolution == (timed.end() - 1) / resolution {
-            (timed.time, timed.is_interval) = (timed.time - timed.time % resolution, false);
+    if resolution > 1 {
+        for timed in timed_samples.iter_mut() {
+            if timed.time != NO_TIME && timed.time / resolution == (timed.end() - 1) / resolution {
+                timed.time -= timed.time % resolution;
+                timed.is_interval = false;
+            }
         }
     }
     let key = |timed: &TimedSample| (u64::from(timed.node) << 32 | u64::from(timed.thread), timed.time);
@@ -136,8 +142,8 @@ pub fn coarsen(timed_samples: &mut Vec<TimedSample>, resolution: u64) {
     timed_samples.dedup_by(|later, earlier| {
         let is_same = key(later) == key(earlier) && !later.is_interval && !earlier.is_interval;
         if is_same {
-            (earlier.weight, earlier.samples) =
-                (earlier.weight.wrapping_add(later.weight), earlier.samples.saturating_add(later.samples));
+            earlier.weight = earlier.weight.wrapping_add(later.weight);
+            earlier.samples = earlier.samples.saturating_add(later.samples);
         }
         is_same
     });

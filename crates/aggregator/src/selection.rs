@@ -1,4 +1,5 @@
-//! The part of a timeline that some times, threads and patterns select. It costs what it selects.
+//! The part of a timeline that some times, threads and patterns select. Its cost grows with the samples
+//! selected.
 
 use std::ops::Range;
 
@@ -8,14 +9,15 @@ use crate::heat_grid::HeatGrid;
 
 pub struct Selection<'a> {
     timeline: &'a Timeline,
-    /// The runs of moments whose stacks are in focus.
+    /// The runs of samples whose stacks are in focus.
     runs: Vec<&'a [TimedSample]>,
 }
 
 impl<'a> Selection<'a> {
-    /// With `focus`, which goes with the names, only stacks that hold a marked one are kept.
+    /// `focus` has a flag for each name. With it, only the stacks that hold a flagged name are kept.
     pub fn new(timeline: &'a Timeline, focus: Option<&[bool]>) -> Self {
-        let (tree, timed_samples) = (&timeline.stacks.tree, &timeline.timed_samples[..]);
+        let tree = &timeline.stacks.tree;
+        let timed_samples = &timeline.timed_samples[..];
         let Some(focus) = focus else { return Self { timeline, runs: vec![timed_samples] } };
         let first_at = |node: usize| timed_samples.partition_point(|timed| (timed.node as usize) < node);
         Self {
@@ -26,8 +28,8 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn parts(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&TimedSample, Counts)> {
-        let part = move |timed: &TimedSample| match times {
+    fn clipped(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&TimedSample, Counts)> {
+        let counts_of = move |timed: &TimedSample| match times {
             Some(times) => timed.within(times),
             None => Counts { weight: timed.weight, samples: timed.samples.into() },
         };
@@ -35,13 +37,15 @@ impl<'a> Selection<'a> {
             .iter()
             .copied()
             .flatten()
-            .map(move |timed| (timed, part(timed)))
+            .map(move |timed| (timed, counts_of(timed)))
             .filter(|(_, counts)| !counts.is_empty())
     }
 
     pub fn thread_weights(&self, times: Option<&Range<u64>>) -> Vec<u64> {
         let mut weights = vec![0; self.timeline.threads.len()];
-        self.parts(times).for_each(|(timed, counts)| weights[timed.thread as usize] += counts.weight);
+        for (timed, counts) in self.clipped(times) {
+            weights[timed.thread as usize] += counts.weight;
+        }
         weights
     }
 
@@ -63,12 +67,14 @@ impl<'a> Selection<'a> {
         cells
     }
 
-    /// Where frames are hidden, siblings can share a name and are not sorted.
+    /// The tree of the selected samples. Where frames are hidden, siblings can share a name and are not
+    /// sorted.
     pub fn stacks(&self, times: Option<&Range<u64>>, threads: &[bool], hidden: &[bool]) -> StackTree {
         let StackTree { tree, names, value_type } = &self.timeline.stacks;
         let mut nodes = vec![Node::default()];
         // Each open node of the whole tree: its end, and the node that takes its stacks here.
-        let (mut open, mut next) = (vec![(tree.nodes.len(), 0)], 1);
+        let mut open = vec![(tree.nodes.len(), 0)];
+        let mut next = 1;
         let close_until = |open: &mut Vec<(usize, usize)>, nodes: &mut Vec<Node>, leaf: usize| {
             while let Some((_, own)) = open.pop_if(|&mut (end, _)| end <= leaf) {
                 if let Some(&(_, parent)) = open.last().filter(|&&(_, parent)| parent != own) {
@@ -77,12 +83,13 @@ impl<'a> Selection<'a> {
                 nodes[own].size = (nodes.len() - own) as u32;
             }
         };
-        for (timed, counts) in self.parts(times).filter(|(timed, _)| threads[timed.thread as usize]) {
+        for (timed, counts) in self.clipped(times).filter(|(timed, _)| threads[timed.thread as usize]) {
             let leaf = timed.node as usize;
             close_until(&mut open, &mut nodes, leaf);
             let mut own = open.last().map_or(0, |&(_, own)| own);
             while next <= leaf {
-                let (end, key_id) = (tree.end(next), tree.nodes[next].key_id);
+                let end = tree.end(next);
+                let key_id = tree.nodes[next].key_id;
                 if end <= leaf {
                     next = end;
                     continue;
@@ -127,7 +134,8 @@ mod tests {
 
     /// Each of 4 names and 2 threads occurs, so that their indexes are their numbers.
     fn timeline(seen: &[Seen]) -> Timeline {
-        let (event, mut tries) = (Arc::new(Event::unnamed()), [Trie::default(), Trie::default()]);
+        let event = Arc::new(Event::unnamed());
+        let mut tries = [Trie::default(), Trie::default()];
         let all = [0, 1].map(|thread| (vec![0, 1, 2, 3], thread, ORIGIN, 0, false));
         for (index, (stack, thread, time, weight, is_interval)) in all.iter().chain(seen).enumerate() {
             let sample = Sample {

@@ -117,13 +117,17 @@ mod tests {
         ) {
             let profiles = Vec::from_iter(inputs.iter().map(|(samples, decimals)| profile_of(samples, *decimals)));
             let mut appended = Profile::default();
-            profiles.iter().for_each(|profile| appended.append(profile.clone()));
+            for profile in &profiles {
+                appended.append(profile.clone());
+            }
             let mut sum = ProfileSum::new(Granularity { labels: LabelSelection::default(), addresses: false, lines: false });
-            profiles.iter().rev().for_each(|profile| sum.add(profile));
+            for profile in profiles.iter().rev() {
+                sum.add(profile);
+            }
 
             let [appended, summed] = [appended, sum.finish()].map(|profile| profile.timeline(&Naming::default()));
-            let finest = inputs.iter().map(|(_, decimals)| *decimals).max().unwrap();
-            let scaled = inputs.iter().flat_map(|(samples, decimals)| samples.iter().map(move |sample| sample.3 * 10u64.pow((finest - decimals).into())));
+            let most_decimals = inputs.iter().map(|(_, decimals)| *decimals).max().unwrap();
+            let scaled = inputs.iter().flat_map(|(samples, decimals)| samples.iter().map(move |(.., weight)| weight * 10u64.pow((most_decimals - decimals).into())));
             prop_assert_eq!(summed.timed_samples.iter().map(|timed| timed.weight).sum::<u64>(), scaled.sum::<u64>());
             prop_assert_eq!(appended.stacks.tree, summed.stacks.tree);
             prop_assert_eq!(appended.timed_samples, summed.timed_samples);

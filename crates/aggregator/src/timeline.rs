@@ -17,7 +17,7 @@ impl Profile {
     pub fn timeline(&self, naming: &Naming) -> Timeline {
         let mut new_nodes = Vec::from_iter(self.parts.iter().map(|part| vec![0; part.trie.nodes.len()]));
         let (inputs, names) = self.named_inputs(naming, |name| (name.text.clone(), name.origin.is_some()));
-        let tree = inputs.merge_placing(|part, old, new| new_nodes[part as usize][old as usize] = new);
+        let tree = inputs.merge_with(|part, old, new| new_nodes[part as usize][old as usize] = new);
         let logs = self
             .parts
             .iter()
@@ -79,27 +79,30 @@ impl Profile {
                 *count = count.saturating_add(frames);
             }
         }
-        let mut places = HashMap::<(Text, SourceInfo), u64>::default();
+        let mut source_hits = HashMap::<(Text, SourceInfo), u64>::default();
         for (location, count) in hits.into_values() {
             for frame in &location.frames {
                 let module = location.module.as_ref().map(|module| module.path.clone());
-                let place = SourceInfo {
+                let source = SourceInfo {
                     function: frame.function.clone(),
                     module,
                     file: frame.file.clone(),
                     line: frame.line,
                 };
-                let sum = places.entry((naming.name_of(location, frame).text, place)).or_default();
+                let sum = source_hits.entry((naming.name_of(location, frame).text, source)).or_default();
                 *sum = sum.saturating_add(count);
             }
         }
         let mut best = HashMap::<Text, (u64, SourceInfo)>::default();
-        for ((name, place), count) in places {
+        for ((name, source), count) in source_hits {
             let known = best.entry(name).or_default();
-            *known = (count, place).max(std::mem::take(known));
+            let candidate = (count, source);
+            if candidate > *known {
+                *known = candidate;
+            }
         }
         let of_name = |name: &FrameName| match best.get(&name.text).filter(|_| name.origin.is_some()) {
-            Some((_, place)) => place.clone(),
+            Some((_, source)) => source.clone(),
             None => SourceInfo { function: name.text.clone(), ..SourceInfo::default() },
         };
         names.iter().map(of_name).collect()

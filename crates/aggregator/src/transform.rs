@@ -40,9 +40,9 @@ impl Transforms {
         self.sets().iter().filter(|(set, _)| set.is_match(function)).map(|(_, bit)| bit).sum()
     }
 
-    /// Returns false if the stack is dropped. `matches` goes with the numbers of names.
-    fn apply(&self, stack: &mut Vec<StackFrame>, matches: &[u8]) -> bool {
-        let matches_of = |frame: &StackFrame| matches[frame.name as usize];
+    /// Returns false if the stack is dropped. `matches` is indexed by the number of a frame's name.
+    fn apply(&self, stack: &mut Vec<FrameEntry>, matches: &[u8]) -> bool {
+        let matches_of = |frame: &FrameEntry| matches[frame.name as usize];
         let matched = stack.iter().fold(0, |matched, frame| matched | matches_of(frame));
         if matched & IGNORE != 0 || matched & FOCUS == 0 && !self.focus.is_empty() {
             return false;
@@ -70,10 +70,10 @@ impl Transforms {
 
 /// One frame of a stack that is being reshaped.
 #[derive(Clone, Copy, Debug)]
-struct StackFrame {
+struct FrameEntry {
     /// The position of its site in the stack.
     position: u32,
-    /// Its index in the location's frames.
+    /// The frame's index in the location's frames.
     frame: u32,
     name: u32,
 }
@@ -81,7 +81,7 @@ struct StackFrame {
 /// A stack after the transforms.
 #[derive(Clone, Copy, Debug)]
 pub struct Transformed<'a> {
-    /// Root first, each with the position that it had. With no frame left, one stands in for none.
+    /// The sites from the root, each with the position that it had. An emptied stack gets one unknown frame.
     pub sites: &'a [(SiteId, Option<usize>)],
     pub locations: &'a [Arc<Location>],
 }
@@ -102,11 +102,11 @@ pub struct Transformer {
     matches: Vec<Vec<u8>>,
     /// For each site met: its frames in `frames`, root first, and what it becomes if left whole.
     sites: Vec<Option<(Range<usize>, SiteId)>>,
-    frames: Vec<StackFrame>,
+    frames: Vec<FrameEntry>,
     /// Locations that lost frames, or whose frames were turned around.
     altered: HashMap<(SiteId, Vec<u32>), SiteId>,
     locations: Vec<Arc<Location>>,
-    stack: Vec<StackFrame>,
+    stack: Vec<FrameEntry>,
     result: Vec<(SiteId, Option<usize>)>,
 }
 
@@ -135,7 +135,7 @@ impl Transformer {
         self.stack.clear();
         for (position, &site) in (0..).zip(stack) {
             let frames = self.frames_of(site, &location_of);
-            self.stack.extend(self.frames[frames].iter().map(|&frame| StackFrame { position, ..frame }));
+            self.stack.extend(self.frames[frames].iter().map(|&frame| FrameEntry { position, ..frame }));
         }
         for (stage, (transforms, matches)) in self.stages.iter().zip(&self.matches).enumerate() {
             if !transforms.apply(&mut self.stack, matches) {
@@ -171,7 +171,7 @@ impl Transformer {
                     matches.push(transforms.matches(function));
                 }
             }
-            self.frames.push(StackFrame { position: 0, frame: frame as u32, name });
+            self.frames.push(FrameEntry { position: 0, frame: frame as u32, name });
         }
         let mut whole = SiteId(0);
         if !location.frames.is_empty() {

@@ -5,7 +5,7 @@ use stackmill_model::{Counts, Sample, SiteId};
 
 use crate::frozen_trie::{FrozenTrie, Root};
 use crate::nodes::{NONE, Nodes};
-use crate::paths::Paths;
+use crate::path_index::PathIndex;
 use crate::sample_log::SampleLog;
 
 /// A root of one [`Trie`].
@@ -16,12 +16,12 @@ pub struct RootId(u32);
 pub struct Trie {
     nodes: Nodes,
     roots: HashMap<Root, u32>,
-    paths: Paths,
+    path_index: PathIndex,
     /// Set once a sample has been added with its time.
     log: Option<SampleLog>,
     /// Weights are in units of `10^-decimals`.
     decimals: u8,
-    /// Wider than any node's weight, so that it shows their overflow.
+    /// The sum of all weights. It is wider than a node's weight, so that an overflow shows.
     total_weight: u128,
 }
 
@@ -34,7 +34,7 @@ impl Trie {
         RootId(*self.roots.entry(root).or_insert_with(|| self.nodes.add_root()))
     }
 
-    /// Counts a stack, root first, once some more have come. `thread` is any number that stays the same for one thread.
+    /// Queues a stack, root first, to be counted. `thread` is any number that stays the same for one thread.
     #[inline]
     pub fn enqueue(&mut self, root: RootId, thread: u64, stack: &[SiteId], mut counts: Counts, decimals: u8) {
         if decimals != self.decimals {
@@ -45,7 +45,7 @@ impl Trie {
             counts.weight = weight as u64;
         }
         self.total_weight = self.total_weight.saturating_add(counts.weight.into());
-        self.paths.add(&mut self.nodes, root.0, thread, stack, counts);
+        self.path_index.add(&mut self.nodes, root.0, thread, stack, counts);
     }
 
     /// Counts a sample's stack, and also keeps its thread and its time from `time_zero`.
@@ -53,7 +53,7 @@ impl Trie {
     pub fn add_timed(&mut self, root: RootId, stack: &[SiteId], sample: &Sample<'_>, time_zero: u64) {
         let counts = Counts { weight: sample.weight, samples: sample.count };
         self.enqueue(root, sample.tid.unwrap_or(0) as u64, stack, counts, sample.decimals);
-        let node = self.paths.settle(&mut self.nodes);
+        let node = self.path_index.flush(&mut self.nodes);
         let weight = sample.weight.wrapping_mul(self.factor_for(sample.decimals));
         self.log.get_or_insert_default().add(sample, time_zero, node, weight);
     }
@@ -80,7 +80,7 @@ impl Trie {
                 let new_root = *new_root.get_or_insert_with(|| self.root(root_of(root)));
                 self.enqueue(new_root, 0, &stack, counts, other.decimals);
                 if let Some(new_node) = new_nodes.get_mut(node as usize) {
-                    *new_node = self.paths.settle(&mut self.nodes);
+                    *new_node = self.path_index.flush(&mut self.nodes);
                 }
             });
         }
@@ -101,7 +101,7 @@ impl Trie {
     /// `aliases` has, for each site, the one that stands for it in new nodes, which has the same names. From one
     /// call to the next it may only grow.
     pub fn update_aliases(&mut self, aliases: &[SiteId]) {
-        self.paths.update_aliases(aliases);
+        self.path_index.update_aliases(aliases);
     }
 
     /// What turns a weight of so many decimals into one of this trie's.
@@ -112,7 +112,7 @@ impl Trie {
     /// Changes to at least this many decimals.
     fn rescale(&mut self, decimals: u8) {
         if decimals > self.decimals {
-            self.paths.settle(&mut self.nodes);
+            self.path_index.flush(&mut self.nodes);
             let factor = 10u64.pow((decimals - self.decimals).into());
             self.nodes.scale_weights(factor);
             if let Some(log) = &mut self.log {
@@ -124,9 +124,9 @@ impl Trie {
     }
 
     pub fn freeze(mut self) -> FrozenTrie {
-        self.paths.settle(&mut self.nodes);
+        self.path_index.flush(&mut self.nodes);
         // The hash table goes before the links to children come, which keeps the peak of memory low.
-        drop(self.paths);
+        drop(self.path_index);
         let mut roots = Vec::from_iter(self.roots);
         roots.sort_unstable_by_key(|&(_, node)| node);
         FrozenTrie::new(self.nodes, roots, self.log, self.decimals, self.total_weight)

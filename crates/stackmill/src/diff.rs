@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
-use stackmill_aggregator::{Change, Counting, Naming, Shift, changes, compare};
+use stackmill_aggregator::{CountSource, CountsChange, FunctionDelta, Naming, changes, compare};
 use stackmill_model::text::percent;
 use stackmill_model::{Counts, Diagnostic, LabelKey, StackTree};
 use stackmill_sink::Writer;
@@ -198,12 +198,12 @@ fn attributed(path: &Path, mut log: RunLog, more: Option<Diagnostic>) -> RunLog 
 
 fn on_counting(profile: &StackTree) -> Option<Diagnostic> {
     let stacks = profile.tree.nodes.iter().filter(|node| !node.own.is_empty()).count() as u64;
-    match Counting::of(profile) {
-        Counting::Unknown => Some(Diagnostic::NoSampleCounts),
-        Counting::Periods { per_sample } => {
+    match CountSource::of(profile) {
+        CountSource::Unknown => Some(Diagnostic::NoSampleCounts),
+        CountSource::Periods { per_sample } => {
             Some(Diagnostic::CountsArePeriods { period: profile.value_type.decimal(per_sample).to_string() })
         }
-        Counting::Counts { per_sample }
+        CountSource::Counts { per_sample }
             if profile.tree.total() / per_sample / stacks.max(1) > IMPLAUSIBLE_COUNT =>
         {
             Some(Diagnostic::CountsMayBePeriods)
@@ -235,13 +235,13 @@ fn check_events_alike(sides: &[Merged; 2], is_absolute: bool) -> Result<Option<D
 impl Diff {
     fn of(profiles: [&StackTree; 2], basis: Basis) -> Self {
         let (changes, wholes) = changes(profiles, basis == Basis::Absolute);
-        let figures = |shift: Shift| {
+        let figures = |shift: CountsChange| {
             [0, 1].map(|side| match (basis, shift.counts[side].weight) {
                 (Basis::Shares, weight) => percent(weight, wholes[side].weight),
                 (Basis::Absolute, weight) => profiles[side].value_type.decimal(weight).to_f64(),
             })
         };
-        let function = |Change { name, own, total }| {
+        let function = |FunctionDelta { name, own, total }| {
             let ([before, after], [self_before, self_after]) = (figures(total), figures(own));
             let (total_significant, self_significant) = (total.is_significant, own.is_significant);
             let (name, significant) =

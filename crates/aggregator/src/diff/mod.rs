@@ -1,86 +1,100 @@
 //! What changed between two profiles, and whether sampling noise explains it.
 
-mod counts;
-mod noise;
+mod count_source;
+mod g_test;
 mod union;
 
 use std::collections::BTreeMap;
 
 use stackmill_model::{Counts, StackTree, Text};
 
-pub use self::counts::Counting;
-use self::noise::GTest;
+pub use self::count_source::CountSource;
+use self::g_test::GTest;
 pub use self::union::compare;
 use crate::query::{Totals, functions};
 
-/// Figures that differ by less than this part of themselves are equal but for rounding.
+/// Values that differ by less than this part of themselves are equal but for rounding.
 const ROUNDING: f64 = 1e-12;
 
-/// One figure of one function, before and after.
+/// The self or total counts of one function, before and after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shift {
+pub struct CountsChange {
     pub counts: [Counts; 2],
     pub is_significant: bool,
 }
 
+impl CountsChange {
+    fn samples(&self) -> [f64; 2] {
+        self.counts.map(|counts| counts.samples as f64)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Change {
+pub struct FunctionDelta {
     pub name: Text,
-    pub own: Shift,
-    pub total: Shift,
+    pub own: CountsChange,
+    pub total: CountsChange,
 }
 
 /// Every function of either profile, sorted by name; and the samples and weight of each profile.
-pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<Change>, [Counts; 2]) {
-    let countings = profiles.map(Counting::of);
-    let wholes = [0, 1].map(|side| {
-        let mut whole = Counts::default();
-        profiles[side].tree.nodes.iter().for_each(|node| whole += node.own);
-        countings[side].recount(whole)
+pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<FunctionDelta>, [Counts; 2]) {
+    let sources = profiles.map(CountSource::of);
+    let totals = [0, 1].map(|side| {
+        let mut total = Counts::default();
+        for node in &profiles[side].tree.nodes {
+            total += node.own;
+        }
+        sources[side].recount(total)
     });
     let mut by_name = BTreeMap::<&Text, [Totals; 2]>::new();
     for (side, profile) in profiles.into_iter().enumerate() {
-        for (name, totals) in
-            profile.names.iter().zip(functions(profile)).filter(|(_, totals)| !totals.total.is_empty())
-        {
-            by_name.entry(&name.text).or_default()[side] = totals;
+        for (name, function) in profile.names.iter().zip(functions(profile)) {
+            if !function.total.is_empty() {
+                by_name.entry(&name.text).or_default()[side] = function;
+            }
         }
     }
-    let shift = |counts: [Counts; 2]| Shift {
-        counts: [0, 1].map(|side| countings[side].recount(counts[side])),
+    let change = |counts: [Counts; 2]| CountsChange {
+        counts: [0, 1].map(|side| sources[side].recount(counts[side])),
         is_significant: false,
     };
-    let change = |(name, sides): (&Text, [Totals; 2])| Change {
-        name: name.clone(),
-        own: shift(sides.map(|side| side.own)),
-        total: shift(sides.map(|side| side.total)),
-    };
-    let mut changes: Vec<_> = by_name.into_iter().map(change).collect();
+    let mut deltas = Vec::new();
+    for (name, sides) in by_name {
+        deltas.push(FunctionDelta {
+            name: name.clone(),
+            own: change(sides.map(|side| side.own)),
+            total: change(sides.map(|side| side.total)),
+        });
+    }
 
     let weight = |side: usize, counts: Counts| profiles[side].value_type.decimal(counts.weight).to_f64();
-    let samples = wholes.map(|whole| whole.samples as f64);
-    let test = match is_absolute {
-        true => GTest::Rates { exposure: [0, 1].map(|side| samples[side] / weight(side, wholes[side])) },
-        false => GTest::Shares { samples },
+    let samples = totals.map(|whole| whole.samples as f64);
+    let test = if is_absolute {
+        GTest::Rates { exposure: [0, 1].map(|side| samples[side] / weight(side, totals[side])) }
+    } else {
+        GTest::Shares { samples }
     };
-    // A leaf's two figures are one test.
-    let shifts = changes
-        .iter()
-        .flat_map(|change| [Some(change.total), Some(change.own).filter(|own| *own != change.total)]);
-    let threshold =
-        test.threshold(shifts.flatten().map(|shift| shift.counts.map(|counts| counts.samples as f64)));
-    for shift in changes.iter_mut().flat_map(|change| [&mut change.own, &mut change.total]) {
-        let counts = shift.counts.map(|counts| counts.samples as f64);
+    let mut tested = Vec::new();
+    for delta in &deltas {
+        tested.push(delta.total.samples());
+        // A leaf's self and total are the same, and count as one test.
+        if delta.own != delta.total {
+            tested.push(delta.own.samples());
+        }
+    }
+    let threshold = test.threshold(tested.into_iter());
+    for change in deltas.iter_mut().flat_map(|delta| [&mut delta.own, &mut delta.total]) {
+        let counts = change.samples();
         let [before, after] = [0, 1].map(|side| {
-            weight(side, shift.counts[side]) / if is_absolute { 1.0 } else { weight(side, wholes[side]) }
+            weight(side, change.counts[side]) / if is_absolute { 1.0 } else { weight(side, totals[side]) }
         });
-        if countings.contains(&Counting::Unknown) {
-            shift.is_significant = (after - before).abs() > ROUNDING * before.max(after);
+        if sources.contains(&CountSource::Unknown) {
+            change.is_significant = (after - before).abs() > ROUNDING * before.max(after);
             continue;
         }
         // Counts that moved one way are no evidence for a weight that moved the other.
-        shift.is_significant =
+        change.is_significant =
             test.p_value(counts) <= threshold && test.has_risen(counts) == (after > before);
     }
-    (changes, wholes)
+    (deltas, totals)
 }

@@ -1,14 +1,14 @@
-//! The test: a likelihood-ratio (G) test on sample counts, with a continuity correction, and
+//! The test for significance: a likelihood-ratio (G) test on sample counts, with a continuity correction, and
 //! Tarone's form of the Bonferroni correction for the number of tests.
 
 /// The chance, at most, that two draws from one profile show any significant change.
-const FALSE_ALARMS: f64 = 0.03;
+const SIGNIFICANCE_LEVEL: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum GTest {
     /// Is the function in the same share of all samples?
     Shares { samples: [f64; 2] },
-    /// Does it have the same weight? Each side takes `exposure` samples for a unit of weight.
+    /// Does the function have the same weight? Each side takes `exposure` samples for a unit of weight.
     Rates { exposure: [f64; 2] },
 }
 
@@ -23,7 +23,7 @@ impl GTest {
         before < self.expected_before(before + after)
     }
 
-    /// Two-sided. It is an upper bound, and a close one where it is small.
+    /// The two-sided p-value. It is an upper bound, and a close one where it is small.
     pub fn p_value(self, [before, after]: [f64; 2]) -> f64 {
         let expected = self.expected_before(before + after);
         let excess = (before - expected).signum() * ((before - expected).abs() - 0.5).max(0.0);
@@ -44,18 +44,19 @@ impl GTest {
     pub fn threshold(self, tests: impl Iterator<Item = [f64; 2]>) -> f64 {
         let smallest_possible = |[before, after]: [f64; 2]| {
             let pooled = before + after;
-            let room = if let Self::Shares { samples } = self {
+            let most = if let Self::Shares { samples } = self {
                 samples.map(|all| all.min(pooled))
             } else {
                 [pooled; 2]
             };
-            self.p_value([room[0], pooled - room[0]]).min(self.p_value([pooled - room[1], room[1]]))
+            self.p_value([most[0], pooled - most[0]]).min(self.p_value([pooled - most[1], most[1]]))
         };
-        let mut floors: Vec<_> = tests.map(smallest_possible).collect();
-        floors.sort_by(f64::total_cmp);
-        let suffices =
-            |&count: &usize| floors.get(count).is_none_or(|&next| next > FALSE_ALARMS / count as f64);
-        FALSE_ALARMS / (1..).find(suffices).unwrap_or(1) as f64
+        let mut smallest_p_values: Vec<_> = tests.map(smallest_possible).collect();
+        smallest_p_values.sort_by(f64::total_cmp);
+        let suffices = |&count: &usize| {
+            smallest_p_values.get(count).is_none_or(|&next| next > SIGNIFICANCE_LEVEL / count as f64)
+        };
+        SIGNIFICANCE_LEVEL / (1..).find(suffices).unwrap_or(1) as f64
     }
 }
 
@@ -90,7 +91,9 @@ mod tests {
 
     /// In how many runs any function, and function 0, changed significantly.
     fn alarms(test: GTest, after: f64, functions: usize, skew: i32) -> (usize, usize) {
-        let (mut state, mut alarms) = (1, (0, 0));
+        let mut state = 1;
+        let mut any_function = 0;
+        let mut first_function = 0;
         for _ in 0..RUNS {
             let tests: Vec<[f64; 2]> = draw(0.10, functions, skew, &mut state)
                 .into_iter()
@@ -98,10 +101,10 @@ mod tests {
                 .map(Into::into)
                 .collect();
             let threshold = test.threshold(tests.iter().copied());
-            alarms.0 += usize::from(tests.iter().any(|&counts| test.p_value(counts) <= threshold));
-            alarms.1 += usize::from(test.p_value(tests[0]) <= threshold);
+            any_function += usize::from(tests.iter().any(|&counts| test.p_value(counts) <= threshold));
+            first_function += usize::from(test.p_value(tests[0]) <= threshold);
         }
-        alarms
+        (any_function, first_function)
     }
 
     #[test]
@@ -113,8 +116,8 @@ mod tests {
             (shares, 5000, 4),
             (GTest::Rates { exposure: [1.0; 2] }, 200, 2),
         ] {
-            let (false_alarms, found) =
-                (alarms(test, 0.10, functions, skew).0, alarms(test, 0.12, functions, skew).1);
+            let (false_alarms, _) = alarms(test, 0.10, functions, skew);
+            let (_, found) = alarms(test, 0.12, functions, skew);
             println!("{functions} functions: {false_alarms} false alarms, {found} found, of {RUNS} runs");
             assert!(false_alarms * 100 <= 5 * RUNS && found * 100 >= 95 * RUNS, "{functions} functions");
         }

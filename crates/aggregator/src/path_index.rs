@@ -1,4 +1,4 @@
-//! Leads stacks to their nodes, and makes the nodes that are missing.
+//! Finds the node of each stack, and makes the nodes that are missing.
 //!
 //! A thread's consecutive samples differ only near the leaf, so only the frames that changed are
 //! looked at. A table hashed by parent and site would make each look-up wait for the one before, and
@@ -14,14 +14,14 @@ use stackmill_sys::{Tag, TagIndex, prefetch_value};
 
 use crate::nodes::{NONE, Nodes};
 
-const THREADS: usize = 64;
-const QUEUE: usize = 24;
+const THREAD_SLOTS: usize = 64;
+const QUEUE_LEN: usize = 24;
 /// How often the queue is passed over for what it will need. Each pass gets one miss further.
-const FETCH_ROUNDS: usize = 3;
+const PREFETCH_ROUNDS: usize = 3;
 
 /// The last stack of some thread.
 #[derive(Clone, Debug, Default)]
-struct Path {
+struct LastStack {
     root: Option<u32>,
     sites: Vec<SiteId>,
     /// The hash of the path up to each site, in the last stack that has been hashed.
@@ -38,35 +38,37 @@ struct PathStep {
 
 /// A stack that goes on from the first `shared` frames of its thread's last one.
 #[derive(Clone, Debug)]
-struct Queued {
+struct QueuedStack {
     thread: usize,
     root: u32,
     shared: usize,
     steps: Range<usize>,
     counts: Counts,
-    /// For fetching ahead: the steps from here on have been dealt with, and the node likely at the last.
-    fetched: (usize, u32),
+    /// The steps from this index on have been prefetched.
+    prefetched_from: usize,
+    /// The node that is likely at the step `prefetched_from`.
+    likely_node: u32,
 }
 
 #[derive(Debug)]
-pub(crate) struct Paths {
+pub(crate) struct PathIndex {
     index: TagIndex,
     /// Random, so that no input can be made to collide.
     multiplier: u64,
-    recent: Vec<Path>,
-    queue: Vec<Queued>,
+    last_stacks: Vec<LastStack>,
+    queue: Vec<QueuedStack>,
     steps: Vec<PathStep>,
     /// For each site, the one that stands for it in new nodes.
     aliases: Vec<u32>,
 }
 
-impl Default for Paths {
+impl Default for PathIndex {
     fn default() -> Self {
         let multiplier = RandomState::default().hash_one(0) | 1 << 63 | 1;
         Self {
             index: TagIndex::default(),
             multiplier,
-            recent: vec![Path::default(); THREADS],
+            last_stacks: vec![LastStack::default(); THREAD_SLOTS],
             queue: Vec::new(),
             steps: Vec::new(),
             aliases: Vec::new(),
@@ -74,19 +76,20 @@ impl Default for Paths {
     }
 }
 
-impl Paths {
+impl PathIndex {
     pub fn update_aliases(&mut self, aliases: &[SiteId]) {
         self.aliases.extend(aliases[self.aliases.len()..].iter().map(|site| site.0));
     }
 
-    /// Queues a stack, root first, and settles the queue if that was full.
+    /// Queues a stack, root first, and flushes the queue if that was full.
     #[inline]
     pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], counts: Counts) {
-        if self.queue.len() >= QUEUE {
-            self.settle(nodes);
+        if self.queue.len() >= QUEUE_LEN {
+            self.flush(nodes);
         }
-        let (thread, start) = (thread as usize % THREADS, self.steps.len());
-        let path = &mut self.recent[thread];
+        let thread = thread as usize % THREAD_SLOTS;
+        let start = self.steps.len();
+        let path = &mut self.last_stacks[thread];
         let shared = if path.root == Some(root) { common_prefix(&path.sites, stack) } else { 0 };
         path.root = Some(root);
         path.sites.clear();
@@ -96,12 +99,20 @@ impl Paths {
             prefetch_value(alias);
         }
         let end = self.steps.len();
-        self.queue.push(Queued { thread, root, shared, steps: start..end, counts, fetched: (end, NONE) });
+        self.queue.push(QueuedStack {
+            thread,
+            root,
+            shared,
+            steps: start..end,
+            counts,
+            prefetched_from: end,
+            likely_node: NONE,
+        });
     }
 
     fn hash(&mut self) {
-        for Queued { thread, root, shared, steps, .. } in &self.queue {
-            let hashes = &mut self.recent[*thread].hashes;
+        for QueuedStack { thread, root, shared, steps, .. } in &self.queue {
+            let hashes = &mut self.last_stacks[*thread].hashes;
             hashes.truncate(*shared);
             let mut hash = hashes.last().copied().unwrap_or(u64::from(*root) << 32);
             hashes.extend(self.steps[steps.clone()].iter_mut().map(|step| {
@@ -116,9 +127,9 @@ impl Paths {
         }
     }
 
-    /// Moves each stack one frame towards its root, along the way that settling will take.
-    fn fetch_ahead(&mut self, nodes: &Nodes) {
-        for Queued { steps, fetched: (end, node), .. } in &mut self.queue {
+    /// Moves each stack one frame towards its root, along the way that `flush` will take.
+    fn prefetch(&mut self, nodes: &Nodes) {
+        for QueuedStack { steps, prefetched_from: end, likely_node: node, .. } in &mut self.queue {
             let Some((step, above)) = self.steps[steps.start..*end].split_last() else { continue };
             *end -= 1;
             if *node != NONE {
@@ -126,22 +137,27 @@ impl Paths {
             } else if let Some(likely) = self.index.find(step.tag, |_| true) {
                 *node = likely;
             } else {
-                above.iter().rev().take(3).for_each(|step| self.index.prefetch(step.tag));
+                for step in above.iter().rev().take(3) {
+                    self.index.prefetch(step.tag);
+                }
             }
             prefetch_value(&nodes[*node]);
         }
     }
 
     /// Counts the queued stacks, and returns the node of the last.
-    pub fn settle(&mut self, nodes: &mut Nodes) -> u32 {
+    pub fn flush(&mut self, nodes: &mut Nodes) -> u32 {
         self.index.reserve(nodes.len() + self.steps.len());
         self.hash();
         if self.queue.len() > 1 {
-            (0..FETCH_ROUNDS).for_each(|_| self.fetch_ahead(nodes));
+            for _ in 0..PREFETCH_ROUNDS {
+                self.prefetch(nodes);
+            }
         }
         let mut node = NONE;
-        for Queued { thread, root, shared, steps, counts, .. } in self.queue.drain(..) {
-            let (path, steps) = (&mut self.recent[thread].nodes, &self.steps[steps]);
+        for QueuedStack { thread, root, shared, steps, counts, .. } in self.queue.drain(..) {
+            let path = &mut self.last_stacks[thread].nodes;
+            let steps = &self.steps[steps];
             let base = path[..shared].last().copied().unwrap_or(root);
             path.resize(shared + steps.len(), NONE);
             let found = &mut path[shared..];
@@ -168,7 +184,11 @@ impl Paths {
 fn ascend(nodes: &Nodes, mut node: u32, steps: &[PathStep], found: &mut [u32]) -> Option<u32> {
     for (step, found) in steps.iter().zip(found).rev() {
         *found = node;
-        node = Some(&nodes[node]).filter(|raw| raw.site == step.site)?.parent;
+        let raw = &nodes[node];
+        if raw.site != step.site {
+            return None;
+        }
+        node = raw.parent;
     }
     Some(node)
 }
@@ -198,18 +218,20 @@ mod tests {
             stacks in prop::collection::vec((0..2usize, 0..3u64, prop::collection::vec(0..3u32, 0..6)), 0..300),
             multiplier in prop::sample::select(vec![0, 0xd6e8_feb8_6659_fd93]),
         ) {
-            let mut paths = Paths { multiplier, ..Paths::default() };
-            let (mut nodes, mut expected) = (Nodes::default(), BTreeMap::new());
+            let mut paths = PathIndex { multiplier, ..PathIndex::default() };
+            let mut nodes = Nodes::default();
+            let mut expected = BTreeMap::new();
             let roots = [nodes.add_root(), nodes.add_root()];
             for (root, thread, stack) in stacks {
                 let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
                 paths.add(&mut nodes, roots[root], thread, &sites, Counts { weight: 1, samples: 1 });
                 *expected.entry((roots[root], stack)).or_insert(0) += 1;
             }
-            paths.settle(&mut nodes);
+            paths.flush(&mut nodes);
             let mut counted = Vec::new();
             for leaf in (0..nodes.len() as u32).filter(|&leaf| !nodes.own(leaf).is_empty()) {
-                let (mut node, mut stack) = (leaf, Vec::new());
+                let mut node = leaf;
+                let mut stack = Vec::new();
                 while !roots.contains(&node) {
                     stack.insert(0, nodes[node].site);
                     node = nodes[node].parent;

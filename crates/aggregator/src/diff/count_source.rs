@@ -9,18 +9,18 @@ const CONVINCING_COUNTS: usize = 8;
 const SHORTEST_PERIOD: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counting {
+pub enum CountSource {
     /// The trace had the samples themselves.
     Recorded,
-    /// It had only sums, of which nobody knows how many samples they hold.
+    /// The trace had only sums, of which nobody knows how many samples they hold.
     Unknown,
-    /// It had only counts, as folded text does, which are taken for samples.
+    /// The trace had only counts, as folded text does, which are taken for samples.
     Counts { per_sample: u64 },
-    /// Its counts are evidently sums of one fixed period.
+    /// The trace's counts are evidently sums of one fixed period.
     Periods { per_sample: u64 },
 }
 
-impl Counting {
+impl CountSource {
     pub fn of(profile: &StackTree) -> Self {
         if profile.value_type.lacks_counts {
             return Self::Unknown;
@@ -28,11 +28,13 @@ impl Counting {
         if profile.value_type.unit != Unit::Samples {
             return Self::Recorded;
         }
-        let (mut divisor, mut distinct) = (0, BTreeSet::new());
+        let mut divisor = 0;
+        let mut distinct = BTreeSet::new();
         for mut weight in profile.tree.nodes.iter().map(|node| node.own.weight).filter(|&weight| weight > 0) {
             if distinct.len() < CONVINCING_COUNTS {
                 distinct.insert(weight);
             }
+            // Euclid's algorithm, for the greatest common divisor of all weights.
             while weight != 0 {
                 (divisor, weight) = (weight, divisor % weight);
             }
