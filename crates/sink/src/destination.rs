@@ -45,12 +45,12 @@ impl Write for Encoder {
 /// An output that is being written. Dropped, it leaves no file behind.
 pub struct Destination {
     out: BufWriter<Encoder>,
-    finished: Finished,
+    finished: FinishedFile,
 }
 
 /// An output that is complete, but not yet under its name.
 #[must_use]
-pub struct Finished(Option<(TempPath, PathBuf)>);
+pub struct FinishedFile(Option<(TempPath, PathBuf)>);
 
 impl Destination {
     /// `-` is standard output. A name that ends in `.gz`, `.pprof` or `.zst` is compressed.
@@ -58,7 +58,8 @@ impl Destination {
         Self::open(path, false)
     }
 
-    /// The same, under a hidden name that follows from `path`, so that another run can find the file.
+    /// Like [`Self::create`], but under a hidden name that follows from `path`, so that another run can find
+    /// the file.
     pub fn create_staged(path: &Path) -> io::Result<Self> {
         Self::discard_staged(path);
         Self::open(path, true)
@@ -67,23 +68,25 @@ impl Destination {
     /// Gives a staged file its name, unless it has it already.
     pub fn publish_staged(path: &Path) -> io::Result<()> {
         let target = target_of(path);
-        let renamed = std::fs::rename(target.with_file_name(staged_name(&target)), &target);
-        renamed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        match std::fs::rename(target.with_file_name(staged_name(&target)), &target) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
     }
 
     pub fn discard_staged(path: &Path) {
-        // Mostly there is none.
         let target = target_of(path);
+        // The usual error is that there is no such file.
         let _ = std::fs::remove_file(target.with_file_name(staged_name(&target)));
     }
 
-    /// Removes the staged files in `folder` whose final names `is_meant` accepts.
-    pub fn discard_staged_in(folder: &Path, is_meant: impl Fn(&str) -> bool) {
+    /// Removes the staged files in `folder` whose final names `should_discard` accepts.
+    pub fn discard_staged_in(folder: &Path, should_discard: impl Fn(&str) -> bool) {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name();
             let target = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(STAGED));
-            if target.is_some_and(&is_meant) {
-                // One that stays does no harm.
+            if target.is_some_and(&should_discard) {
+                // A staged file that stays does no harm.
                 let _ = std::fs::remove_file(entry.path());
             }
         }
@@ -94,10 +97,10 @@ impl Destination {
         let is_descriptor =
             path.starts_with("/dev/fd") || path.starts_with("/proc") || path == Path::new("/dev/stderr");
         let (file, finished) = if path.as_os_str() == "-" || path == Path::new("/dev/stdout") {
-            (File::from(io::stdout().as_fd().try_clone_to_owned()?), Finished(None))
+            (File::from(io::stdout().as_fd().try_clone_to_owned()?), FinishedFile(None))
         } else if is_descriptor || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             // A device or a FIFO is written to, never replaced.
-            (OpenOptions::new().append(true).open(path)?, Finished(None))
+            (OpenOptions::new().append(true).open(path)?, FinishedFile(None))
         } else {
             let target = target_of(path);
             let folder = folder_of(&target);
@@ -109,8 +112,10 @@ impl Destination {
                 builder.prefix(&staged_name).suffix("").rand_bytes(0);
             }
             let (file, temporary) = builder.tempfile_in(folder)?.into_parts();
-            existing.map_or(Ok(()), |existing| file.set_permissions(existing.permissions()))?;
-            (file, Finished(Some((temporary, target))))
+            if let Some(existing) = existing {
+                file.set_permissions(existing.permissions())?;
+            }
+            (file, FinishedFile(Some((temporary, target))))
         };
         let encoder = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "gz" || extension == "pprof" => {
@@ -126,16 +131,17 @@ impl Destination {
         &mut self.out
     }
 
-    pub fn finish(self) -> io::Result<Finished> {
+    pub fn finish(self) -> io::Result<FinishedFile> {
         self.close(true)
     }
 
-    /// Without waiting for the disk. That suits a file whose loss shows, and only means redoing its work.
-    pub fn finish_unsynced(self) -> io::Result<Finished> {
+    /// Finishes without waiting for the disk. That suits a file whose loss shows, and only means redoing its
+    /// work.
+    pub fn finish_unsynced(self) -> io::Result<FinishedFile> {
         self.close(false)
     }
 
-    fn close(self, syncs: bool) -> io::Result<Finished> {
+    fn close(self, syncs: bool) -> io::Result<FinishedFile> {
         let file = match self.out.into_inner().map_err(io::IntoInnerError::into_error)? {
             Encoder::Plain(file) => file,
             Encoder::Gzip(encoder) => encoder.finish()?,
@@ -157,18 +163,17 @@ fn staged_name(target: &Path) -> String {
     format!(".{}{STAGED}", target.file_name().unwrap_or_default().display())
 }
 
-impl Finished {
+impl FinishedFile {
     /// Leaves a staged file under its hidden name, and returns the name that it is to have.
-    pub fn leave(self) -> Option<PathBuf> {
-        self.0.map(|(mut temporary, target)| {
-            temporary.disable_cleanup(true);
-            target
-        })
+    pub fn keep_staged(self) -> Option<PathBuf> {
+        let (mut temporary, target) = self.0?;
+        temporary.disable_cleanup(true);
+        Some(target)
     }
 
     /// Puts the file in place of whatever had its name.
     pub fn publish(self) -> io::Result<()> {
-        self.0
-            .map_or(Ok(()), |(temporary, target)| temporary.persist(target).map_err(|failure| failure.error))
+        let Some((temporary, target)) = self.0 else { return Ok(()) };
+        temporary.persist(target).map_err(|failure| failure.error)
     }
 }

@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 use stackmill_model::text::base_name;
 use stackmill_model::{Interner, ModuleName, Origin, Text, Unit};
 
-use crate::RowWriter;
-use crate::sample_table::{SampleTable, SampleTableWriter, ThreadKey, ThreadSamples, identity, lossy};
+use crate::sample_table::{SampleTable, SampleTableWriter, ThreadKey, ThreadSamples, function_key, lossy};
+use crate::writer::RowWriter;
 
 const NS_PER_MS: f64 = 1e6;
 const LIBRARY_RESOURCE: u8 = 1;
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(SampleTableWriter(SampleTable::default(), write))
+    Box::new(SampleTableWriter { table: SampleTable::default(), write })
 }
 
 fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
-    let origin = table
+    let time_zero = table
         .threads
         .values()
         .flat_map(|thread_samples| &thread_samples.samples)
@@ -28,21 +28,26 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
         .min();
     let mut libraries = Interner::default();
     out.write_all(br#"{"threads":["#)?;
-    let nothing = (ThreadKey::default(), ThreadSamples::default());
-    let threads = table.threads.iter().chain(table.threads.is_empty().then_some((&nothing.0, &nothing.1)));
-    for (index, (key, thread_samples)) in threads.enumerate() {
-        out.write_all(if index == 0 { b"" } else { b"," })?;
+    // The profiler needs at least one thread.
+    let empty_key = ThreadKey::default();
+    let empty_samples = ThreadSamples::default();
+    let mut threads = Vec::from_iter(&table.threads);
+    if threads.is_empty() {
+        threads.push((&empty_key, &empty_samples));
+    }
+    for (index, (key, thread_samples)) in threads.into_iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
         serde_json::to_writer(
             &mut *out,
-            &thread(table, (index, key), thread_samples, origin.unwrap_or(0), &mut libraries),
+            &thread(table, index, key, thread_samples, time_zero.unwrap_or(0), &mut libraries),
         )?;
     }
     let library = |module: &Arc<ModuleName>| {
-        let (name, path, id) = (
-            lossy(base_name(&module.path)),
-            lossy(&module.path),
-            module.build_id.as_ref().map(ToString::to_string),
-        );
+        let name = lossy(base_name(&module.path));
+        let path = lossy(&module.path);
+        let id = module.build_id.as_ref().map(ToString::to_string);
         json!({"name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "", "codeId": id, "arch": null})
     };
     // A grey category has to be there, as the default.
@@ -67,16 +72,16 @@ fn interval(table: &SampleTable) -> f64 {
 
 /// One thread's tables.
 #[derive(Default)]
-struct Tables {
-    /// Each a location, and the index of one of its frames.
+struct ThreadTables {
+    /// Each frame is a location, and the index of one of its frames.
     frames: Interner<(u32, usize)>,
-    /// Each a prefix and a frame.
+    /// Each stack is a prefix and a frame.
     stacks: Interner<(Option<u32>, u32)>,
-    /// From the stacks of the timelines to these.
+    /// For each stack of the [`SampleTable`] that has been met, its index in `stacks`.
     known: HashMap<u32, Option<u32>>,
 }
 
-impl Tables {
+impl ThreadTables {
     fn stack(&mut self, table: &SampleTable, leaf: u32) -> Option<u32> {
         let link = |stack: u32| table.stacks.values[stack as usize];
         let unknown = std::iter::successors(Some(leaf), |&stack| link(stack).0)
@@ -84,11 +89,12 @@ impl Tables {
         for stack in unknown.collect::<Vec<_>>().into_iter().rev() {
             let (parent, location) = link(stack);
             let frames = (0..table.locations.values[location as usize].frames.len()).rev();
-            let prefix = parent.and_then(|parent| self.known[&parent]);
-            let own = frames.fold(prefix, |prefix, frame| {
-                Some(self.stacks.intern((prefix, self.frames.intern((location, frame)))))
-            });
-            self.known.insert(stack, own);
+            let mut prefix = parent.and_then(|parent| self.known[&parent]);
+            for frame in frames {
+                let frame = self.frames.intern((location, frame));
+                prefix = Some(self.stacks.intern((prefix, frame)));
+            }
+            self.known.insert(stack, prefix);
         }
         self.known[&leaf]
     }
@@ -96,21 +102,22 @@ impl Tables {
 
 fn thread(
     table: &SampleTable,
-    (index, key): (usize, &ThreadKey),
+    index: usize,
+    key: &ThreadKey,
     thread_samples: &ThreadSamples,
-    origin: u64,
+    time_zero: u64,
     libraries: &mut Interner<Arc<ModuleName>>,
 ) -> Value {
     let mut samples: Vec<_> = thread_samples.samples.iter().collect();
     samples.sort_by_key(|sample| sample.time);
-    let mut tables = Tables::default();
+    let mut tables = ThreadTables::default();
     let (weight_type, per_unit) = match thread_samples.unit {
         Unit::Nanoseconds => ("tracing-ms", NS_PER_MS),
         Unit::Bytes => ("bytes", 1.0),
         Unit::Samples | Unit::Events => ("samples", 1.0),
     };
     let time = |(position, time): (usize, Option<u64>)| {
-        time.map_or(position as f64, |time| (time - origin) as f64 / NS_PER_MS)
+        time.map_or(position as f64, |time| (time - time_zero) as f64 / NS_PER_MS)
     };
     let samples = json!({
         "length": samples.len(), "weightType": weight_type,
@@ -119,15 +126,19 @@ fn thread(
         "weight": Value::from_iter(samples.iter().map(|sample| sample.weight.to_f64() / per_unit)),
     });
 
-    let (mut strings, mut functions, mut resources) =
-        (Interner::<Text>::default(), Interner::default(), Interner::default());
-    let (mut function, mut address, mut depth, mut line, mut category) =
-        <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
+    let mut strings = Interner::<Text>::default();
+    let mut functions = Interner::default();
+    let mut resources = Interner::default();
+    let mut function = Vec::new();
+    let mut address = Vec::new();
+    let mut depth = Vec::new();
+    let mut line = Vec::new();
+    let mut category = Vec::new();
     for &(location, position) in &tables.frames.values {
         let location = &table.locations.values[location as usize];
         let frame = &location.frames[position];
         let resource = location.module.clone().map_or(-1, |module| i64::from(resources.intern(module)));
-        function.push(functions.intern((identity(frame), resource)));
+        function.push(functions.intern((function_key(frame), resource)));
         address.push(location.offset.and_then(|offset| i32::try_from(offset).ok()).unwrap_or(-1));
         depth.push(location.frames.len() - 1 - position);
         line.push((frame.line != 0).then_some(frame.line));
@@ -135,7 +146,9 @@ fn thread(
             [Origin::User, Origin::Kernel, Origin::Jit].iter().position(|&origin| origin == location.origin),
         );
     }
-    let (frames, functions, resources) = (function.len(), functions.values, resources.values);
+    let frames = function.len();
+    let functions = functions.values;
+    let resources = resources.values;
     let all = |value: Value, count: usize| Value::from(vec![value; count]);
     let name = table.title(key, thread_samples);
     json!({

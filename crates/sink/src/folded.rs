@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use stackmill_model::text::Decimal;
 use stackmill_model::{Comparison, FrameName, StackTree};
 
-use crate::Caption;
+use crate::writer::Caption;
 
 const CHUNK: usize = 256 << 10;
 
@@ -28,7 +28,7 @@ pub(crate) fn write(stacks: &StackTree, _: &Caption, out: &mut dyn Write) -> io:
 }
 
 /// Two columns, as `difffolded.pl` writes them. To compare shares, the first is scaled to the second's total.
-pub(crate) fn write_both(comparison: &Comparison, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_comparison(comparison: &Comparison, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
     let Comparison { union, sides, value_types, is_absolute } = comparison;
     let [all_before, all_after] = sides[0].map(|side| u128::from(side.total));
     write_lines(union, out, |node, text| {
@@ -65,7 +65,8 @@ fn write_lines(
     };
     let after_subtree: Vec<u32> = names.iter().enumerate().map(after_subtree).collect();
 
-    let (mut prefix, mut text) = (Vec::new(), Vec::with_capacity(2 * CHUNK));
+    let mut prefix = Vec::new();
+    let mut text = Vec::with_capacity(2 * CHUNK);
     let mut levels = vec![Level { next: 1, end: tree.nodes.len(), prefix_len: 0, waiting_base: 0 }];
     let mut waiting: Vec<usize> = Vec::new();
     while let Some(level) = levels.last_mut() {

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use crate::{Writer, callgrind, firefox, folded, jsonl, pprof, speedscope, svg};
+use crate::writer::Writer;
+use crate::{callgrind, firefox, folded, jsonl, pprof, speedscope, svg};
 
 #[derive(Clone, Copy)]
 pub struct Format {
     pub name: &'static str,
-    /// The first is given to the files that stackmill names.
+    /// The endings of its file names. The first is given to the files that stackmill names.
     pub endings: &'static [&'static str],
-    /// The starts of file names that also stand for it.
+    /// The starts of file names that also stand for the format.
     pub prefixes: &'static [&'static str],
     pub writer: Writer,
     /// Whether several outputs, one after another, are again one.
     pub can_concatenate: bool,
-    /// Whether it stores all of a sample's labels, and not only the roots.
+    /// Whether the format stores all of a sample's labels, and not only the roots.
     pub has_labels: bool,
     pub has_dates: bool,
     /// Whether only their position tells inlined frames from their host.
@@ -29,7 +30,7 @@ pub const PPROF: Format = Format {
     ..Format::new("pprof", &[".pb.gz", ".pb", ".pprof"], Writer::Addresses(pprof::write))
 };
 
-/// The first is the default.
+/// All output formats. The first is the default.
 pub static FORMATS: &[Format] = &[
     Format {
         can_concatenate: true,
@@ -38,9 +39,9 @@ pub static FORMATS: &[Format] = &[
             &[".folded", ".txt"],
             Writer::Names {
                 write: folded::write,
-                compare: folded::write_both,
+                compare: folded::write_comparison,
                 is_folded: true,
-                finest: None,
+                max_parts: None,
             },
         )
     },
@@ -51,7 +52,7 @@ pub static FORMATS: &[Format] = &[
             write: svg::write,
             compare: svg::difference::write,
             is_folded: false,
-            finest: Some(svg::FINEST),
+            max_parts: Some(svg::MAX_PARTS),
         },
     ),
     Format {

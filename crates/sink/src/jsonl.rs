@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use stackmill_model::{Frame, LabelSet, Location, RowBlock};
 
-use crate::RowWriter;
+use crate::writer::RowWriter;
 
 struct JsonLines;
 
@@ -51,7 +51,9 @@ impl RowWriter for JsonLines {
             for &(location, address) in block.stack(row).iter().rev() {
                 for (before, after) in &encoded[location as usize] {
                     line.extend_from_slice(before);
-                    address.map_or(Ok(()), |address| write!(line, "\"address\":\"{address:#x}\","))?;
+                    if let Some(address) = address {
+                        write!(line, "\"address\":\"{address:#x}\",")?;
+                    }
                     line.extend_from_slice(after);
                 }
             }
@@ -67,9 +69,15 @@ impl RowWriter for JsonLines {
 fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Vec<u8>)> {
     let (mut before, mut after) = (vec![b'{'], Vec::new());
     text_field(&mut before, "function", &frame.function)?;
-    location.module.as_ref().map_or(Ok(()), |module| text_field(&mut before, "module", &module.path))?;
-    location.offset.map_or(Ok(()), |offset| write!(after, "\"offset\":\"{offset:#x}\","))?;
-    frame.file.as_ref().map_or(Ok(()), |file| text_field(&mut after, "file", file))?;
+    if let Some(module) = &location.module {
+        text_field(&mut before, "module", &module.path)?;
+    }
+    if let Some(offset) = location.offset {
+        write!(after, "\"offset\":\"{offset:#x}\",")?;
+    }
+    if let Some(file) = &frame.file {
+        text_field(&mut after, "file", file)?;
+    }
     if frame.line != 0 {
         write!(after, "\"line\":{},", frame.line)?;
     }

@@ -11,8 +11,8 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use stackmill_model::{Row, RowBlock};
 
-use crate::RowWriter;
 use crate::sample_table::lossy;
+use crate::writer::RowWriter;
 
 /// Plain 64-bit integers, which every reader takes alike.
 const SCHEMA: &str = "message sample {
@@ -29,32 +29,37 @@ const SCHEMA: &str = "message sample {
 const GROUP_FRAMES: usize = 1 << 20;
 
 #[derive(Default)]
-struct Column<T> {
+struct ColumnBuffer<T> {
     values: Vec<T>,
     /// 1 where there is a value, and 0 for a null or an empty list.
     definitions: Vec<i16>,
 }
 
-impl<T> Column<T> {
+impl<T> ColumnBuffer<T> {
     fn push(&mut self, value: Option<T>) {
         self.definitions.push(value.is_some().into());
-        self.values.extend(value);
+        if let Some(value) = value {
+            self.values.push(value);
+        }
     }
 }
 
 #[derive(Default)]
-struct Group {
-    numbers: [Column<i64>; 6],
-    texts: [Column<ByteArray>; 3],
+struct RowGroup {
+    /// The first six columns of [`SCHEMA`].
+    numbers: [ColumnBuffer<i64>; 6],
+    comms: ColumnBuffer<ByteArray>,
+    events: ColumnBuffer<ByteArray>,
+    files: ColumnBuffer<ByteArray>,
     stacks: ListColumn,
-    dates: Column<i64>,
+    dates: ColumnBuffer<i64>,
     label_keys: ListColumn,
     label_values: ListColumn,
 }
 
 #[derive(Default)]
 struct ListColumn {
-    elements: Column<ByteArray>,
+    elements: ColumnBuffer<ByteArray>,
     /// 0 where a row's list starts.
     repetitions: Vec<i16>,
 }
@@ -78,21 +83,21 @@ impl ListColumn {
 }
 
 #[derive(Default)]
-struct Parquet {
-    /// It writes into a buffer, which is emptied into the output after each group.
+struct ParquetWriter {
+    /// The file is written into a buffer, which is emptied into the output after each group.
     file: Option<SerializedFileWriter<Vec<u8>>>,
-    group: Group,
+    group: RowGroup,
 }
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(Parquet::default())
+    Box::new(ParquetWriter::default())
 }
 
 fn text(bytes: &[u8]) -> ByteArray {
     lossy(bytes).as_ref().into()
 }
 
-impl RowWriter for Parquet {
+impl RowWriter for ParquetWriter {
     fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()> {
         let names: Vec<Vec<_>> = block
             .locations
@@ -116,7 +121,7 @@ impl RowWriter for Parquet {
     }
 }
 
-impl Group {
+impl RowGroup {
     fn push<'a>(&mut self, row: &Row, stack: impl Iterator<Item = &'a ByteArray>) -> io::Result<()> {
         let weight = i64::try_from(row.weight.units).ok().filter(|_| row.weight.decimals == 0);
         let weight = weight.ok_or_else(|| {
@@ -130,10 +135,12 @@ impl Group {
             Some(weight),
             Some(row.count.cast_signed()),
         ];
-        self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.push(number));
-        self.texts[0].push(row.comm.as_deref().map(text));
-        self.texts[1].push(row.event.is_named.then(|| row.event.name.as_str().into()));
-        self.texts[2].push(row.file.as_deref().map(text));
+        for (column, number) in self.numbers.iter_mut().zip(numbers) {
+            column.push(number);
+        }
+        self.comms.push(row.comm.as_deref().map(text));
+        self.events.push(row.event.is_named.then(|| row.event.name.as_str().into()));
+        self.files.push(row.file.as_deref().map(text));
         self.stacks.push(stack.cloned());
         self.dates.push(row.unix_ns);
         self.label_keys.push(row.labels.first_values().map(|(key, _)| text(key.name())));
@@ -142,29 +149,22 @@ impl Group {
     }
 }
 
-impl Parquet {
+impl ParquetWriter {
     fn write_group(&mut self) -> Result<&mut SerializedFileWriter<Vec<u8>>, ParquetError> {
-        let properties =
-            || WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-        let open = || {
-            SerializedFileWriter::new(
-                Vec::new(),
-                Arc::new(parse_message_type(SCHEMA)?),
-                Arc::new(properties()),
-            )
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => open_file()?,
         };
-        let file = self.file.take().map_or_else(open, Ok)?;
-        let (file, group) = (self.file.insert(file), std::mem::take(&mut self.group));
+        let file = self.file.insert(file);
+        let group = std::mem::take(&mut self.group);
         if !group.stacks.repetitions.is_empty() {
             let mut writer = file.next_row_group()?;
-            group
-                .numbers
-                .iter()
-                .try_for_each(|column| write_column::<Int64Type>(&mut writer, column, None))?;
-            group
-                .texts
-                .iter()
-                .try_for_each(|column| write_column::<ByteArrayType>(&mut writer, column, None))?;
+            for column in &group.numbers {
+                write_column::<Int64Type>(&mut writer, column, None)?;
+            }
+            for column in [&group.comms, &group.events, &group.files] {
+                write_column::<ByteArrayType>(&mut writer, column, None)?;
+            }
             group.stacks.write(&mut writer)?;
             write_column::<Int64Type>(&mut writer, &group.dates, None)?;
             group.label_keys.write(&mut writer)?;
@@ -175,9 +175,16 @@ impl Parquet {
     }
 }
 
+fn open_file() -> Result<SerializedFileWriter<Vec<u8>>, ParquetError> {
+    let schema = parse_message_type(SCHEMA)?;
+    let properties =
+        WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
+    SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties))
+}
+
 fn write_column<T: DataType>(
     group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
-    column: &Column<T::T>,
+    column: &ColumnBuffer<T::T>,
     repetitions: Option<&[i16]>,
 ) -> Result<(), ParquetError> {
     let mut writer = group

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use stackmill_model::text::Decimal;
 use stackmill_model::{Frame, Interner, Location, RowBlock, Text, Unit};
 
-use crate::RowWriter;
+use crate::writer::RowWriter;
 
 /// A thread's ids and an event. Without ids, the name tells threads apart.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,7 @@ pub(crate) struct ThreadSample {
 
 #[derive(Default)]
 pub(crate) struct ThreadSamples {
-    /// The last name that it had.
+    /// The last name that the thread had.
     pub comm: Option<Text>,
     pub unit: Unit,
     pub samples: Vec<ThreadSample>,
@@ -39,24 +39,28 @@ pub(crate) struct ThreadSamples {
 #[derive(Default)]
 pub(crate) struct SampleTable {
     pub locations: Interner<Arc<Location>>,
-    /// Each a parent and a location. A parent comes before its children.
+    /// Each stack is a parent and a location. A parent comes before its children.
     pub stacks: Interner<(Option<u32>, u32)>,
     pub threads: BTreeMap<ThreadKey, ThreadSamples>,
 }
 
-/// Fills a table, and writes it with the function at the end.
-pub(crate) struct SampleTableWriter(pub SampleTable, pub fn(&SampleTable, &mut dyn Write) -> io::Result<()>);
+/// Fills a table, and writes it with `write` at the end.
+pub(crate) struct SampleTableWriter {
+    pub table: SampleTable,
+    pub write: fn(&SampleTable, &mut dyn Write) -> io::Result<()>,
+}
 
 impl RowWriter for SampleTableWriter {
     fn rows(&mut self, block: &RowBlock, _: &mut dyn Write) -> io::Result<()> {
-        let SampleTable { locations, stacks, threads } = &mut self.0;
+        let SampleTable { locations, stacks, threads } = &mut self.table;
         let mut numbers = vec![None; block.locations.len()];
         for row in &block.rows {
-            let leaf = block.stack(row).iter().fold(None, |parent, &(location, _)| {
+            let mut leaf = None;
+            for &(location, _) in block.stack(row) {
                 let number = numbers[location as usize]
                     .get_or_insert_with(|| locations.intern(block.locations[location as usize].clone()));
-                Some(stacks.intern((parent, *number)))
-            });
+                leaf = Some(stacks.intern((leaf, *number)));
+            }
             let stack = leaf
                 .unwrap_or_else(|| stacks.intern((None, locations.intern(Arc::new(Location::unknown())))));
             let key = ThreadKey {
@@ -75,13 +79,13 @@ impl RowWriter for SampleTableWriter {
     }
 
     fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        self.1(&self.0, out)
+        (self.write)(&self.table, out)
     }
 }
 
 impl SampleTable {
     /// The locations of a stack, leaf first.
-    pub fn ancestry(&self, stack: u32) -> impl Iterator<Item = u32> {
+    pub fn locations_of(&self, stack: u32) -> impl Iterator<Item = u32> {
         let link = |stack: u32| self.stacks.values[stack as usize];
         std::iter::successors(Some(link(stack)), move |&(parent, _)| parent.map(link))
             .map(|(_, location)| location)
@@ -100,6 +104,6 @@ pub(crate) fn lossy(text: &[u8]) -> Cow<'_, str> {
 }
 
 /// What tells one function from another.
-pub(crate) fn identity(frame: &Frame) -> (Text, Option<Text>) {
+pub(crate) fn function_key(frame: &Frame) -> (Text, Option<Text>) {
     (frame.function.clone(), frame.file.clone())
 }

@@ -5,17 +5,17 @@ use std::io::{self, Write};
 use serde_json::json;
 use stackmill_model::{Interner, Unit};
 
-use crate::RowWriter;
-use crate::sample_table::{SampleTable, SampleTableWriter, ThreadSamples, identity, lossy};
+use crate::sample_table::{SampleTable, SampleTableWriter, ThreadSamples, function_key, lossy};
+use crate::writer::RowWriter;
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(SampleTableWriter(SampleTable::default(), write))
+    Box::new(SampleTableWriter { table: SampleTable::default(), write })
 }
 
 fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let mut functions = Interner::default();
     let frames_of = |location: &std::sync::Arc<stackmill_model::Location>| {
-        location.frames.iter().map(|frame| functions.intern(identity(frame))).collect()
+        location.frames.iter().map(|frame| functions.intern(function_key(frame))).collect()
     };
     let frames: Vec<Vec<u32>> = table.locations.values.iter().map(frames_of).collect();
     // The schema allows no null.
@@ -33,11 +33,14 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let mut threads: Vec<_> = table.threads.iter().collect();
     threads.sort_by_key(|(_, thread_samples)| std::cmp::Reverse(thread_samples.samples.len()));
     for (index, (key, thread_samples)) in threads.into_iter().enumerate() {
-        out.write_all(if index == 0 { b"" } else { b"," })?;
+        if index > 0 {
+            out.write_all(b",")?;
+        }
         let name = table.title(key, thread_samples)
             + &key.tid.or(key.pid).map(|id| format!(" {id}")).unwrap_or_default();
-        let leaf_first =
-            |stack| table.ancestry(stack).flat_map(|location| &frames[location as usize]).copied().collect();
+        let leaf_first = |stack| {
+            table.locations_of(stack).flat_map(|location| &frames[location as usize]).copied().collect()
+        };
         write_profile(&name, thread_samples, leaf_first, out)?;
     }
     out.write_all(b"]}\n")
@@ -63,12 +66,17 @@ fn write_profile(
     for (index, sample) in thread_samples.samples.iter().enumerate() {
         let mut stack = leaf_first(sample.stack);
         stack.reverse();
-        out.write_all(if index == 0 { b"" } else { b"," })?;
+        if index > 0 {
+            out.write_all(b",")?;
+        }
         out.write_all(&serde_json::to_vec(&stack)?)?;
     }
     out.write_all(br#"],"weights":["#)?;
     for (index, sample) in thread_samples.samples.iter().enumerate() {
-        write!(out, "{}{}", if index == 0 { "" } else { "," }, sample.weight)?;
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        write!(out, "{}", sample.weight)?;
     }
     out.write_all(b"]}")
 }

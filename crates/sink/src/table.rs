@@ -11,14 +11,25 @@ pub fn fit(name: &str, columns: usize) -> String {
     if name.width() <= columns {
         return name;
     }
-    let within = |mut room: usize| {
-        move |character: &char| {
-            room.checked_sub(character.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
-        }
-    };
     let room = columns.saturating_sub(1);
-    let end: Vec<_> = name.chars().rev().take_while(within(room - room * 2 / 5)).collect();
-    name.chars().take_while(within(room * 2 / 5)).chain(['…']).chain(end.into_iter().rev()).collect()
+    let head_room = room * 2 / 5;
+    let head = take_columns(name.chars(), head_room);
+    let tail = take_columns(name.chars().rev(), room - head_room);
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// The first characters that together fit into `columns`.
+fn take_columns(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
+    let mut taken = Vec::new();
+    let mut width = 0;
+    for character in characters {
+        width += character.width().unwrap_or(0);
+        if width > columns {
+            break;
+        }
+        taken.push(character);
+    }
+    taken
 }
 
 /// A bar of `fraction` of `columns`, padded to them.
@@ -29,7 +40,7 @@ pub fn bar(fraction: f64, columns: usize) -> String {
 }
 
 /// A weight in at most nine columns, such as `1.25 s` or `48.0 MB`.
-pub fn brief(weight: f64, unit: &str) -> String {
+pub fn format_weight(weight: f64, unit: &str) -> String {
     let steps: &[&str] = match unit {
         "nanoseconds" => &[" ns", " µs", " ms", " s"],
         "bytes" => &[" B", " kB", " MB", " GB", " TB", " PB", " EB"],
@@ -62,7 +73,11 @@ mod tests {
     #[test]
     fn weights_are_brief() {
         assert_eq!(
-            [brief(1.25e9, "nanoseconds"), brief(48e6, "bytes"), brief(1.5, "samples")],
+            [
+                format_weight(1.25e9, "nanoseconds"),
+                format_weight(48e6, "bytes"),
+                format_weight(1.5, "samples")
+            ],
             ["1.25 s", "48.0 MB", "1.5"]
         );
     }

@@ -4,14 +4,14 @@ use std::io;
 
 use stackmill_model::{Counts, Event, EventKind, LabelKey, LocationTree, NodeKey, Unit, pprof};
 
-pub(super) struct Columns {
+pub(super) struct ValueColumns {
     /// Each column's name and unit.
     pub types: Vec<(String, String)>,
     /// The column of the first event. A lone event that is itself a count has no column of counts before it.
     pub first_event: usize,
 }
 
-impl Columns {
+impl ValueColumns {
     pub fn of(profile: &LocationTree) -> Self {
         let header = &profile.header;
         let count = match profile.value_type.decimals {

@@ -14,12 +14,12 @@ use stackmill_model::{
     Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
 };
 
-use self::columns::Columns;
+use self::columns::ValueColumns;
 
 const SAMPLES_PER_WRITE: usize = 1024;
 
 #[derive(Default)]
-struct ProfileTables {
+struct PprofTables {
     strings: Interner<Text>,
     functions: Interner<pprof::Function>,
     /// A module and its start, where it has a real one.
@@ -31,19 +31,19 @@ struct ProfileTables {
     joined: HashMap<Vec<u32>, u64>,
     /// By [`Origin`], the ids of the locations for which a reader would guess another.
     origins: [Vec<String>; 3],
-    /// By the key of a root.
+    /// The stored labels of each root, by its key.
     labels: HashMap<u32, Vec<pprof::Label>>,
 }
 
 pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
     let too_large = |_| io::Error::other("pprof cannot hold a weight of 2^63 or more");
     i64::try_from(profile.tree.total()).map_err(too_large)?;
-    let columns = Columns::of(profile);
-    let mut tables = ProfileTables { single: vec![0; profile.keys.len()], ..ProfileTables::default() };
+    let columns = ValueColumns::of(profile);
+    let mut tables = PprofTables { single: vec![0; profile.keys.len()], ..PprofTables::default() };
     tables.string(b"");
     let mut sample = pprof::Sample::default();
     profile.tree.try_for_each_stack(|path, _| {
-        tables.describe(path, &profile.keys, &mut sample);
+        tables.fill_sample(path, &profile.keys, &mut sample);
         io::Result::Ok(())
     })?;
     out.write_all(&tables.header(profile, &columns)?.encode_to_vec())?;
@@ -51,7 +51,7 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
     // Protobuf messages that follow each other read as one.
     let mut run = pprof::Profile::default();
     profile.tree.try_for_each_stack(|path, counts| {
-        tables.describe(path, &profile.keys, &mut sample);
+        tables.fill_sample(path, &profile.keys, &mut sample);
         if let Some(&NodeKey::Root { event, .. }) = path.first().map(|&root| &profile.keys[root as usize]) {
             columns.fill(event, counts, &mut sample.values);
         }
@@ -64,13 +64,13 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
     out.write_all(&run.encode_to_vec())
 }
 
-impl ProfileTables {
+impl PprofTables {
     fn string(&mut self, text: &[u8]) -> u64 {
         self.strings.intern(text.into()).into()
     }
 
     /// Sets a sample's labels and locations, adding to the tables what they lack.
-    fn describe(&mut self, path: &[u32], keys: &[NodeKey], sample: &mut pprof::Sample) {
+    fn fill_sample(&mut self, path: &[u32], keys: &[NodeKey], sample: &mut pprof::Sample) {
         let Some((&root, stack)) = path.split_first() else { return };
         if let NodeKey::Root { labels, .. } = &keys[root as usize]
             && !self.labels.contains_key(&root)
@@ -85,21 +85,20 @@ impl ProfileTables {
         };
         sample.locations.clear();
         for run in stack.chunk_by(|_, callee| lacks_host(callee)) {
-            let known = if let [only] = run {
-                self.single[*only as usize]
+            let add =
+                |tables: &mut Self| tables.add_location(&run.iter().filter_map(location).collect::<Vec<_>>());
+            let id = if let [only] = *run {
+                if self.single[only as usize] == 0 {
+                    self.single[only as usize] = add(self);
+                }
+                self.single[only as usize]
+            } else if let Some(&id) = self.joined.get(run) {
+                id
             } else {
-                self.joined.get(run).copied().unwrap_or(0)
+                let id = add(self);
+                self.joined.insert(run.to_vec(), id);
+                id
             };
-            let id = if known == 0 {
-                self.add_location(&run.iter().filter_map(location).collect::<Vec<_>>())
-            } else {
-                known
-            };
-            match run {
-                [only] => self.single[*only as usize] = id,
-                _ if known == 0 => _ = self.joined.insert(run.to_vec(), id),
-                _ => {}
-            }
             sample.locations.push(id);
         }
         sample.locations.reverse();
@@ -132,9 +131,11 @@ impl ProfileTables {
             }
             stored.address = address.unwrap_or(0);
             if let Some(module) = module {
-                let start = address
-                    .or(offset.is_none().then_some(0))
-                    .map(|address| offset.map_or(0, |offset| address.wrapping_sub(offset)));
+                let start = match (address, offset) {
+                    (Some(address), Some(offset)) => Some(address.wrapping_sub(offset)),
+                    (_, None) => Some(0),
+                    (None, Some(_)) => None,
+                };
                 let number = u64::from(self.mappings.intern((module.clone(), start)));
                 stored.mapping = number + 1;
                 stored.address = address
@@ -153,7 +154,7 @@ impl ProfileTables {
         self.locations.len() as u64
     }
 
-    fn header(&mut self, profile: &LocationTree, columns: &Columns) -> io::Result<pprof::Profile> {
+    fn header(&mut self, profile: &LocationTree, columns: &ValueColumns) -> io::Result<pprof::Profile> {
         let sample_type = |(name, unit): &(String, String)| pprof::SampleType {
             name: self.string(name.as_bytes()),
             unit: self.string(unit.as_bytes()),

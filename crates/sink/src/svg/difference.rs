@@ -5,17 +5,20 @@ use std::io::{self, Write};
 use stackmill_model::Comparison;
 
 use super::colour::Colour;
-use super::{Look, amount, draw};
-use crate::Caption;
+use super::{GraphStyle, amount, draw};
+use crate::writer::Caption;
 
 pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
     let totals =
         |node: usize| [0, 1].map(|side| comparison.compared_value(side, comparison.sides[node][side].total));
     let owns =
         |node: usize| [0, 1].map(|side| comparison.compared_value(side, comparison.sides[node][side].own));
-    let change = |[before, after]: [f64; 2]| match comparison.is_absolute {
-        true => format!("{before} → {after}, {:+}", ((after - before) * 1e9).round() / 1e9),
-        false => format!("{before:.2}% → {after:.2}%, {:+.2}", after - before),
+    let change = |[before, after]: [f64; 2]| {
+        if comparison.is_absolute {
+            format!("{before} → {after}, {:+}", ((after - before) * 1e9).round() / 1e9)
+        } else {
+            format!("{before:.2}% → {after:.2}%, {:+.2}", after - before)
+        }
     };
     let has_vanished = |node: usize| matches!(comparison.sides[node], [before, after] if before.total > 0 && after.total == 0);
     let details = |node| {
@@ -42,5 +45,5 @@ pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Wr
     let subtitle = format!(
         "{before} → {after} · red grew in {what}, blue shrank, grey vanished · widths are the larger of before and after"
     );
-    draw(&comparison.union, caption, &Look { details: &details, colour: &colour, subtitle }, out)
+    draw(&comparison.union, caption, &GraphStyle { details: &details, colour: &colour, subtitle }, out)
 }

@@ -128,7 +128,10 @@
       const isMatch = index > 0 && regex !== null && regex.test(bar.name);
       bar.group.classList.toggle("match", isMatch);
       // A match inside another adds nothing.
-      if (isMatch && index >= countedUntil) [share, countedUntil] = [share + bar.width, bar.end];
+      if (isMatch && index >= countedUntil) {
+        share += bar.width;
+        countedUntil = bar.end;
+      }
     });
     field.classList.toggle("invalid", field.value !== "" && !regex);
     matched.textContent = regex ? `Matched: ${Math.min(share, 100).toFixed(1)}%` : "";

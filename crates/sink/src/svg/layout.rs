@@ -4,38 +4,38 @@ use stackmill_model::StackTree;
 use stackmill_model::text::percent;
 
 /// A bar narrower than one part in this many is left out: a tenth of a pixel, at 2,000 pixels.
-pub(crate) const FINEST: u64 = 20_000;
-/// A large graph is thinned, but never past this.
-const COARSEST: u64 = 200;
+pub(crate) const MAX_PARTS: u64 = 20_000;
+/// A large graph is drawn with fewer parts, but with about this many at least.
+const MIN_PARTS: u64 = 200;
 /// The size to aim for. Browsers grow slow above it.
 const BUDGET_BYTES: usize = 5 << 20;
 const MARKUP_BYTES: usize = 140;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Bar {
+pub(super) struct SvgBar {
     pub node: usize,
     pub depth: usize,
-    /// The weight to its left.
+    /// The weight to the left of the bar.
     pub start: u64,
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
-    /// Depth first.
-    pub bars: Vec<Bar>,
+pub(super) struct BarLayout {
+    /// The bars in depth-first order.
+    pub bars: Vec<SvgBar>,
     pub rows: usize,
     /// The share, in percent, under which bars were left out, if any were.
     pub omitted_below: Option<f64>,
 }
 
-impl Layout {
+impl BarLayout {
     pub fn of(stacks: &StackTree, max_name: usize) -> Self {
         let total = stacks.tree.total();
-        let mut parts = FINEST;
+        let mut parts = MAX_PARTS;
         loop {
             let layout = Self::at_least(stacks, total.div_ceil(parts).max(1));
-            let bytes = |bar: &Bar| MARKUP_BYTES + stacks.name(bar.node).text.len().min(max_name);
-            if parts <= COARSEST || layout.bars[1..].iter().map(bytes).sum::<usize>() <= BUDGET_BYTES {
+            let bytes = |bar: &SvgBar| MARKUP_BYTES + stacks.name(bar.node).text.len().min(max_name);
+            if parts <= MIN_PARTS || layout.bars[1..].iter().map(bytes).sum::<usize>() <= BUDGET_BYTES {
                 return layout;
             }
             parts = parts * 3 / 4;
@@ -45,7 +45,7 @@ impl Layout {
     fn at_least(stacks: &StackTree, weight: u64) -> Self {
         let tree = &stacks.tree;
         let mut layout =
-            Self { bars: vec![Bar { node: 0, depth: 0, start: 0 }], rows: 1, omitted_below: None };
+            Self { bars: vec![SvgBar { node: 0, depth: 0, start: 0 }], rows: 1, omitted_below: None };
         // For each open node: its end, and where its next child starts.
         let mut open = vec![(tree.nodes.len(), 0)];
         let mut node = 1;
@@ -54,15 +54,17 @@ impl Layout {
                 open.pop();
                 continue;
             }
-            let (start, total) = (*position, tree.nodes[node].total);
+            let start = *position;
+            let total = tree.nodes[node].total;
             *position += total;
             if total < weight {
-                layout.omitted_below =
-                    layout.omitted_below.or((total > 0).then(|| percent(weight, tree.total())));
+                if total > 0 {
+                    layout.omitted_below = Some(percent(weight, tree.total()));
+                }
                 node = tree.end(node);
                 continue;
             }
-            layout.bars.push(Bar { node, depth: open.len(), start });
+            layout.bars.push(SvgBar { node, depth: open.len(), start });
             layout.rows = layout.rows.max(open.len() + 1);
             open.push((tree.end(node), start));
             node += 1;

@@ -11,9 +11,9 @@ use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{StackTree, Unit, ValueType};
 
 use self::colour::Colour;
-pub(crate) use self::layout::FINEST;
-use self::layout::{Bar, Layout};
-use crate::Caption;
+pub(crate) use self::layout::MAX_PARTS;
+use self::layout::{BarLayout, SvgBar};
+use crate::writer::Caption;
 
 const ROW: usize = 17;
 const HEADER: usize = 66;
@@ -25,7 +25,7 @@ const CHARACTER_WIDTH: f64 = 7.25;
 const MAX_NAME: usize = 2000;
 
 /// How one kind of flame graph presents its bars.
-struct Look<'a> {
+struct GraphStyle<'a> {
     /// What follows the name in a bar's tooltip.
     details: &'a dyn Fn(usize) -> String,
     colour: &'a dyn Fn(usize) -> Colour,
@@ -33,17 +33,19 @@ struct Look<'a> {
 }
 
 pub(crate) fn write(stacks: &StackTree, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let (tree, value_type) = (&stacks.tree, &stacks.value_type);
+    let tree = &stacks.tree;
+    let value_type = &stacks.value_type;
     let details = |node: usize| {
         let total = tree.nodes[node].total;
         format!("{}, {:.2}%", amount(value_type, total), percent(total, tree.total()))
     };
     let colour = |node| if node == 0 { Colour::ROOT } else { Colour::of(stacks.name(node)) };
-    let event =
-        Some(&value_type.event).filter(|event| !amount(value_type, 0).ends_with(*event) && !event.is_empty());
-    let subtitle =
-        amount(value_type, tree.total()) + &event.map(|event| format!(" of {event}")).unwrap_or_default();
-    draw(stacks, caption, &Look { details: &details, colour: &colour, subtitle }, out)
+    let mut subtitle = amount(value_type, tree.total());
+    // An amount of events ends with their name already.
+    if !amount(value_type, 0).ends_with(&value_type.event) {
+        subtitle += &format!(" of {}", value_type.event);
+    }
+    draw(stacks, caption, &GraphStyle { details: &details, colour: &colour, subtitle }, out)
 }
 
 /// A weight with its unit, as in `1,200 samples` or `1.25 s`.
@@ -94,16 +96,26 @@ fn text(bytes: &[u8]) -> String {
     escape(printable(bytes)).into_owned()
 }
 
-fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let layout = Layout::of(stacks, MAX_NAME);
+fn draw(
+    stacks: &StackTree,
+    caption: &Caption,
+    style: &GraphStyle<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let layout = BarLayout::of(stacks, MAX_NAME);
     let warnings =
         Vec::from_iter(caption.warnings.iter().flat_map(|warning| wrap(&format!("warning: {warning}"))));
     let bottom = HEADER + ROW * layout.rows;
     let height = bottom + FOOTER + ROW * warnings.len();
     let omitted = layout.omitted_below.map(|share| format!("frames under {share:.3}% are not drawn"));
-    let subtitle: Vec<_> =
-        [&look.subtitle].into_iter().chain(&caption.remarks).chain(&omitted).map(String::as_str).collect();
-    let (title, subtitle) = (text(caption.title.as_bytes()), text(subtitle.join(" · ").as_bytes()));
+    let subtitle: Vec<_> = [&style.subtitle]
+        .into_iter()
+        .chain(&caption.subtitle_parts)
+        .chain(&omitted)
+        .map(String::as_str)
+        .collect();
+    let title = text(caption.title.as_bytes());
+    let subtitle = text(subtitle.join(" · ").as_bytes());
     write!(
         out,
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -116,7 +128,7 @@ fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Wr
         style = include_str!("flame.css")
     )?;
     for bar in &layout.bars {
-        draw_bar(stacks, bar, bottom - ROW * (bar.depth + 1), look, out)?;
+        draw_bar(stacks, bar, bottom - ROW * (bar.depth + 1), style, out)?;
     }
     out.write_all(b"</svg>\n")?;
     for (index, line) in warnings.iter().enumerate() {
@@ -140,9 +152,17 @@ fn draw(stacks: &StackTree, caption: &Caption, look: &Look<'_>, out: &mut dyn Wr
     )
 }
 
-fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (total, weight) = (stacks.tree.total(), stacks.tree.nodes[bar.node].total);
-    let (x, width) = (percent(bar.start, total), if bar.node == 0 { 100.0 } else { percent(weight, total) });
+fn draw_bar(
+    stacks: &StackTree,
+    bar: &SvgBar,
+    y: usize,
+    style: &GraphStyle<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let total = stacks.tree.total();
+    let weight = stacks.tree.nodes[bar.node].total;
+    let x = percent(bar.start, total);
+    let width = if bar.node == 0 { 100.0 } else { percent(weight, total) };
     let [x, shown_width] =
         [x, width].map(|share| Decimal { units: (share * 1e4).round() as u64, decimals: 4 });
     let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
@@ -150,13 +170,13 @@ fn draw_bar(stacks: &StackTree, bar: &Bar, y: usize, look: &Look<'_>, out: &mut 
     if whole_name.len() > MAX_NAME {
         name.push('…');
     }
-    let details = text((look.details)(bar.node).as_bytes());
+    let details = text((style.details)(bar.node).as_bytes());
     write!(
         out,
         r#"<g><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
         escape(&name),
         ROW - 1,
-        (look.colour)(bar.node),
+        (style.colour)(bar.node),
     )?;
     let room = ((width / 100.0 * NOMINAL_WIDTH - 6.0) / CHARACTER_WIDTH) as usize;
     if room >= 3 {

@@ -5,7 +5,7 @@ use std::fmt;
 use stackmill_model::text::counted;
 
 use super::{Basis, Diff};
-use stackmill_sink::table::{COLUMNS, brief, fit};
+use stackmill_sink::table::{COLUMNS, fit, format_weight};
 
 const ROWS_SHOWN: usize = 15;
 /// Noise up to this part of the whole gets no row.
@@ -23,7 +23,11 @@ impl Diff {
         // The functions whose own cost changed say where to look, so they are never crowded out.
         rows.sort_by_key(|function| !function.self_significant);
         let figure = |value: f64| {
-            if self.basis == Basis::Shares { format!("{value:.2}%") } else { brief(value, &self.after.unit) }
+            if self.basis == Basis::Shares {
+                format!("{value:.2}%")
+            } else {
+                format_weight(value, &self.after.unit)
+            }
         };
         let change = |(before, after, is_significant): (f64, f64, bool)| {
             let size = if self.basis == Basis::Shares {
@@ -59,7 +63,7 @@ impl fmt::Display for Diff {
             let weight = if whole.unit == "samples" {
                 String::new()
             } else {
-                format!(", {} of {}", brief(whole.total.as_f64(), &whole.unit), whole.event)
+                format!(", {} of {}", format_weight(whole.total.as_f64(), &whole.unit), whole.event)
             };
             writeln!(
                 f,

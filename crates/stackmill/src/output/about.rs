@@ -15,14 +15,14 @@ const SHOWN_SECTIONS: [Section; 5] =
     [Section::Input, Section::Files, Section::Filters, Section::Shaping, Section::NameSources];
 
 pub(crate) fn about(config: &Config, is_batch: bool, caption: &Caption) -> About {
-    let Caption { title, accounts, notices, .. } = caption.clone();
+    let Caption { title, summary_lines, notices, .. } = caption.clone();
     let command = Command {
         is_batch,
         traces: config.traces.iter().map(|trace| printable(trace.as_os_str().as_encoded_bytes())).collect(),
         options: given(pipeline_options(), config),
         time: config.filters.time.map_or((0, None), |time| (time.from, time.to)),
     };
-    About { title: printable(title.as_bytes()), accounts, notices, command, retention: None }
+    About { title: printable(title.as_bytes()), accounts: summary_lines, notices, command, retention: None }
 }
 
 /// For a page that gets passed around, without this machine's folders.

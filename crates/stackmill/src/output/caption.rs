@@ -24,20 +24,20 @@ pub(crate) fn caption(title: String, log: &RunLog) -> Caption {
         (stacks.truncated + stacks.broken, stacks.total(), "of stacks incomplete"),
         (frames.unnamed, frames.total(), "of frames unnamed"),
     ];
-    let mut remarks = Vec::new();
+    let mut subtitle_parts = Vec::new();
     for (part, whole, what) in shortcomings {
         if part > 0 && part >= whole / 100 {
-            remarks.push(format!("{} {what}", share(part, whole)));
+            subtitle_parts.push(format!("{} {what}", share(part, whole)));
         }
     }
     if log.is_partial() {
-        remarks.push("the input was damaged".to_owned());
+        subtitle_parts.push("the input was damaged".to_owned());
     }
     let diagnostics = log.diagnostics.iter().map(Diagnostic::without_folders).collect();
     let summary = RunLog { diagnostics, ..*log }.summary();
-    let accounts =
+    let summary_lines =
         if samples.read == 0 { Vec::new() } else { summary.to_string().lines().map(str::to_owned).collect() };
     let warnings =
         log.stored_diagnostics().iter().map(Diagnostic::notice).map(|notice| notice.message).collect();
-    Caption { title, remarks, warnings, accounts, notices: summary.notices }
+    Caption { title, subtitle_parts, warnings, summary_lines, notices: summary.notices }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use stackmill_aggregator::{Naming, Profile};
 use stackmill_model::{Comparison, Diagnostic, RowBlock};
-use stackmill_sink::{Caption, Destination, Finished, RowWriter, Writer};
+use stackmill_sink::{Caption, Destination, FinishedFile, RowWriter, Writer};
 
 use self::paths::{Target, check_distinct, check_writable};
 use crate::branches::{BranchPlan, Branches};
@@ -29,7 +29,7 @@ struct Output {
 #[derive(Default)]
 pub(crate) struct Outputs {
     list: Vec<Output>,
-    finished: Vec<(PathBuf, Finished)>,
+    finished: Vec<(PathBuf, FinishedFile)>,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether unfinished files have names that a later run can find.
     is_staged: bool,
@@ -121,9 +121,9 @@ impl Outputs {
             return self.complete(path, destination, |out| writer.finish(out));
         }
         match output.target.format.writer {
-            Writer::Names { write, is_folded, finest, .. } => {
+            Writer::Names { write, is_folded, max_parts, .. } => {
                 let naming = Naming { foldable: is_folded, ..branch.naming.clone() };
-                self.write(path, |out| write(&profile.pruned_tree(&naming, finest), caption, out))
+                self.write(path, |out| write(&profile.pruned_tree(&naming, max_parts), caption, out))
             }
             Writer::Addresses(write) => self.write(path, |out| write(&profile.location_tree(), out)),
             #[cfg(feature = "viewer")]
@@ -203,7 +203,7 @@ impl Outputs {
 
     /// Leaves the files under their hidden names, and returns the names that they are to have.
     pub fn leave_staged(self) -> impl Iterator<Item = PathBuf> {
-        self.finished.into_iter().filter_map(|(_, finished)| finished.leave())
+        self.finished.into_iter().filter_map(|(_, finished)| finished.keep_staged())
     }
 
     pub fn publish(&mut self) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use stackmill_model::text::Grouped;
 use stackmill_model::{Cell, TableRow};
 use unicode_width::UnicodeWidthStr;
 
-use stackmill_sink::table::{COLUMNS, brief, fit};
+use stackmill_sink::table::{COLUMNS, fit, format_weight};
 
 /// The most that a column of text takes, unless it is the last.
 const TEXT_COLUMN: usize = 22;
@@ -69,12 +69,12 @@ fn cell(figure: &Cell) -> Option<String> {
         Cell::Signed(number) => format!("{}{}", sign(number.min(0)), Grouped(number.unsigned_abs())),
         Cell::Change(change) => format!("{}{}", sign(change), Grouped(change.unsigned_abs())),
         Cell::BytesChange(change) => {
-            format!("{}{}", sign(change), brief(change.unsigned_abs() as f64, "bytes"))
+            format!("{}{}", sign(change), format_weight(change.unsigned_abs() as f64, "bytes"))
         }
         Cell::Id(id) => id.to_string(),
-        Cell::Real(real) => brief(real, ""),
-        Cell::Nanoseconds(time) => brief(time as f64, "nanoseconds"),
-        Cell::Bytes(bytes) => brief(bytes as f64, "bytes"),
+        Cell::Real(real) => format_weight(real, ""),
+        Cell::Nanoseconds(time) => format_weight(time as f64, "nanoseconds"),
+        Cell::Bytes(bytes) => format_weight(bytes as f64, "bytes"),
         Cell::Text(ref text) => text.clone(),
         Cell::Row(_) | Cell::Rows(_) => return None,
     })

@@ -6,7 +6,7 @@ use stackmill_model::text::Grouped;
 
 use super::{Entry, Group, Report, Sort};
 use crate::Amount;
-use stackmill_sink::table::{COLUMNS, bar, brief, fit};
+use stackmill_sink::table::{COLUMNS, bar, fit, format_weight};
 
 const NAME_COLUMN: usize = 27 + BAR;
 const BAR: usize = 8;
@@ -41,7 +41,7 @@ impl Report {
             let (own, total, weight) = (
                 100.0 * share(entry.own),
                 100.0 * share(entry.total),
-                brief(shown(entry).as_f64(), &self.unit),
+                format_weight(shown(entry).as_f64(), &self.unit),
             );
             let indent = entry
                 .depth
@@ -79,7 +79,7 @@ impl Report {
             let share = format!("{:.2}%", 100.0 * ratio(group.matched, self.total));
             let part = format!("{:.2}%", 100.0 * ratio(group.matched, group.total));
             let [matched, total] =
-                [group.matched, group.total].map(|weight| brief(weight.as_f64(), &self.unit));
+                [group.matched, group.total].map(|weight| format_weight(weight.as_f64(), &self.unit));
             row(f, [&share, &matched, &total, &part], &bar(ratio(group.matched, most), BAR), &group.value)?;
         }
         match self.layout.omitted.groups {

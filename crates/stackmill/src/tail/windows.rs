@@ -124,7 +124,7 @@ impl<'a> WindowWriter<'a> {
         }
 
         let mut caption = caption(title_of(&self.config.traces), &log);
-        caption.remarks.push(format!("from {} s", Decimal { units: id.start, decimals: 9 }));
+        caption.subtitle_parts.push(format!("from {} s", Decimal { units: id.start, decimals: 9 }));
         outputs.write_profiles(self.config, self.branches, &profiles, &caption)?;
         if self.output_diagnostics.is_empty() {
             self.output_diagnostics.append(&mut outputs.diagnostics);

@@ -107,13 +107,13 @@ impl Recent<'_> {
 
     fn about_so_far(&self, retention: Duration) -> About {
         let (config, progress) = (&self.plan.config, &self.plan.progress);
-        let accounts = vec![format!(
+        let summary_lines = vec![format!(
             "{} read so far: {} kept; {} lost by the recorder",
             counted(progress.samples_read(), "sample"),
             Grouped(self.kept),
             Grouped(progress.samples_lost())
         )];
-        let caption = Caption { title: title_of(&config.traces), accounts, ..Caption::default() };
+        let caption = Caption { title: title_of(&config.traces), summary_lines, ..Caption::default() };
         About { retention: Some(retention.as_secs().max(1)), ..about(config, false, &caption) }
     }
 
