@@ -1,6 +1,6 @@
 // The command line that gives what the page shows.
 
-import { seconds, spanIn } from "./words.js";
+import { seconds, spanIn } from "./format.js";
 
 /** @import { Command, Span } from "./types" */
 
@@ -28,7 +28,7 @@ function fold({ traces, is_batch }, options) {
  * @param {Span | null} span
  * @param {Command["options"]} output
  */
-function selecting(base, state, span, output) {
+function commandForRange(base, state, span, output) {
   const from = Math.max(base.time[0], span?.[0] ?? 0);
   const to = Math.max(from, Math.min(base.time[1] ?? Infinity, span?.[1] ?? Infinity));
   /** @type {Command["options"]} */
@@ -55,8 +55,9 @@ function selecting(base, state, span, output) {
  * @param {URLSearchParams} state
  */
 export function commandFor(base, state) {
-  const [time, versus] = [spanIn(state, "time"), spanIn(state, "versus")];
-  if (!versus) return selecting(base, state, time, []);
-  const sides = [versus, time].map((span) => `<(${selecting(base, state, span, [["format", "pprof"]])})`);
+  const time = spanIn(state, "time");
+  const versus = spanIn(state, "versus");
+  if (!versus) return commandForRange(base, state, time, []);
+  const sides = [versus, time].map((span) => `<(${commandForRange(base, state, span, [["format", "pprof"]])})`);
   return `stackmill diff ${sides.join(" ")}`;
 }

@@ -23,7 +23,7 @@ export function make(tag, properties, ...children) {
  * @param {HTMLElement} parent
  * @param {Node[]} children
  */
-export function refill(parent, children) {
+export function replaceKeepingFocus(parent, children) {
   const focused = parent.contains(document.activeElement) ? document.activeElement?.id : undefined;
   parent.replaceChildren(...children);
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
@@ -41,13 +41,13 @@ export function enable(id, isEnabled) {
  * Fits a canvas's pixels to its size on the screen, and clears it.
  * @param {HTMLCanvasElement} canvas
  */
-export function freshCanvas(canvas) {
+export function resetCanvas(canvas) {
   const { width, height } = canvas.getBoundingClientRect();
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  return { pen, width, height };
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return { context, width, height };
 }
 
 export function isDark() {

@@ -1,9 +1,9 @@
 // The flame graph, with callers above their callees.
 
-import { blend, byId, enable, freshCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, barLabel, percent, points, shareOf, shortened } from "./words.js";
+import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
+import { amount, barLabel, percent, points, shareOf, shortened } from "./format.js";
 
-/** @import { Bar, Change, Name, Scene } from "./types" */
+/** @import { FlameBar, SetState, Name, View } from "./types" */
 
 const BAR_HEIGHT = 18;
 const FLAME_INSET = 4;
@@ -23,27 +23,29 @@ const KIND_WORDS = { user: "", root: "", kernel: "kernel", jit: "JIT", unnamed: 
 export class FlameGraph {
   canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
   scroller = byId("flame-scroll");
-  /** @type {Scene | undefined} */
-  scene;
-  /** The bars of each depth, from the left. @type {Bar[][]} */
+  /** @type {View | undefined} */
+  view;
+  /** The bars of each depth, from the left. @type {FlameBar[][]} */
   rows = [];
-  /** The bar that the pointer or the keyboard is at. @type {Bar | undefined} */
+  /** All bars. @type {FlameBar[]} */
+  bars = [];
+  /** The bar that the pointer or the keyboard is at. @type {FlameBar | undefined} */
   current;
 
-  /** @param {Change} change */
-  constructor(change) {
-    this.change = change;
+  /** @param {SetState} setState */
+  constructor(setState) {
+    this.setState = setState;
     this.scroller.onscroll = () => this.draw();
     this.canvas.onpointermove = (event) => this.point(this.barAt(event), event.clientX, event.clientY);
     this.canvas.onpointerleave = this.canvas.onblur = () => this.point(undefined, 0, 0);
     this.canvas.onclick = (event) => this.zoom(this.barAt(event));
     this.canvas.onkeydown = (event) => this.move(event);
-    byId("unzoom").onclick = () => change({ zoom: null });
+    byId("unzoom").onclick = () => setState({ zoom: null });
   }
 
-  /** @param {Bar | undefined} bar */
+  /** @param {FlameBar | undefined} bar */
   nameOf(bar) {
-    return bar && bar[0] !== null ? this.scene?.answer.names[bar[0]] : undefined;
+    return bar && bar.name !== null ? this.view?.answer.names[bar.name] : undefined;
   }
 
   /**
@@ -51,7 +53,7 @@ export class FlameGraph {
    * @param {number} position a part of the width
    */
   barIn(depth, position) {
-    return this.rows[depth]?.find(([, , start, width]) => start <= position && position < start + width);
+    return this.rows[depth]?.find(({ start, width }) => start <= position && position < start + width);
   }
 
   /** @param {MouseEvent} event */
@@ -60,33 +62,33 @@ export class FlameGraph {
     return this.barIn(depth, (offsetX - FLAME_INSET) / (this.canvas.clientWidth - 2 * FLAME_INSET));
   }
 
-  /** @param {Bar | undefined} bar */
+  /** @param {FlameBar | undefined} bar */
   zoom(bar) {
     if (!bar) return;
-    const path = Array.from({ length: bar[1] }, (_, depth) => this.nameOf(this.barIn(depth + 1, bar[2] + bar[3] / 2))?.key.toString(36));
+    const path = Array.from({ length: bar.depth }, (_, depth) => this.nameOf(this.barIn(depth + 1, bar.start + bar.width / 2))?.key.toString(36));
     const name = this.nameOf(bar);
-    this.change({ zoom: path.join(".") || null, function: name && name.kind !== "root" ? name.key.toString(36) : null });
+    this.setState({ zoom: path.join(".") || null, function: name && name.kind !== "root" ? name.key.toString(36) : null });
   }
 
   /** @param {KeyboardEvent} event */
   move(event) {
     if (event.key === "Enter") return this.zoom(this.current);
-    const from = this.current ?? this.rows[this.scene?.answer.zoomed ?? 0]?.[0];
+    const from = this.current ?? this.rows[this.view?.answer.zoomed ?? 0]?.[0];
     if (!from || event.altKey || !event.key.startsWith("Arrow")) return;
     event.preventDefault();
-    const [, depth, start, width] = from;
-    const callees = (this.rows[depth + 1] ?? []).filter((bar) => start <= bar[2] + bar[3] / 2 && bar[2] + bar[3] / 2 < start + width);
+    const { depth, start, width } = from;
+    const callees = (this.rows[depth + 1] ?? []).filter((bar) => start <= bar.start + bar.width / 2 && bar.start + bar.width / 2 < start + width);
     const beside = (/** @type {number} */ step) => this.rows[depth][this.rows[depth].indexOf(from) + step];
-    const ways = { ArrowUp: this.barIn(depth - 1, start + width / 2), ArrowDown: callees.sort((a, b) => b[3] - a[3])[0], ArrowLeft: beside(-1), ArrowRight: beside(1) };
+    const ways = { ArrowUp: this.barIn(depth - 1, start + width / 2), ArrowDown: callees.sort((a, b) => b.width - a.width)[0], ArrowLeft: beside(-1), ArrowRight: beside(1) };
     const bar = ways[/** @type {keyof typeof ways} */ (event.key)] ?? from;
-    const top = bar[1] * BAR_HEIGHT;
+    const top = bar.depth * BAR_HEIGHT;
     this.scroller.scrollTop = Math.min(top, Math.max(this.scroller.scrollTop, top + 2 * BAR_HEIGHT - this.scroller.clientHeight));
     const box = this.canvas.getBoundingClientRect();
-    this.point(bar, box.left + bar[2] * box.width, box.top + top - this.scroller.scrollTop + BAR_HEIGHT / 2);
+    this.point(bar, box.left + bar.start * box.width, box.top + top - this.scroller.scrollTop + BAR_HEIGHT / 2);
   }
 
   /**
-   * @param {Bar | undefined} bar
+   * @param {FlameBar | undefined} bar
    * @param {number} x
    * @param {number} y
    */
@@ -98,37 +100,43 @@ export class FlameGraph {
     this.draw();
   }
 
-  /** @param {Bar} bar */
+  /** @param {FlameBar} bar */
   describe(bar) {
-    const { overview, answer, state } = /** @type {Scene} */ (this.scene);
-    const [name, [, , , , own, total, ownBefore, totalBefore]] = [this.nameOf(bar), bar];
+    const { overview, answer, state } = /** @type {View} */ (this.view);
+    const name = this.nameOf(bar);
+    const { own, total, ownBefore, totalBefore } = bar;
     const figure = (/** @type {string} */ label, /** @type {number} */ now, /** @type {number} */ before) => {
-      const [share, earlier] = [shareOf(now, answer.total), shareOf(before, answer.before ?? 0)];
+      const share = shareOf(now, answer.total);
+      const earlier = shareOf(before, answer.before ?? 0);
       if (answer.before === null) return `${label}: ${amount(now, overview)} (${percent(share)})`;
       return `${label}: ${percent(earlier)} → ${percent(share)} (${points(share - earlier)} points)`;
     };
     // Inverted, the stacks that end in a function are those of the first row.
-    const self = !state.has("inverted") ? [own, ownBefore] : bar[1] === 1 ? [total, totalBefore] : [0, 0];
+    const self = !state.has("inverted") ? [own, ownBefore] : bar.depth === 1 ? [total, totalBefore] : [0, 0];
     const kind = name && [name.inlined && "inlined", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
     const facts = [kind, name?.source].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
     return [make("b", {}, shortened(name?.text ?? "all", 600)), figure("Total", total, totalBefore), figure("Self", self[0], self[1]), ...facts];
   }
 
-  /** @param {Scene} scene */
-  show(scene) {
-    const { answer } = scene;
-    const hasMoved = ["zoom", "inverted"].some((key) => scene.state.get(key) !== this.scene?.state.get(key));
-    this.scene = scene;
+  /** @param {View} view */
+  show(view) {
+    const { answer } = view;
+    const hasMoved = ["zoom", "inverted"].some((key) => view.state.get(key) !== this.view?.state.get(key));
+    this.view = view;
     this.rows = [];
-    for (const bar of answer.bars) (this.rows[bar[1]] ??= []).push(bar);
+    for (const [name, depth, start, width, own, total, ownBefore, totalBefore] of answer.bars) {
+      this.rows[depth] ??= [];
+      this.rows[depth].push({ name, depth, start, width, own, total, ownBefore, totalBefore });
+    }
+    this.bars = this.rows.flat();
     const was = this.current;
-    this.current = was && !hasMoved ? this.barIn(was[1], was[2] + was[3] / 2) : undefined;
+    this.current = was && !hasMoved ? this.barIn(was.depth, was.start + was.width / 2) : undefined;
     if (was && !this.current) hideTooltip();
     byId("flame-room").style.height = `${this.rows.length * BAR_HEIGHT + 2 * FLAME_INSET}px`;
     if (hasMoved) this.scroller.scrollTop = (answer.zoomed - 4) * BAR_HEIGHT;
     enable("unzoom", answer.zoomed > 0);
 
-    const kinds = new Set(answer.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
+    const kinds = new Set(this.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
     const swatches = answer.before !== null
       ? [["smaller share", blend(CHANGE, 0)], ["same", blend(CHANGE, 0.5)], ["larger share", blend(CHANGE, 1)]]
       : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
@@ -137,7 +145,7 @@ export class FlameGraph {
       swatch.style.background = colour;
       return make("span", {}, swatch, word);
     }));
-    const zoomed = answer.zoomed > 0 && `Zoomed to ${percent(shareOf(this.rows[answer.zoomed][0][5], answer.total))}`;
+    const zoomed = answer.zoomed > 0 && `Zoomed to ${percent(shareOf(this.rows[answer.zoomed][0].total, answer.total))}`;
     const lack = answer.before === 0 ? "The baseline is empty" : answer.cut && "There are too many frames to draw them all; zoom in";
     byId("status").textContent = lack || zoomed || "Click a frame to zoom";
     this.draw();
@@ -149,31 +157,36 @@ export class FlameGraph {
   }
 
   draw() {
-    if (!this.scene) return;
-    const { answer } = this.scene;
+    if (!this.view) return;
+    const { answer } = this.view;
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
-    const [{ pen, width, height }, dark, matches] = [freshCanvas(this.canvas), isDark(), new Set(answer.matches)];
+    const { context, width, height } = resetCanvas(this.canvas);
+    const dark = isDark();
+    const matches = new Set(answer.matches);
     const font = '12px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace';
-    Object.assign(pen, { font, textBaseline: "middle", fillStyle: dark ? "#a49d95" : "#6b635c" });
-    if (answer.total + (answer.before ?? 0) === 0) return pen.fillText("Nothing is in this selection.", 12, 20);
-    const [letter, room] = [pen.measureText("m").width, width - 2 * FLAME_INSET];
-    const change = (/** @type {Bar} */ bar) => shareOf(bar[5], answer.total) - shareOf(bar[7], answer.before ?? 0);
-    const largest = answer.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
+    Object.assign(context, { font, textBaseline: "middle", fillStyle: dark ? "#a49d95" : "#6b635c" });
+    if (answer.total + (answer.before ?? 0) === 0) return context.fillText("Nothing is in this selection.", 12, 20);
+    const letter = context.measureText("m").width;
+    const room = width - 2 * FLAME_INSET;
+    const change = (/** @type {FlameBar} */ bar) => shareOf(bar.total, answer.total) - shareOf(bar.totalBefore, answer.before ?? 0);
+    const largest = this.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
     const first = Math.floor(this.scroller.scrollTop / BAR_HEIGHT);
     for (const bar of this.rows.slice(Math.max(0, first - 1), first + Math.ceil(height / BAR_HEIGHT) + 1).flat()) {
       const name = this.nameOf(bar);
-      const [x, y, across] = [FLAME_INSET + bar[2] * room, FLAME_INSET + bar[1] * BAR_HEIGHT - this.scroller.scrollTop, bar[3] * room];
+      const x = FLAME_INSET + bar.start * room;
+      const y = FLAME_INSET + bar.depth * BAR_HEIGHT - this.scroller.scrollTop;
+      const across = bar.width * room;
       const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
-      const isMatch = matches.has(bar[0] ?? -1);
-      const isDim = !isMatch && (bar[1] < answer.zoomed || answer.matched !== null);
-      pen.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
-      pen.fillStyle = isMatch ? MATCH : colour;
-      pen.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
-      Object.assign(pen, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+      const isMatch = matches.has(bar.name ?? -1);
+      const isDim = !isMatch && (bar.depth < answer.zoomed || answer.matched !== null);
+      context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
+      context.fillStyle = isMatch ? MATCH : colour;
+      context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
+      Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);
-      if (letters >= 4) pen.fillText(barLabel(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
-      if (bar === this.current) pen.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
+      if (letters >= 4) context.fillText(barLabel(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      if (bar === this.current) context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
     }
   }
 }

@@ -1,9 +1,9 @@
 // The heat map: time runs up each column, and then on to the next.
 
-import { blend, byId, enable, freshCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, duration, seconds, spanIn } from "./words.js";
+import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
+import { amount, duration, seconds, spanIn } from "./format.js";
 
-/** @import { Change, Heat, Scene, Span } from "./types" */
+/** @import { SetState, Heat, View, Span } from "./types" */
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
 const HEAT_DARK = [[48, 36, 34], [122, 42, 38], [208, 84, 50], [255, 166, 82]];
@@ -11,16 +11,16 @@ const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {
   canvas = /** @type {HTMLCanvasElement} */ (byId("heat"));
-  /** @type {Scene | undefined} */
-  scene;
+  /** @type {View | undefined} */
+  view;
   /** The times at which a selection began and has got to. @type {Span | null} */
   dragged = null;
   /** The time that the keyboard is at. @type {number | null} */
   cursor = null;
 
-  /** @param {Change} change */
-  constructor(change) {
-    const select = (/** @type {boolean} */ isMinor) => change({ time: this.draggedSpan()?.join("..") ?? null }, isMinor);
+  /** @param {SetState} setState */
+  constructor(setState) {
+    const select = (/** @type {boolean} */ replacesHistory) => setState({ time: this.draggedSpan()?.join("..") ?? null }, replacesHistory);
     this.canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
       this.canvas.setPointerCapture(event.pointerId);
@@ -43,29 +43,32 @@ export class HeatMap {
       this.draw();
     };
     this.canvas.onkeydown = (event) => {
-      const heat = this.scene?.answer.heat;
+      const heat = this.view?.answer.heat;
       const step = heat && { ArrowUp: 1, ArrowDown: -1, ArrowRight: heat.rows, ArrowLeft: -heat.rows }[event.key];
       if (!heat || !step || event.altKey) return;
       event.preventDefault();
-      const [earlier, isGoingOn] = [this.cursor ?? heat.from, this.dragged !== null];
+      const earlier = this.cursor ?? heat.from;
+      const isGoingOn = this.dragged !== null;
       this.cursor = Math.min(Math.max(earlier + step * heat.cell, heat.from), heat.from + (heat.cells.length - 1) * heat.cell);
       this.dragged = event.shiftKey ? [this.dragged?.[0] ?? earlier, this.cursor] : null;
       if (this.dragged) select(isGoingOn);
       this.draw();
     };
-    this.canvas.onkeyup = (event) => void (event.key === "Shift" && (this.dragged = null));
-    byId("heat-zoom").onclick = () => change({ span: this.canEnlarge() ? (this.scene?.state.get("time") ?? null) : null });
-    byId("heat-clear").onclick = () => change({ time: null, versus: null, span: null });
+    this.canvas.onkeyup = (event) => {
+      if (event.key === "Shift") this.dragged = null;
+    };
+    byId("heat-zoom").onclick = () => setState({ span: this.canEnlarge() ? (this.view?.state.get("time") ?? null) : null });
+    byId("heat-clear").onclick = () => setState({ time: null, versus: null, span: null });
   }
 
   canEnlarge() {
-    const state = this.scene?.state;
+    const state = this.view?.state;
     return Boolean(state?.has("time") && state.get("span") !== state.get("time"));
   }
 
   /** @returns {Span | null} */
   draggedSpan() {
-    return this.dragged && [Math.min(...this.dragged), Math.max(...this.dragged) + (this.scene?.answer.heat?.cell ?? 0)];
+    return this.dragged && [Math.min(...this.dragged), Math.max(...this.dragged) + (this.view?.answer.heat?.cell ?? 0)];
   }
 
   /** @param {Heat} heat */
@@ -74,13 +77,14 @@ export class HeatMap {
     const { left, right, top, bottom } = HEAT_MARGIN;
     const columns = cells.length / rows;
     const snap = (/** @type {number} */ position) => Math.round(position * devicePixelRatio) / devicePixelRatio;
-    const [across, up] = [(width - left - right) / columns, (height - top - bottom) / rows];
+    const across = (width - left - right) / columns;
+    const up = (height - top - bottom) / rows;
     return { columns, across, up, x: (/** @type {number} */ column) => snap(left + column * across), y: (/** @type {number} */ row) => snap(height - bottom - row * up) };
   }
 
   /** The start of the cell under the pointer. @param {PointerEvent} event */
   timeAt({ offsetX, offsetY }) {
-    const heat = /** @type {Heat} */ (this.scene?.answer.heat);
+    const heat = /** @type {Heat} */ (this.view?.answer.heat);
     const { columns, across, up, x, y } = this.geometry(heat);
     const within = (/** @type {number} */ index, /** @type {number} */ count) => Math.min(Math.max(Math.floor(index), 0), count - 1);
     return heat.from + heat.cell * (within((offsetX - x(0)) / across, columns) * heat.rows + within((y(0) - offsetY) / up, heat.rows));
@@ -92,44 +96,50 @@ export class HeatMap {
    * @param {number} y
    */
   describe(time, x, y) {
-    if (!this.scene?.answer.heat) return;
-    const { from, cell, cells } = this.scene.answer.heat;
-    const weight = amount(cells[Math.round((time - from) / cell)], this.scene.overview);
+    if (!this.view?.answer.heat) return;
+    const { from, cell, cells } = this.view.answer.heat;
+    const weight = amount(cells[Math.round((time - from) / cell)], this.view.overview);
     showTooltip(x, y, [make("b", {}, `${seconds(time)} s`), `${weight} in ${duration(cell)}`]);
   }
 
-  /** @param {Scene} scene */
-  show(scene) {
-    this.scene = scene;
-    const [time, versus] = [spanIn(scene.state, "time"), spanIn(scene.state, "versus")];
+  /** @param {View} view */
+  show(view) {
+    this.view = view;
+    const time = spanIn(view.state, "time");
+    const versus = spanIn(view.state, "versus");
     const words = (/** @type {Span | null} */ span) => (span ? `${seconds(span[0])} to ${seconds(span[1])} s` : "all times");
     byId("heat-words").textContent = versus
       ? `Baseline ${words(versus)}, against ${time ? words(time) : "all times; now drag the other range"}`
       : time ? `${words(time)} (${duration(time[1] - time[0])})` : "Drag to select a range. Time runs up each column.";
     byId("compare").ariaPressed = String(versus !== null);
-    byId("heat-zoom").textContent = !this.canEnlarge() && scene.state.has("span") ? "Shrink" : "Enlarge";
+    byId("heat-zoom").textContent = !this.canEnlarge() && view.state.has("span") ? "Shrink" : "Enlarge";
     enable("compare", Boolean(time ?? versus));
-    enable("heat-zoom", this.canEnlarge() || scene.state.has("span"));
-    enable("heat-clear", Boolean(time ?? versus) || scene.state.has("span"));
+    enable("heat-zoom", this.canEnlarge() || view.state.has("span"));
+    enable("heat-clear", Boolean(time ?? versus) || view.state.has("span"));
     this.draw();
   }
 
   draw() {
-    if (!this.scene?.answer.heat) return;
-    const { state, answer: { heat } } = this.scene;
-    const [{ pen }, { columns, across, x, y }, dark] = [freshCanvas(this.canvas), this.geometry(heat), isDark()];
-    const [time, versus] = [this.draggedSpan() ?? spanIn(state, "time"), spanIn(state, "versus")];
+    if (!this.view?.answer.heat) return;
+    const { state, answer: { heat } } = this.view;
+    const { context } = resetCanvas(this.canvas);
+    const { columns, across, x, y } = this.geometry(heat);
+    const dark = isDark();
+    const time = this.draggedSpan() ?? spanIn(state, "time");
+    const versus = spanIn(state, "versus");
     const isIn = (/** @type {Span | null} */ span, /** @type {number} */ start) => span !== null && span[0] < start + heat.cell && start < span[1];
     // One outlier must not wash out the rest.
     const busy = heat.cells.filter((weight) => weight > 0).sort((a, b) => a - b);
     const hottest = busy[Math.floor(busy.length * 0.995)];
     heat.cells.forEach((weight, index) => {
-      const [column, row, start] = [Math.floor(index / heat.rows), index % heat.rows, heat.from + index * heat.cell];
-      pen.globalAlpha = !time || isIn(time, start) || isIn(versus, start) ? 1 : 0.3;
-      pen.fillStyle = weight > 0 ? blend(dark ? HEAT_DARK : HEAT_LIGHT, weight / hottest) : dark ? "#262523" : "#f4f2ef";
-      pen.fillRect(x(column), y(row + 1), x(column + 1) - x(column) - (across > 8 ? 1 : 0), y(row) - y(row + 1));
+      const column = Math.floor(index / heat.rows);
+      const row = index % heat.rows;
+      const start = heat.from + index * heat.cell;
+      context.globalAlpha = !time || isIn(time, start) || isIn(versus, start) ? 1 : 0.3;
+      context.fillStyle = weight > 0 ? blend(dark ? HEAT_DARK : HEAT_LIGHT, weight / hottest) : dark ? "#262523" : "#f4f2ef";
+      context.fillRect(x(column), y(row + 1), x(column + 1) - x(column) - (across > 8 ? 1 : 0), y(row) - y(row + 1));
     });
-    pen.globalAlpha = 1;
+    context.globalAlpha = 1;
 
     const outline = (/** @type {Span | null} */ span, /** @type {string} */ colour, /** @type {number[]} */ dashes) => {
       if (!span) return;
@@ -137,30 +147,31 @@ export class HeatMap {
       const last = Math.min(heat.cells.length, Math.ceil((span[1] - heat.from) / heat.cell)) - 1;
       if (first > last) return;
       const [left, right] = [first, last].map((index) => Math.floor(index / heat.rows));
-      const [low, high] = [y(first % heat.rows), y((last % heat.rows) + 1)];
+      const low = y(first % heat.rows);
+      const high = y((last % heat.rows) + 1);
       const [ceiling, floor] = left === right ? [high, low] : [y(heat.rows), y(0)];
       const corners = [[left, low], [left, ceiling], [right, ceiling], [right, high], [right + 1, high], [right + 1, floor], [left + 1, floor], [left + 1, low]];
-      pen.beginPath();
-      corners.forEach(([column, level]) => pen.lineTo(x(column), level));
-      pen.closePath();
-      Object.assign(pen, { strokeStyle: colour, lineWidth: 2 });
-      pen.setLineDash(dashes);
-      pen.stroke();
+      context.beginPath();
+      for (const [column, level] of corners) context.lineTo(x(column), level);
+      context.closePath();
+      Object.assign(context, { strokeStyle: colour, lineWidth: 2 });
+      context.setLineDash(dashes);
+      context.stroke();
     };
     const [ink, accent] = dark ? ["#ece8e3", "#86b8f7"] : ["#1f1b18", "#1259b3"];
     outline(versus, ink, [5, 3]);
     outline(time, accent, []);
     outline(this.cursor === null ? null : [this.cursor, this.cursor + heat.cell], ink, []);
 
-    Object.assign(pen, { fillStyle: dark ? "#a49d95" : "#6b635c", font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
-    [0, heat.rows / 2, heat.rows].forEach((row) => pen.fillText(row === 0 ? "+0" : `+${duration(row * heat.cell)}`, x(0) - 6, y(row) + (row === 0 ? -4 : row === heat.rows ? 4 : 0)));
-    pen.textAlign = "left";
+    Object.assign(context, { fillStyle: dark ? "#a49d95" : "#6b635c", font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
+    [0, heat.rows / 2, heat.rows].forEach((row) => context.fillText(row === 0 ? "+0" : `+${duration(row * heat.cell)}`, x(0) - 6, y(row) + (row === 0 ? -4 : row === heat.rows ? 4 : 0)));
+    context.textAlign = "left";
     const label = (/** @type {number} */ column) => `${seconds(heat.from + column * heat.rows * heat.cell)} s`;
-    const room = pen.measureText(label(columns - 1)).width + 28;
+    const room = context.measureText(label(columns - 1)).width + 28;
     const every = [1, 2, 5, 10, 20, 50].find((count) => count * across >= room) ?? 100;
     for (let column = 0; column < columns; column++) {
       const isRound = Math.round(heat.from / (heat.rows * heat.cell) + column) % every === 0;
-      if (isRound && x(column) + room - 36 < x(columns)) pen.fillText(label(column), x(column), y(0) + 11);
+      if (isRound && x(column) + room - 36 < x(columns)) context.fillText(label(column), x(column), y(0) + 11);
     }
   }
 }

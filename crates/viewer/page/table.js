@@ -1,27 +1,28 @@
 // The table of functions, and the callers and callees of the chosen one.
 
-import { byId, make, refill } from "./dom.js";
-import { amount, grouped, percent, points, shareOf, shortened, splitName } from "./words.js";
+import { byId, make, replaceKeepingFocus } from "./dom.js";
+import { amount, grouped, percent, points, shareOf, shortened, splitName } from "./format.js";
 
-/** @import { Change, List, Row, Scene } from "./types" */
+/** @import { SetState, List, Row, View } from "./types" */
 
 /**
- * @param {Scene} scene
- * @param {Change} change
+ * @param {View} view
+ * @param {SetState} setState
  * @param {string} heading
  * @param {List} list
  */
-function tableOf({ overview, answer, state }, change, heading, { count, rows }) {
+function tableOf({ overview, answer, state }, setState, heading, { count, rows }) {
   const isSortable = heading === "Function";
   const prefix = answer.before === null ? "" : "Δ ";
   const head = [["self", `${prefix}Self`], ["total", `${prefix}Total`], ["name", heading]].map(([key, label]) => {
     if (!isSortable) return make("th", { scope: "col" }, label);
     const order = (state.get("sort") ?? "self") === key ? { ariaSort: key === "name" ? "ascending" : "descending" } : {};
-    return make("th", { scope: "col", ...order }, make("button", { id: `sort-${key}`, onclick: () => change({ sort: key === "self" ? null : key }) }, label));
+    return make("th", { scope: "col", ...order }, make("button", { id: `sort-${key}`, onclick: () => setState({ sort: key === "self" ? null : key }) }, label));
   });
 
   const cell = (/** @type {number} */ now, /** @type {number} */ before) => {
-    const [share, earlier] = [shareOf(now, answer.total), shareOf(before, answer.before ?? 0)];
+    const share = shareOf(now, answer.total);
+    const earlier = shareOf(before, answer.before ?? 0);
     if (answer.before !== null) {
       const className = Math.abs(share - earlier) < 0.00005 ? "faint" : share > earlier ? "more" : "less";
       return make("td", { className, title: `${percent(earlier)} → ${percent(share)}` }, points(share - earlier));
@@ -35,7 +36,7 @@ function tableOf({ overview, answer, state }, change, heading, { count, rows }) 
     const title = [shortened(name.text, 600), name.module, name.source].filter(Boolean).join("\n");
     const button = make("button", { id: `${heading}-${name.key}`, title }, ...splitName(shortened(name.text, 300)).map((part) => make("span", {}, part)));
     const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
-    return make("tr", { className, onclick: () => change({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
+    return make("tr", { className, onclick: () => setState({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
   };
 
   const note = count === 0 ? "None." : count > rows.length ? `and ${grouped(count - rows.length)} more${isSortable ? ", which a search reaches" : ""}` : "";
@@ -43,20 +44,21 @@ function tableOf({ overview, answer, state }, change, heading, { count, rows }) 
 }
 
 /**
- * @param {Scene} scene
- * @param {Change} change
+ * @param {View} view
+ * @param {SetState} setState
  */
-export function showTables(scene, change) {
-  const { functions, neighbours, names } = scene.answer;
-  refill(byId("functions"), tableOf(scene, change, "Function", functions));
+export function showTables(view, setState) {
+  const { functions, neighbours, names } = view.answer;
+  replaceKeepingFocus(byId("functions"), tableOf(view, setState, "Function", functions));
   byId("neighbour-panel").hidden = !neighbours;
   if (!neighbours) return;
   const name = shortened(names[neighbours.name].text, 600);
   Object.assign(byId("chosen"), { textContent: name, title: name });
-  const [callers, callees] = [tableOf(scene, change, "Caller", neighbours.callers), tableOf(scene, change, "Callee", neighbours.callees)];
+  const callers = tableOf(view, setState, "Caller", neighbours.callers);
+  const callees = tableOf(view, setState, "Callee", neighbours.callees);
   for (const [id, table] of Object.entries({ callers, callees })) {
     if (byId(id).dataset.name !== name) byId(id).scrollTop = 0;
     byId(id).dataset.name = name;
-    refill(byId(id), table);
+    replaceKeepingFocus(byId(id), table);
   }
 }

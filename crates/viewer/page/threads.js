@@ -1,9 +1,9 @@
 // The list of processes and threads, by which samples are picked.
 
-import { byId, enable, make, refill } from "./dom.js";
-import { amount, grouped, percent, shareOf } from "./words.js";
+import { byId, enable, make, replaceKeepingFocus } from "./dom.js";
+import { amount, grouped, percent, shareOf } from "./format.js";
 
-/** @import { Change, Scene, Thread } from "./types" */
+/** @import { SetState, View, Thread } from "./types" */
 /** @typedef {Thread & { index: number, weight: number, isPicked: boolean }} Listed */
 
 const MAX_THREAD_ROWS = 400;
@@ -15,14 +15,14 @@ function weightOf(threads) {
 
 export class ThreadList {
   search = /** @type {HTMLInputElement} */ (byId("thread-search"));
-  /** @type {Scene | undefined} */
-  scene;
+  /** @type {View | undefined} */
+  view;
 
-  /** @param {Change} change */
-  constructor(change) {
-    this.change = change;
-    this.search.oninput = () => this.scene && this.show(this.scene);
-    byId("thread-clear").onclick = () => change({ pid: null, tid: null, comm: null });
+  /** @param {SetState} setState */
+  constructor(setState) {
+    this.setState = setState;
+    this.search.oninput = () => this.view && this.show(this.view);
+    byId("thread-clear").onclick = () => setState({ pid: null, tid: null, comm: null });
   }
 
   /**
@@ -39,19 +39,21 @@ export class ThreadList {
     };
     const keys = /** @type {(keyof Thread)[]} */ (["pid", picked.some((thread) => thread.tid !== null) ? "tid" : "comm"]);
     const enough = keys.find(tellsApart);
-    this.change({ pid: null, tid: null, comm: null, ...Object.fromEntries((enough ? [enough] : keys).map((key) => [key, values(key)])) });
+    this.setState({ pid: null, tid: null, comm: null, ...Object.fromEntries((enough ? [enough] : keys).map((key) => [key, values(key)])) });
   }
 
-  /** @param {Scene} scene */
-  show(scene) {
-    const { overview, answer, state } = (this.scene = scene);
+  /** @param {View} view */
+  show(view) {
+    this.view = view;
+    const { overview, answer, state } = view;
     const filters = /** @type {const} */ (["pid", "tid", "comm"]).filter((key) => state.has(key)).map((key) => ({ key, values: new Set(state.getAll(key)) }));
     const isPicked = (/** @type {Thread} */ thread) => filters.length > 0 && filters.every(({ key, values }) => values.has(thread[key] ?? "\0"));
     const all = overview.threads.map((thread, index) => ({ ...thread, index, weight: answer.threads[index] ?? 0, isPicked: isPicked(thread) }));
     const whole = weightOf(all);
 
     const row = (/** @type {Listed[]} */ threads, /** @type {string} */ name, /** @type {string} */ ids, className = "") => {
-      const [checked, members] = [threads.every((thread) => thread.isPicked), new Set(threads)];
+      const checked = threads.every((thread) => thread.isPicked);
+      const members = new Set(threads);
       const indeterminate = !checked && threads.some((thread) => thread.isPicked);
       const box = make("input", { type: "checkbox", id: `pick-${className}${threads[0].index}`, checked, indeterminate });
       box.onchange = () => this.pick(all, (thread) => (members.has(thread) ? box.checked : thread.isPicked));
@@ -66,7 +68,9 @@ export class ThreadList {
     const processes = new Map();
     for (const thread of all) {
       const key = thread.pid ?? `#${thread.index}`;
-      processes.set(key, processes.get(key) ?? []).get(key)?.push(thread);
+      const members = processes.get(key) ?? [];
+      members.push(thread);
+      processes.set(key, members);
     }
     const ranked = [...processes.values()].filter((threads) => threads.some(isListed)).map((threads) => ({ threads, weight: weightOf(threads) }));
     const rows = ranked.sort((a, b) => b.weight - a.weight).flatMap(({ threads }) => {
@@ -77,7 +81,7 @@ export class ThreadList {
     });
     const rest = rows.length - MAX_THREAD_ROWS;
     const note = rest > 0 ? [make("p", {}, `and ${grouped(rest)} more, which Find reaches`)] : rows.length === 0 ? [make("p", {}, "No thread has samples here.")] : [];
-    refill(byId("threads"), [...rows.slice(0, MAX_THREAD_ROWS).map((build) => build()), ...note]);
+    replaceKeepingFocus(byId("threads"), [...rows.slice(0, MAX_THREAD_ROWS).map((build) => build()), ...note]);
     enable("thread-clear", filters.length > 0);
   }
 }

@@ -29,6 +29,7 @@ export interface Command {
 export interface Overview {
   about: {
     title: string;
+    /** The lines of the closing summary. */
     accounts: string[];
     notices: { severity: "damage" | "warning" | "note"; message: string }[];
     command: Command;
@@ -49,6 +50,17 @@ export interface Heat {
 
 export type Weights = [self: number, total: number, selfBefore: number, totalBefore: number];
 export type Bar = [name: number | null, depth: number, start: number, width: number, ...Weights];
+/** A `Bar` with its fields named. */
+export interface FlameBar {
+  name: number | null;
+  depth: number;
+  start: number;
+  width: number;
+  own: number;
+  total: number;
+  ownBefore: number;
+  totalBefore: number;
+}
 export type Row = [name: number, ...Weights];
 
 export interface List {
@@ -75,28 +87,28 @@ export interface Answer {
 }
 
 /** What a part of the page draws from. */
-export interface Scene {
+export interface View {
   overview: Overview;
   answer: Answer;
   state: URLSearchParams;
 }
 
 /** Sets parameters of the page's address; null or an empty list removes one. */
-export type Change = (changes: Record<string, string | string[] | null>, isMinor?: boolean) => void;
+export type SetState = (changes: Record<string, string | string[] | null>, replacesHistory?: boolean) => void;
 
-/** The data of an offline page. Moments are sorted by node; a time of -1 is none. */
+/** The data of an offline page. Samples are sorted by node; a time of -1 is none. */
 export interface Data {
   overview: Overview;
   names: Name[];
-  grain: number;
+  resolution: number;
   scale: number;
-  labels: Float64Array;
+  nameIds: Float64Array;
   sizes: Float64Array;
-  /** For each node, the index of its first moment; then their number. */
-  firsts: Uint32Array;
+  /** For each node, the index of its first sample; then their number. */
+  firstSamples: Uint32Array;
   times: Float64Array;
   threads: Float64Array;
   weights: Float64Array;
   /** Twice the number of samples, plus 1 for an interval. */
-  marks: Float64Array;
+  packedCounts: Float64Array;
 }

@@ -12,22 +12,28 @@ export async function unpack(base64) {
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   let at = bytes.indexOf(10) + 1;
-  const { overview, names, nodes, moments, grain, unit, decimals } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
+  const { overview, names, nodes, moments: samples, grain: resolution, unit, decimals } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
   const column = (/** @type {number} */ length) =>
     new Float64Array(length).map(() => {
-      let [number, factor] = [0, 1];
+      let number = 0;
+      let factor = 1;
       for (; bytes[at] >= 128; factor *= 128) number += (bytes[at++] - 128) * factor;
       return number + bytes[at++] * factor;
     });
-  const [labels, sizes, counts] = [nodes, nodes, nodes].map(column);
-  const [times, threads, units, marks] = [moments, moments, moments, moments].map(column);
+  const [nameIds, sizes, counts] = [nodes, nodes, nodes].map(column);
+  const [times, threads, units, packedCounts] = [samples, samples, samples, samples].map(column);
 
-  const firsts = new Uint32Array(nodes + 1);
+  const firstSamples = new Uint32Array(nodes + 1);
   for (let node = 0; node < nodes; node++) {
-    firsts[node + 1] = firsts[node] + counts[node];
-    for (let moment = firsts[node], time = 0; moment < firsts[node + 1]; moment++) {
-      times[moment] = times[moment] === 0 ? -1 : (time += (times[moment] - 1) * grain);
+    firstSamples[node + 1] = firstSamples[node] + counts[node];
+    for (let sample = firstSamples[node], time = 0; sample < firstSamples[node + 1]; sample++) {
+      if (times[sample] === 0) {
+        times[sample] = -1;
+      } else {
+        time += (times[sample] - 1) * resolution;
+        times[sample] = time;
+      }
     }
   }
-  return { overview, names, grain, scale: 10 ** decimals, labels, sizes, firsts, times, threads, weights: units.map((count) => count * unit), marks };
+  return { overview, names, resolution, scale: 10 ** decimals, nameIds, sizes, firstSamples, times, threads, weights: units.map((count) => count * unit), packedCounts };
 }

@@ -2,12 +2,12 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
-mod answers;
+mod answer;
 mod flame;
 mod overview;
 mod pack;
 mod page;
-mod question;
+mod query;
 mod server;
 
 pub use overview::{About, Command};

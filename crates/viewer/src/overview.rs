@@ -1,4 +1,4 @@
-//! What the page is told once: the trace, its threads and its accounts; and how names are described.
+//! What the page is told once: the trace, its threads and its summary; and how names are described.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,7 +9,8 @@ use stackmill_model::{Notice, Origin, Timeline};
 pub struct About {
     pub title: String,
     /// The lines of the closing summary.
-    pub accounts: Vec<String>,
+    #[serde(rename = "accounts")]
+    pub summary_lines: Vec<String>,
     pub notices: Vec<Notice>,
     pub command: Command,
     /// While a trace is followed, how many seconds of it are kept.
@@ -41,14 +42,16 @@ pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
     })
 }
 
-/// Stands for a name in the page's address. Unlike its index, it stays the same as a trace grows.
-pub(crate) fn key(timeline: &Timeline, name: usize) -> u32 {
+/// The number that stands for a name in the page's address. Unlike its index, it stays the same as a trace
+/// grows.
+pub(crate) fn name_key(timeline: &Timeline, name: usize) -> u32 {
     let name = &timeline.stacks.names[name];
     crc32fast::hash(&name.text) ^ u32::from(name.origin.is_none())
 }
 
-pub(crate) fn describe(timeline: &Timeline, index: usize) -> Value {
-    let (name, place) = (&timeline.stacks.names[index], &timeline.source_info[index]);
+pub(crate) fn name_json(timeline: &Timeline, index: usize) -> Value {
+    let name = &timeline.stacks.names[index];
+    let source = &timeline.source_info[index];
     let kind = match name.origin {
         None => "root",
         _ if name.is_unnamed => "unnamed",
@@ -56,17 +59,17 @@ pub(crate) fn describe(timeline: &Timeline, index: usize) -> Value {
         Some(Origin::Jit) => "jit",
         Some(Origin::User) => "user",
     };
-    let source = place.file.as_deref().map(|file| match place.line {
+    let position = source.file.as_deref().map(|file| match source.line {
         0 => printable(file),
         line => format!("{}:{line}", printable(file)),
     });
     json!({
-        "key": key(timeline, index),
+        "key": name_key(timeline, index),
         "text": printable(&name.text),
-        "function": (place.function != name.text).then(|| printable(&place.function)),
+        "function": (source.function != name.text).then(|| printable(&source.function)),
         "kind": kind,
         "inlined": name.is_always_inlined,
-        "module": place.module.as_deref().map(printable),
-        "source": source,
+        "module": source.module.as_deref().map(printable),
+        "source": position,
     })
 }

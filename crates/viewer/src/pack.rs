@@ -1,7 +1,7 @@
 //! A timeline as the offline page holds it, thinned if need be. `page/unpack.js` reads it.
 //!
 //! It is gzip of a line of JSON, and then columns of LEB128 numbers: three for the nodes, and four for
-//! their moments.
+//! their samples.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -14,13 +14,14 @@ use stackmill_model::{
     Diagnostic, FrameName, NO_TIME, Node, Origin, SourceInfo, TimedSample, Timeline, Tree,
 };
 
-use crate::overview::{About, describe, overview};
+use crate::overview::{About, name_json, overview};
 
 /// Base64 adds a third, and the file is to stay under 10 MB.
 const BUDGET: usize = 7_000_000;
 /// Up to this many samples keep their exact times.
 const EXACT_SAMPLES: usize = 200_000;
-/// For each try, in how many parts of the whole a call path has to have one, and how much coarser time is.
+/// For each attempt, `parts` and `coarser`: a call path needs `total / parts` to be kept, and the resolution
+/// is multiplied by `coarser`.
 const THINNING: [(u64, u64); 7] =
     [(1_000_000, 1), (200_000, 1), (40_000, 1), (8_000, 1), (2_000, 10), (500, 100), (100, 10_000)];
 const OMITTED: &[u8] = b"[omitted callers]";
@@ -41,32 +42,37 @@ fn pack_within(
         || timeline.timed_samples.len() > EXACT_SAMPLES
         || samples > EXACT_SAMPLES as u64;
     let resolution = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.resolution());
-    regrain(&mut timeline, resolution);
-    let (mut packed, mut loss) = (encode(&timeline, &about)?, None);
+    set_resolution(&mut timeline, resolution);
+    let mut packed = encode(&timeline, &about)?;
+    let mut warning = None;
     let notices = about.notices.len();
     for (parts, coarser) in THINNING {
         if packed.len() <= budget {
             break;
         }
-        let least = timeline.stacks.tree.total().div_ceil(parts);
-        let mut thinned = thin(&timeline, least, coarser <= 10);
-        regrain(&mut thinned, resolution.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }));
+        let min_weight = timeline.stacks.tree.total().div_ceil(parts);
+        let mut thinned = thin(&timeline, min_weight, coarser <= 10);
+        set_resolution(
+            &mut thinned,
+            resolution.saturating_mul(if whole_grid.is_some() { coarser } else { 1 }),
+        );
         let stand_in = String::from_utf8_lossy(OMITTED).into_owned();
         let diagnostic = Diagnostic::ThinnedPage { parts, stand_in, affects_self: coarser > 10 };
         about.notices.truncate(notices);
         about.notices.push(diagnostic.notice());
         packed = encode(&thinned, &about)?;
-        loss = Some(diagnostic);
+        warning = Some(diagnostic);
     }
-    Ok((packed, loss))
+    Ok((packed, warning))
 }
 
-/// Afterwards each sample of a coarse timeline is a point at the start of a grain.
-fn regrain(timeline: &mut Timeline, resolution: u64) {
+/// Above a resolution of 1, each sample becomes a point at a multiple of it, and intervals are cut into such
+/// points.
+fn set_resolution(timeline: &mut Timeline, resolution: u64) {
     let timed_samples = &mut timeline.timed_samples;
-    for index in (0..timed_samples.len()).filter(|_| resolution > 1) {
+    for index in 0..timed_samples.len() {
         let whole = timed_samples[index];
-        if whole.is_interval {
+        if resolution > 1 && whole.is_interval {
             let starts =
                 (whole.time / resolution..=(whole.end() - 1) / resolution).map(|number| number * resolution);
             timed_samples[index] = TimedSample { weight: 0, is_interval: false, ..whole };
@@ -89,9 +95,11 @@ fn regrain(timeline: &mut Timeline, resolution: u64) {
     timeline.resolution = resolution;
 }
 
-/// Replaces the subtrees that weigh less than `least` with one stand-in, which may keep their leaves under it.
-fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
-    let (tree, mut thinned) = (&timeline.stacks.tree, timeline.clone());
+/// Replaces the subtrees that weigh less than `min_weight` with one stand-in, which may keep their leaves
+/// under it.
+fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
+    let tree = &timeline.stacks.tree;
+    let mut thinned = timeline.clone();
     let stand_in = thinned.stacks.names.len() as u32;
     thinned.stacks.names.push(FrameName {
         text: OMITTED.into(),
@@ -100,48 +108,57 @@ fn thin(timeline: &Timeline, least: u64, keeps_leaves: bool) -> Timeline {
         is_unnamed: true,
     });
     thinned.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
-    let (mut nodes, mut places) = (Vec::<Node>::new(), vec![0; tree.nodes.len()]);
-    let is_kept = |&node: &usize| tree.nodes[node].total >= least;
+    let mut nodes = Vec::<Node>::new();
+    let mut new_nodes = vec![0; tree.nodes.len()];
+    let is_kept = |&node: &usize| tree.nodes[node].total >= min_weight;
     let new = |key_id| Node { key_id, size: 1, ..Node::default() };
-    // Each is a node, and whether it is being left.
+    // Each entry is a node, and whether it is being left.
     let mut pending = vec![(0, false)];
     while let Some((node, is_left)) = pending.pop() {
         if is_left {
-            nodes[places[node] as usize].size = nodes.len() as u32 - places[node];
+            nodes[new_nodes[node] as usize].size = nodes.len() as u32 - new_nodes[node];
             continue;
         }
-        places[node] = nodes.len() as u32;
+        new_nodes[node] = nodes.len() as u32;
         nodes.push(Node { total: tree.nodes[node].total, ..new(tree.nodes[node].key_id) });
         let omitted =
             tree.children(node).filter(|child| !is_kept(child)).flat_map(|child| child..tree.end(child));
-        let (top, mut leaves) = (nodes.len(), BTreeMap::new());
+        let top = nodes.len();
+        let mut leaves = BTreeMap::new();
         for leaf in omitted.filter(|&leaf| !tree.nodes[leaf].own.is_empty()) {
-            nodes.extend((nodes.len() == top).then(|| new(stand_in)));
-            let place = || {
-                nodes.extend(keeps_leaves.then(|| new(tree.nodes[leaf].key_id)));
+            if nodes.len() == top {
+                nodes.push(new(stand_in));
+            }
+            let add_leaf = || {
+                if keeps_leaves {
+                    nodes.push(new(tree.nodes[leaf].key_id));
+                }
                 nodes.len() as u32 - 1
             };
-            places[leaf] = *leaves.entry(tree.nodes[leaf].key_id).or_insert_with(place);
+            new_nodes[leaf] = *leaves.entry(tree.nodes[leaf].key_id).or_insert_with(add_leaf);
             nodes[top].size = (nodes.len() - top) as u32;
         }
         pending.push((node, true));
         pending.extend(tree.children(node).filter(is_kept).map(|child| (child, false)));
     }
-    thinned.timed_samples.iter_mut().for_each(|timed| timed.node = places[timed.node as usize]);
+    for timed in &mut thinned.timed_samples {
+        timed.node = new_nodes[timed.node as usize];
+    }
     thinned.stacks.tree = Tree { nodes };
     thinned
 }
 
 fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
-    let (nodes, timed_samples) = (&timeline.stacks.tree.nodes, &timeline.timed_samples);
+    let nodes = &timeline.stacks.tree.nodes;
+    let timed_samples = &timeline.timed_samples;
     let mut used = Vec::from_iter(nodes[1..].iter().map(|node| node.key_id));
     used.sort_unstable();
     used.dedup();
-    // A sample's period, mostly.
+    // Weights are stored as multiples of this, which usually is the sampling period.
     let unit = timed_samples.iter().fold(0, |unit, timed| greatest_common_divisor(timed.weight, unit)).max(1);
     let header = json!({
         "overview": overview(timeline, about),
-        "names": Vec::from_iter(used.iter().map(|&name| describe(timeline, name as usize))),
+        "names": Vec::from_iter(used.iter().map(|&name| name_json(timeline, name as usize))),
         "nodes": nodes.len(),
         "moments": timed_samples.len(),
         "grain": timeline.resolution,
@@ -149,11 +166,17 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
         "decimals": timeline.stacks.value_type.decimals,
     });
     let mut counts = vec![0; nodes.len()];
-    timed_samples.iter().for_each(|timed| counts[timed.node as usize] += 1);
-    let mut last = (u32::MAX, 0);
+    for timed in timed_samples {
+        counts[timed.node as usize] += 1;
+    }
+    // A time is stored as 1 more than its distance from the node's time before it, and no time as 0.
+    let mut last_node = u32::MAX;
+    let mut last_time = 0;
     let step = |timed: &TimedSample| {
-        let (node, earlier) = std::mem::replace(&mut last, (timed.node, timed.time / timeline.resolution));
-        if timed.time == NO_TIME { 0 } else { last.1 - if node == timed.node { earlier } else { 0 } + 1 }
+        let earlier = if timed.node == last_node { last_time } else { 0 };
+        last_node = timed.node;
+        last_time = timed.time / timeline.resolution;
+        if timed.time == NO_TIME { 0 } else { last_time - earlier + 1 }
     };
     let columns: [&mut dyn Iterator<Item = u64>; 7] = [
         &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.key_id) as u64),
@@ -194,7 +217,7 @@ mod tests {
     use super::*;
 
     /// `main` has a weight of 1,000,000 in `0`, and of 1 in each of the 4,096 paths of four digits below 8.
-    fn bushy() -> Timeline {
+    fn wide_timeline() -> Timeline {
         let names = ["0", "1", "2", "3", "4", "5", "6", "7", "main"];
         let mut trie = Trie::default();
         let root = trie.root(Root { event: Arc::new(Event::unnamed()), labels: Default::default() });
@@ -210,8 +233,8 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_whole_and_each_functions_self() {
-        let mut thinned = thin(&bushy(), 100, true);
-        regrain(&mut thinned, 1);
+        let mut thinned = thin(&wide_timeline(), 100, true);
+        set_resolution(&mut thinned, 1);
         let stacks = Selection::new(&thinned, None).stacks(None, &[true], &[false; 10]);
         let own = Vec::from_iter(functions(&stacks).iter().map(|totals| totals.own.weight));
         assert_eq!(own, [1_000_512, 512, 512, 512, 512, 512, 512, 512, 0, 0]);
@@ -221,14 +244,14 @@ mod tests {
 
     #[test]
     fn a_page_that_drops_detail_says_so() {
-        let (whole, loss) = pack_within(BUDGET, bushy(), About::default()).unwrap();
-        assert_eq!(loss, None);
-        let (small, loss) = pack_within(whole.len() - 1, bushy(), About::default()).unwrap();
+        let (whole, warning) = pack_within(BUDGET, wide_timeline(), About::default()).unwrap();
+        assert_eq!(warning, None);
+        let (small, warning) = pack_within(whole.len() - 1, wide_timeline(), About::default()).unwrap();
         let text = io::BufRead::lines(io::BufReader::new(flate2::read::GzDecoder::new(&small[..])))
             .next()
             .unwrap()
             .unwrap();
-        let loss = loss.unwrap().to_string();
-        assert!(loss.contains("[omitted callers]") && text.contains(&loss), "{loss}\n{text}");
+        let warning = warning.unwrap().to_string();
+        assert!(warning.contains("[omitted callers]") && text.contains(&warning), "{warning}\n{text}");
     }
 }

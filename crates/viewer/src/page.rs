@@ -8,10 +8,10 @@ use stackmill_model::{Diagnostic, Timeline};
 
 use crate::overview::About;
 
-/// Each after those that it imports.
+/// The page's modules, each after those that it imports.
 const MODULES: [&str; 10] = [
     include_str!("../page/dom.js"),
-    include_str!("../page/words.js"),
+    include_str!("../page/format.js"),
     include_str!("../page/command.js"),
     include_str!("../page/unpack.js"),
     include_str!("../page/offline.js"),
@@ -28,7 +28,8 @@ pub(crate) fn html(data: Option<&[u8]>) -> String {
     let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
     let script: String =
         lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect();
-    let (style, body) = (include_str!("../page/style.css"), include_str!("../page/body.html"));
+    let style = include_str!("../page/style.css");
+    let body = include_str!("../page/body.html");
     let [script_hash, style_hash] =
         [&*script, style].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
     let network = if data.is_some() { "'none'" } else { "'self'" };
@@ -64,6 +65,7 @@ pub fn write_offline(
     about: About,
     out: &mut dyn Write,
 ) -> io::Result<Option<Diagnostic>> {
-    let (data, loss) = crate::pack::pack(timeline, about)?;
-    out.write_all(html(Some(&data)).as_bytes()).map(|()| loss)
+    let (data, warning) = crate::pack::pack(timeline, about)?;
+    out.write_all(html(Some(&data)).as_bytes())?;
+    Ok(warning)
 }

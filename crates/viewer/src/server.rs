@@ -11,51 +11,57 @@ use sha2::{Digest, Sha256};
 use stackmill_model::Timeline;
 use tiny_http::{Header, Method, Request, Response};
 
-use crate::answers::answer;
+use crate::answer::answer;
 use crate::overview::{About, overview};
 use crate::page;
-use crate::question::Question;
+use crate::query::PageQuery;
 
-/// One can wait for news while others answer.
+/// Enough threads to answer queries while one is held by a long poll.
 const THREADS: usize = 4;
-/// How long a request for news waits for them.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// How long a request waits for a newer snapshot.
+const LONG_POLL_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// What is shown, after a number that rises whenever it changes.
-type Scene = (u64, Option<Arc<(Timeline, About)>>);
+/// What the page shows at one time.
+#[derive(Clone, Default)]
+struct Snapshot {
+    /// Rises whenever the content changes.
+    version: u64,
+    /// `None` while the trace is being read for the first time.
+    content: Option<Arc<(Timeline, About)>>,
+}
 
 #[derive(Default)]
 pub struct SharedState {
-    scene: Mutex<Scene>,
+    snapshot: Mutex<Snapshot>,
     changed: Condvar,
 }
 
 impl SharedState {
     pub fn show(&self, timeline: Timeline, about: About) {
-        let mut scene = self.scene.lock().unwrap_or_else(PoisonError::into_inner);
-        *scene = (scene.0 + 1, Some(Arc::new((timeline, about))));
+        let mut snapshot = self.snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+        *snapshot = Snapshot { version: snapshot.version + 1, content: Some(Arc::new((timeline, about))) };
         self.changed.notify_all();
     }
 
-    /// Waits a moment for one that is newer than `version`.
-    fn scene_after(&self, version: u64) -> Scene {
-        let scene = self.scene.lock().unwrap_or_else(PoisonError::into_inner);
-        self.changed
-            .wait_timeout_while(scene, PATIENCE, |scene| scene.0 <= version)
-            .unwrap_or_else(PoisonError::into_inner)
-            .0
-            .clone()
+    /// Waits a moment for a snapshot that is newer than `version`.
+    fn snapshot_after(&self, version: u64) -> Snapshot {
+        let snapshot = self.snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+        let (snapshot, _) = self
+            .changed
+            .wait_timeout_while(snapshot, LONG_POLL_TIMEOUT, |snapshot| snapshot.version <= version)
+            .unwrap_or_else(PoisonError::into_inner);
+        snapshot.clone()
     }
 }
 
-/// It serves until it is dropped.
-pub struct Server(Arc<Site>);
+/// The HTTP server, which runs until it is dropped.
+pub struct Server(Arc<App>);
 
-struct Site {
+struct App {
     http: tiny_http::Server,
     token: String,
     port: u16,
-    stage: Arc<SharedState>,
+    state: Arc<SharedState>,
     /// A few words on how far the reading has come.
     activity: Box<dyn Fn() -> String + Send + Sync>,
 }
@@ -64,20 +70,21 @@ impl Server {
     /// Port 0 is any free one.
     pub fn start(
         port: u16,
-        stage: Arc<SharedState>,
+        state: Arc<SharedState>,
         activity: impl Fn() -> String + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        let (port, mut secret) = (listener.local_addr()?.port(), [0; 16]);
+        let port = listener.local_addr()?.port();
+        let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|cause| io::Error::other(cause.to_string()))?;
         let http = tiny_http::Server::from_listener(listener, None).map_err(io::Error::other)?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
-        let server = Self(Arc::new(Site { http, token, port, stage, activity: Box::new(activity) }));
+        let server = Self(Arc::new(App { http, token, port, state, activity: Box::new(activity) }));
         for _ in 0..THREADS {
-            let site = server.0.clone();
+            let app = server.0.clone();
             thread::Builder::new().name("server".to_owned()).spawn(move || {
-                for request in site.http.incoming_requests() {
-                    let response = site.respond(&request);
+                for request in app.http.incoming_requests() {
+                    let response = app.respond(&request);
                     // The page has been closed, or has asked something else by now.
                     let _ = request.respond(response);
                 }
@@ -93,47 +100,55 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        (0..THREADS).for_each(|_| self.0.http.unblock());
+        for _ in 0..THREADS {
+            self.0.http.unblock();
+        }
     }
 }
 
-impl Site {
+impl App {
     fn respond(&self, request: &Request) -> Response<Cursor<Vec<u8>>> {
         let (route, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-        let question = Question::parse(query);
-        let refusal = |status, cause: &str| reply(status, "text/plain", format!("{cause}\n"));
+        let query = PageQuery::parse(query);
+        let error = |status, cause: &str| reply(status, "text/plain", format!("{cause}\n"));
         let data = |value: Value| reply(200, "application/json", value.to_string());
         // Digests, so that the time taken says nothing about the token.
         let has_token =
-            Sha256::digest(question.one("token").unwrap_or_default()) == Sha256::digest(&self.token);
+            Sha256::digest(query.last("token").unwrap_or_default()) == Sha256::digest(&self.token);
         match route {
             _ if !is_from_own_page(request) => {
-                refusal(403, "only the viewer's own page on this machine may ask")
+                error(403, "only the viewer's own page on this machine may ask")
             }
             _ if !has_token => {
-                refusal(403, "the token is missing or wrong; open the address that stackmill printed")
+                error(403, "the token is missing or wrong; open the address that stackmill printed")
             }
             _ if !matches!(request.method(), Method::Get | Method::Head) => {
-                refusal(405, "only GET is understood")
+                error(405, "only GET is understood")
             }
             "/" => reply(200, "text/html", page::html(None)),
             "/api/overview" => {
-                let known = question.one("after").and_then(|version| version.parse().ok()).unwrap_or(0);
-                let (version, scene) = self.stage.scene_after(known);
-                let overview = scene.filter(|_| version > known).map(|scene| overview(&scene.0, &scene.1));
+                let known = query.last("after").and_then(|version| version.parse().ok()).unwrap_or(0);
+                let Snapshot { version, content } = self.state.snapshot_after(known);
+                let overview = match content.as_deref() {
+                    Some((timeline, about)) if version > known => Some(overview(timeline, about)),
+                    _ => None,
+                };
                 data(json!({ "version": version, "activity": (self.activity)(), "overview": overview }))
             }
-            "/api/selection" => match self.stage.scene_after(0) {
-                (_, None) => refusal(503, "the trace is still being read"),
-                (version, Some(scene)) => answer(&scene.0, &question).map_or_else(
-                    |cause| refusal(400, &cause),
-                    |mut answer| {
+            "/api/selection" => {
+                let Snapshot { version, content } = self.state.snapshot_after(0);
+                let Some((timeline, _)) = content.as_deref() else {
+                    return error(503, "the trace is still being read");
+                };
+                match answer(timeline, &query) {
+                    Ok(mut answer) => {
                         answer["version"] = version.into();
                         data(answer)
-                    },
-                ),
-            },
-            _ => refusal(404, "there is no such route"),
+                    }
+                    Err(cause) => error(400, &cause),
+                }
+            }
+            _ => error(404, "there is no such route"),
         }
     }
 }
@@ -163,9 +178,11 @@ fn reply(status: u16, kind: &str, body: String) -> Response<Cursor<Vec<u8>>> {
         ("X-Content-Type-Options", "nosniff"),
         ("X-Frame-Options", "DENY"),
     ];
-    let response = Response::from_data(body).with_status_code(status).with_chunked_threshold(usize::MAX);
-    headers
-        .iter()
-        .filter_map(|&(name, value)| Header::from_bytes(name, value).ok())
-        .fold(response, Response::with_header)
+    let mut response = Response::from_data(body).with_status_code(status).with_chunked_threshold(usize::MAX);
+    for (name, value) in headers {
+        if let Ok(header) = Header::from_bytes(name, value) {
+            response.add_header(header);
+        }
+    }
+    response
 }

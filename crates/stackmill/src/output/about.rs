@@ -22,7 +22,7 @@ pub(crate) fn about(config: &Config, is_batch: bool, caption: &Caption) -> About
         options: given(pipeline_options(), config),
         time: config.filters.time.map_or((0, None), |time| (time.from, time.to)),
     };
-    About { title: printable(title.as_bytes()), accounts: summary_lines, notices, command, retention: None }
+    About { title: printable(title.as_bytes()), summary_lines, notices, command, retention: None }
 }
 
 /// For a page that gets passed around, without this machine's folders.

@@ -32,7 +32,7 @@ await withPage(async (page) => {
 
   await settled(page.goto(process.argv[2]));
   await total("whole");
-  seen.accounts = await page.textContent("#account-line");
+  seen.accounts = await page.textContent("#summary-line");
   seen.threads = await page.locator("#threads label").allTextContents();
 
   await drag(4, 6);

@@ -7,37 +7,40 @@ use serde_json::{Map, Value, json};
 use stackmill_aggregator::{HeatGrid, Selection, Totals, callees, callers, functions, outermost};
 use stackmill_model::{StackTree, Timeline};
 
-use crate::flame::Flame;
-use crate::overview::{describe, key};
-use crate::question::Question;
+use crate::flame::FlameGraph;
+use crate::overview::{name_json, name_key};
+use crate::query::PageQuery;
 
 const ROWS: usize = 200;
 const DEFAULT_PIXELS: f64 = 1200.0;
 
-pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, String> {
-    let (names, amount) =
-        (&timeline.stacks.names, |weight| timeline.stacks.value_type.decimal(weight).to_f64());
-    let (focus, search) = (question.matches("focus", timeline)?, question.matches("search", timeline)?);
-    let hidden = question.matches("hide", timeline)?.unwrap_or_else(|| vec![false; names.len()]);
-    let (selection, threads) = (Selection::new(timeline, focus.as_deref()), question.threads(timeline));
-    let (times, versus) = (question.range("time")?, question.range("versus")?);
-    let ranges = [times.as_ref()].into_iter().chain(versus.as_ref().map(Some));
-    let sides = Vec::from_iter(ranges.map(|times| selection.stacks(times, &threads, &hidden)));
+pub(crate) fn answer(timeline: &Timeline, query: &PageQuery) -> Result<Value, String> {
+    let names = &timeline.stacks.names;
+    let amount = |weight| timeline.stacks.value_type.decimal(weight).to_f64();
+    let focus = query.matches("focus", timeline)?;
+    let search = query.matches("search", timeline)?;
+    let hidden = query.matches("hide", timeline)?.unwrap_or_else(|| vec![false; names.len()]);
+    let selection = Selection::new(timeline, focus.as_deref());
+    let threads = query.threads(timeline);
+    let times = query.range("time")?;
+    let versus = query.range("versus")?;
+    let mut sides = vec![selection.stacks(times.as_ref(), &threads, &hidden)];
+    if let Some(versus) = &versus {
+        sides.push(selection.stacks(Some(versus), &threads, &hidden));
+    }
 
-    let span = question.range("span")?.or(timeline.span.clone()).filter(|_| timeline.span.is_some());
+    let span = query.range("span")?.or(timeline.span.clone()).filter(|_| timeline.span.is_some());
     let heat = span.map(|span| HeatGrid::over(&span, timeline.resolution)).map(|grid| {
         let cells = Vec::from_iter(selection.heat(grid, &threads).into_iter().map(amount));
         json!({ "from": grid.from, "cell": grid.cell, "rows": HeatGrid::ROWS, "cells": cells })
     });
 
-    let keys = question
-        .one("zoom")
-        .unwrap_or_default()
-        .split('.')
-        .map_while(|key| u32::from_str_radix(key, 36).ok());
-    let path = Vec::from_iter(keys.map(|wanted| move |name: u32| key(timeline, name as usize) == wanted));
-    let pixels = question.one("pixels").and_then(|pixels| pixels.parse().ok()).unwrap_or(DEFAULT_PIXELS);
-    let layout = Flame::new(&sides, question.one("inverted").is_some())
+    let keys =
+        query.last("zoom").unwrap_or_default().split('.').map_while(|key| u32::from_str_radix(key, 36).ok());
+    let path =
+        Vec::from_iter(keys.map(|wanted| move |name: u32| name_key(timeline, name as usize) == wanted));
+    let pixels = query.last("pixels").and_then(|pixels| pixels.parse().ok()).unwrap_or(DEFAULT_PIXELS);
+    let layout = FlameGraph::new(&sides, query.last("inverted").is_some())
         .lay_out(&path, 1.0 / pixels.clamp(100.0, 10_000.0));
     let mut used =
         BTreeSet::from_iter(layout.bars.iter().filter_map(|bar| bar.name.map(|name| name as usize)));
@@ -47,9 +50,9 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
         json!([bar.name, bar.depth, bar.start as f32, bar.width as f32, own, total, own_before, total_before])
     });
 
-    let sort = question.one("sort").unwrap_or("self");
-    let mut list = |figures: &dyn Fn(&StackTree) -> Vec<Totals>, only: Option<&[bool]>, sort| {
-        let rows = ranked(&sides, figures, only, sort);
+    let sort = query.last("sort").unwrap_or("self");
+    let mut list = |totals_of: &dyn Fn(&StackTree) -> Vec<Totals>, only: Option<&[bool]>, sort| {
+        let rows = ranked(&sides, totals_of, only, sort);
         used.extend(rows.iter().take(ROWS).map(|&(name, _)| name));
         let shown = rows.iter().take(ROWS).map(|&(name, weights)| {
             let [own, total, own_before, total_before] = weights.map(amount);
@@ -57,23 +60,28 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
         });
         json!({ "count": rows.len(), "rows": Vec::from_iter(shown) })
     };
-    let chosen = question.one("function").and_then(|key| u32::from_str_radix(key, 36).ok());
-    let chosen = chosen.and_then(|wanted| (0..names.len()).find(|&name| key(timeline, name) == wanted));
+    let chosen = query.last("function").and_then(|key| u32::from_str_radix(key, 36).ok());
+    let chosen = chosen.and_then(|wanted| (0..names.len()).find(|&name| name_key(timeline, name) == wanted));
     let all = list(&functions, search.as_deref(), sort);
     let neighbours = chosen.map(|chosen| {
-        let marks = Vec::from_iter((0..names.len()).map(|name| name == chosen));
+        let flags = Vec::from_iter((0..names.len()).map(|name| name == chosen));
         let [callers, callees] =
-            [callers, callees].map(|of| list(&|stacks| of(stacks, &marks), None, "total"));
+            [callers, callees].map(|of| list(&|stacks| of(stacks, &flags), None, "total"));
         json!({ "name": chosen, "callers": callers, "callees": callees })
     });
-    used.extend(chosen);
+    if let Some(chosen) = chosen {
+        used.insert(chosen);
+    }
 
     let mut by_thread = selection.thread_weights(times.as_ref());
-    let in_baseline = versus.iter().flat_map(|times| selection.thread_weights(Some(times)));
-    by_thread.iter_mut().zip(in_baseline).for_each(|(weight, more)| *weight = weight.saturating_add(more));
+    if let Some(versus) = &versus {
+        for (weight, more) in by_thread.iter_mut().zip(selection.thread_weights(Some(versus))) {
+            *weight = weight.saturating_add(more);
+        }
+    }
     let tree = &sides[0].tree;
     let matched =
-        search.as_ref().map(|marks| amount(outermost(tree, marks).map(|node| tree.nodes[node].total).sum()));
+        search.as_ref().map(|flags| amount(outermost(tree, flags).map(|node| tree.nodes[node].total).sum()));
     Ok(json!({
         "total": amount(tree.total()),
         "before": sides.get(1).map(|side| amount(side.tree.total())),
@@ -84,28 +92,29 @@ pub(crate) fn answer(timeline: &Timeline, question: &Question) -> Result<Value, 
         "zoomed": layout.zoomed,
         "cut": layout.is_cut,
         "matched": matched,
-        "matches": Vec::from_iter(used.iter().filter(|&&name| search.as_ref().is_some_and(|marks| marks[name]))),
+        "matches": Vec::from_iter(used.iter().filter(|&&name| search.as_ref().is_some_and(|flags| flags[name]))),
         "functions": all,
         "neighbours": neighbours,
-        "names": Map::from_iter(used.iter().map(|&name| (name.to_string(), describe(timeline, name)))),
+        "names": Map::from_iter(used.iter().map(|&name| (name.to_string(), name_json(timeline, name)))),
     }))
 }
 
 /// Each function with its self and total, and those of the other side. A comparison is ordered by change of share.
 fn ranked(
     sides: &[StackTree],
-    figures: &dyn Fn(&StackTree) -> Vec<Totals>,
+    totals_of: &dyn Fn(&StackTree) -> Vec<Totals>,
     only: Option<&[bool]>,
     sort: &str,
 ) -> Vec<(usize, [u64; 4])> {
-    let (figures, names) = (Vec::from_iter(sides.iter().map(figures)), &sides[0].names);
+    let totals_by_side = Vec::from_iter(sides.iter().map(totals_of));
+    let names = &sides[0].names;
     let weights = |name: usize| {
         let [now, before] =
-            [0, 1].map(|side| figures.get(side).map_or(Totals::default(), |totals| totals[name]));
-        (name, [now.own, now.total, before.own, before.total].map(|tally| tally.weight))
+            [0, 1].map(|side| totals_by_side.get(side).map_or(Totals::default(), |totals| totals[name]));
+        (name, [now.own, now.total, before.own, before.total].map(|counts| counts.weight))
     };
     let listed =
-        (0..names.len()).filter(|&name| names[name].origin.is_some() && only.is_none_or(|marks| marks[name]));
+        (0..names.len()).filter(|&name| names[name].origin.is_some() && only.is_none_or(|flags| flags[name]));
     let mut rows = Vec::from_iter(listed.map(weights).filter(|(_, weights)| *weights != [0; 4]));
     let share = |side: usize, weight: u64| {
         sides.get(side).map_or(0.0, |stacks| weight as f64 / stacks.tree.total().max(1) as f64)

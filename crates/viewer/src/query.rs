@@ -1,4 +1,4 @@
-//! What the page asks: the parameters of its address.
+//! The page's query: the parameters of its address.
 
 use std::ops::Range;
 
@@ -6,9 +6,9 @@ use regex::RegexSet;
 use stackmill_model::text::printable;
 use stackmill_model::{Thread, Timeline};
 
-pub(crate) struct Question(Vec<(String, String)>);
+pub(crate) struct PageQuery(Vec<(String, String)>);
 
-impl Question {
+impl PageQuery {
     pub fn parse(query: &str) -> Self {
         Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
     }
@@ -17,18 +17,18 @@ impl Question {
         self.0.iter().filter(|(own, _)| own == key).map(|(_, value)| &**value).collect()
     }
 
-    pub fn one(&self, key: &str) -> Option<&str> {
+    pub fn last(&self, key: &str) -> Option<&str> {
         self.all(key).pop()
     }
 
-    /// `FROM..TO` in nanoseconds.
+    /// A parameter that is `FROM..TO` in nanoseconds.
     pub fn range(&self, key: &str) -> Result<Option<Range<u64>>, String> {
         let parse = |text: &str| {
             text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?))
         };
-        self.one(key)
-            .map(|text| parse(text).ok_or_else(|| format!("{key} is not FROM..TO in nanoseconds")))
-            .transpose()
+        let Some(text) = self.last(key) else { return Ok(None) };
+        let range = parse(text).ok_or_else(|| format!("{key} is not FROM..TO in nanoseconds"))?;
+        Ok(Some(range))
     }
 
     /// For each name, whether it is a function that matches; `None` without patterns.
@@ -37,17 +37,19 @@ impl Question {
         if patterns.is_empty() {
             return Ok(None);
         }
-        let refuse = |cause: regex::Error| {
+        let to_message = |cause: regex::Error| {
             format!(
                 "{key}: {}",
                 cause.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
             )
         };
-        let patterns = RegexSet::new(patterns).map_err(refuse)?;
+        let patterns = RegexSet::new(patterns).map_err(to_message)?;
         let names = timeline.stacks.names.iter().zip(&timeline.source_info);
         Ok(Some(
             names
-                .map(|(name, place)| name.origin.is_some() && patterns.is_match(&printable(&place.function)))
+                .map(|(name, source)| {
+                    name.origin.is_some() && patterns.is_match(&printable(&source.function))
+                })
                 .collect(),
         ))
     }
