@@ -1,8 +1,8 @@
 //! `report`: functions by self and total, the call tree, and callers and callees.
 
-mod extras;
-mod figures;
+mod cells;
 mod tables;
+mod trace_tables;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use stackmill_aggregator::{Profile, Totals, callees, callers, functions};
 use stackmill_model::{Diagnostic, LabelKey, StackTree};
 
-use self::extras::Extras;
+use self::trace_tables::TraceTables;
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::config::syntax;
@@ -87,7 +87,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Group>>,
     #[serde(flatten)]
-    extras: Extras,
+    trace_tables: TraceTables,
     #[serde(skip)]
     layout: Layout,
 }
@@ -179,7 +179,12 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     let stacks = profile.named_tree(&plan.naming.without_roots());
     let mut report = Report::of(&stacks);
     report.layout.sort = query.sort;
-    report.extras = Extras::choose(merged.only_trace.unwrap_or_default().tables, query)?;
+    report.trace_tables = TraceTables::choose(
+        merged.only_trace.unwrap_or_default().tables,
+        &query.reports,
+        query.top,
+        query.sort == Some(Sort::Own),
+    )?;
     report.list_functions(&stacks, of_callers, of_callees, query);
     if query.tree {
         let rooted = profile.named_tree(&plan.naming);
@@ -216,7 +221,7 @@ impl Report {
             callees: None,
             matches: None,
             groups: None,
-            extras: Extras::default(),
+            trace_tables: TraceTables::default(),
             layout: Layout::default(),
         }
     }

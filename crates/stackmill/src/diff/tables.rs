@@ -12,28 +12,28 @@ const ROWS_SHOWN: usize = 15;
 const NEGLIGIBLE: f64 = 0.0005;
 
 impl Diff {
-    fn table(&self, f: &mut fmt::Formatter<'_>, heading: &str, direction: f64) -> fmt::Result {
+    fn write_table(&self, f: &mut fmt::Formatter<'_>, heading: &str, direction: f64) -> fmt::Result {
         let whole = if self.basis == Basis::Shares { 100.0 } else { self.before.total.as_f64() };
-        let least = |is_significant| if is_significant { 0.0 } else { whole * NEGLIGIBLE };
+        let min_change = |is_significant| if is_significant { 0.0 } else { whole * NEGLIGIBLE };
         let mut rows: Vec<_> = self
             .functions
             .iter()
-            .filter(|function| function.main_change() * direction > least(function.significant))
+            .filter(|function| function.main_change() * direction > min_change(function.significant))
             .collect();
         // The functions whose own cost changed say where to look, so they are never crowded out.
         rows.sort_by_key(|function| !function.self_significant);
-        let figure = |value: f64| {
+        let format_value = |value: f64| {
             if self.basis == Basis::Shares {
                 format!("{value:.2}%")
             } else {
                 format_weight(value, &self.after.unit)
             }
         };
-        let change = |(before, after, is_significant): (f64, f64, bool)| {
+        let format_change = |(before, after, is_significant): (f64, f64, bool)| {
             let size = if self.basis == Basis::Shares {
                 format!("{:.2}", (after - before).abs())
             } else {
-                figure((after - before).abs())
+                format_value((after - before).abs())
             };
             format!(
                 "{}{size}{}",
@@ -45,9 +45,12 @@ impl Diff {
             writeln!(f, "\n{:>8} {:>8} {:>9} {:>9} {heading}", "Before", "After", "Total ", "Self ")?;
         }
         for function in rows.iter().take(ROWS_SHOWN) {
-            let [total, own] = function.figures().map(change);
-            let figures =
-                format!("{:>8} {:>8} {total:>9} {own:>9} ", figure(function.before), figure(function.after));
+            let [total, own] = function.figures().map(format_change);
+            let figures = format!(
+                "{:>8} {:>8} {total:>9} {own:>9} ",
+                format_value(function.before),
+                format_value(function.after)
+            );
             writeln!(f, "{figures}{}", fit(&function.name, COLUMNS.saturating_sub(figures.chars().count())))?;
         }
         match rows.iter().skip(ROWS_SHOWN).filter(|function| function.significant).count() {
@@ -71,8 +74,8 @@ impl fmt::Display for Diff {
                 fit(&format!("{label} {}{weight}", counted(whole.samples, "sample")), COLUMNS)
             )?;
         }
-        self.table(f, "Grew", 1.0)?;
-        self.table(f, "Shrank", -1.0)?;
+        self.write_table(f, "Grew", 1.0)?;
+        self.write_table(f, "Shrank", -1.0)?;
         match self.functions.iter().filter(|function| function.significant).count() {
             0 => writeln!(f, "\nSampling noise explains every change."),
             count => writeln!(

@@ -14,7 +14,7 @@ const BAR: usize = 8;
 const MAX_INDENT: usize = 16;
 
 impl Report {
-    fn table(
+    fn write_table(
         &self,
         f: &mut fmt::Formatter<'_>,
         heading: &str,
@@ -38,11 +38,9 @@ impl Report {
             ""
         )?;
         for entry in entries {
-            let (own, total, weight) = (
-                100.0 * share(entry.own),
-                100.0 * share(entry.total),
-                format_weight(shown(entry).as_f64(), &self.unit),
-            );
+            let own = 100.0 * share(entry.own);
+            let total = 100.0 * share(entry.total);
+            let weight = format_weight(shown(entry).as_f64(), &self.unit);
             let indent = entry
                 .depth
                 .map(|depth| format!("{depth:>2} {}", " ".repeat(depth.min(MAX_INDENT))))
@@ -59,8 +57,8 @@ impl Report {
         Ok(())
     }
 
-    /// The columns of what matched are there only if something did not.
-    fn group_table(&self, f: &mut fmt::Formatter<'_>, groups: &[Group]) -> fmt::Result {
+    /// The columns "Matched" and "Of total" are shown only if some samples did not match.
+    fn write_group_table(&self, f: &mut fmt::Formatter<'_>, groups: &[Group]) -> fmt::Result {
         let ratio = |part: Amount, whole: Amount| part.as_f64() / whole.as_f64().max(f64::MIN_POSITIVE);
         let is_narrowed = groups.iter().any(|group| group.matched != group.total);
         let row =
@@ -97,9 +95,10 @@ impl fmt::Display for Report {
             format!(" of {}", self.event)
         };
         writeln!(f, "{}", fit(&format!("Total: {} {}{event}", self.total, self.unit), COLUMNS))?;
-        let (omitted, sort) = (self.layout.omitted, self.layout.sort);
+        let omitted = self.layout.omitted;
+        let sort = self.layout.sort;
         if let Some(groups) = &self.groups {
-            self.group_table(f, groups)?;
+            self.write_group_table(f, groups)?;
         }
         let parts = [
             ("Match", &self.matches, omitted.matches, sort),
@@ -109,15 +108,15 @@ impl fmt::Display for Report {
         ];
         if parts.iter().all(|(_, entries, ..)| entries.is_none())
             && self.groups.is_none()
-            && !self.extras.replace_functions(&self.event)
+            && !self.trace_tables.replaces_functions(&self.event)
         {
-            self.table(f, "Function", &self.functions, omitted.functions, sort.unwrap_or(Sort::Own))?;
+            self.write_table(f, "Function", &self.functions, omitted.functions, sort.unwrap_or(Sort::Own))?;
         }
         for (heading, entries, omitted, sort) in parts {
-            entries.as_ref().map_or(Ok(()), |entries| {
-                self.table(f, heading, entries, omitted, sort.unwrap_or(Sort::Total))
-            })?;
+            if let Some(entries) = entries {
+                self.write_table(f, heading, entries, omitted, sort.unwrap_or(Sort::Total))?;
+            }
         }
-        self.extras.fmt(f)
+        self.trace_tables.fmt(f)
     }
 }

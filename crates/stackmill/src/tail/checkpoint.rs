@@ -25,7 +25,7 @@ const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Saved {
+pub(super) struct CheckpointData {
     stackmill_checkpoint: u32,
     /// The options that decide what windows hold.
     options: Value,
@@ -42,12 +42,12 @@ pub(super) struct Saved {
 
 pub(super) struct Checkpoint {
     path: PathBuf,
-    pub saved: Saved,
+    pub data: CheckpointData,
 }
 
 impl Checkpoint {
     pub fn open(path: &Path, config: &Config) -> Result<Self, Error> {
-        let options = deciding_options(config);
+        let options = stored_options(config);
         let refuse = |cause: &str| {
             Error::input(path, format_args!("{cause}; to start over, remove it and the windows"))
         };
@@ -55,9 +55,14 @@ impl Checkpoint {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let mut new = Self {
                     path: path.to_owned(),
-                    saved: Saved { stackmill_checkpoint: VERSION, options, ..Saved::default() },
+                    data: CheckpointData {
+                        stackmill_checkpoint: VERSION,
+                        options,
+                        ..CheckpointData::default()
+                    },
                 };
-                return new.commit(Vec::new()).map(|()| new);
+                new.commit(Vec::new())?;
+                return Ok(new);
             }
             other => other.map_err(|cause| Error::input(path, cause))?,
         };
@@ -72,19 +77,19 @@ impl Checkpoint {
             }
             Some(_) => {}
         }
-        let mut saved: Saved = serde_json::from_value(json)
+        let mut data: CheckpointData = serde_json::from_value(json)
             .map_err(|cause| refuse(&format!("the checkpoint is damaged: {cause}")))?;
-        if saved.position.is_some() && saved.options["traces"] != options["traces"] {
-            let other = saved.options["traces"][0].as_str().unwrap_or_default();
+        if data.position.is_some() && data.options["traces"] != options["traces"] {
+            let other = data.options["traces"][0].as_str().unwrap_or_default();
             return Err(refuse(&format!("the checkpoint is of another file, {other}")));
         }
-        if saved.position.is_some()
-            && let Some(difference) = difference("options", &saved.options, &options)
+        if data.position.is_some()
+            && let Some(difference) = difference("options", &data.options, &options)
         {
             return Err(refuse(&format!("the checkpoint was made with other options: {difference}")));
         }
-        saved.options = options;
-        let checkpoint = Self { path: path.to_owned(), saved };
+        data.options = options;
+        let checkpoint = Self { path: path.to_owned(), data };
         checkpoint.publish()?;
         for pattern in config.output.iter().chain(config.branches.iter().flat_map(|branch| &branch.output)) {
             discard_unfinished(pattern);
@@ -92,26 +97,29 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// Saves the state together with the files that it accounts for, and then gives them their names.
+    /// Saves the state together with the files that it covers, and then gives them their names.
     pub fn commit(&mut self, staged: Vec<PathBuf>) -> Result<(), Error> {
-        self.saved.staged = staged.iter().map(|path| absolute(path)).collect();
+        self.data.staged = staged.iter().map(|path| absolute(path)).collect();
         let write = || {
             let mut file = Destination::create_staged(&self.path)?;
-            serde_json::to_writer_pretty(file.out(), &self.saved)?;
+            serde_json::to_writer_pretty(file.out(), &self.data)?;
             writeln!(file.out())?;
             file.finish()?.publish()
         };
         if let Err(cause) = write() {
-            staged.iter().for_each(|path| Destination::discard_staged(path));
+            for path in &staged {
+                Destination::discard_staged(path);
+            }
             return Err(Error::output(&self.path, cause));
         }
         self.publish()
     }
 
     fn publish(&self) -> Result<(), Error> {
-        self.saved.staged.iter().try_for_each(|path| {
-            Destination::publish_staged(path).map_err(|cause| Error::output(path, cause))
-        })
+        for path in &self.data.staged {
+            Destination::publish_staged(path).map_err(|cause| Error::output(path, cause))?;
+        }
+        Ok(())
     }
 }
 
@@ -127,7 +135,7 @@ fn discard_unfinished(pattern: &Path) {
 }
 
 /// The options without those that change no window, and with paths that mean the same anywhere.
-fn deciding_options(config: &Config) -> Value {
+fn stored_options(config: &Config) -> Value {
     let Config {
         traces,
         input_format,
@@ -167,10 +175,14 @@ fn deciding_options(config: &Config) -> Value {
 }
 
 fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).ok().filter(|_| path.as_os_str() != "-").unwrap_or_else(|| path.to_owned())
+    if path.as_os_str() == "-" {
+        return path.to_owned();
+    }
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// An option that a checkpoint lacks counts as not set, so that a release can add options.
+/// Describes the first option that differs. An option that a checkpoint lacks counts as not set, so that a
+/// release can add options.
 fn difference(name: &str, then: &Value, now: &Value) -> Option<String> {
     match (then, now) {
         (Value::Object(old), Value::Object(new)) => {

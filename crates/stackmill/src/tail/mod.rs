@@ -1,10 +1,10 @@
 //! `tail`: the same pipeline on a trace that has not ended, with a profile for each window.
 
-mod bookmark;
 mod checkpoint;
-mod following;
-mod opening;
-mod resume;
+mod decoder;
+mod position;
+mod skip;
+mod sniff;
 mod windows;
 
 use std::num::NonZeroU64;
@@ -14,7 +14,7 @@ use stackmill_engine::{Delivery, OpenTrace, Requirements, Windowing};
 use stackmill_model::{Diagnostic, InputPosition, folder_of};
 
 use self::checkpoint::Checkpoint;
-use self::following::Following;
+use self::decoder::TailDecoder;
 use self::windows::WindowWriter;
 use crate::branches::Branches;
 use crate::error::{Error, input_name};
@@ -27,19 +27,20 @@ use crate::summary::Summary;
 use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots};
 
 pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summary, Error> {
-    let (config, options) = (&plan.config, plan.config.follow.clone().unwrap_or_default());
+    let config = &plan.config;
+    let options = plan.config.follow.clone().unwrap_or_default();
     let branches = branches_with(plan, sink.is_some())?;
     let outputs = Outputs::for_stats(config)?;
     plan.check_name_sources()?;
     let checkpoint = options.checkpoint.as_deref().map(|path| Checkpoint::open(path, config)).transpose()?;
-    let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.saved.clone()).unwrap_or_default();
+    let data = checkpoint.as_ref().map(|checkpoint| checkpoint.data.clone()).unwrap_or_default();
     let length =
         u64::try_from(options.window.as_nanos()).ok().and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MAX);
     let windowing =
-        Windowing { length, quiet_period: options.quiet_period(), watermark: saved.watermark, refresh: None };
+        Windowing { length, quiet_period: options.quiet_period(), watermark: data.watermark, refresh: None };
 
     let mut writer = WindowWriter::new(config, &branches, sink, checkpoint);
-    let mut log = follow(plan, &branches, windowing, saved.position, &mut |delivery| match delivery {
+    let mut log = follow(plan, &branches, windowing, data.position, &mut |delivery| match delivery {
         Delivery::Rows { window, branch, block } => writer.write_rows(window, branch, block),
         Delivery::Windows { cut, windows } => writer.close(cut, windows),
         _ => Ok(()),
@@ -72,7 +73,7 @@ pub(crate) fn follow(
         jobs: plan.jobs,
     };
     let own_plan = plan.clone();
-    let open = move || Ok(OpenTrace::new(Box::new(Following::new(&own_plan, resumed)?), None));
+    let open = move || Ok(OpenTrace::new(Box::new(TailDecoder::new(&own_plan, resumed)?), None));
     let result = job.run(plan, open, deliver)?;
 
     check_readable(path, &result)?;

@@ -22,14 +22,14 @@ pub(super) struct WindowWriter<'a> {
     branches: &'a Branches,
     sink: Option<Box<dyn Sink>>,
     checkpoint: Option<Checkpoint>,
-    /// By start, the outputs of the open windows that have had rows.
+    /// The outputs of the open windows that have had rows, by the window's start.
     open: BTreeMap<u64, Outputs>,
     /// The start of the latest window that has been emitted.
     emitted_until: Option<u64>,
     /// How many times extra parts have been emitted.
     parts: u64,
     late_samples: u64,
-    /// Of the first window that had any.
+    /// The outputs' diagnostics from the first window that had any.
     output_diagnostics: Vec<Diagnostic>,
 }
 
@@ -40,14 +40,14 @@ impl<'a> WindowWriter<'a> {
         sink: Option<Box<dyn Sink>>,
         checkpoint: Option<Checkpoint>,
     ) -> Self {
-        let saved = checkpoint.as_ref().map(|checkpoint| &checkpoint.saved);
+        let data = checkpoint.as_ref().map(|checkpoint| &checkpoint.data);
         Self {
             config,
             branches,
             sink,
             open: BTreeMap::new(),
-            emitted_until: saved.and_then(|saved| saved.emitted_until),
-            parts: saved.map_or(0, |saved| saved.parts),
+            emitted_until: data.and_then(|data| data.emitted_until),
+            parts: data.map_or(0, |data| data.parts),
             checkpoint,
             late_samples: 0,
             output_diagnostics: Vec::new(),
@@ -59,7 +59,9 @@ impl<'a> WindowWriter<'a> {
     }
 
     pub fn close(&mut self, cut: &Cut, windows: Vec<Window>) -> Result<(), Error> {
-        let (mut written, mut last_start, mut has_parts) = (Vec::new(), None, false);
+        let mut written = Vec::new();
+        let mut last_start = None;
+        let mut has_parts = false;
         for window in windows {
             let id = self.id_of(window.start);
             let Some(outputs) = self.write(id, window)? else { continue };
@@ -70,14 +72,18 @@ impl<'a> WindowWriter<'a> {
         if written.is_empty() {
             return Ok(());
         }
-        self.parts += u64::from(has_parts);
+        if has_parts {
+            self.parts += 1;
+        }
         self.emitted_until = self.emitted_until.max(last_start);
         let Some(checkpoint) = &mut self.checkpoint else {
             return written.iter_mut().try_for_each(Outputs::publish);
         };
-        let saved = &mut checkpoint.saved;
-        saved.position = Some(cut.position.clone());
-        (saved.watermark, saved.emitted_until, saved.parts) = (cut.watermark, self.emitted_until, self.parts);
+        let data = &mut checkpoint.data;
+        data.position = Some(cut.position.clone());
+        data.watermark = cut.watermark;
+        data.emitted_until = self.emitted_until;
+        data.parts = self.parts;
         checkpoint.commit(written.into_iter().flat_map(Outputs::leave_staged).collect())
     }
 

@@ -1,4 +1,5 @@
-//! One decoder for a whole succession of growing files. It never blocks, and notices quiet.
+//! One decoder for a growing file and those that it is rotated to. It never blocks, and flushes when input
+//! pauses.
 
 use std::any::Any;
 use std::fs::File;
@@ -14,41 +15,43 @@ use stackmill_decoder::{DecodeError, Decoder, Findings, Format, Step, Trace, Tra
 use stackmill_model::{Batch, Diagnostic, InputPosition};
 use stackmill_reader::{FollowState, Live, POLL, Rotation, is_stream, rewound};
 
-use super::bookmark::Bookmark;
-use super::opening::{Opening, Sniffed};
-use super::resume::Tick;
+use super::position::PositionTracker;
+use super::skip::EmptyBatch;
+use super::sniff::{Sniffed, Sniffer};
 use crate::input::open::Unrecognised;
 use crate::plan::Plan;
 use crate::{Error, Follow};
 
-const TICK: Duration = Duration::from_millis(200);
+const TICK_INTERVAL: Duration = Duration::from_millis(200);
 /// How long after perf has finished a file the next may take to appear.
-const HANDOVER: Duration = Duration::from_millis(500);
-const MAX_NOTICES: usize = 16;
+const ROTATION_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_DIAGNOSTICS: usize = 16;
 
-enum Stage {
-    Opening(Opening),
+enum InputState {
+    Sniffing(Sniffer),
     Decoding(Box<dyn Decoder>),
 }
 
 /// The file or stream being read.
-struct Current {
-    stage: Stage,
+struct CurrentInput {
+    state: InputState,
     follow_state: Arc<FollowState>,
     file: Option<File>,
 }
 
-pub(super) struct Following {
+pub(super) struct TailDecoder {
     plan: Arc<Plan>,
     follow: Follow,
     path: PathBuf,
-    bookmark: Bookmark,
+    tracker: PositionTracker,
     rotation: Rotation,
-    current: Option<Current>,
+    current: Option<CurrentInput>,
     inherited: Option<Box<dyn Any>>,
     is_flushing: bool,
-    /// When bytes last came, and how many there were by then.
-    last_growth: (Instant, u64),
+    /// When bytes last came.
+    last_growth: Instant,
+    /// How many bytes of the current input had come by then.
+    bytes_at_last_growth: u64,
     last_tick: Instant,
     /// When perf finished the last file, if it did.
     finished_at: Option<Instant>,
@@ -63,21 +66,23 @@ fn unreadable(cause: impl ToString) -> DecodeError {
     DecodeError::Unreadable(cause.to_string())
 }
 
-impl Following {
+impl TailDecoder {
     pub fn new(plan: &Arc<Plan>, resumed: Option<InputPosition>) -> Result<Self, Error> {
-        let (path, now) = (plan.config.traces[0].clone(), Instant::now());
+        let path = plan.config.traces[0].clone();
+        let now = Instant::now();
         let mut rotation =
             Rotation::new(&path, |start| Format::of(start).is_some_and(|format| format.has_parts));
         Ok(Self {
             plan: plan.clone(),
             follow: plan.config.follow.clone().unwrap_or_default(),
-            bookmark: Bookmark::new(&path, &mut rotation, resumed)?,
+            tracker: PositionTracker::new(&path, &mut rotation, resumed)?,
             path,
             rotation,
             current: None,
             inherited: None,
             is_flushing: false,
-            last_growth: (now, 0),
+            last_growth: now,
+            bytes_at_last_growth: 0,
             last_tick: now,
             finished_at: None,
             is_stopping: false,
@@ -87,7 +92,7 @@ impl Following {
         })
     }
 
-    fn open_next(&mut self) -> io::Result<Option<Current>> {
+    fn open_next(&mut self) -> io::Result<Option<CurrentInput>> {
         let path = self.path.clone();
         let (live, file) = if path.as_os_str() == "-" {
             (Live::stream(|| Ok(io::stdin().as_fd().try_clone_to_owned()?.into()))?, None)
@@ -98,10 +103,12 @@ impl Following {
             (Live::file(&file)?, Some(file))
         };
         let follow_state = live.follow_state.clone();
-        self.bookmark.begin_file(&follow_state);
-        (self.last_growth, self.finished_at) = ((Instant::now(), 0), None);
-        Ok(Some(Current {
-            stage: Stage::Opening(Opening { live, head: Default::default() }),
+        self.tracker.begin_file(&follow_state);
+        self.last_growth = Instant::now();
+        self.bytes_at_last_growth = 0;
+        self.finished_at = None;
+        Ok(Some(CurrentInput {
+            state: InputState::Sniffing(Sniffer { live, head: Default::default() }),
             follow_state,
             file,
         }))
@@ -113,15 +120,13 @@ impl Following {
             self.current = self.open_next().map_err(unreadable)?;
         }
         let Some(mut current) = self.current.take() else { return Ok(Step::Waiting) };
-        if let Stage::Opening(mut opening) = current.stage {
-            current.stage = match opening
-                .sniff(self.plan.format, self.last_growth.0.elapsed() > HANDOVER || self.is_stopping)
-                .map_err(unreadable)?
-            {
+        if let InputState::Sniffing(mut sniffer) = current.state {
+            let is_settled = self.last_growth.elapsed() > ROTATION_TIMEOUT || self.is_stopping;
+            current.state = match sniffer.sniff(self.plan.format, is_settled).map_err(unreadable)? {
                 Sniffed::Format(format) => {
                     current.follow_state.allows_rewrites.store(format.rewrites_header, Relaxed);
-                    let (source, off_cpu) =
-                        (rewound(opening.head, opening.live), self.plan.config.shape.off_cpu);
+                    let source = rewound(sniffer.head, sniffer.live);
+                    let off_cpu = self.plan.config.shape.off_cpu;
                     let inherited = self.inherited.take().filter(|_| self.rotation.is_folder());
                     let mut decoder = (format.open)(Trace {
                         source,
@@ -131,47 +136,47 @@ impl Following {
                         inherited,
                     })?;
                     let window = u64::try_from(self.follow.window.as_nanos()).ok().and_then(NonZeroU64::new);
-                    window.into_iter().for_each(|length| decoder.expect_windows(length));
-                    Stage::Decoding(decoder)
+                    if let Some(length) = window {
+                        decoder.expect_windows(length);
+                    }
+                    InputState::Decoding(decoder)
                 }
                 Sniffed::Unknown { has_content: true }
-                    if current.file.is_none() || opening.head.contains(&0) =>
+                    if current.file.is_none() || sniffer.head.contains(&0) =>
                 {
                     return Err(unreadable(Unrecognised::Unknown));
                 }
                 Sniffed::Unknown { .. } => {
-                    self.current = Some(Current { stage: Stage::Opening(opening), ..current });
+                    self.current = Some(CurrentInput { state: InputState::Sniffing(sniffer), ..current });
                     return Ok(Step::End);
                 }
-                Sniffed::Waiting => Stage::Opening(opening),
+                Sniffed::Waiting => InputState::Sniffing(sniffer),
             };
         }
-        let Stage::Decoding(decoder) = &mut self.current.insert(current).stage else {
+        let InputState::Decoding(decoder) = &mut self.current.insert(current).state else {
             return Ok(Step::Waiting);
         };
         let step = decoder.step();
-        self.bookmark.position.time_zero = self.bookmark.position.time_zero.or(decoder.header().time_zero);
+        self.tracker.position.time_zero = self.tracker.position.time_zero.or(decoder.header().time_zero);
         self.plan.progress.set_lost(self.findings.lost.saturating_add(decoder.header().lost));
         step
     }
 
     fn close_current(&mut self) -> io::Result<()> {
-        let Some(Current { stage, follow_state, file }) = self.current.take() else { return Ok(()) };
-        if let Stage::Decoding(decoder) = stage {
+        let Some(CurrentInput { state, follow_state, file }) = self.current.take() else { return Ok(()) };
+        if let InputState::Decoding(decoder) = state {
             self.last_header = TraceHeader { lost: 0, ..decoder.header() };
             let mut findings = decoder.finish();
-            (self.inherited, self.findings.lost) = (
-                findings.inherited.take().map(|state| state as _),
-                self.findings.lost.saturating_add(findings.lost),
-            );
-            findings.diagnostics.retain(|notice| {
-                !self.bookmark.is_replaying() && !self.findings.diagnostics.contains(notice)
+            self.inherited = findings.inherited.take().map(|state| state as _);
+            self.findings.lost = self.findings.lost.saturating_add(findings.lost);
+            findings.diagnostics.retain(|diagnostic| {
+                !self.tracker.is_replaying() && !self.findings.diagnostics.contains(diagnostic)
             });
             self.findings.diagnostics.extend(findings.diagnostics);
-            self.findings.diagnostics.sort_by_key(|notice| notice.severity());
-            self.findings.diagnostics.truncate(MAX_NOTICES);
+            self.findings.diagnostics.sort_by_key(|diagnostic| diagnostic.severity());
+            self.findings.diagnostics.truncate(MAX_DIAGNOSTICS);
         }
-        self.bookmark.end_file();
+        self.tracker.end_file();
         self.is_flushing = false;
         match file {
             None => self.has_ended = true,
@@ -181,40 +186,42 @@ impl Following {
         Ok(())
     }
 
-    /// Decides what to do when there is nothing new. Returns a tick, if one is due.
+    /// Decides what to do when there is nothing new. Returns the step to report, if there is one.
     fn idle(&mut self) -> io::Result<Option<Step>> {
         let follow_state =
             self.current.as_ref().map(|current| current.follow_state.clone()).unwrap_or_default();
-        let (delivered, limit) = (follow_state.delivered.load(Relaxed), follow_state.limit.load(Relaxed));
+        let delivered = follow_state.delivered.load(Relaxed);
+        let limit = follow_state.limit.load(Relaxed);
         if std::mem::take(&mut self.is_flushing) {
             follow_state.limit.store(0, Relaxed);
-            if self.bookmark.is_replaying() && !self.is_stopping {
-                self.bookmark.end_replay(&follow_state);
+            if self.tracker.is_replaying() && !self.is_stopping {
+                self.tracker.end_replay(&follow_state);
                 return Ok(None);
             }
             self.has_ended = self.is_stopping;
             // A run that stops before it is back where the last one was has nothing new to record.
-            if self.bookmark.is_behind() {
+            if self.tracker.is_behind() {
                 return Ok(None);
             }
-            self.bookmark.end_flush(delivered);
-            return Ok(Some(self.hand_out(Box::new(Tick), true)));
+            self.tracker.end_flush(delivered);
+            return Ok(Some(self.emit(Box::new(EmptyBatch), true)));
         }
-        if delivered != self.last_growth.1 {
-            self.last_growth = (Instant::now(), delivered);
+        if delivered != self.bytes_at_last_growth {
+            self.last_growth = Instant::now();
+            self.bytes_at_last_growth = delivered;
         }
-        let still = self.last_growth.0.elapsed();
-        let is_quiet = still >= self.follow.quiet_period()
-            && delivered > self.bookmark.position.done_bytes
-            && !self.bookmark.is_replaying();
+        let idle_time = self.last_growth.elapsed();
+        let is_quiet = idle_time >= self.follow.quiet_period()
+            && delivered > self.tracker.position.done_bytes
+            && !self.tracker.is_replaying();
         if is_quiet || limit != 0 && delivered >= limit {
             self.flush(&follow_state);
             return Ok(None);
         }
         // A folder that files are merely moved into has no writer whose end could be seen.
-        let waits_on =
+        let expects_more =
             self.rotation.is_folder() && !self.rotation.has_seen_writer && self.follow.idle_exit.is_some();
-        if self.finished_at.is_some_and(|finished| finished.elapsed() >= HANDOVER && !waits_on) {
+        if self.finished_at.is_some_and(|finished| finished.elapsed() >= ROTATION_TIMEOUT && !expects_more) {
             // In this order, since a blank file can become the next one at any moment.
             if self.rotation.has_blank_part()? || self.rotation.has_next()? {
                 self.finished_at = Some(Instant::now());
@@ -222,16 +229,16 @@ impl Following {
                 self.has_ended = true;
             }
         }
-        if self.follow.idle_exit.is_some_and(|idle| still >= idle) {
+        if self.follow.idle_exit.is_some_and(|idle| idle_time >= idle) {
             self.stop(true);
-        } else if self.last_tick.elapsed() >= TICK {
+        } else if self.last_tick.elapsed() >= TICK_INTERVAL {
             self.last_tick = Instant::now();
             // The old file is finished first, and its writer gets a moment to notice the rotation.
             let is_superseded = self.current.as_ref().is_some_and(|current| current.file.is_some())
-                && still >= TICK
+                && idle_time >= TICK_INTERVAL
                 && self.rotation.has_next()?;
             follow_state.is_closed.store(is_superseded, Relaxed);
-            return Ok(Some(self.hand_out(Box::new(Tick), false)));
+            return Ok(Some(self.emit(Box::new(EmptyBatch), false)));
         } else {
             thread::sleep(POLL);
             return Ok(Some(Step::Waiting));
@@ -243,13 +250,14 @@ impl Following {
     fn flush(&mut self, follow_state: &FollowState) {
         let delivered = follow_state.delivered.load(Relaxed);
         follow_state.limit.store(delivered.max(1), Relaxed);
-        (self.is_flushing, self.bookmark.position.flushing_at) = (true, Some(delivered));
-        if let Some(Current { stage: Stage::Decoding(decoder), .. }) = &mut self.current {
+        self.is_flushing = true;
+        self.tracker.position.flushing_at = Some(delivered);
+        if let Some(CurrentInput { state: InputState::Decoding(decoder), .. }) = &mut self.current {
             decoder.flush();
         }
     }
 
-    /// `is_over` says that the writer is taken to have finished.
+    /// Begins to end the run. `is_over` says that the writer is taken to have finished.
     fn stop(&mut self, is_over: bool) {
         self.is_stopping = true;
         let follow_state =
@@ -257,7 +265,9 @@ impl Following {
         self.flush(&follow_state);
         match &mut self.current {
             // With a checkpoint, what is unfinished is left for the next run.
-            Some(Current { stage: Stage::Decoding(decoder), .. }) if self.follow.checkpoint.is_none() => {
+            Some(CurrentInput { state: InputState::Decoding(decoder), .. })
+                if self.follow.checkpoint.is_none() =>
+            {
                 decoder.conclude(is_over)
             }
             None if self.last_header.events.is_empty()
@@ -272,31 +282,31 @@ impl Following {
         }
     }
 
-    fn hand_out(&mut self, batch: Box<dyn Batch>, is_quiet: bool) -> Step {
-        if let Some(Current { file: Some(file), follow_state, .. }) = &self.current {
+    fn emit(&mut self, batch: Box<dyn Batch>, is_quiet: bool) -> Step {
+        if let Some(CurrentInput { file: Some(file), follow_state, .. }) = &self.current {
             let read = follow_state.position.load(Relaxed);
             self.plan.progress.set_backlog(file.metadata().map_or(0, |file| file.len().saturating_sub(read)));
             if self.follow.checkpoint.is_some() {
-                self.bookmark.identify(file, read, follow_state);
+                self.tracker.update_fingerprint(file, read, follow_state);
             }
         }
-        Step::Batch(self.bookmark.positioned(batch, is_quiet))
+        Step::Batch(self.tracker.positioned(batch, is_quiet))
     }
 }
 
-impl Decoder for Following {
+impl Decoder for TailDecoder {
     fn step(&mut self) -> Result<Step, DecodeError> {
         while !self.has_ended {
             if self.plan.progress.is_stop_requested() && !self.is_stopping && !self.is_flushing {
-                if self.bookmark.is_behind() {
+                if self.tracker.is_behind() {
                     break;
                 }
                 self.stop(false);
             }
             match self.advance()? {
                 Step::Batch(batch) => {
-                    if let Some(batch) = self.bookmark.unseen(batch) {
-                        return Ok(self.hand_out(batch, false));
+                    if let Some(batch) = self.tracker.skip_seen(batch) {
+                        return Ok(self.emit(batch, false));
                     }
                 }
                 Step::End => {
@@ -315,16 +325,16 @@ impl Decoder for Following {
 
     fn header(&self) -> TraceHeader {
         let header = match &self.current {
-            Some(Current { stage: Stage::Decoding(decoder), .. }) => decoder.header(),
+            Some(CurrentInput { state: InputState::Decoding(decoder), .. }) => decoder.header(),
             _ => self.last_header.clone(),
         };
-        let InputPosition { time_zero, clock, .. } = self.bookmark.position;
+        let InputPosition { time_zero, clock, .. } = self.tracker.position;
         let lost = self.findings.lost.saturating_add(header.lost);
         TraceHeader { time_zero, clock: header.clock.or(clock), lost, ..header }
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
-        // It can only fail to make the next file ready, and there is none.
+        // Closing can fail only in preparing for the next file, and there is none.
         let _ = self.close_current();
         self.findings
     }

@@ -6,7 +6,7 @@ use stackmill_decoder::{Format, WINDOW};
 use stackmill_model::{Fill, Source};
 use stackmill_reader::Live;
 
-pub(super) struct Opening {
+pub(super) struct Sniffer {
     pub live: Live,
     pub head: Bytes,
 }
@@ -14,14 +14,15 @@ pub(super) struct Opening {
 pub(super) enum Sniffed {
     Format(&'static Format),
     Waiting,
-    /// It has ended; with content, or empty.
+    /// The input has ended or is binary, and has no known format.
     Unknown {
         has_content: bool,
     },
 }
 
-impl Opening {
-    /// `is_settled` says that no more is about to come, so that a weak sign has to do.
+impl Sniffer {
+    /// Reads on until the format shows. `is_settled` says that no more is about to come, so that a weak sign
+    /// has to do.
     pub fn sniff(&mut self, chosen: Option<&'static Format>, is_settled: bool) -> Result<Sniffed, String> {
         loop {
             let fill = self.live.refill(&self.head).map_err(|cause| cause.to_string())?;
@@ -51,11 +52,9 @@ impl Opening {
                 None if self.head.len() < WINDOW => return Ok(Sniffed::Waiting),
                 // A service's log can run for long before its first stack.
                 None => {
-                    self.head = self.head.slice(
-                        self.head[..WINDOW * 3 / 4]
-                            .rfind_byte(b'\n')
-                            .map_or(WINDOW / 2, |newline| newline + 1)..,
-                    )
+                    let last_newline = self.head[..WINDOW * 3 / 4].rfind_byte(b'\n');
+                    let start = last_newline.map_or(WINDOW / 2, |newline| newline + 1);
+                    self.head = self.head.slice(start..);
                 }
             }
         }

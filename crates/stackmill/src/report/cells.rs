@@ -11,19 +11,19 @@ use stackmill_sink::table::{COLUMNS, fit, format_weight};
 /// The most that a column of text takes, unless it is the last.
 const TEXT_COLUMN: usize = 22;
 
-/// Whether there is nothing to see.
-pub(super) fn is_blank(figure: &Cell) -> bool {
-    match figure {
+/// Whether a cell holds only zeros and empty tables.
+pub(super) fn is_blank(cell: &Cell) -> bool {
+    match cell {
         Cell::Count(0) | Cell::Signed(0) | Cell::Real(0.0) | Cell::Nanoseconds(0) | Cell::Bytes(0) => true,
-        Cell::Row(record) => record.0.iter().all(|(_, figure)| is_blank(figure)),
+        Cell::Row(record) => record.0.iter().all(|(_, cell)| is_blank(cell)),
         Cell::Rows(rows) => rows.is_empty(),
         _ => false,
     }
 }
 
 /// Leaves at most `top` rows in each table.
-pub(super) fn cut(figure: &mut Cell, top: usize) {
-    let records = match figure {
+pub(super) fn truncate_rows(cell: &mut Cell, top: usize) {
+    let records = match cell {
         Cell::Row(record) => std::slice::from_mut(record),
         Cell::Rows(rows) => {
             rows.truncate(top);
@@ -31,7 +31,11 @@ pub(super) fn cut(figure: &mut Cell, top: usize) {
         }
         _ => return,
     };
-    records.iter_mut().flat_map(|record| &mut record.0).for_each(|(_, figure)| cut(figure, top));
+    for record in records {
+        for (_, cell) in &mut record.0 {
+            truncate_rows(cell, top);
+        }
+    }
 }
 
 pub(super) fn title(report: &str) -> String {
@@ -41,14 +45,14 @@ pub(super) fn title(report: &str) -> String {
         "gc" => "Garbage collection".to_owned(),
         "jit" => "Compiled code".to_owned(),
         "heapshot" => "Heap shots".to_owned(),
-        "monitor" | "exception" | "sample" | "thread" => label(report) + "s",
-        _ => label(report),
+        "monitor" | "exception" | "sample" | "thread" => heading_of(report) + "s",
+        _ => heading_of(report),
     }
 }
 
-/// A key as words. The figure shows its own unit.
-fn label(key: &str) -> String {
-    let words = match key {
+/// A JSON key as a heading. The cell shows its own unit.
+fn heading_of(key: &str) -> String {
+    let mut words = match key {
         "id" | "pid" | "tid" => key.to_uppercase(),
         "gen0" => "minor".to_owned(),
         "gen1" => "major".to_owned(),
@@ -58,13 +62,19 @@ fn label(key: &str) -> String {
         "bytes_change" | "count_change" => "change".to_owned(),
         _ => key.trim_end_matches("_ns").trim_end_matches("_bytes").replace('_', " "),
     };
-    let mut letters = words.chars();
-    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+    if let Some(first) = words.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    words
 }
 
-fn cell(figure: &Cell) -> Option<String> {
-    let sign = |change: i64| ["-", "", "+"][(change.signum() + 1) as usize];
-    Some(match *figure {
+fn format_cell(cell: &Cell) -> Option<String> {
+    let sign = |change: i64| match change {
+        ..0 => "-",
+        0 => "",
+        1.. => "+",
+    };
+    Some(match *cell {
         Cell::Count(count) => Grouped(count).to_string(),
         Cell::Signed(number) => format!("{}{}", sign(number.min(0)), Grouped(number.unsigned_abs())),
         Cell::Change(change) => format!("{}{}", sign(change), Grouped(change.unsigned_abs())),
@@ -80,30 +90,35 @@ fn cell(figure: &Cell) -> Option<String> {
     })
 }
 
-pub(super) fn write(f: &mut fmt::Formatter<'_>, figure: &Cell, top: usize) -> fmt::Result {
-    match figure {
+pub(super) fn write(f: &mut fmt::Formatter<'_>, cell: &Cell, top: usize) -> fmt::Result {
+    match cell {
         Cell::Rows(all) if all.is_empty() => writeln!(f, "  none"),
-        Cell::Rows(all) => rows(f, None, all, top),
-        Cell::Row(fields) => record(f, fields, top),
+        Cell::Rows(all) => write_rows(f, None, all, top),
+        Cell::Row(fields) => write_record(f, fields, top),
         _ => Ok(()),
     }
 }
 
 /// `name` is the key of a table that lies within a record.
-fn rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[TableRow], top: usize) -> fmt::Result {
+fn write_rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[TableRow], top: usize) -> fmt::Result {
     let shown = &all[..all.len().min(top)];
     let Some(TableRow(first)) = shown.first() else { return Ok(()) };
     if first.len() == 1 {
-        let mut heading = name.map(label);
-        let mut cells = shown.iter().filter_map(|row| cell(&row.0.first()?.1));
-        cells.try_for_each(|text| field(f, &heading.take().unwrap_or_default(), &text))?;
-    } else if first.iter().all(|(_, figure)| cell(figure).is_some()) {
-        name.map_or(Ok(()), |_| writeln!(f))?;
-        table(f, name, shown)?;
+        let mut heading = name.map(heading_of);
+        for text in shown.iter().filter_map(|row| format_cell(&row.0.first()?.1)) {
+            write_field(f, &heading.take().unwrap_or_default(), &text)?;
+        }
+    } else if first.iter().all(|(_, cell)| format_cell(cell).is_some()) {
+        if name.is_some() {
+            writeln!(f)?;
+        }
+        write_table(f, name, shown)?;
     } else {
         for (index, row) in shown.iter().enumerate() {
-            f.write_str(if index > 0 { "\n" } else { "" })?;
-            record(f, row, top)?;
+            if index > 0 {
+                writeln!(f)?;
+            }
+            write_record(f, row, top)?;
         }
     }
     match all.len() - shown.len() {
@@ -112,31 +127,35 @@ fn rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[TableRow], top: u
     }
 }
 
-fn field(f: &mut fmt::Formatter<'_>, label: &str, text: &str) -> fmt::Result {
-    writeln!(f, "  {label:<16}{}", fit(text, COLUMNS - 18))
+fn write_field(f: &mut fmt::Formatter<'_>, heading: &str, text: &str) -> fmt::Result {
+    writeln!(f, "  {heading:<16}{}", fit(text, COLUMNS - 18))
 }
 
-fn record(f: &mut fmt::Formatter<'_>, record: &TableRow, top: usize) -> fmt::Result {
-    record.0.iter().try_for_each(|(key, figure)| match figure {
-        Cell::Rows(all) => rows(f, Some(key), all, top),
-        _ => cell(figure).map_or(Ok(()), |text| field(f, &label(key), &text)),
-    })
-}
-
-fn table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[TableRow]) -> fmt::Result {
-    let keys = &rows[0].0;
-    let mut heading = Vec::from_iter(keys.iter().map(|(key, _)| label(key)));
-    if let (Some(name), Some((_, Cell::Text(_)))) = (name, keys.last()) {
-        heading[keys.len() - 1] = label(name);
+fn write_record(f: &mut fmt::Formatter<'_>, record: &TableRow, top: usize) -> fmt::Result {
+    for (key, cell) in &record.0 {
+        if let Cell::Rows(all) = cell {
+            write_rows(f, Some(key), all, top)?;
+        } else if let Some(text) = format_cell(cell) {
+            write_field(f, &heading_of(key), &text)?;
+        }
     }
-    let body = rows.iter().map(|row| Vec::from_iter(row.0.iter().filter_map(|(_, figure)| cell(figure))));
+    Ok(())
+}
+
+fn write_table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[TableRow]) -> fmt::Result {
+    let keys = &rows[0].0;
+    let mut heading = Vec::from_iter(keys.iter().map(|(key, _)| heading_of(key)));
+    if let (Some(name), Some((_, Cell::Text(_)))) = (name, keys.last()) {
+        heading[keys.len() - 1] = heading_of(name);
+    }
+    let body = rows.iter().map(|row| Vec::from_iter(row.0.iter().filter_map(|(_, cell)| format_cell(cell))));
     let lines = Vec::from_iter([heading].into_iter().chain(body));
     let widths = (0..keys.len())
         .map(|column| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(TEXT_COLUMN));
     let columns = Vec::from_iter(
-        keys.iter().map(|(key, figure)| matches!(figure, Cell::Text(_)) && *key != "value").zip(widths),
+        keys.iter().map(|(key, cell)| matches!(cell, Cell::Text(_)) && *key != "value").zip(widths),
     );
-    lines.iter().try_for_each(|cells| {
+    for cells in &lines {
         let mut line = String::new();
         for (index, (text, &(is_text, width))) in cells.iter().zip(&columns).enumerate() {
             let room = if is_text && index + 1 == cells.len() {
@@ -148,6 +167,7 @@ fn table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[TableRow]) -> f
             let padding = " ".repeat(room.saturating_sub(text.width()));
             line += &if is_text { format!("  {text}{padding}") } else { format!("  {padding}{text}") };
         }
-        writeln!(f, "{}", line.trim_end())
-    })
+        writeln!(f, "{}", line.trim_end())?;
+    }
+    Ok(())
 }
