@@ -15,7 +15,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Whole = 0,
+    Success = 0,
     NoResult = 1,
     Usage = 2,
     Partial = 3,
@@ -31,66 +31,64 @@ impl From<Exit> for ExitCode {
 #[derive(Clone, Copy, Debug)]
 pub struct Console {
     pub is_quiet: bool,
-    /// Whether the summary's figures are left out, and only its notices shown.
-    pub is_terse: bool,
+    /// Whether the summary's statistics are left out, and only its notices shown.
+    pub hides_summary: bool,
 }
 
 impl Console {
     /// Shows a progress bar while `work` runs. `shares_terminal` is whether data goes there too.
-    pub fn watch<T>(self, progress: Progress, shares_terminal: bool, work: impl FnOnce() -> T) -> T {
+    pub fn with_progress<T>(self, progress: Progress, shares_terminal: bool, work: impl FnOnce() -> T) -> T {
         if self.is_quiet || !io::stderr().is_terminal() || shares_terminal && io::stdout().is_terminal() {
             return work();
         }
         let (running, finished) = channel::<()>();
         thread::scope(|scope| {
             scope.spawn(move || {
-                let (bar, mut wait) = (ProgressBar::no_length(), FIRST_DRAW);
+                let bar = ProgressBar::no_length();
+                let mut wait = FIRST_DRAW;
                 while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                     draw(&bar, &progress);
                     wait = REDRAW;
                 }
                 bar.finish_and_clear();
             });
+            // Dropping the sender, also in a panic, ends the drawing thread.
             let _running = running;
             work()
         })
     }
 
     /// Ends a run with its summary or its error.
-    pub fn conclude(self, result: Result<Summary, Error>) -> Exit {
+    pub fn finish(self, result: Result<Summary, Error>) -> Exit {
         let summary = match result {
             Ok(summary) => summary,
-            Err(error) if error.kind() == ErrorKind::ClosedPipe => return Exit::Whole,
-            Err(error) => {
-                return fail(
-                    if error.kind() == ErrorKind::Usage { Exit::Usage } else { Exit::NoResult },
-                    error,
-                );
-            }
+            Err(error) if error.kind() == ErrorKind::ClosedPipe => return Exit::Success,
+            Err(error) if error.kind() == ErrorKind::Usage => return fail(Exit::Usage, error),
+            Err(error) => return fail(Exit::NoResult, error),
         };
-        if !self.is_quiet && !self.is_terse {
-            say(format_args!("{summary}"));
+        if !self.is_quiet && !self.hides_summary {
+            print_line(format_args!("{summary}"));
         }
         for notice in &summary.notices {
             match notice.severity {
-                Severity::Damage => labelled("error", RED, &notice.message),
+                Severity::Damage => print_labelled("error", RED, &notice.message),
                 _ if self.is_quiet => {}
-                Severity::Warning => labelled("warning", YELLOW, &notice.message),
-                _ => labelled("note", CYAN, &notice.message),
+                Severity::Warning => print_labelled("warning", YELLOW, &notice.message),
+                _ => print_labelled("note", CYAN, &notice.message),
             }
         }
-        if summary.is_partial() { Exit::Partial } else { Exit::Whole }
+        if summary.is_partial() { Exit::Partial } else { Exit::Success }
     }
 
-    /// For a person who watches.
+    /// Prints a note, but only on a terminal.
     pub fn hint(self, words: &str) {
         if !self.is_quiet && io::stderr().is_terminal() {
-            labelled("note", CYAN, words);
+            print_labelled("note", CYAN, words);
         }
     }
 
-    /// Prints data, and then ends the run as [`Self::conclude`] does.
-    pub fn print_and_conclude<T>(
+    /// Prints data, and then ends the run as [`Self::finish`] does.
+    pub fn print_and_finish<T>(
         self,
         result: Result<(T, Summary), Error>,
         print: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
@@ -99,18 +97,18 @@ impl Console {
             let mut out = io::BufWriter::new(io::stdout().lock());
             match print(data, &mut out).and_then(|()| out.flush()) {
                 Ok(()) => {}
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Whole,
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Success,
                 Err(error) => {
                     return fail(Exit::NoResult, format_args!("cannot write standard output: {error}"));
                 }
             }
         }
-        self.conclude(result.map(|(_, summary)| summary))
+        self.finish(result.map(|(_, summary)| summary))
     }
 }
 
 pub fn fail(exit: Exit, message: impl fmt::Display) -> Exit {
-    labelled("error", RED, message);
+    print_labelled("error", RED, message);
     exit
 }
 
@@ -134,15 +132,15 @@ const RED: u8 = 31;
 const YELLOW: u8 = 33;
 const CYAN: u8 = 36;
 
-fn labelled(label: &str, colour: u8, message: impl fmt::Display) {
+fn print_labelled(label: &str, colour: u8, message: impl fmt::Display) {
     if io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
-        say(format_args!("\x1b[1;{colour}m{label}:\x1b[0m {message}"));
+        print_line(format_args!("\x1b[1;{colour}m{label}:\x1b[0m {message}"));
     } else {
-        say(format_args!("{label}: {message}"));
+        print_line(format_args!("{label}: {message}"));
     }
 }
 
-/// With standard error closed, there is nobody left to tell.
-fn say(line: fmt::Arguments<'_>) {
+/// A failure is ignored, since there is nowhere else to report it.
+fn print_line(line: fmt::Arguments<'_>) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -10,40 +10,51 @@ use stackmill::{Error, Pipeline, Profile, Summary};
 
 const REDRAW: Duration = Duration::from_millis(500);
 /// The lines that are not functions.
-const CHROME: usize = 7;
+const HEADER_LINES: usize = 7;
 const WAITING: &str = "\
 Waiting for the first window to close.
 perf writes only as its buffer fills; a small one (-m 8) shows sooner.
 ";
 
 pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
-    let (progress, (reports, received)) = (pipeline.progress(), sync_channel(1));
+    let progress = pipeline.progress();
+    let (reports, received) = sync_channel(1);
     let sink = move |profile: &Profile<'_>| {
         let rows = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
         if !profile.is_late() {
             // The screen skips a window rather than hold up the reading.
-            let _ = reports.try_send(profile.report(rows.saturating_sub(CHROME).max(1)));
+            let _ = reports.try_send(profile.report(rows.saturating_sub(HEADER_LINES).max(1)));
         }
         Ok(())
     };
     thread::scope(|scope| {
         scope.spawn(move || {
-            let (mut table, mut shown_at) = (WAITING.to_owned(), Instant::now());
-            let (mut counted, mut rate) = ((Instant::now(), 0), 0);
+            let mut table = WAITING.to_owned();
+            let mut shown_at = Instant::now();
+            // The rate is measured since `counted_at`, when `counted_samples` had been read.
+            let mut counted_at = Instant::now();
+            let mut counted_samples = 0;
+            let mut rate = 0;
             loop {
                 let mut has_ended = false;
                 match received.recv_timeout(REDRAW) {
-                    Ok(report) => (table, shown_at) = (report.to_string(), Instant::now()),
+                    Ok(report) => {
+                        table = report.to_string();
+                        shown_at = Instant::now();
+                    }
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => has_ended = true,
                 }
-                let (samples, seconds) = (progress.samples_read(), counted.0.elapsed().as_secs_f64());
+                let samples = progress.samples_read();
+                let seconds = counted_at.elapsed().as_secs_f64();
                 if seconds >= 1.0 {
-                    (rate, counted) =
-                        (((samples - counted.1) as f64 / seconds) as u64, (Instant::now(), samples));
+                    rate = ((samples - counted_samples) as f64 / seconds) as u64;
+                    counted_at = Instant::now();
+                    counted_samples = samples;
                 }
                 let [samples, rate, lost] = [samples, rate, progress.samples_lost()].map(HumanCount);
-                let (behind, age) = (HumanBytes(progress.bytes_behind()), shown_at.elapsed().as_secs());
+                let behind = HumanBytes(progress.bytes_behind());
+                let age = shown_at.elapsed().as_secs();
                 let screen = format!(
                     "{samples} samples, {rate}/s, {lost} lost; lag {behind}, table {age} s old\n{table}"
                 );

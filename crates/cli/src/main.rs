@@ -35,6 +35,6 @@ Exit codes:
 fn main() -> ExitCode {
     // Tables that were outgrown would otherwise stay resident for a second, which is most of a run.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-    signals::survive_file_size_limit();
+    signals::ignore_file_size_signal();
     Arguments::parse().command.run().into()
 }

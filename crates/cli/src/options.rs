@@ -120,7 +120,11 @@ impl<const SET: u32> FromArgMatches for Options<SET> {
                 given.push(field);
             }
         }
-        Ok(Self { config, console: Console { is_quiet: matches.get_flag("quiet"), is_terse: false }, given })
+        Ok(Self {
+            config,
+            console: Console { is_quiet: matches.get_flag("quiet"), hides_summary: false },
+            given,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -29,7 +29,7 @@ impl Batch {
     pub fn run(self) -> Exit {
         let (mut config, console) = self.options.with_traces(self.paths);
         config.batch.get_or_insert_default();
-        console.conclude(merge_unless_signalled(config, console))
+        console.finish(merge_unless_signalled(config, console))
     }
 }
 

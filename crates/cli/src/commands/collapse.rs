@@ -22,14 +22,14 @@ out. `stackmill fold` reads the same logs, and more, without losing anything."
 )]
 pub struct Collapse {
     #[command(subcommand)]
-    format: Format,
+    format: CollapseFormat,
 }
 
 #[derive(Subcommand)]
-enum Format {
+enum CollapseFormat {
     /// The output of `perf script`
     #[command(after_help = "Example:\n  perf script | stackmill collapse perf --all > out.folded")]
-    Perf(Perf),
+    Perf(PerfArgs),
     /// DTrace aggregations
     #[command(after_help = "Example:\n  stackmill collapse dtrace out.stacks > out.folded")]
     Dtrace {
@@ -37,20 +37,20 @@ enum Format {
         #[arg(long)]
         includeoffset: bool,
         #[command(flatten)]
-        common: Common,
+        common: CommonArgs,
     },
     /// The output of macOS's `sample`
     #[command(after_help = "Example:\n  stackmill collapse sample sample.txt > out.folded")]
-    Sample(WithModules),
+    Sample(ModuleArgs),
     /// VTune's top-down report, as CSV
     #[command(after_help = "Example:\n  stackmill collapse vtune top-down.csv > out.folded")]
-    Vtune(WithModules),
+    Vtune(ModuleArgs),
     /// Visual Studio's call tree summary, as CSV
     #[command(after_help = "Example:\n  stackmill collapse vsprof CallTreeSummary.csv > out.folded")]
-    Vsprof(Common),
+    Vsprof(CommonArgs),
     /// The output of `xctrace export`
     #[command(after_help = "Example:\n  stackmill collapse xctrace time-profile.xml > out.folded")]
-    Xctrace(Common),
+    Xctrace(CommonArgs),
     /// GHC's .prof reports
     #[command(after_help = "Example:\n  stackmill collapse ghcprof --bytes app.prof > out.folded")]
     Ghcprof {
@@ -64,18 +64,18 @@ enum Format {
         #[arg(long, group = "column")]
         bytes: bool,
         #[command(flatten)]
-        common: Common,
+        common: CommonArgs,
     },
     /// Folded stacks, with directly repeated frames merged
     #[command(after_help = "Example:\n  stackmill collapse recursive out.folded > flat.folded")]
-    Recursive(Common),
+    Recursive(CommonArgs),
     /// Whichever of these the content looks like
     #[command(after_help = "Example:\n  stackmill collapse guess profile.txt > out.folded")]
-    Guess(Common),
+    Guess(CommonArgs),
 }
 
 #[derive(Args)]
-struct Common {
+struct CommonArgs {
     /// The input [default: standard input]
     file: Option<PathBuf>,
     /// The number of workers [default: the cores]
@@ -90,16 +90,16 @@ struct Common {
 }
 
 #[derive(Args)]
-struct WithModules {
+struct ModuleArgs {
     /// Leave modules out of the names
     #[arg(long)]
     no_modules: bool,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
 }
 
 #[derive(Args)]
-struct Perf {
+struct PerfArgs {
     /// Add the process id to the root frame
     #[arg(long)]
     pid: bool,
@@ -134,68 +134,52 @@ struct Perf {
     #[arg(long)]
     srcline: bool,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
 }
 
 impl Collapse {
     pub fn run(self) -> Exit {
-        let guesses = matches!(self.format, Format::Guess(_));
+        let guesses = matches!(self.format, CollapseFormat::Guess(_));
         let (flags, common) = self.format.into_flags();
-        let console = Console { is_quiet: common.quiet, is_terse: common.verbose == 0 };
+        let console = Console { is_quiet: common.quiet, hides_summary: common.verbose == 0 };
         let pipeline = internal::collapse(
             common.file.unwrap_or_else(|| "-".into()),
             common.nthreads,
             Imitation { flags, guesses },
         );
-        console.conclude(
-            pipeline.and_then(|pipeline| console.watch(pipeline.progress(), true, || pipeline.fold())),
+        console.finish(
+            pipeline
+                .and_then(|pipeline| console.with_progress(pipeline.progress(), true, || pipeline.fold())),
         )
     }
 }
 
-impl Format {
-    fn into_flags(self) -> (Flags, Common) {
+impl CollapseFormat {
+    fn into_flags(self) -> (Flags, CommonArgs) {
         let of = |dialect| Flags { dialect, ..Flags::default() };
         match self {
-            Self::Perf(Perf {
-                pid,
-                tid,
-                kernel,
-                jit,
-                all,
-                addrs,
-                event_filter,
-                skip_after,
-                inline,
-                context,
-                srcline,
-                common,
-            }) => {
-                let (kernel, jit, inline) =
-                    (kernel || all, jit || all, inline.then(|| internal::inliner(context)));
-                (
-                    Flags {
-                        pid,
-                        tid,
-                        kernel,
-                        jit,
-                        addrs,
-                        srcline,
-                        event_filter,
-                        skip_after,
-                        inline,
-                        ..of(Dialect::Perf)
-                    },
-                    common,
-                )
+            Self::Perf(args) => {
+                let flags = Flags {
+                    pid: args.pid,
+                    tid: args.tid,
+                    kernel: args.kernel || args.all,
+                    jit: args.jit || args.all,
+                    addrs: args.addrs,
+                    srcline: args.srcline,
+                    event_filter: args.event_filter,
+                    skip_after: args.skip_after,
+                    inline: args.inline.then(|| internal::inliner(args.context)),
+                    ..of(Dialect::Perf)
+                };
+                (flags, args.common)
             }
             Self::Dtrace { includeoffset, common } => {
                 (Flags { include_offset: includeoffset, ..of(Dialect::Dtrace) }, common)
             }
-            Self::Sample(WithModules { no_modules, common }) => {
+            Self::Sample(ModuleArgs { no_modules, common }) => {
                 (Flags { no_modules, ..of(Dialect::Sample) }, common)
             }
-            Self::Vtune(WithModules { no_modules, common }) => {
+            Self::Vtune(ModuleArgs { no_modules, common }) => {
                 (Flags { no_modules, ..of(Dialect::Vtune) }, common)
             }
             Self::Vsprof(common) => (of(Dialect::Vsprof), common),

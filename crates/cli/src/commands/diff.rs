@@ -73,7 +73,7 @@ impl Diff {
             .ok()
             .zip(self.fail_above)
             .and_then(|((diff, _), points)| regressions(diff, points));
-        let exit = console.print_and_conclude(result, |diff, out| {
+        let exit = console.print_and_finish(result, |diff, out| {
             if is_output_taken { Ok(()) } else { super::print(diff, self.json, out) }
         });
         match regressions.filter(|_| exit != Exit::NoResult) {

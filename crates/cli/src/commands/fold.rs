@@ -26,6 +26,6 @@ impl Fold {
     pub fn run(self) -> Exit {
         let (config, console) = self.options.with_traces(self.traces);
         let prints_data = super::prints_data(&config);
-        console.conclude(super::execute(config, console, prints_data, Pipeline::fold))
+        console.finish(super::execute(config, console, prints_data, Pipeline::fold))
     }
 }

@@ -27,6 +27,6 @@ impl Info {
     pub fn run(self) -> Exit {
         let (config, console) = self.options.with_traces(self.trace.into_iter().collect());
         let result = super::execute(config, console, false, Pipeline::info);
-        console.print_and_conclude(result, |info, out| super::print(info, self.json, out))
+        console.print_and_finish(result, |info, out| super::print(info, self.json, out))
     }
 }

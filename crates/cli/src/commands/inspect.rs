@@ -95,8 +95,8 @@ impl Subject {
         let (mut config, console) = self.options.with_traces(vec![self.binary]);
         config.names.debug_dir = self.debug_dir;
         config.names.sysroot = self.sysroot;
-        let console = Console { is_terse: true, ..console };
-        console.conclude(Pipeline::new(config).and_then(|pipeline| question(pipeline, self.json)))
+        let console = Console { hides_summary: true, ..console };
+        console.finish(Pipeline::new(config).and_then(|pipeline| question(pipeline, self.json)))
     }
 }
 

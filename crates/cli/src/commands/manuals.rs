@@ -37,8 +37,13 @@ impl Completions {
     pub fn run(self) -> Exit {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut with_values(Arguments::command()), "stackmill", &mut script);
-        conclude("standard output", io::stdout().write_all(&script))
+        clap_complete::generate(
+            self.shell,
+            &mut with_possible_values(Arguments::command()),
+            "stackmill",
+            &mut script,
+        );
+        exit_after_write("standard output", io::stdout().write_all(&script))
     }
 }
 
@@ -47,18 +52,18 @@ impl Manual {
         let mut command = Arguments::command().disable_help_subcommand(true);
         command.build();
         let Some(folder) = self.folder else {
-            return conclude(
+            return exit_after_write(
                 "standard output",
                 page(&command).and_then(|page| io::stdout().write_all(page.as_bytes())),
             );
         };
         let written = fs::create_dir_all(&folder).and_then(|()| write_pages(&command, &folder));
-        conclude(&folder.to_string_lossy(), written)
+        exit_after_write(&folder.to_string_lossy(), written)
     }
 }
 
 /// Lists the values that the library checks, so that shells offer them.
-fn with_values(command: Command) -> Command {
+fn with_possible_values(command: Command) -> Command {
     let (inputs, outputs) = stackmill::internal::formats();
     let is_diff = command.get_name() == "diff";
     let offer = |arg: Arg| {
@@ -72,7 +77,7 @@ fn with_values(command: Command) -> Command {
         };
         arg.value_parser(PossibleValuesParser::new(list.split(", ").map(str::to_owned)))
     };
-    command.mut_args(offer).mut_subcommands(with_values)
+    command.mut_args(offer).mut_subcommands(with_possible_values)
 }
 
 fn page(command: &Command) -> io::Result<String> {
@@ -84,14 +89,17 @@ fn page(command: &Command) -> io::Result<String> {
 
 fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
     fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
-    command.get_subcommands().try_for_each(|inner| write_pages(inner, folder))
+    for subcommand in command.get_subcommands() {
+        write_pages(subcommand, folder)?;
+    }
+    Ok(())
 }
 
-fn conclude(target: &str, written: io::Result<()>) -> Exit {
+fn exit_after_write(target: &str, written: io::Result<()>) -> Exit {
     match written {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             fail(Exit::NoResult, format_args!("cannot write {target}: {cause}"))
         }
-        _ => Exit::Whole,
+        _ => Exit::Success,
     }
 }

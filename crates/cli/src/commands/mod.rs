@@ -80,7 +80,7 @@ fn execute<T>(
     job: impl FnOnce(Pipeline) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let pipeline = Pipeline::new(config)?;
-    console.watch(pipeline.progress(), shares_terminal, || job(pipeline))
+    console.with_progress(pipeline.progress(), shares_terminal, || job(pipeline))
 }
 
 fn prints_data(config: &Config) -> bool {

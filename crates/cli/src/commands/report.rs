@@ -61,6 +61,6 @@ impl Report {
             (self.sort, self.tree, self.callers, self.callees);
         (query.reports, query.group) = (self.reports, self.group);
         let result = super::execute(config, console, false, |pipeline| pipeline.report(&query));
-        console.print_and_conclude(result, |report, out| super::print(report, self.json, out))
+        console.print_and_finish(result, |report, out| super::print(report, self.json, out))
     }
 }

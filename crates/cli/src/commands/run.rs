@@ -26,8 +26,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Exit {
-        let console = Console { is_quiet: self.quiet, is_terse: self.check };
-        console.conclude(Config::from_file(&self.file).and_then(|config| match config.follow {
+        let console = Console { is_quiet: self.quiet, hides_summary: self.check };
+        console.finish(Config::from_file(&self.file).and_then(|config| match config.follow {
             _ if self.check => Pipeline::new(config)?.check().map(|()| Default::default()),
             Some(_) => super::tail::follow_until_signalled(config),
             None if config.batch.is_some() => super::batch::merge_unless_signalled(config, console),

@@ -43,7 +43,7 @@ impl Tail {
         if shows_table && !has_window {
             follow.window = TABLE_WINDOW;
         }
-        console.conclude(follow_until_signalled(config))
+        console.finish(follow_until_signalled(config))
     }
 }
 

@@ -53,7 +53,7 @@ impl View {
             .and_then(|pipeline| Ok((pipeline.progress(), Viewer::start(pipeline, self.port.unwrap_or(0))?)));
         let (progress, viewer) = match started {
             Ok(started) => started,
-            Err(error) => return console.conclude(Err(error)),
+            Err(error) => return console.finish(Err(error)),
         };
         let mut signalled = None;
         let announce = || {
@@ -64,8 +64,8 @@ impl View {
                 open(viewer.url());
             }
         };
-        let exit = console.conclude(viewer.read(self.retention, announce));
-        if matches!(exit, Exit::Whole | Exit::Partial) {
+        let exit = console.finish(viewer.read(self.retention, announce));
+        if matches!(exit, Exit::Success | Exit::Partial) {
             console.hint("the viewer runs until Ctrl-C");
             signalled.map_or_else(thread::park, |signalled| _ = signalled.recv());
         }
