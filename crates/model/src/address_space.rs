@@ -30,18 +30,31 @@ impl Mapping {
     }
 }
 
-/// A page of mappings is split when it grows past this.
-const PAGE_LIMIT: usize = 128;
+/// A node of the tree is split when it grows past this many mappings or children.
+const NODE_LIMIT: usize = 64;
 
 /// The executable mappings of one process at one moment.
 ///
-/// Samples in flight hold snapshots, so every change may start with a copy. The mappings lie in
-/// shared pages, which keeps that copy cheap for a JIT with a mapping per function.
+/// Samples in flight hold snapshots, so every change may start with a copy. The mappings lie in a B-tree
+/// of shared nodes, of which a change copies one path: a JIT may have a mapping for each function.
 #[derive(Clone, Debug, Default)]
 pub struct AddressSpace {
     version: u64,
-    /// Sorted and disjoint; no page is empty.
-    pages: Vec<Arc<Vec<Mapping>>>,
+    root: Node,
+}
+
+/// Mappings are sorted and disjoint. Only the root may be empty.
+#[derive(Clone, Debug)]
+enum Node {
+    Leaf(Vec<Mapping>),
+    Branch(Vec<Child>),
+}
+
+#[derive(Clone, Debug)]
+struct Child {
+    /// The end of the highest mapping under the node.
+    end: ProcessAddr,
+    node: Arc<Node>,
 }
 
 impl AddressSpace {
@@ -52,21 +65,22 @@ impl AddressSpace {
     }
 
     pub fn find(&self, address: ProcessAddr) -> Option<&Mapping> {
-        let (page, index) = self.first_ending_after(address)?;
-        Some(&self.pages[page][index]).filter(|mapping| mapping.start <= address)
+        self.root.first_ending_after(address).filter(|mapping| mapping.start <= address)
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
-        self.pages.iter().flat_map(|page| page.iter())
+        // Every mapping ends after address 0, since none is empty.
+        let first = self.root.first_ending_after(ProcessAddr(0));
+        std::iter::successors(first, |mapping| self.root.first_ending_after(mapping.end))
     }
 
     /// The end of the highest mapping.
     pub fn end(&self) -> ProcessAddr {
-        self.pages.last().and_then(|page| page.last()).map_or(ProcessAddr(0), |last| last.end)
+        self.root.end().unwrap_or(ProcessAddr(0))
     }
 
     pub fn overlaps(&self, start: ProcessAddr, end: ProcessAddr) -> bool {
-        self.first_ending_after(start).is_some_and(|(page, index)| self.pages[page][index].start < end)
+        self.root.first_ending_after(start).is_some_and(|mapping| mapping.start < end)
     }
 
     /// Adds a mapping in place of whatever it overlaps.
@@ -82,13 +96,9 @@ impl AddressSpace {
         static NEXT_VERSION: AtomicU64 = AtomicU64::new(1);
         self.version = NEXT_VERSION.fetch_add(1, Ordering::Relaxed);
         while start < end
-            && let Some((page, index)) = self.first_ending_after(start)
-            && self.pages[page][index].start < end
+            && self.overlaps(start, end)
+            && let Some(old) = self.root.remove_first_ending_after(start)
         {
-            let old = Arc::make_mut(&mut self.pages[page]).remove(index);
-            if self.pages[page].is_empty() {
-                self.pages.remove(page);
-            }
             if old.start < start {
                 self.insert(Mapping { end: start, ..old.clone() });
             }
@@ -98,22 +108,85 @@ impl AddressSpace {
         }
     }
 
-    fn first_ending_after(&self, address: ProcessAddr) -> Option<(usize, usize)> {
-        let page = self.pages.partition_point(|page| page.last().is_some_and(|last| last.end <= address));
-        Some((page, self.pages.get(page)?.partition_point(|mapping| mapping.end <= address)))
+    fn insert(&mut self, mapping: Mapping) {
+        if let Some(upper) = self.root.insert(mapping) {
+            let lower = std::mem::take(&mut self.root);
+            self.root = Node::Branch(vec![Child::of(lower), Child::of(upper)]);
+        }
+    }
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self::Leaf(Vec::new())
+    }
+}
+
+impl Child {
+    fn of(node: Node) -> Self {
+        Self { end: node.end().unwrap_or(ProcessAddr(0)), node: Arc::new(node) }
+    }
+}
+
+impl Node {
+    /// `None` if the node is empty.
+    fn end(&self) -> Option<ProcessAddr> {
+        match self {
+            Self::Leaf(mappings) => mappings.last().map(|last| last.end),
+            Self::Branch(children) => children.last().map(|last| last.end),
+        }
     }
 
-    fn insert(&mut self, mapping: Mapping) {
-        let at_end = || Some((self.pages.len().checked_sub(1)?, self.pages.last()?.len()));
-        let Some((page, index)) = self.first_ending_after(mapping.start).or_else(at_end) else {
-            self.pages.push(Arc::new(vec![mapping]));
-            return;
-        };
-        let mappings = Arc::make_mut(&mut self.pages[page]);
-        mappings.insert(index, mapping);
-        if mappings.len() > PAGE_LIMIT {
-            let upper = mappings.split_off(PAGE_LIMIT / 2);
-            self.pages.insert(page + 1, Arc::new(upper));
+    /// The index of the first mapping or child that ends after `address`.
+    #[inline]
+    fn index_of(&self, address: ProcessAddr) -> usize {
+        match self {
+            Self::Leaf(mappings) => mappings.partition_point(|mapping| mapping.end <= address),
+            Self::Branch(children) => children.partition_point(|child| child.end <= address),
+        }
+    }
+
+    fn first_ending_after(&self, address: ProcessAddr) -> Option<&Mapping> {
+        let index = self.index_of(address);
+        match self {
+            Self::Leaf(mappings) => mappings.get(index),
+            Self::Branch(children) => children.get(index)?.node.first_ending_after(address),
+        }
+    }
+
+    fn remove_first_ending_after(&mut self, address: ProcessAddr) -> Option<Mapping> {
+        let index = self.index_of(address);
+        match self {
+            Self::Leaf(mappings) => (index < mappings.len()).then(|| mappings.remove(index)),
+            Self::Branch(children) => {
+                let child = children.get_mut(index)?;
+                let removed = Arc::make_mut(&mut child.node).remove_first_ending_after(address);
+                match child.node.end() {
+                    Some(end) => child.end = end,
+                    None if children.len() == 1 => *self = Self::default(),
+                    None => drop(children.remove(index)),
+                }
+                removed
+            }
+        }
+    }
+
+    /// Adds a mapping that overlaps none. If the node has to be split, returns its upper half.
+    fn insert(&mut self, mapping: Mapping) -> Option<Self> {
+        let index = self.index_of(mapping.start);
+        match self {
+            Self::Leaf(mappings) => {
+                mappings.insert(index, mapping);
+                (mappings.len() > NODE_LIMIT).then(|| Self::Leaf(mappings.split_off(NODE_LIMIT / 2)))
+            }
+            Self::Branch(children) => {
+                let index = index.min(children.len() - 1);
+                let child = &mut children[index];
+                let upper = Arc::make_mut(&mut child.node).insert(mapping);
+                child.end = child.node.end().unwrap_or(child.end);
+                children.insert(index + 1, Child::of(upper?));
+                (children.len() > NODE_LIMIT).then(|| Self::Branch(children.split_off(NODE_LIMIT / 2)))
+            }
         }
     }
 }
@@ -134,6 +207,28 @@ mod tests {
 
     use super::*;
     use crate::ModuleKind;
+
+    #[test]
+    fn a_snapshot_of_many_mappings_outlasts_later_changes() {
+        let module = Arc::new(Module::new(b"lib"[..].into(), ModuleKind::Foreign, Arc::default()));
+        let mut space = AddressSpace::default();
+        for start in (0..10_000).rev().map(|index| 16 * index) {
+            space.map(Mapping {
+                start: ProcessAddr(start),
+                end: ProcessAddr(start + 8),
+                offset: FileOffset(0),
+                module: module.clone(),
+            });
+        }
+        let snapshot = space.clone();
+        let starts = |space: &AddressSpace| Vec::from_iter(space.mappings().map(|mapping| mapping.start.0));
+        space.unmap(ProcessAddr(16), ProcessAddr(159_980));
+        assert_eq!(starts(&space), [0, 159_984]);
+        space.unmap(ProcessAddr(0), ProcessAddr(u64::MAX));
+        assert_eq!((starts(&space), space.end()), (Vec::new(), ProcessAddr(0)));
+        assert_eq!(starts(&snapshot), Vec::from_iter((0..160_000).step_by(16)));
+        assert_eq!(snapshot.end(), ProcessAddr(159_992));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
