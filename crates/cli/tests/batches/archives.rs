@@ -110,7 +110,7 @@ fn members_that_nuls_have_wiped_are_reported_and_the_rest_are_read() {
 
 #[test]
 fn the_padding_of_an_archive_is_no_damage() {
-    for (record, copies) in [(512, 3), (10_240, 3), (5120, 1), (1 << 16, 1)] {
+    for (record, copies) in [(512, 3), (10_240, 3), (5120, 1), (1 << 16, 1), (126 * 512, 1)] {
         let mut archive = tar(&[file("log", "a;b 1\n")]);
         archive.resize(archive.len().next_multiple_of(record), 0);
         assert_eq!(

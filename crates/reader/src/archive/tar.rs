@@ -19,6 +19,8 @@ const END_MARK: u64 = 2 * BLOCK;
 /// GNU tar, bsdtar and Python pad an archive to records of this size, and `pax` to half of it.
 const DEFAULT_RECORD: u64 = 20 * BLOCK;
 /// The largest power of two that is accepted as the size of a record.
+/// Besides the default and powers of two: that of pax, and that of `tar -b 126`.
+const USUAL_RECORDS: [u64; 2] = [10 * BLOCK, 126 * BLOCK];
 const MAX_RECORD: u64 = 1 << 20;
 /// What may lie between two members. The library keeps long names and attributes in memory.
 const MAX_HEADERS: u64 = 64 << 20;
@@ -94,9 +96,8 @@ fn is_end_of_archive(zeros: &Range<u64>, archive_start: u64, is_last: bool) -> b
         return true;
     }
     // Lost pages also end at a power of two, so other sizes are accepted only where nothing follows.
-    is_last
-        && (fits(DEFAULT_RECORD / 2)
-            || (BLOCK.ilog2()..=MAX_RECORD.ilog2()).any(|exponent| fits(1 << exponent)))
+    let powers_of_two = (BLOCK.ilog2()..=MAX_RECORD.ilog2()).map(|exponent| 1 << exponent);
+    is_last && powers_of_two.chain(USUAL_RECORDS).any(fits)
 }
 
 fn visit_member(
