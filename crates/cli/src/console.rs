@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{env, fmt, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use stackmill::internal::TerminalWriter;
 use stackmill::{Error, ErrorKind, Progress, Severity, Summary};
 
 /// A quick run shows no bar at all.
@@ -80,6 +81,15 @@ impl Console {
         if summary.is_partial() { Exit::Partial } else { Exit::Success }
     }
 
+    /// Prints a summary's warnings now, and takes them out of it.
+    pub fn warn_first(self, summary: &mut Summary) {
+        for warning in summary.notices.extract_if(.., |notice| notice.severity == Severity::Warning) {
+            if !self.is_quiet {
+                print_labelled("warning", YELLOW, &warning.message);
+            }
+        }
+    }
+
     /// Prints a note, but only on a terminal.
     pub fn hint(self, words: &str) {
         if !self.is_quiet && io::stderr().is_terminal() {
@@ -94,7 +104,12 @@ impl Console {
         print: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
     ) -> Exit {
         if let Ok((data, _)) = &result {
-            let mut out = io::BufWriter::new(io::stdout().lock());
+            let stdout = io::stdout().lock();
+            let mut out: Box<dyn Write> = if stdout.is_terminal() {
+                Box::new(TerminalWriter::new(stdout))
+            } else {
+                Box::new(io::BufWriter::new(stdout))
+            };
             match print(data, &mut out).and_then(|()| out.flush()) {
                 Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Exit::Success,

@@ -84,6 +84,15 @@ pub struct Findings {
     pub inherited: Option<Box<dyn Any + Send>>,
 }
 
+/// How a recorder of CPU samples took their stacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StackRecording {
+    /// Set if it followed frame pointers: the number of frames at which it stopped.
+    pub chain_limit: Option<u32>,
+    /// Set if it copied stacks: how much of each.
+    pub copied_bytes: Option<u32>,
+}
+
 /// What is known so far of the trace as a whole.
 #[derive(Clone, Debug, Default)]
 pub struct TraceHeader {
@@ -101,6 +110,8 @@ pub struct TraceHeader {
     pub duration: Option<u64>,
     /// The labels of all samples, such as `host`.
     pub labels: LabelSet,
+    /// Set if the trace tells.
+    pub stack_recording: Option<StackRecording>,
     /// The samples that the recorder has dropped so far.
     pub lost: u64,
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackmill_aggregator::{NamedTrie, Profile};
+use stackmill_decoder::StackRecording;
 use stackmill_model::{DateRange, Diagnostic, LabelKey, ProfileHeader, Stats, Unit};
 use stackmill_symbolizer::ModuleRegistry;
 
-use crate::advice;
+use crate::advice::{Evidence, advise};
 use crate::dispatcher::InputEnd;
 use crate::epoch::Epoch;
 use crate::filters::ResolvedFilters;
@@ -17,7 +18,7 @@ use crate::module_usage::ModuleUsage;
 use crate::requirements::Requirements;
 use crate::result::{Delivery, TraceResult, Window};
 use crate::site_names::SiteNames;
-use crate::tally::Tally;
+use crate::tally::{ChainCounts, Tally};
 
 /// What has been collected of a window that has not closed.
 #[derive(Default)]
@@ -193,8 +194,16 @@ impl<'a> Collector<'a> {
             }
             profiles.push(profile);
         }
-        let mut diagnostics = advice::on_stacks(stats.stacks);
-        diagnostics.extend(advice::on_modules(&usage, false));
+        // How chains end is judged only of the whole trace.
+        let (chains, deepest_stack, recording) = (ChainCounts::default(), 0, self.stack_recording());
+        let diagnostics = advise(&Evidence {
+            stats,
+            usage: &usage,
+            chains,
+            deepest_stack,
+            recording,
+            is_from_perf: recording.is_some(),
+        });
         self.tally.stats += stats;
         self.usage.merge(usage, self.requirements.windows.is_some());
         Window { start, profiles, stats, diagnostics }
@@ -222,6 +231,10 @@ impl<'a> Collector<'a> {
             header.dates = dates.map(|dates| filters.narrow(index, dates));
         }
         header
+    }
+
+    fn stack_recording(&self) -> Option<StackRecording> {
+        self.filters.as_ref()?.stack_recording
     }
 
     fn window_dates(&self, start: u64) -> Option<DateRange> {
@@ -277,20 +290,25 @@ impl<'a> Collector<'a> {
 
     pub fn finish(self, end: InputEnd) -> TraceResult {
         let (label_keys, dates) = (self.label_keys(), self.trace_dates());
-        let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, has_stacks, .. } = self.tally;
+        let recording = self.stack_recording();
+        let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, chains, has_stacks, .. } =
+            self.tally;
         let units = self.registry.unit_counts();
         (stats.dwarf.units, stats.dwarf.units_indexed) = (units.units, units.indexed);
         stats.samples.lost = end.findings.lost;
 
-        let is_from_perf = end.format.is_some_and(|format| format.is_from_perf);
+        let is_from_perf = recording.is_some() || end.format.is_some_and(|format| format.is_from_perf);
         let mut diagnostics = self.rejections.into_diagnostics();
         diagnostics.extend(end.findings.diagnostics);
-        diagnostics.extend(advice::on_stacks(stats.stacks));
-        diagnostics.extend(advice::on_modules(&self.usage, is_from_perf));
+        diagnostics.extend(advise(&Evidence {
+            stats,
+            usage: &self.usage,
+            chains,
+            deepest_stack,
+            recording,
+            is_from_perf,
+        }));
         diagnostics.extend(remarks.into_iter().map(|(what, count)| Diagnostic::Counted { what, count }));
-        if deepest_stack == 1 && is_from_perf && stats.stacks.total() == 0 {
-            diagnostics.push(Diagnostic::NoCallers);
-        }
         if skipped_lines > 0 {
             diagnostics.push(Diagnostic::SkippedLines { lines: skipped_lines });
         }
@@ -303,6 +321,7 @@ impl<'a> Collector<'a> {
             events,
             declared: end.declared,
             label_keys,
+            is_recording: recording.is_some(),
             has_read_stacks: has_stacks,
             dates,
             modules: self.usage.modules,

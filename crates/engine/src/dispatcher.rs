@@ -129,7 +129,7 @@ impl Dispatcher {
             self.prescan = facts.prescan;
             return Ok(());
         }
-        match ResolvedFilters::new(&self.requirements, facts, header.duration) {
+        match ResolvedFilters::new(&self.requirements, facts, &header) {
             Ok(filters) => self.filters = Some(Arc::new(filters)),
             Err(cause) => {
                 self.held.clear();

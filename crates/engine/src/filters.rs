@@ -1,5 +1,6 @@
 //! The filters of a run, settled on the facts of one trace.
 
+use stackmill_decoder::{StackRecording, TraceHeader};
 use stackmill_filter::{Filter, FilterError, TraceFacts};
 use stackmill_model::DateRange;
 
@@ -10,6 +11,7 @@ pub(crate) struct ResolvedFilters {
     pub facts: TraceFacts,
     /// The length of a profile whose samples have no times.
     pub duration: Option<u64>,
+    pub stack_recording: Option<StackRecording>,
     pub pipeline: Filter,
     pub branches: Vec<Filter>,
 }
@@ -24,7 +26,7 @@ impl ResolvedFilters {
     pub fn new(
         requirements: &Requirements,
         facts: TraceFacts,
-        duration: Option<u64>,
+        header: &TraceHeader,
     ) -> Result<Self, FilterError> {
         requirements.criteria.check(&facts)?;
         let mut branches = Vec::new();
@@ -32,7 +34,13 @@ impl ResolvedFilters {
             branch.criteria.check(&facts)?;
             branches.push(Filter::new(&branch.criteria, &facts));
         }
-        Ok(Self { pipeline: Filter::new(&requirements.criteria, &facts), branches, facts, duration })
+        Ok(Self {
+            pipeline: Filter::new(&requirements.criteria, &facts),
+            branches,
+            facts,
+            duration: header.duration,
+            stack_recording: header.stack_recording,
+        })
     }
 
     /// The part of some dates that reaches a branch.

@@ -4,13 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{FrameCounts, Location, ModuleName, Site, SiteId};
+use stackmill_model::{FrameCounts, Interpreter, Location, ModuleName, Site, SiteId};
 use stackmill_symbolizer::{ModuleRegistry, Status, SymbolStatus};
 
 use crate::inventory::module_of;
 
 /// An endless stream meets ever more modules. Past this many, its figures still count them but its advice does not.
 const MAX_STREAM_MODULES: usize = 1024;
+
+const INTERPRETER_LOOPS: [(&[u8], Interpreter); 6] = [
+    (b"_PyEval_EvalFrameDefault", Interpreter::Python),
+    (b"vm_exec_core", Interpreter::Ruby),
+    (b"rb_vm_exec", Interpreter::Ruby),
+    (b"execute_ex", Interpreter::Php),
+    (b"Perl_runops_standard", Interpreter::Perl),
+    (b"luaV_execute", Interpreter::Lua),
+];
 
 #[derive(Clone, Debug)]
 pub struct ModuleUse {
@@ -22,6 +31,10 @@ pub struct ModuleUse {
 pub(crate) struct ModuleUsage {
     pub frames: FrameCounts,
     pub modules: BTreeMap<ModuleName, ModuleUse>,
+    /// The frames that lie in the loop of each interpreter.
+    pub interpreter_frames: BTreeMap<Interpreter, u64>,
+    /// Whether Python has given its functions frames of their own.
+    pub has_python_frames: bool,
 }
 
 impl ModuleUsage {
@@ -40,6 +53,7 @@ impl ModuleUsage {
             let counter = if location.is_unnamed { &mut frames.unnamed } else { &mut frames.named };
             *counter = samples.saturating_mul(location.frames.len() as u64);
             usage.frames += frames;
+            usage.note_interpreter(location, samples);
 
             let site = &sites[sites.partition_point(|(other, _)| other.0 < id.0)].1;
             let key = match (site, &location.module) {
@@ -64,10 +78,24 @@ impl ModuleUsage {
     /// `is_stream` says whether there is no end to how often this is called.
     pub fn merge(&mut self, other: Self, is_stream: bool) {
         self.frames += other.frames;
+        self.has_python_frames |= other.has_python_frames;
+        for (interpreter, frames) in other.interpreter_frames {
+            let sum = self.interpreter_frames.entry(interpreter).or_default();
+            *sum = sum.saturating_add(frames);
+        }
         for (module, used) in other.modules {
             if !is_stream || self.modules.len() < MAX_STREAM_MODULES || self.modules.contains_key(&module) {
                 self.add_module(module, used);
             }
+        }
+    }
+
+    fn note_interpreter(&mut self, location: &Location, samples: u64) {
+        let Some(function) = location.frames.last().map(|frame| &*frame.function) else { return };
+        self.has_python_frames |= function.starts_with(b"py::");
+        if let Some(&(_, interpreter)) = INTERPRETER_LOOPS.iter().find(|(name, _)| *name == function) {
+            let frames = self.interpreter_frames.entry(interpreter).or_default();
+            *frames = frames.saturating_add(samples);
         }
     }
 

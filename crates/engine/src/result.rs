@@ -50,6 +50,8 @@ pub struct TraceResult {
     pub declared: Arc<[Arc<Event>]>,
     /// The keys that its samples have. Those of a record's own labels are here only if they were required.
     pub label_keys: BTreeSet<LabelKey>,
+    /// Whether it comes straight from a recorder, whose settings it tells.
+    pub is_recording: bool,
     /// If not, it is unknown whether its samples have the label `stack`.
     pub has_read_stacks: bool,
     /// From its first sample to its last, before any filter.

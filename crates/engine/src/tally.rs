@@ -10,6 +10,9 @@ use stackmill_model::{Event, NamedCount, Stats, Text};
 /// More keys than this are not remembered.
 pub(crate) const MAX_LABEL_KEYS: usize = 4096;
 
+/// Where a trace does not tell at which length its call chains were cut, it is that of the kernel and of `perf script`.
+pub(crate) const DEFAULT_CHAIN_LIMIT: u32 = 127;
+
 /// A batch's number and a sample's ordinal in it, which order all samples of a trace.
 pub(crate) type SamplePosition = (u64, u64);
 
@@ -105,6 +108,16 @@ impl<T: Copy + Ord> Span<T> {
     }
 }
 
+/// The samples whose stacks came with the trace, and were not unwound.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ChainCounts {
+    pub all: u64,
+    pub at_limit: u64,
+    pub without_callers: u64,
+    /// In frames.
+    pub longest: usize,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     pub stats: Stats,
@@ -116,6 +129,7 @@ pub(crate) struct Tally {
     pub remarks: BTreeMap<String, u64>,
     pub skipped_lines: u64,
     pub deepest_stack: usize,
+    pub chains: ChainCounts,
     /// Whether some stack was read, and whether some had the label `stack`.
     pub has_stacks: bool,
     pub has_stack_ends: bool,
@@ -134,6 +148,11 @@ impl Tally {
             let sum = self.remarks.entry(what).or_default();
             *sum = sum.saturating_add(count);
         }
+        self.chains.all = self.chains.all.saturating_add(other.chains.all);
+        self.chains.at_limit = self.chains.at_limit.saturating_add(other.chains.at_limit);
+        self.chains.without_callers =
+            self.chains.without_callers.saturating_add(other.chains.without_callers);
+        self.chains.longest = self.chains.longest.max(other.chains.longest);
         self.has_stacks |= other.has_stacks;
         self.has_stack_ends |= other.has_stack_ends;
         self.skipped_lines += other.skipped_lines;

@@ -34,7 +34,7 @@ pub use address_space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessA
 pub use batch::{Batch, Place, Visitor};
 pub use date::{Clock, DateRange};
 pub use decoder_filter::{DecoderFilter, Owner};
-pub use diagnostic::{Diagnostic, Fallback, NamedCount, Remedy, Share};
+pub use diagnostic::{Diagnostic, Fallback, Interpreter, NamedCount, Remedy, Share};
 pub use event::{Event, EventKind, SumKey, Unit};
 pub use interner::Interner;
 pub use label::{Label, LabelKey, LabelSelection, LabelSet, LabelValue, TraceLabels};

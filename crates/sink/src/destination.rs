@@ -1,7 +1,7 @@
 //! Where output goes. A file appears whole or not at all.
 
 use std::fs::{File, OpenOptions, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,8 @@ use flate2::write::GzEncoder;
 use stackmill_model::folder_of;
 use tempfile::TempPath;
 
+use crate::terminal::TerminalWriter;
+
 const STAGED: &str = ".stackmill-tmp";
 const BUFFER: usize = 128 << 10;
 /// Level 6 takes several times as long, to save a few percent of this repetitive data.
@@ -17,6 +19,7 @@ const GZIP_LEVEL: u32 = 3;
 
 enum Encoder {
     Plain(File),
+    Terminal(TerminalWriter<File>),
     Gzip(GzEncoder<File>),
     Zstd(zstd::Encoder<'static, File>),
 }
@@ -25,6 +28,7 @@ impl Encoder {
     fn inner(&mut self) -> &mut dyn Write {
         match self {
             Self::Plain(file) => file,
+            Self::Terminal(writer) => writer,
             Self::Gzip(encoder) => encoder,
             Self::Zstd(encoder) => encoder,
         }
@@ -122,6 +126,7 @@ impl Destination {
                 Encoder::Gzip(GzEncoder::new(file, flate2::Compression::new(GZIP_LEVEL)))
             }
             Some(extension) if extension == "zst" => Encoder::Zstd(zstd::Encoder::new(file, 0)?),
+            _ if file.is_terminal() => Encoder::Terminal(TerminalWriter::new(file)),
             _ => Encoder::Plain(file),
         };
         Ok(Self { out: BufWriter::with_capacity(BUFFER, encoder), finished })
@@ -144,6 +149,7 @@ impl Destination {
     fn close(self, syncs: bool) -> io::Result<FinishedFile> {
         let file = match self.out.into_inner().map_err(io::IntoInnerError::into_error)? {
             Encoder::Plain(file) => file,
+            Encoder::Terminal(writer) => writer.finish()?,
             Encoder::Gzip(encoder) => encoder.finish()?,
             Encoder::Zstd(encoder) => encoder.finish()?,
         };

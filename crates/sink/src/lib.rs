@@ -18,8 +18,10 @@ mod sample_table;
 mod speedscope;
 mod svg;
 pub mod table;
+mod terminal;
 mod writer;
 
 pub use destination::{Destination, FinishedFile};
 pub use format::{FORMATS, Format, PPROF};
+pub use terminal::TerminalWriter;
 pub use writer::{Caption, RowWriter, Writer};

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use stackmill_debuginfo::{Binary, Elf};
 use stackmill_model::{Diagnostic, folder_of};
+pub use stackmill_sink::TerminalWriter;
 
 pub use crate::collapse::{Dialect, Flags, GhcColumn, Imitation, inliner, pipeline as collapse};
 pub use crate::config::option::{Declaration, OptionOf, Section};

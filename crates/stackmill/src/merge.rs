@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, input_name};
 use crate::input::open;
 use crate::plan::Plan;
 use crate::run_log::RunLog;
-use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots};
+use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots, warn_of_few_samples};
 
 /// A few profiles are merged fastest when they are written. Past this many parts, equal stacks are joined early.
 const MAX_PARTS: usize = 256;
@@ -147,6 +147,9 @@ impl Merger<'_> {
             check_readable(path, &result)?;
         }
         let mut diagnostics = std::mem::take(&mut result.diagnostics);
+        if !self.has_many {
+            warn_of_few_samples(&result, &mut diagnostics);
+        }
         diagnostics.extend(on_absent_roots(self.branches, &result));
         let takes_nothing = |branch| result.events.selected_by(branch).next().is_none();
         if self.has_many && !result.events.is_empty() && self.branches.visible().any(takes_nothing) {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use stackmill_decoder::DecodeError;
 use stackmill_engine::{Delivery, Failure, OpenTrace, Pipeline, Requirements, TraceResult};
-use stackmill_model::Diagnostic;
+use stackmill_model::{Diagnostic, EventKind};
 use stackmill_symbolizer::ModuleRegistry;
 
 use crate::branches::Branches;
@@ -17,6 +17,9 @@ use crate::plan::Plan;
 
 /// Reading less than this takes no longer than starting the threads.
 const SMALL_TRACE_BYTES: u64 = 64 << 10;
+
+/// With fewer, a share can be off by more than 14 points.
+const MIN_SAMPLES: u64 = 50;
 
 pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Delivery<'_>) -> Result<(), Error>;
 
@@ -74,6 +77,30 @@ pub(crate) fn check_readable(name: &Path, result: &TraceResult) -> Result<(), Er
         return Err(Error::input(name, format_args!("no sample can be read: {}", first.join("; "))));
     }
     Ok(())
+}
+
+/// Warns of a whole recording of CPU samples that has too few of them. That goes before the advice that rests on shares.
+pub(crate) fn warn_of_few_samples(result: &TraceResult, diagnostics: &mut Vec<Diagnostic>) {
+    let selected = result.events.iter().filter(|count| count.selected_by[0]);
+    let is_cpu = selected.clone().all(|count| count.event.kind == Some(EventKind::Cpu));
+    let samples = selected.map(|count| count.read).fold(0, u64::saturating_add);
+    if !result.is_recording
+        || !is_cpu
+        || !(1..MIN_SAMPLES).contains(&samples)
+        || diagnostics.iter().any(Diagnostic::is_damage)
+    {
+        return;
+    }
+    let is_a_cause = |diagnostic: &Diagnostic| {
+        matches!(
+            diagnostic,
+            Diagnostic::HiddenSystemTime { .. }
+                | Diagnostic::LostSamples { .. }
+                | Diagnostic::ModuleNotFound { refusal: Some(_), .. }
+        )
+    };
+    let position = diagnostics.iter().rposition(is_a_cause).map_or(0, |cause| cause + 1);
+    diagnostics.insert(position, Diagnostic::FewSamples { samples });
 }
 
 /// The roots that were asked for and that add no frame to this trace's stacks.

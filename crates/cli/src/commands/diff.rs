@@ -67,12 +67,16 @@ impl Diff {
             return fail(Exit::Usage, "--json needs standard output for itself; give -o a file");
         }
         let basis = if self.absolute { Basis::Absolute } else { Basis::Shares };
-        let result = super::execute(config, console, is_output_taken, |pipeline| pipeline.diff(basis));
+        let mut result = super::execute(config, console, is_output_taken, |pipeline| pipeline.diff(basis));
         let regressions = result
             .as_ref()
             .ok()
             .zip(self.fail_above)
             .and_then(|((diff, _), points)| regressions(diff, points));
+        // Names that one side lacks, as after a rebuild, show as changes. The cause has to come before those.
+        if let Ok((_, summary)) = &mut result {
+            console.warn_first(summary);
+        }
         let exit = console.print_and_finish(result, |diff, out| {
             if is_output_taken { Ok(()) } else { super::print(diff, self.json, out) }
         });

@@ -104,3 +104,16 @@ fn a_newer_version_is_refused() {
     bytes[start + mark.len() - 1] = b'9';
     stackmill("fold -").input(bytes).exits(1).says("needs a newer stackmill");
 }
+
+#[test]
+fn the_first_mapping_is_the_program() {
+    let sample = |period: u32, program: &str| {
+        format!(
+            "app 1 1.0: {period} cpu-clock:\n\t10 read (/lib/libc.so.6)\n\t20 main ({program})\n\t30 start (/lib/ld.so)\n\n"
+        )
+    };
+    let stored =
+        stackmill("fold - --format pprof").input(sample(1, "/bin/sh") + &sample(5, "/srv/app")).ok().stdout;
+    let profile = <stackmill_model::pprof::Profile as prost::Message>::decode(&*stored).unwrap();
+    assert_eq!(&profile.strings[profile.mappings[0].path as usize][..], b"/srv/app");
+}

@@ -5,7 +5,7 @@ use stackmill_testkit::stackmill;
 use crate::fixtures::{FIXTURES, log};
 
 #[test]
-fn other_text_gets_the_list_of_formats() {
+fn other_text_is_refused_with_what_it_looks_like() {
     let scrambled = |len: u32, alphabet: u32, first: u8| -> Vec<u8> {
         (1..len)
             .map(|n| first + ((n.wrapping_mul(n).wrapping_mul(2_654_435_761) >> 13) % alphabet) as u8)
@@ -26,8 +26,22 @@ fn other_text_gets_the_list_of_formats() {
         let outcome = stackmill("fold -").input(&*text).run();
         assert_eq!(outcome.code, Some(1), "{}: {}", String::from_utf8_lossy(&text[..20]), outcome.stderr);
         assert!(outcome.stdout.is_empty());
-        assert!(FIXTURES.iter().all(|fixture| outcome.stderr.contains(fixture.format)), "{}", outcome.stderr);
+        outcome.says("no known format: it ");
     }
+    for (start, words) in [
+        (
+            &b"It was late; nobody came.\n"[..],
+            "begins with `It was late; nobody came.`; if it does hold stacks",
+        ),
+        (b"<!DOCTYPE HTML>\n<title>404</title>\n", "a web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\x7fELF\x02\x01\x01\0\0\0", "perf record"),
+        (b"\x01\x02\0\x03", "the bytes 01 02 00 03"),
+    ] {
+        stackmill("fold -").input(start).exits(1).says(words);
+    }
+    let help = stackmill("fold --help").ok().text();
+    assert!(FIXTURES.iter().all(|fixture| help.contains(fixture.format)), "{help}");
 }
 
 #[test]

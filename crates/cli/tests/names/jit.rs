@@ -80,7 +80,7 @@ fn v8_adds_64_to_addresses_and_may_write_a_freed_name() {
             if file.is_empty() { "-".to_owned() } else { format!("{file}:{line}") }
         };
         assert_eq!(positions(&trace), Vec::from_iter(files.into_iter().zip(1..).map(position)));
-        assert!(!trace.fold("--lines").stderr.contains("warning"));
+        assert!(!trace.fold("--lines").stderr.contains("layout"));
     }
 }
 
@@ -94,7 +94,7 @@ fn lines_outside_their_function_give_a_warning_and_no_line() {
     for trace in [with_dump(1, V8, &[fitting, unbiased].concat()), with_dump(1, 0, &biased)] {
         assert_eq!(positions(&trace), ["-"; 3]);
         trace.fold("--lines").says("source lines of").says("the layout is unknown");
-        assert!(!trace.fold("").stderr.contains("warning"));
+        assert!(!trace.fold("").stderr.contains("layout"));
     }
 }
 

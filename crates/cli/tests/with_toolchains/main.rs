@@ -8,4 +8,5 @@ mod identity;
 mod languages;
 mod llvm;
 mod project;
+mod terminal;
 mod unwinding;

@@ -80,6 +80,7 @@ pub mod flag {
     pub const SAMPLE_ID_ALL: u32 = 18;
     pub const EXCLUDE_HOST: u32 = 19;
     pub const EXCLUDE_GUEST: u32 = 20;
+    pub const EXCLUDE_CALLCHAIN_USER: u32 = 22;
     pub const USE_CLOCKID: u32 = 25;
     pub const CONTEXT_SWITCH: u32 = 26;
     pub const DEFER_CALLCHAIN: u32 = 38;

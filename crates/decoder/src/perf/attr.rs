@@ -3,6 +3,7 @@
 use stackmill_model::Unit;
 
 use super::abi::{field, flag};
+use crate::StackRecording;
 use crate::fields::Endian;
 
 // The types of event.
@@ -21,6 +22,8 @@ const BPF_OUTPUT: u64 = 10;
 
 const CLOCK_REALTIME: i32 = 0;
 const CLOCK_MONOTONIC: i32 = 1;
+/// The default of `kernel.perf_event_max_stack`, which holds where an event sets no limit. perf does not record it.
+const DEFAULT_MAX_STACK: u32 = 127;
 const SMALLEST_SIZE: usize = 64;
 
 /// Offsets of the fixed fields in a sample record, or 0 for one that is absent.
@@ -55,6 +58,8 @@ pub struct Attr {
     pub head: SampleLayout,
     pub trailer: TrailerLayout,
     period: u64,
+    stack_bytes: u32,
+    max_stack: u16,
     flags: u64,
     clock: i32,
     is_big_endian: bool,
@@ -83,6 +88,8 @@ impl Attr {
             head: SampleLayout::of(sample_type),
             trailer: TrailerLayout::of(if has_trailer { sample_type } else { 0 }),
             period: word(16),
+            stack_bytes: endian.u32(bytes, 88).unwrap_or(0),
+            max_stack: endian.u16(bytes, 108).unwrap_or(0),
             flags,
             clock: endian.i32(bytes, 92).unwrap_or(0),
             is_big_endian: endian == Endian::Big,
@@ -103,6 +110,24 @@ impl Attr {
     /// The weight of a sample that holds no period.
     pub fn fixed_period(&self) -> u64 {
         if self.flag(flag::FREQ) { 1 } else { self.period }
+    }
+
+    /// The nanoseconds between the samples of a clock event that leaves out the kernel.
+    pub fn user_clock_period(&self) -> Option<u64> {
+        if !self.counts_cpu_time() || !self.flag(flag::EXCLUDE_KERNEL) {
+            return None;
+        }
+        if self.flag(flag::FREQ) { 1_000_000_000u64.checked_div(self.period) } else { Some(self.period) }
+    }
+
+    pub fn stack_recording(&self) -> StackRecording {
+        let has_user_chains =
+            self.has(field::CALLCHAIN) && !self.flag(flag::EXCLUDE_CALLCHAIN_USER) && self.branch_type == 0;
+        let limit = if self.max_stack == 0 { DEFAULT_MAX_STACK } else { self.max_stack.into() };
+        StackRecording {
+            chain_limit: has_user_chains.then_some(limit),
+            copied_bytes: self.has(field::STACK_USER).then_some(self.stack_bytes),
+        }
     }
 
     pub fn uses_monotonic_clock(&self) -> bool {

@@ -11,6 +11,7 @@ use super::off_cpu::OffCpu;
 use super::order::QueuedRecord;
 use super::pending::{PendingSample, PendingSamples};
 use super::sample::{BpfWait, SampleRecord};
+use super::system_time::SystemTime;
 use crate::fields::Fields;
 
 /// An epoch that is never current.
@@ -33,6 +34,7 @@ pub struct Dispatcher {
     pub batch: BatchBuilder,
     pub pending: PendingSamples,
     pub off_cpu: Option<OffCpu>,
+    pub system_time: SystemTime,
     /// The time of the first sample.
     pub time_zero: Option<u64>,
     /// The time of the latest record.
@@ -50,6 +52,7 @@ impl Dispatcher {
             batch: BatchBuilder::default(),
             pending: PendingSamples::default(),
             off_cpu: None,
+            system_time: SystemTime::default(),
             time_zero: None,
             latest_time: 0,
             counters: HashMap::default(),
@@ -73,6 +76,9 @@ impl Dispatcher {
         let desc = events.get(entry.event);
         if self.time_zero.is_none() && desc.attr.head.time != 0 {
             self.time_zero = Some(entry.time);
+        }
+        if let Some(period) = desc.attr.user_clock_period() {
+            self.system_time.add(entry.tid, entry.time, period);
         }
         let is_plain = !desc.attr.has(abi::field::READ)
             && !desc.attr.flag(flag::DEFER_CALLCHAIN)

@@ -19,6 +19,7 @@ mod recording;
 mod records;
 mod sample;
 mod stack;
+mod system_time;
 mod tasks;
 mod tracepoint;
 

@@ -304,6 +304,12 @@ impl Recording {
             time_zero: self.dispatcher.time_zero,
             last_time: metadata.last_sample_time,
             events: self.declared.get_or_init(|| self.list_events()).clone(),
+            stack_recording: self
+                .events
+                .all()
+                .iter()
+                .find(|desc| !desc.attr.is_dummy())
+                .map(|desc| desc.attr.stack_recording()),
             lost: self.stats.lost(),
             ..TraceHeader::default()
         }
@@ -332,6 +338,7 @@ impl Recording {
         }
         self.diagnostics.extend(self.stats.diagnostics());
         self.diagnostics.extend(self.dispatcher.off_cpu.iter().flat_map(OffCpu::diagnostics));
+        self.diagnostics.extend(self.dispatcher.system_time.diagnostic(&self.events));
         let machine = &self.dispatcher.machine;
         if machine.maps_timed_out {
             self.diagnostics.push(Diagnostic::MapTimeout);

@@ -2,6 +2,7 @@
 //! sample.
 
 mod aliases;
+mod call_chain;
 mod events;
 mod rows;
 mod sites;

@@ -7,6 +7,7 @@ use stackmill_model::{
     Counts, Location, Place, Sample, SampleLabels, Site, SiteId, SiteTable, Stack, StackEnd, Unit, Visitor,
 };
 
+use super::call_chain::CallChain;
 use super::events::EventEntry;
 use super::rows::RowNames;
 use super::windows::WindowBuilder;
@@ -57,22 +58,42 @@ impl Visitor for Builder<'_> {
     fn keep(&mut self, sample: &Sample<'_>, stack: Stack<'_>) {
         let Some(filters) = &mut self.filters else { return };
         let (requirements, sites, epoch) = (self.requirements, &mut self.sites, &mut self.epoch);
-        let (frames, addresses, stack_end) = match stack {
-            Stack::Sites(frames) => (frames, &[][..], None),
+        let (frames, addresses, unwound, chain) = match stack {
+            Stack::Sites(frames) => (frames, &[][..], None, Some(CallChain::of_named(frames, &sites.table))),
             Stack::Native(native) => {
-                let stack_end = sites.walker.resolve(sample, native, &mut sites.table);
-                (sites.walker.stack(), sites.walker.addresses(), stack_end)
+                let unwound = sites.walker.resolve(sample, native, &mut sites.table);
+                let limit = filters.resolved.stack_recording.and_then(|recording| recording.chain_limit);
+                let judge = |limit| CallChain::of_native(native, sites.walker.stack(), &sites.table, limit);
+                (
+                    sites.walker.stack(),
+                    sites.walker.addresses(),
+                    unwound,
+                    limit.filter(|_| unwound.is_none()).map(judge),
+                )
             }
         };
+        // Only a recorder's own settings say for sure that a chain of some length was cut.
+        let is_cut = matches!(stack, Stack::Native(_)) && chain.is_some_and(|chain| chain.is_at_limit);
+        let stack_end = if is_cut { Some(StackEnd::Truncated) } else { unwound };
         let labels = SampleLabels { sample, trace: &filters.resolved.facts.labels, stack_end };
         epoch.tally.has_stacks = true;
-        epoch.tally.has_stack_ends |= stack_end.is_some();
+        // A recording in which no chain has reached the limit still has the label, with no value to match.
+        epoch.tally.has_stack_ends |=
+            unwound.is_some() || chain.is_some() && matches!(stack, Stack::Native(_));
         if !filters.pipeline.admits_stack(labels) {
             let samples = &mut epoch.tally.stats.samples;
             samples.filtered = samples.filtered.saturating_add(sample.count);
             return;
         }
         epoch.tally.deepest_stack = epoch.tally.deepest_stack.max(frames.len());
+        if let Some(chain) = chain {
+            let counts = &mut epoch.tally.chains;
+            counts.all = counts.all.saturating_add(sample.count);
+            counts.at_limit = counts.at_limit.saturating_add(u64::from(chain.is_at_limit) * sample.count);
+            counts.without_callers =
+                counts.without_callers.saturating_add(u64::from(chain.lacks_callers) * sample.count);
+            counts.longest = counts.longest.max(chain.frames);
+        }
         let mut tree_frames = frames;
         if frames.is_empty() {
             let unknown = || sites.table.push(Site::Named(Arc::new(Location::unknown())));
@@ -99,6 +120,7 @@ impl Visitor for Builder<'_> {
             tree_frames,
             addresses,
             stack_end,
+            unwound,
         };
         let aliases = sites.aliases.by_site();
         let Some(windowing) = &requirements.windows else {
@@ -158,6 +180,8 @@ struct KeptSample<'a> {
     tree_frames: &'a [SiteId],
     addresses: &'a [u64],
     stack_end: Option<StackEnd>,
+    /// The same, but only for a stack that was unwound here.
+    unwound: Option<StackEnd>,
 }
 
 impl KeptSample<'_> {
@@ -166,7 +190,7 @@ impl KeptSample<'_> {
     fn add_to(&mut self, window: &mut WindowBuilder, piece: &Sample<'_>) {
         let stats = &mut window.stats;
         stats.samples.kept = stats.samples.kept.saturating_add(piece.count);
-        match self.stack_end {
+        match self.unwound {
             Some(StackEnd::Complete) => stats.stacks.complete += piece.count,
             Some(StackEnd::Truncated) => stats.stacks.truncated += piece.count,
             Some(StackEnd::Broken) => stats.stacks.broken += piece.count,

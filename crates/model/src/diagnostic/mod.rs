@@ -36,6 +36,17 @@ pub enum Remedy {
     DisableReadyToRun,
 }
 
+/// A program that runs other programs' functions in a loop of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interpreter {
+    Python,
+    Ruby,
+    Php,
+    Perl,
+    Lua,
+}
+
 /// What stands in for a binary's debug information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -96,6 +107,18 @@ pub enum Diagnostic {
         times: u64,
     },
     MapTimeout,
+    /// The event leaves out the kernel, and this part of the time evidently went there.
+    HiddenSystemTime {
+        event: String,
+        time: Share,
+    },
+    /// The event leaves out the kernel, and nothing tells how much that matters.
+    UserSpaceOnly {
+        event: String,
+    },
+    FewSamples {
+        samples: u64,
+    },
     ConsoleText {
         place: Place,
     },
@@ -135,11 +158,25 @@ pub enum Diagnostic {
     // Stacks.
     TruncatedStacks {
         stacks: Share,
+        /// How much of the stack each sample copied, if that is known.
+        #[serde(default)]
+        copied_bytes: Option<u32>,
     },
     BrokenStacks {
         stacks: Share,
     },
+    /// The kernel's call chains stop at `limit` frames.
+    ChainsAtLimit {
+        stacks: Share,
+        limit: u32,
+    },
+    NoFramePointers {
+        stacks: Share,
+    },
     NoCallers,
+    HiddenInterpreter {
+        interpreter: Interpreter,
+    },
 
     // Names. A `refusal` is a file that was found and not used, with the reason.
     ModuleNotFound {
@@ -151,11 +188,17 @@ pub enum Diagnostic {
     ModuleStripped {
         module: String,
         frames: Share,
+        /// All samples, which tell in how many stacks those frames can be.
+        #[serde(default)]
+        samples: u64,
         refusal: Option<String>,
     },
     ModuleUnnamedInTrace {
         module: String,
         frames: Share,
+        /// All samples, which tell in how many stacks those frames can be.
+        #[serde(default)]
+        samples: u64,
     },
     MoreModules {
         modules: u64,
@@ -291,6 +334,7 @@ impl Diagnostic {
             | Self::LateRecords { .. }
             | Self::SkippedLines { .. }
             | Self::NoCallers
+            | Self::UserSpaceOnly { .. }
             | Self::NoDebugInfo { .. }
             | Self::OtherEvents { .. }
             | Self::SomeHaveOtherEvents { .. }
@@ -342,7 +386,11 @@ impl Diagnostic {
     pub fn stored(&self) -> Option<Self> {
         let is_about_run = matches!(
             self.cause(),
-            Self::AbsentRoot { .. } | Self::NoSamples | Self::NothingPassed | Self::Debuginfod { .. }
+            Self::AbsentRoot { .. }
+                | Self::FewSamples { .. }
+                | Self::NoSamples
+                | Self::NothingPassed
+                | Self::Debuginfod { .. }
         );
         if is_about_run || self.severity() == Severity::Note {
             return None;

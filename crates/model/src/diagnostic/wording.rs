@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-use super::{Diagnostic, Fallback, NamedCount, Remedy, Share};
+use super::{Diagnostic, Fallback, Interpreter, NamedCount, Remedy, Share};
 use crate::text::{Grouped, counted, percent, share};
 
 const MAX_LISTED: usize = 12;
+/// perf copies up to 65528 bytes of a stack, and a little less than that is no worse.
+const LARGEST_COPY: u32 = 60_000;
 const RECORD_SWITCHES: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
+const SAMPLE_KERNEL: &str = "record without `:u`, as root or after `sysctl kernel.perf_event_paranoid=1`";
 const GET_DEBUG_INFO: &str =
     "install its debug package, use --debug-dir, or add a server that has its debug file to DEBUGINFOD_URLS";
 
@@ -14,6 +17,14 @@ impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&share(self.part, self.whole))
     }
+}
+
+/// A small share of the frames can still be in many stacks.
+fn extent(frames: Share, samples: u64) -> String {
+    if percent(frames.part, frames.whole) >= 1.0 || samples == 0 {
+        return format!("{frames} of frames");
+    }
+    format!("{frames} of frames, in up to {} of stacks", share(frames.part, samples))
 }
 
 impl NamedCount {
@@ -93,6 +104,21 @@ impl fmt::Display for Diagnostic {
             Self::MapTimeout => f.write_str(
                 "perf gave up reading the mappings of a running process; record with a larger `--proc-map-timeout`",
             ),
+            Self::HiddenSystemTime { event, time } => write!(
+                f,
+                "about {time} of the CPU time seems to have been system time, which is missing, since {event} samples only user space; \
+                 {SAMPLE_KERNEL}"
+            ),
+            Self::UserSpaceOnly { event } => {
+                write!(f, "{event} samples only user space, so system time is not shown; to see it, {SAMPLE_KERNEL}")
+            }
+            Self::FewSamples { samples } => write!(
+                f,
+                "too few samples to mean much: with {samples}, a share can be off by {:.0} points; record for longer, or \
+                 at a higher rate (`-F`)",
+                // Two standard errors of a share of one half.
+                100.0 / (*samples.max(&1) as f64).sqrt()
+            ),
             Self::ConsoleText { place } => write!(f, "{place}: perf's own messages lie among the records, and were skipped"),
             Self::WaitsWithoutEnd { waits } => {
                 write!(f, "left out {} whose end was not recorded; {RECORD_SWITCHES}", counted(*waits, "wait"))
@@ -119,11 +145,39 @@ impl fmt::Display for Diagnostic {
             Self::Counted { what, count } => write!(f, "{what}: {}", Grouped(*count)),
             Self::SkippedLines { lines } => write!(f, "skipped {} outside any stack", counted(*lines, "line")),
 
-            Self::TruncatedStacks { stacks } => write!(
+            Self::TruncatedStacks { stacks, copied_bytes } => {
+                let remedy = match copied_bytes {
+                    Some(LARGEST_COPY..) => {
+                        "no larger copy of the stack can be had, so build with frame pointers and record with `-g`"
+                    }
+                    Some(32768..) => "record with the largest copy of the stack, `--call-graph dwarf,65528`",
+                    _ => "record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
+                };
+                write!(f, "{stacks} of stacks were cut short: {remedy} (nothing helps those taken during an exec)")
+            }
+            Self::ChainsAtLimit { stacks, limit } => write!(
                 f,
-                "{stacks} of stacks were cut short: record with a larger copy of the stack, such as \
-                 `--call-graph dwarf,32768`, or up to 65528 (no size helps those taken during an exec)"
+                "{stacks} of stacks stop at the limit of {limit} frames, and lack their outer callers; raise it with \
+                 `sysctl kernel.perf_event_max_stack={more}` and record again, or use `--call-graph dwarf,65528`",
+                more = limit.saturating_add(1).saturating_mul(8).clamp(1024, 8000)
             ),
+            Self::NoFramePointers { stacks } => write!(
+                f,
+                "{stacks} of stacks have no callers, as happens in code without frame pointers; build with \
+                 `-fno-omit-frame-pointer`, or record with `--call-graph dwarf`"
+            ),
+            Self::HiddenInterpreter { interpreter } => {
+                let remedy = match interpreter {
+                    Interpreter::Python => {
+                        "Python; run 3.12 or later with `-X perf`, or record with `py-spy record --format raw`"
+                    }
+                    Interpreter::Ruby => "Ruby; record with `rbspy record --format collapsed`",
+                    Interpreter::Php => "PHP; record with a profiler of PHP that writes folded stacks, such as Excimer",
+                    Interpreter::Perl => "Perl; record with Devel::NYTProf, whose `nytprofcalls` writes folded stacks",
+                    Interpreter::Lua => "Lua; record with a profiler of Lua that writes folded stacks",
+                };
+                write!(f, "the stacks show the interpreter's own functions, and not those written in {remedy}")
+            }
             Self::BrokenStacks { stacks } => write!(
                 f,
                 "{stacks} of stacks end early, in code without unwind information: JIT code, or a binary that is \
@@ -135,12 +189,14 @@ impl fmt::Display for Diagnostic {
                 let refusal = refusal.as_deref().unwrap_or("not found");
                 write!(f, "no names for {module} ({frames} of frames): {refusal}; {remedy}")
             }
-            Self::ModuleStripped { module, frames, refusal } => {
+            Self::ModuleStripped { module, frames, samples, refusal } => {
+                let frames = extent(*frames, *samples);
                 let refusal = refusal.as_ref().map(|refusal| format!(" ({refusal})")).unwrap_or_default();
-                write!(f, "no names for {module} ({frames} of frames): it is stripped{refusal}; {GET_DEBUG_INFO}")
+                write!(f, "no names for {module} ({frames}): it is stripped{refusal}; {GET_DEBUG_INFO}")
             }
-            Self::ModuleUnnamedInTrace { module, frames } => {
-                write!(f, "no names for {module} ({frames} of frames): the trace has none")
+            Self::ModuleUnnamedInTrace { module, frames, samples } => {
+                let frames = extent(*frames, *samples);
+                write!(f, "no names for {module} ({frames}): the trace has none")
             }
             Self::MoreModules { modules } => {
                 write!(f, "{} lack names; `stackmill info` lists them all", counted(*modules, "more module"))

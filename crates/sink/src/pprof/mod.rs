@@ -10,6 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use prost::Message;
 use stackmill_model::pprof::{self, SYNTHETIC_SIZE, SYNTHETIC_START};
+use stackmill_model::text::base_name;
 use stackmill_model::{
     Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
 };
@@ -197,8 +198,11 @@ impl PprofTables {
             has_lines: true,
             has_inline_frames: true,
         };
+        let mut numbered = Vec::from_iter((0..).zip(self.mappings.values.clone()));
+        let main = main_binary(profile);
+        numbered.sort_by_key(|(_, (module, _))| Some(module) != main);
         Ok(pprof::Profile {
-            mappings: (0..).zip(self.mappings.values.clone()).map(mapping).collect(),
+            mappings: numbered.into_iter().map(mapping).collect(),
             comments: comments.iter().map(|comment| self.string(comment.as_bytes())).collect(),
             period_type: default,
             // pprof's own default is the last.
@@ -217,6 +221,29 @@ impl PprofTables {
             ..pprof::Profile::default()
         })
     }
+}
+
+/// pprof takes the first mapping for the program. Of several programs, this is the one under the heaviest call.
+fn main_binary(profile: &LocationTree) -> Option<&Arc<ModuleName>> {
+    let is_program = |location: &&Location| {
+        location.origin == Origin::User
+            && location.module.as_ref().is_some_and(|module| !is_library(&module.path))
+    };
+    let programs = Vec::from_iter(profile.keys.iter().map(|key| key.location().filter(is_program)));
+    let calls = profile
+        .tree
+        .nodes
+        .iter()
+        .skip(1)
+        .filter_map(|node| Some((node.total, programs[node.key_id as usize]?)));
+    calls.max_by_key(|&(total, _)| total)?.1.module.as_ref()
+}
+
+fn is_library(path: &[u8]) -> bool {
+    let name = base_name(path);
+    let mut extensions = name.split(|&byte| byte == b'.').skip(1);
+    name.starts_with(b"[")
+        || extensions.any(|extension| matches!(extension, b"so" | b"dylib" | b"dll" | b"node" | b"map"))
 }
 
 fn synthetic_start(number: u64) -> u64 {

@@ -119,7 +119,12 @@ pub(super) fn summarize(
         let diagnostic = on_events(branch, outcomes, events).filter(|new| !log.diagnostics.contains(new));
         log.diagnostics.extend(diagnostic);
     }
-    log.diagnostics.extend(stackmill_engine::on_stacks(log.stats.stacks));
+    let copied_bytes =
+        outcomes.iter().flat_map(|outcome| &outcome.diagnostics).filter_map(|warning| match warning {
+            Diagnostic::TruncatedStacks { copied_bytes, .. } => *copied_bytes,
+            _ => None,
+        });
+    log.diagnostics.extend(stackmill_engine::on_stacks(log.stats.stacks, copied_bytes.min()));
     log.diagnostics.extend(common_warnings(outcomes.iter().filter(|outcome| !events.leaves_out(outcome))));
     log.diagnostics.extend(plan.labelling.on_unmatched(traces));
     (manifest, log)

@@ -30,11 +30,13 @@ options! {
         /// Write this file, or standard output for `-`. Its extension picks the format, and a further .gz or .zst
         /// compresses. May be repeated.
         pub output: Vec<PathBuf> => Output.value("FILE").short('o'),
-        /// Write this format whatever the extension: folded, svg, jsonl, pprof, speedscope, firefox, callgrind,
-        /// parquet or html.
-        pub format: Option<String> => Output.value("NAME").check(check_output_format),
+        /// Write this format whatever the extension.
+        pub format: Option<String> => Output.value("NAME").choices(stackmill_sink::Format::list).check(check_output_format),
         /// Read the input as this format, whatever its content looks like.
-        pub input_format: Option<String> => Input.value("NAME").check(|name| syntax::input_format(name).map(drop)),
+        pub input_format: Option<String> => Input
+            .value("NAME")
+            .choices(stackmill_decoder::Format::list)
+            .check(|name| syntax::input_format(name).map(drop)),
         /// Give every sample this label.
         pub label: Vec<String> => Input.value("KEY=VALUE").check(|text| syntax::label(text).map(drop)),
         /// Take labels from the end of each trace's path, as in `{service}/{host}/{date}/*`.

@@ -56,6 +56,8 @@ pub struct Declaration {
     pub arity: Arity,
     pub kind: ValueKind,
     pub value_name: &'static str,
+    /// Lists its values, for the help.
+    pub choices: Option<fn() -> String>,
     pub short: Option<char>,
     pub commas: Commas,
     /// Finds what is wrong with a value that its type can hold, so that a pipeline file's error can name the line.
@@ -71,7 +73,9 @@ impl Declaration {
     }
 
     pub fn help(&self) -> String {
-        self.doc.concat().trim().trim_end_matches('.').to_owned()
+        let doc = self.doc.concat();
+        let doc = doc.trim().trim_end_matches('.');
+        self.choices.map_or_else(|| doc.to_owned(), |choices| format!("{doc}: {}", choices()))
     }
 }
 
@@ -108,6 +112,7 @@ impl<T: 'static> OptionOf<T> {
             arity: F::ARITY,
             kind: F::KIND,
             value_name: "",
+            choices: None,
             short: None,
             commas: Commas::Never,
             check: |_| Ok(()),
@@ -133,6 +138,11 @@ impl<T: 'static> OptionOf<T> {
 
     pub(super) fn value(mut self, name: &'static str) -> Self {
         self.declaration.value_name = name;
+        self
+    }
+
+    pub(super) fn choices(mut self, list: fn() -> String) -> Self {
+        self.declaration.choices = Some(list);
         self
     }
 

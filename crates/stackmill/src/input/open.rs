@@ -156,10 +156,17 @@ fn decode_parts(
 pub(crate) enum Unrecognised {
     #[error("it is empty")]
     Empty,
-    #[error("its content is of no known format; the formats are {}", Format::list())]
-    Unknown,
+    /// Holds what it looks like.
+    #[error("its content is of no known format: {0}")]
+    Unknown(String),
     #[error("{0}")]
     Unreadable(String),
+}
+
+impl Unrecognised {
+    pub fn unknown(head: &[u8]) -> Self {
+        Self::Unknown(super::unknown::describe(head))
+    }
 }
 
 /// Finds the format. In a service's log the first stack can come late, so text is read on until one does.
@@ -170,7 +177,7 @@ pub(crate) fn recognise(
     if input.head().is_empty() {
         return Err(Unrecognised::Empty);
     }
-    let mut lines_before = 0;
+    let (mut lines_before, mut start): (u64, Option<Vec<u8>>) = (0, None);
     loop {
         let window = &input.head()[..input.head().len().min(WINDOW)];
         let is_binary = lines_before == 0 && window.contains(&0);
@@ -190,8 +197,12 @@ pub(crate) fn recognise(
             let failure = (len < WINDOW).then(|| input.failure_after_head()).flatten();
             let failure =
                 failure.map(|cause| cause.to_string()).or_else(|| pasting_fault(&input.head()[..len]));
-            return Err(failure.map_or(Unrecognised::Unknown, Unrecognised::Unreadable));
+            return Err(failure.map_or_else(
+                || Unrecognised::unknown(start.as_deref().unwrap_or(input.head())),
+                Unrecognised::Unreadable,
+            ));
         };
+        start.get_or_insert_with(|| window.to_vec());
         lines_before += window[..=newline].find_iter("\n").count() as u64;
         input.advance(newline + 1, WINDOW).map_err(|cause| Unrecognised::Unreadable(cause.to_string()))?;
     }

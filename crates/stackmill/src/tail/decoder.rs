@@ -144,7 +144,7 @@ impl TailDecoder {
                 Sniffed::Unknown { has_content: true }
                     if current.file.is_none() || sniffer.head.contains(&0) =>
                 {
-                    return Err(unreadable(Unrecognised::Unknown));
+                    return Err(unreadable(Unrecognised::unknown(&sniffer.head)));
                 }
                 Sniffed::Unknown { .. } => {
                     self.current = Some(CurrentInput { state: InputState::Sniffing(sniffer), ..current });

@@ -1,0 +1,93 @@
+//! Says what a file of no known format looks like, and what to do about it.
+
+use bstr::ByteSlice;
+use stackmill_model::text::printable;
+
+const LIST_FORMATS: &str =
+    "if it does hold stacks, name its format with --input-format, whose help lists them";
+const GIVE_THE_TRACE: &str = "give the trace that it was made from";
+const CONVERT: &str = "convert it to pprof or to folded stacks first";
+const UNPACK: &str = "unpack it first";
+const NAME_SOURCE: &str = "it gives names to a trace, so put it beside that and give the trace";
+const QUOTED_BYTES: usize = 60;
+/// How far into a text its telling words are sought.
+const SEARCHED_BYTES: usize = 4096;
+
+/// The first bytes, what such a file is, and the remedy.
+const SIGNATURES: [(&[u8], &str, &str); 17] = [
+    (
+        b"\x7fELF",
+        "a program or a core dump",
+        "record the program, as with `perf record -g`, and give the recording",
+    ),
+    (b"FLR\0", "a Java Flight Recorder file", "async-profiler's `jfrconv` turns it into folded stacks"),
+    (b"Nettrace", "a .NET trace", CONVERT),
+    (b"go 1.", "a Go execution trace", "`go tool trace -pprof=sched` makes a profile of it"),
+    (b"memray", "a capture of memray", CONVERT),
+    (b"JAVA PROFILE", "a Java heap dump", "it holds objects, and no samples"),
+    (b"PAR1", "a Parquet file", GIVE_THE_TRACE),
+    (b"DTiJ", "a jitdump", NAME_SOURCE),
+    (b"\x89PNG", "a picture", GIVE_THE_TRACE),
+    (b"\xff\xd8\xff", "a picture", GIVE_THE_TRACE),
+    (b"%PDF", "a PDF document", GIVE_THE_TRACE),
+    (b"7z\xbc\xaf", "a 7-Zip archive", UNPACK),
+    (b"Rar!", "a RAR archive", UNPACK),
+    (b"\x04\x22\x4d\x18", "LZ4 data", UNPACK),
+    (b"SQLite format", "an SQLite database", CONVERT),
+    (b"version https://git-lfs", "a pointer of Git LFS", "fetch the file itself with `git lfs pull`"),
+    (b"#!", "a script", "record it, as with `perf record -g`, and give the recording"),
+];
+
+/// The same for words near the start of a text.
+const TELLING_WORDS: [(&[u8], &str, &str); 15] = [
+    (b"<svg", "an SVG picture", GIVE_THE_TRACE),
+    (b"<html", "a web page", "if it was downloaded, the server sent a page in place of the trace"),
+    (b"<!doctype html", "a web page", "if it was downloaded, the server sent a page in place of the trace"),
+    (b"# Overhead", "the output of `perf report`", "give perf.data itself, or the output of `perf script`"),
+    (b"# Children", "the output of `perf report`", "give perf.data itself, or the output of `perf script`"),
+    (
+        b"Performance counter stats",
+        "the output of `perf stat`",
+        "it has no stacks; record with `perf record -g`",
+    ),
+    (
+        b"[ perf record:",
+        "what `perf record` printed",
+        "give the file that it wrote, which is perf.data by default",
+    ),
+    (b"speedscope.app", "a speedscope profile", CONVERT),
+    (b"\"callFrame\"", "a profile of V8", CONVERT),
+    (b"\"traceEvents\"", "a list of trace events", CONVERT),
+    (b"\"preprocessedProfileVersion\"", "a profile of the Firefox Profiler", CONVERT),
+    (b"\"weight\":", "stackmill's own JSON Lines", GIVE_THE_TRACE),
+    (b"# callgrind format", "a Callgrind profile", "it has calls but no whole stacks; KCachegrind reads it"),
+    (b" T _stext\n", "a copy of kallsyms", "pass it as --kallsyms, and give the trace"),
+    (b"Flat profile:", "the output of gprof", "it has no stacks; record with `perf record -g`"),
+];
+
+pub(crate) fn describe(head: &[u8]) -> String {
+    let start = &head[..head.len().min(SEARCHED_BYTES)];
+    let is_text = !start.contains(&0);
+    let lowered = start.to_ascii_lowercase();
+    let by_signature = SIGNATURES.iter().find(|(signature, ..)| head.starts_with(signature));
+    let by_words = || {
+        TELLING_WORDS.iter().find(|(words, ..)| is_text && lowered.contains_str(words.to_ascii_lowercase()))
+    };
+    if let Some((_, what, remedy)) = by_signature.or_else(by_words) {
+        return format!("it looks like {what}; {remedy}");
+    }
+    if !is_text {
+        let bytes = Vec::from_iter(head.iter().take(8).map(|byte| format!("{byte:02x}")));
+        return format!(
+            "it is binary, and begins with the bytes {}; it may have lost its start, or be no trace",
+            bytes.join(" ")
+        );
+    }
+    let Some(line) = head.lines().map(<[u8]>::trim_ascii).find(|line| !line.is_empty()) else {
+        return "it holds only blank lines".to_owned();
+    };
+    let kind = if line.starts_with(b"{") || line.starts_with(b"[{") { "JSON" } else { "text" };
+    let more = if line.len() > QUOTED_BYTES { "…" } else { "" };
+    let line = printable(&line[..line.len().min(QUOTED_BYTES)]);
+    format!("it is {kind} in which no stack was found, and begins with `{line}{more}`; {LIST_FORMATS}")
+}
