@@ -14,6 +14,8 @@ use crate::{live_table, signals};
 /// A table that changed only every ten seconds would not look live.
 const TABLE_WINDOW: Duration = Duration::from_secs(1);
 
+const PURGE_DELAY_MS: std::ffi::c_long = 50;
+
 const OUTPUT_HELP: &str =
     "Write each window to this file, with {start} for its start in nanoseconds. May be repeated";
 const FORMAT_HELP: &str = "Write this format whatever the extension; without -o, folded or jsonl";
@@ -55,6 +57,8 @@ fn shows_table(config: &Config) -> bool {
 }
 
 pub fn follow_until_signalled(config: Config) -> Result<Summary, Error> {
+    // The buffers of one read serve the next, and returning them in between would double the time in the kernel.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let shows_table = shows_table(&config);
     let pipeline = Pipeline::new(config)?;
     signals::stop_on_signal(pipeline.progress());

@@ -186,7 +186,7 @@ struct KeptSample<'a> {
 
 impl KeptSample<'_> {
     /// `piece` is the part of the sample that falls in the window.
-    #[inline]
+    #[inline(always)]
     fn add_to(&mut self, window: &mut WindowBuilder, piece: &Sample<'_>) {
         let stats = &mut window.stats;
         stats.samples.kept = stats.samples.kept.saturating_add(piece.count);
@@ -206,31 +206,36 @@ impl KeptSample<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_to_branch(&mut self, window: &mut WindowBuilder, index: usize, piece: &Sample<'_>) {
         let (branch, facts) = (&self.requirements.branches[index], &self.filters.resolved.facts);
-        let mut sample = *piece;
         let filter = &mut self.filters.branches[index];
+        // Most samples go in as they are, and are not copied.
+        let (mut clipped, weighed);
+        let mut sample = piece;
         if !filter.keeps_all() {
             let labels = SampleLabels { sample: piece, trace: &facts.labels, stack_end: self.stack_end };
-            if !filter.admits(&mut sample) || !filter.admits_stack(labels) {
+            clipped = *piece;
+            if !filter.admits(&mut clipped) || !filter.admits_stack(labels) {
                 return;
             }
+            sample = &clipped;
         }
         if branch.counts_samples {
             // An interval is counted where it starts.
             if sample.is_interval && sample.count == 0 {
                 return;
             }
-            sample = counted(&sample, self.event);
+            weighed = counted(sample, self.event);
+            sample = &weighed;
         }
-        let labels = SampleLabels { sample: &sample, trace: &facts.labels, stack_end: self.stack_end };
+        let labels = SampleLabels { sample, trace: &facts.labels, stack_end: self.stack_end };
 
         let builder = &mut window.branches[index];
         if let (Some(tree), Some(selection)) = (&mut builder.tree, &branch.tree) {
             let root = tree.root_of(self.event.index, sample.event, labels, selection);
             if branch.timeline {
-                tree.trie.add_timed(root, self.tree_frames, &sample, facts.time_zero.unwrap_or(0));
+                tree.trie.add_timed(root, self.tree_frames, sample, facts.time_zero.unwrap_or(0));
             } else {
                 let counts = Counts { weight: sample.weight, samples: sample.count };
                 tree.trie.enqueue(

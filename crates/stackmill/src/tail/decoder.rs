@@ -181,7 +181,14 @@ impl TailDecoder {
         match file {
             None => self.has_ended = true,
             Some(file) if follow_state.was_truncated.load(Relaxed) => self.rotation.forget(&file)?,
-            Some(_) => self.finished_at = (!follow_state.is_closed.load(Relaxed)).then(Instant::now),
+            Some(_) if follow_state.is_closed.load(Relaxed) => self.finished_at = None,
+            Some(file) => {
+                // A lone file that was finished long ago need not be waited on for a successor.
+                let age = file.metadata()?.modified()?.elapsed().ok().filter(|_| !self.rotation.is_folder());
+                let now = Instant::now();
+                self.finished_at =
+                    now.checked_sub(age.unwrap_or_default().min(ROTATION_TIMEOUT)).or(Some(now));
+            }
         }
         Ok(())
     }
