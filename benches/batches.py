@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from timing import Cost, against, heading, race, row
+from timing import Cost, against, heading, race, row, run_once
 
 # samply's loop is timed on every tenth file, and scaled.
 SAMPLY_STRIDE = 10

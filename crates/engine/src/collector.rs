@@ -94,11 +94,11 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// `take_epochs` gets from the builders all epochs up to the one that it is given.
+    /// `take_epochs` gets from the builders all epochs up to the one that it is given, and is told if that is the end.
     pub fn take<E>(
         &mut self,
         result: JobResult,
-        take_epochs: impl Fn(u64) -> Vec<Epoch>,
+        take_epochs: impl Fn(u64, bool) -> Vec<Epoch>,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.filters = result.filters;
@@ -117,7 +117,7 @@ impl<'a> Collector<'a> {
                     if cut.is_last {
                         deliver(Delivery::InputEnd)?;
                     }
-                    self.collect(take_epochs(self.epoch), &cut);
+                    self.collect(take_epochs(self.epoch, cut.is_last), &cut);
                     self.epoch += 1;
                     let windows = self.close(&cut);
                     if !windows.is_empty() {

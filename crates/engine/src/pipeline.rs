@@ -67,7 +67,7 @@ impl Pipeline {
         let mut collector = Collector::new(&self.requirements, &self.registry, self.jobs);
         while let Some(job) = dispatcher.next_job() {
             let result = builder.lock().run(job);
-            let take_epochs = |last| builder.lock().take_epochs_through(last);
+            let take_epochs = |last, is_end| builder.lock().take_epochs_through(last, is_end);
             collector.take(result, take_epochs, deliver).map_err(Failure::Caller)?;
         }
         Ok(collector.finish(dispatcher.finish()?))
@@ -137,8 +137,8 @@ impl Pipeline {
         receipts: Receiver<Receiver<JobResult>>,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        let take_epochs = |last| {
-            let take = |builder: &SharedBuilder<'_>| builder.lock().take_epochs_through(last);
+        let take_epochs = |last, is_end| {
+            let take = |builder: &SharedBuilder<'_>| builder.lock().take_epochs_through(last, is_end);
             threads::map(self.jobs, builders.iter().collect(), take).into_iter().flatten().collect()
         };
         for receipt in receipts {

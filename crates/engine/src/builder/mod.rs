@@ -123,8 +123,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Gives up all that it has counted up to the end of an epoch.
-    pub fn take_epochs_through(&mut self, last: u64) -> Vec<Epoch> {
+    pub fn take_epochs_through(&mut self, last: u64, is_end: bool) -> Vec<Epoch> {
         self.enter_epoch(last + 1);
+        if is_end {
+            // Its caches go before the names come, which keeps the peak of memory low.
+            self.drop_sites();
+        }
         let count = self.finished.partition_point(|epoch| epoch.number <= last);
         self.finished.drain(..count).collect()
     }
@@ -138,9 +142,13 @@ impl<'a> Builder<'a> {
         }
         self.finish_epoch(number.max(self.epoch.number));
         if is_mostly_unused(self.sites.table.as_slice().len(), std::mem::take(&mut self.used_sites)) {
-            self.sites = SiteState::new(self.registry, self.requirements);
-            self.reported_rule_counts = CacheCounts::default();
+            self.drop_sites();
         }
+    }
+
+    fn drop_sites(&mut self) {
+        self.sites = SiteState::new(self.registry, self.requirements);
+        self.reported_rule_counts = CacheCounts::default();
     }
 
     /// Passes the cuts that lie before the next sample.
