@@ -90,12 +90,13 @@ mod view;
 pub use amount::Amount;
 pub use batch::{FileStatus, ManifestEntry};
 pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight};
-pub use diff::{Basis, Diff, FunctionChange, Whole};
+pub use diff::answer::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
 pub use pipeline::Pipeline;
 pub use progress::Progress;
-pub use report::{Entry, Group, Query, Report, Sort};
+pub use report::answer::{Entry, Group, Report};
+pub use report::query::{Query, Sort};
 pub use sink::{Profile, Sink};
 pub use stackmill_filter::{TimeRange, TimeSyntaxError};
 pub use stackmill_model::{

@@ -6,15 +6,16 @@ use stackmill_sys::threads;
 
 use crate::batch::{self, ManifestEntry};
 use crate::config::Config;
-use crate::diff::{self, Basis, Diff};
+use crate::diff::answer::{Basis, Diff};
 use crate::error::Error;
 use crate::info::{self, Info};
 use crate::plan::{self, Plan};
 use crate::progress::Progress;
-use crate::report::{self, Query, Report};
+use crate::report::answer::Report;
+use crate::report::query::Query;
 use crate::sink::{Sink, branches_with};
 use crate::summary::Summary;
-use crate::{fold, tail};
+use crate::{diff, fold, report, tail};
 
 /// A checked configuration, ready to run.
 ///

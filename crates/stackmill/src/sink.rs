@@ -8,7 +8,7 @@ use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Plan;
-use crate::report::Report;
+use crate::report::answer::{Report, hottest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WindowId {
@@ -65,7 +65,7 @@ impl Profile<'_> {
 
     /// The `top` functions with the most weight of their own; 0 is all.
     pub fn report(&self, top: usize) -> Report {
-        crate::report::hottest(&self.profile.named_tree(&self.naming.without_roots()), top)
+        hottest(&self.profile.named_tree(&self.naming.without_roots()), top)
     }
 }
 

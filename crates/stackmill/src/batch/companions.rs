@@ -9,7 +9,7 @@ use super::companion::{Companion, ROLES};
 use super::digest::digest;
 use super::entry::{Entry, Kind};
 use super::scratch::Scratch;
-use crate::Error;
+use crate::error::Error;
 
 pub(super) struct Companions {
     root: PathBuf,

@@ -15,12 +15,12 @@ use super::inputs::InputFile;
 use super::scratch::Scratch;
 use super::state::State;
 use super::stored_sums::StoredSums;
-use super::walk::{Found, Turn, Visitor, walk};
+use super::walk::{Found, MemberGuard, Visitor, walk};
 use crate::error::Error;
 use crate::plan::Plan;
 
 /// All entries, in the order of the manifest.
-pub(super) fn survey<'a>(
+pub(super) fn scan<'a>(
     plan: &Plan,
     files: &'a [InputFile],
     state: Option<&State>,
@@ -65,23 +65,23 @@ fn look_through(
     {
         return Ok(vec![Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind }]);
     }
-    let surveyor = Surveyor { plan, file, store, items: Mutex::default() };
-    walk(file.stamp.size, Input::open_narrow(&file.path, progress), progress, &surveyor);
+    let scanner = Scanner { plan, file, store, items: Mutex::default() };
+    walk(file.stamp.size, Input::open_narrow(&file.path, progress), progress, &scanner);
     plan.progress.check_not_stopped()?;
-    let mut items = std::mem::take(&mut *lock(&surveyor.items));
+    let mut items = std::mem::take(&mut *lock(&scanner.items));
     items.shrink_to_fit();
     items.sort_by(|a, b| a.position.cmp(&b.position));
     Ok(items)
 }
 
-struct Surveyor<'a> {
+struct Scanner<'a> {
     plan: &'a Plan,
     file: &'a InputFile,
     store: &'a Path,
     items: Mutex<Vec<Item>>,
 }
 
-impl Surveyor<'_> {
+impl Scanner<'_> {
     /// Names are read from files of their own, so this is the one kind of member that is unpacked.
     fn keep(&self, position: &[u64], name: &Path, input: Input) -> io::Result<Companion> {
         if input.is_file_as_it_lies() {
@@ -104,7 +104,7 @@ impl Surveyor<'_> {
     }
 }
 
-impl Visitor for Surveyor<'_> {
+impl Visitor for Scanner<'_> {
     fn wants(&self, _: &[u64]) -> ControlFlow<(), bool> {
         if self.plan.progress.is_stop_requested() {
             ControlFlow::Break(())
@@ -113,7 +113,7 @@ impl Visitor for Surveyor<'_> {
         }
     }
 
-    fn file(&self, found: Found, input: Input, _turn: Turn) {
+    fn file(&self, found: Found, input: Input, _guard: MemberGuard) {
         let name = found.names.last().map_or(&*self.file.name, Path::new);
         let kind = match Companion::is_one(name, input.head()) {
             true => self

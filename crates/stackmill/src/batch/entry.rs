@@ -7,7 +7,6 @@ use stackmill_model::folder_of;
 
 use super::companion::Companion;
 use super::inputs::{InputFile, Refusal};
-use super::outcome::{FileStatus, Outcome};
 use crate::plan::Plan;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,18 +81,5 @@ impl Entry<'_> {
             || self.is_argument()
             || matches!(self.item.kind, Kind::Failed(_) | Kind::CutOff(_))
             || plan.include.matches(Path::new(&self.path()), self.file.outer_components)
-    }
-
-    /// What becomes of it unless it is read.
-    pub fn outcome(&self) -> Outcome {
-        match &self.item.kind {
-            Kind::Candidate => Outcome::refused(FileStatus::Failed, "it could not be reached again"),
-            Kind::Companion(_) => {
-                Outcome::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
-            }
-            Kind::Skipped(cause) => Outcome::refused(FileStatus::Skipped, cause),
-            Kind::Failed(cause) => Outcome::refused(FileStatus::Failed, cause),
-            Kind::CutOff(cause) => Outcome::refused(FileStatus::Partial, cause),
-        }
     }
 }

@@ -29,7 +29,7 @@ use stackmill_sys::threads::lock;
 
 use self::companions::Companions;
 use self::each::Each;
-use self::entry::{Entry, Item};
+use self::entry::Item;
 use self::inputs::InputFile;
 pub use self::manifest::ManifestEntry;
 pub use self::outcome::FileStatus;
@@ -116,7 +116,7 @@ fn read(
     if let Some(state) = state.as_ref().filter(|_| !stored_sums.has_only(&files)) {
         state.prune(&files);
     }
-    let mut entries = contents::survey(plan, &files, state.as_ref(), &stored_sums, &scratch)?;
+    let mut entries = contents::scan(plan, &files, state.as_ref(), &stored_sums, &scratch)?;
     let mut contents = Vec::new();
     for of_file in entries.chunk_by(|a, b| a.number == b.number).filter(|_| state.is_some()) {
         contents.push((of_file[0].file, Vec::from_iter(of_file.iter().map(|entry| entry.item.clone()))));
@@ -190,7 +190,7 @@ fn sum_traces<'b>(
 ) -> Result<(Vec<Outcome>, MergedEvents<'b>), Error> {
     let entries = reader.entries;
     let of_trace = each::branches_of_trace(reader.plan, branches)?;
-    let mut outcomes = Vec::from_iter(entries.iter().map(Entry::outcome));
+    let mut outcomes = Vec::from_iter(entries.iter().map(Outcome::unread));
     // `--each` needs the profile of every trace.
     let state = reader.state.filter(|_| each.is_none()).zip(stored_sums::options_digest(
         reader.plan,

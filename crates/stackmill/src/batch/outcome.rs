@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stackmill_engine::TraceResult;
 use stackmill_model::{Diagnostic, Event, EventKind, LabelKey, Severity, Stats, Unit};
 
+use super::entry::{Entry, Kind};
 use super::name_sources::NameSources;
 use crate::branches::Branches;
 
@@ -155,6 +156,19 @@ impl Default for Outcome {
 impl Outcome {
     pub fn refused(status: FileStatus, cause: &str) -> Self {
         Self { status, error: Some(cause.to_owned()), ..Self::default() }
+    }
+
+    /// What becomes of an entry unless it is read.
+    pub fn unread(entry: &Entry<'_>) -> Self {
+        match &entry.item.kind {
+            Kind::Candidate => Self::refused(FileStatus::Failed, "it could not be reached again"),
+            Kind::Companion(_) => {
+                Self::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
+            }
+            Kind::Skipped(cause) => Self::refused(FileStatus::Skipped, cause),
+            Kind::Failed(cause) => Self::refused(FileStatus::Failed, cause),
+            Kind::CutOff(cause) => Self::refused(FileStatus::Partial, cause),
+        }
     }
 
     pub fn of(result: &TraceResult, branches: &Branches) -> Self {

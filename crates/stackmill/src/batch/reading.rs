@@ -19,7 +19,7 @@ use super::name_sources::NameSources;
 use super::outcome::{FileStatus, Outcome, StoredUnder};
 use super::state::{self, State};
 use super::sums::{MergedEvents, Sums};
-use super::walk::{Found, Turn, Visitor, walk};
+use super::walk::{Found, MemberGuard, Visitor, walk};
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
 use crate::input::open;
@@ -58,7 +58,7 @@ pub(super) struct Round<'a> {
     pub purpose: Purpose<'a>,
     /// Of all options that a stored result depends on.
     pub options_digest: String,
-    pub seats: Semaphore,
+    pub workers: Semaphore,
     pub min_workers: usize,
     outcomes: Mutex<Vec<(usize, Outcome)>>,
     /// What is no fault of one file, such as a full disk, ends the run.
@@ -114,7 +114,7 @@ impl Reader<'_> {
             requirements: Arc::default(),
             purpose,
             options_digest: state::options_digest(plan, branches),
-            seats: Semaphore::new(plan.jobs),
+            workers: Semaphore::new(plan.jobs),
             min_workers: if is_in_order { plan.jobs } else { (plan.jobs / traces.len().max(1)).max(1) },
             outcomes: Mutex::default(),
             failure: Mutex::default(),
@@ -192,11 +192,11 @@ impl Visitor for FileReading<'_, '_> {
         }
     }
 
-    fn file(&self, found: Found, input: Input, turn: Turn) {
+    fn file(&self, found: Found, input: Input, guard: MemberGuard) {
         let Some(index) = lock(&self.wanted).remove(&found.position[..]) else { return };
         let item = &self.round.reader.entries[index].item;
         let result = match found.names == item.names {
-            true => self.round.read_trace(index, input, found.modified, turn),
+            true => self.round.read_trace(index, input, found.modified, guard),
             false => Err(Error::new(ErrorKind::Input, "its archive changed while it was being read")),
         };
         self.round.conclude(index, result);

@@ -16,7 +16,7 @@ use super::name_sources::NameSources;
 use super::outcome::{FileStatus, Outcome, StoredUnder};
 use super::reading::{Purpose, Reader, Round};
 use super::state::{self, StoredTrace, TraceFiles};
-use super::walk::Turn;
+use super::walk::MemberGuard;
 use crate::branches::Branches;
 use crate::config::Config;
 use crate::error::Error;
@@ -84,7 +84,7 @@ impl Round<'_> {
             let Some(upgraded) = outcome.upgraded().filter(|_| !lacks_something) else { return Ok(None) };
             outcome = upgraded;
         }
-        let _seat = self.seats.acquire(1);
+        let _permit = self.workers.acquire(1);
         let load =
             |branch| state::load_profile(self.reader.plan, &files.profile(branch), requirements, branch);
         let Some(profiles) = (0..requirements.branches.len()).map(load).collect() else { return Ok(None) };
@@ -97,15 +97,15 @@ impl Round<'_> {
         index: usize,
         mut input: Input,
         modified: Option<SystemTime>,
-        turn: Turn,
+        guard: MemberGuard,
     ) -> Result<Outcome, Error> {
         let Reader { plan, entries, companions, .. } = *self.reader;
         let (entry, path) = (&entries[index], PathBuf::from(entries[index].path()));
         let jobs = usize::try_from(entry.item.size / BYTES_PER_WORKER)
             .unwrap_or(usize::MAX)
             .clamp(self.min_workers, plan.jobs);
-        let _seats = self.seats.acquire(jobs);
-        drop(turn);
+        let _permits = self.workers.acquire(jobs);
+        drop(guard);
         self.check()?;
 
         let stored = self.stored_files(entry);

@@ -29,14 +29,14 @@ pub(super) struct Found {
 }
 
 /// The archive's walk waits until this is dropped.
-pub(super) type Turn = Option<Sender<()>>;
+pub(super) type MemberGuard = Option<Sender<()>>;
 
 pub(super) trait Visitor: Sync {
     /// Whether to open what is at a position. `Break` if nothing after it is wanted either.
     fn wants(&self, position: &[u64]) -> ControlFlow<(), bool>;
 
     /// Takes anything that is no archive.
-    fn file(&self, found: Found, input: Input, turn: Turn);
+    fn file(&self, found: Found, input: Input, guard: MemberGuard);
 
     /// Takes what cannot be opened, and an archive that cannot be read to its end.
     fn note(&self, found: Found, kind: Kind);
@@ -52,12 +52,18 @@ pub(super) fn walk(size: u64, input: io::Result<Input>, progress: &Progress, vis
     );
 }
 
-fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn, visitor: &impl Visitor) {
+fn enter(
+    found: Found,
+    input: io::Result<Input>,
+    progress: &Progress,
+    guard: MemberGuard,
+    visitor: &impl Visitor,
+) {
     let input = match input {
         Ok(input) => input,
         Err(cause) => return visitor.note(found, Kind::Failed(cause.to_string())),
     };
-    let Some(archive) = Archive::of(input.head()) else { return visitor.file(found, input, turn) };
+    let Some(archive) = Archive::of(input.head()) else { return visitor.file(found, input, guard) };
     if found.position.len() == MAX_NESTING {
         let cause = format!("archives are nested more than {MAX_NESTING} deep, which is the limit");
         return visitor.note(found, Kind::Failed(cause));
@@ -77,10 +83,10 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
                 }
                 Content::Unreadable(cause) => visitor.note(member, Kind::Failed(cause)),
                 Content::File(content) => {
-                    let ((pipe, reader), (turn, taken)) = (PipeWriter::new(), bounded(0));
+                    let ((pipe, reader), (guard, taken)) = (PipeWriter::new(), bounded(0));
                     let (own, inner) = (member.clone(), &inner);
                     let read =
-                        move || enter(own, Input::from_reader(reader, inner), inner, Some(turn), visitor);
+                        move || enter(own, Input::from_reader(reader, inner), inner, Some(guard), visitor);
                     if let Err(cause) = threads::spawn_in(scope, "member", read) {
                         visitor.note(member, Kind::Failed(format!("cannot start a thread: {cause}")));
                     }
@@ -92,7 +98,7 @@ fn enter(found: Found, input: io::Result<Input>, progress: &Progress, turn: Turn
             ControlFlow::Continue(())
         });
         // The archive around this one need not wait for the last members.
-        drop(turn);
+        drop(guard);
         walked
     });
     if let Err(cause) = walked {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use stackmill_model::text::counted;
 
-use super::{Basis, Diff};
+use super::answer::{Basis, Diff};
 use stackmill_sink::table::{COLUMNS, fit, format_weight};
 
 const ROWS_SHOWN: usize = 15;

@@ -4,8 +4,9 @@ use std::fmt;
 
 use stackmill_model::text::Grouped;
 
-use super::{Entry, Group, Report, Sort};
-use crate::Amount;
+use super::answer::{Entry, Group, Report};
+use super::query::Sort;
+use crate::amount::Amount;
 use stackmill_sink::table::{COLUMNS, bar, fit, format_weight};
 
 const NAME_COLUMN: usize = 27 + BAR;

@@ -7,7 +7,7 @@ use stackmill_model::{Cell, TableRow};
 
 use super::cells::{is_blank, title, truncate_rows, write};
 
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct TraceTables {

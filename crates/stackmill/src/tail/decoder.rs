@@ -18,9 +18,10 @@ use stackmill_reader::{FollowState, Live, POLL, Rotation, is_stream, rewound};
 use super::position::PositionTracker;
 use super::skip::EmptyBatch;
 use super::sniff::{Sniffed, Sniffer};
+use crate::config::Follow;
+use crate::error::Error;
 use crate::input::open::Unrecognised;
 use crate::plan::Plan;
-use crate::{Error, Follow};
 
 const TICK_INTERVAL: Duration = Duration::from_millis(200);
 /// How long after perf has finished a file the next may take to appear.

@@ -1,61 +1,18 @@
-//! `report`: functions by self and total, the call tree, and callers and callees.
-
-mod cells;
-mod tables;
-mod trace_tables;
+//! A report's figures, and how they come from a tree.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use regex::bytes::RegexSet;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use stackmill_aggregator::{Profile, Totals, callees, callers, functions};
-use stackmill_model::{Diagnostic, LabelKey, StackTree};
+use stackmill_model::{LabelKey, StackTree};
 
-use self::trace_tables::TraceTables;
+use super::query::{Query, Sort};
+use super::trace_tables::TraceTables;
 use crate::amount::Amount;
-use crate::branches::Branches;
-use crate::config::syntax;
-use crate::error::Error;
-use crate::output::Outputs;
-use crate::plan::{Plan, patterns};
-use crate::query_input::QueryInput;
-use crate::summary::Summary;
 
 /// Without a limit on its rows, the tree shows the nodes that have one part in this many.
 const TREE_DETAIL: u64 = 100;
-
-/// What to report.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Query {
-    /// How many rows each list has; 0 is all. The default is all functions, and a tree down to 1%.
-    pub top: Option<usize>,
-    /// The order of the functions. The default is by self, and for callers and callees by total.
-    pub sort: Option<Sort>,
-    /// Give the call tree.
-    pub tree: bool,
-    /// Give the direct callers of the functions that match this regular expression.
-    pub callers: Option<String>,
-    /// Give their direct callees.
-    pub callees: Option<String>,
-    /// For a Mono log or a Sysprof capture, its own reports by name, such as `gc` or `marks`. The default is all.
-    pub reports: Vec<String>,
-    /// Give the weight under each value of the label with this key.
-    pub group: Option<String>,
-}
-
-/// An order of functions, heaviest first. Serde spells it as `--sort` does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Sort {
-    /// By the stacks that end in the function.
-    #[serde(rename = "self")]
-    Own,
-    /// By the stacks that hold it.
-    Total,
-}
 
 /// The answer to a [`Query`]. It displays as tables for an 80-column terminal.
 ///
@@ -87,9 +44,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Group>>,
     #[serde(flatten)]
-    trace_tables: TraceTables,
+    pub(super) trace_tables: TraceTables,
     #[serde(skip)]
-    layout: Layout,
+    pub(super) layout: Layout,
 }
 
 /// The samples that have one value of a label.
@@ -106,21 +63,21 @@ pub struct Group {
 
 /// What the tables show besides the figures.
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Layout {
-    sort: Option<Sort>,
-    group_key: String,
-    omitted: Omitted,
+pub(super) struct Layout {
+    pub(super) sort: Option<Sort>,
+    pub(super) group_key: String,
+    pub(super) omitted: Omitted,
 }
 
 /// How many rows each list leaves out, so that a table that was cut can say so.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Omitted {
-    groups: usize,
-    functions: usize,
-    tree: usize,
-    callers: usize,
-    callees: usize,
-    matches: usize,
+pub(super) struct Omitted {
+    pub(super) groups: usize,
+    pub(super) functions: usize,
+    pub(super) tree: usize,
+    pub(super) callers: usize,
+    pub(super) callees: usize,
+    pub(super) matches: usize,
 }
 
 /// A function, or a node of the call tree.
@@ -139,70 +96,6 @@ pub struct Entry {
     pub depth: Option<usize>,
 }
 
-pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), Error> {
-    let compile = |option, pattern: &Option<String>| {
-        pattern.as_ref().map(|_| patterns(option, pattern.as_slice())).transpose()
-    };
-    let (of_callers, of_callees) =
-        (compile("--callers", &query.callers)?, compile("--callees", &query.callees)?);
-    let group_key =
-        query.group.as_deref().map(syntax::key).transpose().map_err(Error::in_option("--group"))?;
-    let outputs = Outputs::for_stats(&plan.config)?;
-    let mut branches = Branches::for_query(plan)?;
-    branches.check_one_event(0)?;
-    // The totals of functions are one sum, whatever the tree's roots.
-    branches.plans[0].has_one_sum = true;
-    branches.require_tree(0, if query.tree { &plan.naming.roots } else { &[] });
-    if let Some(key) = &group_key {
-        branches.ask_for_key(key);
-        branches.require_tree(0, std::slice::from_ref(key));
-        // A group's total is its weight before the transforms.
-        branches.requirements.branches[0].transforms.clear();
-    }
-    let input = QueryInput::new(plan, &plan.config.traces)?;
-    let asks_for_stacks = query.tree
-        || of_callers.is_some()
-        || of_callees.is_some()
-        || group_key.is_some()
-        || !plan.config.filters.event.is_empty();
-    branches.requirements.tables = input.is_one_trace() && (!query.reports.is_empty() || !asks_for_stacks);
-
-    let mut merged = input.read(plan, &branches, &mut |_| Ok(()))?;
-    let profile = &mut merged.profiles[0];
-    let mut groups = None;
-    if let Some(key) = &group_key {
-        let before = profile.clone();
-        merged.log.stats.samples.drop_kept(profile.transform(std::slice::from_ref(&plan.transforms)));
-        groups = Some(groups_of(&before, profile, key));
-    }
-    // The roots of `--by` are no functions.
-    let stacks = profile.named_tree(&plan.naming.without_roots());
-    let mut report = Report::of(&stacks);
-    report.layout.sort = query.sort;
-    report.trace_tables = TraceTables::choose(
-        merged.only_trace.unwrap_or_default().tables,
-        &query.reports,
-        query.top,
-        query.sort == Some(Sort::Own),
-    )?;
-    report.list_functions(&stacks, of_callers, of_callees, query);
-    if query.tree {
-        let rooted = profile.named_tree(&plan.naming);
-        let entries = report.tree.insert(call_tree(&rooted, query.top));
-        report.layout.omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
-    }
-    if let Some((mut groups, key)) = groups.zip(group_key) {
-        report.layout.group_key = key.to_string();
-        report.layout.omitted.groups = groups.len().saturating_sub(row_limit(query.top));
-        groups.truncate(row_limit(query.top));
-        report.groups = Some(groups);
-    }
-    if report.matches.as_ref().is_some_and(Vec::is_empty) {
-        merged.log.diagnostics.push(Diagnostic::NoMatch);
-    }
-    Ok((report, outputs.finish(&plan.config, merged.log)?))
-}
-
 /// The functions with the most weight of their own.
 pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
     Report { functions: ranked(stacks, functions(stacks), Sort::Own, Some(top)), ..Report::of(stacks) }
@@ -210,7 +103,7 @@ pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
 
 impl Report {
     /// With no rows yet.
-    fn of(stacks: &StackTree) -> Self {
+    pub(super) fn of(stacks: &StackTree) -> Self {
         Self {
             event: stacks.value_type.event.clone(),
             unit: stacks.value_type.unit.name().to_owned(),
@@ -226,7 +119,7 @@ impl Report {
         }
     }
 
-    fn list_functions(
+    pub(super) fn list_functions(
         &mut self,
         stacks: &StackTree,
         of_callers: Option<RegexSet>,
@@ -264,12 +157,12 @@ impl Report {
     }
 }
 
-fn row_limit(top: Option<usize>) -> usize {
+pub(super) fn row_limit(top: Option<usize>) -> usize {
     top.filter(|&top| top > 0).unwrap_or(usize::MAX)
 }
 
 /// `before` and `after` are one profile, before and after the transforms.
-fn groups_of(before: &Profile, after: &Profile, key: &LabelKey) -> Vec<Group> {
+pub(super) fn groups_of(before: &Profile, after: &Profile, key: &LabelKey) -> Vec<Group> {
     let (total_type, matched_type, matched) =
         (before.value_type(), after.value_type(), after.weights_by(key));
     let mut groups = Vec::new();
@@ -300,7 +193,7 @@ fn ranked(stacks: &StackTree, totals: Vec<Totals>, sort: Sort, top: Option<usize
     rows.into_iter().map(|(name, weights)| entry(stacks, name, weights, None)).collect()
 }
 
-fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
+pub(super) fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
     let tree = &stacks.tree;
     // A parent ranks before its children, so the first nodes of this order form a tree.
     let rank = |node: usize| (Reverse(tree.nodes[node].total), node);

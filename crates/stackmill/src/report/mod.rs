@@ -1,0 +1,86 @@
+//! `report`: functions by self and total, the call tree, and callers and callees.
+
+pub(crate) mod answer;
+mod cells;
+pub(crate) mod query;
+mod tables;
+mod trace_tables;
+
+use std::sync::Arc;
+
+use stackmill_model::Diagnostic;
+
+use self::answer::{Report, call_tree, groups_of, row_limit};
+use self::query::{Query, Sort};
+use self::trace_tables::TraceTables;
+use crate::branches::Branches;
+use crate::config::syntax;
+use crate::error::Error;
+use crate::output::Outputs;
+use crate::plan::{Plan, patterns};
+use crate::query_input::QueryInput;
+use crate::summary::Summary;
+
+pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), Error> {
+    let compile = |option, pattern: &Option<String>| {
+        pattern.as_ref().map(|_| patterns(option, pattern.as_slice())).transpose()
+    };
+    let (of_callers, of_callees) =
+        (compile("--callers", &query.callers)?, compile("--callees", &query.callees)?);
+    let group_key =
+        query.group.as_deref().map(syntax::key).transpose().map_err(Error::in_option("--group"))?;
+    let outputs = Outputs::for_stats(&plan.config)?;
+    let mut branches = Branches::for_query(plan)?;
+    branches.check_one_event(0)?;
+    // The totals of functions are one sum, whatever the tree's roots.
+    branches.plans[0].has_one_sum = true;
+    branches.require_tree(0, if query.tree { &plan.naming.roots } else { &[] });
+    if let Some(key) = &group_key {
+        branches.ask_for_key(key);
+        branches.require_tree(0, std::slice::from_ref(key));
+        // A group's total is its weight before the transforms.
+        branches.requirements.branches[0].transforms.clear();
+    }
+    let input = QueryInput::new(plan, &plan.config.traces)?;
+    let asks_for_stacks = query.tree
+        || of_callers.is_some()
+        || of_callees.is_some()
+        || group_key.is_some()
+        || !plan.config.filters.event.is_empty();
+    branches.requirements.tables = input.is_one_trace() && (!query.reports.is_empty() || !asks_for_stacks);
+
+    let mut merged = input.read(plan, &branches, &mut |_| Ok(()))?;
+    let profile = &mut merged.profiles[0];
+    let mut groups = None;
+    if let Some(key) = &group_key {
+        let before = profile.clone();
+        merged.log.stats.samples.drop_kept(profile.transform(std::slice::from_ref(&plan.transforms)));
+        groups = Some(groups_of(&before, profile, key));
+    }
+    // The roots of `--by` are no functions.
+    let stacks = profile.named_tree(&plan.naming.without_roots());
+    let mut report = Report::of(&stacks);
+    report.layout.sort = query.sort;
+    report.trace_tables = TraceTables::choose(
+        merged.only_trace.unwrap_or_default().tables,
+        &query.reports,
+        query.top,
+        query.sort == Some(Sort::Own),
+    )?;
+    report.list_functions(&stacks, of_callers, of_callees, query);
+    if query.tree {
+        let rooted = profile.named_tree(&plan.naming);
+        let entries = report.tree.insert(call_tree(&rooted, query.top));
+        report.layout.omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
+    }
+    if let Some((mut groups, key)) = groups.zip(group_key) {
+        report.layout.group_key = key.to_string();
+        report.layout.omitted.groups = groups.len().saturating_sub(row_limit(query.top));
+        groups.truncate(row_limit(query.top));
+        report.groups = Some(groups);
+    }
+    if report.matches.as_ref().is_some_and(Vec::is_empty) {
+        merged.log.diagnostics.push(Diagnostic::NoMatch);
+    }
+    Ok((report, outputs.finish(&plan.config, merged.log)?))
+}
