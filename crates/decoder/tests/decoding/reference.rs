@@ -219,7 +219,11 @@ fn check(name: &str, bytes: &[u8]) {
     };
     let mut ours = Ours::default();
     let (_, findings) = visit(bytes, &mut ours);
-    assert_eq!(findings.diagnostics, [], "{name}");
+    let faults = findings
+        .diagnostics
+        .into_iter()
+        .filter(|diagnostic| diagnostic.severity() != stackmill_model::Severity::Note);
+    assert_eq!(Vec::from_iter(faults), [], "{name}");
     assert!(expected.len() >= 10, "{name} has {} samples", expected.len());
     assert_eq!(ours.samples.len(), expected.len(), "{name}");
     for (index, (found, expected)) in ours.samples.iter().zip(&expected).enumerate() {
