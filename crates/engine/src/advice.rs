@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 
 use stackmill_decoder::StackRecording;
 use stackmill_model::text::percent;
-use stackmill_model::{Diagnostic, Interpreter, ModuleName, Remedy, Share, StackCounts, Stats};
+use stackmill_model::{
+    DEFAULT_CHAIN_LIMIT, Diagnostic, Interpreter, ModuleName, Remedy, Share, StackCounts, Stats,
+};
 use stackmill_symbolizer::{Status, SymbolStatus};
 
 use crate::module_usage::{ModuleUsage, ModuleUse};
-use crate::tally::{ChainCounts, DEFAULT_CHAIN_LIMIT};
+use crate::tally::ChainCounts;
 
 /// Below this percentage, a shortcoming shows in the figures but gets no advice.
 const WORTH_ADVICE: f64 = 1.0;
@@ -40,7 +42,11 @@ pub(crate) fn advise(evidence: &Evidence<'_>) -> Vec<Diagnostic> {
     let Evidence { stats, usage, recording, is_from_perf, .. } = *evidence;
     // Transforms drop samples after their frames have been counted.
     let samples = stats.samples.kept.max(stats.stacks.total().saturating_add(evidence.chains.all));
-    let mut diagnostics = on_stacks(stats.stacks, recording.and_then(|recording| recording.copied_bytes));
+    // No copy of any size would have helped the stacks that had none.
+    let mut stacks = stats.stacks;
+    stacks.truncated -= evidence.chains.without_copy.min(stacks.truncated);
+    stacks.complete += stats.stacks.truncated - stacks.truncated;
+    let mut diagnostics = on_stacks(stacks, recording.and_then(|recording| recording.copied_bytes));
     diagnostics.extend(on_modules(usage, samples, is_from_perf));
     if is_from_perf {
         diagnostics.extend(on_chains(evidence));

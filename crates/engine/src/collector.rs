@@ -299,7 +299,10 @@ impl<'a> Collector<'a> {
 
         let is_from_perf = recording.is_some() || end.format.is_some_and(|format| format.is_from_perf);
         let mut diagnostics = self.rejections.into_diagnostics();
-        diagnostics.extend(end.findings.diagnostics);
+        // A few lost samples matter less than any advice.
+        let is_slight = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::LostSamples { samples } if *samples < stats.samples.read / 20);
+        let (slight, grave): (Vec<_>, Vec<_>) = end.findings.diagnostics.into_iter().partition(is_slight);
+        diagnostics.extend(grave);
         diagnostics.extend(advise(&Evidence {
             stats,
             usage: &self.usage,
@@ -309,6 +312,7 @@ impl<'a> Collector<'a> {
             is_from_perf,
         }));
         diagnostics.extend(remarks.into_iter().map(|(what, count)| Diagnostic::Counted { what, count }));
+        diagnostics.extend(slight);
         if skipped_lines > 0 {
             diagnostics.push(Diagnostic::SkippedLines { lines: skipped_lines });
         }

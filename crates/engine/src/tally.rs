@@ -10,9 +10,6 @@ use stackmill_model::{Event, NamedCount, Stats, Text};
 /// More keys than this are not remembered.
 pub(crate) const MAX_LABEL_KEYS: usize = 4096;
 
-/// Where a trace does not tell at which length its call chains were cut, it is that of the kernel and of `perf script`.
-pub(crate) const DEFAULT_CHAIN_LIMIT: u32 = 127;
-
 /// A batch's number and a sample's ordinal in it, which order all samples of a trace.
 pub(crate) type SamplePosition = (u64, u64);
 
@@ -108,14 +105,17 @@ impl<T: Copy + Ord> Span<T> {
     }
 }
 
-/// The samples whose stacks came with the trace, and were not unwound.
+/// What the recorder made of the samples' stacks.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ChainCounts {
+    /// The call chains that came with the trace, and were not unwound.
     pub all: u64,
     pub at_limit: u64,
     pub without_callers: u64,
     /// In frames.
     pub longest: usize,
+    /// The stacks that were to be unwound, and of which the kernel copied nothing, as during an exec.
+    pub without_copy: u64,
 }
 
 #[derive(Debug, Default)]
@@ -152,6 +152,7 @@ impl Tally {
         self.chains.at_limit = self.chains.at_limit.saturating_add(other.chains.at_limit);
         self.chains.without_callers =
             self.chains.without_callers.saturating_add(other.chains.without_callers);
+        self.chains.without_copy += other.chains.without_copy;
         self.chains.longest = self.chains.longest.max(other.chains.longest);
         self.has_stacks |= other.has_stacks;
         self.has_stack_ends |= other.has_stack_ends;

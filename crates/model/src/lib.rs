@@ -51,7 +51,10 @@ pub use sample::Sample;
 pub use sample_labels::SampleLabels;
 pub use site::{CodeSite, Site, SiteId, SiteTable};
 pub use source::{Fill, Source};
-pub use stack::{Arch, ChainSegment, CpuMode, NativeStack, Registers, Stack, StackEnd, UserState, Word};
+pub use stack::{
+    Arch, ChainSegment, CpuMode, DEFAULT_CHAIN_LIMIT, NativeStack, Registers, Stack, StackEnd, UserState,
+    Word,
+};
 pub use stats::{CacheCounts, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Stats};
 pub use tables::{Cell, TableRow};
 pub use text::Text;

@@ -2,6 +2,9 @@
 
 use crate::{AddressSpace, KernelSpace, SiteId};
 
+/// The default of `kernel.perf_event_max_stack`: the frames of a call chain, where an event sets no limit.
+pub const DEFAULT_CHAIN_LIMIT: u32 = 127;
+
 /// A little-endian address, at any alignment.
 pub type Word = [u8; 8];
 

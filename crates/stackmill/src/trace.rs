@@ -100,7 +100,9 @@ pub(crate) fn warn_of_few_samples(result: &TraceResult, diagnostics: &mut Vec<Di
         )
     };
     let position = diagnostics.iter().rposition(is_a_cause).map_or(0, |cause| cause + 1);
-    diagnostics.insert(position, Diagnostic::FewSamples { samples });
+    let is_user_only =
+        diagnostics.iter().any(|diagnostic| matches!(diagnostic, Diagnostic::UserSpaceOnly { .. }));
+    diagnostics.insert(position, Diagnostic::FewSamples { samples, is_user_only });
 }
 
 /// The roots that were asked for and that add no frame to this trace's stacks.

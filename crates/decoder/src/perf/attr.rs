@@ -1,6 +1,6 @@
 //! `perf_event_attr`: what an event is, and how its records are laid out.
 
-use stackmill_model::Unit;
+use stackmill_model::{DEFAULT_CHAIN_LIMIT, Unit};
 
 use super::abi::{field, flag};
 use crate::StackRecording;
@@ -22,8 +22,6 @@ const BPF_OUTPUT: u64 = 10;
 
 const CLOCK_REALTIME: i32 = 0;
 const CLOCK_MONOTONIC: i32 = 1;
-/// The default of `kernel.perf_event_max_stack`, which holds where an event sets no limit. perf does not record it.
-const DEFAULT_MAX_STACK: u32 = 127;
 const SMALLEST_SIZE: usize = 64;
 
 /// Offsets of the fixed fields in a sample record, or 0 for one that is absent.
@@ -123,7 +121,7 @@ impl Attr {
     pub fn stack_recording(&self) -> StackRecording {
         let has_user_chains =
             self.has(field::CALLCHAIN) && !self.flag(flag::EXCLUDE_CALLCHAIN_USER) && self.branch_type == 0;
-        let limit = if self.max_stack == 0 { DEFAULT_MAX_STACK } else { self.max_stack.into() };
+        let limit = if self.max_stack == 0 { DEFAULT_CHAIN_LIMIT } else { self.max_stack.into() };
         StackRecording {
             chain_limit: has_user_chains.then_some(limit),
             copied_bytes: self.has(field::STACK_USER).then_some(self.stack_bytes),

@@ -11,10 +11,12 @@ use super::events::Events;
 const THREADS: usize = 256;
 /// A gap is of whole periods if it is within this part of a period of them.
 const TOLERANCE: u64 = 25;
+/// By this many nanoseconds an interrupt can be late, which short periods have to allow for.
+const JITTER: u64 = 10_000;
 /// Longer gaps are taken for sleeps.
 const MAX_PERIODS: u64 = 2000;
 const MIN_GAPS: u64 = 5;
-/// With fewer gaps than this, the lack of such gaps shows nothing.
+/// With fewer gaps than this, their being short shows nothing.
 const TELLING_GAPS: u64 = 50;
 
 pub struct SystemTime {
@@ -55,7 +57,8 @@ impl SystemTime {
         }
         let gap = time - last_time;
         let periods = gap.saturating_add(period / 2) / period;
-        let is_whole = gap.abs_diff(periods.saturating_mul(period)) <= period / TOLERANCE;
+        let is_whole =
+            gap.abs_diff(periods.saturating_mul(period)) <= (period / TOLERANCE).max(JITTER.min(period / 10));
         if periods <= 1 {
             self.single += 1;
         } else if is_whole && periods <= MAX_PERIODS {
@@ -86,6 +89,9 @@ impl SystemTime {
         if has_short_calls || has_long_calls {
             return Some(Diagnostic::HiddenSystemTime { event, time });
         }
-        (self.single + self.whole + self.broken < TELLING_GAPS).then_some(Diagnostic::UserSpaceOnly { event })
+        // Long calls on a busy machine cannot be told from sleeps.
+        let is_mostly_in_user_space =
+            self.single >= TELLING_GAPS && (self.whole + self.broken) * 10 < self.single;
+        (!is_mostly_in_user_space).then_some(Diagnostic::UserSpaceOnly { event })
     }
 }

@@ -1,8 +1,6 @@
 //! Judges the call chains that a recorder made by following frame pointers.
 
-use stackmill_model::{CpuMode, NativeStack, Site, SiteId, SiteTable};
-
-use crate::tally::DEFAULT_CHAIN_LIMIT;
+use stackmill_model::{CpuMode, DEFAULT_CHAIN_LIMIT, NativeStack, Site, SiteId, SiteTable};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CallChain {

@@ -86,6 +86,11 @@ impl Visitor for Builder<'_> {
             return;
         }
         epoch.tally.deepest_stack = epoch.tally.deepest_stack.max(frames.len());
+        if let (Some(StackEnd::Truncated), Stack::Native(native)) = (unwound, stack)
+            && native.user.is_some_and(|user| user.memory.is_some_and(<[u8]>::is_empty))
+        {
+            epoch.tally.chains.without_copy += sample.count;
+        }
         if let Some(chain) = chain {
             let counts = &mut epoch.tally.chains;
             counts.all = counts.all.saturating_add(sample.count);

@@ -118,6 +118,8 @@ pub enum Diagnostic {
     },
     FewSamples {
         samples: u64,
+        /// Whether the event leaves out the kernel, which may be why.
+        is_user_only: bool,
     },
     ConsoleText {
         place: Place,

@@ -3,12 +3,14 @@
 use std::fmt;
 
 use super::{Diagnostic, Fallback, Interpreter, NamedCount, Remedy, Share};
+use crate::DEFAULT_CHAIN_LIMIT;
 use crate::text::{Grouped, counted, percent, share};
 
 const MAX_LISTED: usize = 12;
 /// perf copies up to 65528 bytes of a stack, and a little less than that is no worse.
 const LARGEST_COPY: u32 = 60_000;
 const RECORD_SWITCHES: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
+const JVM_FRAME_POINTERS: &str = "a JVM needs `-XX:+PreserveFramePointer`";
 const SAMPLE_KERNEL: &str = "record without `:u`, as root or after `sysctl kernel.perf_event_paranoid=1`";
 const GET_DEBUG_INFO: &str =
     "install its debug package, use --debug-dir, or add a server that has its debug file to DEBUGINFOD_URLS";
@@ -112,13 +114,15 @@ impl fmt::Display for Diagnostic {
             Self::UserSpaceOnly { event } => {
                 write!(f, "{event} samples only user space, so system time is not shown; to see it, {SAMPLE_KERNEL}")
             }
-            Self::FewSamples { samples } => write!(
-                f,
-                "too few samples to mean much: with {samples}, a share can be off by {:.0} points; record for longer, or \
-                 at a higher rate (`-F`)",
+            Self::FewSamples { samples, is_user_only } => {
                 // Two standard errors of a share of one half.
-                100.0 / (*samples.max(&1) as f64).sqrt()
-            ),
+                let error = 100.0 / (*samples.max(&1) as f64).sqrt();
+                write!(f, "too few samples to mean much: with {samples}, a share can be off by {error:.0} points; ")?;
+                if *is_user_only {
+                    write!(f, "system time is not sampled, so if the program has much of it, {SAMPLE_KERNEL}; else ")?;
+                }
+                f.write_str("record for longer, or at a higher rate (`-F`)")
+            }
             Self::ConsoleText { place } => write!(f, "{place}: perf's own messages lie among the records, and were skipped"),
             Self::WaitsWithoutEnd { waits } => {
                 write!(f, "left out {} whose end was not recorded; {RECORD_SWITCHES}", counted(*waits, "wait"))
@@ -153,18 +157,24 @@ impl fmt::Display for Diagnostic {
                     Some(32768..) => "record with the largest copy of the stack, `--call-graph dwarf,65528`",
                     _ => "record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
                 };
-                write!(f, "{stacks} of stacks were cut short: {remedy} (nothing helps those taken during an exec)")
+                write!(f, "{stacks} of stacks were cut short: {remedy}")
             }
-            Self::ChainsAtLimit { stacks, limit } => write!(
-                f,
-                "{stacks} of stacks stop at the limit of {limit} frames, and lack their outer callers; raise it with \
-                 `sysctl kernel.perf_event_max_stack={more}` and record again, or use `--call-graph dwarf,65528`",
-                more = limit.saturating_add(1).saturating_mul(8).clamp(1024, 8000)
-            ),
+            Self::ChainsAtLimit { stacks, limit } => {
+                write!(f, "{stacks} of stacks stop at the limit of {limit} frames, and lack their outer callers; ")?;
+                if *limit < DEFAULT_CHAIN_LIMIT {
+                    return f.write_str("record with `-g`, without a number of frames");
+                }
+                let more = limit.saturating_add(1).saturating_mul(8).min(8000);
+                write!(
+                    f,
+                    "raise it with `sysctl kernel.perf_event_max_stack={more}` and record again, or use \
+                     `--call-graph dwarf,65528`"
+                )
+            }
             Self::NoFramePointers { stacks } => write!(
                 f,
                 "{stacks} of stacks have no callers, as happens in code without frame pointers; build with \
-                 `-fno-omit-frame-pointer`, or record with `--call-graph dwarf`"
+                 `-fno-omit-frame-pointer`, or record with `--call-graph dwarf`; {JVM_FRAME_POINTERS}"
             ),
             Self::HiddenInterpreter { interpreter } => {
                 let remedy = match interpreter {
@@ -181,7 +191,7 @@ impl fmt::Display for Diagnostic {
             Self::BrokenStacks { stacks } => write!(
                 f,
                 "{stacks} of stacks end early, in code without unwind information: JIT code, or a binary that is \
-                 missing, was built without it, or is not x86-64 or aarch64"
+                 missing, was built without it, or is not x86-64 or aarch64; {JVM_FRAME_POINTERS}"
             ),
             Self::NoCallers => f.write_str("the samples have no callers; record with `-g` or `--call-graph dwarf` to get stacks"),
 
@@ -204,7 +214,7 @@ impl fmt::Display for Diagnostic {
             Self::FramesOutsideModules { frames } => write!(
                 f,
                 "{frames} of frames lie in no known module, as happens in code without frame pointers; build with \
-                 them, or record with `--call-graph dwarf`"
+                 them, or record with `--call-graph dwarf`; {JVM_FRAME_POINTERS}"
             ),
             Self::UnverifiedBinaries { first, others, is_from_perf } => {
                 let others = if *others == 0 { " is".to_owned() } else { format!(" and {others} more are") };

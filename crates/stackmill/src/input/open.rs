@@ -177,6 +177,9 @@ pub(crate) fn recognise(
     if input.head().is_empty() {
         return Err(Unrecognised::Empty);
     }
+    if chosen.is_none() && super::unknown::is_foreign(input.head()) {
+        return Err(Unrecognised::unknown(input.head()));
+    }
     let (mut lines_before, mut start): (u64, Option<Vec<u8>>) = (0, None);
     loop {
         let window = &input.head()[..input.head().len().min(WINDOW)];

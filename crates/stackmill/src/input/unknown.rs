@@ -9,6 +9,7 @@ const GIVE_THE_TRACE: &str = "give the trace that it was made from";
 const CONVERT: &str = "convert it to pprof or to folded stacks first";
 const UNPACK: &str = "unpack it first";
 const NAME_SOURCE: &str = "it gives names to a trace, so put it beside that and give the trace";
+const GIT_LFS: &[u8] = b"version https://git-lfs";
 const QUOTED_BYTES: usize = 60;
 /// How far into a text its telling words are sought.
 const SEARCHED_BYTES: usize = 4096;
@@ -34,7 +35,7 @@ const SIGNATURES: [(&[u8], &str, &str); 17] = [
     (b"Rar!", "a RAR archive", UNPACK),
     (b"\x04\x22\x4d\x18", "LZ4 data", UNPACK),
     (b"SQLite format", "an SQLite database", CONVERT),
-    (b"version https://git-lfs", "a pointer of Git LFS", "fetch the file itself with `git lfs pull`"),
+    (GIT_LFS, "a pointer of Git LFS", "fetch the file itself with `git lfs pull`"),
     (b"#!", "a script", "record it, as with `perf record -g`, and give the recording"),
 ];
 
@@ -64,6 +65,13 @@ const TELLING_WORDS: [(&[u8], &str, &str); 15] = [
     (b" T _stext\n", "a copy of kallsyms", "pass it as --kallsyms, and give the trace"),
     (b"Flat profile:", "the output of gprof", "it has no stacks; record with `perf record -g`"),
 ];
+
+/// Whether a file is surely of another kind, though some text in it may read as stacks.
+pub(crate) fn is_foreign(head: &[u8]) -> bool {
+    let is_binary = head[..head.len().min(SEARCHED_BYTES)].contains(&0);
+    head.starts_with(GIT_LFS)
+        || is_binary && SIGNATURES.iter().any(|(signature, ..)| head.starts_with(signature))
+}
 
 pub(crate) fn describe(head: &[u8]) -> String {
     let start = &head[..head.len().min(SEARCHED_BYTES)];
