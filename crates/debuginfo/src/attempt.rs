@@ -92,6 +92,8 @@ pub enum Refusal {
     #[error("it lists no symbols")]
     NoSymbols,
 
+    #[error("NUL bytes have taken the place of some of its text")]
+    NulBytes,
     #[error("it is too short for a jitdump")]
     ShortJitdump,
     #[error("it is not a jitdump")]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use stackmill_decoder::StackRecording;
-use stackmill_model::text::percent;
+use stackmill_model::text::{base_name, percent};
 use stackmill_model::{
     DEFAULT_CHAIN_LIMIT, Diagnostic, Interpreter, ModuleName, Remedy, Share, StackCounts, Stats,
 };
@@ -19,6 +19,8 @@ const WITHOUT_CALLERS_WORTH_ADVICE: f64 = 25.0;
 const MIN_CHAINS_WITHOUT_CALLERS: u64 = 10;
 /// An interpreter's loop has to have this many frames for every hundred samples.
 const INTERPRETER_WORTH_ADVICE: f64 = 5.0;
+/// A runtime leaves some of its stubs out of its map. Past this many nameless frames for a hundred samples, it is more.
+const JIT_WORTH_ADVICE: f64 = 10.0;
 const MAX_MODULES_LISTED: usize = 6;
 const KERNEL: &str = "[kernel.kallsyms]";
 const VDSO: &str = "[vdso]";
@@ -52,7 +54,9 @@ pub(crate) fn advise(evidence: &Evidence<'_>) -> Vec<Diagnostic> {
         diagnostics.extend(on_chains(evidence));
         diagnostics.extend(on_interpreters(usage, samples));
     }
-    if diagnostics.iter().any(|each| matches!(each, Diagnostic::NoFramePointers { .. })) {
+    if evidence.deepest_stack == 0
+        || diagnostics.iter().any(|each| matches!(each, Diagnostic::NoFramePointers { .. }))
+    {
         diagnostics.retain(|each| !matches!(each, Diagnostic::FramesOutsideModules { .. }));
     }
     diagnostics.sort_by_key(|diagnostic| match diagnostic {
@@ -85,7 +89,7 @@ fn on_chains(evidence: &Evidence<'_>) -> Option<Diagnostic> {
     if lacks_frame_pointers && (limit.is_some() || deepest_stack > 1) {
         return Some(Diagnostic::NoFramePointers { stacks: share(chains.without_callers) });
     }
-    if deepest_stack == 1 && stats.stacks.total() == 0 {
+    if deepest_stack <= 1 && stats.samples.kept > 0 && stats.stacks.total() == 0 {
         return Some(Diagnostic::NoCallers);
     }
     // A longer chain shows that the limit had been raised.
@@ -145,6 +149,10 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64, samples: u64)
     let refusal = status.refusal().map(ToString::to_string);
     let is_wrong_file =
         status.refusal().is_some_and(|file| file.is_other_build() || file.is_unknown_layout());
+    let file = || {
+        String::from_utf8_lossy(base_name(status.source.as_deref().unwrap_or_default().as_bytes()))
+            .into_owned()
+    };
     Some(match status.status {
         Status::Missing | Status::Mismatch => {
             Diagnostic::ModuleNotFound { remedy: remedy_for(&module, status), module, frames, refusal }
@@ -153,6 +161,10 @@ fn on_module(name: &ModuleName, used: &ModuleUse, all_frames: u64, samples: u64)
             Diagnostic::ModuleStripped { module, frames, samples, refusal }
         }
         Status::Trace if is_in_many_stacks => Diagnostic::ModuleUnnamedInTrace { module, frames, samples },
+        Status::PerfMap | Status::Jitdump if status.is_damaged => Diagnostic::DamagedJitFile { file: file() },
+        Status::PerfMap if is_notable(frames) && percent(frames.part, samples) >= JIT_WORTH_ADVICE => {
+            Diagnostic::UnnamedJitCode { file: file(), frames }
+        }
         Status::Jitdump if status.is_unverified => Diagnostic::JitOnOtherClock,
         _ if !status.missing_parts.is_empty() => Diagnostic::MissingDebugFiles {
             module,

@@ -195,7 +195,7 @@ impl<'a> Collector<'a> {
             profiles.push(profile);
         }
         // How chains end is judged only of the whole trace.
-        let (chains, deepest_stack, recording) = (ChainCounts::default(), 0, self.stack_recording());
+        let (chains, deepest_stack, recording) = (ChainCounts::default(), usize::MAX, self.stack_recording());
         let diagnostics = advise(&Evidence {
             stats,
             usage: &usage,

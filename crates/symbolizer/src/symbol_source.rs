@@ -137,7 +137,7 @@ pub struct SymbolStatus {
     /// Split DWARF and dwz files that were needed and not found.
     pub missing_parts: Vec<String>,
     pub is_unverified: bool,
-    /// Whether some of its DWARF cannot be read.
+    /// Whether some of its DWARF, or of a JIT's file, cannot be read.
     pub is_damaged: bool,
 }
 

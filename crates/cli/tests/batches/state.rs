@@ -89,10 +89,19 @@ fn a_foreign_folder_and_a_newer_state_are_left_alone() {
     }
 }
 
-/// The input here is no archive at all, so the stacks can only come from the state.
 #[test]
 fn a_state_of_version_1_is_reused() {
-    let (folder, sample) = (Folder::of(&[file("traces.tar", "gone")]), testdata("states/version-1"));
+    check_reuse_of("states/version-1");
+}
+
+#[test]
+fn a_state_with_labels_and_kinds_of_event_is_reused() {
+    check_reuse_of("states/version-1-with-labels");
+}
+
+/// The input here is no archive at all, so the stacks can only come from the state.
+fn check_reuse_of(sample: &str) {
+    let (folder, sample) = (Folder::of(&[file("traces.tar", "gone")]), testdata(sample));
     let input = folder.path("traces.tar").metadata().unwrap();
     for path in files_under(&sample) {
         let mut bytes = fs::read(&path).unwrap();

@@ -200,6 +200,31 @@ fn in_a_perf_map_the_later_line_wins() {
 }
 
 #[test]
+fn nuls_in_a_map_or_a_dump_give_a_warning_and_no_name() {
+    let mut trace = with_code(Trace::new());
+    trace.beside(
+        &format!("perf-{PID}.map"),
+        format!("{CODE:x} 10 cu\0\0\0t 10 other\n{:x} 10 whole\n", CODE + 0x10),
+    );
+    for offset in [0, 0x10] {
+        trace.sample(USER, &[CODE + offset]);
+    }
+    assert_eq!(trace.stacks(""), ["[anon]", "whole"]);
+    trace.fold("").says(".map is damaged");
+
+    with_dump(1, 0, &[vec![0; 64], load(0, CODE, 1, "f")]).fold("").says(".dump is damaged");
+    assert!(!with_dump(1, 0, &[load(0, CODE, 1, "f"), vec![0; 64]]).fold("").stderr.contains("damaged"));
+}
+
+#[test]
+fn a_map_that_lacks_the_hot_code_gets_advice() {
+    let mut trace = with_code(Trace::new());
+    trace.beside(&format!("perf-{PID}.map"), format!("{CODE:x} 10 early\n"));
+    trace.sample(USER, &[CODE + 0x100]);
+    trace.fold("").says("lacks the JIT code of 100% of frames").says("Compiler.perfmap");
+}
+
+#[test]
 fn jit_code_without_a_map_gets_advice() {
     let mut trace = with_code(Trace::new());
     trace.sample(USER, &[CODE]);

@@ -55,6 +55,17 @@ fn kallsyms_past_the_limit_costs_only_its_names() {
 }
 
 #[test]
+fn kallsyms_with_a_run_of_nuls_gives_no_name_rather_than_a_neighbour() {
+    let mut trace = with_kernel_at(LINKED_AT, None);
+    trace.sample(KERNEL, &[LINKED_AT + 0x200]);
+    let mut text = kallsyms(LINKED_AT).into_bytes();
+    text[30..50].fill(0);
+    let symbols = trace.beside("wiped-symbols", text);
+    let outcome = trace.fold(&format!("--kallsyms {}", symbols.display()));
+    assert_eq!(outcome.says("NUL bytes").text(), format!("{NAMELESS} 1\n"));
+}
+
+#[test]
 fn kallsyms_of_another_boot_is_shifted() {
     let mut trace = with_kernel_at(MOVED_TO, None);
     // The return address is the first byte after `vfs_read`.

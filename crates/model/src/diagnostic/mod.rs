@@ -214,6 +214,14 @@ pub enum Diagnostic {
         is_from_perf: bool,
     },
     JitOnOtherClock,
+    /// `file` is the name of a perf map or a jitdump.
+    DamagedJitFile {
+        file: String,
+    },
+    UnnamedJitCode {
+        file: String,
+        frames: Share,
+    },
     MissingDebugFiles {
         module: String,
         files: u64,

@@ -213,8 +213,8 @@ impl fmt::Display for Diagnostic {
             }
             Self::FramesOutsideModules { frames } => write!(
                 f,
-                "{frames} of frames lie in no known module, as happens in code without frame pointers; build with \
-                 them, or record with `--call-graph dwarf`; {JVM_FRAME_POINTERS}"
+                "{frames} of frames lie in no known module, as happens in assembly and other code without frame pointers; \
+                 build with them, or record with `--call-graph dwarf`; {JVM_FRAME_POINTERS}"
             ),
             Self::UnverifiedBinaries { first, others, is_from_perf } => {
                 let others = if *others == 0 { " is".to_owned() } else { format!(" and {others} more are") };
@@ -223,6 +223,14 @@ impl fmt::Display for Diagnostic {
             }
             Self::JitOnOtherClock => f.write_str(
                 "JIT code was replaced during the recording, and its times are on another clock; record with `-k mono`",
+            ),
+            Self::DamagedJitFile { file } => {
+                write!(f, "{file} is damaged, as by a run of NUL bytes, so some JIT code lacks its name or has an older one")
+            }
+            Self::UnnamedJitCode { file, frames } => write!(
+                f,
+                "{file} lacks the JIT code of {frames} of frames, so it is older than that code or of another run; have \
+                 it written after the recording, as with `jcmd PID Compiler.perfmap`"
             ),
             Self::MissingDebugFiles { module, files, first } => write!(
                 f,

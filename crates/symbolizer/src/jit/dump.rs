@@ -49,6 +49,8 @@ pub(super) struct DumpReader {
     reuses_addresses: bool,
     /// Whether a line record did not fit its function.
     pub has_unknown_lines: bool,
+    /// Whether it goes on after a record that cannot be one.
+    pub is_damaged: bool,
     /// Where the next record starts.
     offset: u64,
     checked_until: Option<u64>,
@@ -106,6 +108,7 @@ impl DumpReader {
             shares_clock: if counts_cycles { tsc.is_some() } else { announced.monotonic },
             reuses_addresses: false,
             has_unknown_lines: false,
+            is_damaged: false,
             offset: header.size.into(),
             checked_until: None,
             functions: Vec::new(),
@@ -137,6 +140,10 @@ impl DumpReader {
         let kind = fields.u32()?;
         let size = fields.u32()?;
         let time = self.nanoseconds(fields.u64()?);
+        // A writer may have made room for records that are yet to come, but then nothing follows.
+        if (size as usize) < RECORD_HEADER_BYTES {
+            self.is_damaged = fields.rest.iter().any(|&byte| byte != 0);
+        }
         let body =
             Fields { rest: fields.take((size as usize).checked_sub(RECORD_HEADER_BYTES)?)?, ..*fields };
         self.offset += u64::from(size);

@@ -19,6 +19,8 @@ const SENTINEL_BYTES: usize = 4096;
 #[derive(Debug)]
 pub(super) struct PerfMap {
     pub path: PathBuf,
+    /// Whether NULs have taken the place of some lines.
+    pub is_damaged: bool,
     file: File,
     /// 1 at first, and one more each time that the file is written anew.
     generation: u32,
@@ -51,6 +53,7 @@ impl PerfMap {
         Some(Self {
             path: path.to_owned(),
             file: Elf::open_regular(path).ok()?,
+            is_damaged: false,
             generation: 1,
             version: None,
             offset: 0,
@@ -87,7 +90,11 @@ impl PerfMap {
         self.version = Some(version);
         let text = super::read_from(&self.file, self.offset);
         for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).lines() {
-            self.add(line);
+            if line.contains(&0) {
+                self.is_damaged = true;
+            } else {
+                self.add(line);
+            }
         }
         // A last line without its newline has been read, and is read again once it is whole.
         let whole = &text[..text.rfind_byte(b'\n').map_or(0, |newline| newline + 1)];

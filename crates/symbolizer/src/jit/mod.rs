@@ -107,6 +107,7 @@ impl Jit {
             let dump = read_lock(dump);
             let mut status = SymbolStatus::from(Status::Jitdump, &dump.path.display().to_string());
             status.is_unverified = dump.may_confuse_functions();
+            status.is_damaged = dump.is_damaged;
             if dump.has_unknown_lines && self.wants_lines {
                 status.tried.push(Attempt::refused(
                     SearchPlace::JitdumpLines(dump.path.clone()),
@@ -117,7 +118,10 @@ impl Jit {
         }
         let unfound = self.map_paths.iter().map(|path| Attempt::not_found(path.as_path()));
         match &*lock(&self.map) {
-            Some(map) => SymbolStatus::from(Status::PerfMap, &map.path.display().to_string()),
+            Some(map) => SymbolStatus {
+                is_damaged: map.is_damaged,
+                ..SymbolStatus::from(Status::PerfMap, &map.path.display().to_string())
+            },
             None => {
                 SymbolStatus::without_names(&self.tried.iter().cloned().chain(unfound).collect::<Vec<_>>())
             }

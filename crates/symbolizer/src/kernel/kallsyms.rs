@@ -10,6 +10,7 @@ use stackmill_debuginfo::{Refusal, is_local_label};
 /// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
 const MAX_FUNCTION: u64 = 1 << 20;
 const MIN_ADDRESS_DIGITS: usize = 8;
+const MAX_PADDING: usize = 8;
 /// Real files are tens of megabytes at most.
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -44,6 +45,10 @@ impl Kallsyms {
     }
 
     pub fn parse(text: Vec<u8>, source: String) -> Result<Self, Refusal> {
+        // Symbols have no sizes, so the one before a gap would name all that the gap held. A trace may pad its copy.
+        if memchr::memchr(0, &text).is_some_and(|nul| text.len() - nul > MAX_PADDING) {
+            return Err(Refusal::NulBytes);
+        }
         let mut entries = Vec::new();
         let mut is_hidden = false;
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
