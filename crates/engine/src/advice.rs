@@ -19,6 +19,8 @@ const WITHOUT_CALLERS_WORTH_ADVICE: f64 = 25.0;
 const MIN_CHAINS_WITHOUT_CALLERS: u64 = 10;
 /// An interpreter's loop has to have this many frames for every hundred samples.
 const INTERPRETER_WORTH_ADVICE: f64 = 5.0;
+/// A runtime with a JIT interprets the outer calls of any program, so its interpreter needs this share of all frames.
+const JIT_INTERPRETER_WORTH_ADVICE: f64 = 40.0;
 /// A runtime leaves some of its stubs out of its map. Past this many nameless frames for a hundred samples, it is more.
 const JIT_WORTH_ADVICE: f64 = 10.0;
 const MAX_MODULES_LISTED: usize = 6;
@@ -101,8 +103,14 @@ fn on_chains(evidence: &Evidence<'_>) -> Option<Diagnostic> {
 fn on_interpreters(usage: &ModuleUsage, samples: u64) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     for (&interpreter, &frames) in &usage.interpreter_frames {
-        let is_visible = interpreter == Interpreter::Python && usage.has_python_frames;
-        if !is_visible && percent(frames, samples) >= INTERPRETER_WORTH_ADVICE {
+        let is_hidden = match interpreter {
+            Interpreter::Python if usage.has_python_frames => false,
+            Interpreter::Jvm | Interpreter::V8 => {
+                percent(frames, usage.frames.total()) >= JIT_INTERPRETER_WORTH_ADVICE
+            }
+            _ => percent(frames, samples) >= INTERPRETER_WORTH_ADVICE,
+        };
+        if is_hidden {
             diagnostics.push(Diagnostic::HiddenInterpreter { interpreter });
         }
     }

@@ -12,7 +12,9 @@ use crate::inventory::module_of;
 /// An endless stream meets ever more modules. Past this many, its figures still count them but its advice does not.
 const MAX_STREAM_MODULES: usize = 1024;
 
-const INTERPRETER_LOOPS: [(&[u8], Interpreter); 6] = [
+const INTERPRETER_LOOPS: [(&[u8], Interpreter); 8] = [
+    (b"Interpreter", Interpreter::Jvm),
+    (b"Builtins_InterpreterEntryTrampoline", Interpreter::V8),
     (b"_PyEval_EvalFrameDefault", Interpreter::Python),
     (b"vm_exec_core", Interpreter::Ruby),
     (b"rb_vm_exec", Interpreter::Ruby),

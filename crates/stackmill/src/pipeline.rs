@@ -19,7 +19,7 @@ use crate::{diff, fold, report, tail};
 
 /// A checked configuration, ready to run.
 ///
-/// Each way to run it refuses the parts of a configuration that it has no use for, as [`ErrorKind::Usage`].
+/// Each way to run it refuses the parts of a configuration that it has no use for, as [`ErrorKind::Usage`](crate::ErrorKind::Usage).
 pub struct Pipeline {
     pub(crate) plan: Arc<Plan>,
     pub(crate) sink: Option<Box<dyn Sink>>,

@@ -244,3 +244,16 @@ fn a_name_that_nests_without_end_overflows_no_stack() {
         assert!(trace.stacks("") == [name.as_str()], "{}", &name[..20]);
     }
 }
+
+#[test]
+fn an_interpreter_gets_advice_only_if_most_frames_are_its_own() {
+    for (compiled_calls, is_hidden) in [(0, true), (4, false)] {
+        let mut trace = with_code(Trace::new());
+        trace.beside(
+            &format!("perf-{PID}.map"),
+            format!("{CODE:x} 10 Interpreter\n{:x} 10 void A.f()\n", CODE + 0x10),
+        );
+        trace.sample(USER, &[vec![CODE + 0x18; compiled_calls], vec![CODE + 8; 2]].concat());
+        assert_eq!(trace.fold("").stderr.contains("not those written in Java"), is_hidden);
+    }
+}

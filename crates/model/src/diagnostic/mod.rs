@@ -45,6 +45,8 @@ pub enum Interpreter {
     Php,
     Perl,
     Lua,
+    Jvm,
+    V8,
 }
 
 /// What stands in for a binary's debug information.

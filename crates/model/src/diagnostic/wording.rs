@@ -181,6 +181,8 @@ impl fmt::Display for Diagnostic {
                     Interpreter::Python => {
                         "Python; run 3.12 or later with `-X perf`, or record with `py-spy record --format raw`"
                     }
+                    Interpreter::Jvm => "Java; let the JVM warm up first, or record with async-profiler",
+                    Interpreter::V8 => "JavaScript; run Node with `--perf-basic-prof --interpreted-frames-native-stack`",
                     Interpreter::Ruby => "Ruby; record with `rbspy record --format collapsed`",
                     Interpreter::Php => "PHP; record with a profiler of PHP that writes folded stacks, such as Excimer",
                     Interpreter::Perl => "Perl; record with Devel::NYTProf, whose `nytprofcalls` writes folded stacks",
