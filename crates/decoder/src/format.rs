@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Dialect, Trace, mono, perf, pprof, sysprof, text};
+use crate::{DecodeError, Decoder, Dialect, Trace, json, mono, perf, pprof, sysprof, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -34,32 +34,8 @@ pub struct Format {
 }
 
 /// In the order in which they are tried.
-static FORMATS: &[Format] = &[
-    perf::FORMAT,
-    mono::FORMAT,
-    sysprof::FORMAT,
-    pprof::FORMAT,
-    text::xctrace::FORMAT,
-    text::vsprof::FORMAT,
-    text::vtune::FORMAT,
-    text::macos_sample::FORMAT,
-    text::ghcprof::FORMAT,
-    text::massif::FORMAT,
-    text::valgrind::FORMAT,
-    text::bpftrace::JSON_FORMAT,
-    text::bpftrace::FORMAT,
-    text::jstack::FORMAT,
-    text::go::FORMAT,
-    text::python::FORMAT,
-    text::eu_stack::FORMAT,
-    text::gdb::FORMAT,
-    text::bcc::FORMAT,
-    text::systemtap::FORMAT,
-    text::dtrace::FORMAT,
-    text::perf_script::FORMAT,
-    text::folded::DIFFERENTIAL,
-    text::folded::FORMAT,
-];
+static FORMATS: &[&[Format]] =
+    &[&[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, pprof::FORMAT], json::FORMATS, text::FORMATS];
 
 /// How much of an input decides its format: no more than any reader brings at once.
 pub const WINDOW: usize = 256 << 10;
@@ -85,21 +61,20 @@ impl Format {
         }
     }
 
+    fn all() -> impl Iterator<Item = &'static Self> {
+        FORMATS.iter().copied().flatten()
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
-        FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
+        Self::all().find(|format| format.name.eq_ignore_ascii_case(name))
     }
 
     pub fn of(head: &[u8]) -> Option<&'static Self> {
-        FORMATS.iter().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
+        Self::all().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
     }
 
     /// All names, for messages.
     pub fn list() -> String {
-        FORMATS
-            .iter()
-            .filter(|format| format.is_listed)
-            .map(|format| format.name)
-            .collect::<Vec<_>>()
-            .join(", ")
+        Self::all().filter(|format| format.is_listed).map(|format| format.name).collect::<Vec<_>>().join(", ")
     }
 }

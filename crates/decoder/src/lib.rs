@@ -14,6 +14,7 @@ mod depth;
 mod durations;
 mod fields;
 mod format;
+mod json;
 mod labels;
 mod mono;
 mod perf;
@@ -137,6 +138,13 @@ pub trait Decoder {
     /// Samples will be counted in windows of this length. A decoder that sorts intervals by their start has
     /// to cut them at the edges, since all that lies before a checkpoint must be in closed windows.
     fn expect_windows(&mut self, _length: NonZeroU64) {}
+
+    /// An offset in the input, at the start of a line. A new decoder that reads from there up to where this one
+    /// is, holds back the same unfinished records, though what it returns on the way is of no use.
+    /// `None` if it would have to read from the start.
+    fn replay_offset(&self) -> Option<u64> {
+        None
+    }
 
     /// Stops holding samples back for the sake of their order, until the input has more.
     fn flush(&mut self) {}

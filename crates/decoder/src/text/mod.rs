@@ -28,6 +28,30 @@ pub mod vsprof;
 pub mod vtune;
 pub mod xctrace;
 
+/// In the order in which they are tried.
+pub const FORMATS: &[crate::Format] = &[
+    xctrace::FORMAT,
+    vsprof::FORMAT,
+    vtune::FORMAT,
+    macos_sample::FORMAT,
+    ghcprof::FORMAT,
+    massif::FORMAT,
+    valgrind::FORMAT,
+    bpftrace::JSON_FORMAT,
+    bpftrace::FORMAT,
+    jstack::FORMAT,
+    go::FORMAT,
+    python::FORMAT,
+    eu_stack::FORMAT,
+    gdb::FORMAT,
+    bcc::FORMAT,
+    systemtap::FORMAT,
+    dtrace::FORMAT,
+    perf_script::FORMAT,
+    folded::DIFFERENTIAL,
+    folded::FORMAT,
+];
+
 /// A regular expression over bytes, compiled at its first use. `^` and `$` work on lines.
 macro_rules! pattern {
     ($pattern:literal) => {{
