@@ -14,10 +14,10 @@ truncate -s 2M sparse.folded
 echo 'main;c 1' > plain.folded
 touch -d 2026-01-01T00:00:00Z ./*.folded
 
-gnu='--sparse --owner=0 --group=0 --numeric-owner'
-tar $gnu --format=gnu -czf "$out/sparse-gnu.tar.gz" sparse.folded plain.folded
+sparse_tar() { tar --sparse --owner=0 --group=0 --numeric-owner "$@"; }
+sparse_tar --format=gnu -czf "$out/sparse-gnu.tar.gz" sparse.folded plain.folded
 for version in 0.0 0.1 1.0; do
-    tar $gnu --format=pax --sparse-version="$version" -czf "$out/sparse-$version.tar.gz" sparse.folded plain.folded
+    sparse_tar --format=pax --sparse-version="$version" -czf "$out/sparse-$version.tar.gz" sparse.folded plain.folded
 done
 # To a pipe, bsdtar pads the compressed stream with zeros.
 bsdtar --uid 0 --gid 0 --uname '' --gname '' -czf - sparse.folded plain.folded | cat > "$out/sparse-bsdtar.tar.gz"
