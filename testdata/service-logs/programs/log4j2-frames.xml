@@ -1,0 +1,4 @@
+<Configuration>
+  <Appenders><Console name="out"><JsonLayout compact="true" eventEol="true"/></Console></Appenders>
+  <Loggers><Root level="info"><AppenderRef ref="out"/></Root></Loggers>
+</Configuration>
