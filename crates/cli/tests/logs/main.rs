@@ -4,6 +4,7 @@ mod collapse;
 mod damage;
 mod fixtures;
 mod folded;
+mod layouts;
 mod names;
 mod nuls;
 mod reading;

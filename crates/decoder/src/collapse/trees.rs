@@ -122,29 +122,36 @@ impl VTune {
     pub fn new(no_modules: bool) -> Self {
         Self { no_modules, ..Self::default() }
     }
-}
 
-impl Parser for VTune {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+    fn add(&mut self, row: &vtune::VTuneRow, builder: &mut SampleBuilder) {
         self.path.truncate(row.depth);
         let Some(nanoseconds) = row.nanoseconds.filter(|_| row.depth == self.path.len()) else {
             builder.reject(if row.nanoseconds.is_none() { MALFORMED } else { TOO_DEEP });
-            return true;
+            return;
         };
         self.path.push(with_module(&row.module.to_str_lossy(), &row.name.to_str_lossy(), self.no_modules));
         match (nanoseconds as f64 / 1e9 * 1e3).round() as u64 {
             0 => builder.remark("rows left out because they round to 0 ms", (nanoseconds > 0).into()),
             milliseconds => self.stacks.set(self.path.join(";"), milliseconds, builder),
         }
-        true
+    }
+}
+
+impl Parser for VTune {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        self.rows.read(line).for_each(|row| self.add(&row, builder));
+        self.rows.has_begun()
     }
 
     fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.rows.finish();
         self.path.clear();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
+        if let Some(row) = self.rows.finish() {
+            self.add(&row, builder);
+        }
         self.stacks.flush(builder);
     }
 }
@@ -162,14 +169,11 @@ impl VsProf {
             self.stacks.set(joined(&self.path), calls, builder);
         }
     }
-}
 
-impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+    fn add(&mut self, row: &vsprof::VsProfRow, builder: &mut SampleBuilder) {
         let Some(calls) = row.count.filter(|_| row.level <= self.path.len() + 1) else {
             builder.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
-            return true;
+            return;
         };
         let climbs = row.level < self.path.len();
         let mut popped = 0;
@@ -187,14 +191,24 @@ impl Parser for VsProf {
         if row.level > 0 {
             self.path.push((row.name.to_str_lossy().into_owned(), calls));
         }
-        true
+    }
+}
+
+impl Parser for VsProf {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        self.rows.read(line).for_each(|row| self.add(&row, builder));
+        self.rows.has_begun()
     }
 
     fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.rows.finish();
         self.path.clear();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
+        if let Some(row) = self.rows.finish() {
+            self.add(&row, builder);
+        }
         self.emit_top(builder);
         builder.remark(
             "rows left out because they are still open at the end of the file",

@@ -51,6 +51,13 @@ pub fn is_too_deep(stack: &[u8]) -> bool {
     stack.len() >= MAX_FRAMES && memchr::memchr_iter(b';', stack).nth(MAX_FRAMES - 1).is_some()
 }
 
+/// heaptrack ends every frame with a semicolon, the leaf too.
+#[inline]
+fn without_final_separator(stack: &[u8]) -> &[u8] {
+    let last = stack.iter().rposition(|&byte| byte != b';' && !byte.is_ascii_whitespace());
+    &stack[..last.map_or(0, |last| last + 1)]
+}
+
 /// A thread can be called `#a`, so a comment is what could not be a stack.
 fn is_comment(line: &[u8]) -> bool {
     line.starts_with(b"# ") || line.starts_with(b"#") && record(line).is_none()
@@ -164,7 +171,7 @@ impl Batch for TextChunk {
             }
             let mut sample = Sample { decimals: count.decimals, ..Sample::new(&event, count.units) };
             if visitor.admit(&mut sample) {
-                last.change_to(stack.trim_ascii_end(), visitor);
+                last.change_to(without_final_separator(stack), visitor);
                 visitor.keep(&sample, Stack::Sites(&last.sites));
             }
         }

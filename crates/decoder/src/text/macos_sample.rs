@@ -25,6 +25,11 @@ pub fn row(line: &[u8]) -> Option<(usize, u64, &[u8])> {
 struct MacSample {
     is_in_graph: bool,
     has_graph: bool,
+    /// A report that has its title is no excerpt, so a blank line follows its graph.
+    has_title: bool,
+    follows_blank: bool,
+    /// Whether the last line of the input is only the start of a node.
+    is_cut: bool,
     context: SampleContext,
     /// Under the thread, root first.
     path: Vec<FrameRef>,
@@ -45,6 +50,7 @@ impl MacSample {
 
 impl Parser for MacSample {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        let followed_blank = std::mem::replace(&mut self.follows_blank, line.is_empty());
         if line == b"Call graph:" || line.starts_with(b"Total number in stack") {
             self.close_to(0, builder);
             self.is_in_graph = line == b"Call graph:";
@@ -56,6 +62,13 @@ impl Parser for MacSample {
             builder.note_date(0, date);
         } else if let Some(title) = pattern!(r"^Analysis of sampling .* \(pid (\d+)\)").captures(line) {
             self.context.pid = number(group(&title, 1)).map(u64::cast_signed);
+            self.has_title = true;
+        } else if self.is_in_graph && builder.ends_abruptly && !pattern!(r"\](  \S.*:\d+)?$").is_match(line) {
+            if let Some((depth, ..)) = row(line) {
+                self.close_to(depth, builder);
+            }
+            self.follows_blank = followed_blank;
+            self.is_cut = !followed_blank;
         } else if self.is_in_graph && !line.is_empty() {
             let Some((depth, count, text)) = row(line).filter(|&(depth, ..)| depth <= self.unclaimed.len())
             else {
@@ -97,12 +110,16 @@ impl Parser for MacSample {
 
     fn end(&mut self, builder: &mut SampleBuilder) {
         // The children that are missing would pass for their parents' own samples.
-        if self.is_in_graph && self.unclaimed.iter().rev().skip(1).any(|&count| count > 0) {
+        let lacks_children = self.unclaimed.iter().rev().skip(1).any(|&count| count > 0);
+        if self.is_in_graph && (self.is_cut || lacks_children || self.unclaimed.len() == 1) {
             builder.reject("the call graph is cut off");
         } else if !self.has_graph {
             builder.reject("the report ends without its call graph");
         } else {
             self.close_to(0, builder);
+            if self.is_in_graph && self.has_title && !self.follows_blank {
+                builder.reject("the call graph is cut off");
+            }
         }
     }
 }

@@ -6,77 +6,144 @@ use bstr::ByteSlice;
 
 use super::builder::{FrameRef, SampleBuilder};
 
-/// The columns of a CSV table. A spreadsheet may have saved it with another separator.
+/// A cell that is still open after this many lines has lost its closing quote.
+const MAX_LINES_OF_ROW: usize = 100;
+
+/// The cells of a row, and whether the last one's quotes are still open. VTune indents outside the quotes, which no
+/// CSV library reads, and a spreadsheet moves the spaces inside: the cell keeps them either way.
+fn split_row(row: &[u8], separator: u8) -> (Vec<Vec<u8>>, bool) {
+    let (mut cells, mut cell) = (Vec::new(), Vec::new());
+    let (mut is_quoted, mut is_blank) = (false, true);
+    let mut bytes = row.iter().copied().peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' if is_quoted && bytes.next_if_eq(&b'"').is_some() => cell.push(b'"'),
+            b'"' if is_quoted || is_blank => is_quoted = !is_quoted,
+            _ if byte == separator && !is_quoted => {
+                cells.push(std::mem::take(&mut cell));
+                is_blank = true;
+                continue;
+            }
+            _ => cell.push(byte),
+        }
+        is_blank &= byte == b' ';
+    }
+    cells.push(cell);
+    (cells, is_quoted)
+}
+
+/// The columns of a CSV table. A spreadsheet may have saved it with another separator, and in another order.
 #[derive(Clone, Debug)]
 pub struct Columns {
     pub separator: u8,
+    /// In lower case, and without spaces.
     names: Vec<Vec<u8>>,
 }
 
+fn plain_name(name: &[u8]) -> Vec<u8> {
+    name.iter().filter(|&&byte| byte != b' ').map(u8::to_ascii_lowercase).collect()
+}
+
 impl Columns {
-    /// Reads a header line whose first column is called `first`, in any letter case.
-    pub fn of(line: &[u8], first: &str) -> Option<Self> {
-        let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
-        let (_, rest) = unquoted
-            .split_at_checked(first.len())
-            .filter(|(name, _)| name.eq_ignore_ascii_case(first.as_bytes()))?;
-        let separator =
-            *rest.iter().find(|&&byte| byte != b'"' && byte != b' ').filter(|byte| b",;\t".contains(byte))?;
-        let mut columns = Self { separator, names: Vec::new() };
-        columns.names =
-            columns.fields(line).iter().map(|name| name.trim_ascii().to_ascii_lowercase()).collect();
-        Some(columns)
+    /// Reads a header, which has a column called `key`, in any letter case, and at least one more.
+    fn of(line: &[u8], key: &str) -> Option<Self> {
+        let key = plain_name(key.as_bytes());
+        plain_name(line).find(&key)?;
+        let with_separator = |&separator: &u8| {
+            let names = Vec::from_iter(split_row(line, separator).0.iter().map(|name| plain_name(name)));
+            (names.len() > 1 && names.contains(&key)).then_some(Self { separator, names })
+        };
+        b",;\t".iter().find_map(with_separator)
     }
 
-    /// The first column whose name holds these words.
-    pub fn position(&self, words: &str) -> Option<usize> {
-        self.names.iter().position(|name| name.contains_str(words))
+    /// The column of this name, or else the first whose name holds it.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let name = plain_name(name.as_bytes());
+        let exact = self.names.iter().position(|other| *other == name);
+        exact.or_else(|| self.names.iter().position(|other| other.contains_str(&name)))
+    }
+
+    /// The first column whose name holds none of these words, which are in lower case.
+    pub fn first_without(&self, words: &[&str]) -> Option<usize> {
+        self.names.iter().position(|name| !words.iter().any(|word| name.contains_str(word)))
     }
 
     /// Whether a row has all columns, up to the last that has a name.
-    pub fn is_whole(&self, fields: &csv::ByteRecord) -> bool {
+    fn are_all_in(&self, cells: &[Vec<u8>]) -> bool {
         // An empty last cell after a tab was trimmed with the line's end.
-        self.names.iter().skip(fields.len() + usize::from(self.separator == b'\t')).all(Vec::is_empty)
-    }
-
-    pub fn fields(&self, line: &[u8]) -> csv::ByteRecord {
-        let reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .delimiter(self.separator)
-            .buffer_capacity(line.len() + 1)
-            .from_reader(line);
-        reader.into_byte_records().next().and_then(Result::ok).unwrap_or_default()
+        self.names.iter().skip(cells.len() + usize::from(self.separator == b'\t')).all(Vec::is_empty)
     }
 }
 
 /// A row of one tool's CSV table.
 pub trait CsvRow: Sized {
-    const FIRST_COLUMN: &str;
+    /// A column by which the header is known.
+    const KEY_COLUMN: &str;
 
-    /// `None` for a line that is blank.
-    fn parse(line: &[u8], columns: &Columns) -> Option<Self>;
+    /// A row that is not whole has no weight. `None` is for one that says nothing.
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self>;
+
+    fn has_weight(&self) -> bool;
 }
 
 /// Reads the header, and then rows.
-pub struct CsvRows<R>(Option<Columns>, PhantomData<R>);
+pub struct CsvRows<R> {
+    columns: Option<Columns>,
+    /// The lines so far of a row that has a line break in a cell.
+    open_lines: Vec<Vec<u8>>,
+    row: PhantomData<R>,
+}
 
 impl<R> Default for CsvRows<R> {
     fn default() -> Self {
-        Self(None, PhantomData)
+        Self { columns: None, open_lines: Vec::new(), row: PhantomData }
     }
 }
 
 impl<R: CsvRow> CsvRows<R> {
     pub fn has_begun(&self) -> bool {
-        self.0.is_some()
+        self.columns.is_some()
     }
 
-    pub fn read(&mut self, line: &[u8]) -> Option<R> {
-        if let Some(columns) = Columns::of(line, R::FIRST_COLUMN) {
-            self.0 = Some(columns);
+    /// The rows that a line ends: its own, and before that one whose closing quote never came.
+    pub fn read(&mut self, line: &[u8]) -> impl Iterator<Item = R> + use<R> {
+        let has_lost_quote = self.open_lines.len() == MAX_LINES_OF_ROW
+            || !self.open_lines.is_empty() && self.stands_alone(line);
+        let unclosed = if has_lost_quote { self.finish() } else { None };
+        [unclosed, self.append(line)].into_iter().flatten()
+    }
+
+    /// Gives up on the row that is open, and returns it without a weight.
+    pub fn finish(&mut self) -> Option<R> {
+        let (lines, columns) = (std::mem::take(&mut self.open_lines), self.columns.as_ref()?);
+        R::parse(&split_row(lines.first()?, columns.separator).0, false, columns)
+    }
+
+    /// Whether a line is a good row by itself, and so not the rest of a cell.
+    fn stands_alone(&self, line: &[u8]) -> bool {
+        let Some(columns) = &self.columns else { return false };
+        let cells = split_row(line, columns.separator).0;
+        line.find_iter("\"").count() % 2 == 0
+            && R::parse(&cells, columns.are_all_in(&cells), columns).is_some_and(|row| row.has_weight())
+    }
+
+    fn append(&mut self, line: &[u8]) -> Option<R> {
+        let mut lines = std::mem::take(&mut self.open_lines);
+        lines.push(line.to_vec());
+        // A frame's name has no room for a line break.
+        let text = lines.join(&b' ');
+        let header = Columns::of(&text, R::KEY_COLUMN);
+        let is_header = header.is_some();
+        self.columns = header.or(self.columns.take());
+        let columns = self.columns.as_ref()?;
+        let (cells, is_open) = split_row(&text, columns.separator);
+        if is_open {
+            self.open_lines = lines;
+        }
+        if is_open || is_header || cells.iter().all(|cell| cell.trim_ascii().is_empty()) {
             return None;
         }
-        R::parse(line, self.0.as_ref()?)
+        R::parse(&cells, columns.are_all_in(&cells), columns)
     }
 }
 

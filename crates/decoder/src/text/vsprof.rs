@@ -13,9 +13,14 @@ use super::syntax::{grouped_number, number};
 use super::table::{Columns, CsvRow, CsvRows, TreePath};
 use crate::{Dialect, Format};
 
+/// In any other order than Visual Studio's, it takes three known columns to tell the table from a log in CSV.
 pub const FORMAT: Format = Format {
     dialect: Some(Dialect::Vsprof),
-    ..line_format!("vsprof", r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name"#, VsProf)
+    ..line_format!(
+        "vsprof",
+        r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name|^((.*[,;\t])? ?"?(Level|Function Name|Number of Calls|Exclusive Samples)"? ?([,;\t]|$)){3}"#,
+        VsProf
+    )
 };
 
 pub struct VsProfRow {
@@ -31,23 +36,25 @@ pub struct VsProfRow {
 pub type Rows = CsvRows<VsProfRow>;
 
 impl CsvRow for VsProfRow {
-    const FIRST_COLUMN: &str = "Level";
+    const KEY_COLUMN: &str = "Level";
 
-    fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
-        let fields =
-            Some(columns.fields(line)).filter(|fields| fields.iter().any(|field| !field.is_empty()))?;
-        let cell = |column: Option<usize>| fields.get(column?).map(<[u8]>::trim_ascii);
-        let level = cell(Some(0)).and_then(number);
-        let samples = columns.position("exclusive samples");
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self> {
+        let cell = |name: &str| cells.get(columns.position(name)?).map(|cell| cell.trim_ascii());
+        let level = cell(Self::KEY_COLUMN).and_then(number);
+        let counts_samples = columns.position("Exclusive Samples").is_some();
         Some(Self {
             level: level.map_or(usize::MAX, |level| level as usize),
-            name: cell(Some(1)).unwrap_or_default().to_vec(),
-            module: cell(columns.position("module name")).unwrap_or_default().to_vec(),
-            count: cell(samples.or(columns.position("number of calls")))
-                .filter(|_| level.is_some() && columns.is_whole(&fields))
+            name: cell("Function Name").unwrap_or_default().to_vec(),
+            module: cell("Module Name").unwrap_or_default().to_vec(),
+            count: cell(if counts_samples { "Exclusive Samples" } else { "Number of Calls" })
+                .filter(|_| level.is_some() && is_whole)
                 .and_then(grouped_number),
-            counts_samples: samples.is_some(),
+            counts_samples,
         })
+    }
+
+    fn has_weight(&self) -> bool {
+        self.count.is_some()
     }
 }
 
@@ -71,32 +78,42 @@ impl Default for VsProf {
     }
 }
 
-impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
+impl VsProf {
+    fn add(&mut self, row: VsProfRow, builder: &mut SampleBuilder) {
         let Some(units) = row.count else {
             self.path.reject(
                 row.level.saturating_sub(1),
                 "the row has no level and count, or lacks columns",
                 builder,
             );
-            return true;
+            return;
         };
         let Some(depth) = row.level.checked_sub(1) else {
             self.process.comm = Some(row.name.into());
-            return true;
+            return;
         };
         let frame = builder.frame(FrameText { module: &row.module, ..FrameText::named(&row.name) });
         if let Some(stack) = self.path.enter(depth, frame, builder).filter(|_| units > 0) {
             let event = if row.counts_samples { &self.samples } else { &self.calls };
             builder.add(event, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
         }
-        true
+    }
+}
+
+impl Parser for VsProf {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        self.rows.read(line).for_each(|row| self.add(row, builder));
+        self.rows.has_begun()
     }
 
     fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.rows.finish();
         self.path.clear();
     }
 
-    fn end(&mut self, _: &mut SampleBuilder) {}
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        if let Some(row) = self.rows.finish() {
+            self.add(row, builder);
+        }
+    }
 }

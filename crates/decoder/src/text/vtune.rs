@@ -10,13 +10,17 @@ use super::builder::{SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::line_format;
 use super::lines::Parser;
-use super::syntax::{decimal, nanoseconds};
+use super::syntax::{LOST_INDENTATION, decimal, indent, nanoseconds};
 use super::table::{Columns, CsvRow, CsvRows, TreePath};
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
     dialect: Some(Dialect::Vtune),
-    ..line_format!("vtune", r#"(?i)^"?Function Stack"? ?[,;\t]"#, VTune)
+    ..line_format!(
+        "vtune",
+        r#"(?i)^"?Function Stack"? ?[,;\t]|[,;\t] ?"?Function Stack"? ?[,;\t].*:Self|:Self.*[,;\t] ?"?Function Stack"? ?([,;\t]|$)"#,
+        VTune
+    )
 };
 
 pub struct VTuneRow {
@@ -30,26 +34,29 @@ pub struct VTuneRow {
 pub type Rows = CsvRows<VTuneRow>;
 
 impl CsvRow for VTuneRow {
-    const FIRST_COLUMN: &str = "Function Stack";
+    const KEY_COLUMN: &str = "Function Stack";
 
-    fn parse(line: &[u8], columns: &Columns) -> Option<Self> {
-        // VTune indents outside the quotes, and a spreadsheet moves the spaces inside.
-        let unindented = &line[line.iter().take_while(|&&byte| byte == b' ').count()..];
-        let fields = columns.fields(unindented);
-        let cell = fields.get(0).filter(|cell| !cell.trim_ascii().is_empty())?;
-        let time = fields.get(columns.position(":self").unwrap_or(1)).filter(|_| columns.is_whole(&fields));
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self> {
+        let cell = |column: Option<usize>| cells.get(column?).map(Vec::as_slice);
+        let name = cell(columns.position(Self::KEY_COLUMN));
+        if name.is_some_and(|name| name.trim_ascii().is_empty()) {
+            return None;
+        }
+        let time_column = columns.position("CPU Time:Self").or_else(|| columns.position(":Self"));
+        let time_column = time_column.or_else(|| columns.first_without(&["function", "module", ":total"]));
+        let time = cell(time_column).filter(|_| is_whole && name.is_some());
         let time =
             time.map(|time| if columns.separator == b',' { time.to_vec() } else { time.replace(",", ".") });
         Some(Self {
-            depth: line.len() - unindented.len() + cell.len() - cell.trim_ascii_start().len(),
-            name: cell.trim_ascii().to_vec(),
-            module: columns
-                .position("module")
-                .and_then(|column| fields.get(column))
-                .unwrap_or_default()
-                .to_vec(),
+            depth: name.map_or(0, indent),
+            name: name.unwrap_or_default().trim_ascii().to_vec(),
+            module: cell(columns.position("Module")).unwrap_or_default().to_vec(),
             nanoseconds: time.and_then(|time| nanoseconds(decimal(time.trim_ascii())?)),
         })
+    }
+
+    fn has_weight(&self) -> bool {
+        self.nanoseconds.is_some()
     }
 }
 
@@ -57,40 +64,56 @@ struct VTune {
     rows: Rows,
     path: TreePath,
     time: Arc<Event>,
+    /// Whether a row stands for the whole profile, so that all others have to lie under it.
+    has_total: bool,
 }
 
 impl Default for VTune {
     fn default() -> Self {
         let time = Event { is_sampled: false, ..Event::new("cpu-time", Unit::Nanoseconds) };
-        Self { rows: Rows::default(), path: TreePath::default(), time: Arc::new(time) }
+        Self { rows: Rows::default(), path: TreePath::default(), time: Arc::new(time), has_total: false }
+    }
+}
+
+impl VTune {
+    fn add(&mut self, row: &VTuneRow, builder: &mut SampleBuilder) {
+        let Some(units) = row.nanoseconds else {
+            self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", builder);
+            return;
+        };
+        if row.depth == 0 && row.name == b"Total" {
+            self.has_total = true;
+        } else if row.depth == 0 && self.has_total {
+            self.path.reject(1, LOST_INDENTATION, builder);
+            return;
+        }
+        let module = if row.module == b"[Unknown]" { &[][..] } else { &row.module };
+        let frame = builder.frame(FrameText { module, ..FrameText::named(&row.name) });
+        if let Some(stack) = self.path.enter(row.depth, frame, builder).filter(|_| units > 0) {
+            builder.add(
+                &self.time,
+                &SampleContext::default(),
+                Decimal { units, decimals: 0 },
+                stack[self.has_total.into()..].to_vec(),
+            );
+        }
     }
 }
 
 impl Parser for VTune {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        let Some(row) = self.rows.read(line) else { return self.rows.has_begun() };
-        let Some(units) = row.nanoseconds else {
-            self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", builder);
-            return true;
-        };
-        let module = if row.module == b"[Unknown]" { &[][..] } else { &row.module };
-        let frame = builder.frame(FrameText { module, ..FrameText::named(&row.name) });
-        if let Some(stack) = self.path.enter(row.depth, frame, builder).filter(|_| units > 0) {
-            // The first row stands for the whole profile.
-            let is_total = *stack[0].location.frames[0].function == *b"Total";
-            builder.add(
-                &self.time,
-                &SampleContext::default(),
-                Decimal { units, decimals: 0 },
-                stack[is_total.into()..].to_vec(),
-            );
-        }
-        true
+        self.rows.read(line).for_each(|row| self.add(&row, builder));
+        self.rows.has_begun()
     }
 
     fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.rows.finish();
         self.path.clear();
     }
 
-    fn end(&mut self, _: &mut SampleBuilder) {}
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        if let Some(row) = self.rows.finish() {
+            self.add(&row, builder);
+        }
+    }
 }

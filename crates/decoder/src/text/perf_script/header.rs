@@ -26,11 +26,17 @@ pub struct Header<'a> {
     pub payload: &'a [u8],
 }
 
+/// Android's simpleperf puts tabs between some of the fields.
+#[inline]
+pub fn is_gap(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
 /// What comes before the last word, and that word.
 #[inline]
 fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_end();
-    text.split_at(text.iter().rposition(|&byte| byte == b' ').map_or(0, |space| space + 1))
+    text.split_at(text.iter().rposition(is_gap).map_or(0, |gap| gap + 1))
 }
 
 #[inline]
@@ -80,7 +86,7 @@ impl<'a> Header<'a> {
             let place = before.len()..before.len() + time.len();
             let (seconds, fraction) = time.split_at(time.iter().position(|&byte| byte == b'.')?);
             let places = Some(fraction.len() as u32 - 1)
-                .filter(|&places| places <= 9 && line.get(colon + 1).is_none_or(|&next| next == b' '))?;
+                .filter(|&places| places <= 9 && line.get(colon + 1).is_none_or(is_gap))?;
             let time = number(seconds)?
                 .checked_mul(1_000_000_000)?
                 .checked_add(number(&fraction[1..])? * 10u64.pow(9 - places))?;
@@ -97,7 +103,7 @@ impl<'a> Header<'a> {
     /// Nearly any text passes for a header without a time, so the caller has to know that a header is due.
     pub fn without_time(line: &'a [u8]) -> Self {
         let mut header = Self::default();
-        let ends_event = |&colon: &usize| line.get(colon + 1).is_none_or(|&next| next == b' ');
+        let ends_event = |&colon: &usize| line.get(colon + 1).is_none_or(is_gap);
         let mut thread_fields;
         (thread_fields, header.payload) = line.split_at(before_address(line).unwrap_or(line.len()));
         if let Some(colon) = memchr::memchr_iter(b':', thread_fields).find(ends_event) {

@@ -1,8 +1,6 @@
 //! A fast path for headers. A thread's header mostly differs from its last one only in the time.
 
-use bstr::ByteSlice;
-
-use super::header::{DECISIVE_DECIMALS, Header};
+use super::header::{DECISIVE_DECIMALS, Header, is_gap};
 
 const THREADS: usize = 16;
 /// With no more digits before the point, nanoseconds cannot overflow.
@@ -38,7 +36,7 @@ impl<'a> HeaderCache<'a> {
         let decimals = time.len() - point - 1;
         if point <= MAX_SECOND_DIGITS
             && decimals >= DECISIVE_DECIMALS
-            && !line[..time.start].contains_str(": ")
+            && !line[..time.start].windows(2).any(|pair| pair[0] == b':' && is_gap(&pair[1]))
         {
             let known = CachedHeader {
                 header,
@@ -68,7 +66,8 @@ impl<'a> CachedHeader<'a> {
             return None;
         }
         let (seconds, [b'.', rest @ ..]) = rest.split_at_checked(self.second_digits)? else { return None };
-        let (fraction, event_fields @ ([b':'] | [b':', b' ', ..])) = rest.split_at_checked(self.decimals)?
+        let (fraction, event_fields @ ([b':'] | [b':', b' ' | b'\t', ..])) =
+            rest.split_at_checked(self.decimals)?
         else {
             return None;
         };
@@ -98,9 +97,9 @@ mod tests {
 
         #[test]
         fn a_header_reads_the_same_whatever_came_before(parts in prop::collection::vec((
-            one_of(&["", "app 7 ", "app 8 ", "a:b 1/2 [003]   ", "x 1.5: y 3 ", "a long name of a thread 12 "]),
+            one_of(&["", "app 7 ", "app 8 ", "a:b 1/2 [003]   ", "x 1.5: y 3 ", "x 1.5:\ty 3 ", "app\t7 ", "a long name of a thread 12 "]),
             one_of(&["1.000001", "2.999999", "1.5", "12.00000", "1.00x001", "9999999999.999999999", "1.50000000  ", "1.5000000000", ""]),
-            one_of(&["", ":", ":x", ": 10 cycles: ", ": 11 cycles: ", ": sched:switch: a=1", ": 1.000002: b:"]),
+            one_of(&["", ":", ":x", ": 10 cycles: ", ": 11 cycles: ", ":\t\t12 cycles:", ": sched:switch: a=1", ": 1.000002: b:"]),
         ), 0..200)) {
             let lines: Vec<_> = parts.iter().map(|(thread_fields, time, rest)| format!("{thread_fields}{time}{rest}")).collect();
             let mut recent = HeaderCache::default();

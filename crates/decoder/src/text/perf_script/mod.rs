@@ -1,5 +1,6 @@
 //! The output of `perf script`, in any of its field layouts.
 
+mod evidence;
 mod frame;
 mod header;
 mod header_cache;
@@ -23,7 +24,7 @@ pub const FORMAT: Format = Format {
 };
 
 fn recognises(head: &[u8]) -> bool {
-    head.starts_with(b"# ========") || Layout::of(head).is_some()
+    head.starts_with(b"# ========") || Layout::of(head).is_some() && evidence::is_enough_in(head)
 }
 
 /// What the first record shows about all of them.
