@@ -123,7 +123,7 @@ impl<R: CsvRow> CsvRows<R> {
     fn stands_alone(&self, line: &[u8]) -> bool {
         let Some(columns) = &self.columns else { return false };
         let cells = split_row(line, columns.separator).0;
-        line.find_iter("\"").count() % 2 == 0
+        line.find_iter("\"").count().is_multiple_of(2)
             && R::parse(&cells, columns.are_all_in(&cells), columns).is_some_and(|row| row.has_weight())
     }
 
