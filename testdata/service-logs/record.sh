@@ -38,6 +38,9 @@ hostname maps1
 shift 2
 mkdir -p /srv/atlas/notes
 cd /srv/atlas
+# log4j2 logs an error of its own if the host's name does not resolve.
+echo 127.0.0.1 localhost maps1 >hosts
+mount --bind hosts /etc/hosts
 cp "$here"/programs/* .
 out=$here/recorded
 
