@@ -15,6 +15,8 @@ pub struct Format {
     pub max_bytes: u64,
     /// Whether perf recorded it, so that advice about perf's options applies.
     pub is_from_perf: bool,
+    /// Whether any text is of this format, so that text without a stack is no result.
+    pub is_service_log: bool,
     /// Whether it can be read while it is being written.
     pub can_grow: bool,
     /// Whether a recording may be several files, as after `perf record --threads` or `--switch-output`.
@@ -33,9 +35,9 @@ pub struct Format {
     pub is_listed: bool,
 }
 
-/// In the order in which they are tried.
+/// In the order in which they are tried. The text formats come after them.
 static FORMATS: &[&[Format]] =
-    &[&[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, pprof::FORMAT], json::FORMATS, text::FORMATS];
+    &[&[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, pprof::FORMAT], json::FORMATS];
 
 /// How much of an input decides its format: no more than any reader brings at once.
 pub const WINDOW: usize = 256 << 10;
@@ -50,6 +52,7 @@ impl Format {
             open,
             max_bytes: u64::MAX,
             is_from_perf: false,
+            is_service_log: false,
             can_grow: true,
             has_parts: false,
             rewrites_header: false,
@@ -62,7 +65,7 @@ impl Format {
     }
 
     fn all() -> impl Iterator<Item = &'static Self> {
-        FORMATS.iter().copied().flatten()
+        FORMATS.iter().copied().chain(text::recognition::FORMATS).flatten()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -70,7 +73,9 @@ impl Format {
     }
 
     pub fn of(head: &[u8]) -> Option<&'static Self> {
-        Self::all().find(|format| (format.recognises)(&head[..head.len().min(WINDOW)]))
+        let head = &head[..head.len().min(WINDOW)];
+        let mut others = FORMATS.iter().copied().flatten();
+        others.find(|format| (format.recognises)(head)).or_else(|| text::recognition::recognise(head))
     }
 
     /// All names, for messages.

@@ -32,6 +32,7 @@ pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, WINDOW};
 pub use pprof::FORMAT as PPROF;
 pub use text::lines::with_plain_spaces;
+pub use text::service::FORMAT as SERVICE_LOG;
 
 /// What a decoder reads.
 pub struct Trace {

@@ -68,6 +68,7 @@ pub(crate) struct Collector<'a> {
     rejections: Rejections,
     /// What no window has told of yet.
     untold_rejections: Rejections,
+    unread_frames: Option<Diagnostic>,
     told_lost: u64,
     /// Where there are no windows.
     profiles: Vec<Profile>,
@@ -89,6 +90,7 @@ impl<'a> Collector<'a> {
             inventory: Inventory::default(),
             rejections: Rejections::default(),
             untold_rejections: Rejections::default(),
+            unread_frames: None,
             told_lost: 0,
             profiles: Vec::new(),
         }
@@ -113,6 +115,13 @@ impl<'a> Collector<'a> {
                     self.rejections.list(&rejection);
                     self.untold_rejections.list(&rejection);
                 }
+                ResultItem::UnreadFrames { lines, first, first_text } => match &mut self.unread_frames {
+                    Some(Diagnostic::UnreadFrames { lines: all, .. }) => *all += lines,
+                    none => {
+                        let first = first.after_lines(self.lines);
+                        *none = Some(Diagnostic::UnreadFrames { lines, first, first_text });
+                    }
+                },
                 ResultItem::Cut(cut) => {
                     if cut.is_last {
                         deliver(Delivery::InputEnd)?;
@@ -303,6 +312,7 @@ impl<'a> Collector<'a> {
         let is_slight = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::LostSamples { samples } if *samples < stats.samples.read / 20);
         let (slight, grave): (Vec<_>, Vec<_>) = end.findings.diagnostics.into_iter().partition(is_slight);
         diagnostics.extend(grave);
+        diagnostics.extend(self.unread_frames);
         diagnostics.extend(advise(&Evidence {
             stats,
             usage: &self.usage,

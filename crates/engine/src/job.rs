@@ -59,5 +59,6 @@ pub(crate) struct JobResult {
 pub(crate) enum ResultItem {
     Rows { window: u64, branch: usize, block: RowBlock },
     Rejection(Place, String),
+    UnreadFrames { lines: u64, first: Place, first_text: String },
     Cut(Cut),
 }

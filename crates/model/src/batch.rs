@@ -12,14 +12,14 @@ use crate::{BatchPosition, Sample, SiteTable, Stack};
 pub enum Place {
     Byte(u64),
     /// Lines are numbered from 1. A batch counts from its own first line, and the pipeline adds the lines
-    /// before.
+    /// before. A line of an earlier batch has a number of 0 or less, in two's complement.
     Line(u64),
 }
 
 impl Place {
     pub fn after_lines(self, lines: u64) -> Self {
         match self {
-            Self::Line(line) => Self::Line(lines + line),
+            Self::Line(line) => Self::Line(lines.wrapping_add(line)),
             Self::Byte(_) => self,
         }
     }
@@ -61,6 +61,12 @@ pub trait Visitor {
 
     /// The table that interns the frames that the trace itself names.
     fn sites(&mut self) -> &mut SiteTable;
+
+    /// Tells in which line of a batch of text the next sample lies, for what that line's envelope says of it.
+    fn enter_line(&mut self, _line: u64) {}
+
+    /// Counts lines that look like frames, but that belong to no stack that was read.
+    fn note_unread_frames(&mut self, _lines: u64, _first: Place, _first_text: &[u8]) {}
 
     /// Tells how many lines a batch of text held, and how many of them belong to no record.
     fn count_lines(&mut self, _all: u64, _skipped: u64) {}

@@ -68,13 +68,26 @@ impl TraceJob<'_> {
     }
 }
 
-/// Fails if damage has left nothing of a trace.
+/// Fails if damage has left nothing of a trace, or if a log has no stacks.
 pub(crate) fn check_readable(name: &Path, result: &TraceResult) -> Result<(), Error> {
     let damage = result.diagnostics.iter().filter(|diagnostic| diagnostic.is_damage());
     let first = Vec::from_iter(damage.take(2).map(Diagnostic::to_string));
     let samples = result.stats.samples;
     if samples.read == samples.rejected && !first.is_empty() && !result.is_sound_at_start {
         return Err(Error::input(name, format_args!("no sample can be read: {}", first.join("; "))));
+    }
+    if samples.read == 0 && result.format.is_some_and(|format| format.is_service_log) {
+        let is_about_lines = |diagnostic: &&Diagnostic| {
+            matches!(
+                diagnostic,
+                Diagnostic::UnreadFrames { .. }
+                    | Diagnostic::Counted { .. }
+                    | Diagnostic::SkippedLines { .. }
+            )
+        };
+        if let Some(lines) = result.diagnostics.iter().find(is_about_lines) {
+            return Err(Error::input(name, format_args!("no stacks were read from it: {lines}")));
+        }
     }
     Ok(())
 }

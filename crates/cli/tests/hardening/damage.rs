@@ -11,7 +11,7 @@ use stackmill_testkit::{Folder, Random, files_under, testdata};
 use crate::capped;
 
 /// What makes or describes the fixtures.
-const SOURCES: [&str; 8] = ["c", "cs", "go", "java", "md", "py", "rs", "sh"];
+const SOURCES: [&str; 11] = ["c", "cjs", "cs", "go", "java", "md", "php", "py", "rb", "rs", "sh"];
 /// For each round, how many bytes change. With none, the file is cut.
 const FLIPS: [usize; 4] = [0, 1, 4, 24];
 

@@ -125,7 +125,19 @@ fn a_layout_that_pasting_has_spoiled_is_named() {
     {
         check(file, |line| format!("{}\n", line.trim_start()), "lost its indentation");
     }
-    for file in ["recorded/go.txt", "recorded/go-profile.txt", "recorded/jstack.txt"] {
-        check(file, |line| format!("{line}\n\n"), "a blank line parts");
+}
+
+#[test]
+fn a_blank_line_after_each_changes_nothing() {
+    for fixture in FIXTURES {
+        let text = log(fixture.file).replace('\n', "\n\n");
+        assert_eq!(fixture.fold().input(text).ok().stacks(), fixture.stacks(), "{}", fixture.file);
     }
+}
+
+#[test]
+fn stacks_that_lost_the_blank_lines_between_them_are_told_of() {
+    let text =
+        String::from_iter(["Attaching 1 probe...\n", "        leaf+4\n        main+9\n".repeat(2).as_str()]);
+    stackmill("fold -").input(text).ok().says("lost the blank lines");
 }

@@ -90,7 +90,6 @@ pub const FIXTURES: &[Fixture] = &[
     ]),
     fixture("recorded/faulthandler.txt", "python", "", &[("line 24", "<module>;dump", 1), ("line 25", "<module>", 1)]),
     fixture("recorded/traceback.txt", "python", "", &[
-        ("ExceptionGroup: both", "<module>", 1),
         ("ZeroDivisionError", "<module>;total;descend;descend;descend;descend;descend;descend", 1),
     ]),
     fixture("written/bpftrace.txt", "bpftrace", "", &[

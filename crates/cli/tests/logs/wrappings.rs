@@ -90,7 +90,7 @@ fn no_break_spaces_are_spaces() {
 fn ghc_reports_are_read_by_their_columns() {
     let fixture = FIXTURES.iter().find(|fixture| fixture.file == "written/ghcprof.txt").unwrap();
     let text = log(fixture.file);
-    for changed in [text.replace("  bytes\n", "  bytes note\n"), text.replace('\n', "\n\n") + "Done.\n"] {
+    for changed in [text.replace("  bytes\n", "  bytes note\n"), text.replace('\n', "\n\n") + "\n\nDone.\n"] {
         assert_eq!(fixture.fold().input(changed).ok().stacks(), fixture.stacks());
     }
     fixture.fold().input(text.replace("ticks     bytes", "")).exits(1).says("do not match the header");

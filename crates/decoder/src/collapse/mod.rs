@@ -62,7 +62,7 @@ pub struct Collapse {
 impl Collapse {
     pub fn open(self, source: Box<dyn Source>) -> Box<dyn Decoder> {
         match self.dialect {
-            Dialect::Perf => chunks::decoder(source, perf::Perf::new(self)),
+            Dialect::Perf => chunks::bare_decoder(source, perf::Perf::new(self)),
             Dialect::Dtrace => lines::literal_decoder(source, dtrace::DTrace::new(self.include_offset)),
             Dialect::Sample => lines::literal_decoder(source, trees::MacSample::new(self.no_modules)),
             Dialect::Vtune => lines::literal_decoder(source, trees::VTune::new(self.no_modules)),

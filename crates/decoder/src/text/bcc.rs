@@ -7,6 +7,7 @@ use stackmill_model::{Event, EventKind, Unit};
 use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
+use super::records::RecordParser;
 use super::syntax::{group, hex, indent, number, without_offset};
 use super::{line_format, pattern};
 use crate::Format;
@@ -14,15 +15,20 @@ use crate::Format;
 pub const FORMAT: Format = line_format!(
     "bcc",
     r#"^ +(- +.* \(\d+\)|target: +.*|\S.* \[\d+\])\s*\n +\d+\s*$|^Tracing \d+ functions for ""#,
-    Bcc
+    Bcc,
+    records
 );
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Bcc {
     /// Set where the banner says that the counts are microseconds.
     waits: Option<Arc<Event>>,
     context: Option<SampleContext>,
     stack: Vec<FrameRef>,
+}
+
+impl RecordParser for Bcc {
+    const HEADINGS: &[&str] = &["Tracing ", "Sampling at "];
 }
 
 impl Parser for Bcc {

@@ -12,17 +12,26 @@ use stackmill_model::{Event, Unit};
 use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::syntax::{LOST_INDENTATION, first_word, group, hex, name_and_group, number, without_offset};
+use super::records::RecordParser;
+use super::syntax::{
+    LOST_INDENTATION, first_word, group, hex, is_digits, name_and_group, number, without_offset,
+};
 use super::{line_format, pattern};
 use crate::Format;
 
-pub const FORMAT: Format =
-    line_format!("bpftrace", r"^Attach(ing|ed) \d+ probes?|^@\w*\[(.*, ?)?$|^@\w*\[.*\]: \d+$", TextParser);
-pub const JSON_FORMAT: Format = line_format!("bpftrace-json", r#"^\{"type": ?"\w+", ?"data":"#, JsonParser);
+pub const FORMAT: Format = line_format!(
+    "bpftrace",
+    r"^Attach(ing|ed) \d+ probes?|^@\w*\[(.*, ?)?$|^@\w*\[.*\]: \d+$",
+    TextParser,
+    records
+);
+pub const JSON_FORMAT: Format =
+    line_format!("bpftrace-json", r#"^\{"type": ?"\w+", ?"data":"#, JsonParser, records);
 
 const NEGATIVE: &str = "the value is negative, and a weight cannot be";
 
 /// One entry of a map.
+#[derive(Clone)]
 struct MapEntry {
     map: Arc<Event>,
     scalars: Vec<FrameRef>,
@@ -31,12 +40,11 @@ struct MapEntry {
 }
 
 impl MapEntry {
-    fn new(map: &[u8]) -> Self {
-        Self {
-            map: Arc::new(Event::new(map.to_str_lossy(), Unit::Samples)),
-            scalars: Vec::new(),
-            frames: Vec::new(),
-        }
+    /// `last_map` is that of the entry before, which is mostly the same.
+    fn new(name: &[u8], last_map: &mut Option<Arc<Event>>) -> Self {
+        last_map.take_if(|map| map.name.as_bytes() != name);
+        let map = last_map.get_or_insert_with(|| Arc::new(Event::new(name.to_str_lossy(), Unit::Samples)));
+        Self { map: map.clone(), scalars: Vec::new(), frames: Vec::with_capacity(32) }
     }
 
     /// Frames are indented, and the other keys are not.
@@ -59,8 +67,10 @@ impl MapEntry {
 
 fn frame(line: &[u8], builder: &mut SampleBuilder) -> FrameRef {
     let mut text = FrameText::named(line.trim_ascii());
-    let (address, rest) = first_word(line);
-    if let (Some(address), (symbol, Some(module))) = (hex(address), name_and_group(rest)) {
+    if line.ends_with(b")")
+        && let (address, rest) = first_word(line)
+        && let (Some(address), (symbol, Some(module))) = (hex(address), name_and_group(rest))
+    {
         let inlined = module == b"inlined";
         text = FrameText {
             address: Some(address),
@@ -73,32 +83,49 @@ fn frame(line: &[u8], builder: &mut SampleBuilder) -> FrameRef {
         text.function = name;
         text.inlined = true;
     }
-    if let Some(found) = pattern!(r"^(.+?)@([^@]+:\d+)$").captures(text.function) {
-        text = FrameText { function: group(&found, 1), ..text.at(group(&found, 2)) };
+    if let Some(at) = memchr::memrchr(b'@', text.function).filter(|&at| at > 0)
+        && let position = &text.function[at + 1..]
+        && position.rsplit_once_str(":").is_some_and(|(file, line)| !file.is_empty() && is_digits(line))
+    {
+        text = FrameText { function: &text.function[..at], ..text.at(position) };
     }
     builder.frame(FrameText { function: without_offset(text.function), ..text })
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct TextParser {
     open: Option<MapEntry>,
     /// A closed key, and the sum of the histogram rows under it.
     histogram: Option<(MapEntry, u64)>,
-    /// A stack that `printf` printed.
+    /// A stack that `printf` printed, or that is the value of the key in `histogram`.
     printed: Vec<FrameRef>,
+    last_map: Option<Arc<Event>>,
+}
+
+/// The name in `@name[`.
+fn opened_map(line: &[u8]) -> Option<&[u8]> {
+    let name = line.strip_prefix(b"@")?;
+    let len = name.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')?;
+    (name[len] == b'[').then_some(&line[..=len])
 }
 
 impl TextParser {
     fn flush(&mut self, builder: &mut SampleBuilder) {
-        if let Some((entry, count)) = self.histogram.take() {
-            entry.close(count, builder);
-        }
-        if !self.printed.is_empty() {
-            builder.count(&SampleContext::default(), 1, &mut self.printed);
+        match self.histogram.take() {
+            // The key of a stack is mostly an address or a thread, and the map holds one stack for it.
+            Some((entry, _)) if !self.printed.is_empty() => {
+                builder.add_weighted(&entry.map, &SampleContext::default(), 1, &mut self.printed);
+            }
+            Some((entry, count)) => entry.close(count, builder),
+            None if !self.printed.is_empty() => builder.count_unseparated(&mut self.printed),
+            None => {}
         }
     }
 
     fn close(&mut self, entry: MapEntry, value: &[u8], builder: &mut SampleBuilder) {
+        if let Some(weight) = number(value) {
+            return entry.close(weight, builder);
+        }
         let total = value.rsplit_once_str("total ").map_or(value, |(_, total)| total);
         match number(total.strip_suffix(b" }").unwrap_or(total)) {
             Some(weight) => entry.close(weight, builder),
@@ -108,6 +135,8 @@ impl TextParser {
         }
     }
 }
+
+impl RecordParser for TextParser {}
 
 impl Parser for TextParser {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
@@ -128,10 +157,10 @@ impl Parser for TextParser {
         }
         self.flush(builder);
         let mut rest = line;
-        if let Some(opening) = pattern!(r"^(@\w*)\[").captures(line) {
+        if let Some(name) = opened_map(line) {
             self.end(builder);
-            self.open = Some(MapEntry::new(group(&opening, 1)));
-            rest = line[group(&opening, 0).len()..].trim_ascii_start();
+            self.open = Some(MapEntry::new(name, &mut self.last_map));
+            rest = line[name.len() + 1..].trim_ascii_start();
         } else if self.open.is_some() && !is_indented && !line.starts_with(b",") && !line.starts_with(b"]") {
             let Some(entry) = self.open.take_if(|_| pattern!(r"^\S+\+\d+$").is_match(line)) else {
                 return false;
@@ -139,7 +168,7 @@ impl Parser for TextParser {
             builder.reject_from(&entry.map, LOST_INDENTATION);
         }
         let Some(entry) = &mut self.open else { return line.starts_with(b"Attach") };
-        let closing = rest.rsplit_once_str("]:").filter(|_| !is_indented);
+        let closing = if is_indented { None } else { rest.rsplit_once_str("]:") };
         entry.add_line(closing.map_or(rest, |(keys, _)| keys), ", ", builder);
         if let Some((_, value)) = closing
             && let Some(entry) = self.open.take()
@@ -161,8 +190,12 @@ impl Parser for TextParser {
     }
 }
 
-#[derive(Default)]
-struct JsonParser;
+#[derive(Clone, Default)]
+struct JsonParser {
+    last_map: Option<Arc<Event>>,
+}
+
+impl RecordParser for JsonParser {}
 
 impl Parser for JsonParser {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
@@ -182,14 +215,15 @@ impl Parser for JsonParser {
         for (map, entries) in maps.into_iter().flatten() {
             let is_keyless = entries.get("total").is_some() && entries.get("average").is_some();
             for (text, value) in entries.as_object().filter(|_| !is_keyless).into_iter().flatten() {
-                let mut entry = MapEntry::new(map.as_bytes());
-                for line in text.lines() {
+                let mut entry = MapEntry::new(map.as_bytes(), &mut self.last_map);
+                let stack_value = value.as_str().filter(|value| value.starts_with('\n'));
+                for line in stack_value.unwrap_or(text).lines() {
                     entry.add_line(line.as_bytes(), ",", builder);
                 }
                 let rows = value.as_array().map(|rows| {
                     rows.iter().filter_map(|row| row["count"].as_u64()).fold(0, u64::saturating_add)
                 });
-                match value.as_u64().or(value["total"].as_u64()).or(rows) {
+                match value.as_u64().or(value["total"].as_u64()).or(rows).or(stack_value.map(|_| 1)) {
                     Some(weight) => entry.close(weight, builder),
                     None => builder.reject_from(
                         &entry.map,

@@ -3,29 +3,31 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use stackmill_model::text::Decimal;
 use stackmill_model::{
-    Batch, Clock, Event, EventKind, Label, LabelValue, Location, Place, Sample, Stack, Text, Visitor,
+    Batch, Clock, Event, EventKind, Label, LabelValue, Place, Sample, Stack, Text, Visitor,
 };
 
-use super::frame::FrameText;
+use super::frame::{FrameText, site_of_key};
 use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
-/// How many distinct frames are interned, so that an endless log does not fill the memory.
-const MAX_INTERNED_FRAMES: usize = 1 << 16;
 /// A short line can stand for a deep stack, so the length of a chunk does not bound its batch.
 const FRAMES_PER_BATCH: usize = 1 << 20;
+const JOINED: &str =
+    "stacks that repeat their outermost frame, as when a log has lost the blank lines between them";
+/// An estimate, since frames may be shared.
+const BYTES_PER_FRAME: usize = 2 * size_of::<FrameRef>();
 
-#[derive(Debug)]
-pub struct InternedFrame {
-    /// Bytes that are equal for equal frames.
-    key: Vec<u8>,
-    pub location: Location,
+/// A frame that outlives its line.
+#[derive(Clone, Debug)]
+pub struct FrameRef(Arc<[u8]>);
+
+impl FrameRef {
+    pub fn text(&self) -> FrameText<'_> {
+        FrameText::from_key(&self.0).unwrap_or_default()
+    }
 }
-
-pub type FrameRef = Arc<InternedFrame>;
 
 /// A sample's thread, time and labels. What the log does not say is `None`.
 #[derive(Clone, Debug, Default)]
@@ -48,9 +50,10 @@ impl SampleContext {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum ParsedRecord {
     Sample {
+        line: u64,
         event: Arc<Event>,
         context: SampleContext,
         weight: Decimal,
@@ -64,7 +67,7 @@ enum ParsedRecord {
     },
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct ParsedBatch {
     list: Vec<ParsedRecord>,
     frames: usize,
@@ -73,10 +76,9 @@ struct ParsedBatch {
     remarks: BTreeMap<&'static str, u64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SampleBuilder {
     batch: ParsedBatch,
-    frames: HashMap<Vec<u8>, FrameRef>,
     key: Vec<u8>,
     /// The event of a log that only counts stacks.
     samples: Arc<Event>,
@@ -94,7 +96,6 @@ impl Default for SampleBuilder {
     fn default() -> Self {
         Self {
             batch: ParsedBatch::default(),
-            frames: HashMap::default(),
             key: Vec::new(),
             samples: Arc::new(Event::unnamed()),
             has_counted: false,
@@ -107,49 +108,18 @@ impl Default for SampleBuilder {
 
 impl SampleBuilder {
     pub fn frame(&mut self, text: FrameText<'_>) -> FrameRef {
-        let FrameText { function, module, file, line, address, inlined, is_kernel } = text;
-        self.key.clear();
-        self.key.extend([u8::from(inlined), is_kernel.into(), address.is_some().into()]);
-        for number in [address.unwrap_or(0), line.into(), function.len() as u64, module.len() as u64] {
-            self.key.extend(number.to_le_bytes());
-        }
-        for part in [function, module, file] {
-            self.key.extend_from_slice(part);
-        }
-        self.intern(|| text.location())
+        text.write_key(&mut self.key);
+        FrameRef(self.key.as_slice().into())
     }
 
     /// A frame whose name is kept to the letter, even if it is empty or only an address.
     pub fn literal(&mut self, name: &[u8]) -> FrameRef {
-        self.key.clear();
-        self.key.push(u8::MAX);
-        self.key.extend_from_slice(name);
-        self.intern(|| Location::named(name))
+        self.frame(FrameText::literal(name))
     }
 
     /// The same frame, known to be inlined into the next.
     pub fn inlined(&mut self, frame: &FrameRef) -> FrameRef {
-        self.key.clone_from(&frame.key);
-        self.key[0] = 1;
-        self.intern(|| {
-            let mut location = frame.location.clone();
-            for frame in &mut location.frames {
-                frame.inlined = !location.is_unnamed;
-            }
-            location
-        })
-    }
-
-    fn intern(&mut self, describe: impl FnOnce() -> Location) -> FrameRef {
-        if let Some(known) = self.frames.get(&self.key) {
-            return known.clone();
-        }
-        if self.frames.len() >= MAX_INTERNED_FRAMES {
-            self.frames.clear();
-        }
-        let frame = Arc::new(InternedFrame { key: self.key.clone(), location: describe() });
-        self.frames.insert(self.key.clone(), frame.clone());
-        frame
+        self.frame(FrameText { inlined: true, ..frame.text() })
     }
 
     /// Says what [`Self::count`] counts. All counted stacks of a log are one event, so the first stack decides.
@@ -168,6 +138,15 @@ impl SampleBuilder {
     pub fn count(&mut self, context: &SampleContext, count: u64, stack: &mut Vec<FrameRef>) {
         self.has_counted = true;
         self.add_weighted(&self.samples.clone(), context, count, stack);
+    }
+
+    /// Counts a stack that only a blank line parts from the next, and which a log that lost those has joined to it.
+    pub fn count_unseparated(&mut self, stack: &mut Vec<FrameRef>) {
+        // Recursion that is cut off at the recorder's limit looks the same, so this is no more than a warning.
+        let is_joined =
+            stack.split_last().is_some_and(|(root, rest)| rest.iter().any(|frame| frame.0 == root.0));
+        self.remark(JOINED, is_joined.into());
+        self.count(&SampleContext::default(), 1, stack);
     }
 
     /// Adds a stack, leaf first, with a weight of some event. It is taken out of `stack`.
@@ -197,6 +176,7 @@ impl SampleBuilder {
         }
         self.batch.frames += stack.len();
         self.batch.list.push(ParsedRecord::Sample {
+            line: self.batch.lines,
             event: event.clone(),
             context: context.clone(),
             weight,
@@ -253,6 +233,15 @@ impl SampleBuilder {
         self.batch.skipped += 1;
     }
 
+    /// The number of samples and rejections since the last batch.
+    pub(super) fn record_count(&self) -> usize {
+        self.batch.list.len()
+    }
+
+    pub(super) fn line_count(&self) -> u64 {
+        self.batch.lines
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.batch.frames >= FRAMES_PER_BATCH
     }
@@ -264,7 +253,7 @@ impl SampleBuilder {
 
 impl Batch for ParsedBatch {
     fn byte_size(&self) -> usize {
-        size_of_val(&*self.list) + size_of::<FrameRef>() * self.frames
+        size_of_val(&*self.list) + BYTES_PER_FRAME * self.frames
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
@@ -272,7 +261,8 @@ impl Batch for ParsedBatch {
         let mut labels = Vec::new();
         for entry in &self.list {
             match entry {
-                ParsedRecord::Sample { event, context, weight, stack } => {
+                ParsedRecord::Sample { line, event, context, weight, stack } => {
+                    visitor.enter_line(*line);
                     labels.clear();
                     labels.extend(
                         context
@@ -294,9 +284,7 @@ impl Batch for ParsedBatch {
                     if visitor.admit(&mut sample) {
                         let table = visitor.sites();
                         sites.clear();
-                        sites.extend(stack.iter().filter_map(|frame| {
-                            table.intern_named(&frame.key, || Some(frame.location.clone()))
-                        }));
+                        sites.extend(stack.iter().filter_map(|frame| site_of_key(&frame.0, table)));
                         visitor.keep(&sample, Stack::Sites(&sites));
                     }
                 }

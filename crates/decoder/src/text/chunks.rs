@@ -7,19 +7,40 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Batch, Diagnostic, Place, Source, Visitor};
 
+use super::envelope::{Envelopes, Unwrapper};
 use crate::cursor::{Availability, Cursor};
-use crate::{DecodeError, Decoder, Findings, Step, TraceHeader};
+use crate::{DecodeError, Decoder, Findings, Step, Trace, TraceHeader};
 
-const CHUNK_BYTES: usize = 1 << 20;
+pub const CHUNK_BYTES: usize = 1 << 20;
 /// A record longer than this ends the reading.
-const MAX_RECORD: usize = 256 << 20;
+pub const MAX_RECORD: usize = 256 << 20;
 /// The most bytes that [`Splitter::resume_point`] has to see at once.
 const RESUME_BYTES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EarlySplit {
+    /// The writer has paused, which it seldom does inside a record.
+    Pause,
+    /// Text is missing, from any place in a record.
+    Gap,
+}
 
 /// Finds the record boundaries of one format, and turns its chunks into batches.
 pub trait Splitter {
     /// The end of the last whole record in `text`, or 0 if more is needed.
     fn split_point(&self, text: &[u8]) -> usize;
+
+    /// The same where what follows `text` cannot be waited for. Records that look whole count as whole.
+    fn early_split_point(&self, text: &[u8], _reason: EarlySplit) -> usize {
+        self.split_point(text)
+    }
+
+    /// Whether `rest`, in which there is no split point, is more than half a record if nothing follows.
+    fn is_whole(&self, rest: &[u8]) -> bool {
+        // One whole line waits only because frames could follow it.
+        rest.is_empty()
+            || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")")
+    }
 
     /// The chunks come in order. The last one is empty, and marks the end.
     fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>>;
@@ -29,8 +50,20 @@ pub trait Splitter {
         after_first_line(text)
     }
 
-    /// Text is missing between the last chunk and the next.
-    fn interrupt(&mut self) {}
+    /// Text is missing between the last chunk and the next. Returns what was held back from before.
+    fn interrupt(&mut self) -> Option<Box<dyn Batch>> {
+        None
+    }
+
+    /// The writer has paused. Returns the records that were held back from earlier chunks, and look whole.
+    fn pause(&mut self) -> Option<Box<dyn Batch>> {
+        None
+    }
+
+    /// How many bytes of the chunks so far a new splitter needs, to go on as this one would. `None` for all.
+    fn replay_len(&self) -> Option<u64> {
+        None
+    }
 
     /// The next batch of the last chunk, if that was too much for one.
     fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
@@ -53,9 +86,19 @@ pub trait Splitter {
     }
 }
 
-struct ChunkDecoder<C> {
+/// Makes a splitter, of which a log needs one for each stream in it.
+pub type NewSplitter = Box<dyn Fn() -> Box<dyn Splitter>>;
+
+struct ChunkDecoder {
     cursor: Cursor,
-    splitter: C,
+    splitter: Box<dyn Splitter>,
+    /// Set until the first lines have shown whether they lie in envelopes.
+    new_splitter: Option<NewSplitter>,
+    is_live: bool,
+    /// Set from a flush until the input has nothing more to give.
+    is_paused: bool,
+    /// The offset up to which the input has been searched in vain for a split point.
+    searched: u64,
     has_ended: bool,
     /// Set when what has arrived is to be taken for the whole input.
     is_over: bool,
@@ -98,17 +141,19 @@ impl Batch for DamagedRecord {
     }
 }
 
-pub fn decoder(source: Box<dyn Source>, splitter: impl Splitter + 'static) -> Box<dyn Decoder> {
-    Box::new(ChunkDecoder {
-        cursor: Cursor::new(source),
-        splitter,
-        has_ended: false,
-        is_over: false,
-        is_stopped: false,
-        hole: 0,
-        damaged: None,
-        diagnostics: Vec::new(),
-    })
+/// The decoder of a log, whose lines may lie in a collector's envelopes.
+pub fn decoder<S: Splitter + 'static>(
+    trace: Trace,
+    new_splitter: impl Fn() -> S + 'static,
+) -> Box<dyn Decoder> {
+    let bare = ChunkDecoder::new(trace.source, Box::new(new_splitter()));
+    let new_splitter: NewSplitter = Box::new(move || Box::new(new_splitter()));
+    Box::new(ChunkDecoder { new_splitter: Some(new_splitter), is_live: trace.is_live, ..bare })
+}
+
+/// A decoder that takes the lines as they stand, as the tools that `collapse` imitates do.
+pub fn bare_decoder(source: Box<dyn Source>, splitter: impl Splitter + 'static) -> Box<dyn Decoder> {
+    Box::new(ChunkDecoder::new(source, Box::new(splitter)))
 }
 
 /// The end of the last whole line.
@@ -128,7 +173,42 @@ pub fn reject_if_truncated(chunk: &[u8], lines: u64, visitor: &mut dyn Visitor) 
     }
 }
 
-impl<C: Splitter> ChunkDecoder<C> {
+impl ChunkDecoder {
+    fn new(source: Box<dyn Source>, splitter: Box<dyn Splitter>) -> Self {
+        Self {
+            cursor: Cursor::new(source),
+            splitter,
+            new_splitter: None,
+            is_live: false,
+            is_paused: false,
+            searched: 0,
+            has_ended: false,
+            is_over: false,
+            is_stopped: false,
+            hole: 0,
+            damaged: None,
+            diagnostics: Vec::new(),
+        }
+    }
+
+    /// Returns false while a live input has no whole line.
+    fn find_envelopes(&mut self) -> bool {
+        if self.new_splitter.is_none() {
+            return true;
+        }
+        let is_waiting = self.cursor.need(crate::WINDOW) == Availability::Waiting && !self.is_over;
+        let rest = self.cursor.rest();
+        let head = &rest[..rest.len().min(crate::WINDOW)];
+        if is_waiting && !head.contains(&b'\n') {
+            return false;
+        }
+        let envelopes = Envelopes::of(head);
+        if let Some(new_splitter) = self.new_splitter.take().filter(|_| !envelopes.is_empty()) {
+            self.splitter = Box::new(Unwrapper::new(envelopes, new_splitter, self.is_live));
+        }
+        true
+    }
+
     /// Returns false while the input has brought nothing but NULs.
     fn skip_hole(&mut self) -> bool {
         while self.cursor.offset() == self.hole {
@@ -150,29 +230,43 @@ impl<C: Splitter> ChunkDecoder<C> {
         }
         let mut reach = CHUNK_BYTES;
         loop {
-            let rest = self.cursor.rest();
-            let text = &rest[..rest.len().min(reach)];
-            let nul = memchr::memchr(0, text);
-            let len = self.splitter.split_point(&text[..nul.unwrap_or(text.len())]);
-            if len > 0 {
-                return Next::Chunk(len);
+            let (rest, received) = (self.cursor.rest(), self.cursor.received());
+            if received > self.searched || self.is_paused {
+                let text = &rest[..rest.len().min(reach)];
+                let nul = memchr::memchr(0, text);
+                let sound = &text[..nul.unwrap_or(text.len())];
+                let mut len = self.splitter.split_point(sound);
+                if len == 0 && nul.is_some() {
+                    len = self.splitter.early_split_point(sound, EarlySplit::Gap);
+                } else if len == 0 && self.is_paused && text.len() == rest.len() {
+                    len = self.splitter.early_split_point(sound, EarlySplit::Pause);
+                }
+                if len > 0 {
+                    return Next::Chunk(len);
+                }
+                if let Some(nul) = nul {
+                    return Next::Nul(nul);
+                }
+                if text.len() >= MAX_RECORD {
+                    self.report_too_long(self.cursor.offset());
+                    return Next::Chunk(0);
+                }
+                if reach <= rest.len() {
+                    reach *= 2;
+                    continue;
+                }
+                self.searched = received;
             }
-            if let Some(nul) = nul {
-                return Next::Nul(nul);
-            }
-            if text.len() >= MAX_RECORD {
-                self.report_too_long(self.cursor.offset());
-                return Next::Chunk(0);
-            }
-            if reach <= rest.len() {
-                reach *= 2;
-                continue;
-            }
-            match self.cursor.need(rest.len() + 1) {
+            // A long record is not searched again for each read that adds to it.
+            let growth = if rest.len() < CHUNK_BYTES { 1 } else { rest.len() / 4 };
+            match self.cursor.need(rest.len() + growth) {
+                _ if self.cursor.received() > received => {}
                 Availability::Ready => {}
                 Availability::Waiting if !self.is_over => return Next::Waiting,
-                // After a failure, the rest is a fragment.
-                Availability::End if self.cursor.failure().is_some() => return Next::Chunk(0),
+                // After a failure, the rest ends in a fragment.
+                Availability::End if self.cursor.failure().is_some() => {
+                    return Next::Chunk(self.splitter.early_split_point(self.cursor.rest(), EarlySplit::Gap));
+                }
                 Availability::Waiting | Availability::End => return Next::Chunk(self.cursor.rest().len()),
             }
         }
@@ -212,12 +306,11 @@ impl<C: Splitter> ChunkDecoder<C> {
             }
         };
         damaged.lines += self.skip_lines(len);
-        self.splitter.interrupt();
         Step::Batch(Box::new(damaged))
     }
 }
 
-impl<C: Splitter> Decoder for ChunkDecoder<C> {
+impl Decoder for ChunkDecoder {
     fn step(&mut self) -> Result<Step, DecodeError> {
         if let Some(batch) = self.splitter.rest_of_chunk() {
             return Ok(Step::Batch(batch));
@@ -225,7 +318,7 @@ impl<C: Splitter> Decoder for ChunkDecoder<C> {
         if let Some(damaged) = self.damaged.take() {
             return Ok(self.skip_damaged(damaged));
         }
-        if !self.skip_hole() {
+        if !self.skip_hole() || !self.find_envelopes() {
             return Ok(Step::Waiting);
         }
         while !self.has_ended && !self.splitter.has_aborted() {
@@ -234,9 +327,16 @@ impl<C: Splitter> Decoder for ChunkDecoder<C> {
                 Next::Nul(at) => {
                     let offset = self.cursor.offset();
                     let lines = self.skip_lines(at);
-                    return Ok(self.skip_damaged(DamagedRecord { offset, first_line: lines + 1, lines }));
+                    self.damaged = Some(DamagedRecord { offset, first_line: lines + 1, lines });
+                    return self
+                        .splitter
+                        .interrupt()
+                        .map_or_else(|| self.step(), |held| Ok(Step::Batch(held)));
                 }
-                Next::Waiting => return Ok(Step::Waiting),
+                Next::Waiting => {
+                    let held = std::mem::take(&mut self.is_paused).then(|| self.splitter.pause()).flatten();
+                    return Ok(held.map_or(Step::Waiting, Step::Batch));
+                }
             };
             let (input, at) = self.cursor.place();
             let chunk = input.bytes.slice(at..at + len);
@@ -256,12 +356,19 @@ impl<C: Splitter> Decoder for ChunkDecoder<C> {
         self.splitter.header()
     }
 
+    fn replay_offset(&self) -> Option<u64> {
+        let len = self.splitter.replay_len().filter(|_| self.damaged.is_none())?;
+        self.cursor.offset().checked_sub(len)
+    }
+
+    fn flush(&mut self) {
+        self.is_paused = true;
+    }
+
     fn conclude(&mut self, is_over: bool) {
-        // One whole line waits only because frames could follow it. Anything else is half a record.
         let rest = self.cursor.rest();
-        let rest = &rest[self.splitter.split_point(rest)..];
-        let is_whole = rest.is_empty()
-            || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")");
+        let rest = &rest[self.splitter.early_split_point(rest, EarlySplit::Pause)..];
+        let is_whole = self.splitter.is_whole(rest);
         self.is_over = is_over && is_whole;
         if is_over && !is_whole {
             self.diagnostics.push(Diagnostic::UnfinishedRecord { bytes: rest.len() as u64 });

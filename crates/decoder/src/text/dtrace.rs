@@ -5,19 +5,27 @@ use bstr::ByteSlice;
 use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
+use super::records::RecordParser;
 use super::syntax::{indent, is_bad_count, number, without_offset};
 use super::{line_format, pattern};
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
     dialect: Some(Dialect::Dtrace),
-    ..line_format!("dtrace", r"^[ \t]+(\S+`.+|0x[0-9a-f]+)\s*\n[ \t]+\d+\s*$|^CPU +ID +FUNCTION:NAME", DTrace)
+    ..line_format!(
+        "dtrace",
+        r"^[ \t]+(\S+`.+|0x[0-9a-f]+)\s*\n[ \t]+\d+\s*$|^CPU +ID +FUNCTION:NAME",
+        DTrace,
+        records
+    )
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct DTrace {
     stack: Vec<FrameRef>,
 }
+
+impl RecordParser for DTrace {}
 
 impl Parser for DTrace {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {

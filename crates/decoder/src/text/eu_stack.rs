@@ -6,13 +6,14 @@ use super::builder::{SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::gdb::Backtrace;
 use super::lines::Parser;
+use super::records::RecordParser;
 use super::syntax::{group, hex, number};
 use super::{line_format, pattern};
 use crate::Format;
 
-pub const FORMAT: Format = line_format!("eu-stack", r"^TID \d+:\s*\n#0 ", EuStack);
+pub const FORMAT: Format = line_format!("eu-stack", r"^TID \d+:\s*\n#0 ", EuStack, records);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct EuStack {
     backtrace: Backtrace,
     /// The last frame's line, which the source position under it completes.
@@ -32,6 +33,10 @@ fn frame(line: &[u8]) -> Option<(u64, FrameText<'_>)> {
     ))
 }
 
+impl RecordParser for EuStack {
+    const HEADINGS: &[&str] = &["PID "];
+}
+
 impl Parser for EuStack {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
         let backtrace = &mut self.backtrace;
@@ -39,8 +44,7 @@ impl Parser for EuStack {
             if backtrace.accepts(index, builder) {
                 // Inlined frames repeat the address, and so does recursion, but with the same name.
                 let callee = backtrace.stack.last_mut().filter(|callee| {
-                    callee.location.address == text.address
-                        && *callee.location.frames[0].function != *text.function
+                    callee.text().address == text.address && callee.text().function != text.function
                 });
                 if let Some(callee) = callee {
                     *callee = builder.inlined(callee);

@@ -17,7 +17,7 @@ pub const FORMAT: Format = Format {
     // Any list of names and numbers, such as /proc/vmstat, looks like stacks of one frame.
     is_doubtful: |head| !head.contains(&b';'),
     extensions: &["folded", "collapsed"],
-    ..Format::new("folded", recognises, |trace| Ok(chunks::decoder(trace.source, Folded::default())))
+    ..Format::new("folded", recognises, |trace| Ok(chunks::decoder(trace, Folded::default)))
 };
 
 /// The input of a differential flame graph, which is known only so that it is not misread.
@@ -121,6 +121,8 @@ fn banner_len(text: &[u8]) -> usize {
 #[derive(Default)]
 pub struct Folded {
     is_past_banner: bool,
+    /// The length of the last chunk, whose stacks would end a new splitter's search for a banner.
+    last_len: u64,
 }
 
 impl Splitter for Folded {
@@ -131,7 +133,12 @@ impl Splitter for Folded {
     fn batch(&mut self, text: Bytes) -> Option<Box<dyn Batch>> {
         let banner = if self.is_past_banner { 0 } else { banner_len(&text) };
         self.is_past_banner |= banner < text.len();
+        self.last_len = text.len() as u64;
         Some(Box::new(TextChunk { text, banner }))
+    }
+
+    fn replay_len(&self) -> Option<u64> {
+        Some(self.last_len)
     }
 }
 
@@ -170,6 +177,7 @@ impl Batch for TextChunk {
                 continue;
             }
             let mut sample = Sample { decimals: count.decimals, ..Sample::new(&event, count.units) };
+            visitor.enter_line(lines.count);
             if visitor.admit(&mut sample) {
                 last.change_to(without_final_separator(stack), visitor);
                 visitor.keep(&sample, Stack::Sites(&last.sites));

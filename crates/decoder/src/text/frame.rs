@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use stackmill_model::text::UNKNOWN;
-use stackmill_model::{Frame, Location, ModuleName, Origin};
+use stackmill_model::{Frame, Location, ModuleName, Origin, SiteId, SiteTable};
 
 use super::syntax::{hex, number};
+
+const INLINED: u8 = 1;
+const KERNEL: u8 = 2;
+const HAS_ADDRESS: u8 = 4;
+const LITERAL: u8 = 8;
 
 /// Empty text means that the log does not say.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,11 +23,17 @@ pub struct FrameText<'a> {
     pub address: Option<u64>,
     pub inlined: bool,
     pub is_kernel: bool,
+    /// Whether the name is kept to the letter, even if it is empty or only an address.
+    pub is_literal: bool,
 }
 
 impl<'a> FrameText<'a> {
     pub fn named(function: &'a [u8]) -> Self {
         Self { function, ..Self::default() }
+    }
+
+    pub fn literal(function: &'a [u8]) -> Self {
+        Self { is_literal: true, ..Self::named(function) }
     }
 
     /// Sets the file and line from `FILE:LINE`, `FILE:LINE:COLUMN` or `FILE`.
@@ -43,7 +54,49 @@ impl<'a> FrameText<'a> {
         self
     }
 
+    /// Replaces `key` with bytes that are equal for equal frames, and that hold all of the frame.
+    pub fn write_key(&self, key: &mut Vec<u8>) {
+        let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
+        key.clear();
+        key.push(
+            flag(self.inlined, INLINED)
+                | flag(self.is_kernel, KERNEL)
+                | flag(self.address.is_some(), HAS_ADDRESS)
+                | flag(self.is_literal, LITERAL),
+        );
+        key.extend_from_slice(&self.address.unwrap_or(0).to_le_bytes());
+        for number in [self.line, self.function.len() as u32, self.module.len() as u32] {
+            key.extend_from_slice(&number.to_le_bytes());
+        }
+        for part in [self.function, self.module, self.file] {
+            key.extend_from_slice(part);
+        }
+    }
+
+    pub fn from_key(key: &'a [u8]) -> Option<Self> {
+        let (&flags, rest) = key.split_first()?;
+        let (&address, rest) = rest.split_first_chunk()?;
+        let (&line, rest) = rest.split_first_chunk()?;
+        let (&function_len, rest) = rest.split_first_chunk()?;
+        let (&module_len, rest) = rest.split_first_chunk()?;
+        let (function, rest) = rest.split_at_checked(u32::from_le_bytes(function_len) as usize)?;
+        let (module, file) = rest.split_at_checked(u32::from_le_bytes(module_len) as usize)?;
+        Some(Self {
+            function,
+            module,
+            file,
+            line: u32::from_le_bytes(line),
+            address: (flags & HAS_ADDRESS != 0).then_some(u64::from_le_bytes(address)),
+            inlined: flags & INLINED != 0,
+            is_kernel: flags & KERNEL != 0,
+            is_literal: flags & LITERAL != 0,
+        })
+    }
+
     pub fn location(&self) -> Location {
+        if self.is_literal {
+            return Location::named(self.function);
+        }
         let module = Some(self.module).filter(|&module| !module.is_empty() && module != UNKNOWN);
         let bare_address = Some(self.function).filter(|name| name.starts_with(b"0x")).and_then(hex);
         let address = self.address.or(bare_address);
@@ -63,4 +116,10 @@ impl<'a> FrameText<'a> {
         let is_unnamed = bare_address.is_some() || matches!(self.function, b"" | b"??" | b"???" | UNKNOWN);
         if is_unnamed { location.into_unnamed(false) } else { location }
     }
+}
+
+/// The site of the frame that [`FrameText::write_key`] wrote.
+#[inline]
+pub fn site_of_key(key: &[u8], table: &mut SiteTable) -> Option<SiteId> {
+    table.intern_named(key, || Some(FrameText::from_key(key)?.location()))
 }

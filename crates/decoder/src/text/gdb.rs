@@ -6,14 +6,19 @@ use stackmill_model::EventKind;
 use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
-use super::syntax::{group, hex, number};
+use super::records::RecordParser;
+use super::syntax::{first_word, group, hex, indent, number};
 use super::{line_format, pattern};
 use crate::Format;
 
-pub const FORMAT: Format = line_format!("gdb", r"^#0  +(\x1b\[|0x[0-9a-f]+ in |\S.* \()", Gdb);
+pub const FORMAT: Format =
+    line_format!("gdb", r"^(\(gdb\) )*#0  +(\x1b\[|0x[0-9a-f]+ in |\S.*\s+\()", Gdb, records);
+
+/// A wrapped frame gains no more lines once it is this long.
+const MAX_WRAPPED: usize = 64 << 10;
 
 /// A backtrace whose frames are numbered from 0.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Backtrace {
     pub context: SampleContext,
     pub stack: Vec<FrameRef>,
@@ -55,22 +60,56 @@ impl Backtrace {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Gdb {
     backtrace: Backtrace,
     /// Loading a core prints the innermost frame once, before any backtrace.
     skips_frame: bool,
+    /// Whether the last command prints one frame, and no backtrace.
+    selects_frame: bool,
+    /// The last frame's line, which gdb may wrap into more.
+    open: Vec<u8>,
+    is_open_cut: bool,
 }
+
+/// A line without the prompts of an interactive session, and whether it had one for a command.
+fn without_prompts(mut line: &[u8]) -> (&[u8], bool) {
+    let mut has_prompt = false;
+    while let Some(rest) = line.strip_prefix(b"(gdb)") {
+        (line, has_prompt) = (rest.trim_ascii_start(), true);
+    }
+    if line.starts_with(b"--")
+        && let Some(pager) = pattern!(r"^--+Type <.*?--+[cq]?").find(line)
+    {
+        line = &line[pager.end()..];
+    }
+    (line, has_prompt)
+}
+
+impl RecordParser for Gdb {}
 
 impl Parser for Gdb {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        if let Some(found) = pattern!(r"^#(\d+) +(?:(0x[0-9a-f]+) in )?(.*)").captures(line) {
+        let (line, has_prompt) = without_prompts(line);
+        if !has_prompt && self.continues_frame(line) {
+            return true;
+        }
+        self.close_frame(builder);
+        if let Some(found) = pattern!(r"^#(\d+) +").captures(line) {
             let index = number(group(&found, 1)).unwrap_or(u64::MAX);
+            // Without an echo of the command, only its number tells a selected frame.
+            let is_selected = self.selects_frame || has_prompt && index > 0;
             if !(std::mem::take(&mut self.skips_frame) && index == 0)
+                && !is_selected
                 && self.backtrace.accepts(index, builder)
             {
-                self.frame(hex(group(&found, 2)), group(&found, 3), builder);
+                self.open.extend_from_slice(&line[group(&found, 0).len()..]);
+                self.is_open_cut = builder.ends_abruptly;
             }
+        } else if has_prompt && !line.starts_with(b"Thread ") {
+            self.backtrace.close(builder);
+            self.selects_frame =
+                pattern!(r"^(f|frame|up|down|dow?|t|thread)( +\d+)?$|^fin(ish)?$").is_match(line);
         } else if let Some(thread) =
             pattern!(r#"^Thread \d[\d.]* \((?:.*?(?:LWP|process) (\d+)\)?|.*?)(?: "(.*)")?\):$"#)
                 .captures(line)
@@ -98,20 +137,58 @@ impl Parser for Gdb {
     }
 
     fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.open.clear();
         self.backtrace.discard();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
+        self.close_frame(builder);
         self.backtrace.close(builder);
     }
 }
 
 impl Gdb {
+    /// Adds a line to the open frame, if gdb has wrapped that.
+    fn continues_frame(&mut self, line: &[u8]) -> bool {
+        if self.open.is_empty() || self.open.len() > MAX_WRAPPED || line.starts_with(b"#") {
+            return false;
+        }
+        let text = line.trim_ascii_start();
+        let is_special = self.open.starts_with(b"<") && self.open.ends_with(b">");
+        let lacks_arguments = !is_special && !self.open.contains_str(" (");
+        // A wrapped line is indented by four, and the variables of `bt full` by eight.
+        let is_wrapped = matches!(indent(line), 3 | 4);
+        if is_wrapped && !self.open.ends_with(b"(") {
+            self.open.push(b' ');
+        }
+        if is_wrapped
+            || lacks_arguments && !line.is_empty() && indent(line) == 0 && !line.starts_with(b"Thread ")
+        {
+            self.open.extend_from_slice(text);
+            return true;
+        }
+        // The pager's prompt leaves an empty line.
+        line.is_empty()
+    }
+
+    fn close_frame(&mut self, builder: &mut SampleBuilder) {
+        let mut open = std::mem::take(&mut self.open);
+        if !open.is_empty() {
+            let (word, rest) = first_word(&open);
+            match hex(word).filter(|_| word.starts_with(b"0x")).zip(rest.strip_prefix(b"in ")) {
+                Some((address, text)) => self.frame(Some(address), text, builder),
+                None => self.frame(None, &open, builder),
+            }
+        }
+        open.clear();
+        self.open = open;
+    }
+
     fn frame(&mut self, address: Option<u64>, text: &[u8], builder: &mut SampleBuilder) {
         let is_special = text.starts_with(b"<") && text.ends_with(b">");
         let name = match name_len(text) {
             Some(len) => &text[..len],
-            None if builder.ends_abruptly && !is_special => {
+            None if self.is_open_cut && !is_special => {
                 return self.backtrace.reject("the log is cut off inside a frame", builder);
             }
             None => text,
@@ -121,9 +198,11 @@ impl Gdb {
             frame = FrameText { module: group(&place, 2), ..frame.at(group(&place, 1)) };
         }
         // A caller without an address has had the frame before it inlined.
-        if let Some(callee) = self.backtrace.stack.last_mut().filter(|callee| {
-            address.is_none() && !is_special && !callee.location.frames[0].function.starts_with(b"<")
-        }) {
+        if let Some(callee) =
+            self.backtrace.stack.last_mut().filter(|callee| {
+                address.is_none() && !is_special && !callee.text().function.starts_with(b"<")
+            })
+        {
             *callee = builder.inlined(callee);
         }
         self.backtrace.stack.push(builder.frame(frame));

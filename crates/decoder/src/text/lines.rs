@@ -1,4 +1,4 @@
-//! The decoder for formats whose parser sees one line after another.
+//! Parsers that see one line after another, and the decoder of reports in which each line depends on all before it.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,7 @@ use super::chunks::{self, Splitter, after_first_line, after_last_line};
 use super::pattern;
 use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;
-use crate::{Decoder, TraceHeader};
+use crate::{Decoder, Trace, TraceHeader};
 
 const NO_BREAK_SPACE: &str = "\u{a0}";
 
@@ -44,66 +44,75 @@ pub trait Parser {
     }
 }
 
-struct LineSplitter<P> {
-    parser: P,
-    builder: SampleBuilder,
-    unread: Bytes,
+/// A parser, and all that it has read.
+#[derive(Clone, Default)]
+pub(super) struct LineReader<P> {
+    pub parser: P,
+    pub builder: SampleBuilder,
     is_recognised: bool,
     has_text: bool,
     keeps_spaces: bool,
-    has_aborted: bool,
+    pub has_aborted: bool,
 }
 
-pub fn decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    chunks::decoder(source, LineSplitter { keeps_spaces: false, ..LineSplitter::new(parser) })
+struct LineSplitter<P> {
+    reader: LineReader<P>,
+    unread: Bytes,
+}
+
+pub fn decoder<P: Parser + Default + 'static>(trace: Trace) -> Box<dyn Decoder> {
+    chunks::decoder(trace, || LineSplitter { reader: LineReader::<P>::default(), unread: Bytes::new() })
 }
 
 /// A decoder that keeps no-break spaces, for `collapse`, whose names have to equal those of the other tools.
 pub fn literal_decoder(source: Box<dyn Source>, parser: impl Parser + 'static) -> Box<dyn Decoder> {
-    chunks::decoder(source, LineSplitter::new(parser))
+    let reader = LineReader {
+        parser,
+        builder: SampleBuilder::default(),
+        is_recognised: false,
+        has_text: false,
+        keeps_spaces: true,
+        has_aborted: false,
+    };
+    chunks::bare_decoder(source, LineSplitter { reader, unread: Bytes::new() })
 }
 
 /// A log that was copied from a mail or a web page has no-break spaces.
 pub fn with_plain_spaces(text: &[u8]) -> Cow<'_, [u8]> {
-    if text.contains(&0xa0) { text.replace(NO_BREAK_SPACE, " ").into() } else { text.into() }
+    let has_any = memchr::memmem::find(text, NO_BREAK_SPACE.as_bytes()).is_some();
+    if has_any { text.replace(NO_BREAK_SPACE, " ").into() } else { text.into() }
 }
 
-impl<P> LineSplitter<P> {
-    fn new(parser: P) -> Self {
-        Self {
-            parser,
-            builder: SampleBuilder::default(),
-            unread: Bytes::new(),
-            is_recognised: false,
-            has_text: false,
-            keeps_spaces: true,
-            has_aborted: false,
-        }
+/// Programs colour their output on a terminal, and `script`, Docker or CI keeps the codes.
+fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
+    if text.contains(&0x1b) { pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(text, b"") } else { text.into() }
+}
+
+/// The same lines, without colours and no-break spaces.
+pub fn plain(text: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr2(0x1b, 0xa0, text).is_none() {
+        return text.into();
+    }
+    match without_colours(text) {
+        Cow::Borrowed(text) => with_plain_spaces(text),
+        Cow::Owned(text) => with_plain_spaces(&text).into_owned().into(),
     }
 }
 
-impl<P: Parser> Splitter for LineSplitter<P> {
-    fn split_point(&self, text: &[u8]) -> usize {
-        P::split_point(text)
-    }
-
-    fn resume_point(&self, text: &[u8]) -> Option<usize> {
-        P::resume_point(text)
-    }
-
-    fn interrupt(&mut self) {
-        self.parser.interrupt(&mut self.builder);
-    }
-
-    fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>> {
-        let mut lines = Lines::new(&chunk);
-        while !self.builder.is_full()
+impl<P: Parser> LineReader<P> {
+    /// Reads lines, and returns how many bytes that took.
+    pub fn read(&mut self, text: &[u8], stops_when_full: bool) -> usize {
+        let is_plain = memchr::memchr2(0x1b, 0xa0, text).is_none();
+        let mut lines = Lines::new(text);
+        while !(stops_when_full && self.builder.is_full())
+            && !self.has_aborted
             && let Some(line) = lines.next()
         {
-            // gdb and Python colour their output on a terminal, and `script` or CI keeps the codes.
-            let plain = line.contains(&0x1b).then(|| pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(line, b""));
-            let line = plain.as_deref().unwrap_or(line);
-            let line = if self.keeps_spaces { line.into() } else { with_plain_spaces(line) };
+            let line = match (is_plain, self.keeps_spaces) {
+                (true, _) => line.into(),
+                (false, true) => without_colours(line),
+                (false, false) => plain(line),
+            };
             let line = line.trim_ascii_end();
             self.builder.begin_line(lines.ended_abruptly());
             let is_used = self.parser.line(line, &mut self.builder);
@@ -116,14 +125,38 @@ impl<P: Parser> Splitter for LineSplitter<P> {
                 self.builder
                     .reject("the stack is deeper than the limit of 1,048,576 frames; reading stopped");
                 self.has_aborted = true;
-                return Some(self.builder.take_batch());
             }
         }
+        lines.at.min(text.len())
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        (self.has_text && !self.is_recognised)
+            .then(|| "no line of it is of the format that was asked for".to_owned())
+    }
+}
+
+impl<P: Parser> Splitter for LineSplitter<P> {
+    fn split_point(&self, text: &[u8]) -> usize {
+        P::split_point(text)
+    }
+
+    fn resume_point(&self, text: &[u8]) -> Option<usize> {
+        P::resume_point(text)
+    }
+
+    fn interrupt(&mut self) -> Option<Box<dyn Batch>> {
+        self.reader.parser.interrupt(&mut self.reader.builder);
+        None
+    }
+
+    fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>> {
+        let len = self.reader.read(&chunk, true);
         if chunk.is_empty() {
-            self.parser.end(&mut self.builder);
+            self.reader.parser.end(&mut self.reader.builder);
         }
-        self.unread = chunk.slice_ref(lines.rest());
-        Some(self.builder.take_batch())
+        self.unread = if self.reader.has_aborted { Bytes::new() } else { chunk.slice(len..) };
+        Some(self.reader.builder.take_batch())
     }
 
     fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
@@ -132,15 +165,14 @@ impl<P: Parser> Splitter for LineSplitter<P> {
     }
 
     fn header(&self) -> TraceHeader {
-        TraceHeader { clock: self.builder.clock, ..TraceHeader::default() }
+        TraceHeader { clock: self.reader.builder.clock, ..TraceHeader::default() }
     }
 
     fn has_aborted(&self) -> bool {
-        self.has_aborted
+        self.reader.has_aborted
     }
 
     fn failure(&self) -> Option<String> {
-        (self.has_text && !self.is_recognised)
-            .then(|| "no line of it is of the format that was asked for".to_owned())
+        self.reader.failure()
     }
 }

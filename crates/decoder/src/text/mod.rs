@@ -1,6 +1,5 @@
-//! Text logs. A format implements one of two traits. [`chunks::Splitter`] is for those that run to gigabytes,
-//! which are split at record boundaries and parsed on the workers. [`lines::Parser`] is for the rest, and
-//! sees one line after another.
+//! Text logs. A format is a [`chunks::Splitter`], which cuts a log at record boundaries for the workers to parse. Most
+//! get theirs from a [`lines::Parser`], which sees one line after another.
 
 pub mod bcc;
 pub mod bpftrace;
@@ -8,18 +7,22 @@ pub mod builder;
 pub mod chain_cache;
 pub mod chunks;
 pub mod dtrace;
+mod envelope;
+mod escapes;
 pub mod eu_stack;
 pub mod folded;
 pub mod frame;
 pub mod gdb;
 pub mod ghcprof;
-pub mod go;
-pub mod jstack;
+mod json_value;
 pub mod lines;
 pub mod macos_sample;
 pub mod massif;
 pub mod perf_script;
-pub mod python;
+pub mod recognition;
+mod records;
+pub mod service;
+mod stamp;
 pub mod syntax;
 pub mod systemtap;
 pub mod table;
@@ -27,30 +30,6 @@ pub mod valgrind;
 pub mod vsprof;
 pub mod vtune;
 pub mod xctrace;
-
-/// In the order in which they are tried.
-pub const FORMATS: &[crate::Format] = &[
-    xctrace::FORMAT,
-    vsprof::FORMAT,
-    vtune::FORMAT,
-    macos_sample::FORMAT,
-    ghcprof::FORMAT,
-    massif::FORMAT,
-    valgrind::FORMAT,
-    bpftrace::JSON_FORMAT,
-    bpftrace::FORMAT,
-    jstack::FORMAT,
-    go::FORMAT,
-    python::FORMAT,
-    eu_stack::FORMAT,
-    gdb::FORMAT,
-    bcc::FORMAT,
-    systemtap::FORMAT,
-    dtrace::FORMAT,
-    perf_script::FORMAT,
-    folded::DIFFERENTIAL,
-    folded::FORMAT,
-];
 
 /// A regular expression over bytes, compiled at its first use. `^` and `$` work on lines.
 macro_rules! pattern {
@@ -63,13 +42,17 @@ macro_rules! pattern {
 }
 pub(crate) use pattern;
 
-/// The table entry of a format that is read line by line, and known by a pattern.
+/// The table entry of a format that is read line by line, and known by a pattern. One whose records stand alone
+/// names `records` as its decoder.
 macro_rules! line_format {
     ($name:literal, $signature:literal, $parser:ty) => {
+        crate::text::line_format!($name, $signature, $parser, lines)
+    };
+    ($name:literal, $signature:literal, $parser:ty, $decoder:ident) => {
         crate::Format::new(
             $name,
-            |head| crate::text::pattern!($signature).is_match(&crate::text::lines::with_plain_spaces(head)),
-            |trace| Ok(crate::text::lines::decoder(trace.source, <$parser>::default())),
+            |head| crate::text::pattern!($signature).is_match(head),
+            |trace| Ok(crate::text::$decoder::decoder::<$parser>(trace)),
         )
     };
 }

@@ -3,7 +3,6 @@
 use bstr::ByteSlice;
 use stackmill_model::text::Decimal;
 
-pub const BLANK_AFTER_HEADER: &str = "a blank line parts the stack from its header; remove the extra lines";
 pub const LOST_INDENTATION: &str = "the line has lost its indentation";
 
 /// Weights keep this many decimal places.
@@ -121,8 +120,8 @@ pub fn nanoseconds(seconds: Decimal) -> Option<u64> {
 /// The text before a final `+0x1f` or `+31`.
 pub fn without_offset(symbol: &[u8]) -> &[u8] {
     let is_offset = |text: &[u8]| is_digits(text) || text.starts_with(b"0x") && hex(text).is_some();
-    symbol
-        .rsplit_once_str("+")
+    memchr::memrchr(b'+', symbol)
+        .map(|plus| (&symbol[..plus], &symbol[plus + 1..]))
         .filter(|(name, offset)| !name.is_empty() && is_offset(offset))
         .map_or(symbol, |(name, _)| name)
 }

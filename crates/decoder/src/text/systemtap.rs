@@ -3,19 +3,22 @@
 use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
+use super::records::RecordParser;
 use super::syntax::{first_word, group, hex, is_bad_count, number};
 use super::{line_format, pattern};
 use crate::Format;
 
 pub const FORMAT: Format =
-    line_format!("systemtap", r"^ ?0x[0-9a-f]+ : .+\+0x[0-9a-f]+/0x[0-9a-f]+", SystemTap);
+    line_format!("systemtap", r"^ ?0x[0-9a-f]+ : .+\+0x[0-9a-f]+/0x[0-9a-f]+", SystemTap, records);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SystemTap {
     stack: Vec<FrameRef>,
     /// Once a count has been seen, a stack without one is cut off, not a single sample.
     has_counts: bool,
 }
+
+impl RecordParser for SystemTap {}
 
 impl Parser for SystemTap {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
@@ -61,7 +64,7 @@ impl Parser for SystemTap {
         if self.has_counts {
             builder.reject_uncounted(&mut self.stack);
         } else if !self.stack.is_empty() {
-            builder.count(&SampleContext::default(), 1, &mut self.stack);
+            builder.count_unseparated(&mut self.stack);
         }
     }
 }

@@ -153,9 +153,7 @@ pub fn push_frame(stack: &mut Vec<FrameRef>, address: Option<u64>, text: &[u8], 
         _ => frame.at(place.unwrap_or_default()),
     };
     let is_host_of = |callee: &&mut FrameRef| {
-        callee.location.address == address
-            && address.is_some()
-            && *callee.location.frames[0].function != *name
+        callee.text().address == address && address.is_some() && callee.text().function != name
     };
     if let Some(callee) = stack.last_mut().filter(is_host_of) {
         *callee = builder.inlined(callee);

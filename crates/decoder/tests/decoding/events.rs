@@ -72,12 +72,13 @@ fn each_format_gives_its_events_a_kind_and_a_unit() {
 }
 
 #[test]
-fn a_panic_is_an_error_and_the_first_stack_decides_for_its_log() {
+fn a_panic_is_one_error_and_the_other_goroutines_are_another_event() {
     let dump = text_fixture("logs/recorded/go.txt");
-    assert_eq!(events(format!("panic: no price\n\n{dump}")), "samples errors samples");
-    assert_eq!(events(format!("{dump}\npanic: no price\n\n{dump}")), "samples threads samples");
+    let both = "samples errors samples, threads threads samples";
+    assert_eq!(events(format!("panic: no price\n\n{dump}")), both);
+    assert_eq!(events(format!("{dump}\npanic: no price\n\n{dump}")), both);
     let python = ["traceback", "faulthandler"].map(|name| text_fixture(&format!("logs/recorded/{name}.txt")));
-    assert_eq!(events(python.concat()), "samples errors samples");
+    assert_eq!(events(python.concat()), both);
 }
 
 #[test]

@@ -53,9 +53,10 @@ fn a_goroutine_profile_keeps_the_labels_of_each_record() {
 
 #[test]
 fn a_traceback_has_the_type_of_its_exception() {
+    let group = decode(fixture("logs/recorded/traceback.txt"));
     assert_eq!(
-        decode(fixture("logs/recorded/traceback.txt")).values_of("exception"),
-        ["ExceptionGroup", "ZeroDivisionError"]
+        [group.values_of("exception"), group.values_of("cause")],
+        [["ExceptionGroup"], ["ZeroDivisionError"]]
     );
     let cases = [
         ("KeyboardInterrupt", "KeyboardInterrupt"),

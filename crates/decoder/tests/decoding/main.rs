@@ -1,5 +1,6 @@
 //! The decoders by themselves: bytes in, a header and samples out.
 
+mod chunking;
 mod dates;
 mod events;
 mod labels;

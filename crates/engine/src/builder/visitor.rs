@@ -167,6 +167,11 @@ impl Visitor for Builder<'_> {
         self.epoch.tally.skipped_lines += skipped;
     }
 
+    fn note_unread_frames(&mut self, lines: u64, first: Place, first_text: &[u8]) {
+        let first_text = String::from_utf8_lossy(first_text).into_owned();
+        self.job.result.items.push(ResultItem::UnreadFrames { lines, first, first_text });
+    }
+
     fn remark(&mut self, what: &str, count: u64) {
         let sum = self.epoch.tally.remarks.entry(what.to_owned()).or_default();
         *sum = sum.saturating_add(count);

@@ -158,6 +158,12 @@ pub enum Diagnostic {
     SkippedLines {
         lines: u64,
     },
+    /// Lines that look like frames, but that belong to no stack that was read.
+    UnreadFrames {
+        lines: u64,
+        first: Place,
+        first_text: String,
+    },
 
     // Stacks.
     TruncatedStacks {
@@ -410,11 +416,17 @@ impl Diagnostic {
         let cause = Box::new(self.cause().clone());
         let flat = match self {
             Self::Inherited { inner } => return inner.stored(),
+            // The trace that was damaged is of more use than a profile that was made from it.
+            Self::InTrace { inner, .. } if inner.is_inherited_from_trace() => return inner.stored(),
             Self::InTrace { path, .. } => Self::InTrace { path: path.clone(), inner: cause },
             Self::InTraces { count, .. } => Self::InTraces { count: *count, first: cause },
             _ => *cause,
         };
         Some(flat.without_folders())
+    }
+
+    fn is_inherited_from_trace(&self) -> bool {
+        matches!(self, Self::Inherited { inner } if matches!(**inner, Self::InTrace { .. }))
     }
 
     /// With only the file's name for each trace that it mentions.

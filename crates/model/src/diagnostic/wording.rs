@@ -147,6 +147,12 @@ impl fmt::Display for Diagnostic {
             }
             Self::UnfinishedRecord { bytes } => write!(f, "the last {bytes} bytes are an unfinished record, and were not read"),
             Self::Counted { what, count } => write!(f, "{what}: {}", Grouped(*count)),
+            Self::UnreadFrames { lines, first, first_text } => write!(
+                f,
+                "could not read {} of what looks like a stack, so errors may be missing; the first is {first}: `{}`",
+                counted(*lines, "line"),
+                crate::text::printable(first_text.as_bytes())
+            ),
             Self::SkippedLines { lines } => write!(f, "skipped {} outside any stack", counted(*lines, "line")),
 
             Self::TruncatedStacks { stacks, copied_bytes } => {

@@ -113,7 +113,9 @@ impl Round<'_> {
             Ok(format) => format,
             Err(Unrecognised::Unreadable(cause)) => return Err(Error::input(&path, cause)),
             Err(Unrecognised::Empty) => return skip("it is empty", stored),
-            Err(Unrecognised::Unknown(_)) => return skip("it is no trace of a known format", stored),
+            Err(Unrecognised::Unknown(_)) => {
+                return skip("it is no trace of a known format, and has no stacks", stored);
+            }
         };
         if plan.format.is_none() && !entry.is_argument() && is_doubtful(format.0, &path, &input) {
             // Not stored, since the same file is read when it is named on its own.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use stackmill_decoder::{Collapse, Format, Trace, WINDOW};
+use stackmill_decoder::{Collapse, Format, SERVICE_LOG, Trace, WINDOW};
 use stackmill_engine::OpenTrace;
 use stackmill_model::{Diagnostic, Source};
 use stackmill_reader::{Archive, Input, Progress};
@@ -196,6 +196,10 @@ pub(crate) fn recognise(
         let step =
             window[..window.len() * 3 / 4].rfind_byte(b'\n').filter(|_| !is_binary && window.len() == WINDOW);
         let Some(newline) = step else {
+            // A stack can lie at the end of a line that is longer than the window.
+            if !is_binary && window.len() == WINDOW && lines_before > 0 {
+                return Ok((&SERVICE_LOG, lines_before));
+            }
             let len = window.len();
             let failure = (len < WINDOW).then(|| input.failure_after_head()).flatten();
             let failure =

@@ -97,5 +97,5 @@ pub(crate) fn describe(head: &[u8]) -> String {
     let kind = if line.starts_with(b"{") || line.starts_with(b"[{") { "JSON" } else { "text" };
     let more = if line.len() > QUOTED_BYTES { "…" } else { "" };
     let line = printable(&line[..line.len().min(QUOTED_BYTES)]);
-    format!("it is {kind} in which no stack was found, and begins with `{line}{more}`; {LIST_FORMATS}")
+    format!("it is {kind} with no stacks in it, and begins with `{line}{more}`; {LIST_FORMATS}")
 }

@@ -20,7 +20,7 @@ use crate::{Dialect, Format, TraceHeader};
 pub const FORMAT: Format = Format {
     is_from_perf: true,
     dialect: Some(Dialect::Perf),
-    ..Format::new("perf-script", recognises, |trace| Ok(chunks::decoder(trace.source, PerfScript::default())))
+    ..Format::new("perf-script", recognises, |trace| Ok(chunks::decoder(trace, PerfScript::default)))
 };
 
 fn recognises(head: &[u8]) -> bool {

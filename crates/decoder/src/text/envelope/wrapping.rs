@@ -1,0 +1,85 @@
+//! What a line's envelopes say of it.
+
+use stackmill_model::Text;
+
+use crate::labels;
+use crate::text::stamp::Stamp;
+use crate::text::syntax::number;
+
+/// A part of what tells one stream of lines from another.
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    Host = 1,
+    Service,
+    Container,
+    Pod,
+    Pid,
+    /// It keeps streams apart and is no label, such as `stderr`.
+    Other,
+}
+
+#[derive(Default)]
+pub(super) struct Wrapping {
+    /// Each field's number, its value and a NUL. Lines with equal keys are one stream.
+    pub key: Vec<u8>,
+    pub stamp: Option<Stamp>,
+    /// Whether the line goes on in the stream's next message.
+    pub is_partial: bool,
+    /// The indentation of the lines that continue the message.
+    pub margin: usize,
+    /// Whether the program itself could have written the envelope.
+    pub is_doubtful: bool,
+}
+
+/// Who wrote a stream.
+#[derive(Default)]
+pub(super) struct Writer {
+    pub pid: Option<i64>,
+    pub labels: Vec<(&'static [u8], Text)>,
+}
+
+impl Wrapping {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.key.clear();
+        (self.stamp, self.is_partial, self.margin, self.is_doubtful) = (None, false, 0, false);
+    }
+
+    #[inline]
+    pub fn add(&mut self, field: Field, value: &[u8]) {
+        if !value.is_empty() {
+            self.key.push(field as u8);
+            self.key.extend_from_slice(value);
+            self.key.push(0);
+        }
+    }
+
+    /// An inner envelope's date replaces an outer one's, unless it says less.
+    #[inline]
+    pub fn date(&mut self, stamp: Stamp) {
+        if matches!(stamp, Stamp::Exact(_)) || self.stamp.is_none() {
+            self.stamp = Some(stamp);
+        }
+    }
+}
+
+impl Writer {
+    /// Where envelopes nest, the inner one's fields count.
+    pub fn of(key: &[u8]) -> Self {
+        let value_of =
+            |field: Field| key.rsplit(|&byte| byte == 0).find_map(|part| part.strip_prefix(&[field as u8]));
+        let keys = [
+            (labels::HOST, Field::Host),
+            (labels::SERVICE, Field::Service),
+            (labels::CONTAINER, Field::Container),
+            (labels::POD, Field::Pod),
+        ];
+        Self {
+            pid: value_of(Field::Pid).and_then(number).map(u64::cast_signed),
+            labels: keys
+                .into_iter()
+                .filter_map(|(key, field)| Some((key, value_of(field)?.into())))
+                .collect(),
+        }
+    }
+}

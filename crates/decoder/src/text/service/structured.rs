@@ -1,0 +1,303 @@
+//! Records of one line that have a stack in a field: JSON, logfmt, and JSON after a logger's prefix.
+
+use bstr::{ByteSlice, ByteVec};
+
+use super::frame_lists::{frame_list, join_names};
+use super::log::{LoggedStack, Record, StackKind};
+use super::reader::{Languages, stacks_in_field};
+use super::unread::find_frame;
+use crate::labels;
+use crate::text::escapes::{unescape, unquote};
+use crate::text::json_value::Value;
+use crate::text::lines::plain;
+
+/// Where an error's object has its cause, or the members of a group.
+const CAUSE_KEYS: [&str; 9] = [
+    "cause",
+    "previous",
+    "InnerException",
+    "innerException",
+    "inner",
+    "aggregateErrors",
+    "errors",
+    "exceptions",
+    "InnerExceptions",
+];
+const TYPE_KEYS: [&str; 12] = [
+    "exc_type",
+    "exception_class",
+    "exception.type",
+    "error.type",
+    "error.kind",
+    "className",
+    "ClassName",
+    "class",
+    "type",
+    "Type",
+    "kind",
+    "name",
+];
+/// How often JSON may be encoded in a string of JSON.
+const MAX_ENCODINGS: usize = 3;
+const MALFORMED: &str = "the record is cut off or spoiled";
+
+/// What one field holds, and how well that stands for the record's error.
+#[derive(Default)]
+struct Candidate<'a> {
+    stacks: Vec<LoggedStack<'a>>,
+    fault: Option<&'static str>,
+    rank: u8,
+}
+
+impl<'a> Candidate<'a> {
+    /// A logger may add the stack of the call that logged the error, beside the error's own.
+    fn new(key: &[u8], stacks: Vec<LoggedStack<'a>>, fault: Option<&'static str>) -> Self {
+        let has_type = stacks.first().is_some_and(|stack| !stack.exception.is_empty());
+        let is_of_error = key.contains_str("rr") || key.contains_str("xc");
+        let rank = if stacks.is_empty() {
+            u8::from(fault.is_some())
+        } else {
+            2 + 2 * u8::from(has_type) + u8::from(is_of_error)
+        };
+        Self { stacks, fault, rank }
+    }
+
+    fn of_text(key: &[u8], text: &'a [u8], languages: Languages) -> Self {
+        if !text.contains(&b'\n') && !text.trim_ascii_start().starts_with(b"at ") {
+            return Self::default();
+        }
+        let (stacks, fault) = stacks_in_field(text, languages);
+        Self::new(key, stacks, fault)
+    }
+
+    fn keep_better(&mut self, other: Self) {
+        if other.rank > self.rank {
+            *self = other;
+        }
+    }
+
+    fn error(&mut self) -> Option<&mut LoggedStack<'a>> {
+        self.stacks.first_mut().filter(|stack| stack.kind == StackKind::Error)
+    }
+}
+
+/// Whether a line may be worth parsing. Most of a service's lines are not.
+#[inline]
+pub fn may_hold_stack(text: &[u8]) -> bool {
+    if !text.starts_with(b"{") {
+        return memchr::memchr_iter(b'\\', text).any(|at| text.get(at + 1) == Some(&b'n'));
+    }
+    let is_sign = |at: usize| matches!(text[at..], [b'\\', b'n', ..] | [b'[', b'{' | b'"' | b' ', ..]);
+    memchr::memchr2_iter(b'\\', b'[', text).any(is_sign) || text.contains_str("   at ")
+}
+
+/// Rewrites what is not yet in the shape that stacks are read from.
+fn prepare(value: &mut Value<'_>, encodings: usize) {
+    match value {
+        Value::Text(text) if text.starts_with("{\"") && encodings < MAX_ENCODINGS => {
+            if let Some(mut inner) = Value::parse(text).map(Value::into_owned) {
+                prepare(&mut inner, encodings + 1);
+                *value = inner;
+            }
+        }
+        // Before version 8, .NET's console logger put spaces for the line breaks.
+        Value::Text(text) if text.contains("    at ") && !text.contains('\n') => {
+            *text = text.replace("    at ", "\n   at ").replace(" --- End of ", "\n --- End of ").into();
+        }
+        Value::Text(text) => {
+            if let std::borrow::Cow::Owned(plain) = plain(text.as_bytes()) {
+                *text = plain.into_string_lossy().into();
+            }
+        }
+        Value::List(items) if items.iter().all(|item| item.text().is_some()) && !items.is_empty() => {
+            let mut text = Vec::new();
+            for line in items.iter().filter_map(Value::text) {
+                text.extend_from_slice(line.strip_suffix(b"\n").unwrap_or(line));
+                text.push(b'\n');
+            }
+            *value = Value::Text(text.into_string_lossy().into());
+        }
+        Value::List(items) => {
+            for item in items {
+                join_names(item);
+                prepare(item, encodings);
+            }
+        }
+        Value::Object(fields) => fields.iter_mut().for_each(|(_, value)| prepare(value, encodings)),
+        _ => {}
+    }
+}
+
+fn find_in_list<'a>(key: &[u8], items: &'a [Value<'_>], languages: Languages) -> Candidate<'a> {
+    if let Some(frames) = frame_list(key, items).filter(|_| languages.reads_all()) {
+        return Candidate::new(key, vec![LoggedStack::error(b"", frames)], None);
+    }
+    let mut found = items
+        .iter()
+        .map(|item| (item, find(key, item, languages, false)))
+        .filter(|(_, found)| found.rank > 0);
+    let mut first = found.next().map(|(_, first)| first).unwrap_or_default();
+    // structlog lists an exception, and then its causes.
+    for (_, mut cause) in found.take_while(|(item, _)| item.get("is_cause").is_some()) {
+        if let Some((error, cause)) = first.error().zip(cause.error()) {
+            error.join_cause(std::mem::take(cause));
+        }
+    }
+    first
+}
+
+fn find_in_object<'a>(
+    key: &[u8],
+    object: &'a Value<'_>,
+    languages: Languages,
+    is_record: bool,
+) -> Candidate<'a> {
+    let Value::Object(fields) = object else { return Candidate::default() };
+    let (mut own, mut cause) = (Candidate::default(), Candidate::default());
+    let mut cause_object = None;
+    let mut is_direct = false;
+    for (name, value) in fields.iter().filter(|(name, _)| !name.starts_with("suppressed")) {
+        let found = find(name.as_bytes(), value, languages, false);
+        if CAUSE_KEYS.contains(&&**name) && cause.rank == 0 {
+            (cause, cause_object) = (found, Some(value));
+        } else if found.rank > own.rank {
+            is_direct = !matches!(value, Value::Object(_));
+            own = found;
+        }
+    }
+    if own.rank == 0 && languages.reads_all() {
+        own = Candidate::new(key, Vec::from_iter(super::frame_lists::monolog_trace(object)), None);
+        is_direct = true;
+    }
+    let Some(error) = own.error() else {
+        own.keep_better(cause);
+        return own;
+    };
+    // A record's own `name` and `type` are its logger's.
+    let name = object.text_of(if is_record { &TYPE_KEYS[..5] } else { &TYPE_KEYS });
+    if is_direct && matches!(error.exception, b"" | b"Error") && !name.is_empty() {
+        error.exception = name;
+    }
+    if let Some(cause) = cause.error().filter(|_| error.cause.is_empty()) {
+        let shared =
+            cause_object.and_then(|cause| cause.number_of(&["commonElementCount", "commonFramesCount"]));
+        if object.get("exc_type").is_some() || object.get("InnerException").is_some() {
+            error.join_cause(std::mem::take(cause));
+        } else {
+            super::java::fill_in(error, cause, shared.unwrap_or(0.0) as usize);
+            error.replace_by_cause(std::mem::take(cause));
+        }
+    }
+    Candidate::new(key, own.stacks, own.fault)
+}
+
+fn find<'a>(key: &[u8], value: &'a Value<'_>, languages: Languages, is_record: bool) -> Candidate<'a> {
+    match value {
+        Value::Text(text) => Candidate::of_text(key, text.as_bytes(), languages),
+        Value::List(items) => find_in_list(key, items, languages),
+        Value::Object(_) => find_in_object(key, value, languages, is_record),
+        _ => Candidate::default(),
+    }
+}
+
+fn record_of<'a>(found: Candidate<'a>, start: usize) -> Record<'a> {
+    Record {
+        start,
+        stacks: found.stacks,
+        fault: found.fault.map(|cause| (start, cause)),
+        ..Record::default()
+    }
+}
+
+fn read_json(
+    json: &mut Value<'_>,
+    start: usize,
+    languages: Languages,
+    then: &mut dyn FnMut(&Record<'_>),
+) -> bool {
+    prepare(json, 0);
+    let found = find(b"", json, languages, true);
+    if found.rank == 0 {
+        return false;
+    }
+    let mut record = Record { stamp: json.stamp(), ..record_of(found, start) };
+    let keys: [(&[u8], &[&str]); 2] = [
+        (labels::HOST, &["hostname", "host", "host.name"]),
+        (labels::SERVICE, &["service", "service.name", "service_name"]),
+    ];
+    for stack in &mut record.stacks {
+        stack.pid = stack.pid.or(json.number_of(&["pid"]).map(|pid| pid as i64));
+        for (label, keys) in keys {
+            let nested = || json.get(keys[1]).or(json.get(keys[0]))?.get("name")?.text();
+            let value = Some(json.text_of(keys)).filter(|value| !value.is_empty()).or_else(nested);
+            stack.labels.extend(value.map(|value| (label.into(), value.into())));
+        }
+    }
+    then(&record);
+    true
+}
+
+/// Reads the quoted values of a line that is no JSON, or else the whole of it with its escapes undone.
+fn read_quoted(line: &[u8], start: usize, languages: Languages, then: &mut dyn FnMut(&Record<'_>)) -> bool {
+    let mut fields = Vec::new();
+    let mut rest = line;
+    let mut is_cut = false;
+    while let Some((before, quoted)) = rest.split_once_str("\"") {
+        let mut text = Vec::new();
+        let after = unquote(quoted, &mut text);
+        // In JSON the key is the string before.
+        let key = match before.rsplit_once_str(" ").map_or(before, |(_, key)| key) {
+            b":" | b"" => fields
+                .last()
+                .map(|(_, text): &(Vec<u8>, Vec<u8>)| text[..text.len().min(32)].to_vec())
+                .unwrap_or_default(),
+            key => key.to_vec(),
+        };
+        is_cut = after.is_none() && matches!(before.trim_ascii_end(), [.., b'=' | b':']);
+        fields.push((key, text));
+        rest = after.unwrap_or_default();
+    }
+    let mut whole = Vec::new();
+    unescape(line, &mut whole);
+    // Quotes that are not a value's, as in Python's frames, cut a stack into pieces.
+    let has_values = line.contains_str("=\"") || line.contains_str("\":");
+    let mut best = Candidate::default();
+    for (key, text) in fields.iter().filter(|_| has_values) {
+        best.keep_better(Candidate::of_text(key, text, languages));
+    }
+    if best.rank == 0 {
+        best = Candidate::of_text(b"", &whole, languages);
+    }
+    let is_cut_json = line.starts_with(b"{\"") && !line.ends_with(b"}");
+    let is_cut = is_cut && fields.last().is_some_and(|(_, text)| find_frame(text).is_some());
+    if is_cut
+        || is_cut_json
+            && (best.rank > 0 || line.contains_str("tackTrace\":[") || line.contains_str("\"frames\":"))
+    {
+        best = Candidate::new(b"", Vec::new(), Some(MALFORMED));
+    }
+    if best.rank == 0 {
+        return false;
+    }
+    let mut record = record_of(best, start);
+    for (label, key) in [(labels::HOST, " host="), (labels::SERVICE, " service=")] {
+        let value = line.split_once_str(key).and_then(|(_, rest)| {
+            rest.trim_start_with(|c| c == '"').split(|byte| b" \"".contains(byte)).next()
+        });
+        for stack in &mut record.stacks {
+            stack.labels.extend(value.map(|value| (label.into(), value.into())));
+        }
+    }
+    then(&record);
+    true
+}
+
+/// Calls `then` with the line's record, if it has stacks or has lost one. `start` is the line's offset.
+pub fn read(line: &[u8], start: usize, languages: Languages, then: &mut dyn FnMut(&Record<'_>)) -> bool {
+    if let Some(brace) = line.find("{\"").filter(|_| line.ends_with(b"}"))
+        && let Some(mut json) = Value::parse(&line[brace..].to_str_lossy())
+    {
+        return read_json(&mut json, start, languages, then);
+    }
+    read_quoted(line, start, languages, then)
+}

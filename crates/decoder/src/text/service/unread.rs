@@ -1,0 +1,25 @@
+//! Lines that look like frames, in any language and behind any prefix.
+
+use crate::text::chunks::after_last_line;
+use crate::text::pattern;
+
+/// The start of the first such line in `text`.
+pub fn find_frame(text: &[u8]) -> Option<usize> {
+    let frame = pattern!(
+        r#"(?x)
+        \.(?:java|kt|scala|groovy|clj):\d+\)
+        | \.[cm]?[jt]sx?:\d+:\d+\)
+        | \.(?:cs|vb|fs):line\ \d
+        | \)\ \[0x[0-9a-f]{5}\]\ in\ 
+        | \.py\\?",\ line\ \d+,?\ in\ 
+        | \.py:\d+\ in\ \S+\ +\xe2\x94\x82
+        | \.go:\d+\ \+0x
+        | \.rb:\d+:in\ [`']
+        | \.php\(\d+\):\ 
+        | \ at\ \S+\.rs:\d+:\d+$
+        | \ \#\d+\ 0x[0-9a-f]+\ in\ 
+        | \.exs?:\d+:\ \S+/\d
+        "#
+    );
+    frame.find(text).map(|found| after_last_line(&text[..found.start()]))
+}
