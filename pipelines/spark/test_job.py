@@ -65,6 +65,12 @@ def accounts(manifest: Path, root: object) -> list[tuple[str, str, int]]:
     return [(entry["path"].removeprefix(f"{root}/"), entry["status"], entry["samples"]) for entry in entries]
 
 
+def read_back(profile: Path) -> "subprocess.CompletedProcess[str]":
+    """Its samples with their labels and lines, and its warnings."""
+    command = [str(STACKMILL), "fold", str(profile), "--format", "jsonl"]
+    return subprocess.run(command, capture_output=True, text=True, check=True)
+
+
 class OnExecutors(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(tempfile.mkdtemp())
@@ -91,7 +97,9 @@ class OnExecutors(unittest.TestCase):
         log = done.stdout + done.stderr
         self.assertEqual(done.returncode, 3, log[-8000:])
         self.assertEqual((self.folder / "spark.folded").read_text(), self.expected)
-        self.assertEqual((self.folder / "spark.pb.gz").read_bytes(), (self.folder / "batch.pb.gz").read_bytes())
+        stored, reference = (read_back(self.folder / name) for name in ("spark.pb.gz", "batch.pb.gz"))
+        self.assertEqual(stored.stdout, reference.stdout)
+        self.assertIn("cut.data: byte 50", stored.stderr)
         self.assertEqual(
             accounts(self.folder / "spark.jsonl", f"{root}/in"), accounts(self.folder / "batch.jsonl", "in")
         )
