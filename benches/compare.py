@@ -10,6 +10,7 @@ from pathlib import Path
 
 from batches import batch
 from following import tail
+from logs import logs
 from probes import agreement, probes
 from runtimes import mono
 from streams import labelled_profile
@@ -137,7 +138,7 @@ def depth() -> None:
 
 def main() -> None:
     every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
-    every += [tail, batch, mono, probes, agreement, viewer]
+    every += [logs, tail, batch, mono, probes, agreement, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
