@@ -76,6 +76,28 @@ fn perf_script_is_recognised_with_few_fields_and_under_a_banner() {
 }
 
 #[test]
+fn a_log_is_not_folded_text_for_a_last_line_that_ends_in_a_number() {
+    let chatter = "INFO the layer was sent\n".repeat(20);
+    let logs = [
+        format!("{chatter}INFO done; layers sent 12\n"),
+        format!("{chatter}retries 3\n"),
+        "<3>app[0] failed: see Layers.cs:line 11\n".to_owned(),
+        "KeyError: 1\n".to_owned(),
+    ];
+    for text in logs {
+        assert_eq!(stackmill("fold -").input(text).exits(1).text(), "");
+    }
+    assert_eq!(fold(&format!("{chatter}main;draw 12\n")), "main;draw 12\n");
+    assert_eq!(fold("Stacks of the last run\n\nmain 12\n"), "main 12\n");
+}
+
+#[test]
+fn a_row_without_a_name_gives_its_callees_to_no_other() {
+    let text = "Function Stack,CPU Time:Self,Module\nTotal,0,\n main,1,app\n ,2,app\n  read,3,c\n";
+    assert_eq!(stackmill("fold -").input(text).exits(3).says("line 4:").text(), "main 1000000000\n");
+}
+
+#[test]
 fn a_folded_stack_may_end_in_a_semicolon() {
     let text = "main (a.c);store (a.c); 4\nmain (a.c);store (a.c);grow (a.c); 2\nmain (a.c);store (a.c) 1\nmain (a.c);; 3\n";
     assert_eq!(fold(text), "main (a.c) 3\nmain (a.c);store (a.c) 5\nmain (a.c);store (a.c);grow (a.c) 2\n");

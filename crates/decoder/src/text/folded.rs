@@ -12,6 +12,9 @@ use super::syntax::{Lines, decimal};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::{DecodeError, Format};
 
+/// The lines that may stand above stacks which have one frame each, however few those are.
+const SHORT_BANNER_LINES: usize = 10;
+
 pub const FORMAT: Format = Format {
     has_roots_as_frames: true,
     // Any list of names and numbers, such as /proc/vmstat, looks like stacks of one frame.
@@ -84,6 +87,7 @@ fn recognises(head: &[u8]) -> bool {
     let mut records = 0;
     let mut nested = 0;
     let mut spaces = 0;
+    let mut sentences = 0;
     for line in candidates(head) {
         lines += 1;
         if let Some((stack, _)) =
@@ -93,11 +97,24 @@ fn recognises(head: &[u8]) -> bool {
             nested += usize::from(stack.contains(&b';'));
             // Spaces in a signature are no sign of prose.
             spaces += stack[..stack.find_byteset(b"<(").unwrap_or(stack.len())].find_iter(" ").count();
+            sentences += usize::from(is_like_sentence(stack));
         }
     }
     // Prose can end in numbers too, but it has many spaces and few semicolons.
-    nested > 0 && 2 * records >= lines && 10 * nested >= records
-        || records > 0 && records == lines && spaces < 2 * lines
+    let is_nested = nested > 0 && 2 * records >= lines && 10 * nested >= records;
+    // Otherwise any log would be a banner, if only its last line ended in a number.
+    let has_short_banner =
+        || Lines::new(&head[..banner_len(head)]).count() <= records.max(SHORT_BANNER_LINES);
+    sentences < records && (is_nested || records == lines && spaces < 2 * lines && has_short_banner())
+}
+
+/// Whether text is punctuated as a log's message is. Frames follow their semicolons without a space.
+fn is_like_sentence(stack: &[u8]) -> bool {
+    if stack.contains(&b';') {
+        stack.split_str(";").skip(1).all(|frame| frame.starts_with(b" "))
+    } else {
+        stack.contains_str(": ") || stack.ends_with(b":")
+    }
 }
 
 /// The length of the lines before the first stack. A title that ends in a number would pass for a

@@ -80,8 +80,8 @@ pub trait CsvRow: Sized {
     /// A column by which the header is known.
     const KEY_COLUMN: &str;
 
-    /// A row that is not whole has no weight. `None` is for one that says nothing.
-    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self>;
+    /// A row that is not whole has no weight.
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Self;
 
     fn has_weight(&self) -> bool;
 }
@@ -116,7 +116,7 @@ impl<R: CsvRow> CsvRows<R> {
     /// Gives up on the row that is open, and returns it without a weight.
     pub fn finish(&mut self) -> Option<R> {
         let (lines, columns) = (std::mem::take(&mut self.open_lines), self.columns.as_ref()?);
-        R::parse(&split_row(lines.first()?, columns.separator).0, false, columns)
+        Some(R::parse(&split_row(lines.first()?, columns.separator).0, false, columns))
     }
 
     /// Whether a line is a good row by itself, and so not the rest of a cell.
@@ -124,7 +124,7 @@ impl<R: CsvRow> CsvRows<R> {
         let Some(columns) = &self.columns else { return false };
         let cells = split_row(line, columns.separator).0;
         line.find_iter("\"").count().is_multiple_of(2)
-            && R::parse(&cells, columns.are_all_in(&cells), columns).is_some_and(|row| row.has_weight())
+            && R::parse(&cells, columns.are_all_in(&cells), columns).has_weight()
     }
 
     fn append(&mut self, line: &[u8]) -> Option<R> {
@@ -143,7 +143,7 @@ impl<R: CsvRow> CsvRows<R> {
         if is_open || is_header || cells.iter().all(|cell| cell.trim_ascii().is_empty()) {
             return None;
         }
-        R::parse(&cells, columns.are_all_in(&cells), columns)
+        Some(R::parse(&cells, columns.are_all_in(&cells), columns))
     }
 }
 

@@ -38,11 +38,11 @@ pub type Rows = CsvRows<VsProfRow>;
 impl CsvRow for VsProfRow {
     const KEY_COLUMN: &str = "Level";
 
-    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self> {
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Self {
         let cell = |name: &str| cells.get(columns.position(name)?).map(|cell| cell.trim_ascii());
         let level = cell(Self::KEY_COLUMN).and_then(number);
         let counts_samples = columns.position("Exclusive Samples").is_some();
-        Some(Self {
+        Self {
             level: level.map_or(usize::MAX, |level| level as usize),
             name: cell("Function Name").unwrap_or_default().to_vec(),
             module: cell("Module Name").unwrap_or_default().to_vec(),
@@ -50,7 +50,7 @@ impl CsvRow for VsProfRow {
                 .filter(|_| level.is_some() && is_whole)
                 .and_then(grouped_number),
             counts_samples,
-        })
+        }
     }
 
     fn has_weight(&self) -> bool {

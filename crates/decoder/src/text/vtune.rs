@@ -36,23 +36,21 @@ pub type Rows = CsvRows<VTuneRow>;
 impl CsvRow for VTuneRow {
     const KEY_COLUMN: &str = "Function Stack";
 
-    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Option<Self> {
+    fn parse(cells: &[Vec<u8>], is_whole: bool, columns: &Columns) -> Self {
         let cell = |column: Option<usize>| cells.get(column?).map(Vec::as_slice);
         let name = cell(columns.position(Self::KEY_COLUMN));
-        if name.is_some_and(|name| name.trim_ascii().is_empty()) {
-            return None;
-        }
+        let has_name = name.is_some_and(|name| !name.trim_ascii().is_empty());
         let time_column = columns.position("CPU Time:Self").or_else(|| columns.position(":Self"));
         let time_column = time_column.or_else(|| columns.first_without(&["function", "module", ":total"]));
-        let time = cell(time_column).filter(|_| is_whole && name.is_some());
+        let time = cell(time_column).filter(|_| is_whole && has_name);
         let time =
             time.map(|time| if columns.separator == b',' { time.to_vec() } else { time.replace(",", ".") });
-        Some(Self {
+        Self {
             depth: name.map_or(0, indent),
             name: name.unwrap_or_default().trim_ascii().to_vec(),
             module: cell(columns.position("Module")).unwrap_or_default().to_vec(),
             nanoseconds: time.and_then(|time| nanoseconds(decimal(time.trim_ascii())?)),
-        })
+        }
     }
 
     fn has_weight(&self) -> bool {
