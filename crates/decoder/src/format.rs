@@ -1,6 +1,6 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Dialect, Trace, json, mono, perf, pprof, sysprof, text};
+use crate::{DecodeError, Decoder, Dialect, Trace, jfr, json, mono, perf, pprof, sysprof, text};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -36,8 +36,10 @@ pub struct Format {
 }
 
 /// In the order in which they are tried. The text formats come after them.
-static FORMATS: &[&[Format]] =
-    &[&[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, pprof::FORMAT], json::FORMATS];
+static FORMATS: &[&[Format]] = &[
+    &[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, jfr::FORMAT, pprof::FORMAT],
+    json::FORMATS,
+];
 
 /// How much of an input decides its format: no more than any reader brings at once.
 pub const WINDOW: usize = 256 << 10;

@@ -14,6 +14,7 @@ mod depth;
 mod durations;
 mod fields;
 mod format;
+mod jfr;
 mod json;
 mod labels;
 mod mono;

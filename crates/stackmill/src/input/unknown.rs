@@ -15,13 +15,12 @@ const QUOTED_BYTES: usize = 60;
 const SEARCHED_BYTES: usize = 4096;
 
 /// The first bytes, what such a file is, and the remedy.
-const SIGNATURES: [(&[u8], &str, &str); 17] = [
+const SIGNATURES: [(&[u8], &str, &str); 16] = [
     (
         b"\x7fELF",
         "a program or a core dump",
         "record the program, as with `perf record -g`, and give the recording",
     ),
-    (b"FLR\0", "a Java Flight Recorder file", "async-profiler's `jfrconv` turns it into folded stacks"),
     (b"Nettrace", "a .NET trace", CONVERT),
     (b"go 1.", "a Go execution trace", "`go tool trace -pprof=sched` makes a profile of it"),
     (b"memray", "a capture of memray", CONVERT),
