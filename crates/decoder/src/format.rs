@@ -1,6 +1,9 @@
 //! The table of input formats.
 
-use crate::{DecodeError, Decoder, Dialect, Trace, jfr, json, mono, perf, pprof, sysprof, text};
+use crate::{
+    DecodeError, Decoder, Dialect, Trace, heaptrack, jfr, json, legacy_pprof, mono, perf, pprof, sysprof,
+    text,
+};
 
 type Open = fn(Trace) -> Result<Box<dyn Decoder>, DecodeError>;
 
@@ -39,6 +42,8 @@ pub struct Format {
 static FORMATS: &[&[Format]] = &[
     &[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, jfr::FORMAT, pprof::FORMAT],
     json::FORMATS,
+    &[heaptrack::FORMAT],
+    legacy_pprof::FORMATS,
 ];
 
 /// How much of an input decides its format: no more than any reader brings at once.

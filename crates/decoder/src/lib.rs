@@ -14,12 +14,16 @@ mod depth;
 mod durations;
 mod fields;
 mod format;
+mod heaptrack;
 mod jfr;
 mod json;
 mod labels;
+mod legacy_pprof;
+mod line_cursor;
 mod mono;
 mod perf;
 mod pprof;
+mod stack_label;
 mod sysprof;
 mod text;
 

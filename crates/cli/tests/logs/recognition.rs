@@ -35,7 +35,6 @@ fn other_text_is_refused_with_what_it_looks_like() {
         ),
         (b"<!DOCTYPE HTML>\n<title>404</title>\n", "a web page"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "git lfs pull"),
-        (b"FLR\0\0\x02\nmain;work 3\n", "Java Flight Recorder"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "perf record"),
         (b"\x01\x02\0\x03", "the bytes 01 02 00 03"),
     ] {

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use stackmill_model::{
-    Batch, Label, LabelKey, LabelValue, Place, Sample, SiteId, SiteTable, Stack, StackEnd, Visitor,
-};
+use stackmill_model::{Batch, Label, LabelValue, Place, Sample, SiteId, SiteTable, Stack, Visitor};
 
 use super::encoding::Record;
 use super::events::{Amount, ROLES, Role, SampleType};
@@ -17,6 +15,7 @@ use super::pools::{Pools, Value};
 use super::settings::Writer;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::labels;
+use crate::stack_label::stack_label;
 
 /// The type that was allocated, or waited on.
 const CLASS: &[u8] = b"class";
@@ -115,7 +114,8 @@ pub(super) struct SpanBatch {
 
 struct StackEntry<'a> {
     frames: Option<Value<'a>>,
-    end: Option<StackEnd>,
+    /// `None` if it has no frames.
+    is_truncated: Option<bool>,
     is_lost: bool,
     /// Its place in [`StackCache::sites`], once a sample with it has been kept.
     sites: Option<Range<usize>>,
@@ -125,14 +125,15 @@ impl<'a> StackEntry<'a> {
     fn of(stack: Value<'a>, is_partial: bool) -> Self {
         let frames = stack.field("frames");
         let has_frames = frames.and_then(Value::elements).is_some_and(|(len, _)| len > 0);
-        let end = match stack.integer_of("truncated").filter(|_| has_frames) {
-            Some(0) => Some(StackEnd::Complete),
-            Some(_) => Some(StackEnd::Truncated),
-            None => None,
-        };
+        let is_truncated = stack.integer_of("truncated").filter(|_| has_frames).map(|flag| flag != 0);
         let is_defined =
             || frames.and_then(Value::elements).is_some_and(|(_, mut all)| all.all(FrameName::is_defined));
-        Self { frames, end, is_lost: is_partial && !stack.is_null_key() && !is_defined(), sites: None }
+        Self {
+            frames,
+            is_truncated,
+            is_lost: is_partial && !stack.is_null_key() && !is_defined(),
+            sites: None,
+        }
     }
 }
 
@@ -199,7 +200,6 @@ impl Batch for SpanBatch {
         let (mut threads, mut states, mut classes) = (Known::new(), Known::new(), Known::new());
         let (mut stacks, mut cache) = (Known::<StackEntry<'_>>::new(), StackCache::default());
         let (mut truncated, mut lost) = (0, 0);
-        let stack_key = LabelKey::Stack;
         let mut rest = &self.bytes[..];
         while !rest.is_empty() {
             let place = Place::Byte(self.offset + (self.bytes.len() - rest.len()) as u64);
@@ -221,21 +221,22 @@ impl Batch for SpanBatch {
                 lost += 1;
                 continue;
             }
-            let end = stack.as_ref().and_then(|stack| stack.end);
+            let is_truncated = stack.as_ref().and_then(|stack| stack.is_truncated);
             let thread = threads.get(fields[Role::Thread as usize], Thread::of).map(|thread| &*thread);
             let state = states.get(fields[Role::State as usize], state_name).and_then(|name| name.as_deref());
             let class =
                 classes.get(fields[Role::Class as usize], |class| Some(class_name(&class.text_of("name")?)));
 
-            let mut own_labels = [Label { key: b"", value: LabelValue::Text(b"") }; 3];
-            let mut label_count = 0;
-            let values =
-                [state, class.and_then(|name| name.as_deref()), end.map(|end| end.name().as_bytes())];
-            for (key, value) in [labels::STATE, CLASS, stack_key.name()].into_iter().zip(values) {
-                if let Some(value) = value {
-                    own_labels[label_count] = Label { key, value: LabelValue::Text(value) };
-                    label_count += 1;
-                }
+            let label = |key, text| Label { key, value: LabelValue::Text(text) };
+            let known = [
+                state.map(|state| label(labels::STATE, state)),
+                class.and_then(|name| name.as_deref()).map(|class| label(CLASS, class)),
+                is_truncated.map(stack_label),
+            ];
+            let (mut own_labels, mut label_count) = ([label(b"", b""); 3], 0);
+            for label in known.into_iter().flatten() {
+                own_labels[label_count] = label;
+                label_count += 1;
             }
             let mut sample = Sample {
                 tid: thread.and_then(|thread| thread.tid),
@@ -256,7 +257,7 @@ impl Batch for SpanBatch {
                 Some(sites) => visitor.keep(&sample, Stack::Sites(&cache.sites[sites])),
                 None => visitor.reject(place, TOO_DEEP),
             }
-            if end == Some(StackEnd::Truncated) {
+            if is_truncated == Some(true) {
                 truncated += sample.count;
             }
         }

@@ -41,6 +41,8 @@ use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 const LARGE_CHUNK_BYTES: u64 = 32 << 20;
 /// How much is searched at a time for the next chunk.
 const SEARCH_BYTES: usize = 1 << 20;
+/// A checkpoint holds a copy of the header as one constant, with the key 1, and of 68 bytes.
+const BEFORE_HEADER_COPY: &[u8] = &[1, 1, HEADER_BYTES as u8];
 
 pub const FORMAT: Format = Format {
     needs_seeking: |head| {
@@ -148,12 +150,13 @@ impl Jfr {
         Ok((Position::Lost(offset + 1), false))
     }
 
-    /// Looks for the next chunk. The copies of a header inside a chunk all say that it is open, and are passed over.
+    /// Looks for the next chunk. The copies of a header inside a chunk are passed over.
     fn search(&mut self, offset: u64) -> (Position, bool) {
         let bytes = self.input.view(offset, SEARCH_BYTES);
         let is_start = |&at: &usize| {
-            ChunkHeader::parse(&bytes[at..])
-                .is_some_and(|header| header.has_known_version() && header.is_sound() && !header.is_open())
+            !bytes[..at].ends_with(BEFORE_HEADER_COPY)
+                && ChunkHeader::parse(&bytes[at..])
+                    .is_some_and(|header| header.has_known_version() && header.is_sound())
         };
         if let Some(at) = bytes.find_iter(MAGIC).find(is_start) {
             return (Position::Between { offset: offset + at as u64, may_be_last: false }, false);
@@ -161,7 +164,7 @@ impl Jfr {
         if bytes.len() < SEARCH_BYTES && !self.input.is_waiting {
             return (Position::End, false);
         }
-        (Position::Lost(offset + bytes.len().saturating_sub(HEADER_BYTES) as u64), self.input.is_waiting)
+        (Position::Lost(offset + bytes.len().saturating_sub(HEADER_BYTES - 1) as u64), self.input.is_waiting)
     }
 
     /// Queues the spans whose definitions have come.

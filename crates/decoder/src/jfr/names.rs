@@ -67,6 +67,8 @@ pub(super) struct FrameName<'a> {
     function: Vec<u8>,
     /// A native library, or a module of Java.
     module: Cow<'a, [u8]>,
+    /// How much of `function` is the outermost class, which gives the source file its name. 0 if there is no source.
+    source_len: usize,
     line: u32,
     origin: Origin,
     inlined: bool,
@@ -95,8 +97,14 @@ impl<'a> FrameName<'a> {
             return Self { function: name.into_owned(), module, ..plain };
         }
         let module = class.and_then(|class| class.field("package")?.field("module")?.text_of("name"));
-        let function = [&class_name(&stored_class), &b"."[..], &name].concat();
-        Self { function, module: module.unwrap_or_default(), ..plain }
+        let class = class_name(&stored_class);
+        let source_len = if line == 0 { 0 } else { class.find_byte(b'$').unwrap_or(class.len()) };
+        Self {
+            function: [&class, &b"."[..], &name].concat(),
+            source_len,
+            module: module.unwrap_or_default(),
+            ..plain
+        }
     }
 
     /// Whether the pools define all that a frame's name is made of.
@@ -119,10 +127,18 @@ impl<'a> FrameName<'a> {
 
     pub fn location(&self) -> Location {
         let module = ModuleName { path: (*self.module).into(), build_id: None };
+        // No file is recorded, and a line is of little use without one. This is where javac would have it.
+        let file = (self.source_len > 0)
+            .then(|| [&self.function[..self.source_len].replace(".", "/"), &b".java"[..]].concat().into());
         let location = Location {
             module: (!self.module.is_empty()).then(|| Arc::new(module)),
             origin: self.origin,
-            frames: vec![Frame { line: self.line, inlined: self.inlined, ..Frame::named(&*self.function) }],
+            frames: vec![Frame {
+                file,
+                line: self.line,
+                inlined: self.inlined,
+                ..Frame::named(&*self.function)
+            }],
             ..Location::default()
         };
         if self.function.is_empty() { location.into_unnamed(false) } else { location }

@@ -1,7 +1,7 @@
-//! Valgrind's massif. Snapshots are states of one heap, so only one is read: the peak, or else the
-//! last detailed one.
+//! Valgrind's massif. Snapshots are states of one heap, so the event `heap` is only one of them: the peak, or else the
+//! last detailed one. The event `snapshots` has them all, each at its time.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use stackmill_model::{Event, EventKind, Unit};
 
@@ -9,13 +9,44 @@ use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::lines::Parser;
 use super::syntax::{LOST_INDENTATION, group, hex, indent, number};
 use super::{line_format, pattern, valgrind};
-use crate::Format;
+use crate::{DecodeError, Decoder, Findings, Format, Step, TraceHeader};
 
-pub const FORMAT: Format = line_format!("massif", r"^cmd: .*\s+time_unit: ", Massif);
+pub const FORMAT: Format = Format { open: |trace| Ok(Box::new(WithEvents((LINES.open)(trace)?))), ..LINES };
+const LINES: Format = line_format!("massif", r"^cmd: .*\s+time_unit: ", Massif);
+
+static HEAP: LazyLock<Arc<Event>> = LazyLock::new(|| {
+    Arc::new(Event { is_sampled: false, ..Event::new("heap", Unit::Bytes).of_kind(EventKind::Heap) })
+});
+static SNAPSHOTS: LazyLock<Arc<Event>> =
+    LazyLock::new(|| Arc::new(Event { is_sampled: false, rank: 1, ..Event::new("snapshots", Unit::Bytes) }));
+
+/// Declares the default event, whose samples come last, and the zero of time, at which there is no sample.
+struct WithEvents(Box<dyn Decoder>);
+
+impl Decoder for WithEvents {
+    fn step(&mut self) -> Result<Step, DecodeError> {
+        self.0.step()
+    }
+
+    fn header(&self) -> TraceHeader {
+        let events = [HEAP.clone(), SNAPSHOTS.clone()].into();
+        TraceHeader { time_zero: Some(0), events, default_event: Some(HEAP.clone()), ..self.0.header() }
+    }
+
+    fn conclude(&mut self, is_over: bool) {
+        self.0.conclude(is_over);
+    }
+
+    fn finish(self: Box<Self>) -> Findings {
+        self.0.finish()
+    }
+}
 
 #[derive(Default)]
 struct Snapshot {
     is_peak: bool,
+    time: Option<u64>,
+    number: Vec<u8>,
     /// The stacks, leaf first, each with its bytes.
     stacks: Vec<(u64, Vec<FrameRef>)>,
     /// From the allocator down to the current node, whose children are its callers.
@@ -24,8 +55,23 @@ struct Snapshot {
     due: u64,
 }
 
+impl Snapshot {
+    fn add_to_snapshots(&self, builder: &mut SampleBuilder) {
+        let mut context = SampleContext { time: self.time, ..SampleContext::default() };
+        context.add_label(b"snapshot", &self.number);
+        for (bytes, stack) in &self.stacks {
+            builder.add_weighted(&SNAPSHOTS, &context, *bytes, &mut stack.clone());
+        }
+    }
+}
+
 #[derive(Default)]
 struct Massif {
+    /// Otherwise time is in instructions or bytes, each of which counts as a nanosecond.
+    is_in_milliseconds: bool,
+    /// What the lines before the next tree have said.
+    next: Snapshot,
+    next_bytes: u64,
     current: Option<Snapshot>,
     chosen: Option<Snapshot>,
 }
@@ -34,10 +80,24 @@ impl Massif {
     fn close(&mut self, builder: &mut SampleBuilder) {
         match self.current.take() {
             Some(snapshot) if snapshot.due > 0 => builder.reject("the snapshot's tree is incomplete"),
-            Some(snapshot) if !self.chosen.as_ref().is_some_and(|chosen| chosen.is_peak) => {
-                self.chosen = Some(snapshot)
+            Some(snapshot) => {
+                snapshot.add_to_snapshots(builder);
+                if !self.chosen.as_ref().is_some_and(|chosen| chosen.is_peak) {
+                    self.chosen = Some(snapshot);
+                }
             }
-            _ => {}
+            None => {}
+        }
+    }
+
+    fn start_tree(&mut self, kind: &[u8], builder: &mut SampleBuilder) {
+        self.close(builder);
+        let (mut snapshot, bytes) = (std::mem::take(&mut self.next), std::mem::take(&mut self.next_bytes));
+        if kind != b"empty" {
+            self.current = Some(Snapshot { is_peak: kind == b"peak", due: 1, ..snapshot });
+        } else if bytes > 0 {
+            snapshot.stacks.push((bytes, vec![builder.literal(b"[snapshot without stacks]")]));
+            snapshot.add_to_snapshots(builder);
         }
     }
 }
@@ -73,14 +133,18 @@ impl Parser for Massif {
                 snapshot.stacks.push((bytes, snapshot.path.clone()));
             }
         } else if let Some(kind) = line.strip_prefix(b"heap_tree=") {
-            self.close(builder);
-            self.current = (kind != b"empty").then(|| Snapshot {
-                is_peak: kind == b"peak",
-                due: 1,
-                ..Snapshot::default()
-            });
+            self.start_tree(kind, builder);
+        } else if let Some(unit) = line.strip_prefix(b"time_unit: ") {
+            self.is_in_milliseconds = unit == b"ms";
+        } else if let Some(number) = line.strip_prefix(b"snapshot=") {
+            self.next.number = number.to_vec();
+        } else if let Some(time) = line.strip_prefix(b"time=") {
+            let scale = if self.is_in_milliseconds { 1_000_000 } else { 1 };
+            self.next.time = number(time).and_then(|time| time.checked_mul(scale));
+        } else if let Some(bytes) = line.strip_prefix(b"mem_heap_B=") {
+            self.next_bytes = number(bytes).unwrap_or(0);
         } else {
-            return pattern!(r"^(#-|desc:|cmd:|time|snapshot=|mem_)").is_match(line);
+            return pattern!(r"^(#-|desc:|cmd:|time|mem_)").is_match(line);
         }
         true
     }
@@ -91,10 +155,14 @@ impl Parser for Massif {
 
     fn end(&mut self, builder: &mut SampleBuilder) {
         self.close(builder);
-        let heap =
-            Arc::new(Event { is_sampled: false, ..Event::new("heap", Unit::Bytes).of_kind(EventKind::Heap) });
-        for (bytes, mut stack) in self.chosen.take().into_iter().flat_map(|snapshot| snapshot.stacks) {
-            builder.add_weighted(&heap, &SampleContext::default(), bytes, &mut stack);
+        let Some(Snapshot { time, stacks, .. }) = self.chosen.take() else { return };
+        for (bytes, mut stack) in stacks {
+            builder.add_weighted(
+                &HEAP,
+                &SampleContext { time, ..SampleContext::default() },
+                bytes,
+                &mut stack,
+            );
         }
     }
 }

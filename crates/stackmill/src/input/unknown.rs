@@ -10,36 +10,53 @@ const CONVERT: &str = "convert it to pprof or to folded stacks first";
 const UNPACK: &str = "unpack it first";
 const NAME_SOURCE: &str = "it gives names to a trace, so put it beside that and give the trace";
 const GIT_LFS: &[u8] = b"version https://git-lfs";
+const LZ4: &[u8] = b"\x04\x22\x4d\x18";
+const MEMRAY: &[u8] = b"memray\0";
+const FROM_MEMRAY: &str = "convert it with `memray transform speedscope FILE`";
+const CPROFILE: &str = "a profile of Python's cProfile";
+const FROM_CPROFILE: &str = "it has calls but no whole stacks; after `pip install flameprof`, `python -m flameprof \
+                             --format=log FILE` estimates them as folded text";
+const FROM_CALLGRIND: &str = r"it has calls but no whole stacks; each function's own cost becomes folded text with `callgrind_annotate --auto=no --threshold=100 --show-percs=no FILE | sed -nE 's/^ *([0-9,]+) [^:]*:(.*)/\2 \1/p' | tr -d ,`";
 const QUOTED_BYTES: usize = 60;
 /// How far into a text its telling words are sought.
 const SEARCHED_BYTES: usize = 4096;
 
 /// The first bytes, what such a file is, and the remedy.
-const SIGNATURES: [(&[u8], &str, &str); 16] = [
+const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (
         b"\x7fELF",
         "a program or a core dump",
         "record the program, as with `perf record -g`, and give the recording",
     ),
-    (b"Nettrace", "a .NET trace", CONVERT),
-    (b"go 1.", "a Go execution trace", "`go tool trace -pprof=sched` makes a profile of it"),
-    (b"memray", "a capture of memray", CONVERT),
+    (b"Nettrace", "a .NET trace", "convert it with `dotnet-trace convert --format speedscope FILE`"),
+    (
+        b"go 1.",
+        "a Go execution trace",
+        "convert it with `go tool trace -pprof=sched FILE >sched.pprof`, or with `sync`, `net` or `syscall` for \
+         other waits",
+    ),
+    (MEMRAY, "a capture of memray", FROM_MEMRAY),
+    // Python's marshal format: a dictionary whose first key is a triple. Each may be marked for later references.
+    (b"\xfb)\x03", CPROFILE, FROM_CPROFILE),
+    (b"\xfb\xa9\x03", CPROFILE, FROM_CPROFILE),
+    (b"{)\x03", CPROFILE, FROM_CPROFILE),
+    (b"{\xa9\x03", CPROFILE, FROM_CPROFILE),
+    (b"{(\x03\0\0\0", CPROFILE, FROM_CPROFILE),
     (b"JAVA PROFILE", "a Java heap dump", "it holds objects, and no samples"),
-    (b"PAR1", "a Parquet file", GIVE_THE_TRACE),
     (b"DTiJ", "a jitdump", NAME_SOURCE),
     (b"\x89PNG", "a picture", GIVE_THE_TRACE),
     (b"\xff\xd8\xff", "a picture", GIVE_THE_TRACE),
     (b"%PDF", "a PDF document", GIVE_THE_TRACE),
     (b"7z\xbc\xaf", "a 7-Zip archive", UNPACK),
     (b"Rar!", "a RAR archive", UNPACK),
-    (b"\x04\x22\x4d\x18", "LZ4 data", UNPACK),
+    (LZ4, "LZ4 data", UNPACK),
     (b"SQLite format", "an SQLite database", CONVERT),
     (GIT_LFS, "a pointer of Git LFS", "fetch the file itself with `git lfs pull`"),
     (b"#!", "a script", "record it, as with `perf record -g`, and give the recording"),
 ];
 
 /// The same for words near the start of a text.
-const TELLING_WORDS: [(&[u8], &str, &str); 15] = [
+const TELLING_WORDS: &[(&[u8], &str, &str)] = &[
     (b"<svg", "an SVG picture", GIVE_THE_TRACE),
     (b"<html", "a web page", "if it was downloaded, the server sent a page in place of the trace"),
     (b"<!doctype html", "a web page", "if it was downloaded, the server sent a page in place of the trace"),
@@ -55,12 +72,6 @@ const TELLING_WORDS: [(&[u8], &str, &str); 15] = [
         "what `perf record` printed",
         "give the file that it wrote, which is perf.data by default",
     ),
-    (b"speedscope.app", "a speedscope profile", CONVERT),
-    (b"\"callFrame\"", "a profile of V8", CONVERT),
-    (b"\"traceEvents\"", "a list of trace events", CONVERT),
-    (b"\"preprocessedProfileVersion\"", "a profile of the Firefox Profiler", CONVERT),
-    (b"\"weight\":", "stackmill's own JSON Lines", GIVE_THE_TRACE),
-    (b"# callgrind format", "a Callgrind profile", "it has calls but no whole stacks; KCachegrind reads it"),
     (b" T _stext\n", "a copy of kallsyms", "pass it as --kallsyms, and give the trace"),
     (b"Flat profile:", "the output of gprof", "it has no stacks; record with `perf record -g`"),
 ];
@@ -69,10 +80,25 @@ const TELLING_WORDS: [(&[u8], &str, &str); 15] = [
 pub(crate) fn is_foreign(head: &[u8]) -> bool {
     let is_binary = head[..head.len().min(SEARCHED_BYTES)].contains(&0);
     head.starts_with(GIT_LFS)
+        || is_callgrind(head)
         || is_binary && SIGNATURES.iter().any(|(signature, ..)| head.starts_with(signature))
 }
 
+/// Its lines of costs end in numbers, as those of folded text do. Older files and Xdebug's lack the first line.
+fn is_callgrind(head: &[u8]) -> bool {
+    let start = &head[..head.len().min(SEARCHED_BYTES)];
+    start.starts_with(b"# callgrind format")
+        || start.starts_with(b"version: ") && start.contains_str("\nevents: ")
+}
+
 pub(crate) fn describe(head: &[u8]) -> String {
+    if is_callgrind(head) {
+        return format!("it looks like a Callgrind profile; {FROM_CALLGRIND}");
+    }
+    // memray compresses its captures, and LZ4 stores the first bytes as they are.
+    if head.starts_with(LZ4) && head[..head.len().min(QUOTED_BYTES)].contains_str(MEMRAY) {
+        return format!("it looks like a capture of memray; {FROM_MEMRAY}");
+    }
     let start = &head[..head.len().min(SEARCHED_BYTES)];
     let is_text = !start.contains(&0);
     let lowered = start.to_ascii_lowercase();
