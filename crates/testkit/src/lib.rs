@@ -11,6 +11,7 @@ pub mod packing;
 mod peers;
 pub mod perf_data;
 mod process;
+pub mod profilers;
 mod random;
 mod run;
 pub mod runtimes;

@@ -107,7 +107,6 @@ impl MemoryMap {
         let path = self.variables.iter().rev().find_map(expanded).unwrap_or_else(|| path.to_vec());
         let kind = match &path[..] {
             b"" => return 0,
-            b"[vdso]" => ModuleKind::Vdso { is_64_bit: start > u32::MAX.into() },
             [b'[', ..] => ModuleKind::Foreign,
             _ => ModuleKind::File {
                 inode: (inode != 0).then_some(Inode { major: 0, minor: 0, number: inode, generation: 0 }),

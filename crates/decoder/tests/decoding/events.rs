@@ -35,7 +35,7 @@ fn each_format_gives_its_events_a_kind_and_a_unit() {
         ("logs/recorded/go-profile.txt", "samples threads samples"),
         ("logs/recorded/go.txt", "samples threads samples"),
         ("logs/recorded/jstack.txt", "samples threads samples"),
-        ("logs/recorded/massif.txt", "heap heap bytes summed"),
+        ("logs/recorded/massif.txt", "heap heap bytes summed, snapshots - bytes summed"),
         ("logs/recorded/perf-script.txt", "cpu-clock:u cpu nanoseconds"),
         ("logs/recorded/traceback.txt", "samples errors samples"),
         ("logs/recorded/valgrind.txt", "errors errors samples, leaks heap bytes summed"),

@@ -1,0 +1,5 @@
+//! heaptrack's recordings.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| stackmill_fuzz::read_as("heaptrack", data));

@@ -1,0 +1,5 @@
+//! Java Flight Recorder files.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| stackmill_fuzz::read_as("jfr", data));
