@@ -4,7 +4,7 @@ from pathlib import Path
 
 from timing import against, heading, race, row, run_once, sized
 
-ORDERS = 1_700_000
+ORDERS = 900_000
 SAMPLES = "ExecutionSample,NativeMethodSample,ObjectAlloc*,JavaMonitorEnter,ThreadPark"
 
 

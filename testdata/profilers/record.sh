@@ -13,10 +13,12 @@ clean() { env -i PATH="$PATH" "$@"; }
 javac -encoding UTF-8 Shop.java
 for part in first second; do
   clean java -Xlog:jfr+startup=off -XX:StartFlightRecording=settings=shop.jfc,filename=$part.jfr Shop 1500
+  # Given both runs in one file, jfr would take the first one's constants for the second's.
+  jfr print --json --stack-depth 64 --events 'ExecutionSample,NativeMethodSample,ObjectAlloc*,JavaMonitorEnter,ThreadPark' \
+    $part.jfr | python3 "$here/jfr_answers.py" >$part.answers
 done
 cat first.jfr second.jfr >shop.jfr
-jfr print --json --stack-depth 64 --events 'ExecutionSample,NativeMethodSample,ObjectAlloc*,JavaMonitorEnter,ThreadPark' \
-  shop.jfr | python3 "$here/jfr_answers.py" >shop.answers
+cat first.answers second.answers >shop.answers
 
 gcc -g -O0 heap.c -o heap
 clean heaptrack -o heaptrack ./heap >/dev/null 2>&1

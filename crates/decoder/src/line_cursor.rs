@@ -52,7 +52,8 @@ impl LineCursor {
                 self.ends_abruptly |= searched > 0;
                 return (searched > 0).then_some(searched);
             }
-            if let Some(len) = memchr::memchr(b'\n', &self.cursor.rest()[searched..]) {
+            let rest = self.cursor.rest();
+            if let Some(len) = memchr::memchr(b'\n', &rest[searched..rest.len().min(MAX_LINE + 1)]) {
                 return Some(searched + len);
             }
         }
