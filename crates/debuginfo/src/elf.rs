@@ -215,6 +215,11 @@ impl Elf {
         })
     }
 
+    /// The address of the first segment.
+    pub fn base_address(&self) -> LinkAddr {
+        LinkAddr(self.segments.first().map_or(0, |segment| segment.address))
+    }
+
     /// Where in the file the byte of an address lies.
     pub fn offset_of(&self, address: LinkAddr) -> Option<u64> {
         self.segments.iter().find_map(|segment| {

@@ -21,6 +21,8 @@ mod labels;
 mod legacy_pprof;
 mod line_cursor;
 mod mono;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod perf;
 mod pprof;
 mod stack_label;

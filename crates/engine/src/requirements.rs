@@ -15,7 +15,7 @@ pub struct Requirements {
     pub branches: Vec<BranchRequirements>,
     /// Whether trees tell apart the addresses within a function.
     pub addresses: bool,
-    /// Whether rows have files and lines. What a tree needs must not show in them.
+    /// Whether rows show files and lines. What another output needs must not show in them.
     pub row_lines: bool,
     /// The threads, modules and label values of the samples.
     pub inventory: bool,

@@ -13,6 +13,7 @@ mod label;
 mod location;
 mod module;
 mod notice;
+pub mod parquet;
 mod path;
 mod position;
 pub mod pprof;
@@ -25,6 +26,7 @@ mod source;
 
 mod stack;
 mod stats;
+pub mod stored;
 mod tables;
 pub mod text;
 mod timeline;

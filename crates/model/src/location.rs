@@ -15,6 +15,18 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Kernel => "kernel",
+            Self::Jit => "jit",
+        }
+    }
+
+    pub fn named(word: &[u8]) -> Option<Self> {
+        [Self::User, Self::Kernel, Self::Jit].into_iter().find(|origin| origin.name().as_bytes() == word)
+    }
+
     /// What a module's path and an address suggest, where a trace does not say.
     pub fn of(module: &[u8], address: Option<u64>) -> Self {
         let name = base_name(module);
@@ -89,6 +101,12 @@ impl Location {
             frame.file = None;
             frame.line = 0;
         }
+    }
+
+    /// A stored location is unnamed again if its name is the stand-in that [`Self::into_unnamed`] gives it.
+    pub fn recognising_stand_in(self) -> Self {
+        let is_stand_in = |with_address| self.clone().into_unnamed(with_address).frames == self.frames;
+        if is_stand_in(false) || is_stand_in(true) { self.into_unnamed(false) } else { self }
     }
 
     /// Replaces the frames with `[libfoo.so]`, or if `with_address` with `libfoo.so+0x1a2b`.

@@ -10,6 +10,14 @@ use crate::Text;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BuildId(pub Box<[u8]>);
 
+impl BuildId {
+    pub fn from_hex(digits: &[u8]) -> Option<Self> {
+        let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+        let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
+        digits.chunks(2).map(byte).collect::<Option<_>>().filter(|_| is_whole).map(Self)
+    }
+}
+
 impl fmt::Display for BuildId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
@@ -47,6 +55,8 @@ pub struct Host {
 pub enum ModuleKind {
     /// A program or library.
     File { inode: Option<Inode> },
+    /// A program or library whose offsets count from the address of its first segment, as samply's do.
+    Image,
     /// The kernel's code inside each process.
     Vdso { is_64_bit: bool },
     /// Executable memory without a file. Its offsets are process addresses.

@@ -9,6 +9,8 @@ use crate::{Event, LabelSet, Location, Text};
 #[derive(Clone, Debug)]
 pub struct Row {
     pub time: Option<u64>,
+    /// Whether the weight is the length of an interval that starts at `time`.
+    pub is_interval: bool,
     pub unix_ns: Option<i64>,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
@@ -32,10 +34,22 @@ pub struct RowBlock {
     pub rows: Vec<Row>,
     /// Each row's stack, root first: an index into `locations` and the run-time address.
     pub stacks: Vec<(u32, Option<u64>)>,
+    /// They have files and lines if any output needs those.
     pub locations: Vec<Arc<Location>>,
+    /// Whether `--lines` asks for them in the outputs that do not always store them.
+    pub shows_lines: bool,
 }
 
 impl RowBlock {
+    /// A location as an output has it that stores lines only on request.
+    pub fn shown_location(&self, index: usize) -> Arc<Location> {
+        let mut location = self.locations[index].clone();
+        if !self.shows_lines && location.frames.iter().any(|frame| frame.file.is_some() || frame.line != 0) {
+            Arc::make_mut(&mut location).drop_lines();
+        }
+        location
+    }
+
     pub fn stack(&self, row: &Row) -> &[(u32, Option<u64>)] {
         &self.stacks[row.stack.clone()]
     }

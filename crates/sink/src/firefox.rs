@@ -27,7 +27,14 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
         .filter_map(|sample| sample.time)
         .min();
     let mut libraries = Interner::default();
-    out.write_all(br#"{"threads":["#)?;
+    // A grey category has to be there, as the default.
+    let categories = [("User", "yellow"), ("Kernel", "orange"), ("JIT", "green"), ("Other", "grey")]
+        .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
+    let meta = json!({
+        "preprocessedProfileVersion": 55, "version": 24, "product": "stackmill", "interval": interval(table), "startTime": 0,
+        "processType": 0, "stackwalk": 1, "symbolicated": true, "markerSchema": [], "categories": categories,
+    });
+    write!(out, r#"{{"meta":{meta},"threads":["#)?;
     // The profiler needs at least one thread.
     let empty_key = ThreadKey::default();
     let empty_samples = ThreadSamples::default();
@@ -50,14 +57,7 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
         let id = module.build_id.as_ref().map(ToString::to_string);
         json!({"name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "", "codeId": id, "arch": null})
     };
-    // A grey category has to be there, as the default.
-    let categories = [("User", "yellow"), ("Kernel", "orange"), ("JIT", "green"), ("Other", "grey")]
-        .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
-    let meta = json!({
-        "preprocessedProfileVersion": 55, "version": 24, "product": "stackmill", "interval": interval(table), "startTime": 0,
-        "processType": 0, "stackwalk": 1, "symbolicated": true, "markerSchema": [], "categories": categories,
-    });
-    writeln!(out, r#"],"libs":{},"meta":{meta}}}"#, Value::from_iter(libraries.values.iter().map(library)))
+    writeln!(out, r#"],"libs":{}}}"#, Value::from_iter(libraries.values.iter().map(library)))
 }
 
 /// The usual time between two samples of a thread, in milliseconds.
@@ -152,7 +152,7 @@ fn thread(
     let all = |value: Value, count: usize| Value::from(vec![value; count]);
     let name = table.title(key, thread_samples);
     json!({
-        "name": name, "processName": name, "pid": key.pid.or(key.tid).unwrap_or(0).to_string(), "tid": key.tid.unwrap_or(index as i64),
+        "stackmill": thread_samples.stored(key), "name": name, "processName": name, "pid": key.pid.or(key.tid).unwrap_or(0).to_string(), "tid": key.tid.unwrap_or(index as i64),
         "isMainThread": key.pid == key.tid, "processType": "default", "processStartupTime": 0, "processShutdownTime": null,
         "registerTime": 0, "unregisterTime": null, "pausedRanges": [], "samples": samples,
         "stackTable": {

@@ -18,6 +18,8 @@ pub struct Format {
     /// Whether the format stores all of a sample's labels, and not only the roots.
     pub has_labels: bool,
     pub has_dates: bool,
+    /// Whether its rows have files and lines without `--lines`.
+    pub stores_lines: bool,
     /// Whether only their position tells inlined frames from their host.
     pub inlines_by_position: bool,
 }
@@ -73,6 +75,7 @@ pub static FORMATS: &[Format] = &[
     Format {
         has_labels: true,
         has_dates: true,
+        stores_lines: true,
         ..Format::new("parquet", &[".parquet"], Writer::Samples(crate::parquet::writer))
     },
     #[cfg(not(feature = "parquet"))]
@@ -94,6 +97,7 @@ impl Format {
             can_concatenate: false,
             has_labels: false,
             has_dates: false,
+            stores_lines: false,
             inlines_by_position: false,
         }
     }

@@ -1,8 +1,10 @@
 //! JSON Lines: one sample a line, its frames from the leaf.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use stackmill_model::{Frame, LabelSet, Location, RowBlock};
+use stackmill_model::stored::StoredEvent;
+use stackmill_model::{Event, Frame, LabelSet, Location, Origin, RowBlock};
 
 use crate::writer::RowWriter;
 
@@ -14,14 +16,12 @@ pub(crate) fn writer() -> Box<dyn RowWriter> {
 
 impl RowWriter for JsonLines {
     fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()> {
-        let frames_of = |location: &Location| {
-            location.frames.iter().map(|frame| around_address(location, frame)).collect()
+        let frames_of = |index: usize| {
+            let location = block.shown_location(index);
+            location.frames.iter().map(|frame| around_address(&location, frame)).collect()
         };
-        let encoded = block
-            .locations
-            .iter()
-            .map(|location| frames_of(location))
-            .collect::<io::Result<Vec<Vec<_>>>>()?;
+        let encoded = (0..block.locations.len()).map(frames_of).collect::<io::Result<Vec<Vec<_>>>>()?;
+        let (mut last_event, mut event_fields) = (None, Vec::new());
         let mut line = Vec::new();
         for row in &block.rows {
             line.clear();
@@ -41,11 +41,18 @@ impl RowWriter for JsonLines {
             if let Some(comm) = &row.comm {
                 text_field(&mut line, "comm", comm)?;
             }
-            if row.event.is_named {
-                text_field(&mut line, "event", row.event.name.as_bytes())?;
+            if !last_event.is_some_and(|last| Arc::ptr_eq(last, &row.event)) {
+                (last_event, event_fields) = (Some(&row.event), encode_event(&row.event)?);
             }
+            line.extend_from_slice(&event_fields);
             if !row.labels.is_empty() {
                 labels_field(&mut line, &row.labels)?;
+            }
+            if row.is_interval {
+                line.extend_from_slice(b"\"interval\":true,");
+            }
+            if row.count != 1 {
+                write!(line, "\"samples\":{},", row.count)?;
             }
             write!(line, "\"weight\":{},\"frames\":[", row.weight)?;
             for &(location, address) in block.stack(row).iter().rev() {
@@ -65,6 +72,20 @@ impl RowWriter for JsonLines {
     }
 }
 
+fn encode_event(event: &Event) -> io::Result<Vec<u8>> {
+    let (StoredEvent { name, family, unit, kind, is_summed }, mut fields) =
+        (StoredEvent::of(event), Vec::new());
+    for (key, text) in [("event", name), ("family", family), ("unit", unit), ("kind", kind)] {
+        if let Some(text) = text {
+            text_field(&mut fields, key, text.as_bytes())?;
+        }
+    }
+    if is_summed {
+        fields.extend_from_slice(b"\"summed\":true,");
+    }
+    Ok(fields)
+}
+
 /// A frame's text before and after its address, which alone can differ from sample to sample.
 fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Vec<u8>)> {
     let (mut before, mut after) = (vec![b'{'], Vec::new());
@@ -74,6 +95,10 @@ fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Ve
     }
     if let Some(offset) = location.offset {
         write!(after, "\"offset\":\"{offset:#x}\",")?;
+    }
+    let module = location.module.as_ref().map_or(&b""[..], |module| &module.path);
+    if location.origin != Origin::of(module, location.address) {
+        text_field(&mut after, "origin", location.origin.name().as_bytes())?;
     }
     if let Some(file) = &frame.file {
         text_field(&mut after, "file", file)?;

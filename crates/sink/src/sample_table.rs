@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use stackmill_model::stored::{StoredEvent, StoredThread};
 use stackmill_model::text::Decimal;
-use stackmill_model::{Frame, Interner, Location, RowBlock, Text, Unit};
+use stackmill_model::{Event, Frame, Interner, Location, ProfileHeader, RowBlock, Text, Unit};
 
 use crate::writer::RowWriter;
 
@@ -33,7 +34,21 @@ pub(crate) struct ThreadSamples {
     /// The last name that the thread had.
     pub comm: Option<Text>,
     pub unit: Unit,
+    event: Option<Arc<Event>>,
     pub samples: Vec<ThreadSample>,
+}
+
+impl ThreadSamples {
+    /// What a reader needs to tell whose the samples are, and what they measure.
+    pub fn stored(&self, key: &ThreadKey) -> StoredThread {
+        StoredThread {
+            pid: key.pid,
+            tid: key.tid,
+            comm: self.comm.as_deref().map(|comm| lossy(comm).into_owned()),
+            event: self.event.as_deref().map(StoredEvent::of).unwrap_or_default(),
+            has_times: self.samples.iter().all(|sample| sample.time.is_some()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -58,7 +73,7 @@ impl RowWriter for SampleTableWriter {
             let mut leaf = None;
             for &(location, _) in block.stack(row) {
                 let number = numbers[location as usize]
-                    .get_or_insert_with(|| locations.intern(block.locations[location as usize].clone()));
+                    .get_or_insert_with(|| locations.intern(block.shown_location(location as usize)));
                 leaf = Some(stacks.intern((leaf, *number)));
             }
             let stack = leaf
@@ -73,12 +88,13 @@ impl RowWriter for SampleTableWriter {
             let thread_samples = threads.entry(key).or_default();
             thread_samples.comm.clone_from(&row.comm);
             thread_samples.unit = row.event.unit;
+            thread_samples.event.get_or_insert_with(|| row.event.clone());
             thread_samples.samples.push(ThreadSample { time: row.time, stack, weight: row.weight });
         }
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, _: &ProfileHeader, out: &mut dyn Write) -> io::Result<()> {
         (self.write)(&self.table, out)
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::json;
 use stackmill_model::{Interner, Unit};
 
-use crate::sample_table::{SampleTable, SampleTableWriter, ThreadSamples, function_key, lossy};
+use crate::sample_table::{SampleTable, SampleTableWriter, ThreadKey, ThreadSamples, function_key, lossy};
 use crate::writer::RowWriter;
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
@@ -27,7 +27,7 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, &json!({"frames": shared.collect::<Vec<_>>()}))?;
     out.write_all(br#","profiles":["#)?;
     if table.threads.is_empty() {
-        write_profile("no samples", &ThreadSamples::default(), |_| Vec::new(), out)?;
+        write_profile("no samples", &ThreadKey::default(), &ThreadSamples::default(), |_| Vec::new(), out)?;
     }
     // The first profile is the one that opens, so the busiest thread goes first.
     let mut threads: Vec<_> = table.threads.iter().collect();
@@ -41,13 +41,14 @@ fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
         let leaf_first = |stack| {
             table.locations_of(stack).flat_map(|location| &frames[location as usize]).copied().collect()
         };
-        write_profile(&name, thread_samples, leaf_first, out)?;
+        write_profile(&name, key, thread_samples, leaf_first, out)?;
     }
     out.write_all(b"]}\n")
 }
 
 fn write_profile(
     name: &str,
+    key: &ThreadKey,
     thread_samples: &ThreadSamples,
     leaf_first: impl Fn(u32) -> Vec<u32>,
     out: &mut dyn Write,
@@ -60,8 +61,9 @@ fn write_profile(
     let total = thread_samples.samples.iter().fold(0.0, |total, sample| total + sample.weight.to_f64());
     write!(
         out,
-        r#"{{"type":"sampled","name":{},"unit":"{unit}","startValue":0,"endValue":{total},"samples":["#,
-        json!(name)
+        r#"{{"type":"sampled","name":{},"stackmill":{},"unit":"{unit}","startValue":0,"endValue":{total},"samples":["#,
+        json!(name),
+        json!(thread_samples.stored(key))
     )?;
     for (index, sample) in thread_samples.samples.iter().enumerate() {
         let mut stack = leaf_first(sample.stack);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use stackmill_model::{Comparison, LocationTree, Notice, RowBlock, StackTree};
+use stackmill_model::{Comparison, LocationTree, Notice, ProfileHeader, RowBlock, StackTree};
 
 /// What a format is made from.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub enum Writer {
 pub trait RowWriter: Send {
     fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()>;
 
-    fn finish(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+    fn finish(&mut self, _header: &ProfileHeader, _out: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }
 }

@@ -220,7 +220,10 @@ impl Branches {
                 self.requirements.addresses = true;
             }
             Writer::Page => self.require_timeline(index)?,
-            Writer::Samples(_) => self.requirements.branches[index].rows = true,
+            Writer::Samples(_) => {
+                self.requirements.branches[index].rows = true;
+                self.requirements.addresses |= format.stores_lines;
+            }
             Writer::Disabled { feature } => {
                 let name = format.name;
                 return Err(Error::usage(format_args!(

@@ -89,6 +89,13 @@ impl ModuleRegistry {
             || once(&self.kernels, Host::clone(&module.host), || Arc::new(Kernel::find(&module.host, self)));
         match &module.kind {
             ModuleKind::File { inode } => self.find_file(module, *inode),
+            ModuleKind::Image => match self.find_file(module, None) {
+                SymbolSource::Image(image) => SymbolSource::Image(ModuleImage {
+                    shift: Some(image.binary.elf.base_address().0),
+                    ..image
+                }),
+                missing => missing,
+            },
             ModuleKind::Vdso { is_64_bit } => vdso::find(module, *is_64_bit, self, kernel),
             ModuleKind::Jit { pid, dump } => {
                 SymbolSource::Jit(Box::new(Jit::find(*pid, dump.as_ref(), &self.finder, self.options.lines)))

@@ -89,6 +89,15 @@ impl Symbolizer {
         let known = known.clone();
         let (origin, offset_in_file, address) = match module.kind {
             ModuleKind::File { .. } | ModuleKind::Vdso { .. } => (Origin::User, Some(offset), None),
+            ModuleKind::Image => {
+                let in_file = match &*known.symbol_source {
+                    SymbolSource::Image(image) => {
+                        image.address(site.offset).and_then(|address| image.binary.elf.offset_of(address))
+                    }
+                    _ => None,
+                };
+                (Origin::User, in_file.or(Some(offset)), None)
+            }
             ModuleKind::Jit { .. } => (Origin::Jit, None, Some(offset)),
             ModuleKind::KernelModule { start } => {
                 (Origin::Kernel, Some(offset), Some(start.wrapping_add(offset)))

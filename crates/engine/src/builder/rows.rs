@@ -19,7 +19,6 @@ pub(super) struct RowNames {
     /// By site; a site that no kept stack has reached yet holds `unnamed`.
     locations: Vec<Arc<Location>>,
     unnamed: Arc<Location>,
-    drops_lines: bool,
     /// By branch.
     transformers: Vec<Transformer>,
 }
@@ -30,7 +29,6 @@ impl RowNames {
             symbolizer: Symbolizer::new(registry),
             locations: Vec::new(),
             unnamed: Arc::default(),
-            drops_lines: requirements.addresses && !requirements.row_lines,
             transformers: requirements
                 .branches
                 .iter()
@@ -50,9 +48,6 @@ impl RowNames {
             let location = &mut self.locations[site.0 as usize];
             if Arc::ptr_eq(location, &self.unnamed) {
                 *location = self.symbolizer.name(sites.get(site));
-                if self.drops_lines {
-                    Arc::make_mut(location).drop_lines();
-                }
             }
         }
         self.transformers[branch].apply(stack, |site| &self.locations[site.0 as usize])
@@ -77,7 +72,9 @@ impl RowBuilder {
         stack: Transformed<'_>,
         addresses: &[u64],
         clock: Option<Clock>,
+        shows_lines: bool,
     ) {
+        self.block.shows_lines = shows_lines;
         let start = self.block.stacks.len();
         for &(site, position) in stack.sites {
             // The stand-in for an empty stack has no position, and is no frame of a row.
@@ -95,6 +92,7 @@ impl RowBuilder {
         let file = labels.get(&LabelKey::File).map(LabelValue::text);
         self.block.rows.push(Row {
             time: sample.time,
+            is_interval: sample.is_interval,
             unix_ns: sample.unix_ns.or_else(|| Some(clock?.date_of(sample.time))),
             pid: labels.number(&LabelKey::Pid),
             tid: labels.number(&LabelKey::Tid),

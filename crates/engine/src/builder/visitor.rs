@@ -259,7 +259,9 @@ impl KeptSample<'_> {
         }
         if branch.rows {
             match self.row_names.name(index, self.frames, self.sites) {
-                Ok(stack) => builder.rows.add(labels, stack, self.addresses, facts.clock),
+                Ok(stack) => {
+                    builder.rows.add(labels, stack, self.addresses, facts.clock, self.requirements.row_lines)
+                }
                 // A tree is transformed when its window closes, and what that drops is counted then.
                 Err(Dropped { stage: 0 }) if index == 0 && builder.tree.is_none() => {
                     window.stats.samples.drop_kept(sample.count);

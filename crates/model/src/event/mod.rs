@@ -30,6 +30,12 @@ impl Unit {
         }
     }
 
+    pub fn named(word: &str) -> Option<Self> {
+        [Self::Samples, Self::Events, Self::Nanoseconds, Self::Bytes]
+            .into_iter()
+            .find(|unit| unit.name() == word)
+    }
+
     pub fn is_time_or_bytes(self) -> bool {
         matches!(self, Self::Nanoseconds | Self::Bytes)
     }

@@ -118,7 +118,7 @@ impl Outputs {
     ) -> Result<(), Error> {
         let path = &output.target.path;
         if let Some((mut writer, destination)) = output.stream {
-            return self.complete(path, destination, |out| writer.finish(out));
+            return self.complete(path, destination, |out| writer.finish(&profile.header, out));
         }
         match output.target.format.writer {
             Writer::Names { write, is_folded, max_parts, .. } => {
