@@ -8,7 +8,7 @@ mod spans;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use stackmill_model::{Clock, Event, EventKind, Interner, LabelSet, Owner, Text, Unit};
+use stackmill_model::{Clock, Event, EventKind, Interner, Owner, Text, Unit};
 
 use self::event::{Id, TraceEvent};
 use self::sampled::SampledStacks;
@@ -38,6 +38,8 @@ pub const FORMAT: Format = document::format::<TraceEvents>("trace-event", |head|
     };
     has_any(head, &paths) || is_array()
 });
+
+const OVERLAPPING: &str = "profiles that sampled a thread while another did, so that its time counts twice unless `--where profile=ID` picks one";
 
 /// Whether a time in nanoseconds is a date between 2001 and 2096. No machine has been up for that long.
 pub fn is_date(time: i64) -> bool {
@@ -100,20 +102,7 @@ impl Document for TraceEvents {
     }
 
     fn finish(mut self, table: &mut StackTable) -> Result<(), String> {
-        for mut profile in std::mem::take(&mut self.chunked).into_values() {
-            profile.chunks.sort_by_key(|(time, _)| *time);
-            for (_, chunk) in profile.chunks {
-                profile.head.append(chunk);
-            }
-            self.whole.extend(profile.thread.map(|thread| (thread, profile.head)));
-        }
-        for (thread, profile) in std::mem::take(&mut self.whole) {
-            profile.add_to(table, self.owner(thread), self.labels(thread));
-        }
-        // Where there are samples, they tell more than the spans do.
-        if table.series.is_empty() {
-            table.default_event = None;
-        }
+        self.add_profiles(table);
         let has_spans = self.threads.iter().any(|thread| !thread.spans.is_empty());
         let sampled_event = match has_spans {
             true => Event::new("cpu", Unit::Nanoseconds).of_kind(EventKind::Cpu),
@@ -273,6 +262,33 @@ impl TraceEvents {
         }
     }
 
+    /// Where there are samples, they tell more than the spans do, and so their event is the default.
+    fn add_profiles(&mut self, table: &mut StackTable) {
+        let mut profiles =
+            Vec::from_iter(self.whole.drain(..).map(|(thread, profile)| (thread, None, profile)));
+        for ((_, id), mut chunked) in std::mem::take(&mut self.chunked) {
+            chunked.chunks.sort_by_key(|(time, _)| *time);
+            for (_, chunk) in chunked.chunks {
+                chunked.head.append(chunk);
+            }
+            let id = id.text().or_else(|| Some(id.number()?.to_string().as_bytes().into()));
+            profiles.extend(chunked.thread.map(|thread| (thread, id, chunked.head)));
+        }
+        // The thread of each profile, and its first and last time.
+        let mut covered = Vec::new();
+        for (thread, id, profile) in profiles {
+            let labels = text_labels([("process", self.process_name(thread)), ("profile", id)]);
+            covered.extend(profile.add_to(table, self.owner(thread), labels).map(|times| (thread, times)));
+        }
+        covered.sort_unstable();
+        let overlaps =
+            covered.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[1].1[0] < pair[0].1[1]);
+        table.remark(OVERLAPPING, overlaps.count() as u64);
+        if table.series.is_empty() {
+            table.default_event = None;
+        }
+    }
+
     fn process_name(&self, thread: u32) -> Option<Text> {
         let (pid, _) = &self.thread_keys.values[thread as usize];
         self.process_names.get(pid).cloned().or_else(|| pid.text())
@@ -289,13 +305,9 @@ impl TraceEvents {
         }
     }
 
-    fn labels(&self, thread: u32) -> LabelSet {
-        text_labels([("process", self.process_name(thread))])
-    }
-
     fn series(&self, thread: u32, event: Event) -> Series {
         let mut series = Series::new(event, self.owner(thread));
-        series.header.labels = self.labels(thread);
+        series.header.labels = text_labels([("process", self.process_name(thread))]);
         series
     }
 }

@@ -68,8 +68,9 @@ impl CpuProfile {
         self.end = chunk.end.or(self.end);
     }
 
-    /// Adds a series for the time in which the thread ran, and one for that in which it was idle.
-    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) {
+    /// Adds a series for the time in which the thread ran, and one for that in which it was idle. Returns the
+    /// first and the last time.
+    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) -> Option<[i64; 2]> {
         let indexes = self.tree.indexes();
         let stacks = self.tree.stacks(table, &indexes, CPU_FRAMES);
         let mut idle_stacks = Vec::from_iter(
@@ -105,10 +106,13 @@ impl CpuProfile {
         }
 
         series.sort();
-        if let (Some(&first), Some(&last)) = (series.times.first(), series.times.last()) {
-            let usual_gap = last.abs_diff(first) / (series.times.len() as u64 - 1).max(1);
-            let end = self.nanoseconds(self.end).filter(|&end| end > last);
-            series.weigh_by_gaps(end.map_or(usual_gap, |end| end.abs_diff(last)));
+        let covered = series.times.first().zip(series.times.last()).map(|(&first, &last)| [first, last]);
+        if let Some([first, last]) = covered {
+            // The end may be on another clock, so the last sample gets no more than the others do.
+            let mean_gap = last.abs_diff(first).checked_div(series.times.len() as u64 - 1);
+            let until_end =
+                self.nanoseconds(self.end).filter(|&end| end > last).map(|end| end.abs_diff(last));
+            series.weigh_by_gaps(mean_gap.into_iter().chain(until_end).min().unwrap_or(0));
             // Bun's clock is the calendar.
             if is_date(first) {
                 table.clock.get_or_insert(recorded_clock(0, 0));
@@ -118,6 +122,7 @@ impl CpuProfile {
         let idle = series.split_off(idle, |stack| idle_stacks.binary_search(&stack).is_ok());
         table.add_series(series);
         table.add_series(idle);
+        covered
     }
 
     fn nanoseconds(&self, time: Option<Number>) -> Option<i64> {

@@ -1,0 +1,5 @@
+//! Our own JSON Lines.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| stackmill_fuzz::read_as("jsonl", data));

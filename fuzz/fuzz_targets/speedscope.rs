@@ -1,0 +1,5 @@
+//! speedscope's profiles.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| stackmill_fuzz::read_as("speedscope", data));

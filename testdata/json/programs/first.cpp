@@ -1,0 +1,3 @@
+#include "shapes.h"
+
+int first() { return Sum<3>::value; }

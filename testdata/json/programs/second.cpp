@@ -1,0 +1,3 @@
+#include "shapes.h"
+
+int second() { return Sum<2>::value; }
