@@ -31,7 +31,7 @@ pub const SCHEMA: &str = "message sample {
     required group locations (LIST) {
         repeated group list {
             required group element {
-                optional int64 id; optional int64 line; optional int64 offset; optional int64 address;
+                optional int64 id; optional int64 line; optional int64 file_offset; optional int64 address;
                 optional binary function (STRING); optional binary linkage_name (STRING);
                 optional binary file (STRING); optional binary module (STRING);
                 optional binary build_id (STRING); optional binary origin (STRING);
@@ -40,7 +40,7 @@ pub const SCHEMA: &str = "message sample {
         }
     }
     optional binary unit (STRING); optional binary kind (STRING); optional binary family (STRING);
-    optional boolean summed; optional boolean interval;
+    optional boolean summed; optional boolean is_interval;
 }";
 
 /// What holds for all rows, and a reader has to know before the first.

@@ -42,6 +42,18 @@ fn a_log_that_mentions_our_keys_is_no_profile() {
 }
 
 #[test]
+fn a_profile_without_samples_is_still_one() {
+    let profiles = [
+        r#"{"traceEvents": []}"#,
+        r#"{"nodes": [{"id": 1, "callFrame": {"functionName": "(root)"}}], "samples": [], "timeDeltas": []}"#,
+        r#"{"mode": "cpu", "samples": 0, "gc_samples": 0, "missed_samples": 0, "frames": {}}"#,
+    ];
+    for profile in profiles {
+        assert_eq!(stackmill("fold -").input(profile).ok().says("there are no samples").text(), "");
+    }
+}
+
+#[test]
 fn a_named_format_refuses_what_is_no_json_and_tail_refuses_a_document() {
     stackmill("fold - --input-format cpuprofile").input("main 1\n").exits(1).says("it is no JSON");
     recorded().stackmill("tail python-speedscope.json --idle-exit 1s").exits(1).says("does not grow");

@@ -20,7 +20,7 @@ const MAX_LABELS: usize = 1 << 16;
 const TOO_MANY_LABELS: &str = "the sample has more labels than the limit of 65,536";
 
 pub const FORMAT: Format =
-    Format::new("jsonl", recognises, |trace| Ok(chunks::decoder(trace.source, JsonLines)));
+    Format::new("jsonl", recognises, |trace| Ok(chunks::bare_decoder(trace.source, JsonLines)));
 
 /// A first sample without frames has nothing to tell it from a line of a log but that all its keys are ours.
 fn recognises(head: &[u8]) -> bool {
@@ -41,6 +41,10 @@ struct JsonLines;
 impl Splitter for JsonLines {
     fn split_point(&self, text: &[u8]) -> usize {
         chunks::after_last_line(text)
+    }
+
+    fn replay_len(&self) -> Option<u64> {
+        Some(0)
     }
 
     fn batch(&mut self, chunk: Bytes) -> Option<Box<dyn Batch>> {

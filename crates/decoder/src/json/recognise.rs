@@ -32,7 +32,8 @@ pub fn document_start(head: &[u8]) -> Option<usize> {
 
 /// Whether `head` starts one document that has any of the paths.
 ///
-/// A path is keys with `/` between them. `*` is an array's element or any key, and a last part `=TEXT` is a string.
+/// A path is keys with `/` between them. `*` is an array's element or any key, and a last part `=A|B` is one
+/// of these strings.
 pub fn has_any(head: &[u8], paths: &[&str]) -> bool {
     first_value_has(head, paths).is_some_and(|rest| document_start(rest).is_none())
 }
@@ -72,7 +73,8 @@ fn search(parser: &mut Parser, paths: &[&str], is_found: &mut bool) -> Parsed {
         }
         _ => {
             let text = parser.text()?;
-            let mut wanted = paths.iter().filter_map(|path| path.strip_prefix('='));
+            let mut wanted =
+                paths.iter().filter_map(|path| path.strip_prefix('=')).flat_map(|texts| texts.split('|'));
             *is_found = wanted.any(|wanted| text == Some(wanted.as_bytes()));
             Ok(())
         }

@@ -110,7 +110,7 @@ impl SampleColumns {
             owner: open_all(group, ["comm", "file"])?,
             event: open_all(group, ["event", "family", "unit", "kind"])?,
             labels: open_all(group, ["labels.key", "labels.value"])?,
-            flags: open_all(group, ["summed", "interval"])?,
+            flags: open_all(group, ["summed", "is_interval"])?,
         })
     }
 
@@ -193,8 +193,10 @@ impl StackColumns {
         let texts = ["function", "linkage_name", "file", "module", "build_id", "origin"]
             .map(|name| format!("locations.{name}"));
         columns.ids = Column::open(group, "location_ids")?;
-        columns.numbers =
-            open_all(group, ["locations.id", "locations.line", "locations.offset", "locations.address"])?;
+        columns.numbers = open_all(
+            group,
+            ["locations.id", "locations.line", "locations.file_offset", "locations.address"],
+        )?;
         columns.texts = open_all(group, texts.each_ref().map(String::as_str))?;
         columns.inlined = Column::open(group, "locations.inlined")?;
         Ok(columns)

@@ -42,7 +42,7 @@ struct RowGroup {
     locations: LocationColumns,
     /// `unit`, `kind` and `family`.
     event_texts: [ColumnBuffer<ByteArrayType>; 3],
-    /// `summed` and `interval`.
+    /// `summed` and `is_interval`.
     flags: [ColumnBuffer<BoolType>; 2],
     defined: HashSet<i64>,
 }

@@ -21,7 +21,9 @@ const MAX_DEPTH: usize = 2048;
 pub const FORMAT: Format = Format { can_grow: false, ..Format::new("stackprof", recognises, open) };
 
 fn recognises(head: &[u8]) -> bool {
-    marshal::is_stackprof(head) || has_any(head, &["frames/*/total_samples", "missed_samples"])
+    let is_empty_profile =
+        || ["gc_samples", "missed_samples", "frames"].iter().all(|key| has_any(head, &[key]));
+    marshal::is_stackprof(head) || has_any(head, &["frames/*/total_samples"]) || is_empty_profile()
 }
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {

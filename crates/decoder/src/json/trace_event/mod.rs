@@ -12,7 +12,7 @@ use stackmill_model::{Clock, Event, EventKind, Interner, Owner, Text, Unit};
 
 use self::event::{Id, TraceEvent};
 use self::sampled::SampledStacks;
-use self::spans::ThreadSpans;
+use self::spans::{Repairs, ThreadSpans};
 use super::document::{self, Document};
 use super::parser::{Fault, Parsed, Parser};
 use super::recognise::{document_start, has_any};
@@ -22,22 +22,22 @@ use super::v8::CpuProfile;
 use crate::Format;
 use crate::date::{date_with_offset, recorded_clock};
 
-pub const FORMAT: Format = document::format::<TraceEvents>("trace-event", |head| {
-    let paths = [
-        "traceEvents/*/ph",
-        "displayTimeUnit/=ms",
-        "displayTimeUnit/=ns",
-        "stackFrames/*/name",
-        "samples/*/sf",
-    ];
-    let phases =
-        ["*/ph/=B", "*/ph/=E", "*/ph/=X", "*/ph/=M", "*/ph/=P", "*/ph/=I", "*/ph/=i", "*/ph/=b", "*/ph/=C"];
-    let is_array = || {
-        document_start(head).is_some_and(|start| head[start..].trim_ascii_start().starts_with(b"["))
-            && has_any(head, &phases)
+pub const FORMAT: Format = document::format::<TraceEvents>("trace-event", recognises);
+
+fn recognises(head: &[u8]) -> bool {
+    let Some(start) = document_start(head).map(|start| head[start..].trim_ascii_start()) else {
+        return false;
     };
-    has_any(head, &paths) || is_array()
-});
+    match start.strip_prefix(b"{").map(<[u8]>::trim_ascii_start) {
+        None => has_any(head, &["*/ph/=B|E|X|M|P|I|i|b|e|n|s|t|f|C|R|N|O"]),
+        // A trace may have no events.
+        Some(members) if members.starts_with(b"\"traceEvents\"") => has_any(head, &["traceEvents"]),
+        Some(_) => has_any(
+            head,
+            &["traceEvents/*/ph", "displayTimeUnit/=ms|ns", "stackFrames/*/parent", "samples/*/sf"],
+        ),
+    }
+}
 
 const OVERLAPPING: &str = "profiles that sampled a thread while another did, so that its time counts twice unless `--where profile=ID` picks one";
 
@@ -111,9 +111,19 @@ impl Document for TraceEvents {
         std::mem::take(&mut self.sampled).add_to(table, |thread| self.series(thread, sampled_event.clone()));
 
         let wall = Event { is_sampled: false, rank: 1, ..Event::new("wall", Unit::Nanoseconds) };
+        let (has_samples, mut repairs) = (!table.series.is_empty(), Repairs::default());
         for thread in 0..self.threads.len() {
             let series = self.series(thread as u32, wall.clone().of_kind(EventKind::Wall));
-            std::mem::take(&mut self.threads[thread].spans).add_to(table, series, &self.kinds.values);
+            std::mem::take(&mut self.threads[thread].spans).add_to(
+                table,
+                series,
+                &self.kinds.values,
+                &mut repairs,
+            );
+        }
+        // Every timeline of a browser ends amid some spans, and most are read for their samples.
+        if !has_samples {
+            repairs.report(table);
         }
         let first = table.series.iter().filter_map(|series| series.times.first().copied()).min();
         if first.is_some_and(is_date) {

@@ -25,6 +25,20 @@ struct Mark {
     kind: Option<u32>,
 }
 
+/// The spans that had to be given another end.
+#[derive(Default)]
+pub struct Repairs {
+    unended: u64,
+    clipped: u64,
+}
+
+impl Repairs {
+    pub fn report(self, table: &mut StackTable) {
+        table.remark("spans without an end, which were ended with their thread's last event", self.unended);
+        table.remark("spans that outlast the one in which they began, and were ended with it", self.clipped);
+    }
+}
+
 #[derive(Default)]
 pub struct ThreadSpans {
     complete: Vec<Span>,
@@ -45,7 +59,7 @@ impl ThreadSpans {
     }
 
     /// The marks as spans, in the order of their starts. An end closes the innermost span, whatever its name.
-    fn pair_marks(&mut self, table: &mut StackTable) -> Vec<Span> {
+    fn pair_marks(&mut self, repairs: &mut Repairs) -> Vec<Span> {
         let mut marks = std::mem::take(&mut self.marks);
         marks.sort_by_key(|mark| mark.time);
         let ends = self.complete.iter().map(|span| span.end);
@@ -59,16 +73,13 @@ impl ThreadSpans {
                 spans[index].end = time;
             }
         }
-        table.remark(
-            "spans without an end, which were ended with their thread's last event",
-            open.len() as u64,
-        );
+        repairs.unended += open.len() as u64;
         spans
     }
 
     /// All spans, each before those that lie in it.
-    fn into_sorted(mut self, table: &mut StackTable) -> Vec<Span> {
-        let mut spans = self.pair_marks(table);
+    fn into_sorted(mut self, repairs: &mut Repairs) -> Vec<Span> {
+        let mut spans = self.pair_marks(repairs);
         // Spans that are out of order were written as they ended, so of two equal ones the later is the outer.
         if !self.complete.is_sorted_by_key(|span| span.start) {
             self.complete.reverse();
@@ -84,12 +95,11 @@ impl ThreadSpans {
     }
 
     /// `kinds` has the frame and the labels of each kind of span.
-    pub fn add_to(self, table: &mut StackTable, series: Series, kinds: &[(u32, u32)]) {
+    pub fn add_to(self, table: &mut StackTable, series: Series, kinds: &[(u32, u32)], repairs: &mut Repairs) {
         let mut intervals = Intervals::default();
         // The end of each span that is open, outermost first.
         let mut ends: Vec<i64> = Vec::new();
-        let mut clipped = 0;
-        for span in self.into_sorted(table) {
+        for span in self.into_sorted(repairs) {
             let is_over = |end: &mut i64| {
                 let overlap = end.saturating_sub(span.start);
                 overlap <= 0 || overlap < ROUNDING && span.end.saturating_sub(*end) > overlap
@@ -98,7 +108,7 @@ impl ThreadSpans {
                 intervals.close(end.min(span.start));
             }
             let end = ends.last().map_or(span.end, |&outer| outer.min(span.end));
-            clipped += u64::from(span.end.saturating_sub(end) > ROUNDING);
+            repairs.clipped += u64::from(span.end.saturating_sub(end) > ROUNDING);
             ends.push(end);
             let (frame, labels) = kinds[span.kind as usize];
             intervals.open(span.start, table.stack(intervals.stack(), frame, labels));
@@ -106,7 +116,6 @@ impl ThreadSpans {
         while let Some(end) = ends.pop() {
             intervals.close(end);
         }
-        table.remark("spans that outlast the one in which they began, and were ended with it", clipped);
         table.add_series(intervals.into_series(series));
     }
 }
