@@ -36,7 +36,9 @@ pub fn check_node(folder: &Folder) {
     let truncated = stacks_of(folder, "node.cpuprofile --where stack=truncated");
     assert!(!truncated.is_empty() && truncated.keys().all(|stack| stack.contains(&"descend;".repeat(200))));
     assert!(
-        !stacks_of(folder, "node.cpuprofile --where stack=").keys().any(|stack| stack.starts_with("descend"))
+        !stacks_of(folder, "node.cpuprofile --where stack=complete")
+            .keys()
+            .any(|stack| stack.starts_with("descend"))
     );
 
     let heap = stacks_of(folder, "node.heapprofile --event heap");

@@ -21,6 +21,6 @@ fn runs_have_lines_and_times_and_a_full_buffer_is_a_cut_stack() {
     profile["raw"] = [&[1, 8, 1, 2048][..], &[7; 2048], &[2]].concat().into();
     assert_eq!(
         column(fold(&profile, ""), "labels"),
-        json!([null, {"stack": "truncated"}, {"stack": "truncated"}])
+        json!([{"stack": "complete"}, {"stack": "truncated"}, {"stack": "truncated"}])
     );
 }

@@ -77,7 +77,7 @@ fn a_timelines_chunks_are_joined_by_process_and_id() {
     ]);
     assert_eq!(
         fold(&timeline, "--by tid,stack").ok().text(),
-        "11;[no stack];a 2000\n11;[no stack];a;b 6000\n22;truncated;orphan 4000\n"
+        "11;complete;a 2000\n11;complete;a;b 6000\n22;truncated;orphan 4000\n"
     );
     assert_eq!(fold(&timeline, "--event wall").ok().text(), "RunTask 9000\n");
 }

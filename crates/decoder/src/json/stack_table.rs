@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stackmill_model::text::Grouped;
 use stackmill_model::{
-    Clock, Diagnostic, Event, Frame, Interner, LabelKey, LabelSet, LabelValue, Location, Site, StackEnd, Text,
+    Clock, Diagnostic, Event, Frame, Interner, LabelKey, LabelSet, LabelValue, Location, Site, Text,
 };
 
 use super::budget::Budget;
 use super::series::Series;
+use crate::stack_label::stack_label;
 
 /// The stack without frames.
 pub const EMPTY: u32 = 0;
@@ -118,9 +119,12 @@ impl StackTable {
         self.label_sets.intern(labels)
     }
 
-    /// The labels of a stack that has lost its outer frames.
-    pub fn truncated(&mut self) -> u32 {
-        self.label_set(text_labels([("stack", Some(StackEnd::Truncated.name().as_bytes().into()))]))
+    /// The labels of a stack that is complete, and of one that has lost its outer frames.
+    pub fn stack_ends(&mut self) -> [u32; 2] {
+        [false, true].map(|is_truncated| {
+            let label = stack_label(is_truncated);
+            self.label_set(LabelSet::from_iter([(LabelKey::named(label.key), label.value.to_shared())]))
+        })
     }
 
     /// A stack that the caller knows to be new.

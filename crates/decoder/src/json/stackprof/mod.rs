@@ -10,7 +10,7 @@ use super::number::Number;
 use super::parser::{Parsed, Parser};
 use super::recognise::has_any;
 use super::series::{Column, Series};
-use super::stack_table::{EMPTY, FRAME_BYTES, MISSING, NO_LABELS, StackTable};
+use super::stack_table::{EMPTY, FRAME_BYTES, MISSING, StackTable};
 use super::v8::read_deltas;
 use crate::cursor::Cursor;
 use crate::{DecodeError, Decoder, Format, Trace};
@@ -157,7 +157,7 @@ impl Stackprof {
     fn runs(&self, table: &mut StackTable) -> Vec<(u32, u64)> {
         let functions: HashMap<_, _> = self.functions.iter().map(|(id, function)| (*id, function)).collect();
         let mut frames = HashMap::default();
-        let truncated = table.truncated();
+        let [complete, truncated] = table.stack_ends();
         let (mut runs, mut at) = (Vec::new(), 0);
         while let Some(&depth) = self.raw.get(at) {
             let end = usize::try_from(depth).map_or(usize::MAX, |depth| depth.saturating_add(at + 1));
@@ -172,8 +172,7 @@ impl Stackprof {
                     Some(function) => function.frame(table, line),
                     None => MISSING,
                 });
-                stack =
-                    table.stack(stack, frame, if index - at >= MAX_DEPTH { truncated } else { NO_LABELS });
+                stack = table.stack(stack, frame, if index - at >= MAX_DEPTH { truncated } else { complete });
             }
             runs.push((stack, count));
             at = end + 1;
@@ -183,7 +182,7 @@ impl Stackprof {
 
     /// Without `raw`, the edges between frames cannot be joined into stacks.
     fn innermost_frames(&self, table: &mut StackTable) -> Vec<(u32, u64)> {
-        let (mut runs, truncated) = (Vec::new(), table.truncated());
+        let (mut runs, [_, truncated]) = (Vec::new(), table.stack_ends());
         for (_, function) in self.functions.iter().filter(|(_, function)| function.samples > 0) {
             let frame = function.frame(table, 0);
             runs.push((table.stack(EMPTY, frame, truncated), function.samples));

@@ -5,7 +5,7 @@ use stackmill_model::text::base_name;
 
 use crate::depth::MAX_FRAMES;
 use crate::json::parser::{Fault, Parsed, Parser, TOO_NESTED};
-use crate::json::stack_table::{EMPTY, Link, MISSING, NO_LABELS, StackTable};
+use crate::json::stack_table::{EMPTY, Link, MISSING, StackTable};
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Parent {
@@ -174,7 +174,7 @@ impl NodeTree {
                 links[child as usize] = Link::Under(*parent);
             }
         }
-        let truncated = table.truncated();
+        let [complete, truncated] = table.stack_ends();
         table.link(&links, |table, index, parent| {
             let node = &self.nodes[index];
             if node.role == Role::Root && parent == EMPTY {
@@ -187,7 +187,7 @@ impl NodeTree {
             table.add_stack(
                 parent,
                 node.frame.unwrap_or(MISSING),
-                if is_truncated { truncated } else { NO_LABELS },
+                if is_truncated { truncated } else { complete },
             )
         })
     }
