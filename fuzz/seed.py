@@ -195,6 +195,7 @@ def main() -> None:
         "sysprof": traces(files("**/*.syscap")),
         "perf_script": traces(files("logs/*/perf-script.txt")),
         "logs": behind([bytes([number, 0]) for number in range(24)], logs),
+        "service_logs": traces([log[:6000] for log in [*files("service-logs/*/*.log", "service-logs/*/*.txt"), *logs]]),
         "collapse": behind([bytes([number, 0]) for number in range(8)], logs),
         "archives": archives(),
         "elf": iter(elves),

@@ -12,6 +12,10 @@ pub const MESSAGE_LINES: usize = 64;
 /// How many lines of other threads may lie between two frames.
 const FOREIGN_LINES: usize = 2;
 
+/// A frame takes more memory than its line, so this bounds what one record holds.
+const MAX_RECORD_LINES: usize = 2_000_000;
+
+pub const TOO_LONG: &str = "the stack is longer than the limit of 2,000,000 lines";
 pub const CUT_OFF: &str = "the log is cut off inside a stack";
 pub const LOST_START: &str = "the stack has lost its start";
 
@@ -103,6 +107,8 @@ pub struct Log<'a> {
     /// Whether the text is a field of a structured record, which is whole however it starts and ends.
     pub is_field: bool,
     pub start: Start,
+    /// How many lines the record has taken.
+    pub record_lines: usize,
     pub record: Record<'a>,
 }
 
@@ -174,6 +180,7 @@ impl<'a> Log<'a> {
             has_reached_end: false,
             is_field: false,
             start: Start::Boundary,
+            record_lines: 0,
             record: Record::default(),
         }
     }
@@ -203,12 +210,18 @@ impl<'a> Log<'a> {
 
     #[inline]
     pub fn peek(&mut self) -> Option<Line<'a>> {
-        self.text_at(self.at)
+        if self.is_too_long() { None } else { self.text_at(self.at) }
+    }
+
+    #[inline]
+    pub fn is_too_long(&self) -> bool {
+        self.record_lines > MAX_RECORD_LINES
     }
 
     #[inline]
     pub fn take(&mut self, line: Line<'a>) {
         self.at = line.end;
+        self.record_lines += 1;
     }
 
     /// Takes the next line, if `parse` makes something of it.

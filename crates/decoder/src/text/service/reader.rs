@@ -1,6 +1,6 @@
 //! Finds the records of a service's log, by offering each line to the reader of each language.
 
-use super::log::{Line, Log, LoggedStack, Record, Start};
+use super::log::{Line, Log, LoggedStack, Record, Start, TOO_LONG};
 use super::{
     dotnet, go, java, java_threads, kernel, node, php, py_spy, python, ruby, rust, sanitizer, structured,
 };
@@ -56,10 +56,16 @@ pub struct Found<'r, 'a> {
 #[inline]
 fn read_record<'a>(log: &mut Log<'a>, first: Line<'a>, languages: Languages) -> Option<Languages> {
     log.record.start = first.start;
+    log.record_lines = 0;
     for &(read, language) in &READERS {
         if languages.reads_all() || languages == language {
             if read(log, first) {
-                if log.record.stacks.iter().any(|stack| stack.frames.len() > MAX_FRAMES) {
+                if log.is_too_long() {
+                    log.record.fault = Some((first.start, TOO_LONG));
+                    while let Some(line) = log.line_at(log.at).filter(|line| line.indent > 0) {
+                        log.take(line);
+                    }
+                } else if log.record.stacks.iter().any(|stack| stack.frames.len() > MAX_FRAMES) {
                     log.reject(first, TOO_DEEP);
                 }
                 return Some(language);
@@ -76,6 +82,7 @@ fn clear_record(log: &mut Log<'_>) {
     stacks.clear();
     log.record = Record { stacks, ..Record::default() };
     log.floor = log.at;
+    log.record_lines = 0;
 }
 
 /// Calls `then` with each record. Returns the first line of which it took the end of the text to say that no record
