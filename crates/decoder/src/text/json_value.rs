@@ -40,6 +40,12 @@ impl<'a> Value<'a> {
         serde_json::from_str(text).ok()
     }
 
+    /// The value that `text` starts with, and whether more follows it.
+    pub fn parse_start(text: &'a str) -> Option<(Self, bool)> {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        Some((values.next()?.ok()?, values.byte_offset() < text.len()))
+    }
+
     pub fn get(&self, key: &str) -> Option<&Self> {
         let Self::Object(fields) = self else { return None };
         fields.iter().find(|(own, _)| own == key).map(|(_, value)| value)

@@ -88,9 +88,15 @@ fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
     if text.contains(&0x1b) { pattern!(r"\x1b\[[0-9;]*[mK]").replace_all(text, b"") } else { text.into() }
 }
 
+/// Whether [`plain`] would surely change nothing.
+#[inline]
+pub fn is_plain(text: &[u8]) -> bool {
+    memchr::memchr2(0x1b, 0xa0, text).is_none()
+}
+
 /// The same lines, without colours and no-break spaces.
 pub fn plain(text: &[u8]) -> Cow<'_, [u8]> {
-    if memchr::memchr2(0x1b, 0xa0, text).is_none() {
+    if is_plain(text) {
         return text.into();
     }
     match without_colours(text) {
@@ -102,7 +108,7 @@ pub fn plain(text: &[u8]) -> Cow<'_, [u8]> {
 impl<P: Parser> LineReader<P> {
     /// Reads lines, and returns how many bytes that took.
     pub fn read(&mut self, text: &[u8], stops_when_full: bool) -> usize {
-        let is_plain = memchr::memchr2(0x1b, 0xa0, text).is_none();
+        let is_plain = is_plain(text);
         let mut lines = Lines::new(text);
         while !(stops_when_full && self.builder.is_full())
             && !self.has_aborted

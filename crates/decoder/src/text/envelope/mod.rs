@@ -12,10 +12,12 @@ use foldhash::HashMap;
 
 pub use self::streams::Unwrapper;
 use self::wrapping::Wrapping;
+use super::lines::plain;
 use super::syntax::Lines;
 
 /// Envelopes nest no deeper.
 const MAX_LAYERS: usize = 4;
+const SAMPLED_LINES: usize = 100;
 
 /// What became of a line.
 enum Opened<'a> {
@@ -80,6 +82,13 @@ impl Layer {
     /// The messages of these lines, if enough of them have this envelope.
     fn messages(&self, lines: &[Cow<'_, [u8]>], is_outermost: bool) -> Option<Vec<Cow<'static, [u8]>>> {
         let (mut wrapping, mut buffer) = (Wrapping::default(), Vec::new());
+        let mut is_opened = |line: &Cow<'_, [u8]>| {
+            matches!((self.open)(line, &mut wrapping, &mut buffer), Opened::Message(_))
+        };
+        // Most layers are ruled out by a few lines. An odd step does not keep time with records of even length.
+        if !lines.iter().step_by((lines.len() / SAMPLED_LINES) | 1).any(&mut is_opened) {
+            return None;
+        }
         let mut messages = Vec::new();
         let (mut unindented, mut has_sign) = (0, self.is_distinct);
         for line in lines {
@@ -105,7 +114,8 @@ impl Layer {
 impl Envelopes {
     pub fn of(head: &[u8]) -> Self {
         let mut envelopes = Self::default();
-        let all = Vec::from_iter(Lines::new(head));
+        let head = plain(head);
+        let all = Vec::from_iter(Lines::new(&head));
         envelopes.is_double_spaced = is_double_spaced(&all);
         let written = Vec::from_iter(all.into_iter().filter(|line| !line.trim_ascii().is_empty()));
         let mut lines = Vec::from_iter(written.into_iter().map(Cow::Borrowed));
@@ -166,7 +176,7 @@ pub fn streams_of(head: &[u8]) -> Vec<Vec<u8>> {
     let mut numbers = HashMap::default();
     let mut streams: Vec<Vec<u8>> = Vec::new();
     let mut current = 0;
-    for line in Lines::new(head) {
+    for line in Lines::new(&plain(head)) {
         let (text, is_partial) = match envelopes.unwrap(line) {
             Unwrapped::Message(text, wrapping) => {
                 current = *numbers.entry(wrapping.key.clone()).or_insert(streams.len());

@@ -34,11 +34,6 @@ fn is_name(text: &[u8]) -> bool {
         && !LEVELS.iter().any(|level| text.eq_ignore_ascii_case(level.as_bytes()))
 }
 
-fn without_colour(text: &[u8]) -> &[u8] {
-    let code = text.strip_prefix(b"\x1b[").and_then(|code| code.split_once_str("m"));
-    code.map_or(text, |(_, rest)| rest)
-}
-
 /// `2026-12-26T20:41:16.070591247Z stderr F message`, as containerd and CRI-O write.
 pub(super) fn cri<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Vec<u8>) -> Opened<'a> {
     let Some((stamp, rest)) = Stamp::at_start(line) else { return Opened::Bare };
@@ -66,19 +61,18 @@ pub(super) fn kubectl<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Ve
 
 /// `web-1  | message`, from Docker Compose.
 pub(super) fn compose<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Vec<u8>) -> Opened<'a> {
-    let (container, rest) = word(without_colour(line));
+    let (container, rest) = word(line);
     let Some(rest) = rest.trim_ascii_start().strip_prefix(b"|").filter(|_| is_name(container)) else {
         return Opened::Bare;
     };
-    // Versions differ in which side of the space the colour ends.
-    let Some(message) = after_space(rest.strip_prefix(b"\x1b[0m").unwrap_or(rest)) else {
+    let Some(message) = after_space(rest) else {
         return Opened::Bare;
     };
     let numbered = container.rfind_byteset(b"-_.").filter(|&at| is_digits(&container[at + 1..]));
     wrapping.add(Field::Service, numbered.map_or(container, |at| &container[..at]));
     wrapping.add(Field::Container, container);
     wrapping.is_doubtful = numbered.is_none();
-    Opened::Message(message.strip_prefix(b"\x1b[0m").unwrap_or(message))
+    Opened::Message(message)
 }
 
 /// `2026-12-26T20:41:24.041281982Z message`, from `docker logs -t`, `kubectl logs --timestamps` or a CI service.

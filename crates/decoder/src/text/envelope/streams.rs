@@ -11,6 +11,7 @@ use super::wrapping::Writer;
 use super::{Envelopes, Unwrapped};
 use crate::TraceHeader;
 use crate::text::chunks::{CHUNK_BYTES, EarlySplit, MAX_RECORD, NewSplitter, Splitter, after_last_line};
+use crate::text::lines::{is_plain, plain};
 use crate::text::stamp::Stamp;
 use crate::text::syntax::Lines;
 
@@ -245,8 +246,9 @@ impl Splitter for Unwrapper {
     fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
         let text = std::mem::take(&mut self.unread);
         let (mut lines, start) = (Lines::new(&text), self.offset);
+        let is_plain = is_plain(&text);
         while let Some(line) = lines.next() {
-            self.read_line(line);
+            self.read_line(&if is_plain { line.into() } else { plain(line) });
             self.offset = start + lines.at.min(text.len()) as u64;
             if self.offset - self.batch_offset >= CHUNK_BYTES as u64 {
                 self.unread = text.slice(lines.at.min(text.len())..);

@@ -25,6 +25,10 @@ fn without_bar(line: Line<'_>) -> (Line<'_>, usize) {
     }
 }
 
+fn is_outside(line: Line<'_>, column: usize) -> bool {
+    !line.is_blank() && without_bar(line).1 != column
+}
+
 enum Place<'a> {
     /// With whether it is from a traceback, which has a comma where a dump has none.
     Call(FrameText<'a>, bool),
@@ -141,8 +145,7 @@ fn traceback<'a>(log: &mut Log<'a>, column: usize, has_last_line: bool, depth: u
 /// Reads the members of a group, if the traceback is one's. The first stands for them all.
 fn read_members<'a>(log: &mut Log<'a>, group: &mut LoggedStack<'a>, column: usize, depth: usize) {
     let is_first = |line: Line<'_>| line.text.starts_with(b"+-+-") && line.indent.max(1) == column;
-    let Some(rule) = log.after_message(is_first, |line| without_bar(line).1 != column || is_link(line))
-    else {
+    let Some(rule) = log.after_message(is_first, |line| is_outside(line, column) || is_link(line)) else {
         return;
     };
     log.take(rule);
@@ -172,7 +175,7 @@ fn read_members<'a>(log: &mut Log<'a>, group: &mut LoggedStack<'a>, column: usiz
 /// Reads tracebacks that are linked as cause and effect. The root cause comes first.
 fn chain<'a>(log: &mut Log<'a>, column: usize, has_last_line: bool, depth: usize) -> LoggedStack<'a> {
     let mut error = traceback(log, column, has_last_line, depth);
-    let is_outside = |line: Line<'_>| depth > 0 && without_bar(line).1 != column;
+    let is_outside = |line: Line<'_>| depth > 0 && is_outside(line, column);
     let is_other = |line: Line<'_>| is_heading(line) || line.text.starts_with(b"File \"") || is_outside(line);
     while has_last_line
         && let Some(link) = log.after_message(|line| is_link(line) && !is_outside(line), is_other)

@@ -238,7 +238,13 @@ fn read_json(
 }
 
 /// Reads the quoted values of a line that is no JSON, or else the whole of it with its escapes undone.
-fn read_quoted(line: &[u8], start: usize, languages: Languages, then: &mut dyn FnMut(&Record<'_>)) -> bool {
+fn read_quoted(
+    line: &[u8],
+    start: usize,
+    is_cut_json: bool,
+    languages: Languages,
+    then: &mut dyn FnMut(&Record<'_>),
+) -> bool {
     let mut fields = Vec::new();
     let mut rest = line;
     let mut is_cut = false;
@@ -268,7 +274,7 @@ fn read_quoted(line: &[u8], start: usize, languages: Languages, then: &mut dyn F
     if best.rank == 0 {
         best = Candidate::of_text(b"", &whole, languages);
     }
-    let is_cut_json = line.starts_with(b"{\"") && !line.ends_with(b"}");
+
     let is_cut = is_cut && fields.last().is_some_and(|(_, text)| find_frame(text).is_some());
     if is_cut
         || is_cut_json
@@ -294,10 +300,15 @@ fn read_quoted(line: &[u8], start: usize, languages: Languages, then: &mut dyn F
 
 /// Calls `then` with the line's record, if it has stacks or has lost one. `start` is the line's offset.
 pub fn read(line: &[u8], start: usize, languages: Languages, then: &mut dyn FnMut(&Record<'_>)) -> bool {
-    if let Some(brace) = line.find("{\"").filter(|_| line.ends_with(b"}"))
-        && let Some(mut json) = Value::parse(&line[brace..].to_str_lossy())
-    {
-        return read_json(&mut json, start, languages, then);
+    let Some(brace) = line.find("{\"") else { return read_quoted(line, start, false, languages, then) };
+    let text = line[brace..].to_str_lossy();
+    if let Some((mut json, has_more)) = Value::parse_start(&text) {
+        let has_other_text = has_more || brace > 0;
+        return read_json(&mut json, start, languages, then)
+            || has_other_text && read_quoted(line, start, false, languages, then);
     }
-    read_quoted(line, start, languages, then)
+    // Python's `NaN` is no JSON either, but loses nothing. After a cut, the next record may follow on the same line.
+    let first_key = line.split_once_str(":").map_or(line, |(key, _)| key);
+    let is_cut = brace == 0 && (!line.ends_with(b"}") || line[1..].contains_str(first_key));
+    read_quoted(line, start, is_cut, languages, then)
 }
