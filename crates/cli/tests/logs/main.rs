@@ -9,4 +9,5 @@ mod names;
 mod nuls;
 mod reading;
 mod recognition;
+mod service_shapes;
 mod wrappings;

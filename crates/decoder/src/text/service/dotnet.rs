@@ -64,6 +64,8 @@ fn stack<'a>(log: &mut Log<'a>) -> LoggedStack<'a> {
                 inner = Some(outer);
             }
             is_other_member &= !line.text.ends_with(b"<---");
+        } else if line.text == b"--------------------------------" {
+            // These rules enclose the frames that repeat in a stack overflow.
         } else if is_spoiled_frame(log, line) {
             log.reject(line, UNREADABLE_FRAME);
         } else if log.skip_foreign_lines(|line| frame(line).is_some()) {

@@ -141,7 +141,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         && let Some((line, name)) = log
             .message_above(own)
             .filter(|line| !line.text.starts_with(b"Caused by: "))
-            .find_map(|line| Some((line, sure_type(line.text)?)))
+            .find_map(|line| Some((line, sure_type(line.text).or(leading_type(line.text))?)))
     {
         log.record.start = line.start;
         chain.push_front(Section { error: LoggedStack::error(name, Vec::new()), shared: 0 });

@@ -10,6 +10,7 @@ mod go;
 mod heading;
 mod java;
 mod java_threads;
+mod jvm_crash;
 mod kernel;
 mod log;
 mod node;
@@ -33,7 +34,7 @@ use self::batch::{Events, LogChunk};
 use self::dates::{LineDate, last_date};
 use self::log::{StackKind, Start};
 use self::reader::{Languages, read_log};
-use super::chunks::{self, EarlySplit, Splitter, after_first_line, after_last_line};
+use super::chunks::{self, EarlySplit, Splitter, after_last_line};
 use super::lines::plain;
 use crate::date::recorded_clock;
 use crate::{DecodeError, Decoder, Format, Trace, TraceHeader};
@@ -85,13 +86,7 @@ impl Evidence {
             None if found.record.fault.is_some() => self.unread_frames += 2,
             None => {}
         });
-        let mut rest = &*text;
-        while self.unread_frames < 2
-            && let Some(start) = unread::find_frame(rest)
-        {
-            self.unread_frames += 1;
-            rest = &rest[after_first_line(&rest[start..]).map_or(rest.len(), |len| start + len)..];
-        }
+        self.unread_frames += unread::frames_in(&text).take(2).count();
     }
 
     /// Whether it has stacks that the first release read.

@@ -117,7 +117,27 @@ fn read_properties<'a>(log: &mut Log<'a>, error: &mut LoggedStack<'a>, indent: u
     }
 }
 
+/// An error without frames is printed in brackets, and may still have causes: `[AggregateError: message] {`.
+fn read_frameless<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+    let mut brackets = first.text.find_iter("[");
+    let Some(exception) =
+        brackets.find_map(|at| leading_type(&first.text[at + 1..]).filter(|name| name.ends_with(b"Error")))
+    else {
+        return false;
+    };
+    let mut error = LoggedStack::error(exception, Vec::new());
+    read_properties(log, &mut error, first.indent + FRAME_INDENT);
+    let has_frames = !error.frames.is_empty();
+    if has_frames {
+        log.add(error);
+    }
+    has_frames
+}
+
 pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+    if first.text.ends_with(b"] {") {
+        return read_frameless(log, first);
+    }
     if frame(first).is_none() {
         return false;
     }

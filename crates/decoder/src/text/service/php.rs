@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use super::heading::UNREADABLE_FRAME;
-use super::log::{Ending, LOST_START, Line, Log, LoggedStack};
+use super::log::{Ending, LOST_START, Line, Log, LoggedStack, Start};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::syntax::{first_word, group, last_group, number};
@@ -69,6 +69,10 @@ fn exception<'a>(log: &mut Log<'a>, first: Line<'a>) -> (LoggedStack<'a>, usize)
         };
         error.frames.push(FrameText { function: frame.function, ..position });
         position = frame;
+        // Undoing a server's escapes can put a line break into an argument.
+        if frame.function != MAIN && !line.text.ends_with(b")") {
+            log.take_if(|rest| (!rest.text.starts_with(b"#") && rest.text.ends_with(b")")).then_some(()));
+        }
         if frame.function == MAIN {
             log.record.ending = Ending::Marked;
             return (error, start);
@@ -102,20 +106,13 @@ fn read_xdebug(log: &mut Log<'_>) -> bool {
     !entries.is_empty()
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
-    if first.text.ends_with(b"PHP Stack trace:") {
-        return read_xdebug(log);
-    }
-    let is_first = |line: Line<'_>| line.text.starts_with(b"#0 ") && entry(line).is_some();
-    if !is_first(first) {
-        return false;
-    }
-    let mut error;
-    (error, log.record.start) = exception(log, first);
-    if log.starts_with(first) && log.start == super::log::Start::Gap {
-        log.reject(first, LOST_START);
-    }
-    // PHP prints the root cause first, and Monolog last.
+fn is_first(line: Line<'_>) -> bool {
+    line.text.starts_with(b"#0 ") && entry(line).is_some()
+}
+
+/// PHP prints the root cause first, and Monolog last.
+fn chain<'a>(log: &mut Log<'a>, first: Line<'a>) -> (LoggedStack<'a>, usize) {
+    let (mut error, start) = exception(log, first);
     while let Some(line) = log.peek() {
         let is_wrapper = line.text.starts_with(b"Next ") && class(line.text).is_some();
         if !is_wrapper && !line.text.starts_with(b"[previous exception] ") {
@@ -129,6 +126,29 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
             std::mem::swap(&mut error, &mut other);
         }
         error.replace_by_cause(other);
+    }
+    (error, start)
+}
+
+pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+    if first.text.ends_with(b"PHP Stack trace:") {
+        return read_xdebug(log);
+    }
+    if !is_first(first) {
+        return false;
+    }
+    let (error, start) = chain(log, first);
+    log.record.start = start;
+    if log.starts_with(first) && log.start == Start::Gap {
+        log.reject(first, LOST_START);
+    }
+    log.take_if(|line| line.text.strip_prefix(b"thrown in "));
+    // With both `log_errors` and `display_errors`, an uncaught exception is printed twice.
+    if log.text[start..first.start].contains_str("PHP Fatal error:")
+        && log.take_if(|line| line.text.strip_prefix(b"Fatal error: Uncaught")).is_some()
+        && let Some(next) = log.after_message(is_first, |_| false)
+    {
+        chain(log, next);
     }
     log.add(error);
     true

@@ -219,7 +219,12 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
             Some(_) => return false,
             None => 0,
         };
-        let error = chain(log, column, !before.ends_with(b"Stack "), 0);
+        let mut error = chain(log, column, !before.ends_with(b"Stack "), 0);
+        // A cause that was never raised has no traceback.
+        let mut above = log.above(first);
+        if error.cause.is_empty() && above.next().is_some_and(is_link) {
+            error.cause = above.next().and_then(|line| exception_type(line.text)).unwrap_or_default();
+        }
         // `stack_info` adds the stack of the call that logged the error.
         if !before.ends_with(b"Stack ")
             && log.take_if(|line| line.text.strip_prefix(b"Stack (most recent call last)")).is_some()

@@ -2,7 +2,8 @@
 
 use super::log::{Line, Log, LoggedStack, Record, Start, TOO_LONG};
 use super::{
-    dotnet, go, java, java_threads, kernel, node, php, py_spy, python, ruby, rust, sanitizer, structured,
+    dotnet, go, java, java_threads, jvm_crash, kernel, node, php, py_spy, python, ruby, rust, sanitizer,
+    structured,
 };
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
@@ -20,7 +21,7 @@ pub enum Languages {
 }
 
 /// In the order in which they are tried.
-static READERS: [(Read, Languages); 12] = [
+static READERS: [(Read, Languages); 13] = [
     (java::read, Languages::All),
     (node::read, Languages::All),
     (dotnet::read, Languages::All),
@@ -33,6 +34,7 @@ static READERS: [(Read, Languages); 12] = [
     (rust::read, Languages::All),
     (ruby::read, Languages::All),
     (kernel::read, Languages::All),
+    (jvm_crash::read, Languages::All),
 ];
 
 impl Languages {

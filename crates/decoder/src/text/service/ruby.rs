@@ -51,6 +51,13 @@ fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
     Some(LoggedStack::error(class.unwrap_or_default(), vec![frame]))
 }
 
+/// The first line of a backtrace that was logged as a message.
+fn logged_frame(line: Line<'_>) -> Option<LoggedStack<'_>> {
+    let (frame, _) = place(line.text).filter(|(_, rest)| rest.is_empty() && line.starts_record())?;
+    let file = frame.file.rsplit_once_str(" ").map_or(frame.file, |(_, path)| path);
+    Some(LoggedStack::error(b"", vec![FrameText { file, ..frame }]))
+}
+
 fn read_callers<'a>(log: &mut Log<'a>, error: &mut LoggedStack<'a>) {
     while let Some(line) = log.peek() {
         if let Some(frame) = frame(line) {
@@ -92,6 +99,7 @@ fn is_cause(outer: &LoggedStack<'_>, cause: &LoggedStack<'_>) -> bool {
         || fork.is_some_and(|(a, b)| {
             a.function == b.function && a.line > b.line && std::ptr::eq(a, &outer.frames[0])
         })
+        || fork.is_none() && cause.frames.len() > outer.frames.len()
 }
 
 fn class_above<'a>(log: &mut Log<'a>, first: Line<'a>) -> &'a [u8] {
@@ -116,7 +124,9 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     let mut error = match first.text.last() {
         Some(b')') if has_heading_end() => after_heading(log, heading(first).unwrap_or_default()),
         Some(b'\'') if frame(first).is_some() => {
-            let above = log.message_above(first).find_map(|line| Some((line, heading(line)?)));
+            let logged = log.above(first).next().and_then(|line| Some((line, logged_frame(line)?)));
+            let above =
+                logged.or_else(|| log.message_above(first).find_map(|line| Some((line, heading(line)?))));
             let mut error = match above {
                 Some((line, error)) => {
                     log.record.start = line.start;

@@ -60,28 +60,40 @@ fn is_machinery(frame: &FrameText<'_>) -> bool {
         || name.contains_str("core::convert::Into<")
 }
 
+/// The first frame, if it follows a logger's prefix, as the line that it would be by itself.
+fn logged_start<'a>(log: &Log<'a>, second: Line<'a>) -> Option<Line<'a>> {
+    let line = log.above(second).take(2).find(|&line| position(line).is_none())?;
+    let text = &line.text[line.text.find("   0: ")? + 3..];
+    Some(Line { text, indent: second.indent, ..line })
+}
+
 pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text.starts_with(b"note: run with `RUST_BACKTRACE=1`") {
         log.record.remark = Some("panics of Rust that have no stack, since RUST_BACKTRACE was not set");
         return true;
     }
     // A list of causes is numbered too, but has no positions.
+    if first.text.starts_with(b"1: ")
+        && let Some(first) = logged_start(log, first)
+    {
+        return read(log, first);
+    }
     if !first.text.starts_with(b"0: ") {
         return false;
     }
     let title =
         log.above(first).next().filter(|line| line.text.to_ascii_lowercase().ends_with(b"backtrace:"));
-    if title.is_none() && log.peek().and_then(position).is_none() {
+    if title.is_none() && log.text_at(first.end).and_then(position).is_none() {
         return false;
     }
     let panic = log.message_above(first).find(|line| line.text.contains_str(" panicked at "));
     log.record.start = panic.or(title).unwrap_or(first).start;
-    log.at = first.start;
-    let mut frames: Vec<FrameText<'a>> = Vec::new();
-    let mut next_index = 0;
+    log.at = first.end;
+    let mut frames = Vec::from_iter(numbered(first).map(|(_, frame)| frame));
+    let mut next_index = 1;
     while let Some(line) = log.peek() {
         match (numbered(line), position(line), frames.last_mut()) {
-            (Some((index, frame)), ..) if index > 0 || next_index == 0 => {
+            (Some((index, frame)), ..) if index > 0 => {
                 // A short backtrace says where it leaves frames out.
                 if index < next_index || log.is_cut(line) {
                     log.reject(line, CUT_OFF);
@@ -101,8 +113,8 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         log.take(line);
     }
     let machinery = frames.iter().take_while(|frame| is_machinery(frame)).count();
-    // A panic in the standard library leaves some of its functions in between.
-    let panic_end = frames.iter().position(|frame| frame.function.ends_with(b"::panicking::panic_fmt"));
+    // A full backtrace starts with the functions that print it.
+    let panic_end = frames.iter().position(|frame| frame.function.contains_str("__rust_end_short_backtrace"));
     let from = panic_end.filter(|&end| end > machinery).unwrap_or(machinery);
     let count = from + frames[from..].iter().take_while(|frame| is_machinery(frame)).count();
     if count < frames.len() {

@@ -1,6 +1,10 @@
 //! Records of one line that have a stack in a field: JSON, logfmt, and JSON after a logger's prefix.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use bstr::{ByteSlice, ByteVec};
+use memchr::memmem::Finder;
 
 use super::frame_lists::{frame_list, join_names};
 use super::log::{LoggedStack, Record, StackKind};
@@ -10,6 +14,8 @@ use crate::labels;
 use crate::text::escapes::{unescape, unquote};
 use crate::text::json_value::Value;
 use crate::text::lines::plain;
+use crate::text::pattern;
+use crate::text::stamp::Stamp;
 
 /// Where an error's object has its cause, or the members of a group.
 const CAUSE_KEYS: [&str; 9] = [
@@ -66,7 +72,14 @@ impl<'a> Candidate<'a> {
         if !text.contains(&b'\n') && !text.trim_ascii_start().starts_with(b"at ") {
             return Self::default();
         }
-        let (stacks, fault) = stacks_in_field(text, languages);
+        let (mut stacks, fault) = stacks_in_field(text, languages);
+        // A logger can make a record of each line of a stack, and those are no errors of their own.
+        let is_named_stack = || ["tack", "race"].iter().any(|word| key.contains_str(word));
+        if stacks.iter().all(|stack| stack.frames.len() <= 1 && stack.exception.is_empty())
+            && !is_named_stack()
+        {
+            stacks.clear();
+        }
         Self::new(key, stacks, fault)
     }
 
@@ -84,11 +97,27 @@ impl<'a> Candidate<'a> {
 /// Whether a line may be worth parsing. Most of a service's lines are not.
 #[inline]
 pub fn may_hold_stack(text: &[u8]) -> bool {
-    if !text.starts_with(b"{") {
-        return memchr::memchr_iter(b'\\', text).any(|at| text.get(at + 1) == Some(&b'n'));
+    let has_json = text.starts_with(b"{") || text.ends_with(b"}");
+    let is_sign = |at: usize| match text[at..] {
+        [b'\\', b'n', ..] | [b'\t', b'a', b't', b' ', ..] => true,
+        [b'[', b'{' | b'"' | b' ', ..] | [b'\\', b't', b'a', b't', b' ', ..] => has_json,
+        _ => false,
+    };
+    static SPACED_FRAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("    at "));
+    memchr::memchr3_iter(b'\\', b'[', b'\t', text).any(is_sign) || SPACED_FRAME.find(text).is_some()
+}
+
+/// Puts back the line breaks of a stack whose logger replaced them by spaces, a bar or another separator.
+fn with_line_breaks(text: &[u8]) -> Option<Vec<u8>> {
+    if text.contains(&b'\n') || !text.contains_str("\tat ") && !text.contains_str("    at ") {
+        return None;
     }
-    let is_sign = |at: usize| matches!(text[at..], [b'\\', b'n', ..] | [b'[', b'{' | b'"' | b' ', ..]);
-    memchr::memchr2_iter(b'\\', b'[', text).any(is_sign) || text.contains_str("   at ")
+    let line_start = pattern!(
+        r"(?:\xe2\x80\xa8|\r| ?\| ?| )(\t+(?:at |\.\.\. |Suppressed: )|\t*Caused by: |   +at | *--- End of )|(?:\xe2\x80\xa8| ?\|)$"
+    );
+    // One frame after some text is more likely a line behind a prefix.
+    line_start.find_iter(text).nth(1)?;
+    Some(line_start.replace_all(text, b"\n$1").into_owned())
 }
 
 /// Rewrites what is not yet in the shape that stacks are read from.
@@ -100,12 +129,11 @@ fn prepare(value: &mut Value<'_>, encodings: usize) {
                 *value = inner;
             }
         }
-        // Before version 8, .NET's console logger put spaces for the line breaks.
-        Value::Text(text) if text.contains("    at ") && !text.contains('\n') => {
-            *text = text.replace("    at ", "\n   at ").replace(" --- End of ", "\n --- End of ").into();
-        }
         Value::Text(text) => {
-            if let std::borrow::Cow::Owned(plain) = plain(text.as_bytes()) {
+            if let Some(lines) = with_line_breaks(text.as_bytes()) {
+                *text = lines.into_string_lossy().into();
+            }
+            if let Cow::Owned(plain) = plain(text.as_bytes()) {
                 *text = plain.into_string_lossy().into();
             }
         }
@@ -237,6 +265,12 @@ fn read_json(
     true
 }
 
+/// What follows `key`, which ends in `=`, and any quote.
+fn logfmt_value<'a>(line: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    let at = line.find_iter(key).find(|&at| at == 0 || line[at - 1] == b' ')?;
+    Some(line[at + key.len()..].trim_start_with(|c| c == '"'))
+}
+
 /// Reads the quoted values of a line that is no JSON, or else the whole of it with its escapes undone.
 fn read_quoted(
     line: &[u8],
@@ -265,6 +299,7 @@ fn read_quoted(
     }
     let mut whole = Vec::new();
     unescape(line, &mut whole);
+    let whole = with_line_breaks(&whole).unwrap_or(whole);
     // Quotes that are not a value's, as in Python's frames, cut a stack into pieces.
     let has_values = line.contains_str("=\"") || line.contains_str("\":");
     let mut best = Candidate::default();
@@ -285,11 +320,11 @@ fn read_quoted(
     if best.rank == 0 {
         return false;
     }
-    let mut record = record_of(best, start);
-    for (label, key) in [(labels::HOST, " host="), (labels::SERVICE, " service=")] {
-        let value = line.split_once_str(key).and_then(|(_, rest)| {
-            rest.trim_start_with(|c| c == '"').split(|byte| b" \"".contains(byte)).next()
-        });
+    let dates = ["ts=", "time=", "timestamp="].into_iter().filter_map(|key| logfmt_value(line, key));
+    let stamp = dates.filter_map(Stamp::at_start).map(|(stamp, _)| stamp).next();
+    let mut record = Record { stamp, ..record_of(best, start) };
+    for (label, key) in [(labels::HOST, "host="), (labels::SERVICE, "service=")] {
+        let value = logfmt_value(line, key).and_then(|rest| rest.split(|byte| b" \"".contains(byte)).next());
         for stack in &mut record.stacks {
             stack.labels.extend(value.map(|value| (label.into(), value.into())));
         }

@@ -5,6 +5,11 @@ use crate::text::pattern;
 
 /// The start of the first such line in `text`.
 pub fn find_frame(text: &[u8]) -> Option<usize> {
+    frames_in(text).next().map(|start| after_last_line(&text[..start]))
+}
+
+/// An offset in each frame, of which a line can have several.
+pub fn frames_in(text: &[u8]) -> impl Iterator<Item = usize> {
     let frame = pattern!(
         r#"(?x)
         \.(?:java|kt|scala|groovy|clj):\d+\)
@@ -18,8 +23,9 @@ pub fn find_frame(text: &[u8]) -> Option<usize> {
         | \.php\(\d+\):\ 
         | \ at\ \S+\.rs:\d+:\d+$
         | \ \#\d+\ 0x[0-9a-f]+\ in\ 
+        | \.rs\\?",\ line:\ \d
         | \.exs?:\d+:\ \S+/\d
         "#
     );
-    frame.find(text).map(|found| after_last_line(&text[..found.start()]))
+    frame.find_iter(text).map(|found| found.start())
 }
