@@ -82,7 +82,12 @@ impl Format {
     pub fn of(head: &[u8]) -> Option<&'static Self> {
         let head = &head[..head.len().min(WINDOW)];
         let mut others = FORMATS.iter().copied().flatten();
-        others.find(|format| (format.recognises)(head)).or_else(|| text::recognition::recognise(head))
+        others.find(|format| (format.recognises)(head)).or_else(|| text::recognition::recognise(head, false))
+    }
+
+    /// The same for whole lines of a log in whose earlier lines nothing was found.
+    pub fn of_later_lines(lines: &[u8]) -> Option<&'static Self> {
+        text::recognition::recognise(&lines[..lines.len().min(WINDOW)], true)
     }
 
     /// All names, for messages.

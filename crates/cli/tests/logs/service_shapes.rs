@@ -102,6 +102,32 @@ fn frames_that_were_not_read_are_told_of_and_are_no_errors() {
 }
 
 #[test]
+fn further_collectors_name_their_service() {
+    for prefix in
+        ["Mar 04 05:06:07 api[7]: ", "api.1.x9y8z7@node1    | ", "<14>1 2026-03-04T05:06:07Z web api 7 - - "]
+    {
+        let text = String::from_iter(JAVA.lines().map(|line| format!("{prefix}{line}\n")));
+        assert_eq!(stackmill("fold - --by service").input(text).ok().text(), "api;a.B.main;a.B.leaf 1\n");
+    }
+}
+
+#[test]
+fn each_record_of_an_exported_list_counts() {
+    let record = serde_json::json!({"textPayload": JAVA});
+    assert_eq!(
+        stackmill("fold -").input(format!("[{record},{record}]\n")).ok().text(),
+        "a.B.main;a.B.leaf 2\n"
+    );
+}
+
+#[test]
+fn a_tools_text_is_found_late_and_tells_of_the_errors_beside_it() {
+    let chatter = "2026-01-05 10:00:00 INFO served /\n".repeat(20_000);
+    let text = format!("{chatter}{JAVA}#0  sum (n=3) at a.c:4\n#1  0x0000555555556410 in main () at a.c:9\n");
+    assert_eq!(stackmill("fold -").input(text).ok().says("line 20002").text(), "main;sum 1\n");
+}
+
+#[test]
 fn a_log_without_stacks_says_so_and_a_batch_skips_it() {
     let chatter = "2026-01-05 10:00:00 INFO retrying after TimeoutException (attempt 2)\n  at 10:30:00\n\
                    \"GET /\" id=5\n  app/models/a.rb:12:in 'all'\n";

@@ -9,6 +9,7 @@ use stackmill_model::{
 };
 
 use super::frame::{FrameText, site_of_key};
+use super::service::unread;
 use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
@@ -73,6 +74,8 @@ struct ParsedBatch {
     frames: usize,
     lines: u64,
     skipped: u64,
+    /// How many skipped lines look like frames, and the number and the text of the first.
+    unread: Option<(u64, u64, Vec<u8>)>,
     remarks: BTreeMap<&'static str, u64>,
 }
 
@@ -229,8 +232,11 @@ impl SampleBuilder {
         self.ends_abruptly = ends_abruptly;
     }
 
-    pub(super) fn skip_line(&mut self) {
+    pub(super) fn skip_line(&mut self, line: &[u8]) {
         self.batch.skipped += 1;
+        if unread::find_frame(line).is_some() {
+            self.batch.unread.get_or_insert_with(|| (0, self.batch.lines, unread::quoted(line))).0 += 1;
+        }
     }
 
     /// The number of samples and rejections since the last batch.
@@ -246,6 +252,12 @@ impl SampleBuilder {
         self.batch.frames >= FRAMES_PER_BATCH
     }
 
+    /// Shows the records so far to a visitor, and forgets them.
+    pub(super) fn drain_records(&mut self, visitor: &mut dyn Visitor) {
+        self.batch.decode_records(visitor);
+        self.batch.list.clear();
+    }
+
     pub(super) fn take_batch(&mut self) -> Box<dyn Batch> {
         Box::new(std::mem::take(&mut self.batch))
     }
@@ -257,6 +269,19 @@ impl Batch for ParsedBatch {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
+        self.decode_records(visitor);
+        for (what, &count) in &self.remarks {
+            visitor.remark(what, count);
+        }
+        if let Some((count, line, text)) = &self.unread {
+            visitor.note_unread_frames(*count, Place::Line(*line), text);
+        }
+        visitor.count_lines(self.lines, self.skipped);
+    }
+}
+
+impl ParsedBatch {
+    fn decode_records(&self, visitor: &mut dyn Visitor) {
         let mut sites = Vec::new();
         let mut labels = Vec::new();
         for entry in &self.list {
@@ -295,9 +320,5 @@ impl Batch for ParsedBatch {
                 }
             }
         }
-        for (what, &count) in &self.remarks {
-            visitor.remark(what, count);
-        }
-        visitor.count_lines(self.lines, self.skipped);
     }
 }

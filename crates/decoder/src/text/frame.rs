@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use bstr::ByteSlice;
 use stackmill_model::text::UNKNOWN;
 use stackmill_model::{Frame, Location, ModuleName, Origin, SiteId, SiteTable};
 
+use super::search::LineSearch;
 use super::syntax::{hex, number};
 
 const INLINED: u8 = 1;
@@ -41,7 +41,7 @@ impl<'a> FrameText<'a> {
         self.file = position;
         for _ in 0..2 {
             let Some((file, line)) =
-                self.file.rsplit_once_str(":").and_then(|(file, line)| Some((file, number(line)?)))
+                self.file.around_last(":").and_then(|(file, line)| Some((file, number(line)?)))
             else {
                 break;
             };

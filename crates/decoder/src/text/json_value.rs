@@ -9,7 +9,7 @@ use super::stamp::Stamp;
 use super::syntax::number;
 
 /// Where loggers put a record's date.
-const DATE_KEYS: [&str; 13] = [
+const DATE_KEYS: [&str; 14] = [
     "@timestamp",
     "timestamp",
     "time",
@@ -18,6 +18,7 @@ const DATE_KEYS: [&str; 13] = [
     "Timestamp",
     "datetime",
     "timeMillis",
+    "timeUnixNano",
     "instant",
     "created",
     "asctime",
@@ -40,10 +41,10 @@ impl<'a> Value<'a> {
         serde_json::from_str(text).ok()
     }
 
-    /// The value that `text` starts with, and whether more follows it.
-    pub fn parse_start(text: &'a str) -> Option<(Self, bool)> {
+    /// The value that `text` starts with, and the text after it.
+    pub fn parse_start(text: &'a str) -> Option<(Self, &'a str)> {
         let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        Some((values.next()?.ok()?, values.byte_offset() < text.len()))
+        Some((values.next()?.ok()?, text.get(values.byte_offset()..)?))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {

@@ -125,7 +125,7 @@ impl<P: Parser> LineReader<P> {
             self.is_recognised |= is_used && !line.is_empty();
             self.has_text |= !line.is_empty();
             if !is_used && !line.is_empty() {
-                self.builder.skip_line();
+                self.builder.skip_line(line);
             }
             if self.parser.depth() > MAX_FRAMES {
                 self.builder

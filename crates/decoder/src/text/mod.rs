@@ -21,6 +21,7 @@ pub mod massif;
 pub mod perf_script;
 pub mod recognition;
 mod records;
+mod search;
 pub mod service;
 mod stamp;
 pub mod syntax;

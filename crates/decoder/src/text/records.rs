@@ -12,6 +12,8 @@ use crate::{Decoder, Trace};
 
 /// How much of a chunk's end is parsed at first.
 const FIRST_REACH: usize = 8 << 10;
+/// A worker counts the records of so much text at a time, while their frames are in its cache.
+const SLICE_BYTES: usize = 8 << 10;
 /// The first record may have lost its start, and its fault may cost the second.
 const RECORDS_TO_RECOVER: usize = 3;
 
@@ -110,7 +112,14 @@ impl<P: RecordParser> Batch for RecordChunk<P> {
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         let mut reader = self.reader.clone();
-        reader.read(&self.text, false);
+        let mut rest = &*self.text;
+        while !rest.is_empty() {
+            let from = rest.len().min(SLICE_BYTES);
+            let len = after_first_line(&rest[from..]).map_or(rest.len(), |len| from + len);
+            reader.read(&rest[..len], false);
+            reader.builder.drain_records(visitor);
+            rest = &rest[len..];
+        }
         if self.text.is_empty() {
             reader.parser.end(&mut reader.builder);
         }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 
+use super::search::LineSearch;
 use crate::date::local_date;
 
 const SECOND: i64 = 1_000_000_000;
@@ -12,6 +13,8 @@ const DAY: i64 = 86_400 * SECOND;
 const MONTHS: [&[u8; 3]; 12] =
     [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
 const WEEKDAYS: [&[u8; 4]; 7] = [b"Mon ", b"Tue ", b"Wed ", b"Thu ", b"Fri ", b"Sat ", b"Sun "];
+/// What each digit of a second's fraction is worth.
+const DIGIT_UNITS: [i64; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
 /// Stands in for a missing year, since it has every day.
 const LEAP_YEAR: i64 = 2000;
 /// How far into a line its time of day may lie.
@@ -60,17 +63,19 @@ impl Reader<'_> {
     #[inline]
     fn time(&mut self) -> Option<i64> {
         let hour = self.digits(2).or_else(|| self.digits(1))?;
-        self.take(b":")?;
-        let minute = self.digits(2)?;
-        self.take(b":")?;
-        let second = self.digits(2)?;
+        let (clock @ [b':', _, _, b':', _, _], rest) = self.0.split_first_chunk()? else { return None };
+        let (minute, second) = (two_digits(clock, 1)?, two_digits(clock, 4)?);
         let mut time = ((hour * 60 + minute) * 60 + second) * SECOND;
-        if let [b'.' | b',', b'0'..=b'9', ..] = self.0 {
-            self.0 = &self.0[1..];
-            let count = self.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            let used = count.min(9);
-            time += self.digits(used)? * 10i64.pow(9 - used as u32);
-            self.0 = &self.0[count - used..];
+        self.0 = rest;
+        if let [b'.' | b',', b'0'..=b'9', ..] = rest {
+            let digits = rest[1..].iter().take_while(|byte| byte.is_ascii_digit());
+            let units = DIGIT_UNITS.iter().chain(std::iter::repeat(&0));
+            let mut count = 0;
+            for (digit, unit) in digits.zip(units) {
+                time += i64::from(digit - b'0') * unit;
+                count += 1;
+            }
+            self.0 = &rest[1 + count..];
         }
         (hour < 24 && minute < 60 && second <= 60).then_some(time)
     }
@@ -87,7 +92,8 @@ impl Reader<'_> {
     /// Takes the zone that follows a time, if there is one.
     #[inline]
     fn with_zone(&mut self, civil: i64) -> Option<Stamp> {
-        if self.take(b"Z").is_some() {
+        if let [b'Z', rest @ ..] = self.0 {
+            self.0 = rest;
             return Some(Stamp::Exact(civil));
         }
         let mut ahead = Reader(self.0.strip_prefix(b" ").unwrap_or(self.0));
@@ -107,14 +113,16 @@ impl Reader<'_> {
     /// `2026-12-26T20:41:18Z` and its like.
     #[inline]
     fn year_first(&mut self) -> Option<Stamp> {
-        let year = self.digits(4)?;
-        let separator = self.take(b"-/.")?;
-        let month = self.digits(2)?;
-        self.take(&[separator])?;
-        let day = self.digits(2)?;
-        self.take(b"T _")?;
-        self.0 = self.0.strip_prefix(b"- ").unwrap_or(self.0);
-        let civil = civil(year, month, day, self.time()?)?;
+        let (date, rest) = self.0.split_first_chunk::<11>()?;
+        if !matches!(date[4], b'-' | b'/' | b'.')
+            || date[7] != date[4]
+            || !matches!(date[10], b'T' | b' ' | b'_')
+        {
+            return None;
+        }
+        let year = two_digits(date, 0)? * 100 + two_digits(date, 2)?;
+        self.0 = rest.strip_prefix(b"- ").unwrap_or(rest);
+        let civil = civil(year, two_digits(date, 5)?, two_digits(date, 8)?, self.time()?)?;
         self.with_zone(civil)
     }
 
@@ -127,7 +135,7 @@ impl Reader<'_> {
         let year = self.digits(4)?;
         self.take(b" :")?;
         let civil = civil(year, month, day, self.time()?)?;
-        let name = self.0.split_once_str("]").and_then(|(name, _)| name.strip_prefix(b" ")?.to_str().ok());
+        let name = self.0.around_first("]").and_then(|(name, _)| name.strip_prefix(b" ")?.to_str().ok());
         match name.filter(|name| name.contains('/')).and_then(|name| TimeZone::get(name).ok()) {
             Some(zone) => {
                 Some(Stamp::Exact(zone.to_timestamp(date_time(civil)?).ok()?.as_nanosecond() as i64))
@@ -175,6 +183,12 @@ impl Reader<'_> {
     }
 }
 
+#[inline(always)]
+fn two_digits<const LEN: usize>(text: &[u8; LEN], at: usize) -> Option<i64> {
+    let (tens, ones) = (text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0'));
+    (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
+}
+
 /// Nanoseconds since 1970 of a date in UTC.
 #[inline]
 fn civil(year: i64, month: i64, day: i64, time: i64) -> Option<i64> {
@@ -200,13 +214,13 @@ fn time_offset(line: &[u8]) -> Option<usize> {
             [b'0'..=b'9', _, b'0'..=b'5', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', ..]
         )
     };
-    if line.first().is_none_or(|first| first.is_ascii_whitespace() || b"#:".contains(first)) {
+    if line.first().is_none_or(|first| first.is_ascii_whitespace() || matches!(first, b'#' | b':' | b'=')) {
         return None;
     }
     let colon = memchr::memchr_iter(b':', start).find(is_time)?;
     // A date in an error's message is not that of a record.
     let before = &line[..colon];
-    (colon < 24 || !before.contains_str("Error") && !before.contains_str("Exception")).then_some(colon)
+    (colon < 24 || !before.has("Error") && !before.has("Exception")).then_some(colon)
 }
 
 /// Whether a line has a time near its start or is JSON, and so cannot be part of the message before it.

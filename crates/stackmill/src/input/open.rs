@@ -189,7 +189,8 @@ pub(crate) fn recognise(
                 "its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned(),
             ));
         }
-        if let Some(format) = chosen.or_else(|| Format::of(window)) {
+        let format_of = if lines_before == 0 { Format::of } else { Format::of_later_lines };
+        if let Some(format) = chosen.or_else(|| format_of(window)) {
             return Ok((format, lines_before));
         }
         // The windows overlap, so that the start of a stack is in the one that shows the format.

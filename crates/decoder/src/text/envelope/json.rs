@@ -6,6 +6,7 @@ use super::Opened;
 use super::wrapping::{Field, Wrapping};
 use crate::text::escapes::unquote;
 use crate::text::json_value::Value;
+use crate::text::search::LineSearch;
 use crate::text::stamp::Stamp;
 use crate::text::syntax::number;
 
@@ -14,6 +15,7 @@ const DOCKER_START: &[u8] = b"{\"log\":\"";
 /// A message without a newline is part of a longer line.
 fn docker_message<'a>(message: &'a [u8], wrapping: &mut Wrapping) -> Opened<'a> {
     wrapping.is_partial = !message.ends_with(b"\n");
+    wrapping.is_unescaped = true;
     Opened::Message(message.strip_suffix(b"\n").unwrap_or(message))
 }
 
@@ -27,14 +29,23 @@ fn usual_docker_end(text: &[u8]) -> Option<(&[u8], Stamp)> {
 
 /// Docker's json-file, and what Fluentd and Fluent Bit make of it.
 pub(super) fn docker<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mut Vec<u8>) -> Opened<'a> {
-    buffer.clear();
     let start = line.strip_prefix(DOCKER_START);
+    // Most messages have no escape but their newline, and need no copy.
+    if let Some(text) = start
+        && let Some(end) = memchr::memchr2(b'\\', b'"', text)
+        && let Some((stream, stamp)) = text[end..].strip_prefix(b"\\n\"").and_then(usual_docker_end)
+    {
+        wrapping.date(stamp);
+        wrapping.add(Field::Other, stream);
+        return Opened::Message(&text[..end]);
+    }
+    buffer.clear();
     if let Some((stream, stamp)) = start.and_then(|text| usual_docker_end(unquote(text, buffer)?)) {
         wrapping.date(stamp);
         wrapping.add(Field::Other, stream);
         return docker_message(buffer, wrapping);
     }
-    if !line.starts_with(b"{") || !line.contains_str("\"log\"") {
+    if !line.starts_with(b"{") || !line.has("\"log\"") {
         return Opened::Bare;
     }
     let text = line.to_str_lossy();
@@ -73,7 +84,7 @@ pub(super) fn journal<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a m
     if !line.ends_with(b"}") {
         return Opened::Malformed;
     }
-    if !line.contains_str("\"__REALTIME_TIMESTAMP\"") {
+    if !line.has("\"__REALTIME_TIMESTAMP\"") {
         return Opened::Bare;
     }
     let text = line.to_str_lossy();
@@ -89,6 +100,7 @@ pub(super) fn journal<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a m
         Some(Value::Other) => return Opened::Malformed,
         _ => {}
     }
+    wrapping.is_unescaped = true;
     let microseconds = number(record.text_of(&["__REALTIME_TIMESTAMP"]));
     if let Some(unix_ns) = microseconds.and_then(|time| time.checked_mul(1000)?.try_into().ok()) {
         wrapping.date(Stamp::Exact(unix_ns));

@@ -6,13 +6,12 @@ mod prefix;
 mod streams;
 mod wrapping;
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
 
 pub use self::streams::Unwrapper;
 use self::wrapping::Wrapping;
 use super::lines::plain;
+use super::pattern;
 use super::syntax::Lines;
 
 /// Envelopes nest no deeper.
@@ -79,16 +78,9 @@ fn is_double_spaced(lines: &[&[u8]]) -> bool {
 }
 
 impl Layer {
-    /// The messages of these lines, if enough of them have this envelope.
-    fn messages(&self, lines: &[Cow<'_, [u8]>], is_outermost: bool) -> Option<Vec<Cow<'static, [u8]>>> {
+    /// The messages of these lines if enough of them have this envelope, and whether they show that it is one.
+    fn messages(&self, lines: &[Vec<u8>], is_outermost: bool) -> Option<(Vec<Vec<u8>>, bool)> {
         let (mut wrapping, mut buffer) = (Wrapping::default(), Vec::new());
-        let mut is_opened = |line: &Cow<'_, [u8]>| {
-            matches!((self.open)(line, &mut wrapping, &mut buffer), Opened::Message(_))
-        };
-        // Most layers are ruled out by a few lines. An odd step does not keep time with records of even length.
-        if !lines.iter().step_by((lines.len() / SAMPLED_LINES) | 1).any(&mut is_opened) {
-            return None;
-        }
         let mut messages = Vec::new();
         let (mut unindented, mut has_sign) = (0, self.is_distinct);
         for line in lines {
@@ -96,7 +88,7 @@ impl Layer {
             if let Opened::Message(message) = (self.open)(line, &mut wrapping, &mut buffer) {
                 // A program does not put its own prefix before the frames of a stack.
                 has_sign |= !wrapping.is_doubtful || matches!(message, [] | [b'\t', ..] | [b' ', b' ', ..]);
-                messages.push(message.to_vec().into());
+                messages.push(message.to_vec());
             } else if !line.starts_with(b" ") {
                 unindented += 1;
             }
@@ -107,27 +99,42 @@ impl Layer {
             // A banner, or a line that was cut, does not tell against it.
             4 * messages.len() >= 3 * lines.len()
         };
-        (has_sign && has_enough && !messages.is_empty()).then_some(messages)
+        (has_enough && !messages.is_empty()).then_some((messages, has_sign))
     }
+}
+
+/// The layers of these lines, and whether more lines might show another.
+fn layers_of(mut lines: Vec<Vec<u8>>) -> (Vec<&'static Layer>, bool) {
+    let (mut layers, mut is_in_doubt) = (Vec::new(), false);
+    while layers.len() < MAX_LAYERS {
+        let found = LAYERS.iter().find_map(|layer| {
+            let (messages, has_sign) = layer.messages(&lines, layers.is_empty())?;
+            is_in_doubt |= !has_sign;
+            has_sign.then_some((layer, messages))
+        });
+        let Some((layer, messages)) = found else { break };
+        layers.push(layer);
+        lines = messages;
+    }
+    (layers, is_in_doubt)
 }
 
 impl Envelopes {
     pub fn of(head: &[u8]) -> Self {
-        let mut envelopes = Self::default();
         let head = plain(head);
-        let all = Vec::from_iter(Lines::new(&head));
-        envelopes.is_double_spaced = is_double_spaced(&all);
-        let written = Vec::from_iter(all.into_iter().filter(|line| !line.trim_ascii().is_empty()));
-        let mut lines = Vec::from_iter(written.into_iter().map(Cow::Borrowed));
-        while envelopes.layers.len() < MAX_LAYERS {
-            let is_outermost = envelopes.layers.is_empty();
-            let mut found =
-                LAYERS.iter().filter_map(|layer| Some((layer, layer.messages(&lines, is_outermost)?)));
-            let Some((layer, messages)) = found.next() else { break };
-            envelopes.layers.push((layer, Vec::new()));
-            lines = messages;
+        let mut lines = Vec::from_iter(Lines::new(&head));
+        let is_double_spaced = is_double_spaced(&lines);
+        lines.retain(|line| !line.trim_ascii().is_empty());
+        // An odd step does not keep time with records of even length.
+        let sample = || lines.iter().step_by((lines.len() / SAMPLED_LINES) | 1);
+        let (mut layers, is_in_doubt) = layers_of(sample().map(|line| line.to_vec()).collect());
+        if is_in_doubt {
+            let indented = lines.iter().filter(|line| pattern!(r"[ |](\t|\\t|  +(at|File) )").is_match(line));
+            let telling = sample().chain(indented.take(SAMPLED_LINES / 8));
+            layers = layers_of(telling.map(|line| line.to_vec()).collect()).0;
         }
-        envelopes
+        let layers = layers.into_iter().map(|layer| (layer, Vec::new())).collect();
+        Self { layers, is_double_spaced, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use super::Opened;
 use super::wrapping::{Field, Wrapping};
 use crate::text::escapes::unescape_syslog;
+use crate::text::search::LineSearch;
 use crate::text::stamp::Stamp;
 use crate::text::syntax::{decimal, is_digits, nanoseconds};
 
@@ -30,7 +31,7 @@ fn word(text: &[u8]) -> (&[u8], &[u8]) {
 
 fn is_name(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_alphanumeric)
-        && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
+        && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(byte))
         && !LEVELS.iter().any(|level| text.eq_ignore_ascii_case(level.as_bytes()))
 }
 
@@ -52,7 +53,7 @@ pub(super) fn cri<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Vec<u8
 /// `[pod/shop-7d9c6/web] message`, from `kubectl logs --prefix`.
 pub(super) fn kubectl<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Vec<u8>) -> Opened<'a> {
     let (source, message) = word(line);
-    let names = source.strip_prefix(b"[pod/").and_then(|names| names.strip_suffix(b"]")?.split_once_str("/"));
+    let names = source.strip_prefix(b"[pod/").and_then(|names| names.strip_suffix(b"]")?.around_first("/"));
     let Some((pod, container)) = names else { return Opened::Bare };
     wrapping.add(Field::Pod, pod);
     wrapping.add(Field::Container, container);
@@ -68,16 +69,28 @@ pub(super) fn compose<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Ve
     let Some(message) = after_space(rest) else {
         return Opened::Bare;
     };
-    let numbered = container.rfind_byteset(b"-_.").filter(|&at| is_digits(&container[at + 1..]));
+    // Swarm adds the task and the node to the replica's number.
+    let replica = container
+        .around_last(".")
+        .filter(|_| container.contains(&b'@'))
+        .map_or(container, |(replica, _)| replica);
+    let numbered = replica.rfind_byteset(b"-_.").filter(|&at| is_digits(&replica[at + 1..]));
     wrapping.add(Field::Service, numbered.map_or(container, |at| &container[..at]));
     wrapping.add(Field::Container, container);
     wrapping.is_doubtful = numbered.is_none();
     Opened::Message(message)
 }
 
+fn bracketed_stamp(line: &[u8]) -> Option<(Stamp, &[u8])> {
+    let (stamp, rest) = Stamp::at_start(line.strip_prefix(b"[")?)?;
+    Some((stamp, rest.strip_prefix(b"]")?))
+}
+
 /// `2026-12-26T20:41:24.041281982Z message`, from `docker logs -t`, `kubectl logs --timestamps` or a CI service.
 pub(super) fn timestamp<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mut Vec<u8>) -> Opened<'a> {
-    let Some((stamp, rest)) = Stamp::at_start(line) else { return Opened::Bare };
+    let Some((stamp, rest)) = Stamp::at_start(line).or_else(|| bracketed_stamp(line)) else {
+        return Opened::Bare;
+    };
     let Some(mut message) = after_space(rest) else { return Opened::Bare };
     wrapping.date(stamp);
     wrapping.is_doubtful =
@@ -118,8 +131,7 @@ fn syslog_date(line: &[u8]) -> Option<(Option<Stamp>, &[u8])> {
 /// `shop[123]:` or `kernel:`.
 fn tag(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let text = text.strip_suffix(b":")?;
-    let (name, pid) =
-        text.strip_suffix(b"]").and_then(|text| text.split_once_str("[")).unwrap_or((text, b""));
+    let (name, pid) = text.strip_suffix(b"]").and_then(|text| text.around_first("[")).unwrap_or((text, b""));
     (!name.is_empty() && name.find_byteset(b":[]").is_none()).then_some((name, pid))
 }
 
@@ -131,7 +143,7 @@ fn structured_syslog<'a>(text: &'a [u8], wrapping: &mut Wrapping) -> Option<&'a 
         (fields.next()?, fields.next()?, fields.next()?, fields.next()?, fields.next()?);
     let message = match rest.strip_prefix(b"-") {
         Some(rest) => after_space(rest)?,
-        None => rest.split_once_str("] ").map_or(&[][..], |(_, message)| message),
+        None => rest.around_first("] ").map_or(&[][..], |(_, message)| message),
     };
     wrapping.date(stamp);
     for (field, value) in [(Field::Host, host), (Field::Service, name), (Field::Pid, pid)] {
@@ -140,7 +152,7 @@ fn structured_syslog<'a>(text: &'a [u8], wrapping: &mut Wrapping) -> Option<&'a 
     Some(message.strip_prefix("\u{feff}".as_bytes()).unwrap_or(message))
 }
 
-/// `Dec 26 20:41:22 host shop[123]: message`. Heroku's has no host.
+/// `Dec 26 20:41:22 host shop[123]: message`. Heroku's has no host, nor has that of `--no-hostname`.
 fn traditional_syslog<'a>(line: &'a [u8], wrapping: &mut Wrapping) -> Option<&'a [u8]> {
     let (stamp, rest) = syslog_date(line)?;
     let (host, after_host) = word(rest);
@@ -150,8 +162,10 @@ fn traditional_syslog<'a>(line: &'a [u8], wrapping: &mut Wrapping) -> Option<&'a
         wrapping.add(Field::Container, dyno);
         return Some(after_host);
     }
-    let (name, message) = word(after_host);
-    let (name, pid) = tag(name).filter(|_| is_name(host))?;
+    let has_host = !tag(host).is_some_and(|(name, pid)| is_digits(pid) || name == b"kernel");
+    let (host, (name, message)) =
+        if has_host { (host, word(after_host)) } else { (&[][..], (host, after_host)) };
+    let (name, pid) = tag(name).filter(|_| !has_host || is_name(host))?;
     // A program's own lines, and the kernel's, can start with a time, a word and a colon too.
     let is_syslogs_date = matches!(stamp, Some(Stamp::WithoutYear(_) | Stamp::Exact(_)));
     if !is_digits(pid) && name != b"kernel" && !(is_syslogs_date && pid.is_empty()) {
@@ -169,7 +183,7 @@ fn traditional_syslog<'a>(line: &'a [u8], wrapping: &mut Wrapping) -> Option<&'a
 
 /// syslog's files and messages, and the short forms of `journalctl`.
 pub(super) fn syslog<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mut Vec<u8>) -> Opened<'a> {
-    let priority = line.strip_prefix(b"<").and_then(|line| line.split_once_str(">"));
+    let priority = line.strip_prefix(b"<").and_then(|line| line.around_first(">"));
     let message = match priority.filter(|(number, _)| is_digits(number)) {
         Some((_, [b'1', b' ', rest @ ..])) => structured_syslog(rest, wrapping),
         Some((_, rest)) => traditional_syslog(rest, wrapping),
@@ -179,6 +193,7 @@ pub(super) fn syslog<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mu
         Some(message) if message.contains(&b'#') => {
             buffer.clear();
             unescape_syslog(message, buffer);
+            wrapping.is_unescaped = true;
             Opened::Message(buffer.strip_suffix(b"\n").unwrap_or(buffer))
         }
         Some(message) => Opened::Message(message),

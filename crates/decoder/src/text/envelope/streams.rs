@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use stackmill_model::Batch;
 
 use super::batch::{Piece, SourceLine, UnwrappedBatch};
-use super::wrapping::Writer;
+use super::wrapping::{Wrapping, Writer};
 use super::{Envelopes, Unwrapped};
 use crate::TraceHeader;
 use crate::text::chunks::{CHUNK_BYTES, EarlySplit, MAX_RECORD, NewSplitter, Splitter, after_last_line};
@@ -45,6 +45,7 @@ pub struct Unwrapper {
     current: usize,
     stamp: Option<Stamp>,
     unread: Bytes,
+    is_plain: bool,
     offset: u64,
     line_count: u64,
     /// Where the last chunk starts, and the lines that show a new decoder the envelopes.
@@ -58,27 +59,33 @@ pub struct Unwrapper {
 
 impl Stream {
     #[inline]
-    fn push(&mut self, message: &[u8], is_partial: bool, source: SourceLine) {
-        if self.text.last().is_none_or(|&last| last == b'\n') && !(is_partial && message.is_empty()) {
-            self.lines.push(source);
-        }
+    fn push(&mut self, message: &[u8], wrapping: Option<&Wrapping>, source: SourceLine) {
+        let start = self.text.len();
+        let starts_line = self.text.last().is_none_or(|&last| last == b'\n');
         self.text.extend_from_slice(message);
-        if !is_partial {
+        if wrapping.is_none_or(|wrapping| !wrapping.is_partial) {
             self.text.push(b'\n');
         }
-        if message.contains(&b'\n') {
-            let starts =
-                &self.text[self.text.len() - message.len() - usize::from(!is_partial)..self.text.len() - 1];
-            self.lines.extend(memchr::memchr_iter(b'\n', starts).map(|_| source));
+        if let Some((_, added)) = self.text[start..].split_last() {
+            self.lines.extend(starts_line.then_some(source));
+            if wrapping.is_some_and(|wrapping| wrapping.is_unescaped) {
+                self.lines.extend(memchr::memchr_iter(b'\n', added).map(|_| source));
+            }
         }
         self.last_offset = source.offset;
     }
 
     /// Hands the first `len` bytes to the splitter. With 0, it tells the splitter of the end.
     fn take(&mut self, len: usize, batch: &mut UnwrappedBatch) {
-        let rest = self.text.split_off(len);
+        let mut rest = Vec::new();
+        // A busy stream will bring as much again.
+        if len >= CHUNK_BYTES / 8 {
+            rest.reserve(len.min(CHUNK_BYTES) * 9 / 8);
+        }
+        rest.extend(self.text.drain(len..));
         let kept = Lines::new(&rest).count().min(self.lines.len());
-        let lines = self.lines.split_off(self.lines.len() - kept);
+        let mut lines = Vec::with_capacity(rest.capacity() / 64);
+        lines.extend(self.lines.drain(self.lines.len() - kept..));
         let text = std::mem::replace(&mut self.text, rest);
         let first = self.splitter.batch(text.into());
         let batches = first.into_iter().chain(std::iter::from_fn(|| self.splitter.rest_of_chunk())).collect();
@@ -135,6 +142,7 @@ impl Unwrapper {
             current: 0,
             stamp: None,
             unread: Bytes::new(),
+            is_plain: true,
             offset: 0,
             line_count: 0,
             chunk_offset: 0,
@@ -148,12 +156,12 @@ impl Unwrapper {
     #[inline]
     fn read_line(&mut self, line: &[u8]) {
         self.line_count += 1;
-        let (message, is_partial, key) = match self.envelopes.unwrap(line) {
+        let (message, wrapping) = match self.envelopes.unwrap(line) {
             Unwrapped::Message(message, wrapping) => {
                 self.stamp = wrapping.stamp;
-                (message, wrapping.is_partial, Some(&*wrapping.key))
+                (message, Some(wrapping))
             }
-            Unwrapped::Continuation(message) => (message, false, None),
+            Unwrapped::Continuation(message) => (message, None),
             Unwrapped::Nothing => return,
             Unwrapped::Malformed => {
                 // Lines come in runs, so it most likely belongs to the stream of the line before.
@@ -163,6 +171,7 @@ impl Unwrapper {
                 return self.batch.rejections.push((self.line_count, MALFORMED));
             }
         };
+        let key = wrapping.map(|wrapping| &*wrapping.key);
         if !self.streams.get(self.current).is_some_and(|stream| key.is_none_or(|key| *stream.key == *key)) {
             let key = key.unwrap_or_default();
             self.current = self.numbers.get(key).copied().unwrap_or(self.streams.len());
@@ -181,7 +190,7 @@ impl Unwrapper {
             }
         }
         let source = SourceLine { number: self.line_count, offset: self.offset, stamp: self.stamp };
-        self.streams[self.current].push(message, is_partial, source);
+        self.streams[self.current].push(message, wrapping, source);
     }
 
     /// Ends the streams whose last line lies before `offset`.
@@ -239,6 +248,7 @@ impl Splitter for Unwrapper {
             return Some(self.take_batch());
         }
         self.chunk_offset = self.offset;
+        self.is_plain = is_plain(&chunk);
         self.unread = chunk;
         self.rest_of_chunk()
     }
@@ -246,9 +256,9 @@ impl Splitter for Unwrapper {
     fn rest_of_chunk(&mut self) -> Option<Box<dyn Batch>> {
         let text = std::mem::take(&mut self.unread);
         let (mut lines, start) = (Lines::new(&text), self.offset);
-        let is_plain = is_plain(&text);
+
         while let Some(line) = lines.next() {
-            self.read_line(&if is_plain { line.into() } else { plain(line) });
+            self.read_line(&if self.is_plain { line.into() } else { plain(line) });
             self.offset = start + lines.at.min(text.len()) as u64;
             if self.offset - self.batch_offset >= CHUNK_BYTES as u64 {
                 self.unread = text.slice(lines.at.min(text.len())..);

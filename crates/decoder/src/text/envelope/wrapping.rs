@@ -25,6 +25,8 @@ pub(super) struct Wrapping {
     pub stamp: Option<Stamp>,
     /// Whether the line goes on in the stream's next message.
     pub is_partial: bool,
+    /// Whether escapes were undone, so that the message may be several lines.
+    pub is_unescaped: bool,
     /// The indentation of the lines that continue the message.
     pub margin: usize,
     /// Whether the program itself could have written the envelope.
@@ -42,6 +44,7 @@ impl Wrapping {
     #[inline]
     pub fn clear(&mut self) {
         self.key.clear();
+        self.is_unescaped = false;
         (self.stamp, self.is_partial, self.margin, self.is_doubtful) = (None, false, 0, false);
     }
 

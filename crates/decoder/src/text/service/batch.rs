@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{
     Batch, Event, Label, LabelKey, LabelValue, Place, Sample, SiteId, Stack, StackEnd, Visitor,
@@ -11,15 +10,11 @@ use stackmill_model::{
 use super::dates::{LineDate, last_date};
 use super::log::{LoggedStack, StackKind, Start};
 use super::reader::{Found, Languages, read_log};
-use super::unread::find_frame;
+use super::unread::{find_frame, quoted};
 use crate::labels;
 use crate::text::chunks::{after_first_line, reject_if_truncated};
 use crate::text::frame::site_of_key;
 use crate::text::lines::plain;
-use crate::text::syntax::Lines;
-
-/// How much of an unread line a warning quotes.
-const QUOTED_BYTES: usize = 120;
 
 pub struct Events {
     pub errors: Arc<Event>,
@@ -67,26 +62,35 @@ impl ChunkReading<'_> {
             let first = || (0, self.lines + count_newlines(&gap[..start]) + 1, gap[start..at].trim_ascii());
             self.unread.get_or_insert_with(first).0 += 1;
         }
-        let mut lines = Lines::new(gap);
-        self.skipped += lines.by_ref().filter(|line| !line.trim_ascii_end().is_empty()).count() as u64;
-        self.lines += lines.count;
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', gap).map(|newline| newline + 1));
+        for line in starts.filter(|&start| start < gap.len()).map(|start| &gap[start..]) {
+            let is_blank = line
+                .iter()
+                .find(|&&byte| byte == b'\n' || !byte.is_ascii_whitespace())
+                .is_none_or(|&byte| byte == b'\n');
+            self.lines += 1;
+            self.skipped += u64::from(!is_blank);
+        }
         self.done = end;
     }
 
     fn add_record(&mut self, found: &Found<'_, '_>) {
         let record = found.record;
-        self.skip_to(record.start);
+        // A list of JSON has several records in one line.
+        self.skip_to(record.start.max(self.done));
         if let Some((offset, cause)) = record.fault {
             let line = self.lines + count_newlines(&self.text[self.done..offset.max(self.done)]) + 1;
             self.visitor.reject(Place::Line(line), cause);
         } else if !record.stacks.is_empty() {
+            let heading_end = after_first_line(&self.text[record.start..])
+                .map_or(self.text.len(), |len| record.start + len);
             if record.stamp.is_some() {
                 self.date = LineDate { stamp: record.stamp, is_alone: false };
-            } else if let Some(date) = last_date(&self.text[self.dated..found.first.end]) {
+            } else if let Some(date) = last_date(&self.text[self.dated.min(heading_end)..heading_end]) {
                 self.date = date;
             }
-            self.dated = found.first.end;
-            self.visitor.enter_line(self.lines + 1);
+            self.dated = heading_end;
+            self.visitor.enter_line(self.lines + u64::from(record.start == self.done));
             for stack in &record.stacks {
                 self.add_stack(stack);
             }
@@ -95,7 +99,7 @@ impl ChunkReading<'_> {
             self.visitor.remark(remark, 1);
         }
         let own = &self.text[self.done..found.end];
-        self.lines += count_newlines(own) + u64::from(!own.ends_with(b"\n"));
+        self.lines += count_newlines(own) + u64::from(own.last().is_some_and(|&last| last != b'\n'));
         self.done = found.end;
     }
 
@@ -164,8 +168,7 @@ impl Batch for LogChunk {
         reading.skip_to(text.len());
         let ChunkReading { visitor, lines, skipped, unread, .. } = reading;
         if let Some((count, line, first)) = unread.filter(|_| self.languages.reads_all()) {
-            let shown = first.char_indices().map(|(start, ..)| start).find(|&start| start >= QUOTED_BYTES);
-            visitor.note_unread_frames(count, Place::Line(line), &first[..shown.unwrap_or(first.len())]);
+            visitor.note_unread_frames(count, Place::Line(line), &quoted(first));
         }
         reject_if_truncated(&self.text, lines, visitor);
         visitor.count_lines(lines, skipped);

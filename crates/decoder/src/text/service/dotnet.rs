@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type};
 use super::log::{Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::number;
 
 const ARROW: &[u8] = b"---> ";
@@ -14,12 +15,11 @@ fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
     let mut text = line.text.strip_prefix(b"at ")?;
     text = text.strip_suffix(b"<---").unwrap_or(text).trim_ascii_end();
     if let Some(wrapped) = text.strip_prefix(b"(wrapper ") {
-        text = wrapped.split_once_str(") ")?.1;
+        text = wrapped.around_first(") ")?.1;
     }
-    let (name, rest) = text.split_once_str("(")?;
-    let (call, position) =
-        rest.rsplit_once_str(" in ").filter(|_| !rest.ends_with(b")")).unwrap_or((rest, b""));
-    let (_, after) = call.rsplit_once_str(")")?;
+    let (name, rest) = text.around_first("(")?;
+    let (call, position) = rest.around_last(" in ").filter(|_| !rest.ends_with(b")")).unwrap_or((rest, b""));
+    let (_, after) = call.around_last(")")?;
     let is_mono = after.starts_with(b" [0x") || after.starts_with(b" <0x");
     let function = name.trim_ascii_end();
     // An async method can be shown as `Sum(Int32 n)+MoveNext()`, and an AOT frame ends in its offset.
@@ -28,7 +28,7 @@ fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
         return None;
     }
     let frame = FrameText::named(function);
-    match position.rsplit_once_str(":line ") {
+    match position.around_last(":line ") {
         Some((file, line)) => Some(FrameText { file, line: number(line)? as u32, ..frame }),
         None if position.is_empty() || position.starts_with(b"<") => Some(frame),
         None => is_mono.then(|| frame.at(position)),

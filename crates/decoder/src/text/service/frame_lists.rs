@@ -6,6 +6,7 @@ use super::log::LoggedStack;
 use super::node::ANONYMOUS;
 use crate::text::frame::FrameText;
 use crate::text::json_value::Value;
+use crate::text::search::LineSearch;
 
 /// The key under which [`join_names`] stores a whole name.
 const JOINED: &str = "";
@@ -44,7 +45,7 @@ fn frame<'a>(object: &'a Value<'_>) -> Option<FrameText<'a>> {
 /// The frames of a list under this key, leaf first, if it is a stack.
 pub fn frame_list<'a>(key: &[u8], items: &'a [Value<'_>]) -> Option<Vec<FrameText<'a>>> {
     let key = key.to_ascii_lowercase();
-    let is_stack = ["stack", "trace", "frames", "steparray"].iter().any(|word| key.contains_str(word));
+    let is_stack = ["stack", "trace", "frames", "steparray"].iter().any(|word| key.has(word));
     let has_source = |item: &Value<'_>| item.get(JOINED).is_some() || !item.text_of(&FILE_KEYS).is_empty();
     if !is_stack || !items.iter().any(has_source) {
         return None;

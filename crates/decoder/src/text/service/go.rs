@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::log::{Ending, LOST_START, Line, Log, LoggedStack, StackKind};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, hex, is_digits, last_group, number};
 
 const CUT_OFF: &str = "the log is cut off inside a frame";
@@ -16,7 +17,7 @@ pub fn position(line: Line<'_>) -> Option<&[u8]> {
     let mut text = line.text;
     for detail in [" fp=", " pc=", " +0x"] {
         if let Some(space) = memchr::memchr(b' ', text)
-            && let Some(at) = text[space..].find(detail)
+            && let Some(at) = text[space..].offset_of(detail)
         {
             text = &text[..space + at];
         }
@@ -35,9 +36,9 @@ fn call(text: &[u8]) -> Option<(&[u8], &[u8])> {
 /// The state in `goroutine 7 [chan receive, 3 minutes]:`, which may follow a logger's prefix.
 fn goroutine_state(text: &[u8]) -> Option<&[u8]> {
     let text = text.strip_suffix(b"]:")?;
-    let (id, rest) = first_word(&text[text.find("goroutine ")? + "goroutine ".len()..]);
-    let state = rest.split_once_str("[").filter(|_| is_digits(id))?.1;
-    let state = state.split_once_str(" labels:").map_or(state, |(state, _)| state);
+    let (id, rest) = first_word(&text[text.offset_of("goroutine ")? + "goroutine ".len()..]);
+    let state = rest.around_first("[").filter(|_| is_digits(id))?.1;
+    let state = state.around_first(" labels:").map_or(state, |(state, _)| state);
     state.split(|&byte| byte == b',').next()
 }
 
@@ -73,7 +74,7 @@ fn goroutine_frames<'a>(log: &mut Log<'a>) -> Vec<FrameText<'a>> {
                     log.reject(next, "the call before this one has no position")
                 }
                 (Some(next), None) if log.is_cut(next) && next.indent > 0 => log.reject(next, CUT_OFF),
-                (Some(next), None) if next.text.contains_str(".go:") && !next.starts_record() => {
+                (Some(next), None) if next.text.has(".go:") && !next.starts_record() => {
                     log.reject(next, crate::text::syntax::LOST_INDENTATION);
                     log.take(next);
                 }
@@ -125,8 +126,8 @@ fn crash_above<'a>(log: &mut Log<'a>, first: Line<'a>) -> Option<&'static [u8]> 
         if line.text.starts_with(b"SIGQUIT") {
             return None;
         }
-        let is_fatal = line.text.starts_with(b"fatal error: ")
-            || line.text.starts_with(b"SIG") && line.text.contains_str(": ");
+        let is_fatal =
+            line.text.starts_with(b"fatal error: ") || line.text.starts_with(b"SIG") && line.text.has(": ");
         if is_fatal || pattern!(r"(?i)\bpanic(?:: | serving | recovered)").is_match(line.text) {
             log.record.start = line.start;
             return Some(if is_fatal { b"fatal error" } else { b"panic" });

@@ -1,8 +1,7 @@
 //! The line that names an error's type, above frames that start with `at`.
 
-use bstr::ByteSlice;
-
 use super::log::{LOST_START, Line, Log};
+use crate::text::search::LineSearch;
 
 const SUFFIXES: [&[u8]; 3] = [b"Exception", b"Error", b"Throwable"];
 pub const UNREADABLE_FRAME: &str = "the frame is cut off or spoiled";
@@ -14,14 +13,14 @@ fn is_name_byte(byte: u8) -> bool {
 /// Whether a message, an error's code or nothing follows a name.
 fn is_before_message(rest: &[u8]) -> bool {
     matches!(rest, [] | [b':'] | [b':', b' ', ..])
-        || matches!(rest, [b' ', b'[' | b'(', ..]) && rest.contains_str("]:") | rest.contains_str("):")
+        || matches!(rest, [b' ', b'[' | b'(', ..]) && rest.has("]:") | rest.has("):")
 }
 
 /// The name that a line starts with, if it is all of the line or comes before a message.
 pub fn leading_type(text: &[u8]) -> Option<&[u8]> {
     let len = text.iter().position(|&byte| !is_name_byte(byte)).unwrap_or(text.len());
     let (name, rest) = text.split_at(len);
-    let class = name.rsplit_once_str(".").map_or(name, |(_, class)| class);
+    let class = name.around_last(".").map_or(name, |(_, class)| class);
     let is_class = class.first().is_some_and(|first| !first.is_ascii_lowercase() && !first.is_ascii_digit());
     // A word in capitals is a level.
     (is_class && is_before_message(rest) && name.iter().any(u8::is_ascii_lowercase)).then_some(name)

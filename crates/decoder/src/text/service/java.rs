@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
-use super::log::{CUT_OFF, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
 use crate::text::syntax::{first_word, number};
@@ -93,6 +93,13 @@ fn section<'a>(log: &mut Log<'a>, exception: &'a [u8], indent: usize) -> Section
             if let Some(next) = log.after_message(|line| frame(line).is_some() || is_rest(line), ends_message)
             {
                 is_suppressed = !is_rest(next);
+                let repeated = log.text_at(next.end).and_then(frame).filter(|_| !is_suppressed);
+                if repeated
+                    .zip(section.error.frames.first())
+                    .is_some_and(|(a, b)| a.function == b.function && a.line == b.line)
+                {
+                    section.error.frames.clear();
+                }
                 log.at = if is_suppressed { next.start } else { next.end };
             }
             continue;
@@ -158,6 +165,9 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         log.take(line);
         if log.is_cut(line) {
             log.reject(line, CUT_OFF);
+        }
+        if log.peek().is_none() {
+            log.record.ending = Ending::Missing;
         }
         let is_frame = |line: Line<'_>| frame(line).is_some() || shared_count(line.text).is_some();
         if let Some(next) = log.after_message(is_frame, ends_message) {

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use super::java;
 use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, hex, is_digits, number};
 
 const STATES: [&[u8]; 6] = [b"NEW", b"RUNNABLE", b"BLOCKED", b"WAITING", b"TIMED_WAITING", b"TERMINATED"];
@@ -20,7 +21,7 @@ fn state_in(text: &[u8]) -> &[u8] {
 fn heading(text: &[u8]) -> Option<LoggedStack<'_>> {
     if let Some(rest) = text.strip_prefix(b"#") {
         let (id, rest) = first_word(rest);
-        let (name, details) = rest.strip_prefix(b"\"").filter(|_| is_digits(id))?.rsplit_once_str("\"")?;
+        let (name, details) = rest.strip_prefix(b"\"").filter(|_| is_digits(id))?.around_last("\"")?;
         return Some(LoggedStack { state: state_in(details), ..LoggedStack::thread(Some(name)) });
     }
     let text = text.strip_prefix(b"\"")?;
@@ -38,11 +39,11 @@ fn heading(text: &[u8]) -> Option<LoggedStack<'_>> {
     if details.starts_with(b"id=") && state_in(details).is_empty() {
         return None;
     }
-    let id = details.split_once_str("nid=").map(|(_, rest)| first_word(rest).0);
+    let id = details.around_first("nid=").map(|(_, rest)| first_word(rest).0);
     let tid = id.and_then(|id| if id.starts_with(b"0x") { hex(id) } else { number(id) });
     Some(LoggedStack {
         tid: tid.map(u64::cast_signed),
-        state: state_in(details.split_once_str("\"").map_or(details, |(own, _)| own)),
+        state: state_in(details.around_first("\"").map_or(details, |(own, _)| own)),
         has_dump_time: true,
         ..LoggedStack::thread(Some(&text[..quote]))
     })
@@ -50,11 +51,26 @@ fn heading(text: &[u8]) -> Option<LoggedStack<'_>> {
 
 /// `- shop.Till.nap(long) @bci=1, line=3 (Interpreted frame)`.
 fn debugger_frame(text: &[u8]) -> Option<FrameText<'_>> {
-    let (call, details) = text.strip_prefix(b"- ")?.split_once_str(" @bci=")?;
+    let (call, details) = text.strip_prefix(b"- ")?.around_first(" @bci=")?;
     let line = details
-        .split_once_str("line=")
+        .around_first("line=")
         .and_then(|(_, rest)| number(rest.split(|byte| b" ,".contains(byte)).next()?));
-    Some(FrameText { line: line.unwrap_or(0) as u32, ..FrameText::named(call.split_once_str("(")?.0) })
+    Some(FrameText { line: line.unwrap_or(0) as u32, ..FrameText::named(call.around_first("(")?.0) })
+}
+
+/// With `--mixed`, `0x7f3e  read + 0xc6` or `0x7f3e  * shop.Till.nap(long) bci:1 line:3 (Interpreted frame)`.
+fn mixed_frame(text: &[u8]) -> Option<FrameText<'_>> {
+    let (address, rest) = if text.starts_with(b"0x") { first_word(text) } else { (&[][..], text) };
+    if let Some((call, details)) = rest.strip_prefix(b"* ").and_then(|rest| rest.around_first(" bci:")) {
+        let line = details.around_first("line:").and_then(|(_, rest)| number(first_word(rest).0));
+        return Some(FrameText {
+            line: line.unwrap_or(0) as u32,
+            ..FrameText::named(call.around_first("(")?.0)
+        });
+    }
+    let function =
+        if rest.starts_with(b"??") { b"" } else { rest.around_last(" + 0x").map_or(rest, |(name, _)| name) };
+    Some(FrameText { address: Some(hex(address)?), ..FrameText::named(function) })
 }
 
 fn is_remark(text: &[u8]) -> bool {
@@ -79,7 +95,11 @@ fn read_thread<'a>(log: &mut Log<'a>, first: Line<'a>, mut thread: LoggedStack<'
     while let Some(line) = log.peek() {
         let text = line.text;
         let bare_frame = || java::call(text).filter(|_| has_bare_frames && line.indent > 0);
-        if let Some(frame) = java::frame(line).or_else(|| debugger_frame(text)).or_else(bare_frame) {
+        if let Some(frame) = java::frame(line)
+            .or_else(|| debugger_frame(text))
+            .or_else(|| mixed_frame(text))
+            .or_else(bare_frame)
+        {
             thread.frames.push(frame);
         } else if let Some(state) = text.strip_prefix(b"java.lang.Thread.State:") {
             thread.state = first_word(state).0;

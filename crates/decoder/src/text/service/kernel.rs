@@ -1,10 +1,9 @@
 //! Linux's oopses, warnings and other call traces.
 
-use bstr::ByteSlice;
-
 use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{group, hex, number};
 
 /// The words that announce a trace, the most telling first.
@@ -31,7 +30,7 @@ fn message(line: Line<'_>) -> &[u8] {
     if let [b'<', b'0'..=b'9', b'>', rest @ ..] = text {
         text = rest;
     }
-    while let Some((_, rest)) = text.strip_prefix(b"[").and_then(|text| text.split_once_str("]")) {
+    while let Some((_, rest)) = text.strip_prefix(b"[").and_then(|text| text.around_first("]")) {
         text = rest.trim_ascii_start();
     }
     text
@@ -67,13 +66,12 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if !first.text.ends_with(b"race:") || !matches!(message(first), b"Call Trace:" | b"Call trace:") {
         return false;
     }
-    let is_start = |line: &Line<'_>| {
-        line.text.ends_with(b"[ cut here ]------------") || line.text.contains_str("---[ end trace")
-    };
+    let is_start =
+        |line: &Line<'_>| line.text.ends_with(b"[ cut here ]------------") || line.text.has("---[ end trace");
     let above = Vec::from_iter(log.above(first).take_while(|line| !is_start(line)));
     let mut error = LoggedStack::default();
     for (words, name) in TITLES {
-        if let Some(line) = above.iter().find(|line| line.text.contains_str(words)) {
+        if let Some(line) = above.iter().find(|line| line.text.has(words)) {
             (log.record.start, error.exception) = (line.start, name.as_bytes());
             break;
         }

@@ -23,7 +23,7 @@ mod rust;
 mod sanitizer;
 mod split;
 mod structured;
-mod unread;
+pub(super) mod unread;
 
 use std::sync::Arc;
 

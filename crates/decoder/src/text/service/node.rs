@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
 use super::log::{Ending, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::is_digits;
 
 /// V8 keeps this many frames, unless it is told otherwise.
@@ -27,11 +28,12 @@ fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
         let frame = FrameText::named(ANONYMOUS).at(text);
         let is_native =
             [".rs", ".c", ".h", ".cc", ".cpp", ".S"].iter().any(|end| frame.file.ends_with_str(end));
-        let is_path = frame.file.find_byteset(b"./:<[").is_some();
+        let is_path =
+            frame.file.find_byteset(b"./:<[").is_some() && frame.file.iter().any(u8::is_ascii_alphabetic);
         let is_script = has_line_and_column(text) && is_path && !is_native || text.starts_with(b"wasm://");
         return if text == ANONYMOUS { Some(FrameText::named(text)) } else { is_script.then_some(frame) };
     };
-    let (function, position) = call.split_once_str(" (")?;
+    let (function, position) = call.around_first(" (")?;
     let frame = FrameText::named(function);
     if has_line_and_column(position) {
         return Some(frame.at(position));
@@ -97,7 +99,7 @@ fn read_properties<'a>(log: &mut Log<'a>, error: &mut LoggedStack<'a>, indent: u
         log.take(line);
         open_cause = open_cause.filter(|&open| line.indent > open);
         let is_member = list_indent.take().is_some_and(|list| line.indent > list);
-        let (key, value) = line.text.split_once_str(": ").unwrap_or_default();
+        let (key, value) = line.text.around_first(": ").unwrap_or_default();
         let is_own = open_cause.is_some_and(|open| line.indent == open + 2);
         if is_member {
             heading = Some((line, leading_type(line.text).unwrap_or_default()));

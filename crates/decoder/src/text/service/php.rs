@@ -6,6 +6,7 @@ use super::heading::UNREADABLE_FRAME;
 use super::log::{Ending, LOST_START, Line, Log, LoggedStack, Start};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, last_group, number};
 
 const MAIN: &[u8] = b"{main}";
@@ -20,12 +21,12 @@ fn entry(line: Line<'_>) -> Option<(u64, FrameText<'_>)> {
     let (position, call) = match rest.strip_prefix(b"[internal function]: ") {
         Some(call) => (None, call),
         None => {
-            let end = rest.find("): ")?;
+            let end = rest.offset_of("): ")?;
             (Some(last_group(&rest[..=end])?), &rest[end + 3..])
         }
     };
     // A closure's name can hold its own position, in braces.
-    let name_start = if call.contains_str("{closure:") { call.find("}(")? } else { 0 };
+    let name_start = if call.has("{closure:") { call.offset_of("}(")? } else { 0 };
     let frame = FrameText::named(&call[..name_start + call[name_start..].find_byte(b'(')?]);
     match position {
         Some((file, line)) => Some((index, FrameText { file, line: number(line)? as u32, ..frame })),
@@ -144,7 +145,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     }
     log.take_if(|line| line.text.strip_prefix(b"thrown in "));
     // With both `log_errors` and `display_errors`, an uncaught exception is printed twice.
-    if log.text[start..first.start].contains_str("PHP Fatal error:")
+    if log.text[start..first.start].has("PHP Fatal error:")
         && log.take_if(|line| line.text.strip_prefix(b"Fatal error: Uncaught")).is_some()
         && let Some(next) = log.after_message(is_first, |_| false)
     {

@@ -1,15 +1,14 @@
 //! `py-spy dump`.
 
-use bstr::ByteSlice;
-
 use super::log::{CUT_OFF, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{hex, name_and_group, number};
 
 /// `Thread 4410 (idle): "MainThread"`. The id is Python's own, in hexadecimal, where the system's is unknown.
 fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
-    let (id, rest) = line.text.strip_prefix(b"Thread ").filter(|_| line.indent == 0)?.split_once_str(" (")?;
-    let (state, name) = rest.split_once_str(")")?;
+    let (id, rest) = line.text.strip_prefix(b"Thread ").filter(|_| line.indent == 0)?.around_first(" (")?;
+    let (state, name) = rest.around_first(")")?;
     let tid = if id.starts_with(b"0x") { hex(id) } else { number(id) }?;
     let name = name.strip_prefix(b": \"").and_then(|name| name.strip_suffix(b"\""));
     let thread = LoggedStack { state, tid: Some(tid.cast_signed()), ..LoggedStack::thread(name) };
@@ -26,9 +25,8 @@ fn frame(text: &[u8]) -> Option<FrameText<'_>> {
 
 /// The first line's process, for the threads that follow it.
 fn process_above<'a>(log: &Log<'a>, first: Line<'a>) -> Option<i64> {
-    let mut ids = log
-        .above(first)
-        .filter_map(|line| number(line.text.strip_prefix(b"Process ")?.split_once_str(":")?.0));
+    let mut ids =
+        log.above(first).filter_map(|line| number(line.text.strip_prefix(b"Process ")?.around_first(":")?.0));
     ids.next().map(u64::cast_signed)
 }
 

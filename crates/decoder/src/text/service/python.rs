@@ -1,10 +1,9 @@
 //! Python's tracebacks, which list the root first, and faulthandler's dumps, which list it last.
 
-use bstr::ByteSlice;
-
 use super::log::{Ending, LOST_START, Line, Log, LoggedStack, Start};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{LOST_INDENTATION, first_word, hex, number};
 
 const ROOT_FIRST: &[u8] = b"(most recent call last):";
@@ -40,7 +39,7 @@ enum Place<'a> {
 fn place(text: &[u8]) -> Option<Place<'_>> {
     // loguru marks the frame that caught the exception.
     let rest = text.strip_prefix(b"> ").unwrap_or(text).strip_prefix(b"File \"")?;
-    let Some((file, rest)) = rest.split_once_str("\", line ") else { return Some(Place::Spoiled) };
+    let Some((file, rest)) = rest.around_first("\", line ") else { return Some(Place::Spoiled) };
     let (line, rest) = first_word(rest);
     let has_comma = line.ends_with(b",");
     let line = number(line.strip_suffix(b",").unwrap_or(line));
@@ -128,7 +127,7 @@ fn traceback<'a>(log: &mut Log<'a>, column: usize, has_last_line: bool, depth: u
     if let Some(line) = log.peek().filter(|line| line.starts_record() && !is_heading(*line))
         && log
             .text_at(line.end)
-            .is_some_and(|next| next.text.contains_str("Error") && exception_type(next.text).is_some())
+            .is_some_and(|next| next.text.has("Error") && exception_type(next.text).is_some())
     {
         log.take(line);
     }
@@ -195,9 +194,9 @@ fn chain<'a>(log: &mut Log<'a>, column: usize, has_last_line: bool, depth: usize
 }
 
 fn read_thread<'a>(log: &mut Log<'a>, heading: &'a [u8]) {
-    let details = heading.split_once_str("hread 0x").map_or(&[][..], |(_, details)| details);
+    let details = heading.around_first("hread 0x").map_or(&[][..], |(_, details)| details);
     let (id, rest) = first_word(details);
-    let name = rest.strip_prefix(b"[").and_then(|rest| rest.rsplit_once_str("] (")).map(|(name, _)| name);
+    let name = rest.strip_prefix(b"[").and_then(|rest| rest.around_last("] (")).map(|(name, _)| name);
     log.record.ending = Ending::Missing;
     let frames = frames(log, 0);
     if log.line_at(log.at).is_some() {

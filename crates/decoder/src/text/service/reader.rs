@@ -96,7 +96,7 @@ pub fn read_log(
     then: &mut dyn FnMut(Found<'_, '_>),
 ) -> Option<usize> {
     let mut log = Log { start, ..Log::new(text) };
-    let mut undecided = None;
+    let (mut undecided, mut sign) = (None, None);
     while let Some(first) = log.line_at(log.at) {
         log.take(first);
         log.has_reached_end = false;
@@ -114,7 +114,13 @@ pub fn read_log(
             clear_record(&mut log);
         } else if log.has_reached_end {
             undecided = undecided.or(Some(first.start));
-        } else if structured::may_hold_stack(first.text) {
+        } else {
+            if sign.is_none_or(|sign| sign < first.start) {
+                sign = Some(structured::next_sign(text, first.start));
+            }
+            if sign >= Some(first.end) {
+                continue;
+            }
             let is_record = structured::read(first.text, first.start, languages, &mut |record| {
                 // zap's console format adds the stack of the call that logged the error.
                 if !first.text.starts_with(b"{") && first.text.ends_with(b"}") {

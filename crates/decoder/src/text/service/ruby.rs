@@ -1,16 +1,15 @@
 //! Ruby's exceptions: `full_message`, an uncaught one, and a backtrace under a message as Logger and Rails write it.
 
-use bstr::ByteSlice;
-
 use super::log::{CUT_OFF, LOST_START, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{is_digits, last_group};
 
 /// `shop.rb:2:in 'parse'`, and the text after it. Before Ruby 3.4 the quote opens with a backtick.
 fn place(text: &[u8]) -> Option<(FrameText<'_>, &[u8])> {
     let is_quote = |&at: &usize| matches!(text[at..], [b':', b'i', b'n', b' ', b'`' | b'\'', ..]);
     let at = memchr::memchr_iter(b':', text).find(is_quote)?;
-    let (function, rest) = text[at + 5..].split_once_str("'")?;
+    let (function, rest) = text[at + 5..].around_first("'")?;
     Some((FrameText::named(function).at(&text[..at]), rest))
 }
 
@@ -21,12 +20,12 @@ fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
     // A terminal of Ruby 2.5 to 2.7 numbers the lines.
     let text = line
         .text
-        .split_once_str(": from ")
+        .around_first(": from ")
         .filter(|(number, _)| is_digits(number))
         .map_or(line.text, |(_, text)| text);
     let text = text.strip_prefix(b"from ").unwrap_or(text);
     // Rails puts the gem and its version first.
-    let text = text.split_once_str(") ").map_or(text, |(_, path)| path);
+    let text = text.around_first(") ").map_or(text, |(_, path)| path);
     place(text).filter(|(_, rest)| rest.is_empty()).map(|(frame, _)| frame)
 }
 
@@ -46,7 +45,7 @@ fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
     let (mut frame, message) = place(line.text)?;
     let message = message.strip_prefix(b": ")?;
     // A logger's prefix ends before the path.
-    frame.file = frame.file.rsplit_once_str(": ").map_or(frame.file, |(_, path)| path);
+    frame.file = frame.file.around_last(": ").map_or(frame.file, |(_, path)| path);
     let class = final_class(message).or(Some(message).filter(|class| is_class(class)));
     Some(LoggedStack::error(class.unwrap_or_default(), vec![frame]))
 }
@@ -54,7 +53,7 @@ fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
 /// The first line of a backtrace that was logged as a message.
 fn logged_frame(line: Line<'_>) -> Option<LoggedStack<'_>> {
     let (frame, _) = place(line.text).filter(|(_, rest)| rest.is_empty() && line.starts_record())?;
-    let file = frame.file.rsplit_once_str(" ").map_or(frame.file, |(_, path)| path);
+    let file = frame.file.around_last(" ").map_or(frame.file, |(_, path)| path);
     Some(LoggedStack::error(b"", vec![FrameText { file, ..frame }]))
 }
 
@@ -108,7 +107,7 @@ fn class_above<'a>(log: &mut Log<'a>, first: Line<'a>) -> &'a [u8] {
         let mut words =
             line.text.split(|&byte| byte == b' ').map(|word| word.strip_suffix(b":").unwrap_or(word));
         let is_sure = |word: &&[u8]| {
-            is_class(word) && (word.ends_with(b"Error") && *word != b"Error" || word.contains_str("::"))
+            is_class(word) && (word.ends_with(b"Error") && *word != b"Error" || word.has("::"))
         };
         if let Some(class) = final_class(line.text).or_else(|| words.find(is_sure)) {
             log.record.start = line.start;
@@ -140,10 +139,10 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
             log.at = first.start;
             read_callers(log, &mut error);
             // Rails names the line behind each query in this way.
-            if error.exception.is_empty() && error.frames.len() == 1 && !first.text.contains_str("from ") {
+            if error.exception.is_empty() && error.frames.len() == 1 && !first.text.has("from ") {
                 return false;
             }
-            if first.text.first().is_some_and(u8::is_ascii_digit) && first.text.contains_str(": from ") {
+            if first.text.first().is_some_and(u8::is_ascii_digit) && first.text.has(": from ") {
                 error.frames.reverse();
                 let mut last = log.take_if(heading).unwrap_or_default();
                 last.frames.append(&mut error.frames);

@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use super::log::{CUT_OFF, Line, Log, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{hex, number};
 
 /// The starts of the functions that raise a panic or capture a backtrace.
@@ -36,10 +37,10 @@ fn numbered(line: Line<'_>) -> Option<(u64, FrameText<'_>)> {
     let colon = line.text.iter().take(8).position(|&byte| byte == b':')?;
     let index = number(&line.text[..colon])?;
     let text = line.text[colon + 1..].strip_prefix(b" ")?.trim_ascii_start();
-    let addressed = text.split_once_str(" - ").filter(|(address, _)| address.starts_with(b"0x"));
+    let addressed = text.around_first(" - ").filter(|(address, _)| address.starts_with(b"0x"));
     let name = addressed.map_or(text, |(_, name)| name);
     let is_hash = |(_, hash): &(&[u8], &[u8])| hash.len() == 16 && hex(hash).is_some();
-    let name = name.rsplit_once_str("::h").filter(is_hash).map_or(name, |(name, _)| name);
+    let name = name.around_last("::h").filter(is_hash).map_or(name, |(name, _)| name);
     let function = if name == b"<unknown>" { b"" } else { name };
     Some((
         index,
@@ -55,15 +56,15 @@ fn is_machinery(frame: &FrameText<'_>) -> bool {
     // A full backtrace can have a hash after each crate's name.
     let name = pattern!(r"^[<&]+|\[[0-9a-f]{8,16}\]").replace_all(frame.function, b"");
     MACHINERY.iter().any(|start| name.starts_with_str(start))
-        || name.contains_str(" as anyhow::")
-        || name.contains_str("FromResidual")
-        || name.contains_str("core::convert::Into<")
+        || name.has(" as anyhow::")
+        || name.has("FromResidual")
+        || name.has("core::convert::Into<")
 }
 
 /// The first frame, if it follows a logger's prefix, as the line that it would be by itself.
 fn logged_start<'a>(log: &Log<'a>, second: Line<'a>) -> Option<Line<'a>> {
     let line = log.above(second).take(2).find(|&line| position(line).is_none())?;
-    let text = &line.text[line.text.find("   0: ")? + 3..];
+    let text = &line.text[line.text.offset_of("   0: ")? + 3..];
     Some(Line { text, indent: second.indent, ..line })
 }
 
@@ -86,7 +87,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if title.is_none() && log.text_at(first.end).and_then(position).is_none() {
         return false;
     }
-    let panic = log.message_above(first).find(|line| line.text.contains_str(" panicked at "));
+    let panic = log.message_above(first).find(|line| line.text.has(" panicked at "));
     log.record.start = panic.or(title).unwrap_or(first).start;
     log.at = first.end;
     let mut frames = Vec::from_iter(numbered(first).map(|(_, frame)| frame));
@@ -103,7 +104,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
             }
             (None, Some(position), Some(last)) => *last = last.at(position),
             // The backtrace crate gives no number to the caller of an inlined function.
-            (None, None, Some(last)) if line.indent > first.indent + 2 && line.text.contains_str("::") => {
+            (None, None, Some(last)) if line.indent > first.indent + 2 && line.text.has("::") => {
                 last.inlined = true;
                 frames.push(FrameText::named(line.text));
             }
@@ -114,7 +115,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     }
     let machinery = frames.iter().take_while(|frame| is_machinery(frame)).count();
     // A full backtrace starts with the functions that print it.
-    let panic_end = frames.iter().position(|frame| frame.function.contains_str("__rust_end_short_backtrace"));
+    let panic_end = frames.iter().position(|frame| frame.function.has("__rust_end_short_backtrace"));
     let from = panic_end.filter(|&end| end > machinery).unwrap_or(machinery);
     let count = from + frames[from..].iter().take_while(|frame| is_machinery(frame)).count();
     if count < frames.len() {

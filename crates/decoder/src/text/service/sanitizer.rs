@@ -8,6 +8,7 @@ use super::heading::UNREADABLE_FRAME;
 use super::log::{Ending, Line, Log, LoggedStack, MESSAGE_LINES, StackKind};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, hex, name_and_group, number};
 
 const RUNTIME: [&str; 8] =
@@ -24,26 +25,24 @@ fn numbered(line: Line<'_>) -> Option<(u64, FrameText<'_>)> {
         frame.address = hex(address);
         text = rest.strip_prefix(b"in ").unwrap_or(rest);
     }
-    text = text.rsplit_once_str(" (BuildId: ").map_or(text, |(text, _)| text);
+    text = text.around_last(" (BuildId: ").map_or(text, |(text, _)| text);
     if let (rest, Some(place)) = name_and_group(text)
-        && let Some(module) = place
-            .rsplit_once_str("+0x")
-            .map(|(module, _)| module)
-            .or(place.strip_prefix(b"<").map(|_| &[][..]))
+        && let Some(module) =
+            place.around_last("+0x").map(|(module, _)| module).or(place.strip_prefix(b"<").map(|_| &[][..]))
     {
         (frame.module, text) = (module, rest);
     }
     let is_position = |(_, last): &(&[u8], &[u8])| {
         *last == b"<null>" || last.find_byteset(b"./").is_some() && last.find_byteset(b"()>").is_none()
     };
-    let (function, position) = text.rsplit_once_str(" ").filter(is_position).unwrap_or((text, b""));
+    let (function, position) = text.around_last(" ").filter(is_position).unwrap_or((text, b""));
     let known = |text| if text == b"<null>" { &[][..] } else { text };
     Some((index, FrameText { function: known(function), ..frame.at(known(position)) }))
 }
 
 /// The kind of bug that the first line of a report names, and its process.
 fn title(text: &[u8]) -> Option<(&[u8], Option<i64>)> {
-    if text.contains_str(": runtime error: ") {
+    if text.has(": runtime error: ") {
         return Some((b"undefined-behavior", None));
     }
     let pattern = pattern!(
@@ -162,7 +161,7 @@ pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         log.at = leak.start;
     }
     // A report of undefined behaviour may have no summary, as its program goes on.
-    if !line.text.contains_str(": runtime error: ") {
+    if !line.text.has(": runtime error: ") {
         read_to_summary(log, pid);
     }
     true

@@ -64,6 +64,8 @@ fn find_split_in_raw(text: &[u8], languages: Languages, early: Option<EarlySplit
 }
 
 pub fn split_point(text: &[u8], languages: Languages, early: Option<EarlySplit>) -> usize {
+    // A writer that stops inside a line has only filled its buffer.
+    let early = early.map(|reason| if text.ends_with(b"\n") { reason } else { EarlySplit::Gap });
     let text = &text[..after_last_line(text)];
     let mut reach = FIRST_REACH;
     loop {

@@ -1,10 +1,8 @@
 //! Records of one line that have a stack in a field: JSON, logfmt, and JSON after a logger's prefix.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use bstr::{ByteSlice, ByteVec};
-use memchr::memmem::Finder;
 
 use super::frame_lists::{frame_list, join_names};
 use super::log::{LoggedStack, Record, StackKind};
@@ -15,6 +13,7 @@ use crate::text::escapes::{unescape, unquote};
 use crate::text::json_value::Value;
 use crate::text::lines::plain;
 use crate::text::pattern;
+use crate::text::search::LineSearch;
 use crate::text::stamp::Stamp;
 
 /// Where an error's object has its cause, or the members of a group.
@@ -59,7 +58,7 @@ impl<'a> Candidate<'a> {
     /// A logger may add the stack of the call that logged the error, beside the error's own.
     fn new(key: &[u8], stacks: Vec<LoggedStack<'a>>, fault: Option<&'static str>) -> Self {
         let has_type = stacks.first().is_some_and(|stack| !stack.exception.is_empty());
-        let is_of_error = key.contains_str("rr") || key.contains_str("xc");
+        let is_of_error = key.has("rr") || key.has("xc");
         let rank = if stacks.is_empty() {
             u8::from(fault.is_some())
         } else {
@@ -74,7 +73,7 @@ impl<'a> Candidate<'a> {
         }
         let (mut stacks, fault) = stacks_in_field(text, languages);
         // A logger can make a record of each line of a stack, and those are no errors of their own.
-        let is_named_stack = || ["tack", "race"].iter().any(|word| key.contains_str(word));
+        let is_named_stack = || ["tack", "race"].iter().any(|word| key.has(word));
         if stacks.iter().all(|stack| stack.frames.len() <= 1 && stack.exception.is_empty())
             && !is_named_stack()
         {
@@ -94,22 +93,16 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Whether a line may be worth parsing. Most of a service's lines are not.
-#[inline]
-pub fn may_hold_stack(text: &[u8]) -> bool {
-    let has_json = text.starts_with(b"{") || text.ends_with(b"}");
-    let is_sign = |at: usize| match text[at..] {
-        [b'\\', b'n', ..] | [b'\t', b'a', b't', b' ', ..] => true,
-        [b'[', b'{' | b'"' | b' ', ..] | [b'\\', b't', b'a', b't', b' ', ..] => has_json,
-        _ => false,
-    };
-    static SPACED_FRAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("    at "));
-    memchr::memchr3_iter(b'\\', b'[', b'\t', text).any(is_sign) || SPACED_FRAME.find(text).is_some()
+/// The next place in a log from which on a line may be worth parsing. Most of a service's lines are not.
+pub fn next_sign(text: &[u8], from: usize) -> usize {
+    pattern!(r#"\\n|\tat |\\tat |    at |": ?\[[{" ]"#)
+        .find_at(text, from)
+        .map_or(text.len(), |sign| sign.start())
 }
 
 /// Puts back the line breaks of a stack whose logger replaced them by spaces, a bar or another separator.
 fn with_line_breaks(text: &[u8]) -> Option<Vec<u8>> {
-    if text.contains(&b'\n') || !text.contains_str("\tat ") && !text.contains_str("    at ") {
+    if text.contains(&b'\n') || !text.has("\tat ") && !text.has("    at ") {
         return None;
     }
     let line_start = pattern!(
@@ -282,11 +275,11 @@ fn read_quoted(
     let mut fields = Vec::new();
     let mut rest = line;
     let mut is_cut = false;
-    while let Some((before, quoted)) = rest.split_once_str("\"") {
+    while let Some((before, quoted)) = rest.around_first("\"") {
         let mut text = Vec::new();
         let after = unquote(quoted, &mut text);
         // In JSON the key is the string before.
-        let key = match before.rsplit_once_str(" ").map_or(before, |(_, key)| key) {
+        let key = match before.around_last(" ").map_or(before, |(_, key)| key) {
             b":" | b"" => fields
                 .last()
                 .map(|(_, text): &(Vec<u8>, Vec<u8>)| text[..text.len().min(32)].to_vec())
@@ -301,7 +294,7 @@ fn read_quoted(
     unescape(line, &mut whole);
     let whole = with_line_breaks(&whole).unwrap_or(whole);
     // Quotes that are not a value's, as in Python's frames, cut a stack into pieces.
-    let has_values = line.contains_str("=\"") || line.contains_str("\":");
+    let has_values = line.has("=\"") || line.has("\":");
     let mut best = Candidate::default();
     for (key, text) in fields.iter().filter(|_| has_values) {
         best.keep_better(Candidate::of_text(key, text, languages));
@@ -311,10 +304,7 @@ fn read_quoted(
     }
 
     let is_cut = is_cut && fields.last().is_some_and(|(_, text)| find_frame(text).is_some());
-    if is_cut
-        || is_cut_json
-            && (best.rank > 0 || line.contains_str("tackTrace\":[") || line.contains_str("\"frames\":"))
-    {
+    if is_cut || is_cut_json && (best.rank > 0 || line.has("tackTrace\":[") || line.has("\"frames\":")) {
         best = Candidate::new(b"", Vec::new(), Some(MALFORMED));
     }
     if best.rank == 0 {
@@ -335,15 +325,20 @@ fn read_quoted(
 
 /// Calls `then` with the line's record, if it has stacks or has lost one. `start` is the line's offset.
 pub fn read(line: &[u8], start: usize, languages: Languages, then: &mut dyn FnMut(&Record<'_>)) -> bool {
-    let Some(brace) = line.find("{\"") else { return read_quoted(line, start, false, languages, then) };
+    let Some(brace) = line.offset_of("{\"") else { return read_quoted(line, start, false, languages, then) };
     let text = line[brace..].to_str_lossy();
-    if let Some((mut json, has_more)) = Value::parse_start(&text) {
-        let has_other_text = has_more || brace > 0;
-        return read_json(&mut json, start, languages, then)
-            || has_other_text && read_quoted(line, start, false, languages, then);
+    if let Some((mut json, mut rest)) = Value::parse_start(&text) {
+        let has_other_text = !rest.is_empty() || brace > 0;
+        let mut has_record = read_json(&mut json, start, languages, then);
+        // A log that was exported as a list can have all its records in one line.
+        while let Some((mut json, after)) = rest.strip_prefix(',').and_then(Value::parse_start) {
+            has_record |= read_json(&mut json, start, languages, then);
+            rest = after;
+        }
+        return has_record || has_other_text && read_quoted(line, start, false, languages, then);
     }
     // Python's `NaN` is no JSON either, but loses nothing. After a cut, the next record may follow on the same line.
-    let first_key = line.split_once_str(":").map_or(line, |(key, _)| key);
-    let is_cut = brace == 0 && (!line.ends_with(b"}") || line[1..].contains_str(first_key));
+    let first_key = line.around_first(":").map_or(line, |(key, _)| key);
+    let is_cut = brace == 0 && (!line.ends_with(b"}") || line[1..].has(first_key));
     read_quoted(line, start, is_cut, languages, then)
 }

@@ -1,7 +1,17 @@
 //! Lines that look like frames, in any language and behind any prefix.
 
+use bstr::ByteSlice;
+
 use crate::text::chunks::after_last_line;
 use crate::text::pattern;
+
+/// How much of an unread line a warning quotes.
+const QUOTED_BYTES: usize = 120;
+
+pub fn quoted(line: &[u8]) -> Vec<u8> {
+    let end = line.char_indices().map(|(start, ..)| start).find(|&start| start >= QUOTED_BYTES);
+    line[..end.unwrap_or(line.len())].trim_ascii().replace("\t", " ")
+}
 
 /// The start of the first such line in `text`.
 pub fn find_frame(text: &[u8]) -> Option<usize> {
