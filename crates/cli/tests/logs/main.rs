@@ -10,4 +10,5 @@ mod nuls;
 mod reading;
 mod recognition;
 mod service_shapes;
+mod services;
 mod wrappings;
