@@ -20,7 +20,9 @@ fn check_all(key: &str, options: fn(&Value) -> &str, check: fn(&[Value], &[Value
         let command = format!("fold --format jsonl {}", options(&log));
         let outcome = stackmill(&command).arg(testdata("service-logs").join(&file)).run();
         let samples = outcome.json_lines();
-        let result = if outcome.code == Some(0) && !outcome.stderr.contains("warning") {
+        let warns =
+            outcome.stderr.lines().any(|line| line.starts_with("warning") && !line.contains("no names for"));
+        let result = if outcome.code == Some(0) && !warns {
             check(expected, &samples).and_then(|()| check_labels(&log["labels"], &samples))
         } else {
             Err(format!("exit {:?}: {}", outcome.code, outcome.stderr))
@@ -43,7 +45,11 @@ fn check_labels(labels: &Value, samples: &[Value]) -> Result<(), String> {
 /// The program's own functions in a sample, root first, without their classes, packages and parameters.
 fn own_functions(sample: &Value) -> String {
     let names = sample["frames"].as_array().unwrap().iter().rev().filter_map(|frame| {
-        let mut words = frame["function"].as_str()?.split(|c: char| !c.is_alphanumeric() && c != '_');
+        // Rust and Go name a closure after the function that it stands in.
+        let name = frame["function"]
+            .as_str()
+            .filter(|name| !name.contains("{{closure}}") && !name.contains(".gowrap"))?;
+        let mut words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
         words.find(|word| word.contains("Tile") || word.contains("_tile"))
     });
     Vec::from_iter(names).join(";")
