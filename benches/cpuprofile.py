@@ -21,6 +21,7 @@ for (let number = 0; number < 3000; number++) {
 for (let seed = 0, end = Date.now() + 10000; Date.now() < end; seed++) functions[seed % 8](functions, 20, seed);
 """
 LONG_SAMPLES = 8_000_000
+WIDE_NODES = 300_000
 SPANS = 1_000_000
 
 
@@ -38,6 +39,23 @@ def lengthen(profile: dict[str, Any]) -> None:
     profile["timeDeltas"] *= times
 
 
+def widen(profile: dict[str, Any]) -> dict[str, Any]:
+    """Copies the tree and its samples under other names, as a larger program would have it."""
+    root, *nodes = profile["nodes"]
+    top = {**root, "children": []}
+    wide = {**profile, "nodes": [top], "samples": [], "timeDeltas": []}
+    for copy in range(WIDE_NODES // len(nodes) + 1):
+        shift = copy * (max(node["id"] for node in nodes) + 1)
+        top["children"] += [child + shift for child in root["children"]]
+        for node in nodes:
+            frame = {**node["callFrame"], "functionName": f"{node['callFrame']['functionName']}_{copy % 10}"}
+            children = [child + shift for child in node.get("children", [])]
+            wide["nodes"].append({**node, "id": node["id"] + shift, "callFrame": frame, "children": children})
+        wide["samples"] += [sample + shift for sample in profile["samples"]]
+        wide["timeDeltas"] += profile["timeDeltas"]
+    return wide
+
+
 def spans() -> list[dict[str, Any]]:
     """Nests of ten spans on eight threads, each written as it ends."""
     events = []
@@ -52,12 +70,14 @@ def spans() -> list[dict[str, Any]]:
 def cpuprofile() -> None:
     record()
     profile = json.loads(Path("scratch/node.cpuprofile").read_text())
+    wide = widen(profile)
     lengthen(profile)
-    for name, document in (("long.cpuprofile", profile), ("spans.json", spans())):
+    documents = {"wide.cpuprofile": wide, "long.cpuprofile": profile, "spans.json": spans()}
+    for name, document in documents.items():
         Path("scratch", name).write_text(json.dumps(document, separators=(",", ":")))
 
     heading("Profile", "`fold`", "`jq length`")
-    for name in ("scratch/node.cpuprofile", "scratch/long.cpuprofile", "scratch/spans.json"):
+    for name in (f"scratch/{name}" for name in documents):
         ours, peer = race([f"stackmill fold {name} -o /dev/null", f"jq length {name}"], [name])
         row(sized(name).removeprefix("scratch/"), ours, against(ours, peer))
 

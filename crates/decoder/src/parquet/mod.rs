@@ -1,6 +1,7 @@
 //! Our own Parquet files. Each row group is a batch.
 
 mod column;
+mod encoding;
 mod layout;
 mod pages;
 mod rows;

@@ -5,13 +5,18 @@
 /// No writer's pages come near this.
 const MAX_PAGE_BYTES: u64 = 128 << 20;
 const MAX_NESTING: usize = 8;
+const DATA_PAGE: u64 = 0;
 const DICTIONARY_PAGE: u64 = 2;
+/// Plain values, and the two names of a dictionary's indexes.
+const USUAL_ENCODINGS: [u64; 3] = [0, 2, 8];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Page {
     /// With its header.
     pub len: u64,
     pub is_dictionary: bool,
+    /// Whether it is in a form that writers use only on request.
+    pub is_unusual: bool,
     pub values: u64,
     pub uncompressed_len: u64,
 }
@@ -21,11 +26,15 @@ impl Page {
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let (mut rest, mut page) = (bytes, Self::default());
         read_struct(&mut rest, 0, &mut |outer, field, value| match (outer, field) {
-            (0, 1) => page.is_dictionary = value == DICTIONARY_PAGE,
+            (0, 1) => {
+                page.is_dictionary = value == DICTIONARY_PAGE;
+                page.is_unusual |= !page.is_dictionary && value != DATA_PAGE;
+            }
             (0, 2) => page.uncompressed_len = value,
             (0, 3) => page.len = value,
             // The header of each kind of page starts with its number of values.
             (1, 1) => page.values = value,
+            (1, 2) => page.is_unusual |= !USUAL_ENCODINGS.contains(&value),
             _ => {}
         })?;
         let is_sound = page.len.max(page.uncompressed_len) <= MAX_PAGE_BYTES
@@ -35,7 +44,7 @@ impl Page {
     }
 }
 
-fn varint(rest: &mut &[u8]) -> Option<u64> {
+pub fn varint(rest: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *rest.split_off_first()?;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parquet::data_type::{BoolType, ByteArrayType, Int64Type};
 use stackmill_model::stored::{StoredEvent, StoredFrame};
 use stackmill_model::{
     Batch, BuildId, Event, Frame, Label, LabelValue, Location, Place, Sample, SiteId, SiteTable, Stack, Text,
     Visitor, pprof,
 };
 
-use super::column::{Column, Load};
+use super::column::Column;
+use super::encoding::Value;
 use super::layout::GroupLayout;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
@@ -79,10 +79,7 @@ impl RowGroup {
 }
 
 /// Opens a column for each name.
-fn open_all<T: parquet::data_type::DataType, const N: usize>(
-    group: &RowGroup,
-    names: [&str; N],
-) -> Result<[Column<T>; N], String> {
+fn open_all<T: Value, const N: usize>(group: &RowGroup, names: [&str; N]) -> Result<[Column<T>; N], String> {
     let mut columns = names.map(|_| Column::absent());
     for (column, name) in columns.iter_mut().zip(names) {
         *column = Column::open(group, name)?;
@@ -90,17 +87,17 @@ fn open_all<T: parquet::data_type::DataType, const N: usize>(
     Ok(columns)
 }
 
-fn load_all(columns: &mut [impl Load], rows: usize) -> Result<(), String> {
+fn load_all(columns: &mut [Column<impl Value>], rows: usize) -> Result<(), &'static str> {
     columns.iter_mut().try_for_each(|column| column.load(rows))
 }
 
 /// All of a sample but its stack.
 struct SampleColumns {
-    numbers: [Column<Int64Type>; 7],
-    owner: [Column<ByteArrayType>; 2],
-    event: [Column<ByteArrayType>; 4],
-    labels: [Column<ByteArrayType>; 2],
-    flags: [Column<BoolType>; 2],
+    numbers: [Column<i64>; 7],
+    owner: [Column<Bytes>; 2],
+    event: [Column<Bytes>; 4],
+    labels: [Column<Bytes>; 2],
+    flags: [Column<bool>; 2],
 }
 
 impl SampleColumns {
@@ -114,7 +111,7 @@ impl SampleColumns {
         })
     }
 
-    fn load(&mut self, rows: usize) -> Result<(), String> {
+    fn load(&mut self, rows: usize) -> Result<(), &'static str> {
         load_all(&mut self.numbers, rows)?;
         load_all(&mut self.owner, rows)?;
         load_all(&mut self.event, rows)?;
@@ -131,8 +128,8 @@ impl SampleColumns {
     /// The label `file` stays that of the trace from which the row was made.
     fn labels(&self, row: usize) -> impl Iterator<Item = Label<'_>> {
         let ([keys, values], [_, file]) = (&self.labels, &self.owner);
-        let pairs = keys.list(row).iter().zip(values.list(row));
-        let pairs = pairs.filter_map(|(key, value)| Some((key.as_ref()?.data(), value.as_ref()?.data())));
+        let pairs = keys.list(row).zip(values.list(row));
+        let pairs = pairs.filter_map(|(key, value)| Some((&key?[..], &value?[..])));
         let file = file.text(row).map(|file| (&b"file"[..], file));
         pairs.chain(file).map(|(key, value)| Label { key, value: LabelValue::Text(value) })
     }
@@ -163,11 +160,11 @@ impl SampleColumns {
 
 /// Either the names are read, or the locations.
 struct StackColumns {
-    names: Column<ByteArrayType>,
-    ids: Column<Int64Type>,
-    numbers: [Column<Int64Type>; 4],
-    texts: [Column<ByteArrayType>; 6],
-    inlined: Column<BoolType>,
+    names: Column<Bytes>,
+    ids: Column<i64>,
+    numbers: [Column<i64>; 4],
+    texts: [Column<Bytes>; 6],
+    inlined: Column<bool>,
     locations: HashMap<i64, Location>,
     /// The last stack that was kept. The next one mostly starts alike.
     last_ids: Vec<i64>,
@@ -202,7 +199,7 @@ impl StackColumns {
         Ok(columns)
     }
 
-    fn load(&mut self, rows: usize) -> Result<(), String> {
+    fn load(&mut self, rows: usize) -> Result<(), &'static str> {
         self.names.load(rows)?;
         self.ids.load(rows)?;
         load_all(&mut self.numbers, rows)?;
@@ -213,7 +210,8 @@ impl StackColumns {
     /// Later rows need these, whether or not this one passes the filters.
     fn define_locations(&mut self, row: usize) {
         let mut first = 0;
-        for same in self.numbers[0].list(row).chunk_by(|a, b| a == b) {
+        let ids = Vec::from_iter(self.numbers[0].list(row).map(|id| id.copied()));
+        for same in ids.chunk_by(|a, b| a == b) {
             let mut location = self.frame(row, first).into_location();
             location.frames.extend((first + 1..first + same.len()).map(|index| self.frame(row, index).frame));
             location.frames.reverse();
@@ -230,7 +228,7 @@ impl StackColumns {
         let [function, linkage_name, file, module, build_id, origin] = self
             .texts
             .each_ref()
-            .map(|column| column.element(row, index).map(|text| Text::from(pprof::decode_text(text.data()))));
+            .map(|column| column.element(row, index).map(|text| Text::from(pprof::decode_text(text))));
         let frame = Frame {
             function: function.unwrap_or_default(),
             linkage_name,
@@ -253,17 +251,17 @@ impl StackColumns {
         if names.len().max(ids.len()) > MAX_FRAMES {
             return Err(TOO_DEEP);
         }
-        let same = self.last_ids.iter().zip(ids).take_while(|(last, id)| Some(**last) == **id).count();
+        let same = self.last_ids.iter().zip(ids.clone()).take_while(|(last, id)| Some(*last) == *id).count();
         self.last_ids.truncate(same);
         self.sites.truncate(same);
-        for &id in ids[same..].iter().flatten() {
+        for &id in ids.skip(same).flatten() {
             let site = table.intern_named(&id.to_le_bytes(), || self.locations.get(&id).cloned());
             self.sites.push(site.ok_or("a row refers to a location that is missing")?);
             self.last_ids.push(id);
         }
-        for name in names.iter().flatten() {
-            let location = || Some(Location::named(name.data()).recognising_stand_in());
-            self.sites.extend(table.intern_named(name.data(), location));
+        for name in names.flatten() {
+            let location = || Some(Location::named(&name[..]).recognising_stand_in());
+            self.sites.extend(table.intern_named(name, location));
         }
         Ok(&self.sites)
     }
