@@ -1,8 +1,12 @@
-"""Measures `stackmill tail`: its delay, its idle cost and its memory."""
+"""Measures `stackmill tail`: its delay, its idle cost, its memory, and how it does on many files."""
 
+import json
+import resource
+import shutil
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,6 +65,99 @@ def endless(folder: Path) -> None:
         row(f"Peak memory on {name} of 20,000 and of 200,000 new processes", figures)
 
 
+def samples_in(folder: Path) -> int:
+    """Counts the samples in windows that were written with `--weight samples`."""
+    return sum(int(line.rsplit(b" ", 1)[1]) for path in folder.glob("*.folded") for line in path.read_bytes().splitlines())
+
+
+def make_pods(folder: Path, numbers: range) -> None:
+    for number in numbers:
+        container = folder / f"pod{number}" / "app"
+        container.mkdir(parents=True)
+        (container / "0.log").write_bytes(script_record(number % 100, NS + number * 100_000))
+
+
+def following_pods(folder: Path) -> tuple[str, ...]:
+    outputs = ("-o", f"{folder}/out/{{start}}.folded", "--checkpoint", f"{folder}/checkpoint")
+    return (f"{folder}/pods/*/*/*.log", "--window", "1s", "--weight", "samples", *outputs)
+
+
+def idle_files(folder: Path) -> None:
+    make_pods(folder / "pods", range(1000))
+    with tailing(*following_pods(folder)) as process:
+        time.sleep(12)
+        if samples_in(folder / "out") != 1000:
+            raise SystemExit("tail has not read the idle files")
+        before = cpu_seconds(process)
+        time.sleep(20)
+        share = (cpu_seconds(process) - before) / 20
+        row("CPU with 1,000 idle files, each in a folder of its own", f"{share:.2%} of a core")
+
+
+def few_descriptors(folder: Path) -> None:
+    def limit() -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    make_pods(folder / "pods", range(10_000))
+    command = ["stackmill", "tail", "--quiet", "--idle-exit", "1ms", *following_pods(folder)]
+    times = []
+    for _ in range(2):
+        started = time.perf_counter()
+        subprocess.run(command, check=True, preexec_fn=limit)
+        times.append(f"{time.perf_counter() - started:.1f} s")
+        for log in folder.glob("pods/*/*/0.log"):
+            with log.open("ab") as writer:
+                writer.write(script_record(0, 3 * NS))
+    if samples_in(folder / "out") != 20_000:
+        raise SystemExit("tail has not read each sample of the 10,000 files once")
+    row("10,000 files with 1,024 descriptors: a first run, and a restart after each has grown", ", ".join(times))
+
+
+def churn(folder: Path) -> None:
+    """Keeps 1,000 files, and replaces them 500 at a time once they have been read."""
+
+    def samples_read() -> int:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+            return next(int(line.split()[1]) for line in response if line.startswith(b"stackmill_samples_read_total"))
+
+    command = ["stackmill", "tail", "--metrics", "0", "--stats", f"{folder}/stats", *following_pods(folder)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        url, sizes = process.stderr.readline().split()[-1], {}
+        try:
+            for first in range(0, 100_000, 500):
+                make_pods(folder / "pods", range(first, first + 500))
+                while samples_read() < first + 500 and process.poll() is None:
+                    time.sleep(0.02)
+                for number in range(max(first - 1000, 0), max(first - 500, 0)):
+                    shutil.rmtree(folder / "pods" / f"pod{number}")
+                sizes[first + 500] = resident_megabytes(Path(f"/proc/{process.pid}"))
+        finally:
+            process.terminate()
+        process.communicate()
+    if json.loads((folder / "stats").read_text())["samples"]["kept"] != 100_000:
+        raise SystemExit("tail has not read each of the 100,000 files once")
+    early, late = (max(size for files, size in sizes.items() if end - 20_000 < files <= end) for end in (20_000, 100_000))
+    figures = f"{early:.0f} MB, then {late:.0f} MB: **{late / early:.2f}×**"
+    row("Peak memory while the first and the last 20,000 of 100,000 files come and go", figures)
+
+
+def restart(folder: Path) -> None:
+    times = []
+    for seconds in (1, 100):
+        log = folder / f"{seconds}.txt"
+        with log.open("wb") as file:
+            file.writelines(perf_script(seconds))
+        command = ["stackmill", "tail", "--quiet", str(log), "--idle-exit", "1ms", "--checkpoint", f"{log}.checkpoint"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        with log.open("ab") as file:
+            file.write(script_record(0, 1000 * NS))
+        started = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        times.append(f"{(time.perf_counter() - started) * 1000:.0f} ms at {log.stat().st_size / 1e6:.0f} MB")
+    row("A restart on a log, with one new sample", ", ".join(times))
+
+
 def stalled() -> None:
     with tailing("go-fp.data", "--format", "jsonl") as process:
         sizes = []
@@ -75,4 +172,7 @@ def tail() -> None:
     with tempfile.TemporaryDirectory(dir="scratch") as folder:
         delay_and_idling(Path(folder))
         endless(Path(folder))
+    for measure in (restart, idle_files, few_descriptors, churn):
+        with tempfile.TemporaryDirectory(dir="scratch") as folder:
+            measure(Path(folder))
     stalled()

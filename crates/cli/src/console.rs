@@ -8,7 +8,7 @@ use std::{env, fmt, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use stackmill::internal::TerminalWriter;
-use stackmill::{Error, ErrorKind, Progress, Severity, Summary};
+use stackmill::{Error, ErrorKind, Notice, Progress, Severity, Summary};
 
 /// A quick run shows no bar at all.
 const FIRST_DRAW: Duration = Duration::from_millis(300);
@@ -71,14 +71,18 @@ impl Console {
             print_line(format_args!("{summary}"));
         }
         for notice in &summary.notices {
-            match notice.severity {
-                Severity::Damage => print_labelled("error", RED, &notice.message),
-                _ if self.is_quiet => {}
-                Severity::Warning => print_labelled("warning", YELLOW, &notice.message),
-                _ => print_labelled("note", CYAN, &notice.message),
-            }
+            self.print_notice(notice);
         }
         if summary.is_partial() { Exit::Partial } else { Exit::Success }
+    }
+
+    pub fn print_notice(self, notice: &Notice) {
+        match notice.severity {
+            Severity::Damage => print_labelled("error", RED, &notice.message),
+            _ if self.is_quiet => {}
+            Severity::Warning => print_labelled("warning", YELLOW, &notice.message),
+            _ => print_labelled("note", CYAN, &notice.message),
+        }
     }
 
     /// Prints a summary's warnings now, and takes them out of it.

@@ -1,5 +1,7 @@
 //! The table of input formats.
 
+use std::ops::Range;
+
 use crate::{
     DecodeError, Decoder, Dialect, Trace, heaptrack, jfr, json, legacy_pprof, mono, perf, pprof, sysprof,
     text,
@@ -26,6 +28,8 @@ pub struct Format {
     pub has_parts: bool,
     /// Whether its recorder goes back to the start of the file when it finishes.
     pub rewrites_header: bool,
+    /// Set if its recorder goes back to other places too: the bytes that tell its files apart, and never change.
+    pub identity: Option<Range<u64>>,
     /// Whether roots, such as the thread's name, may already be frames of its stacks.
     pub has_roots_as_frames: bool,
     /// Whether a head that `recognises` accepts could as well be no trace at all.
@@ -63,6 +67,7 @@ impl Format {
             can_grow: true,
             has_parts: false,
             rewrites_header: false,
+            identity: None,
             has_roots_as_frames: false,
             is_doubtful: |_| false,
             extensions: &[],

@@ -1,8 +1,9 @@
 //! The last stage: takes the results of jobs in order, and at each cut joins the builders' counts into profiles.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use stackmill_aggregator::{NamedTrie, Profile};
 use stackmill_decoder::StackRecording;
 use stackmill_model::{DateRange, Diagnostic, LabelKey, ProfileHeader, Stats, Unit};
@@ -10,19 +11,20 @@ use stackmill_symbolizer::ModuleRegistry;
 
 use crate::advice::{Evidence, advise};
 use crate::dispatcher::InputEnd;
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, WindowOrigin};
 use crate::filters::ResolvedFilters;
 use crate::inventory::Inventory;
 use crate::job::{Cut, JobResult, MAX_REJECTIONS, ResultItem};
 use crate::module_usage::ModuleUsage;
 use crate::requirements::Requirements;
-use crate::result::{Delivery, TraceResult, Window};
+use crate::result::{Delivery, TraceResult, Window, WindowKey};
 use crate::site_names::SiteNames;
 use crate::tally::{ChainCounts, Tally};
 
 /// What has been collected of a window that has not closed.
 #[derive(Default)]
 struct OpenWindow {
+    origin: Option<WindowOrigin>,
     stats: Stats,
     usage: ModuleUsage,
     /// Each with its branch.
@@ -61,7 +63,7 @@ pub(crate) struct Collector<'a> {
     /// The epoch that the next cut ends.
     epoch: u64,
     lines: u64,
-    open_windows: BTreeMap<u64, OpenWindow>,
+    open_windows: HashMap<WindowKey, OpenWindow>,
     tally: Tally,
     usage: ModuleUsage,
     inventory: Inventory,
@@ -84,7 +86,7 @@ impl<'a> Collector<'a> {
             filters: None,
             epoch: 0,
             lines: 0,
-            open_windows: BTreeMap::new(),
+            open_windows: HashMap::default(),
             tally: Tally::default(),
             usage: ModuleUsage::default(),
             inventory: Inventory::default(),
@@ -103,37 +105,45 @@ impl<'a> Collector<'a> {
         take_epochs: impl Fn(u64, bool) -> Vec<Epoch>,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.filters = result.filters;
+        self.filters = result.filters.or(self.filters.take());
         self.lines += result.lines_before;
         for item in result.items {
             match item {
                 ResultItem::Rows { window, branch, block } => {
-                    deliver(Delivery::Rows { window, branch, block: &block })?
+                    deliver(Delivery::Rows { window: &window, branch, block: &block })?
                 }
                 ResultItem::Rejection(place, cause) => {
-                    let rejection = Diagnostic::damage_at(place.after_lines(self.lines), cause);
+                    let rejection = match &result.origin {
+                        Some((name, lines)) => {
+                            Diagnostic::damage_at(place.after_lines(*lines), cause).in_trace(name)
+                        }
+                        None => Diagnostic::damage_at(place.after_lines(self.lines), cause),
+                    };
                     self.rejections.list(&rejection);
                     self.untold_rejections.list(&rejection);
                 }
                 ResultItem::UnreadFrames { lines, first, first_text } => match &mut self.unread_frames {
                     Some(Diagnostic::UnreadFrames { lines: all, .. }) => *all += lines,
                     none => {
-                        let first = first.after_lines(self.lines);
+                        let first =
+                            first.after_lines(result.origin.as_ref().map_or(self.lines, |(_, lines)| *lines));
                         *none = Some(Diagnostic::UnreadFrames { lines, first, first_text });
                     }
                 },
-                ResultItem::Cut(cut) => {
-                    if cut.is_last {
-                        deliver(Delivery::InputEnd)?;
-                    }
-                    self.collect(take_epochs(self.epoch, cut.is_last), &cut);
-                    self.epoch += 1;
-                    let windows = self.close(&cut);
-                    if !windows.is_empty() {
-                        deliver(Delivery::Windows { cut: &cut, windows })?;
-                    }
-                }
             }
+        }
+        if let Some(cut) = result.cut {
+            if cut.is_last {
+                deliver(Delivery::InputEnd)?;
+            }
+            self.collect(take_epochs(self.epoch, cut.is_last), &cut);
+            self.epoch += 1;
+            let windows = self.close(&cut);
+            if let Some(attachment) = &result.attachment {
+                deliver(Delivery::Windows { windows, totals: self.tally.stats, attachment })?;
+            }
+        } else if let Some(attachment) = &result.attachment {
+            deliver(Delivery::Attachment(attachment))?;
         }
         self.lines += result.lines;
         deliver(Delivery::Batch { samples: result.samples })
@@ -149,7 +159,8 @@ impl<'a> Collector<'a> {
                 self.inventory.merge(inventory);
             }
             for counts in epoch.windows {
-                let window = self.open_windows.entry(counts.start).or_default();
+                let window = self.open_windows.entry(counts.key.clone()).or_default();
+                window.origin.get_or_insert_with(|| counts.origin.clone());
                 window.stats += counts.stats;
                 window.usage.merge(
                     ModuleUsage::of(counts.hits(), &epoch.sites, &locations, self.registry),
@@ -166,15 +177,20 @@ impl<'a> Collector<'a> {
     fn close(&mut self, cut: &Cut) -> Vec<Window> {
         let Some(until) = cut.until else { return Vec::new() };
         if self.requirements.windows.is_none() {
-            let whole = self.open_windows.remove(&0).unwrap_or_default();
-            self.profiles = self.finish_window(0, whole).profiles;
+            let whole = self.open_windows.remove(&WindowKey::default()).unwrap_or_default();
+            self.profiles = self.finish_window(WindowKey::default(), whole).profiles;
             return Vec::new();
         }
-        let mut windows = Vec::new();
-        while let Some(entry) = self.open_windows.first_entry().filter(|entry| *entry.key() <= until) {
-            let (start, open) = entry.remove_entry();
-            windows.push(self.finish_window(start, open));
-        }
+        let mut closed = Vec::from_iter(self.open_windows.extract_if(|key, _| key.start <= until));
+        closed.sort_by_cached_key(|(key, _)| {
+            (
+                key.start,
+                key.start_on_clock,
+                key.labels.clone(),
+                key.event.as_ref().map(|event| (event.rank, event.full_name())),
+            )
+        });
+        let mut windows = Vec::from_iter(closed.into_iter().map(|(key, open)| self.finish_window(key, open)));
         // What has no time is told with the latest window.
         if let Some(last) = windows.last_mut() {
             let mut untold = std::mem::take(&mut self.untold_rejections).into_diagnostics();
@@ -187,8 +203,8 @@ impl<'a> Collector<'a> {
         windows
     }
 
-    fn finish_window(&mut self, start: u64, open: OpenWindow) -> Window {
-        let OpenWindow { mut stats, usage, parts } = open;
+    fn finish_window(&mut self, key: WindowKey, open: OpenWindow) -> Window {
+        let OpenWindow { origin, mut stats, usage, parts } = open;
         stats.frames = usage.frames;
         let mut by_branch = Vec::from_iter(self.requirements.branches.iter().map(|_| Vec::new()));
         for (branch, part) in parts {
@@ -196,7 +212,7 @@ impl<'a> Collector<'a> {
         }
         let mut profiles = Vec::new();
         for (index, (branch, parts)) in self.requirements.branches.iter().zip(by_branch).enumerate() {
-            let mut profile = Profile::new(self.header(index, start), parts, self.jobs);
+            let mut profile = Profile::new(self.header(index, &key, origin.as_ref()), parts, self.jobs);
             let dropped = profile.transform(&branch.transforms);
             if index == 0 {
                 stats.samples.drop_kept(dropped);
@@ -204,7 +220,8 @@ impl<'a> Collector<'a> {
             profiles.push(profile);
         }
         // How chains end is judged only of the whole trace.
-        let (chains, deepest_stack, recording) = (ChainCounts::default(), usize::MAX, self.stack_recording());
+        let (chains, deepest_stack, recording) =
+            (ChainCounts::default(), usize::MAX, origin.and_then(|origin| origin.filters.stack_recording));
         let diagnostics = advise(&Evidence {
             stats,
             usage: &usage,
@@ -215,15 +232,19 @@ impl<'a> Collector<'a> {
         });
         self.tally.stats += stats;
         self.usage.merge(usage, self.requirements.windows.is_some());
-        Window { start, profiles, stats, diagnostics }
+        Window { key, profiles, stats, diagnostics }
     }
 
-    fn header(&self, index: usize, start: u64) -> ProfileHeader {
+    fn header(&self, index: usize, key: &WindowKey, origin: Option<&WindowOrigin>) -> ProfileHeader {
         let branch = &self.requirements.branches[index];
         let is_by_event = branch.tree.as_ref().is_some_and(|labels| labels.keys.contains(&LabelKey::Event));
         let mut header = ProfileHeader { is_by_event, ..ProfileHeader::default() };
         if branch.tree.is_some() {
-            for event in self.tally.events.selected_by(index) {
+            let events = match &key.event {
+                Some(own) => vec![own],
+                None => self.tally.events.selected_by(index).collect(),
+            };
+            for event in events {
                 if branch.counts_samples && event.unit != Unit::Samples {
                     header.add_event(&Arc::new(event.counted()));
                 } else {
@@ -231,34 +252,17 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if let Some(filters) = &self.filters {
-            let dates = if self.requirements.windows.is_some() {
-                self.window_dates(start)
-            } else {
-                self.trace_dates()
-            };
-            header.dates = dates.map(|dates| filters.narrow(index, dates));
+        if let Some((windowing, origin)) = self.requirements.windows.as_ref().zip(origin) {
+            let dates = window_dates(key.start, key.start.saturating_add(windowing.length.get()), origin);
+            header.dates = dates.map(|dates| origin.filters.narrow(index, dates));
+        } else if let Some(filters) = &self.filters {
+            header.dates = self.trace_dates().map(|dates| filters.narrow(index, dates));
         }
         header
     }
 
     fn stack_recording(&self) -> Option<StackRecording> {
         self.filters.as_ref()?.stack_recording
-    }
-
-    fn window_dates(&self, start: u64) -> Option<DateRange> {
-        let filters = self.filters.as_ref()?;
-        let end = start.saturating_add(self.requirements.windows?.length.get());
-        if filters.uses_arrival() {
-            let date = |time: u64| time.try_into().unwrap_or(i64::MAX);
-            return Some(DateRange { start: date(start), end: date(end), is_estimated: false });
-        }
-        let clock = filters.facts.clock?;
-        Some(DateRange {
-            start: clock.date_of(Some(start)),
-            end: clock.date_of(Some(end)),
-            is_estimated: clock.is_estimated,
-        })
     }
 
     fn trace_dates(&self) -> Option<DateRange> {
@@ -343,4 +347,19 @@ impl<'a> Collector<'a> {
             tables: end.findings.tables,
         }
     }
+}
+
+fn window_dates(start: u64, end: u64, origin: &WindowOrigin) -> Option<DateRange> {
+    let clock = origin.timing.clock;
+    if origin.timing.uses_dates {
+        let date = |time: u64| time.try_into().unwrap_or(i64::MAX);
+        let is_estimated = origin.filters.facts.has_times() && clock.is_some_and(|clock| clock.is_estimated);
+        return Some(DateRange { start: date(start), end: date(end), is_estimated });
+    }
+    let clock = clock?;
+    Some(DateRange {
+        start: clock.date_of(Some(start)),
+        end: clock.date_of(Some(end)),
+        is_estimated: clock.is_estimated,
+    })
 }

@@ -5,18 +5,17 @@ use std::sync::Arc;
 
 use stackmill_decoder::{DecodeError, Findings, Format, Request, Step, TraceHeader};
 use stackmill_filter::{Filter, Prescan, TraceFacts};
-use stackmill_model::{Batch, Event, TraceLabels};
+use stackmill_model::{Batch, Event, Host, TraceLabels};
 
 use crate::filters::ResolvedFilters;
-use crate::input::{OpenTrace, now};
+use crate::input::OpenTrace;
 use crate::job::{Cut, Job};
 use crate::requirements::Requirements;
-use crate::window_clock::WindowClock;
 
 /// How much input is held back while the default event is in doubt.
 const MAX_SURVEY_BYTES: usize = 64 << 20;
 /// Where nothing holds on to sites, a cut after this many batches for each worker lets builders forget old ones.
-const BATCHES_PER_CUT: u64 = 8;
+pub(crate) const BATCHES_PER_CUT: u64 = 8;
 
 /// What the sequential stage knows at the end.
 pub(crate) struct InputEnd {
@@ -25,6 +24,17 @@ pub(crate) struct InputEnd {
     pub declared: Arc<[Arc<Event>]>,
 }
 
+/// A source of jobs.
+pub(crate) trait Dispatch {
+    /// The machine whose kernel the samples will lie in, if that is known before the first job.
+    fn sampled_kernel(&mut self) -> Option<Arc<Host>>;
+
+    fn next_job(&mut self) -> Option<Job>;
+
+    fn finish(self) -> Result<InputEnd, DecodeError>;
+}
+
+/// The dispatcher of a trace that has an end.
 pub(crate) struct Dispatcher {
     trace: OpenTrace,
     requirements: Arc<Requirements>,
@@ -34,7 +44,6 @@ pub(crate) struct Dispatcher {
     /// The batches that wait for the filters to be settled.
     held: VecDeque<Box<dyn Batch>>,
     held_bytes: usize,
-    clock: Option<WindowClock>,
     job_count: u64,
     cut_count: u64,
     /// Set once the decoder has ended, or failed.
@@ -50,7 +59,6 @@ impl Dispatcher {
     ) -> Result<Self, DecodeError> {
         let mut dispatcher = Self {
             trace,
-            clock: requirements.windows.map(WindowClock::new),
             requirements,
             workers: workers as u64,
             prescan: Prescan::default(),
@@ -74,8 +82,14 @@ impl Dispatcher {
         }
         Ok(dispatcher)
     }
+}
 
-    pub fn next_job(&mut self) -> Option<Job> {
+impl Dispatch for Dispatcher {
+    fn sampled_kernel(&mut self) -> Option<Arc<Host>> {
+        self.trace.decoder.sampled_kernel()
+    }
+
+    fn next_job(&mut self) -> Option<Job> {
         loop {
             if self.prescan.is_empty()
                 && let Some(batch) = self.held.pop_front()
@@ -85,27 +99,26 @@ impl Dispatcher {
             match &self.outcome {
                 None => self.outcome = self.step().transpose(),
                 Some(_) if self.has_sent_last_cut => return None,
-                // After a failure of a stream, what was read is still delivered.
-                Some(Err(_)) if self.clock.is_none() => return None,
-                Some(_) => return Some(self.last_job()),
+                Some(Err(_)) => return None,
+                Some(Ok(())) => return Some(self.last_job()),
             }
         }
     }
 
-    pub fn finish(mut self) -> Result<InputEnd, DecodeError> {
+    fn finish(mut self) -> Result<InputEnd, DecodeError> {
         self.outcome.transpose()?;
         let declared = self.trace.decoder.header().events;
         let mut findings = self.trace.decoder.finish();
         findings.diagnostics.append(&mut self.trace.diagnostics);
         Ok(InputEnd { format: self.trace.format, findings, declared })
     }
+}
 
+impl Dispatcher {
     /// Returns `Some` at the end of the input.
     fn step(&mut self) -> Result<Option<()>, DecodeError> {
         let step = self.trace.decoder.step()?;
         let has_ended = matches!(step, Step::End);
-        // A live trace is not kept waiting for an event that may never come.
-        let is_due = has_ended || matches!(step, Step::Waiting) && !self.prescan.is_empty();
         if let Step::Batch(batch) = step {
             if self.filters.is_none() {
                 batch.decode(&mut self.prescan);
@@ -116,7 +129,7 @@ impl Dispatcher {
             self.held.push_back(batch);
         }
         if self.filters.is_none() && (has_ended || !self.prescan.is_empty()) {
-            self.try_to_settle(is_due || self.held_bytes >= MAX_SURVEY_BYTES)?;
+            self.try_to_settle(has_ended || self.held_bytes >= MAX_SURVEY_BYTES)?;
         }
         Ok(has_ended.then_some(()))
     }
@@ -129,13 +142,11 @@ impl Dispatcher {
             self.prescan = facts.prescan;
             return Ok(());
         }
-        match ResolvedFilters::new(&self.requirements, facts, &header) {
-            Ok(filters) => self.filters = Some(Arc::new(filters)),
-            Err(cause) => {
-                self.held.clear();
-                return Err(DecodeError::Unanswerable(cause.to_string()));
-            }
+        if let Err(cause) = ResolvedFilters::check(&self.requirements, &facts) {
+            self.held.clear();
+            return Err(DecodeError::Unanswerable(cause.to_string()));
         }
+        self.filters = Some(Arc::new(ResolvedFilters::new(&self.requirements, facts, &header)));
         Ok(())
     }
 
@@ -152,49 +163,27 @@ impl Dispatcher {
     }
 
     fn job_of(&mut self, batch: Box<dyn Batch>) -> Job {
-        let mut job = self.new_job();
-        if let Some(clock) = &mut self.clock {
-            job.arrival = self.filters.as_ref().filter(|filters| filters.uses_arrival()).map(|_| now());
-            job.cuts = clock.cuts_in(&*batch, job.arrival);
-        }
+        let mut job = Job { batch: Some(batch), ..self.new_job() };
         if !self.requirements.holds_sites() && job.number.is_multiple_of(BATCHES_PER_CUT * self.workers) {
-            job.cuts.push(Cut { ordinal: u64::MAX, ..Cut::default() });
+            job.cut = Some(Cut::default());
+            self.cut_count += 1;
         }
-        job.batch = Some(batch);
-        self.with_complete_cuts(job)
+        job
     }
 
     fn last_job(&mut self) -> Job {
         self.has_sent_last_cut = true;
-        let cut = self.clock.as_ref().map(WindowClock::last_cut).unwrap_or_default();
-        let job = Job { cuts: vec![Cut { until: Some(u64::MAX), is_last: true, ..cut }], ..self.new_job() };
-        self.with_complete_cuts(job)
+        Job { cut: Some(Cut { until: Some(u64::MAX), is_last: true, lost: 0 }), ..self.new_job() }
     }
 
     fn new_job(&mut self) -> Job {
         self.job_count += 1;
         Job {
             number: self.job_count,
-            batch: None,
             filters: self.filters.clone(),
             epoch: self.cut_count,
-            cuts: Vec::new(),
-            watermark: self.clock.as_ref().map_or(0, WindowClock::watermark),
-            arrival: None,
             lines_before: std::mem::take(&mut self.trace.lines_before),
+            ..Job::default()
         }
-    }
-
-    /// Adds to the cuts what the window clock does not know.
-    fn with_complete_cuts(&mut self, mut job: Job) -> Job {
-        for cut in &mut job.cuts {
-            self.cut_count += 1;
-            cut.lost = self.trace.decoder.header().lost;
-            if let Some(filters) = &self.filters {
-                cut.position.time_zero = filters.facts.time_zero;
-                cut.position.clock = filters.facts.clock.filter(|clock| clock.is_estimated);
-            }
-        }
-        job
     }
 }

@@ -1,9 +1,14 @@
 //! What one builder has counted between two cuts. It refers to nothing that the builder keeps.
 
+use std::sync::Arc;
+
 use stackmill_aggregator::FrozenTrie;
 use stackmill_model::{Site, SiteId, Stats};
 
+use crate::filters::ResolvedFilters;
 use crate::inventory::Inventory;
+use crate::live::Timing;
+use crate::result::WindowKey;
 use crate::tally::Tally;
 
 pub(crate) struct Epoch {
@@ -15,9 +20,17 @@ pub(crate) struct Epoch {
     pub sites: Vec<(SiteId, Site)>,
 }
 
+/// The trace of a window's first sample, which gives the window its dates.
+#[derive(Clone)]
+pub(crate) struct WindowOrigin {
+    pub filters: Arc<ResolvedFilters>,
+    pub timing: Timing,
+}
+
 /// One builder's part of one window.
 pub(crate) struct WindowCounts {
-    pub start: u64,
+    pub key: WindowKey,
+    pub origin: WindowOrigin,
     pub stats: Stats,
     /// By branch.
     pub tries: Vec<Option<FrozenTrie>>,

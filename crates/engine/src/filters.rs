@@ -23,33 +23,28 @@ impl ResolvedFilters {
             && requirements.branches.iter().all(|branch| branch.criteria.is_settled_by(facts))
     }
 
-    pub fn new(
-        requirements: &Requirements,
-        facts: TraceFacts,
-        header: &TraceHeader,
-    ) -> Result<Self, FilterError> {
-        requirements.criteria.check(&facts)?;
-        let mut branches = Vec::new();
-        for branch in &requirements.branches {
-            branch.criteria.check(&facts)?;
-            branches.push(Filter::new(&branch.criteria, &facts));
-        }
-        Ok(Self {
+    /// Fails if a filter asks for something that the trace lacks.
+    pub fn check(requirements: &Requirements, facts: &TraceFacts) -> Result<(), FilterError> {
+        requirements.criteria.check(facts)?;
+        requirements.branches.iter().try_for_each(|branch| branch.criteria.check(facts))
+    }
+
+    pub fn new(requirements: &Requirements, facts: TraceFacts, header: &TraceHeader) -> Self {
+        Self {
             pipeline: Filter::new(&requirements.criteria, &facts),
-            branches,
+            branches: requirements
+                .branches
+                .iter()
+                .map(|branch| Filter::new(&branch.criteria, &facts))
+                .collect(),
             facts,
             duration: header.duration,
             stack_recording: header.stack_recording,
-        })
+        }
     }
 
     /// The part of some dates that reaches a branch.
     pub fn narrow(&self, branch: usize, dates: DateRange) -> DateRange {
         self.branches[branch].narrow(self.pipeline.narrow(dates))
-    }
-
-    /// Whether windows go by the time at which samples arrive, since those have none of their own.
-    pub fn uses_arrival(&self) -> bool {
-        !self.facts.has_times()
     }
 }

@@ -1,14 +1,13 @@
 //! A trace that is ready to be read, and what is known of it from outside.
 
 use std::cell::LazyCell;
-use std::time::SystemTime;
 
 use stackmill_decoder::{Decoder, Format, TraceHeader};
 use stackmill_model::{Clock, Diagnostic, TraceLabels};
 
 pub struct OpenTrace {
     pub decoder: Box<dyn Decoder>,
-    /// `None` if only the decoder will learn it, as when it follows a file that is still empty.
+    /// `None` where another tool's decoder is imitated.
     pub format: Option<&'static Format>,
     /// The lines that were passed over in search of the format.
     pub lines_before: u64,
@@ -47,9 +46,7 @@ impl OpenTrace {
         if let Some(stored) = header.clock {
             return Some(stored);
         }
-        let Some(modified) = self.dates.modified else {
-            return self.dates.is_live.then(|| estimate(header.last_time.or(time_zero), now() as i64));
-        };
+        let modified = self.dates.modified?;
         let last_time = time_zero.map(|zero| header.last_time.or_else(|| *self.last_time).unwrap_or(zero));
         Some(estimate(last_time, modified))
     }
@@ -62,11 +59,4 @@ pub struct DateHints {
     pub in_path: Option<i64>,
     /// When its file was last written.
     pub modified: Option<i64>,
-    /// Whether it is being written now.
-    pub is_live: bool,
-}
-
-/// In nanoseconds since 1970.
-pub(crate) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
 }

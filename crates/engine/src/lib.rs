@@ -1,11 +1,11 @@
-//! Runs one trace through the threads, and builds its profiles. Every command counts here, and nowhere else.
+//! Runs one trace, or one live input, through the threads, and builds its profiles. Every command counts here, and nowhere else.
 //!
 //! ```text
 //! dispatcher ──jobs──▶ builders, one on each worker ──results──▶ collector (the caller's thread)
 //!      └────────────────────receipts, in order─────────────────────────▲
 //! ```
 //!
-//! The dispatcher marks *cuts* in the stream of samples: where windows close, and at the end. The samples between
+//! The dispatcher marks *cuts* in the stream of samples: where a live input closes windows, and at the end. The samples between
 //! two cuts are an *epoch*. Builders count each epoch apart, so they never wait for a cut, and the collector joins
 //! their counts when it gets there.
 //!
@@ -20,20 +20,20 @@ mod filters;
 mod input;
 mod inventory;
 mod job;
+mod live;
 mod module_usage;
 mod pipeline;
 mod requirements;
 mod result;
 mod site_names;
 mod tally;
-mod window_clock;
 
 pub use advice::on_stacks;
 pub use input::{DateHints, OpenTrace};
 pub use inventory::{Inventory, LabelValues, ThreadCount};
-pub use job::Cut;
+pub use live::{Attachment, LiveBatch, LiveFacts, LiveInput, LiveStep, Timing, TraceFilters};
 pub use module_usage::ModuleUse;
 pub use pipeline::Pipeline;
 pub use requirements::{BranchRequirements, Requirements, Windowing};
-pub use result::{Delivery, Failure, TraceResult, Window};
+pub use result::{Delivery, Failure, TraceResult, Window, WindowKey};
 pub use tally::{EventCount, EventCounts};

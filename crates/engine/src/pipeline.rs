@@ -10,9 +10,10 @@ use stackmill_sys::threads::{self, ThreadError, lock};
 
 use crate::builder::Builder;
 use crate::collector::Collector;
-use crate::dispatcher::{Dispatcher, InputEnd};
+use crate::dispatcher::{Dispatch, Dispatcher, InputEnd};
 use crate::input::OpenTrace;
 use crate::job::{Job, JobResult};
+use crate::live::{LiveDispatcher, LiveInput};
 use crate::requirements::Requirements;
 use crate::result::{Delivery, Failure, TraceResult};
 
@@ -52,17 +53,42 @@ impl Pipeline {
         open: impl FnOnce() -> Result<OpenTrace, E> + Send + 'static,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
+        let (requirements, workers) = (self.requirements.clone(), self.workers());
+        let open = move || Ok(Dispatcher::new(open().map_err(Failure::Caller)?, requirements, workers)?);
+        self.run_dispatcher(open, deliver)
+    }
+
+    /// Like [`Self::run`], for an input that closes windows as it goes.
+    pub fn run_live<E: Send + 'static>(
+        &self,
+        open: impl FnOnce() -> Result<Box<dyn LiveInput>, E> + Send + 'static,
+        deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
+    ) -> Result<TraceResult, Failure<E>> {
+        let (requirements, workers) = (self.requirements.clone(), self.workers());
+        let open = move || Ok(LiveDispatcher::new(open().map_err(Failure::Caller)?, &requirements, workers));
+        self.run_dispatcher(open, deliver)
+    }
+
+    fn workers(&self) -> usize {
+        if self.is_small { 1 } else { self.jobs }
+    }
+
+    fn run_dispatcher<D: Dispatch, E: Send + 'static>(
+        &self,
+        open: impl FnOnce() -> Result<D, Failure<E>> + Send + 'static,
+        deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
+    ) -> Result<TraceResult, Failure<E>> {
         threads::catch(|| {
             if self.is_small { self.run_here(open, deliver) } else { self.run_threads(open, deliver) }
         })?
     }
 
-    fn run_here<E>(
+    fn run_here<D: Dispatch, E>(
         &self,
-        open: impl FnOnce() -> Result<OpenTrace, E>,
+        open: impl FnOnce() -> Result<D, Failure<E>>,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
-        let mut dispatcher = Dispatcher::new(open().map_err(Failure::Caller)?, self.requirements.clone(), 1)?;
+        let mut dispatcher = open()?;
         let builder = self.new_builder();
         let mut collector = Collector::new(&self.requirements, &self.registry, self.jobs);
         while let Some(job) = dispatcher.next_job() {
@@ -73,23 +99,23 @@ impl Pipeline {
         Ok(collector.finish(dispatcher.finish()?))
     }
 
-    fn run_threads<E: Send + 'static>(
+    fn run_threads<D: Dispatch, E: Send + 'static>(
         &self,
-        open: impl FnOnce() -> Result<OpenTrace, E> + Send + 'static,
+        open: impl FnOnce() -> Result<D, Failure<E>> + Send + 'static,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
         let (task_sender, tasks) = bounded(BATCHES_PER_WORKER * self.jobs);
         // The receipts let the collector take results in order. Since they are bounded, a slow output stops the reader.
         let (receipt_sender, receipts) = bounded(BATCHES_PER_WORKER * self.jobs);
         let (end_sender, end) = bounded(1);
-        let (requirements, registry, jobs) = (self.requirements.clone(), self.registry.clone(), self.jobs);
+        let registry = self.registry.clone();
         let dispatch = move || {
-            let mut trace = open().map_err(Failure::Caller)?;
-            if let Some(host) = trace.decoder.sampled_kernel() {
+            let mut dispatcher = open()?;
+            if let Some(host) = dispatcher.sampled_kernel() {
                 // Only a head start, so it does not matter if the thread cannot be started.
                 let _ = threads::spawn("kallsyms", move || registry.expect_kernel(&host));
             }
-            dispatch(Dispatcher::new(trace, requirements, jobs)?, &task_sender, &receipt_sender)
+            dispatch(dispatcher, &task_sender, &receipt_sender)
         };
         // Not scoped: when the run fails, this thread may be waiting on a pipe, and is left behind.
         threads::spawn("decoder", move || _ = end_sender.send(threads::catch(dispatch)))
@@ -150,7 +176,7 @@ impl Pipeline {
 }
 
 fn dispatch<E>(
-    mut dispatcher: Dispatcher,
+    mut dispatcher: impl Dispatch,
     tasks: &Sender<Task>,
     receipts: &Sender<Receiver<JobResult>>,
 ) -> Result<InputEnd, Failure<E>> {

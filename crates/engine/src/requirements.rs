@@ -1,7 +1,6 @@
 //! What the outputs of a run need of the samples. What none of them needs is not computed.
 
 use std::num::NonZeroU64;
-use std::time::Duration;
 
 use stackmill_aggregator::Transforms;
 use stackmill_filter::Criteria;
@@ -41,21 +40,19 @@ pub struct BranchRequirements {
 }
 
 /// How a stream is divided into windows of time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Windowing {
     /// In nanoseconds.
     pub length: NonZeroU64,
-    /// How long an input has to be silent for its windows to close.
-    pub quiet_period: Duration,
-    /// The latest time that an earlier run has seen.
-    pub watermark: u64,
-    /// If set, all windows are delivered this often, each with what came since it was last delivered.
-    pub refresh: Option<Duration>,
+    /// If set, a window comes in a partition for each event and each set of values of these labels.
+    pub partition: Option<LabelSelection>,
+    /// Whether a window of dates comes in a partition for each clock, and tells its start on that.
+    pub keeps_clocks: bool,
 }
 
 impl Windowing {
     #[inline]
-    pub(crate) fn start_of(&self, time: u64) -> u64 {
+    pub fn start_of(&self, time: u64) -> u64 {
         time - time % self.length
     }
 }

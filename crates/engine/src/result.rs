@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use stackmill_aggregator::Profile;
 use stackmill_decoder::{DecodeError, Format};
-use stackmill_model::{DateRange, Diagnostic, Event, LabelKey, ModuleName, RowBlock, Stats, TableRow};
+use stackmill_model::{
+    DateRange, Diagnostic, Event, LabelKey, LabelSet, ModuleName, RowBlock, Stats, TableRow,
+};
 use stackmill_sys::threads::ThreadError;
 
 use crate::inventory::Inventory;
-use crate::job::Cut;
+use crate::live::Attachment;
 use crate::module_usage::ModuleUse;
 use crate::tally::EventCounts;
 
@@ -17,17 +19,32 @@ use crate::tally::EventCounts;
 pub enum Delivery<'a> {
     /// A batch of this many samples has been read.
     Batch { samples: u64 },
-    /// `window` is the start of the rows' window, or 0 without windows.
-    Rows { window: u64, branch: usize, block: &'a RowBlock },
-    /// Windows have closed, in the order of their starts. Late samples can open one of them again.
-    Windows { cut: &'a Cut, windows: Vec<Window> },
+    /// Without windows, `window` is the default key.
+    Rows { window: &'a WindowKey, branch: usize, block: &'a RowBlock },
+    /// A live input has closed these windows, perhaps none, which come in the order of their starts. Late samples
+    /// can open one of them again. `totals` are those of the run so far.
+    Windows { windows: Vec<Window>, totals: Stats, attachment: &'a Attachment },
+    /// An attachment of a live input that came without a cut.
+    Attachment(&'a Attachment),
     /// All has been read, and what is left is to name it.
     InputEnd,
 }
 
-pub struct Window {
-    /// On the trace's clock, or as a date where the samples have no times.
+/// A window, or one partition of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct WindowKey {
+    /// On the trace's clock, or as a date.
     pub start: u64,
+    /// The same moment on the clock of the window's traces, where they have one. It differs from `start` only if
+    /// [`Windowing::keeps_clocks`](crate::Windowing::keeps_clocks).
+    pub start_on_clock: u64,
+    /// Set in a partition.
+    pub event: Option<Arc<Event>>,
+    pub labels: LabelSet,
+}
+
+pub struct Window {
+    pub key: WindowKey,
     /// By branch. That of a branch without a tree has only its header.
     pub profiles: Vec<Profile>,
     /// Of the samples that passed the filters.

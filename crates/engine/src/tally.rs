@@ -67,6 +67,9 @@ impl EventCounts {
                 self.0.push(count);
                 continue;
             };
+            for (known, is_selected) in known.selected_by.iter_mut().zip(count.selected_by) {
+                *known |= is_selected;
+            }
             known.first_seen = known.first_seen.min(count.first_seen);
             known.read = known.read.saturating_add(count.read);
             known.kept = known.kept.saturating_add(count.kept);

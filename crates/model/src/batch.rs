@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BatchPosition, Sample, SiteTable, Stack};
+use crate::{Sample, SiteTable, Stack};
 
 /// Where in the input something lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,11 +41,6 @@ pub trait Batch: Send + Sync {
 
     /// Shows each sample to the visitor, in order.
     fn decode(&self, visitor: &mut dyn Visitor);
-
-    /// Where the batch lies in an input that is being followed.
-    fn position(&self) -> Option<&BatchPosition> {
-        None
-    }
 }
 
 /// Receives a batch's samples. Each one ends in `admit` refusing it, in `keep` or in `reject`.

@@ -15,7 +15,6 @@ mod module;
 mod notice;
 pub mod parquet;
 mod path;
-mod position;
 pub mod pprof;
 mod profile;
 mod rows;
@@ -44,7 +43,6 @@ pub use location::{Frame, Location, ModuleName, Origin};
 pub use module::{BuildId, Host, Inode, JitDump, Module, ModuleKind};
 pub use notice::{Notice, Severity};
 pub use path::{folder_of, is_injected_jit_code, uncompressed_module_path};
-pub use position::{BatchPosition, InputPosition};
 pub use profile::{
     Comparison, FrameName, LocationTree, NodeKey, ProfileHeader, SideWeights, StackTree, ValueType,
 };

@@ -11,13 +11,13 @@ mod nuls;
 mod padded;
 mod pipe;
 mod progress;
-mod rotation;
 mod stream;
 mod tar_header;
 
 pub use archive::{Archive, Content, Member};
 pub use input::{Input, is_stream, read_text};
-pub use live::{FollowState, Live, POLL, rewound};
+pub use live::{
+    Feed, FeedChunk, FileHandle, Fingerprint, LiveContent, RotatedName, is_compression_ending, open_regular,
+};
 pub use pipe::PipeWriter;
 pub use progress::Progress;
-pub use rotation::{Rotation, fingerprint};

@@ -69,6 +69,12 @@ impl Destination {
         Self::open(path, true)
     }
 
+    /// Where [`Self::create_staged`] writes.
+    pub fn staged_path(path: &Path) -> PathBuf {
+        let target = target_of(path);
+        target.with_file_name(staged_name(&target))
+    }
+
     /// Gives a staged file its name, unless it has it already.
     pub fn publish_staged(path: &Path) -> io::Result<()> {
         let target = target_of(path);
@@ -170,11 +176,11 @@ fn staged_name(target: &Path) -> String {
 }
 
 impl FinishedFile {
-    /// Leaves a staged file under its hidden name, and returns the name that it is to have.
-    pub fn keep_staged(self) -> Option<PathBuf> {
-        let (mut temporary, target) = self.0?;
-        temporary.disable_cleanup(true);
-        Some(target)
+    /// Leaves a staged file under its hidden name.
+    pub fn keep_staged(self) {
+        if let Some((mut temporary, _)) = self.0 {
+            temporary.disable_cleanup(true);
+        }
     }
 
     /// Puts the file in place of whatever had its name.

@@ -46,6 +46,8 @@ pub(crate) struct Branches {
     pub asked_roots: BTreeSet<LabelKey>,
     /// Whether dates choose samples, or go into an output.
     pub uses_dates: bool,
+    /// Whether windows fall on the calendar, and not on the trace's clock.
+    pub is_calendar: bool,
 }
 
 impl Branches {
@@ -93,9 +95,12 @@ impl Branches {
                 && has_one_family(&first.event_words)
                 && others.iter().all(|branch| branch.has_one_sum);
         }
+        let mut is_calendar = false;
         for target in branches.targets() {
-            check_window_name(target, config.follow.is_some())?;
+            is_calendar |= check_window_name(target, config.follow.is_some())?;
         }
+        branches.is_calendar = is_calendar;
+        branches.uses_dates |= is_calendar;
         check_distinct(&config.traces, branches.targets().map(|target| &target.path).chain(&config.stats))?;
         Ok(branches)
     }
@@ -115,8 +120,15 @@ impl Branches {
             ..Requirements::default()
         };
         let (plans, asked_keys, asked_roots) = Default::default();
-        let mut branches =
-            Self { plans, requirements, own: None, asked_keys, asked_roots, uses_dates: false };
+        let mut branches = Self {
+            plans,
+            requirements,
+            own: None,
+            asked_keys,
+            asked_roots,
+            uses_dates: false,
+            is_calendar: false,
+        };
         branches.note_asked(&plan.criteria, roots(&plan.config.shape)?.as_deref());
         Ok(branches)
     }

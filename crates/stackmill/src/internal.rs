@@ -17,11 +17,16 @@ use crate::output::Outputs;
 use crate::pipeline::on_own_thread;
 #[cfg(feature = "viewer")]
 pub use crate::view::Viewer;
-use crate::{Error, ErrorKind, Pipeline, Summary};
+use crate::{Error, ErrorKind, Notice, Pipeline, Progress, Summary};
 
 /// The names of the input formats and of the output formats, each joined by commas and spaces.
 pub fn formats() -> (String, String) {
     (stackmill_decoder::Format::list(), stackmill_sink::Format::list())
+}
+
+/// Has `tail` tell of gaps and other trouble as it meets them. The first few are in its summary too.
+pub fn on_notice(progress: &Progress, listener: impl Fn(&Notice) + Send + Sync + 'static) {
+    progress.set_listener(listener);
 }
 
 /// An error of the command's own.

@@ -49,12 +49,12 @@
 //! # Cargo features
 //!
 //! All are on by default. `parquet` and `viewer` write the formats `parquet` and `html`; `tls` reaches debuginfod
-//! servers over HTTPS; and `disassembler` checks that a probe lies at the start of an x86 instruction.
+//! and Pyroscope servers over HTTPS; and `disassembler` checks that a probe lies at the start of an x86 instruction.
 //!
 //! # What a run does to the process
 //!
 //! It starts threads, on one of which a [`Sink`] is called, and installs a handler for SIGBUS so that a file which shrinks does not end the process.
-//! It uses the network only if `DEBUGINFOD_URLS` is set. Without an output or a sink, [`Pipeline::fold`],
+//! It uses the network only if `DEBUGINFOD_URLS`, [`Follow::push`] or [`Follow::metrics`] is set. Without an output or a sink, [`Pipeline::fold`],
 //! [`Pipeline::tail`] and [`Pipeline::batch`] write to standard output.
 
 #![deny(missing_docs)]

@@ -54,8 +54,8 @@ impl Pipeline {
         branches_with(&self.plan, self.sink.is_some()).map(drop)
     }
 
-    /// Follows one growing trace and emits a profile for each window, until the trace ends, the
-    /// idle time passes, or [`Progress::stop`] is called.
+    /// Follows growing traces, which may be folders and patterns, and emits a profile for each window, until a lone
+    /// recording ends, the idle time passes, or [`Progress::stop`] is called.
     pub fn tail(mut self) -> Result<Summary, Error> {
         self.check_uses("tail", &[Part::Output, Part::Branches, Part::Sink, Part::Follow])?;
         if let Some(plan) = Arc::get_mut(&mut self.plan) {

@@ -204,8 +204,23 @@ pub(crate) fn roots(shape: &Shape) -> Result<Option<Vec<LabelKey>>, Error> {
 }
 
 pub(crate) fn check_following(config: &Config, follow: &Follow) -> Result<(), Error> {
+    follow
+        .metrics
+        .as_deref()
+        .map(syntax::listening_address)
+        .transpose()
+        .map_err(Error::in_option("--metrics"))?;
+    follow
+        .push
+        .as_deref()
+        .map(stackmill_http::Endpoint::check)
+        .transpose()
+        .map_err(Error::in_option("--push"))?;
     match follow.checkpoint {
-        _ if config.traces.len() > 1 => Err(Error::usage("tail follows one trace")),
+        _ if follow.spool.is_some() && follow.push.is_none() => Err(Error::usage("--spool needs --push")),
+        _ if config.traces.len() > 1 && config.traces.iter().any(|path| is_stream(path)) => {
+            Err(Error::usage("tail follows either files, or one pipe"))
+        }
         _ if follow.window.is_zero() => Err(Error::usage("--window has to be longer than 0")),
         Some(_) if config.traces.iter().any(|path| is_stream(path)) => {
             Err(Error::usage("--checkpoint needs a file or a folder, since a pipe cannot be read again"))

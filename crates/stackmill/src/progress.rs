@@ -1,8 +1,10 @@
 //! How far a run has come.
 
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use stackmill_model::text::{Grouped, counted};
+use stackmill_model::{Diagnostic, Notice, SampleCounts};
 use stackmill_sys::threads::lock;
 
 use crate::error::{Error, ErrorKind};
@@ -18,6 +20,38 @@ struct State {
     backlog: u64,
     is_stop_requested: bool,
     download: Option<(u64, Option<u64>)>,
+    following: FollowCounts,
+    listener: Option<Listener>,
+}
+
+/// The figures of `tail`, for its metrics.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FollowCounts {
+    /// As of the last cut.
+    pub samples: SampleCounts,
+    pub late_samples: u64,
+    pub files: u64,
+    pub gaps: u64,
+    pub gap_bytes: u64,
+    pub windows: u64,
+    /// The date at which the last window was written, in nanoseconds.
+    pub last_window: Option<i64>,
+    /// For how long some file has not been read to its end.
+    pub lag: std::time::Duration,
+    pub pushes: u64,
+    pub failed_pushes: u64,
+    pub dropped_pushes: u64,
+    pub spooled_profiles: u64,
+    pub spooled_bytes: u64,
+}
+
+#[derive(Clone)]
+struct Listener(Arc<dyn Fn(&Notice) + Send + Sync>);
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Listener")
+    }
 }
 
 /// A view of a running pipeline. Clones show the same run.
@@ -69,7 +103,7 @@ impl Progress {
         self.state().lost
     }
 
-    /// While following a file, how much of it has been written and not yet read.
+    /// While following files, how much of them has been written and not yet read.
     pub fn bytes_behind(&self) -> u64 {
         self.state().backlog
     }
@@ -94,6 +128,26 @@ impl Progress {
 
     pub(crate) fn add_samples(&self, samples: u64) {
         self.state().samples += samples;
+    }
+
+    pub(crate) fn following(&self) -> FollowCounts {
+        self.state().following
+    }
+
+    pub(crate) fn update_following(&self, update: impl FnOnce(&mut FollowCounts)) {
+        update(&mut self.state().following);
+    }
+
+    pub(crate) fn set_listener(&self, listener: impl Fn(&Notice) + Send + Sync + 'static) {
+        self.state().listener = Some(Listener(Arc::new(listener)));
+    }
+
+    /// Tells of something at once, since the end of the run may be far off.
+    pub(crate) fn announce(&self, diagnostic: &Diagnostic) {
+        let listener = self.state().listener.clone();
+        if let Some(Listener(listener)) = listener {
+            listener(&diagnostic.notice());
+        }
     }
 
     pub(crate) fn set_lost(&self, lost: u64) {

@@ -13,8 +13,8 @@ use crate::report::answer::{Report, hottest};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WindowId {
     pub start: u64,
-    /// Set for the samples that came after the window was emitted.
-    pub part: Option<u64>,
+    /// Whether its samples came after the window was emitted.
+    pub is_late: bool,
 }
 
 /// Receives profiles: one from [`fold`](crate::Pipeline::fold), and one for each window from
@@ -47,7 +47,7 @@ impl Profile<'_> {
 
     /// Whether it holds only samples that came after their window had been delivered.
     pub fn is_late(&self) -> bool {
-        self.window.is_some_and(|window| window.part.is_some())
+        self.window.is_some_and(|window| window.is_late)
     }
 
     /// Calls `visit` with each distinct stack, root first, and its weight. Names need not be UTF-8.
@@ -72,8 +72,17 @@ impl Profile<'_> {
 /// The branches of a run that writes outputs, and perhaps has a sink.
 pub(crate) fn branches_with(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
     let has_each = plan.config.batch.as_ref().is_some_and(|batch| batch.each.is_some());
-    let mut branches =
-        Branches::for_outputs(plan, &Branches::own_outputs(&plan.config, has_sink), has_sink || has_each)?;
+    let is_pushed = plan.config.push_url().is_some();
+    let own_outputs = Branches::own_outputs(&plan.config, has_sink || is_pushed);
+    let mut branches = Branches::for_outputs(plan, &own_outputs, has_sink || has_each || is_pushed)?;
+    if let Some(own) = branches.own.filter(|_| is_pushed) {
+        // Each event is pushed by itself, so any number of them may be chosen.
+        let roots = branches.plans[own].naming.roots.clone();
+        branches.require_tree(own, &roots).has_all_others = true;
+        branches.requirements.addresses = true;
+        branches.is_calendar = true;
+        branches.uses_dates = true;
+    }
     if let Some(own) = branches.own.filter(|_| has_sink) {
         branches.require_rooted_tree(own)?;
     }

@@ -26,7 +26,7 @@ pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Delivery<'_>) -> Result<(), Erro
 pub(crate) struct TraceJob<'a> {
     /// As the user would write it. An archive stands in it like a folder.
     pub name: &'a Path,
-    /// `None` for a stream, and for a file that grows.
+    /// `None` for a stream.
     pub size: Option<u64>,
     pub modified: Option<SystemTime>,
     /// Its file, if that is a regular one, and its dates matter enough for a look at its end.
@@ -43,8 +43,7 @@ impl TraceJob<'_> {
         open: impl FnOnce() -> Result<OpenTrace, Error> + Send + 'static,
         deliver: Deliver<'_>,
     ) -> Result<TraceResult, Error> {
-        let (labels, mut dates) = plan.labelling.of_trace(self.name, self.modified);
-        dates.is_live = self.requirements.windows.is_some();
+        let (labels, dates) = plan.labelling.of_trace(self.name, self.modified);
         let dated_file = self.dated_file;
         let open = move || {
             let last_time: Box<dyn FnOnce() -> _> = Box::new(move || last_time(&dated_file?));
@@ -59,12 +58,16 @@ impl TraceJob<'_> {
             }
             deliver(delivery)
         });
-        result.map_err(|failure| match failure {
-            Failure::Caller(error) => error,
-            Failure::Decode(DecodeError::Unreadable(cause)) => Error::input(self.name, cause),
-            Failure::Decode(DecodeError::Unanswerable(cause)) => Error::unanswerable(self.name, cause),
-            Failure::Thread(cause) => cause.into(),
-        })
+        result.map_err(|failure| error_of(self.name, failure))
+    }
+}
+
+pub(crate) fn error_of(name: &Path, failure: Failure<Error>) -> Error {
+    match failure {
+        Failure::Caller(error) => error,
+        Failure::Decode(DecodeError::Unreadable(cause)) => Error::input(name, cause),
+        Failure::Decode(DecodeError::Unanswerable(cause)) => Error::unanswerable(name, cause),
+        Failure::Thread(cause) => cause.into(),
     }
 }
 

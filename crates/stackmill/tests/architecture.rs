@@ -7,19 +7,20 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 14] = [
+const ALLOWED: [(&str, &str); 15] = [
     ("model", "sys"),
     ("sys", ""),
-    ("debuginfo", "model sys"),
+    ("http", "sys"),
+    ("debuginfo", "model sys http"),
     ("reader", "model sys"),
     ("decoder", "model sys"),
     ("filter", "model sys"),
     ("symbolizer", "model sys debuginfo"),
     ("aggregator", "model sys"),
     ("sink", "model sys"),
-    ("viewer", "model aggregator"),
+    ("viewer", "model aggregator http"),
     ("engine", "model sys decoder filter symbolizer aggregator"),
-    ("stackmill", "model sys debuginfo reader decoder filter symbolizer aggregator engine sink viewer"),
+    ("stackmill", "model sys http debuginfo reader decoder filter symbolizer aggregator engine sink viewer"),
     ("cli", "model sys debuginfo stackmill"),
     ("testkit", ""),
 ];

@@ -10,6 +10,7 @@ pub struct Request {
     pub method: String,
     pub target: String,
     headers: Vec<String>,
+    pub body: Vec<u8>,
 }
 
 impl Request {
@@ -19,11 +20,15 @@ impl Request {
     }
 
     fn read(stream: &TcpStream) -> Option<Self> {
-        let mut lines =
-            BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut reader = BufReader::new(stream);
+        let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let first = lines.next()?;
         let mut words = first.split(' ').map(str::to_owned);
-        Some(Self { method: words.next()?, target: words.next()?, headers: lines.collect() })
+        let mut request =
+            Self { method: words.next()?, target: words.next()?, headers: lines.collect(), body: Vec::new() };
+        request.body = vec![0; request.header("content-length").map_or(Some(0), |len| len.parse().ok())?];
+        reader.read_exact(&mut request.body).ok()?;
+        Some(request)
     }
 }
 
@@ -96,7 +101,12 @@ impl Server {
             stream.read_exact(&mut request)?;
             let [_, _, _, _, host @ .., high, low] = request;
             let target = format!("{}:{}", Ipv4Addr::from(host), u16::from_be_bytes([high, low]));
-            log.lock().unwrap().push(Request { method: "SOCKS5".to_owned(), target, headers: Vec::new() });
+            log.lock().unwrap().push(Request {
+                method: "SOCKS5".to_owned(),
+                target,
+                headers: Vec::new(),
+                body: Vec::new(),
+            });
             stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
             tunnel(&stream, origin)
         })

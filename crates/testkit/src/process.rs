@@ -33,14 +33,24 @@ pub struct Running(pub Child);
 
 impl Running {
     #[track_caller]
-    pub fn succeeds(mut self) {
+    pub fn succeeds(self) {
+        self.exits(0);
+    }
+
+    #[track_caller]
+    pub fn exits(mut self, code: i32) {
         wait_until(|| self.0.try_wait().unwrap().is_some());
-        assert_eq!(self.0.wait().unwrap().code(), Some(0));
+        assert_eq!(self.0.wait().unwrap().code(), Some(code));
+    }
+
+    #[track_caller]
+    pub fn signal(&self, signal: &str) {
+        output_of(Command::new("sh").args(["-c", &format!("kill -{signal} {}", self.0.id())]));
     }
 
     #[track_caller]
     pub fn stops_on(self, signal: &str) {
-        output_of(Command::new("sh").args(["-c", &format!("kill -{signal} {}", self.0.id())]));
+        self.signal(signal);
         self.succeeds();
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// Each stack's weight.
 pub type Stacks = BTreeMap<String, u64>;
 
-pub(crate) fn parse_stacks(folded: &str) -> Stacks {
+pub fn parse_stacks(folded: &str) -> Stacks {
     let entry = |line: &str| {
         let (stack, weight) = line.rsplit_once(' ').unwrap();
         (stack.to_owned(), weight.parse().unwrap())

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{ChildStderr, Stdio};
 
 use crate::folder::Folder;
 use crate::process::Running;
@@ -47,4 +50,36 @@ pub fn sum_of(windows: Windows) -> Stacks {
         add_stacks(&mut sum, stacks);
     }
     sum
+}
+
+/// A run that was given `--metrics 0`.
+pub struct Monitored {
+    pub running: Running,
+    address: String,
+    _stderr: BufReader<ChildStderr>,
+}
+
+impl Monitored {
+    pub fn start(run: Run) -> Self {
+        let mut running = Running(run.arg("--metrics=0").command.stderr(Stdio::piped()).spawn().unwrap());
+        let (mut stderr, mut line) = (BufReader::new(running.0.stderr.take().unwrap()), String::new());
+        stderr.read_line(&mut line).unwrap();
+        let address = line.split('/').nth(2).expect(&line).to_owned();
+        assert!(address.starts_with("127.0.0.1:"), "{line}");
+        Self { running, address, _stderr: stderr }
+    }
+
+    pub fn scrape(&self) -> String {
+        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        assert!(response.contains("Content-Type: text/plain; version=0.0.4"), "{response}");
+        response.split_once("\r\n\r\n").unwrap().1.to_owned()
+    }
+
+    /// `name` lacks the prefix.
+    pub fn metric(&self, name: &str) -> f64 {
+        let (text, start) = (self.scrape(), format!("stackmill_{name} "));
+        text.lines().find_map(|line| line.strip_prefix(&start)).expect(name).parse().unwrap()
+    }
 }

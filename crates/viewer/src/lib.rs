@@ -4,6 +4,7 @@
 
 mod answer;
 mod flame;
+mod keys;
 mod overview;
 mod pack;
 mod page;

@@ -17,6 +17,8 @@ pub struct About {
     pub retention: Option<u64>,
 }
 
+use crate::keys::NameKeys;
+
 /// The `fold` or `batch` that gives the whole of what is shown. A selection narrows it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Command {
@@ -42,14 +44,7 @@ pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
     })
 }
 
-/// The number that stands for a name in the page's address. Unlike its index, it stays the same as a trace
-/// grows.
-pub(crate) fn name_key(timeline: &Timeline, name: usize) -> u32 {
-    let name = &timeline.stacks.names[name];
-    crc32fast::hash(&name.text) ^ u32::from(name.origin.is_none())
-}
-
-pub(crate) fn name_json(timeline: &Timeline, index: usize) -> Value {
+pub(crate) fn name_json(timeline: &Timeline, keys: &NameKeys, index: usize) -> Value {
     let name = &timeline.stacks.names[index];
     let source = &timeline.source_info[index];
     let kind = match name.origin {
@@ -64,7 +59,7 @@ pub(crate) fn name_json(timeline: &Timeline, index: usize) -> Value {
         line => format!("{}:{line}", printable(file)),
     });
     json!({
-        "key": name_key(timeline, index),
+        "key": keys.get(index),
         "text": printable(&name.text),
         "function": (source.function != name.text).then(|| printable(&source.function)),
         "kind": kind,

@@ -1,20 +1,28 @@
 //! The page's query: the parameters of its address.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use regex::RegexSet;
+use stackmill_http::Request;
 use stackmill_model::text::printable;
 use stackmill_model::{Thread, Timeline};
 
-pub(crate) struct PageQuery(Vec<(String, String)>);
+/// How long the patterns of one parameter may take on all names.
+const MAX_MATCHING_TIME: Duration = Duration::from_secs(5);
 
-impl PageQuery {
-    pub fn parse(query: &str) -> Self {
-        Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+pub(crate) struct PageQuery<'a> {
+    pairs: Vec<(String, String)>,
+    request: &'a Request,
+}
+
+impl<'a> PageQuery<'a> {
+    pub fn of(request: &'a Request) -> Self {
+        Self { pairs: form_urlencoded::parse(request.query().as_bytes()).into_owned().collect(), request }
     }
 
     pub fn all(&self, key: &str) -> Vec<&str> {
-        self.0.iter().filter(|(own, _)| own == key).map(|(_, value)| &**value).collect()
+        self.pairs.iter().filter(|(own, _)| own == key).map(|(_, value)| &**value).collect()
     }
 
     pub fn last(&self, key: &str) -> Option<&str> {
@@ -44,14 +52,14 @@ impl PageQuery {
             )
         };
         let patterns = RegexSet::new(patterns).map_err(to_message)?;
-        let names = timeline.stacks.names.iter().zip(&timeline.source_info);
-        Ok(Some(
-            names
-                .map(|(name, source)| {
-                    name.origin.is_some() && patterns.is_match(&printable(&source.function))
-                })
-                .collect(),
-        ))
+        let (started, mut flags) = (Instant::now(), Vec::new());
+        for (name, source) in timeline.stacks.names.iter().zip(&timeline.source_info) {
+            if self.request.is_cancelled() || started.elapsed() > MAX_MATCHING_TIME {
+                return Err(format!("{key}: the pattern takes too long"));
+            }
+            flags.push(name.origin.is_some() && patterns.is_match(&printable(&source.function)));
+        }
+        Ok(Some(flags))
     }
 
     /// For each thread, whether it passes as it would `--pid`, `--tid` and `--comm`.

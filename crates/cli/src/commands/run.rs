@@ -27,11 +27,15 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Exit {
         let console = Console { is_quiet: self.quiet, hides_summary: self.check };
-        console.finish(Config::from_file(&self.file).and_then(|config| match config.follow {
-            _ if self.check => Pipeline::new(config)?.check().map(|()| Default::default()),
-            Some(_) => super::tail::follow_until_signalled(config),
+        let config = match Config::from_file(&self.file) {
+            Ok(config) => config,
+            Err(error) => return console.finish(Err(error)),
+        };
+        console.finish(match config.follow {
+            _ if self.check => Pipeline::new(config).and_then(Pipeline::check).map(|()| Default::default()),
+            Some(_) => return super::tail::follow_until_signalled(config, console),
             None if config.batch.is_some() => super::batch::merge_unless_signalled(config, console),
             None => super::execute(config, console, true, Pipeline::fold),
-        }))
+        })
     }
 }

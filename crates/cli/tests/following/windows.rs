@@ -36,6 +36,23 @@ fn a_late_sample_goes_to_an_extra_part() {
 }
 
 #[test]
+fn a_clock_that_jumps_holds_no_window_back() {
+    for first in [log::text(0..5) + &log::text(900_000..900_001), log::text(500_000..500_005)] {
+        let folder = Folder::empty().with("log", first);
+        let _tail = folder.start_tail("log --window 100ms");
+        // The writer never pauses, so only the trace's own times can close windows.
+        let mut next = 5;
+        wait_until(|| {
+            folder.append("log", log::text(next..next + 1));
+            next += 1;
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            folder.windows().contains_key("00000000005100000000.folded")
+        });
+        assert!(next < 300, "{next}");
+    }
+}
+
+#[test]
 fn signals_flush_the_open_window() {
     for signal in ["INT", "TERM"] {
         let folder = Folder::empty();

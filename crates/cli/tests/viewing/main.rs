@@ -1,5 +1,7 @@
 //! The viewer's server, asked as its page asks it. The page itself is tested in `with_consumers`.
 
+mod limits;
+
 use std::io::Write;
 use std::process::Command;
 

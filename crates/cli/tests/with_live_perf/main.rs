@@ -105,3 +105,26 @@ fn kills_during_a_recording_lose_and_repeat_nothing() {
         assert_eq!(sum, unbroken.sum_of_windows(), "{options}");
     }
 }
+
+#[test]
+fn stops_and_removed_files_of_switch_output_double_nothing() {
+    let (folder, mut perf) = prepare("-o parts/perf.data --switch-output=1s");
+    let perf = Running(perf.spawn().unwrap());
+    let words = "parts --window 100ms --weight samples --checkpoint state";
+    for signal in ["TERM", "INT", "TERM"] {
+        let (before, tail) = (folder.windows().len(), folder.start_tail(words));
+        wait_until(|| folder.windows().len() > before + 8);
+        tail.stops_on(signal);
+    }
+    let sum = finish_after(0, &folder, perf, folder.start_tail(words));
+    let recorded =
+        folder.sh("for part in parts/perf.data.*; do ${PERF:-perf} script -G -F tid -i $part; done | wc -l");
+    assert_eq!(sum.values().sum::<u64>().to_string(), recorded);
+
+    // As `--switch-max-files` does.
+    folder.sh("parts=(parts/*); rm ${parts[0]}");
+    for _ in 0..2 {
+        folder.tail(words).arg("--idle-exit=100ms").ok();
+    }
+    assert_eq!(folder.sum_of_windows(), sum);
+}

@@ -8,14 +8,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, COOKIE, HOST, HeaderMap, LOCATION};
-use reqwest::{Client, Proxy, Response, Url, redirect};
+use reqwest::{Client, Response, Url};
+use stackmill_http::{client_with, proxy_for};
 use stackmill_sys::threads::lock;
 use tokio::runtime::{self, Runtime};
 use tokio::time::timeout;
 
 use super::DownloadProgress;
 use super::failure::Failure;
-use super::proxy::proxy_for;
 
 /// What a server has to send within each timeout, by elfutils' manual.
 const MIN_BYTES_PER_TIMEOUT: u64 = 100 << 10;
@@ -124,7 +124,8 @@ impl HttpClient {
         if url.scheme() == "https" && !cfg!(feature = "tls") {
             return Err(Failure::Unreachable("stackmill was built without the feature `tls`".to_owned()));
         }
-        let mut request = self.client(proxy_for(url)?)?.get(url.clone()).headers(headers);
+        let mut request =
+            self.client(proxy_for(url).map_err(Failure::Unreachable)?)?.get(url.clone()).headers(headers);
         if self.options.max_size < u64::MAX {
             request = request.header("X-DEBUGINFOD-MAXSIZE", self.options.max_size);
         }
@@ -139,19 +140,7 @@ impl HttpClient {
         if let Some(client) = clients.get(&proxy) {
             return Ok(client.clone());
         }
-        let mut builder = Client::builder()
-            .user_agent(concat!("stackmill/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .no_proxy();
-        if let Some(proxy) = &proxy {
-            builder = builder.proxy(Proxy::all(proxy.clone())?);
-        }
-        #[cfg(feature = "tls")]
-        {
-            let config = super::tls::client_config().map_err(|error| Failure::Other(error.to_string()))?;
-            builder = builder.tls_backend_preconfigured(config);
-        }
-        let client = builder.build()?;
+        let client = client_with(proxy.as_ref()).map_err(Failure::Other)?;
         clients.insert(proxy, client.clone());
         Ok(client)
     }

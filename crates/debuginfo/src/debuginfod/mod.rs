@@ -3,10 +3,7 @@
 mod cache;
 mod failure;
 mod http;
-mod proxy;
 mod settings;
-#[cfg(feature = "tls")]
-mod tls;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -50,6 +50,8 @@ pub const FORMAT: Format = Format {
             .is_some_and(|header| header.is_filled_in() && header.size > LARGE_CHUNK_BYTES)
     },
     rewrites_header: true,
+    // The date of the first chunk's start.
+    identity: Some(32..40),
     ..Format::new("jfr", |head| head.starts_with(MAGIC), open)
 };
 

@@ -21,7 +21,8 @@ pub(super) struct EventEntry {
 #[derive(Default)]
 pub(super) struct EventTable {
     entries: Vec<EventEntry>,
-    indexes: HashMap<Arc<Event>, usize>,
+    /// With the branches that take the event, which can differ from trace to trace.
+    indexes: HashMap<(Arc<Event>, Vec<bool>), usize>,
     /// Found by their address, without hashing. Text decoders make their events anew for each batch.
     recent: Vec<(Arc<Event>, usize)>,
     current: usize,
@@ -42,6 +43,10 @@ impl EventTable {
         self.current()
     }
 
+    pub fn forget_recent(&mut self) {
+        self.recent.clear();
+    }
+
     /// The entry that was selected last.
     #[inline]
     pub fn current(&mut self) -> &mut EventEntry {
@@ -50,16 +55,14 @@ impl EventTable {
 
     #[cold]
     fn look_up(&mut self, event: &Arc<Event>, filters: &ResolvedFilters, position: SamplePosition) -> usize {
-        let index = *self.indexes.entry(event.clone()).or_insert(self.entries.len());
+        let is_selected = filters.pipeline.selects(event);
+        let selected_by =
+            Vec::from_iter(filters.branches.iter().map(|branch| is_selected && branch.selects(event)));
+        let index = *self.indexes.entry((event.clone(), selected_by.clone())).or_insert(self.entries.len());
         if index == self.entries.len() {
-            let is_selected = filters.pipeline.selects(event);
             let count = EventCount {
                 event: event.clone(),
-                selected_by: filters
-                    .branches
-                    .iter()
-                    .map(|branch| is_selected && branch.selects(event))
-                    .collect(),
+                selected_by,
                 first_seen: position,
                 read: 0,
                 kept: 0,

@@ -10,7 +10,6 @@ mod tree;
 mod visitor;
 mod windows;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use stackmill_filter::Filter;
@@ -23,13 +22,16 @@ use self::windows::OpenWindows;
 use crate::epoch::Epoch;
 use crate::filters::ResolvedFilters;
 use crate::inventory::InventoryBuilder;
-use crate::job::{Cut, Job, JobResult, ResultItem};
+use crate::job::{Job, JobResult};
+use crate::live::Timing;
 use crate::requirements::Requirements;
 use crate::site_names::is_mostly_unused;
 use crate::tally::{SamplePosition, Tally};
 
 /// A builder's own copies of the filters, which remember their last answers.
 struct OwnFilters {
+    /// Rises whenever the builder goes on to another trace, whose labels may differ.
+    number: u64,
     resolved: Arc<ResolvedFilters>,
     pipeline: Filter,
     branches: Vec<Filter>,
@@ -49,10 +51,7 @@ struct OpenEpoch {
 #[derive(Default)]
 struct JobState {
     position: SamplePosition,
-    cuts: VecDeque<Cut>,
-    watermark: u64,
-    arrival: Option<u64>,
-    /// In this job and since its last cut.
+    timing: Timing,
     rejections: usize,
     result: JobResult,
 }
@@ -66,8 +65,6 @@ pub(crate) struct Builder<'a> {
     reported_rule_counts: CacheCounts,
     epoch: OpenEpoch,
     finished: Vec<Epoch>,
-    /// The most sites that an epoch has used since the site table was last weighed against that.
-    used_sites: usize,
     job: JobState,
 }
 
@@ -81,26 +78,25 @@ impl<'a> Builder<'a> {
             reported_rule_counts: CacheCounts::default(),
             epoch: OpenEpoch::default(),
             finished: Vec::new(),
-            used_sites: 0,
             job: JobState::default(),
         }
     }
 
     pub fn run(&mut self, job: Job) -> JobResult {
-        if let (None, Some(resolved)) = (&self.filters, &job.filters) {
-            let (pipeline, branches) = (resolved.pipeline.clone(), resolved.branches.clone());
-            self.filters = Some(OwnFilters { resolved: resolved.clone(), pipeline, branches });
-        }
         self.enter_epoch(job.epoch);
+        if let Some(resolved) = &job.filters {
+            self.switch_filters(resolved);
+        }
         self.job = JobState {
             position: (job.number, 0),
-            cuts: job.cuts.into(),
-            watermark: job.watermark,
-            arrival: job.arrival,
+            timing: job.timing,
             rejections: 0,
             result: JobResult {
                 lines_before: job.lines_before,
                 filters: job.filters,
+                origin: job.origin,
+                cut: job.cut,
+                attachment: job.attachment,
                 ..JobResult::default()
             },
         };
@@ -110,11 +106,21 @@ impl<'a> Builder<'a> {
             self.update_aliases();
         }
         self.epoch.windows.take_rows(&mut self.job.result.items);
-        while let Some(cut) = self.job.cuts.pop_front() {
-            self.job.result.items.push(ResultItem::Cut(cut));
-        }
         self.job.result.samples = self.job.position.1;
         std::mem::take(&mut self.job.result)
+    }
+
+    fn switch_filters(&mut self, resolved: &Arc<ResolvedFilters>) {
+        if self.filters.as_ref().is_some_and(|own| Arc::ptr_eq(&own.resolved, resolved)) {
+            return;
+        }
+        self.filters = Some(OwnFilters {
+            number: self.filters.as_ref().map_or(0, |own| own.number + 1),
+            resolved: resolved.clone(),
+            pipeline: resolved.pipeline.clone(),
+            branches: resolved.branches.clone(),
+        });
+        self.epoch.events.forget_recent();
     }
 
     /// The modules that it has been the first to touch since this was last asked.
@@ -135,13 +141,11 @@ impl<'a> Builder<'a> {
 
     /// Sites can be dropped only here: between two batches, when no decoder holds their ids, and with no trie open.
     fn enter_epoch(&mut self, number: u64) {
-        // An epoch that began within the last batch is finished in two parts, so that this is reached however many
-        // cuts the batches have.
-        if number <= self.epoch.number && self.used_sites == 0 {
+        if number <= self.epoch.number {
             return;
         }
-        self.finish_epoch(number.max(self.epoch.number));
-        if is_mostly_unused(self.sites.table.as_slice().len(), std::mem::take(&mut self.used_sites)) {
+        let used_sites = self.finish_epoch(number);
+        if is_mostly_unused(self.sites.table.as_slice().len(), used_sites) {
             self.drop_sites();
         }
     }
@@ -151,18 +155,8 @@ impl<'a> Builder<'a> {
         self.reported_rule_counts = CacheCounts::default();
     }
 
-    /// Passes the cuts that lie before the next sample.
-    #[cold]
-    fn pass_cuts(&mut self) {
-        while let Some(cut) = self.job.cuts.pop_front_if(|cut| cut.ordinal <= self.job.position.1) {
-            self.epoch.windows.take_rows(&mut self.job.result.items);
-            self.job.result.items.push(ResultItem::Cut(cut));
-            self.job.rejections = 0;
-            self.finish_epoch(self.epoch.number + 1);
-        }
-    }
-
-    fn finish_epoch(&mut self, next: u64) {
+    /// Returns how many sites the epoch has used.
+    fn finish_epoch(&mut self, next: u64) -> usize {
         let open = std::mem::replace(&mut self.epoch, OpenEpoch { number: next, ..OpenEpoch::default() });
         let mut tally = Tally { events: open.events.into_counts(), ..open.tally };
         let rule_counts = self.sites.walker.cache_counts();
@@ -182,7 +176,7 @@ impl<'a> Builder<'a> {
         let sites = used.iter().map(|&site| (site, self.sites.table.get(site).clone())).collect();
         let inventory = self.requirements.inventory.then(|| open.inventory.finish());
         self.finished.push(Epoch { number: open.number, tally, inventory, windows, sites });
-        self.used_sites = self.used_sites.max(used.len());
+        used.len()
     }
 
     fn update_aliases(&mut self) {

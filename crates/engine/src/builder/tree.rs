@@ -11,6 +11,8 @@ pub(super) struct TreeBuilder {
     pub trie: Trie,
     /// By the event's index and the encoded labels, so that a known root is found without allocating.
     roots: HashMap<Vec<u8>, RootId>,
+    /// The number of the filters under which the roots were found.
+    filters_number: u64,
     key: Vec<u8>,
     last_key: Vec<u8>,
     last_root: Option<RootId>,
@@ -20,11 +22,17 @@ impl TreeBuilder {
     #[inline]
     pub fn root_of(
         &mut self,
+        filters_number: u64,
         event_index: u32,
         event: &Arc<Event>,
         labels: SampleLabels<'_>,
         selection: &LabelSelection,
     ) -> RootId {
+        if filters_number != self.filters_number {
+            self.filters_number = filters_number;
+            self.roots.clear();
+            self.last_root = None;
+        }
         self.key.clear();
         self.key.extend_from_slice(&event_index.to_le_bytes());
         labels.encode(selection, &mut self.key);

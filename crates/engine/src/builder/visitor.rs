@@ -22,17 +22,13 @@ const MAX_PIECES: usize = 10_000;
 impl Visitor for Builder<'_> {
     #[inline]
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
-        if self.job.cuts.front().is_some_and(|cut| cut.ordinal <= self.job.position.1) {
-            self.pass_cuts();
-        }
         self.job.position.1 += 1;
         let Some(filters) = &mut self.filters else { return false };
         let tally = &mut self.epoch.tally;
         if let Some(time) = sample.time {
-            self.job.watermark = self.job.watermark.max(time);
             tally.times.add(time);
-        } else if sample.unix_ns.is_none() {
-            sample.unix_ns = self.job.arrival.map(|arrival| arrival as i64);
+        } else if sample.unix_ns.is_none() && self.job.timing.uses_dates {
+            sample.unix_ns = Some(self.job.timing.fallback as i64);
         }
         if let Some(date) = sample.unix_ns {
             tally.dates.add(date);
@@ -115,6 +111,11 @@ impl Visitor for Builder<'_> {
             epoch.inventory.add(labels, self.job.position, tree_frames, &sites.table);
         }
 
+        let timing = self.job.timing;
+        if let Some(selection) = requirements.windows.as_ref().and_then(|windows| windows.partition.as_ref())
+        {
+            epoch.windows.choose_partition(filters.number, event, labels, selection);
+        }
         let mut kept = KeptSample {
             requirements,
             filters,
@@ -129,23 +130,26 @@ impl Visitor for Builder<'_> {
         };
         let aliases = sites.aliases.by_site();
         let Some(windowing) = &requirements.windows else {
-            return kept.add_to(epoch.windows.at(0, requirements, aliases), sample);
+            let window = epoch.windows.at(0, requirements, aliases, &kept.filters.resolved, timing);
+            return kept.add_to(window, sample);
         };
         let mut piece = *sample;
-        let mut time = self.job.arrival.or(sample.time).unwrap_or(self.job.watermark);
+        let mut time = timing.time_of(sample);
         let mut rest = sample.weight;
         for number in 1.. {
             let start = windowing.start_of(time);
             let room = windowing.length.get() - (time - start);
             let is_cut = sample.is_interval && sample.time.is_some() && number < MAX_PIECES;
             piece.weight = if is_cut { room.min(rest) } else { rest };
-            kept.add_to(epoch.windows.at(start, requirements, aliases), &piece);
+            let window = epoch.windows.at(start, requirements, aliases, &kept.filters.resolved, timing);
+            kept.add_to(window, &piece);
             rest -= piece.weight;
             if rest == 0 {
                 break;
             }
             time = time.saturating_add(room);
-            (piece.time, piece.count) = (Some(time), 0);
+            piece.time = piece.time.map(|time| time.saturating_add(room));
+            piece.count = 0;
         }
     }
 
@@ -243,7 +247,7 @@ impl KeptSample<'_> {
 
         let builder = &mut window.branches[index];
         if let (Some(tree), Some(selection)) = (&mut builder.tree, &branch.tree) {
-            let root = tree.root_of(self.event.index, sample.event, labels, selection);
+            let root = tree.root_of(self.filters.number, self.event.index, sample.event, labels, selection);
             if branch.timeline {
                 tree.trie.add_timed(root, self.tree_frames, sample, facts.time_zero.unwrap_or(0));
             } else {

@@ -302,6 +302,44 @@ pub enum Diagnostic {
     LateSamples {
         samples: u64,
     },
+    /// A followed file went before all of it was read. `bytes` is how much is known to be missing.
+    Gap {
+        path: String,
+        bytes: Option<u64>,
+    },
+    /// A followed file was truncated without a copy, when all that was known of it had been read.
+    Truncated {
+        path: String,
+    },
+    /// A window's file was not given its name, since another file had it.
+    NameTaken {
+        path: String,
+    },
+    /// A window's file was removed before it was given its name.
+    WindowRemoved {
+        path: String,
+    },
+    /// An output takes one event, and the traces of a window had two that do not add up.
+    MixedEvents {
+        first: String,
+        other: String,
+    },
+    ServingMetrics {
+        address: String,
+    },
+    PushFailed {
+        cause: String,
+    },
+    /// Profiles that will never reach the server.
+    PushesDropped {
+        profiles: u64,
+        cause: String,
+    },
+    /// Profiles that the server has yet to get when the run ends, and where they wait.
+    PushesLeft {
+        profiles: u64,
+        spool: String,
+    },
     Retention {
         seconds: f64,
     },
@@ -344,6 +382,9 @@ impl Diagnostic {
             | Self::MoreDamage { .. }
             | Self::MoreRejected { .. }
             | Self::MoreDamagedFiles { .. }
+            | Self::Gap { .. }
+            | Self::WindowRemoved { .. }
+            | Self::PushesDropped { .. }
             | Self::TooDeepCalls { .. } => Severity::Damage,
             Self::NoDebugInfo { fallback: Fallback::Nothing, .. } => Severity::Warning,
             Self::HardwareTrace { .. }
@@ -360,6 +401,7 @@ impl Diagnostic {
             | Self::CountsArePeriods { .. }
             | Self::NoSampleCounts
             | Self::LateSamples { .. }
+            | Self::ServingMetrics { .. }
             | Self::Retention { .. } => Severity::Note,
             _ => Severity::Warning,
         }
@@ -440,6 +482,7 @@ impl Diagnostic {
                 Self::UnmatchedPaths { files: *files, first: name_of(first) }
             }
             Self::MissingInput { path } => Self::MissingInput { path: name_of(path) },
+            Self::Gap { path, bytes } => Self::Gap { path: name_of(path), bytes: *bytes },
             _ => self.clone(),
         }
     }

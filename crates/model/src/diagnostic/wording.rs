@@ -303,6 +303,36 @@ impl fmt::Display for Diagnostic {
             Self::LateSamples { samples } => {
                 write!(f, "{} came after their window had closed, and went into extra parts", counted(*samples, "sample"))
             }
+            Self::Gap { path, bytes: Some(bytes) } => write!(
+                f,
+                "{path}: a gap of at least {}, which were removed or truncated before they were read",
+                counted(*bytes, "byte")
+            ),
+            Self::Gap { path, bytes: None } => write!(
+                f,
+                "{path}: a gap of unknown size, since a file was removed or truncated and may not have been read to its end"
+            ),
+            Self::Truncated { path } => write!(
+                f,
+                "{path} was truncated with no copy beside it, so what was written just before that may be missing"
+            ),
+            Self::NameTaken { path } => {
+                write!(f, "{path} exists already, and is left as it is; such windows go into extra parts")
+            }
+            Self::WindowRemoved { path } => write!(f, "{path} was removed while it was being written"),
+            Self::MixedEvents { first, other } => write!(
+                f,
+                "{other} does not add up with {first}, and is written apart where a window has both; put {{event}} into \
+                 the output's name, or use `--by event` or --event"
+            ),
+            Self::ServingMetrics { address } => write!(f, "the metrics are at http://{address}/metrics"),
+            Self::PushFailed { cause } => write!(f, "a push failed, and will be tried again: {cause}"),
+            Self::PushesDropped { profiles, cause } => {
+                write!(f, "{} could not be pushed: {cause}", counted(*profiles, "profile"))
+            }
+            Self::PushesLeft { profiles, spool } => {
+                write!(f, "the next run will push the {} left in {spool}", counted(*profiles, "profile"))
+            }
             Self::Retention { seconds } => write!(f, "only the last {seconds} s are shown"),
             Self::NoMatch => f.write_str("no function matches the pattern"),
             Self::UnknownExtension { path } => {

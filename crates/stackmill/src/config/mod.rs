@@ -100,12 +100,19 @@ options! {
     /// The options of `tail`.
     #[derive(Clone, Debug, PartialEq)]
     pub struct Follow {
-        /// The length of a window; 10s by default. In an output's name, `{start}` stands for its start.
+        /// The length of a window; 10s by default. In an output's name, `{start}` and `{date}` stand for its start.
         pub window: Duration => Tail.value("DURATION"),
         /// Keep the progress in this file, and go on from it after a restart.
         pub checkpoint: Option<PathBuf> => Tail.value("FILE"),
         /// End when nothing new has come for this long.
         pub idle_exit: Option<Duration> => Tail.value("DURATION"),
+        /// Serve figures for Prometheus at /metrics on this address. A bare port is one of 127.0.0.1.
+        pub metrics: Option<String> => Tail.value("ADDRESS").check(|text| syntax::listening_address(text).map(drop)),
+        /// Send each window to the Pyroscope server at this URL, at least once. Credentials come from
+        /// PYROSCOPE_BASIC_AUTH_USER and PYROSCOPE_BASIC_AUTH_PASSWORD.
+        pub push: Option<String> => Tail.value("URL").check(stackmill_http::Endpoint::check),
+        /// Keep the windows that have yet to be pushed in this folder. The default is beside the checkpoint.
+        pub spool: Option<PathBuf> => Tail.value("DIR"),
     }
 }
 
@@ -257,6 +264,10 @@ impl Config {
     pub fn new(traces: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { traces: traces.into_iter().map(Into::into).collect(), ..Self::default() }
     }
+
+    pub(crate) fn push_url(&self) -> Option<&str> {
+        self.follow.as_ref()?.push.as_deref()
+    }
 }
 
 /// Every option of a pipeline.
@@ -342,7 +353,14 @@ impl Shape {
 
 impl Default for Follow {
     fn default() -> Self {
-        Self { window: Duration::from_secs(10), checkpoint: None, idle_exit: None }
+        Self {
+            window: Duration::from_secs(10),
+            checkpoint: None,
+            idle_exit: None,
+            metrics: None,
+            push: None,
+            spool: None,
+        }
     }
 }
 

@@ -56,6 +56,13 @@ pub(crate) fn labelled(key: LabelKey, value: &[u8]) -> Option<(LabelKey, LabelVa
     Some((key, value))
 }
 
+/// A host and a port. Without a host it is loopback, so that nothing is exposed by accident.
+pub(crate) fn listening_address(text: &str) -> Result<String, String> {
+    let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
+    let port: u16 = port.parse().map_err(|_| format!("`{text}` is not PORT or HOST:PORT"))?;
+    Ok(format!("{}:{port}", if host.is_empty() { "127.0.0.1" } else { host }))
+}
+
 /// A date, or an age that counts back from `now`.
 pub(crate) fn date(text: &str, now: SystemTime) -> Result<i64, String> {
     parse_date_or_age(text, unix_ns(now)).map_err(|cause| cause.to_string())

@@ -55,7 +55,7 @@ impl Labelling {
             on_request: [file].into_iter().collect(),
             ..TraceLabels::default()
         };
-        (labels, DateHints { in_path: date, modified: modified.map(syntax::unix_ns), is_live: false })
+        (labels, DateHints { in_path: date, modified: modified.map(syntax::unix_ns) })
     }
 
     pub fn on_unmatched(&self, traces: impl IntoIterator<Item = impl AsRef<Path>>) -> Option<Diagnostic> {

@@ -4,6 +4,7 @@
 pub(crate) mod about;
 pub(crate) mod caption;
 pub(crate) mod paths;
+pub(crate) mod window_name;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub(crate) struct Outputs {
     pub diagnostics: Vec<Diagnostic>,
     /// Whether unfinished files have names that a later run can find.
     is_staged: bool,
+    /// How messages call the one output, if it is written under another name.
+    pub shown_path: Option<PathBuf>,
 }
 
 impl Outputs {
@@ -70,16 +73,12 @@ impl Outputs {
         Ok(())
     }
 
-    pub fn has_branch(&self, branch: usize) -> bool {
-        self.list.iter().any(|output| output.branch == branch)
-    }
-
     pub fn write_rows(&mut self, branch: usize, block: &RowBlock) -> Result<(), Error> {
         for output in self.list.iter_mut().filter(|output| output.branch == branch) {
             if let Some((writer, destination)) = &mut output.stream {
-                writer
-                    .rows(block, destination.out())
-                    .map_err(|cause| Error::output(&output.target.path, cause))?;
+                writer.rows(block, destination.out()).map_err(|cause| {
+                    Error::output(self.shown_path.as_ref().unwrap_or(&output.target.path), cause)
+                })?;
             }
         }
         Ok(())
@@ -93,9 +92,19 @@ impl Outputs {
         profiles: &[Profile],
         caption: &Caption,
     ) -> Result<(), Error> {
+        self.write_profiles_with(config, branches, |branch| &profiles[branch], caption)
+    }
+
+    pub fn write_profiles_with<'p>(
+        &mut self,
+        config: &Config,
+        branches: &Branches,
+        profile_of: impl Fn(usize) -> &'p Profile,
+        caption: &Caption,
+    ) -> Result<(), Error> {
         let mut closed = Ok(());
         for output in std::mem::take(&mut self.list) {
-            let (branch, profile) = (&branches.plans[output.branch], &profiles[output.branch]);
+            let (branch, profile) = (&branches.plans[output.branch], profile_of(output.branch));
             match self.write_profile(output, config, branch, profile, caption) {
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => closed = Err(error),
                 other => other?,
@@ -134,8 +143,8 @@ impl Outputs {
                     thinning = stackmill_viewer::write_offline(profile.timeline(&branch.naming), about, out)?;
                     Ok(())
                 })?;
-                self.diagnostics
-                    .extend(thinning.map(|diagnostic| diagnostic.in_trace(&path.to_string_lossy())));
+                let name = self.shown(path).to_string_lossy().into_owned();
+                self.diagnostics.extend(thinning.map(|diagnostic| diagnostic.in_trace(&name)));
                 Ok(())
             }
             _ => Ok(()),
@@ -167,10 +176,14 @@ impl Outputs {
         self.complete(path, self.create(path)?, write)
     }
 
+    fn shown<'a>(&'a self, path: &'a Path) -> &'a Path {
+        self.shown_path.as_deref().unwrap_or(path)
+    }
+
     fn create(&self, path: &Path) -> Result<Destination, Error> {
         let created =
             if self.is_staged { Destination::create_staged(path) } else { Destination::create(path) };
-        created.map_err(|cause| Error::output(path, cause))
+        created.map_err(|cause| Error::output(self.shown(path), cause))
     }
 
     fn complete(
@@ -180,7 +193,8 @@ impl Outputs {
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
         let finished = write(destination.out()).and_then(|()| destination.finish());
-        self.finished.push((path.to_owned(), finished.map_err(|cause| Error::output(path, cause))?));
+        let finished = finished.map_err(|cause| Error::output(self.shown(path), cause))?;
+        self.finished.push((path.to_owned(), finished));
         Ok(())
     }
 
@@ -201,9 +215,11 @@ impl Outputs {
         Ok(summary)
     }
 
-    /// Leaves the files under their hidden names, and returns the names that they are to have.
-    pub fn leave_staged(self) -> impl Iterator<Item = PathBuf> {
-        self.finished.into_iter().filter_map(|(_, finished)| finished.keep_staged())
+    /// Leaves the files under their hidden names.
+    pub fn leave_staged(self) {
+        for (_, finished) in self.finished {
+            finished.keep_staged();
+        }
     }
 
     pub fn publish(&mut self) -> Result<(), Error> {

@@ -7,11 +7,9 @@ use stackmill_model::Diagnostic;
 use stackmill_reader::is_stream;
 use stackmill_sink::{Destination, FORMATS, Format};
 
+use super::window_name::{START, WindowName};
 use crate::config::syntax;
 use crate::error::Error;
-
-/// Stands for a window's start in the name of an output.
-pub(crate) const START: &str = "{start}";
 
 /// An output's path, and its format.
 #[derive(Clone)]
@@ -44,16 +42,31 @@ impl Target {
     }
 }
 
-pub(crate) fn check_window_name(target: &Target, has_windows: bool) -> Result<(), Error> {
+/// Returns whether the name has a date.
+pub(crate) fn check_window_name(target: &Target, has_windows: bool) -> Result<bool, Error> {
     let name = target.path.to_string_lossy();
-    let takes_all_windows = name == "/dev/null" || name == "-" && target.format.can_concatenate;
-    match (has_windows, name.contains(START)) {
-        (true, false) if !takes_all_windows => Err(Error::usage(format_args!(
-            "each window needs a file of its own: put {START} into the name {name}"
-        ))),
-        (false, true) => Err(Error::usage(format_args!("{name}: only tail has windows for {START}"))),
-        _ => Ok(()),
+    if name.starts_with("http://") || name.starts_with("https://") {
+        return Err(Error::usage(
+            "an output is a file, and not a URL; `tail --push URL` sends windows to Pyroscope",
+        ));
     }
+    if !has_windows {
+        return match [START, "{date}", "{date:"].into_iter().find(|word| name.contains(word)) {
+            Some(word) => Err(Error::usage(format_args!(
+                "{name}: only tail has windows for {}",
+                word.replace(':', "}")
+            ))),
+            None => Ok(false),
+        };
+    }
+    let parsed = WindowName::new(&target.path).map_err(Error::in_option(&name))?;
+    let takes_all_windows = name == "/dev/null" || name == "-" && target.format.can_concatenate;
+    if !parsed.has_time() && !takes_all_windows {
+        return Err(Error::usage(format_args!(
+            "each window needs a file of its own: put {START} or {{date}} into the name {name}"
+        )));
+    }
+    Ok(parsed.has_date())
 }
 
 /// Opening and closing a FIFO would end it for its reader, so only files are tried.

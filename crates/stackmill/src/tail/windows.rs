@@ -1,156 +1,346 @@
-//! Writes each window that the engine closes, and makes its files appear together with the checkpoint.
+//! Writes each window that the engine closes to every output.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::SystemTime;
 
-use stackmill_engine::{Cut, Window};
+use stackmill_aggregator::Profile;
+use stackmill_engine::{Window, WindowKey};
 use stackmill_model::text::Decimal;
 use stackmill_model::{Diagnostic, RowBlock};
+use stackmill_sink::{Caption, Writer};
 
-use super::checkpoint::Checkpoint;
+use super::follower::Snapshot;
+use super::publisher::Publisher;
+use super::push::Pusher;
 use crate::branches::Branches;
-use crate::config::Config;
+use crate::config::syntax::unix_ns;
 use crate::error::{Error, ErrorKind};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
-use crate::output::paths::{START, Target};
+use crate::output::paths::Target;
+use crate::output::window_name::{SplitPath, WindowName, as_file_name};
+use crate::plan::Plan;
 use crate::run_log::RunLog;
 use crate::sink::{Sink, WindowId, deliver};
 
+const MAX_DIAGNOSTICS: usize = 8;
+
+/// One output of one branch.
+pub(super) struct WindowTarget {
+    branch: usize,
+    pub target: Target,
+    /// `None` for one that takes all windows, such as standard output.
+    pub name: Option<WindowName>,
+}
+
+impl WindowTarget {
+    pub fn all_of(branches: &Branches) -> Result<Vec<Self>, Error> {
+        let mut all = Vec::new();
+        for (branch, plan) in branches.plans.iter().enumerate() {
+            for target in &plan.targets {
+                let name =
+                    Some(WindowName::new(&target.path).map_err(Error::usage)?).filter(WindowName::has_time);
+                all.push(Self { branch, target: target.clone(), name });
+            }
+        }
+        Ok(all)
+    }
+
+    fn has_rows(&self) -> bool {
+        matches!(self.target.format.writer, Writer::Samples(_))
+    }
+
+    fn path_of(&self, window: &WindowKey) -> SplitPath {
+        self.name.as_ref().map(|name| name.path_of(window)).unwrap_or_default()
+    }
+}
+
+/// The partitions of one window that go into one file or push, added up.
+struct Merged {
+    key: WindowKey,
+    profile: Profile,
+    log: RunLog,
+}
+
+/// A file that is being written, and the path under which it is staged.
+struct OpenFile {
+    outputs: Outputs,
+    staging_path: Option<PathBuf>,
+}
+
 pub(super) struct WindowWriter<'a> {
-    config: &'a Config,
+    plan: &'a Plan,
     branches: &'a Branches,
+    targets: Vec<WindowTarget>,
     sink: Option<Box<dyn Sink>>,
-    checkpoint: Option<Checkpoint>,
-    /// The outputs of the open windows that have had rows, by the window's start.
-    open: BTreeMap<u64, Outputs>,
-    /// The start of the latest window that has been emitted.
-    emitted_until: Option<u64>,
-    /// How many times extra parts have been emitted.
-    parts: u64,
+    pusher: Option<Pusher>,
+    publisher: Publisher,
+    /// The files that have had rows: by the window's start, the output's index and the path.
+    open: BTreeMap<(u64, usize, SplitPath), OpenFile>,
     late_samples: u64,
-    /// The outputs' diagnostics from the first window that had any.
-    output_diagnostics: Vec<Diagnostic>,
+    /// One of each kind.
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl<'a> WindowWriter<'a> {
     pub fn new(
-        config: &'a Config,
+        plan: &'a Plan,
         branches: &'a Branches,
+        targets: Vec<WindowTarget>,
         sink: Option<Box<dyn Sink>>,
-        checkpoint: Option<Checkpoint>,
+        mut pusher: Option<Pusher>,
+        publisher: Publisher,
     ) -> Self {
-        let data = checkpoint.as_ref().map(|checkpoint| &checkpoint.data);
-        Self {
-            config,
-            branches,
-            sink,
-            open: BTreeMap::new(),
-            emitted_until: data.and_then(|data| data.emitted_until),
-            parts: data.map_or(0, |data| data.parts),
-            checkpoint,
-            late_samples: 0,
-            output_diagnostics: Vec::new(),
+        pusher.iter_mut().for_each(Pusher::send_new);
+        let (open, diagnostics) = Default::default();
+        Self { plan, branches, targets, sink, pusher, publisher, open, late_samples: 0, diagnostics }
+    }
+
+    pub fn write_rows(&mut self, window: &WindowKey, branch: usize, block: &RowBlock) -> Result<(), Error> {
+        for index in 0..self.targets.len() {
+            let target = &self.targets[index];
+            if target.branch != branch || !target.has_rows() {
+                continue;
+            }
+            // The rows of all windows share one stream, so that no line is split by another.
+            let key = (if target.name.is_some() { window.start } else { 0 }, index, target.path_of(window));
+            let mut file = match self.open.remove(&key) {
+                Some(file) => file,
+                None => self.open_file(index, &key.2)?,
+            };
+            file.outputs.write_rows(branch, block)?;
+            self.open.insert(key, file);
+        }
+        Ok(())
+    }
+
+    /// Saves what is known of the files, when no window closes.
+    pub fn save(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        self.publisher.commit(snapshot.files.as_deref())?;
+        self.pusher.iter_mut().for_each(Pusher::send_new);
+        for diagnostic in std::mem::take(&mut self.publisher.diagnostics) {
+            self.note(diagnostic);
+        }
+        Ok(())
+    }
+
+    pub fn close(&mut self, windows: &[Window], snapshot: &Snapshot) -> Result<(), Error> {
+        let last_start = windows.last().map_or(0, |window| window.key.start);
+        let mut result = Ok(());
+        let mut written = 0;
+        for partitions in windows.chunk_by(|a, b| a.key.start == b.key.start) {
+            let start = partitions[0].key.start;
+            let gaps = if start == last_start { &snapshot.diagnostics[..] } else { &[] };
+            match self.write_window(partitions, gaps) {
+                Ok(is_written) => written += u64::from(is_written),
+                // A pipe that has closed does not cost the files.
+                Err(error) if error.kind() == ErrorKind::ClosedPipe => result = Err(error),
+                Err(error) => return Err(error),
+            }
+        }
+        let later = self.open.split_off(&(last_start.saturating_add(1), 0, SplitPath::default()));
+        for ((start, index, path), file) in std::mem::replace(&mut self.open, later) {
+            match self.finish_file(file, index, path, start, &Profile::default(), &Caption::default()) {
+                Err(error) if error.kind() == ErrorKind::ClosedPipe => result = Err(error),
+                other => other?,
+            }
+        }
+        self.save(snapshot)?;
+        self.plan.progress.update_following(|counts| {
+            counts.windows += written;
+            counts.late_samples = self.late_samples;
+            if written > 0 {
+                counts.last_window = Some(unix_ns(SystemTime::now()));
+            }
+        });
+        result
+    }
+
+    pub fn finish(mut self) -> Vec<Diagnostic> {
+        self.diagnostics.extend(self.pusher.into_iter().flat_map(Pusher::finish));
+        if self.late_samples > 0 {
+            self.diagnostics.push(Diagnostic::LateSamples { samples: self.late_samples });
+        }
+        self.diagnostics
+    }
+
+    fn note(&mut self, diagnostic: Diagnostic) {
+        let is_new = self.diagnostics.iter().all(|known| known.group_key() != diagnostic.group_key());
+        if is_new || diagnostic.is_damage() {
+            self.plan.progress.announce(&diagnostic);
+        }
+        if is_new && self.diagnostics.len() < MAX_DIAGNOSTICS {
+            self.diagnostics.push(diagnostic);
         }
     }
 
-    pub fn write_rows(&mut self, start: u64, branch: usize, block: &RowBlock) -> Result<(), Error> {
-        self.outputs_of(start, branch)?.write_rows(branch, block)
+    /// Writes all that is made from a window's profiles. Returns whether the window has any sample.
+    fn write_window(&mut self, partitions: &[Window], gaps: &[Diagnostic]) -> Result<bool, Error> {
+        let start = partitions[0].key.start;
+        let kept = partitions.iter().map(|window| window.stats.samples.kept).fold(0, u64::saturating_add);
+        let has_stacks = |window: &Window| window.profiles.iter().any(|profile| !profile.is_empty());
+        if kept == 0 && !partitions.iter().any(has_stacks) {
+            return Ok(false);
+        }
+        let is_late = self.publisher.is_late(start);
+        if is_late {
+            self.late_samples = self.late_samples.saturating_add(kept);
+        }
+        self.publisher.note_window(start);
+
+        let mut result = Ok(true);
+        for index in 0..self.targets.len() {
+            match self.write_target(index, partitions, gaps) {
+                Err(error) if error.kind() == ErrorKind::ClosedPipe => result = Err(error),
+                other => other?,
+            }
+        }
+        self.push(partitions, gaps)?;
+        if let Some(own) = self.branches.own.filter(|_| self.sink.is_some()) {
+            let has_one_sum = self.branches.plans[own].has_one_sum;
+            for merged in self.merge(own, partitions.iter(), has_one_sum, gaps)? {
+                let Some(sink) = &mut self.sink else { break };
+                let id = WindowId { start: merged.key.start_on_clock, is_late };
+                deliver(&mut **sink, &merged.profile, &self.branches.plans[own].naming, Some(id))?;
+            }
+        }
+        result
     }
 
-    pub fn close(&mut self, cut: &Cut, windows: Vec<Window>) -> Result<(), Error> {
-        let mut written = Vec::new();
-        let mut last_start = None;
-        let mut has_parts = false;
-        for window in windows {
-            let id = self.id_of(window.start);
-            let Some(outputs) = self.write(id, window)? else { continue };
-            written.push(outputs);
-            last_start = Some(id.start);
-            has_parts |= id.part.is_some();
+    fn push(&mut self, partitions: &[Window], gaps: &[Diagnostic]) -> Result<(), Error> {
+        let Some((own, pusher)) = self.branches.own.zip(self.pusher.as_ref()) else { return Ok(()) };
+        let mut by_series = BTreeMap::<_, Vec<&Window>>::new();
+        for window in partitions {
+            by_series.entry(window.key.labels.narrowed(&pusher.selection)).or_default().push(window);
         }
-        if written.is_empty() {
+        for (labels, windows) in by_series {
+            for merged in self.merge(own, windows.into_iter(), true, gaps)? {
+                let Some(pusher) = &mut self.pusher else { break };
+                pusher.stage(
+                    &merged.profile,
+                    &labels,
+                    &self.branches.plans[own].naming.roots,
+                    &mut self.publisher,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_target(
+        &mut self,
+        index: usize,
+        partitions: &[Window],
+        gaps: &[Diagnostic],
+    ) -> Result<(), Error> {
+        let target = &self.targets[index];
+        if target.has_rows() {
             return Ok(());
         }
-        if has_parts {
-            self.parts += 1;
+        let branch = target.branch;
+        let mut by_path = BTreeMap::<SplitPath, Vec<&Window>>::new();
+        for window in partitions {
+            by_path.entry(target.path_of(&window.key)).or_default().push(window);
         }
-        self.emitted_until = self.emitted_until.max(last_start);
-        let Some(checkpoint) = &mut self.checkpoint else {
-            return written.iter_mut().try_for_each(Outputs::publish);
-        };
-        let data = &mut checkpoint.data;
-        data.position = Some(cut.position.clone());
-        data.watermark = cut.watermark;
-        data.emitted_until = self.emitted_until;
-        data.parts = self.parts;
-        checkpoint.commit(written.into_iter().flat_map(Outputs::leave_staged).collect())
-    }
-
-    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
-        if self.late_samples > 0 {
-            self.output_diagnostics.push(Diagnostic::LateSamples { samples: self.late_samples });
-        }
-        self.output_diagnostics
-    }
-
-    fn id_of(&self, start: u64) -> WindowId {
-        let is_late = self.emitted_until.is_some_and(|until| start <= until);
-        WindowId { start, part: is_late.then_some(self.parts + 1) }
-    }
-
-    /// A branch gets files for a window only once it has something to put in them.
-    fn outputs_of(&mut self, start: u64, branch: usize) -> Result<&mut Outputs, Error> {
-        let id = self.id_of(start);
-        let outputs = self.open.entry(start).or_insert_with(Outputs::staged);
-        if !outputs.has_branch(branch) {
-            for target in &self.branches.plans[branch].targets {
-                outputs.add(branch, Target::of_format(window_path(&target.path, id)?, target.format))?;
+        for (path, windows) in by_path {
+            let sums =
+                self.merge(branch, windows.into_iter(), self.branches.plans[branch].has_one_sum, gaps)?;
+            let mut first_event = None;
+            for Merged { key, profile, log } in sums {
+                let mut path = path.clone();
+                let event = key.event.as_ref().map(|event| event.full_name()).unwrap_or_default();
+                match first_event.clone() {
+                    None => first_event = Some(event),
+                    Some(first) => {
+                        path.before =
+                            format!("{}.{}", path.before, as_file_name(event.replace(' ', "-").as_bytes()));
+                        self.note(Diagnostic::MixedEvents { first, other: event });
+                    }
+                }
+                let mut caption = caption(title_of(&self.plan.config.traces), &log);
+                caption.subtitle_parts.push(match profile.header.dates {
+                    Some(dates) if self.branches.is_calendar => {
+                        format!("from {}", stackmill_filter::format_date(dates.start))
+                    }
+                    _ => format!("from {} s", Decimal { units: key.start, decimals: 9 }),
+                });
+                let file = self.open_file(index, &path)?;
+                self.finish_file(file, index, path, key.start, &profile, &caption)?;
             }
         }
-        Ok(outputs)
+        Ok(())
     }
 
-    /// Returns the window's files, which have yet to be published; or `None` if no branch has a sample in it.
-    fn write(&mut self, id: WindowId, window: Window) -> Result<Option<Outputs>, Error> {
-        let Window { mut profiles, stats, diagnostics, .. } = window;
-        let mut log = RunLog { diagnostics, ..RunLog::default() };
-        log.stats += stats;
-        for branch in self.branches.visible() {
-            let profile = &mut profiles[branch];
-            if !profile.is_empty() {
-                profile.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-                self.outputs_of(id.start, branch)?;
+    /// Adds up a branch's profiles. With `has_one_sum`, there is a result for each event that adds up with no other.
+    fn merge<'w>(
+        &self,
+        branch: usize,
+        partitions: impl Iterator<Item = &'w Window>,
+        has_one_sum: bool,
+        gaps: &[Diagnostic],
+    ) -> Result<Vec<Merged>, Error> {
+        let mut sums: Vec<Merged> = Vec::new();
+        for window in partitions.filter(|window| !window.profiles[branch].is_empty()) {
+            let weighed = |key: &WindowKey| {
+                key.event.as_ref().map(|event| self.branches.weighed(branch, event).sum_key())
+            };
+            let index = sums.iter().position(|sum| !has_one_sum || weighed(&sum.key) == weighed(&window.key));
+            let index = index.unwrap_or_else(|| {
+                let log = RunLog { diagnostics: gaps.to_vec(), ..RunLog::default() };
+                sums.push(Merged { key: window.key.clone(), profile: Profile::default(), log });
+                sums.len() - 1
+            });
+            let sum = &mut sums[index];
+            sum.profile.append(window.profiles[branch].clone());
+            sum.log.stats += window.stats;
+            for diagnostic in &window.diagnostics {
+                if diagnostic.is_damage()
+                    || sum.log.diagnostics.iter().all(|known| known.group_key() != diagnostic.group_key())
+                {
+                    sum.log.diagnostics.push(diagnostic.clone());
+                }
             }
-            profile.header.diagnostics = log.stored_diagnostics();
         }
-        let Some(mut outputs) = self.open.remove(&id.start) else { return Ok(None) };
-        if id.part.is_some() {
-            self.late_samples = self.late_samples.saturating_add(stats.samples.kept);
+        for sum in &mut sums {
+            sum.profile.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
+            sum.profile.header.diagnostics = sum.log.stored_diagnostics();
         }
-
-        let mut caption = caption(title_of(&self.config.traces), &log);
-        caption.subtitle_parts.push(format!("from {} s", Decimal { units: id.start, decimals: 9 }));
-        outputs.write_profiles(self.config, self.branches, &profiles, &caption)?;
-        if self.output_diagnostics.is_empty() {
-            self.output_diagnostics.append(&mut outputs.diagnostics);
-        }
-        if let Some((sink, own)) = self.sink.as_mut().zip(self.branches.own)
-            && !profiles[own].is_empty()
-        {
-            deliver(&mut **sink, &profiles[own], &self.branches.plans[own].naming, Some(id))?;
-        }
-        Ok(Some(outputs))
+        Ok(sums)
     }
-}
 
-/// The name of a window's file, whose folder is made if need be.
-fn window_path(pattern: &Path, window: WindowId) -> Result<PathBuf, Error> {
-    let part = window.part.map(|part| format!(".part{part}")).unwrap_or_default();
-    let path =
-        PathBuf::from(pattern.to_string_lossy().replace(START, &format!("{:020}{part}", window.start)));
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder).map_err(|cause| Error::output(&path, cause))?;
+    fn open_file(&mut self, index: usize, path: &SplitPath) -> Result<OpenFile, Error> {
+        let WindowTarget { branch, target, name } = &self.targets[index];
+        let staging_path =
+            name.as_ref().map(|name| self.publisher.staging_path(&name.folder(), path)).transpose()?;
+        let mut outputs = Outputs::staged();
+        if staging_path.is_some() {
+            outputs.shown_path = Some(path.with_part(None));
+        }
+        outputs.add(
+            *branch,
+            Target::of_format(staging_path.clone().unwrap_or(target.path.clone()), target.format),
+        )?;
+        Ok(OpenFile { outputs, staging_path })
     }
-    Ok(path)
+
+    fn finish_file(
+        &mut self,
+        mut file: OpenFile,
+        index: usize,
+        path: SplitPath,
+        start: u64,
+        profile: &Profile,
+        caption: &Caption,
+    ) -> Result<(), Error> {
+        file.outputs.write_profiles_with(&self.plan.config, self.branches, |_| profile, caption)?;
+        for diagnostic in std::mem::take(&mut file.outputs.diagnostics) {
+            self.note(diagnostic);
+        }
+        file.outputs.leave_staged();
+        if let Some((staging_path, name)) = file.staging_path.zip(self.targets[index].name.as_ref()) {
+            self.publisher.add(&staging_path, path, start, name.keys().next().is_some());
+        }
+        Ok(())
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stackmill_aggregator::{Profile, ProfileSum};
-use stackmill_engine::{Delivery, Window, Windowing};
+use stackmill_engine::{Delivery, Window};
 use stackmill_model::Diagnostic;
 use stackmill_model::text::{Grouped, counted};
 use stackmill_sink::Caption;
@@ -18,7 +18,7 @@ use crate::output::about::about;
 use crate::output::caption::{caption, title_of};
 use crate::plan::Plan;
 use crate::run_log::RunLog;
-use crate::tail;
+use crate::tail::{self, Following};
 
 /// The past is dropped in this many windows of the retention, each with the names that only it has.
 const WINDOWS: u64 = 10;
@@ -35,7 +35,6 @@ struct Recent<'a> {
     branches: &'a Branches,
     /// In nanoseconds.
     retention: u64,
-    window_length: u64,
     /// By start.
     windows: BTreeMap<u64, Profile>,
     kept: u64,
@@ -50,21 +49,20 @@ pub(super) fn follow(
 ) -> Result<RunLog, Error> {
     let nanoseconds = retention.as_nanos().try_into().unwrap_or(u64::MAX);
     let length = NonZeroU64::new(nanoseconds / WINDOWS).unwrap_or(NonZeroU64::MIN);
-    let quiet_period = plan.config.follow.clone().unwrap_or_default().quiet_period();
-    let windowing = Windowing { length, quiet_period, watermark: 0, refresh: Some(REFRESH) };
     let mut recent = Recent {
         plan,
         branches,
         retention: nanoseconds,
-        window_length: length.get(),
         windows: BTreeMap::new(),
         kept: 0,
         has_dropped: false,
     };
     let (mut due, mut has_news, mut shown_samples) = (Instant::now(), false, None);
-    let log = tail::follow(plan, branches, windowing, None, &mut |delivery| {
-        if let Delivery::Windows { cut, windows } = delivery {
-            recent.add(windows, cut.watermark);
+    let log = tail::follow(plan, branches, Following::refreshed(length, REFRESH), &mut |delivery| {
+        if let Delivery::Windows { windows, .. } = delivery
+            && !windows.is_empty()
+        {
+            recent.add(windows);
             has_news = true;
             return Ok(());
         }
@@ -85,10 +83,10 @@ pub(super) fn follow(
 }
 
 impl Recent<'_> {
-    fn add(&mut self, windows: Vec<Window>, watermark: u64) {
+    fn add(&mut self, windows: Vec<Window>) {
         for window in windows {
             self.kept = self.kept.saturating_add(window.stats.samples.kept);
-            let known = self.windows.entry(window.start).or_default();
+            let known = self.windows.entry(window.key.start).or_default();
             for profile in window.profiles {
                 known.append(profile);
             }
@@ -100,7 +98,8 @@ impl Recent<'_> {
                 *known = sum.finish();
             }
         }
-        let oldest = watermark.saturating_sub(self.retention).saturating_sub(self.window_length - 1);
+        let latest = self.windows.last_key_value().map_or(0, |(&start, _)| start);
+        let oldest = latest.saturating_sub(self.retention);
         let retained = self.windows.split_off(&oldest);
         self.has_dropped |= !std::mem::replace(&mut self.windows, retained).is_empty();
     }

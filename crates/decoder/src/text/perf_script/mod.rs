@@ -158,6 +158,11 @@ impl Splitter for PerfScript {
         }))
     }
 
+    /// Without times, the layout depends on the first records.
+    fn replay_len(&self) -> Option<u64> {
+        (self.layout == Some(Layout::Timed)).then_some(0)
+    }
+
     fn header(&self) -> TraceHeader {
         self.preamble.header.clone()
     }

@@ -7,10 +7,8 @@ use hyper::Uri;
 use ipnet::IpNet;
 use reqwest::Url;
 
-use super::failure::Failure;
-
 /// `None` for a direct connection. A proxy that cannot be used is an error, so that it is never bypassed.
-pub(super) fn proxy_for(url: &Url) -> Result<Option<Url>, Failure> {
+pub fn proxy_for(url: &Url) -> Result<Option<Url>, String> {
     let variables: &[&str] = match url.scheme() {
         "https" => &["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"],
         // Not HTTP_PROXY, which a client of a CGI program can set.
@@ -24,7 +22,7 @@ pub(super) fn proxy_for(url: &Url) -> Result<Option<Url>, Failure> {
     }
     match parse_proxy(&value) {
         Some(proxy) => Ok(Some(proxy)),
-        None => Err(Failure::Unreachable(format!("{variable} is not the URL of a supported proxy"))),
+        None => Err(format!("{variable} is not the URL of a supported proxy")),
     }
 }
 

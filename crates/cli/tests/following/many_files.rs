@@ -1,0 +1,149 @@
+//! Folders and patterns, with files that come and go.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use stackmill_testkit::perf_data::workload::Workload;
+use stackmill_testkit::{Folder, Stacks, files_under, sum_of, wait_until};
+
+use crate::log;
+
+fn stacks<const N: usize>(lines: [(&str, u64); N]) -> Stacks {
+    lines.map(|(stack, weight)| (stack.to_owned(), weight)).into()
+}
+
+#[test]
+fn logs_that_take_turns_give_each_window_once() {
+    let folder = Folder::empty();
+    for index in 0..300 {
+        folder.append(&format!("{}.log", index % 7), log::text(index..index + 1));
+    }
+    folder.tail("*.log --window 100ms --idle-exit 100ms").ok();
+    assert_eq!(folder.windows(), log::windows(0..300));
+}
+
+#[test]
+fn pods_come_and_go_and_give_their_labels() {
+    let folder =
+        Folder::empty().with("pods/a/api/0.log", "main;parse 2\n").with("pods/a/api/notes.txt", "x;y 1\n");
+    let tail = folder
+        .start_tail("pods/*/*/*.log --window 100ms --path-labels {pod}/{service}/*.log --by service,pod");
+    wait_until(|| folder.sum_of_windows() == stacks([("api;a;main;parse", 2)]));
+    // The same content in another file is other samples.
+    folder.write("pods/b/api/0.log", "main;parse 2\n");
+    folder.append("pods/a/api/0.log", "main;draw 3\n");
+    fs::rename(folder.path("pods/a/api/0.log"), folder.path("pods/a/api/0.log.20261225-140500")).unwrap();
+    let expected = stacks([("api;a;main;parse", 2), ("api;a;main;draw", 3), ("api;b;main;parse", 2)]);
+    wait_until(|| folder.sum_of_windows() == expected);
+    fs::remove_dir_all(folder.path("pods/a")).unwrap();
+    folder.write("pods/c/db/0.log", "main;sort 1\n");
+    wait_until(|| folder.sum_of_windows().len() == 4);
+    tail.stops_on("TERM");
+}
+
+#[test]
+fn a_file_under_two_names_counts_once() {
+    let folder = Folder::empty().with("logs/pods/0.log", log::text(0..20));
+    symlink("pods/0.log", folder.path("logs/link.log")).unwrap();
+    fs::hard_link(folder.path("logs/pods/0.log"), folder.path("logs").join(OsStr::from_bytes(b"\xff.log")))
+        .unwrap();
+    for _ in 0..2 {
+        folder.tail("logs logs/*.log --window 100ms --idle-exit 100ms --checkpoint state").ok();
+        assert_eq!(folder.windows(), log::windows(0..20));
+    }
+}
+
+#[test]
+fn finished_profiles_are_read_once_each() {
+    let folder = Folder::empty().with("source", "main;parse 2\n");
+    folder.stackmill("fold source -o profile.pb.gz").ok();
+    let profile = folder.read("profile.pb.gz");
+    let options = "in --window 100ms --by none --checkpoint state";
+    folder.write("in/cpu-20261225T1405.pb.gz", &profile);
+    let tail = folder.start_tail(options);
+    wait_until(|| folder.sum_of_windows() == stacks([("main;parse", 2)]));
+    // The next is written slowly.
+    let (start, end) = profile.split_at(profile.len() - 20);
+    folder.write("in/cpu-20261225T1406.pb.gz", start);
+    std::thread::sleep(std::time::Duration::from_millis(900));
+    folder.append("in/cpu-20261225T1406.pb.gz", end);
+    wait_until(|| folder.sum_of_windows() == stacks([("main;parse", 4)]));
+    tail.stops_on("TERM");
+
+    fs::remove_file(folder.path("in/cpu-20261225T1405.pb.gz")).unwrap();
+    folder.write("in/cpu-20261225T1407.pb.gz", &profile);
+    folder.tail(options).arg("--idle-exit=100ms").ok();
+    assert_eq!(folder.sum_of_windows(), stacks([("main;parse", 6)]));
+}
+
+#[test]
+fn a_report_that_has_its_samples_only_at_its_end_is_read_once() {
+    let folder = Folder::empty().with_fixture("in/massif.out", "logs/recorded/massif.txt");
+    let expected = folder.stackmill("fold in/massif.out").ok().stacks();
+    let tail = folder.start_tail("in --window 100ms --checkpoint state");
+    wait_until(|| folder.sum_of_windows() == expected);
+    drop(tail);
+    folder.tail("in --window 100ms --checkpoint state --idle-exit 100ms").ok();
+    assert_eq!(folder.sum_of_windows(), expected);
+}
+
+#[test]
+fn a_damaged_file_does_not_end_the_others() {
+    let folder = Folder::empty()
+        .with("in/good.log", log::text(0..20))
+        .with("in/picture.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0");
+    folder.write("in/bad.data", [&b"PERFILE2"[..], &[0, 0xff].repeat(100)].concat());
+    folder.tail("in --window 100ms --idle-exit 100ms").exits(3).says("in/bad.data: ");
+    assert_eq!(folder.windows(), log::windows(0..20));
+}
+
+#[test]
+fn events_that_do_not_add_up_are_written_apart() {
+    let workload = Workload::new(50);
+    let folder = Folder::empty().with("in/perf.data", workload.recorded().file());
+    folder.write("in/faults.log", "app 7 5.01: 3 page-faults:\n\t10 main (/app)\n\n");
+    folder.tail("in --window 1s --addrs --idle-exit 100ms").ok().says("does not add up");
+    let windows = folder.windows();
+    assert_eq!(windows["00000000005000000000.folded"], workload.stacks());
+    assert_eq!(Vec::from_iter(windows.values())[1..], [&stacks([("app;main", 3)])]);
+}
+
+#[test]
+fn a_silent_file_holds_no_window_back() {
+    let folder = Folder::empty().with("in/silent.log", log::text(0..1)).with("in/chatty.log", "starting\n");
+    let _tail = folder.start_tail("in --window 100ms");
+    let mut next = 1;
+    wait_until(|| {
+        folder.append("in/busy.log", log::text(next..next + 1));
+        folder.append("in/chatty.log", "all is well\n");
+        next += 1;
+        folder.windows().len() > 3
+    });
+}
+
+#[test]
+fn its_own_files_and_the_excluded_ones_are_not_read() {
+    let folder = Folder::empty().with("a.log", log::text(0..20)).with("b.log", log::text(20..40));
+    for _ in 0..2 {
+        folder.tail(". --exclude b.* --window 100ms --checkpoint state --idle-exit 1500ms").ok();
+        assert_eq!(folder.windows(), log::windows(0..20));
+    }
+}
+
+#[test]
+fn more_files_than_descriptors_are_followed() {
+    let folder = Folder::empty();
+    fs::create_dir(folder.path("in")).unwrap();
+    for index in 0..600 {
+        folder.write(&format!("in/{index}.log"), log::text(index..index + 1));
+    }
+    let run = folder.tail("in --window 1s --idle-exit 200ms");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -n 300; exec \"$0\" \"$@\""]).current_dir(folder.root());
+    stackmill_testkit::output_of(limited.arg(run.command.get_program()).args(run.command.get_args()));
+    assert_eq!(folder.sum_of_windows(), sum_of(log::windows(0..600)));
+    assert_eq!(files_under(&folder.path("out")).len(), 6);
+}

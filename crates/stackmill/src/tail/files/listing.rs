@@ -1,0 +1,365 @@
+//! The files that the inputs stand for, and those that rotation has made of them.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use globset::GlobMatcher;
+use regex::bytes::RegexSet;
+use stackmill_model::folder_of;
+use stackmill_reader::RotatedName;
+
+use super::stat::Stat;
+use crate::config::file_globs::compile;
+use crate::plan::Plan;
+
+/// A folder that has changed this recently can change again without its time showing it.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
+/// Rotated files are also sought in the subfolders whose names start like this, for logrotate's `olddir`.
+const OLD_FOLDERS: [&str; 4] = ["old", "archiv", "rotate", "backup"];
+/// Writers give such names to files that are not ready.
+const TEMPORARY_ENDINGS: [&str; 3] = ["tmp", "part", "partial"];
+
+/// A path that is looked at in each scan.
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    /// Absolute, as is `origin`.
+    pub path: PathBuf,
+    /// Where it lay before rotation; or `path`, if that is no rotated name.
+    pub origin: PathBuf,
+    /// The digits of a date in its name.
+    pub date: Option<Vec<u8>>,
+    /// As the user would write it.
+    pub name: PathBuf,
+    /// The same for `origin`, if the inputs match that.
+    pub origin_name: Option<PathBuf>,
+    /// Whether the inputs match it. Otherwise they match only its origin.
+    pub is_matched: bool,
+    /// Whether a path or a pattern gives it, and not just its folder.
+    pub is_named: bool,
+}
+
+impl Entry {
+    pub fn is_rotated(&self) -> bool {
+        self.path != self.origin
+    }
+}
+
+struct Pattern {
+    /// The folder before its first wildcard, as it was written.
+    root: PathBuf,
+    matcher: GlobMatcher,
+    /// `None` if it has `**`.
+    depth: Option<usize>,
+    wants_hidden: bool,
+}
+
+pub(super) struct Listing {
+    paths: Vec<PathBuf>,
+    patterns: Vec<Pattern>,
+    /// The run's own files, which are never read.
+    own_files: RegexSet,
+    pub entries: Rc<[Entry]>,
+    /// The folders that the entries come from, as they were then.
+    folders: HashMap<PathBuf, Option<Stat>>,
+    is_stale: bool,
+    /// The folders that could not be listed, with the reason.
+    pub failures: Vec<(PathBuf, String)>,
+}
+
+pub(crate) fn is_pattern(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| has_wildcard(text) && compile(text).is_ok())
+        && path.symlink_metadata().is_err()
+}
+
+/// The folder in which an input's files lie, or under which they do.
+pub(crate) fn folder_of_input(path: &Path) -> PathBuf {
+    match Pattern::of(path).filter(|_| is_pattern(path)) {
+        Some(pattern) => Path::new(".").join(pattern.root),
+        None if path.is_dir() => path.to_owned(),
+        None => folder_of(path).to_owned(),
+    }
+}
+
+fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}
+
+impl Pattern {
+    fn of(path: &Path) -> Option<Self> {
+        let root: PathBuf =
+            path.components().take_while(|part| !has_wildcard(&part.as_os_str().to_string_lossy())).collect();
+        let rest = path.strip_prefix(&root).ok()?;
+        Some(Self {
+            matcher: compile(rest.to_str()?).ok()?.compile_matcher(),
+            depth: (!rest.to_str()?.contains("**")).then(|| rest.components().count()),
+            wants_hidden: rest.components().any(|part| part.as_os_str().as_encoded_bytes().starts_with(b".")),
+            root,
+        })
+    }
+}
+
+impl Listing {
+    pub fn new(inputs: &[PathBuf], own_files: RegexSet) -> Self {
+        let (patterns, paths): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(|path| is_pattern(path));
+        Self {
+            paths,
+            patterns: patterns.iter().filter_map(|path| Pattern::of(path)).collect(),
+            own_files,
+            entries: Rc::default(),
+            folders: HashMap::default(),
+            is_stale: true,
+            failures: Vec::new(),
+        }
+    }
+
+    /// Lists the folders again, if one of them has changed.
+    pub fn refresh(&mut self, plan: &Plan) {
+        if !self.is_stale && self.folders.iter().all(|(path, stat)| stat_of(path) == *stat) {
+            return;
+        }
+        let mut walk = Walk { plan, own_files: &self.own_files, found: Findings::default() };
+        for path in &self.paths {
+            if path.is_dir() {
+                walk.add_tree(path, None);
+            } else {
+                walk.add_file(path);
+            }
+        }
+        for pattern in &self.patterns {
+            walk.add_tree(&pattern.root, Some(pattern));
+        }
+        let Findings { entries, stats, failures, .. } = walk.found;
+        self.is_stale = stats.values().flatten().any(|stat| stat.age() < TIME_RESOLUTION);
+        self.entries = entries.into();
+        self.folders = stats;
+        self.failures = failures;
+    }
+}
+
+fn stat_of(path: &Path) -> Option<Stat> {
+    path.metadata().ok().map(|metadata| Stat::of(&metadata))
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned())
+}
+
+struct Child {
+    name: PathBuf,
+    is_folder: bool,
+    is_link: bool,
+}
+
+struct Rotated {
+    /// Its path below the folder.
+    below: PathBuf,
+    date: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Folder {
+    children: Vec<Child>,
+    /// By the name of their origin.
+    rotated: HashMap<PathBuf, Vec<Rotated>>,
+}
+
+#[derive(Default)]
+struct Findings {
+    entries: Vec<Entry>,
+    indexes: HashMap<PathBuf, usize>,
+    folders: HashMap<PathBuf, Rc<Folder>>,
+    stats: HashMap<PathBuf, Option<Stat>>,
+    failures: Vec<(PathBuf, String)>,
+}
+
+struct Walk<'a> {
+    plan: &'a Plan,
+    own_files: &'a RegexSet,
+    found: Findings,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: &Path) -> Rc<Folder> {
+        if let Some(folder) = self.found.folders.get(path) {
+            return folder.clone();
+        }
+        let mut folder = Folder { children: self.children_of(path), ..Folder::default() };
+        let mut names = Vec::new();
+        for child in &folder.children {
+            let name = child.name.to_string_lossy().to_lowercase();
+            if !child.is_folder {
+                names.push(child.name.clone());
+            } else if OLD_FOLDERS.iter().any(|start| name.starts_with(start)) {
+                let files =
+                    self.children_of(&path.join(&child.name)).into_iter().filter(|old| !old.is_folder);
+                names.extend(files.map(|old| child.name.join(old.name)));
+            }
+        }
+        for name in names {
+            if let Some(RotatedName { origin, date }) = name.file_name().and_then(RotatedName::of) {
+                folder.rotated.entry(origin.into()).or_default().push(Rotated { below: name, date });
+            }
+        }
+        self.found.folders.entry(path.to_owned()).or_insert(Rc::new(folder)).clone()
+    }
+
+    fn children_of(&mut self, path: &Path) -> Vec<Child> {
+        // The time comes first, so that a change during the listing shows in the next scan.
+        self.found.stats.entry(path.to_owned()).or_insert_with(|| stat_of(path));
+        let entries = match path.read_dir() {
+            Ok(entries) => entries,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Vec::new();
+            }
+            Err(error) => {
+                self.found.failures.push((path.to_owned(), error.to_string()));
+                return Vec::new();
+            }
+        };
+        let mut children = Vec::new();
+        for entry in entries.flatten() {
+            let Ok(kind) = entry.file_type() else { continue };
+            let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+            children.push(Child { name: entry.file_name().into(), is_folder, is_link: kind.is_symlink() });
+        }
+        children.sort_by(|a, b| a.name.as_os_str().cmp(b.name.as_os_str()));
+        children
+    }
+
+    fn add_file(&mut self, name: &Path) {
+        let path = absolute(name);
+        self.add_matched(name.to_owned(), &path, None, true);
+        self.add_rotations(name, &path, path.is_symlink(), true, |_| true);
+    }
+
+    /// Adds all files under a folder, or those that a pattern matches.
+    fn add_tree(&mut self, root: &Path, pattern: Option<&Pattern>) {
+        let (plan, absolute_root) = (self.plan, absolute(root));
+        let outer = root.components().count();
+        let is_excluded = |below: &Path| plan.exclude.matches(&root.join(below), outer);
+        let is_wanted = |below: &Path| {
+            pattern.is_none_or(|pattern| pattern.matcher.is_match(below))
+                && (plan.include.is_empty() || plan.include.matches(&root.join(below), outer))
+                && !is_excluded(below)
+        };
+        let depth = pattern.and_then(|pattern| pattern.depth);
+        let mut pending = vec![PathBuf::new()];
+        while let Some(below) = pending.pop() {
+            let path = absolute_root.join(&below).components().collect::<PathBuf>();
+            let folder = self.folder(&path);
+            let mut origins = HashSet::default();
+            for child in &folder.children {
+                let is_hidden = child.name.as_os_str().as_encoded_bytes().starts_with(b".");
+                let is_temporary = child
+                    .name
+                    .extension()
+                    .is_some_and(|own| TEMPORARY_ENDINGS.iter().any(|ending| own == *ending));
+                let own = below.join(&child.name);
+                if is_hidden && !pattern.is_some_and(|pattern| pattern.wants_hidden) {
+                    continue;
+                }
+                if child.is_folder {
+                    // Links could lead in circles, unless the depth is limited.
+                    if depth.map_or(!child.is_link, |depth| own.components().count() < depth)
+                        && !is_excluded(&own)
+                    {
+                        pending.push(own);
+                    }
+                } else if !is_temporary && is_wanted(&own) {
+                    let origin_name = RotatedName::of(child.name.as_os_str())
+                        .map(|rotated| below.join(rotated.origin))
+                        .filter(|origin| is_wanted(origin))
+                        .map(|origin| root.join(origin));
+                    self.add_matched(
+                        root.join(&own),
+                        &path.join(&child.name),
+                        origin_name,
+                        pattern.is_some(),
+                    );
+                    origins.insert(child.name.clone());
+                    let is_kept = |name: &Path| !is_excluded(&below.join(name));
+                    self.add_rotations(
+                        &root.join(own),
+                        &path.join(&child.name),
+                        child.is_link,
+                        pattern.is_some(),
+                        is_kept,
+                    );
+                }
+            }
+            // A log may have been rotated and not yet begun again.
+            for origin in folder.rotated.keys().filter(|origin| !origins.contains(*origin)) {
+                let own = below.join(origin);
+                if is_wanted(&own) && !origin.as_os_str().as_encoded_bytes().starts_with(b".") {
+                    let is_kept = |name: &Path| !is_excluded(&below.join(name));
+                    self.add_rotations(
+                        &root.join(own),
+                        &path.join(origin),
+                        false,
+                        pattern.is_some(),
+                        is_kept,
+                    );
+                }
+            }
+        }
+    }
+
+    fn add_matched(&mut self, name: PathBuf, path: &Path, origin_name: Option<PathBuf>, is_named: bool) {
+        let rotated = path.file_name().and_then(RotatedName::of);
+        let origin =
+            rotated.as_ref().map_or_else(|| path.to_owned(), |rotated| path.with_file_name(&rotated.origin));
+        let date = rotated.and_then(|rotated| rotated.date);
+        self.add(Entry {
+            path: path.to_owned(),
+            origin,
+            date,
+            name,
+            origin_name,
+            is_matched: true,
+            is_named,
+        });
+    }
+
+    /// Adds the files that lie beside `origin` under rotated names; and if it is a link, those beside its target.
+    fn add_rotations(
+        &mut self,
+        name: &Path,
+        origin: &Path,
+        is_link: bool,
+        is_named: bool,
+        is_kept: impl Fn(&Path) -> bool,
+    ) {
+        let target =
+            is_link.then(|| origin.read_link().ok().map(|target| folder_of(origin).join(target))).flatten();
+        for live in [Some(origin), target.as_deref()].into_iter().flatten() {
+            let folder = self.folder(folder_of(live));
+            let rotated = live.file_name().and_then(|own| folder.rotated.get(Path::new(own)));
+            for Rotated { below, date } in rotated.into_iter().flatten().filter(|old| is_kept(&old.below)) {
+                self.add(Entry {
+                    path: folder_of(live).join(below),
+                    origin: origin.to_owned(),
+                    date: date.clone(),
+                    name: name.with_file_name(below),
+                    origin_name: Some(name.to_owned()),
+                    is_matched: false,
+                    is_named,
+                });
+            }
+        }
+    }
+
+    fn add(&mut self, entry: Entry) {
+        if self.own_files.is_match(entry.path.as_os_str().as_encoded_bytes()) {
+            return;
+        }
+        let found = &mut self.found;
+        let index = *found.indexes.entry(entry.path.clone()).or_insert(found.entries.len());
+        let Some(known) = found.entries.get_mut(index) else { return found.entries.push(entry) };
+        known.is_matched |= entry.is_matched;
+        known.is_named |= entry.is_named;
+        known.origin_name = known.origin_name.take().or(entry.origin_name);
+    }
+}
