@@ -6,12 +6,16 @@ use std::sync::Arc;
 use stackmill_model::stored::StoredEvent;
 use stackmill_model::{Event, Frame, LabelSet, Location, Origin, RowBlock};
 
+use crate::families::Families;
 use crate::writer::RowWriter;
 
-struct JsonLines;
+#[derive(Default)]
+struct JsonLines {
+    families: Families,
+}
 
 pub(crate) fn writer() -> Box<dyn RowWriter> {
-    Box::new(JsonLines)
+    Box::new(JsonLines::default())
 }
 
 impl RowWriter for JsonLines {
@@ -42,7 +46,7 @@ impl RowWriter for JsonLines {
                 text_field(&mut line, "comm", comm)?;
             }
             if !last_event.is_some_and(|last| Arc::ptr_eq(last, &row.event)) {
-                (last_event, event_fields) = (Some(&row.event), encode_event(&row.event)?);
+                (last_event, event_fields) = (Some(&row.event), encode_event(&self.families.event_of(row))?);
             }
             line.extend_from_slice(&event_fields);
             if !row.labels.is_empty() {

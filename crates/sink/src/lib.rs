@@ -7,6 +7,7 @@
 
 mod callgrind;
 mod destination;
+mod families;
 mod firefox;
 mod folded;
 mod format;

@@ -10,6 +10,7 @@ use stackmill_model::stored::{StoredEvent, StoredThread};
 use stackmill_model::text::Decimal;
 use stackmill_model::{Event, Frame, Interner, Location, ProfileHeader, RowBlock, Text, Unit};
 
+use crate::families::Families;
 use crate::writer::RowWriter;
 
 /// A thread's ids and an event. Without ids, the name tells threads apart.
@@ -57,6 +58,7 @@ pub(crate) struct SampleTable {
     /// Each stack is a parent and a location. A parent comes before its children.
     pub stacks: Interner<(Option<u32>, u32)>,
     pub threads: BTreeMap<ThreadKey, ThreadSamples>,
+    families: Families,
 }
 
 /// Fills a table, and writes it with `write` at the end.
@@ -67,7 +69,7 @@ pub(crate) struct SampleTableWriter {
 
 impl RowWriter for SampleTableWriter {
     fn rows(&mut self, block: &RowBlock, _: &mut dyn Write) -> io::Result<()> {
-        let SampleTable { locations, stacks, threads } = &mut self.table;
+        let SampleTable { locations, stacks, threads, families } = &mut self.table;
         let mut numbers = vec![None; block.locations.len()];
         for row in &block.rows {
             let mut leaf = None;
@@ -88,7 +90,7 @@ impl RowWriter for SampleTableWriter {
             let thread_samples = threads.entry(key).or_default();
             thread_samples.comm.clone_from(&row.comm);
             thread_samples.unit = row.event.unit;
-            thread_samples.event.get_or_insert_with(|| row.event.clone());
+            thread_samples.event.get_or_insert_with(|| families.event_of(row));
             thread_samples.samples.push(ThreadSample { time: row.time, stack, weight: row.weight });
         }
         Ok(())

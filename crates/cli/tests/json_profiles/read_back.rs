@@ -113,6 +113,21 @@ fn the_event_and_the_kinds_of_code_come_back() {
 }
 
 #[test]
+fn two_events_of_one_trace_stay_apart() {
+    let line = |event: &str, weight: u32| {
+        format!(
+            "{}\n",
+            json!({"event": event, "weight": weight, "frames": [{"function": "a", "inlined": false}]})
+        )
+    };
+    let folder = Folder::empty().with("in", line("cpu-clock", 1) + &line("task-clock", 2));
+    for ending in &ENDINGS[2..] {
+        folder.stackmill(&format!("fold in --event cpu-clock,task-clock -o out.{ending}")).ok();
+        assert_eq!(folder.stackmill(&format!("fold out.{ending}")).ok().text(), "a 1\n", "{ending}");
+    }
+}
+
+#[test]
 fn fractions_come_back_and_json_lines_can_be_followed() {
     let folder = Folder::empty().with("in", "a;b 0.125\na 2\n");
     for ending in ["jsonl", "speedscope.json", "firefox.json"] {

@@ -56,7 +56,15 @@ fn the_cpu_time_of_four_runtimes_adds_up() {
             .unwrap()
     };
     let traces = ["go.pb.gz", "node.cpuprofile", "python-speedscope.json", "ruby.dump"];
-    assert_eq!(total(&traces.join(" ")), traces.map(total).iter().sum::<u64>());
+    let sum: u64 = traces.map(total).iter().sum();
+    assert_eq!(total(&traces.join(" ")), sum);
+
+    // py-spy's event has another name than the others.
+    let merged = ["all.parquet", "all.jsonl", "all.speedscope.json", "all.firefox.json"];
+    for command in ["fold", "batch"] {
+        folder.stackmill(&format!("{command} {} -o {}", traces.join(" "), merged.join(" -o "))).ok();
+        assert_eq!(merged.map(total), [sum; 4], "{command}");
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ use stackmill_model::{Clock, Event, Interner, Location, ProfileHeader, Row, RowB
 
 use self::column::ColumnBuffer;
 use self::locations::{Definition, LocationColumns};
+use crate::families::Families;
 use crate::sample_table::lossy;
 use crate::writer::RowWriter;
 
@@ -59,6 +60,7 @@ struct ParquetWriter {
     /// The file is written into a buffer, which is emptied into the output after each group.
     file: Option<SerializedFileWriter<Vec<u8>>>,
     group: RowGroup,
+    families: Families,
     events: Interner<Arc<Event>>,
     /// The last row's event.
     event: Option<(Arc<Event>, StoredEvent<ByteArray>)>,
@@ -84,8 +86,9 @@ impl RowWriter for ParquetWriter {
             self.summarise(row);
             self.event.take_if(|(last, _)| !Arc::ptr_eq(last, &row.event));
             let (_, event) = self.event.get_or_insert_with(|| {
-                self.events.intern(row.event.clone());
-                (row.event.clone(), StoredEvent::of(&row.event).map(|word| word.as_str().into()))
+                let event = self.families.event_of(row);
+                self.events.intern(event.clone());
+                (row.event.clone(), StoredEvent::of(&event).map(|word| word.as_str().into()))
             });
             self.group.push(row, event)?;
             self.group
