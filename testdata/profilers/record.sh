@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Records heap.c, Shop.java and waits.go with each profiler, and keeps what the profilers' own tools say of the files.
-# Needs a JDK, Go, and Debian's heaptrack, valgrind, google-perftools, libgoogle-perftools-dev and libjemalloc2.
+# Needs a JDK, Go, and Debian's heaptrack, zstd, valgrind, libgoogle-perftools-dev and libjemalloc2.
 #
 # Usage: record.sh DIR    The fixtures are DIR/recorded of a run in /tmp/shop.
 set -euo pipefail
@@ -23,6 +23,7 @@ cat first.answers second.answers >shop.answers
 gcc -g -O0 heap.c -o heap
 clean heaptrack -o heaptrack ./heap >/dev/null 2>&1
 heaptrack_print heaptrack.zst | tail -n 8 >heaptrack.answers
+zstd -dc heaptrack.zst >heaptrack.txt
 clean valgrind -q --tool=massif --time-unit=ms --detailed-freq=3 --massif-out-file=massif.txt ./heap
 clean CPUPROFILE=gperftools.cpu LD_PRELOAD=libprofiler.so.0 ./heap cpu 2>/dev/null
 clean HEAPPROFILE=gperftools LD_PRELOAD=libtcmalloc.so.4 ./heap 2>/dev/null
@@ -34,7 +35,7 @@ go build -trimpath -o waits waits.go
 clean ./waits
 
 mkdir -p recorded
-for name in shop.{jfr,answers} heaptrack.{zst,answers} massif.txt gperftools.{cpu,heap} jemalloc.heap go-*.txt; do
+for name in shop.{jfr,answers} heaptrack.{txt,answers} massif.txt gperftools.{cpu,heap} jemalloc.heap go-*.txt; do
   gzip -9n <"$name" >"recorded/$name.gz"
 done
 cp go-*.pb.gz recorded

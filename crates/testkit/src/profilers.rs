@@ -105,8 +105,8 @@ pub fn check_jfr(folder: &Folder) {
 
 /// The amounts that `heap.c` states, and the totals of `heaptrack_print`.
 pub fn check_heaptrack(folder: &Folder) {
-    assert_stacks(folder, "heaptrack.zst", &[("main;cache;fill", 1_000_000), ("main;spike", 4_000_000)]);
-    assert_stacks(folder, "heaptrack.zst --event leaked", &[("main;leak;fill", 600_000)]);
+    assert_stacks(folder, "heaptrack.txt", &[("main;cache;fill", 1_000_000), ("main;spike", 4_000_000)]);
+    assert_stacks(folder, "heaptrack.txt --event leaked", &[("main;leak;fill", 600_000)]);
     let calls = [
         ("descend", 1),
         ("main;cache;fill", 100),
@@ -114,17 +114,17 @@ pub fn check_heaptrack(folder: &Folder) {
         ("main;leak;fill", 30),
         ("main;spike", 1),
     ];
-    assert_stacks(folder, "heaptrack.zst --event allocations", &calls);
+    assert_stacks(folder, "heaptrack.txt --event allocations", &calls);
     assert_stacks(
         folder,
-        "heaptrack.zst --event temporary",
+        "heaptrack.txt --event temporary",
         &[("descend", 1), ("main;churn", 1000), ("main;spike", 1)],
     );
-    assert_stacks(folder, "heaptrack.zst --event alloc --where stack=truncated", &[("descend", 5000)]);
+    assert_stacks(folder, "heaptrack.txt --event alloc --where stack=truncated", &[("descend", 5000)]);
 
     let answers = folder.text("heaptrack.answers");
     let [calls, peak] =
-        ["allocations", "peak"].map(|event| total(folder, &format!("heaptrack.zst --event {event}")));
+        ["allocations", "peak"].map(|event| total(folder, &format!("heaptrack.txt --event {event}")));
     assert!(answers.contains(&format!("calls to allocation functions: {calls} ")), "{answers}");
     assert!(
         answers.contains(&format!("peak heap memory consumption: {:.2}M", peak as f64 / 1e6)),
@@ -133,10 +133,10 @@ pub fn check_heaptrack(folder: &Folder) {
 
     // The leak takes 300 ms at least, and has its blocks where they were allocated.
     let leaks =
-        folder.stackmill("fold heaptrack.zst --event leaked --focus leak --format jsonl").ok().json_lines();
+        folder.stackmill("fold heaptrack.txt --event leaked --focus leak --format jsonl").ok().json_lines();
     let times = Vec::from_iter(leaks.iter().map(|sample| sample["time_ns"].as_u64().unwrap()));
     assert!(times.is_sorted() && times[times.len() - 1] - times[0] >= 200_000_000, "{times:?}");
-    check_growth(folder, "heaptrack.zst");
+    check_growth(folder, "heaptrack.txt");
 }
 
 pub fn check_massif(folder: &Folder) {

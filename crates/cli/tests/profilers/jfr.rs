@@ -79,6 +79,11 @@ fn an_unfinished_or_damaged_chunk_costs_no_other() {
     add_stacks(&mut expected, fold(&second, 0));
     assert_eq!(fold(&[&flushed, &b"\xff\xff half an event"[..], &second].concat(), 3), expected);
 
+    let cut = &first[..first.len() - 3000];
+    let mut expected = fold(cut, 3);
+    add_stacks(&mut expected, fold(&second, 0));
+    assert_eq!(fold(&[cut, &second].concat(), 3), expected);
+
     let mut zeroed = first.clone();
     zeroed[HEADER..20_000].fill(0);
     assert_eq!(fold(&[zeroed, second.clone()].concat(), 3), fold(&second, 0));

@@ -33,17 +33,12 @@ const NEWEST_VERSION: u64 = 3;
 const RELEASE_1_2: u64 = 0x10200;
 const MALFORMED: &str = "the line is malformed, or refers to an entry that is missing; reading stopped";
 
-pub const FORMAT: Format = Format {
-    can_grow: false,
-    ..Format::new(
-        "heaptrack",
-        |head| {
-            pattern!(r"\Av [0-9a-f]{1,6}( [0-9a-f]+)?\r?\n(?:[Xx] .|I [0-9a-f]+ [0-9a-f]+$|A$)")
-                .is_match(head)
-        },
-        open,
-    )
-};
+pub const FORMAT: Format = Format { can_grow: false, ..Format::new("heaptrack", recognises, open) };
+
+fn recognises(head: &[u8]) -> bool {
+    head.starts_with(b"v ")
+        && pattern!(r"\Av [0-9a-f]{1,6}( [0-9a-f]+)?\r?\n(?:[Xx] .|I [0-9a-f]+ [0-9a-f]+$|A$)").is_match(head)
+}
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
     let lines = LineCursor::new(Cursor::new(trace.source));

@@ -200,16 +200,17 @@ impl Batch for SpanBatch {
         let (mut threads, mut states, mut classes) = (Known::new(), Known::new(), Known::new());
         let (mut stacks, mut cache) = (Known::<StackEntry<'_>>::new(), StackCache::default());
         let (mut truncated, mut lost) = (0, 0);
+        // The events may have been sorted or copied, so only the start of their span is known.
+        let place = Place::Byte(self.offset);
         let mut rest = &self.bytes[..];
         while !rest.is_empty() {
-            let place = Place::Byte(self.offset + (self.bytes.len() - rest.len()) as u64);
             let Some(record) = Record::take(&mut rest) else {
                 visitor.reject(place, "the file changed while it was being read");
                 break;
             };
             let Some(sample_type) = definitions.type_of(record) else { continue };
             let Some(fields) = definitions.fields_of(sample_type, record.fields) else {
-                visitor.reject(place, "the event is shorter than its fields");
+                visitor.reject(place, "an event after this place is shorter than its fields");
                 continue;
             };
             if cache.sites.len() >= MAX_CACHED_SITES {

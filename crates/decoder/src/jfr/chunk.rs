@@ -143,7 +143,13 @@ impl OpenChunk {
         let wanted = left.min(if self.is_live { LIVE_SPAN_BYTES } else { SPAN_BYTES } as u64) as usize;
         let mut reach = left.min((wanted + SLACK_BYTES) as u64);
         let (bytes, scan) = loop {
-            let bytes = input.view(self.next, reach as usize);
+            let mut bytes = input.view(self.next, reach as usize);
+            // A recording that was cut off can have another appended, whose events would pass for this chunk's.
+            if !self.is_live
+                && let Some(next_chunk) = ChunkHeader::find(&bytes)
+            {
+                bytes.truncate(next_chunk);
+            }
             let scan = Scan::of(&bytes, wanted, self.is_live);
             let SpanEnd::Short(size) = scan.end else { break (bytes, scan) };
             let needed = size.saturating_add(scan.len as u64);
@@ -216,14 +222,14 @@ impl OpenChunk {
                 Place::Byte(self.next),
                 "the metadata is larger than the limit of 8 MiB",
             )),
-            Some(metadata) => self.metadata = Some(metadata.clone()),
+            Some(metadata) => self.metadata = Some(Bytes::copy_from_slice(metadata)),
             None => {}
         }
         if let Some(checkpoints) = scan.checkpoints(bytes) {
             self.pool_bytes += checkpoints.len() as u64;
             self.checkpoints.push(checkpoints);
         }
-        let bytes = (!input.is_seekable).then(|| bytes.slice(..scan.len));
+        let bytes = (!input.is_seekable).then(|| scan.without_checkpoints(bytes));
         self.spans.push(Span { offset: self.next, len: scan.len, types: scan.types.clone(), bytes });
         self.next += scan.len as u64;
     }
@@ -234,7 +240,9 @@ impl OpenChunk {
             self.abandon("an event has an impossible size, so the events after it are lost", damage);
         let known =
             [self.header.last_checkpoint, self.header.last_metadata].map(|at| self.start.saturating_add(at));
-        let Some(later) = known.into_iter().filter(|&offset| offset > self.next).min() else {
+        let Some(later) =
+            known.into_iter().filter(|&offset| offset > self.next && self.header.is_sound()).min()
+        else {
             return Some(abandoned);
         };
         self.next = later;

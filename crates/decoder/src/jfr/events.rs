@@ -132,9 +132,16 @@ impl Events {
         sample_types
     }
 
-    /// The JDK's `cpu`, which need not have had a sample yet.
-    pub fn jdk_cpu(&mut self, settings: &Settings) -> Arc<Event> {
-        self.get(Measure::Cpu, settings, Writer::Jdk).event
+    /// Makes the JDK's `cpu` known before it has had a sample.
+    pub fn expect_jdk_cpu(&mut self, settings: &Settings) {
+        self.get(Measure::Cpu, settings, Writer::Jdk);
+    }
+
+    /// The first clock that is known. Its samples can lie behind any number of allocations, since each thread has a
+    /// buffer of its own. Without one, a later chunk may still bring a clock.
+    pub fn default_event(&self) -> Option<Arc<Event>> {
+        let clocks = &self.known[..=Measure::Wall as usize];
+        self.counter.iter().chain(clocks.iter().flatten()).next().map(|known| known.event.clone())
     }
 
     fn get(&mut self, measure: Measure, settings: &Settings, writer: Writer) -> PeriodicEvent {
@@ -156,7 +163,7 @@ impl Events {
                 })
             }
             None => self.known[measure as usize].get_or_insert_with(|| PeriodicEvent {
-                event: Arc::new(event_of(measure, period.is_some(), writer)),
+                event: Arc::new(event_of(measure, period.is_some())),
                 period: 1,
             }),
         };
@@ -167,7 +174,7 @@ impl Events {
     }
 }
 
-fn event_of(measure: Measure, has_period: bool, writer: Writer) -> Event {
+fn event_of(measure: Measure, has_period: bool) -> Event {
     let time_or_samples = if has_period { Unit::Nanoseconds } else { Unit::Samples };
     let (name, unit, kind) = match measure {
         Measure::Cpu => ("cpu", time_or_samples, Some(EventKind::Cpu)),
@@ -178,10 +185,8 @@ fn event_of(measure: Measure, has_period: bool, writer: Writer) -> Event {
         Measure::Malloc => ("malloc", Unit::Bytes, Some(EventKind::Alloc)),
         Measure::Live => ("live", Unit::Bytes, Some(EventKind::Heap)),
         Measure::Lock => ("lock", Unit::Nanoseconds, Some(EventKind::Lock)),
-        // The JDK also records the parks of idle pools, and async-profiler only those in locks.
-        Measure::Park => {
-            ("park", Unit::Nanoseconds, (writer == Writer::AsyncProfiler).then_some(EventKind::Lock))
-        }
+        // Parks can be waits for a lock, but also those of an idle pool.
+        Measure::Park => ("park", Unit::Nanoseconds, None),
         // The JDK looks at one such thread in each period, however many there are, so these are no time.
         Measure::Native => ("native", Unit::Samples, None),
     };

@@ -1,5 +1,7 @@
 //! A chunk's header, and the clock that it states.
 
+use bstr::ByteSlice;
+
 use crate::fields::{Endian, Fields};
 
 pub(super) const MAGIC: &[u8] = b"FLR\0";
@@ -7,6 +9,10 @@ pub(super) const HEADER_BYTES: usize = 68;
 /// The state of a header whose other fields are being changed.
 const UPDATING: u8 = 255;
 const LAST_CHUNK: u8 = 2;
+/// No file is this large, and no sum of such sizes overflows.
+const MAX_SIZE: u64 = 1 << 60;
+/// A checkpoint holds a copy of the header as one constant, with the key 1, and of 68 bytes.
+const BEFORE_COPY: &[u8] = &[1, 1, HEADER_BYTES as u8];
 
 /// Offsets count from the chunk's start.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +39,14 @@ impl ChunkHeader {
         Some(Self { major, minor, size, last_checkpoint, last_metadata, clock, state, flags })
     }
 
+    /// Where the first chunk starts among some bytes. The copies of a header inside a chunk are passed over.
+    pub fn find(bytes: &[u8]) -> Option<usize> {
+        let is_sound = |header: Self| header.has_known_version() && header.is_sound();
+        bytes.find_iter(MAGIC).find(|&at| {
+            !bytes[..at].ends_with(BEFORE_COPY) && Self::parse(&bytes[at..]).is_some_and(is_sound)
+        })
+    }
+
     pub fn has_known_version(&self) -> bool {
         matches!(self.major, 1 | 2)
     }
@@ -44,7 +58,7 @@ impl ChunkHeader {
 
     pub fn is_sound(&self) -> bool {
         self.clock.ticks_per_nanosecond > 0.0
-            && self.size >= HEADER_BYTES as u64
+            && (HEADER_BYTES as u64..MAX_SIZE).contains(&self.size)
             && self.size > self.last_checkpoint.max(self.last_metadata)
     }
 

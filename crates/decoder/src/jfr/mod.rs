@@ -19,9 +19,8 @@ mod span;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bstr::ByteSlice;
 use bytes::Bytes;
-use stackmill_model::{Diagnostic, Event, Place};
+use stackmill_model::{Diagnostic, Place};
 
 use self::batch::{Definitions, SpanBatch};
 use self::chunk::{OpenChunk, Progress};
@@ -41,8 +40,6 @@ use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 const LARGE_CHUNK_BYTES: u64 = 32 << 20;
 /// How much is searched at a time for the next chunk.
 const SEARCH_BYTES: usize = 1 << 20;
-/// A checkpoint holds a copy of the header as one constant, with the key 1, and of 68 bytes.
-const BEFORE_HEADER_COPY: &[u8] = &[1, 1, HEADER_BYTES as u8];
 
 pub const FORMAT: Format = Format {
     needs_seeking: |head| {
@@ -64,7 +61,6 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         metadata: None,
         settings: Settings::default(),
         events: Events::default(),
-        default_event: None,
         start: None,
         damage: DamageList::default(),
     }))
@@ -91,7 +87,6 @@ struct Jfr {
     metadata: Option<(Vec<u8>, Arc<Metadata>)>,
     settings: Settings,
     events: Events,
-    default_event: Option<Arc<Event>>,
     /// The date of the first chunk.
     start: Option<u64>,
     damage: DamageList,
@@ -152,15 +147,10 @@ impl Jfr {
         Ok((Position::Lost(offset + 1), false))
     }
 
-    /// Looks for the next chunk. The copies of a header inside a chunk are passed over.
+    /// Looks for the next chunk.
     fn search(&mut self, offset: u64) -> (Position, bool) {
         let bytes = self.input.view(offset, SEARCH_BYTES);
-        let is_start = |&at: &usize| {
-            !bytes[..at].ends_with(BEFORE_HEADER_COPY)
-                && ChunkHeader::parse(&bytes[at..])
-                    .is_some_and(|header| header.has_known_version() && header.is_sound())
-        };
-        if let Some(at) = bytes.find_iter(MAGIC).find(is_start) {
+        if let Some(at) = ChunkHeader::find(&bytes) {
             return (Position::Between { offset: offset + at as u64, may_be_last: false }, false);
         }
         if bytes.len() < SEARCH_BYTES && !self.input.is_waiting {
@@ -186,12 +176,13 @@ impl Jfr {
         let allocation_samples = pools.metadata.named("jdk.ObjectAllocationSample");
         self.settings.samples_allocations |=
             allocation_samples.is_some_and(|found| present.may_have(found.id));
+        let sample_types = self.events.sample_types(&pools.metadata, &present, &self.settings, writer);
         // An idle JVM has no sample of `cpu` for a long time, and a live run cannot wait for one.
-        if self.is_live && self.settings.samples_execution && self.default_event.is_none() {
-            self.default_event = Some(self.events.jdk_cpu(&self.settings));
+        if self.is_live && self.settings.samples_execution {
+            self.events.expect_jdk_cpu(&self.settings);
         }
         let definitions = Arc::new(Definitions {
-            sample_types: self.events.sample_types(&pools.metadata, &present, &self.settings, writer),
+            sample_types,
             pools,
             clock: chunk.header.clock,
             writer,
@@ -272,7 +263,7 @@ impl Decoder for Jfr {
         TraceHeader {
             time_zero: self.start,
             clock: self.start.map(|start| recorded_clock(start, start.try_into().unwrap_or(i64::MAX))),
-            default_event: self.default_event.clone(),
+            default_event: self.events.default_event(),
             lost: self.settings.lost_samples,
             ..TraceHeader::default()
         }

@@ -9,6 +9,7 @@ use super::pools::checkpoint_flags;
 const FLUSH: u8 = 1;
 const HAS_HEADER: u8 = 2;
 const TYPE_BITS: usize = 8192;
+const LARGE_CHECKPOINT_BYTES: usize = 16 << 20;
 
 /// The ids of some types. All large ids count as one.
 #[derive(Clone, Debug)]
@@ -94,19 +95,27 @@ impl Scan {
         Self { len: bytes.len() - rest.len(), end, types, metadata, checkpoint_bytes }
     }
 
-    /// Events among which are all the span's checkpoints. A few are copied, so that the rest need not be held.
+    /// Events among which are all the span's checkpoints. They are copied, so that the input's buffer need not be
+    /// held, unless they are most of a large one.
     pub fn checkpoints(&self, bytes: &Bytes) -> Option<Bytes> {
-        if self.checkpoint_bytes == 0 {
-            return None;
+        match self.checkpoint_bytes {
+            0 => None,
+            LARGE_CHECKPOINT_BYTES.. => Some(bytes.slice(..self.len)),
+            len => Some(self.copy(bytes, len, |type_id| type_id == Record::CHECKPOINT)),
         }
-        if self.checkpoint_bytes > self.len / 2 && self.len > bytes.len() / 2 {
-            return Some(bytes.slice(..self.len));
-        }
-        let mut copy = Vec::with_capacity(self.checkpoint_bytes);
-        for record in Record::all(&bytes[..self.len]).filter(|record| record.type_id == Record::CHECKPOINT) {
+    }
+
+    /// A copy of the span's other events.
+    pub fn without_checkpoints(&self, bytes: &Bytes) -> Bytes {
+        self.copy(bytes, self.len - self.checkpoint_bytes, |type_id| type_id != Record::CHECKPOINT)
+    }
+
+    fn copy(&self, bytes: &[u8], capacity: usize, is_wanted: impl Fn(u64) -> bool) -> Bytes {
+        let mut copy = Vec::with_capacity(capacity);
+        for record in Record::all(&bytes[..self.len]).filter(|record| is_wanted(record.type_id)) {
             copy.extend_from_slice(record.bytes);
         }
-        Some(copy.into())
+        copy.into()
     }
 }
 
@@ -132,6 +141,6 @@ pub(super) struct Span {
     pub offset: u64,
     pub len: usize,
     pub types: TypeSet,
-    /// Set if the input cannot be read again.
+    /// Set if the input cannot be read again. The checkpoints are left out.
     pub bytes: Option<Bytes>,
 }
