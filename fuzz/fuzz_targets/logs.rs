@@ -6,7 +6,26 @@ use std::sync::LazyLock;
 
 use stackmill_decoder::Format;
 
-const WITH_OWN_TARGET: [&str; 5] = ["perf-data", "mono", "sysprof", "pprof", "perf-script"];
+const WITH_OWN_TARGET: [&str; 18] = [
+    "perf-data",
+    "mono",
+    "sysprof",
+    "pprof",
+    "perf-script",
+    "log",
+    "jfr",
+    "heaptrack",
+    "pprof-cpu",
+    "pprof-text",
+    "cpuprofile",
+    "heapprofile",
+    "trace-event",
+    "speedscope",
+    "firefox",
+    "stackprof",
+    "jsonl",
+    "parquet",
+];
 
 static FORMATS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let list = Format::list();

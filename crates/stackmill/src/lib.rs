@@ -48,7 +48,7 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `parquet` and `viewer` write the formats `parquet` and `html`; `tls` reaches debuginfod
+//! All are on by default. `parquet` reads and writes that format; `viewer` writes `html`; `tls` reaches debuginfod
 //! and Pyroscope servers over HTTPS; and `disassembler` checks that a probe lies at the start of an x86 instruction.
 //!
 //! # What a run does to the process
