@@ -99,10 +99,8 @@ impl Parser for Gdb {
             let index = number(group(&found, 1)).unwrap_or(u64::MAX);
             // Without an echo of the command, only its number tells a selected frame.
             let is_selected = self.selects_frame || has_prompt && index > 0;
-            if !(std::mem::take(&mut self.skips_frame) && index == 0)
-                && !is_selected
-                && self.backtrace.accepts(index, builder)
-            {
+            let is_preview = std::mem::take(&mut self.skips_frame) && index == 0;
+            if !is_preview && !is_selected && self.backtrace.accepts(index, builder) {
                 self.open.extend_from_slice(&line[group(&found, 0).len()..]);
                 self.is_open_cut = builder.ends_abruptly;
             }

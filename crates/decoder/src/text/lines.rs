@@ -110,8 +110,7 @@ impl<P: Parser> LineReader<P> {
     pub fn read(&mut self, text: &[u8], stops_when_full: bool) -> usize {
         let is_plain = is_plain(text);
         let mut lines = Lines::new(text);
-        while !(stops_when_full && self.builder.is_full())
-            && !self.has_aborted
+        while !(self.has_aborted || stops_when_full && self.builder.is_full())
             && let Some(line) = lines.next()
         {
             let line = match (is_plain, self.keeps_spaces) {

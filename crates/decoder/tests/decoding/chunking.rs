@@ -144,6 +144,9 @@ fn lines(text: &[u8]) -> impl Iterator<Item = String> {
     text.split_inclusive(|&byte| byte == b'\n').map(|line| String::from_utf8_lossy(line).into_owned())
 }
 
+/// Puts a line of one of two writers into an envelope.
+type Wrap<'a> = &'a dyn Fn(&str, usize) -> String;
+
 fn in_docker(line: &str, stream: &str) -> String {
     let text = serde_json::to_string(line).unwrap();
     format!("{{\"log\":{text},\"stream\":\"{stream}\",\"time\":\"2026-01-05T10:00:00.123456789Z\"}}\n")
@@ -195,9 +198,10 @@ proptest! {
 
     #[test]
     fn envelopes_change_no_stack(turns in prop::collection::vec(any::<bool>(), 1..20), part_len in 10..200usize) {
-        for (name, text) in logs() {
+        let is_bare = |name: &str| !["syslog", "journal", "cri"].iter().any(|word| name.contains(word));
+        for (name, text) in logs().into_iter().filter(|(name, _)| is_bare(name)) {
             let expected = whole(&text.repeat(2)).stacks;
-            let wrappers: [&dyn Fn(&str, usize) -> String; 4] = [
+            let wrappers: [Wrap<'_>; 4] = [
                 &|line, writer| {
                     let parts = Vec::from_iter(line.chars());
                     parts.chunks(part_len).map(|part| in_docker(&String::from_iter(part), ["stdout", "stderr"][writer])).collect()
@@ -206,8 +210,7 @@ proptest! {
                 &|line, writer| format!("[pod/web-{writer}/app] {line}"),
                 &|line, writer| format!("2026-01-05T10:00:00Z {} F {line}", ["stdout", "stderr"][writer]),
             ];
-            // A log that has envelopes of its own gets a second layer.
-            for wrap in wrappers.into_iter().skip(usize::from(name.contains("syslog") || name.contains("journal") || name.contains("cri")) * 4) {
+            for wrap in wrappers {
                 let mut writers = [lines(&text), lines(&text)];
                 let mut mixed = String::new();
                 for &turn in turns.iter().chain(&[false, true]).cycle().take(30 * lines(&text).count()) {

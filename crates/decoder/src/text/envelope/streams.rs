@@ -172,7 +172,8 @@ impl Unwrapper {
             }
         };
         let key = wrapping.map(|wrapping| &*wrapping.key);
-        if !self.streams.get(self.current).is_some_and(|stream| key.is_none_or(|key| *stream.key == *key)) {
+        let is_other = |stream: &Stream| key.is_some_and(|key| *stream.key != *key);
+        if self.streams.get(self.current).is_none_or(is_other) {
             let key = key.unwrap_or_default();
             self.current = self.numbers.get(key).copied().unwrap_or(self.streams.len());
             if self.current == self.streams.len() {

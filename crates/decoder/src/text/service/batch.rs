@@ -8,8 +8,9 @@ use stackmill_model::{
 };
 
 use super::dates::{LineDate, last_date};
-use super::log::{LoggedStack, StackKind, Start};
+use super::log::Start;
 use super::reader::{Found, Languages, read_log};
+use super::record::{LoggedStack, StackKind};
 use super::unread::{find_frame, quoted};
 use crate::labels;
 use crate::text::chunks::{after_first_line, reject_if_truncated};

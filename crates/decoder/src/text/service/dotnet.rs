@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type};
-use super::log::{Line, Log, LoggedStack};
+use super::log::{Line, Log};
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::number;

@@ -2,8 +2,8 @@
 
 use bstr::ByteSlice;
 
-use super::log::LoggedStack;
 use super::node::ANONYMOUS;
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::json_value::Value;
 use crate::text::search::LineSearch;

@@ -13,7 +13,7 @@ fn is_name_byte(byte: u8) -> bool {
 /// Whether a message, an error's code or nothing follows a name.
 fn is_before_message(rest: &[u8]) -> bool {
     matches!(rest, [] | [b':'] | [b':', b' ', ..])
-        || matches!(rest, [b' ', b'[' | b'(', ..]) && rest.has("]:") | rest.has("):")
+        || matches!(rest, [b' ', b'[' | b'(', ..]) && (rest.has("]:") || rest.has("):"))
 }
 
 /// The name that a line starts with, if it is all of the line or comes before a message.

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
-use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Line, Log};
+use super::record::{Ending, LoggedStack};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
 use crate::text::syntax::{first_word, number};

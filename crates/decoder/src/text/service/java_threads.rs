@@ -4,7 +4,8 @@
 use bstr::ByteSlice;
 
 use super::java;
-use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Line, Log};
+use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, hex, is_digits, number};
@@ -108,7 +109,7 @@ fn read_thread<'a>(log: &mut Log<'a>, first: Line<'a>, mut thread: LoggedStack<'
             thread.is_truncated = true;
         } else if text.starts_with(b"at ") {
             log.reject(line, NO_SOURCE);
-        } else if !is_remark(text) && !(line.indent > 0 && log.is_cut(line)) {
+        } else if !(is_remark(text) || line.indent > 0 && log.is_cut(line)) {
             let is_adjacent = line.start == log.at;
             if is_adjacent
                 && heading(text).is_none()

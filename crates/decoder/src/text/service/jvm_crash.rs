@@ -1,6 +1,7 @@
 //! The report that a JVM writes when it crashes, `hs_err_pid.log`.
 
-use super::log::{Line, Log, LoggedStack};
+use super::log::{Line, Log};
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::syntax::{group, without_offset};

@@ -1,6 +1,7 @@
 //! Linux's oopses, warnings and other call traces.
 
-use super::log::{CUT_OFF, Ending, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Line, Log};
+use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;

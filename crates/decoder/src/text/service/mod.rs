@@ -5,6 +5,7 @@
 mod batch;
 mod dates;
 mod dotnet;
+mod fields;
 mod frame_lists;
 mod go;
 mod heading;
@@ -18,6 +19,7 @@ mod php;
 mod py_spy;
 mod python;
 mod reader;
+mod record;
 mod ruby;
 mod rust;
 mod sanitizer;
@@ -32,8 +34,9 @@ use stackmill_model::{Batch, Clock, Event, EventKind, Unit};
 
 use self::batch::{Events, LogChunk};
 use self::dates::{LineDate, last_date};
-use self::log::{StackKind, Start};
+use self::log::Start;
 use self::reader::{Languages, read_log};
+use self::record::StackKind;
 use super::chunks::{self, EarlySplit, Splitter, after_last_line};
 use super::lines::plain;
 use crate::date::recorded_clock;

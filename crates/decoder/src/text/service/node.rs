@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
-use super::log::{Ending, Line, Log, LoggedStack};
+use super::log::{Line, Log};
+use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::is_digits;
@@ -107,16 +108,17 @@ fn read_properties<'a>(log: &mut Log<'a>, error: &mut LoggedStack<'a>, indent: u
             heading = Some((line, sure_type(value).or(leading_type(value)).unwrap_or_default()));
         } else if is_own && matches!(key, b"[errors]" | b"errors") && value == b"[" {
             list_indent = Some(line.indent);
-        } else if heading.is_some_and(|(heading, _)| {
-            line.indent <= heading.indent
-                && key.find_byteset(b" ").is_none()
-                && !value.is_empty()
-                && line.text.ends_with(b",") | sure_type(value).is_some()
-        }) {
-            // The cause was no error, and this is the next property.
+        } else if is_property(line) && heading.is_some_and(|(heading, _)| line.indent <= heading.indent) {
+            // The cause was no error.
             heading = None;
         }
     }
+}
+
+/// Whether a line starts a property, and is not more of a message.
+fn is_property(line: Line<'_>) -> bool {
+    let Some((key, value)) = line.text.around_first(": ") else { return false };
+    !key.contains(&b' ') && (value.ends_with(b",") || sure_type(value).is_some())
 }
 
 /// An error without frames is printed in brackets, and may still have causes: `[AggregateError: message] {`.

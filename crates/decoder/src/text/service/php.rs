@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::heading::UNREADABLE_FRAME;
-use super::log::{Ending, LOST_START, Line, Log, LoggedStack, Start};
+use super::log::{LOST_START, Line, Log, Start};
+use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;

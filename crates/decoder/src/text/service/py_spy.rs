@@ -1,6 +1,7 @@
 //! `py-spy dump`.
 
-use super::log::{CUT_OFF, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Line, Log};
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{hex, name_and_group, number};

@@ -1,6 +1,7 @@
 //! Python's tracebacks, which list the root first, and faulthandler's dumps, which list it last.
 
-use super::log::{Ending, LOST_START, Line, Log, LoggedStack, Start};
+use super::log::{LOST_START, Line, Log, Start};
+use super::record::{Ending, LoggedStack};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;

@@ -1,6 +1,7 @@
 //! Finds the records of a service's log, by offering each line to the reader of each language.
 
-use super::log::{Line, Log, LoggedStack, Record, Start, TOO_LONG};
+use super::log::{Line, Log, Start, TOO_LONG};
+use super::record::{LoggedStack, Record};
 use super::{
     dotnet, go, java, java_threads, jvm_crash, kernel, node, php, py_spy, python, ruby, rust, sanitizer,
     structured,

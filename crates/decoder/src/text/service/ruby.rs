@@ -1,6 +1,7 @@
 //! Ruby's exceptions: `full_message`, an uncaught one, and a backtrace under a message as Logger and Rails write it.
 
-use super::log::{CUT_OFF, LOST_START, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, LOST_START, Line, Log};
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{is_digits, last_group};
@@ -32,7 +33,7 @@ fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
 fn is_class(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_uppercase)
         && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b":_".contains(byte))
-        && text.iter().any(u8::is_ascii_lowercase) | text.contains(&b':')
+        && (text.iter().any(u8::is_ascii_lowercase) || text.contains(&b':'))
 }
 
 /// The class in `message (KeyError)`.
@@ -91,14 +92,21 @@ fn method<'a>(frame: &FrameText<'a>) -> &'a [u8] {
 
 /// Nothing marks a cause. But it was rescued by a method on the stack of the error that it led to, in another line.
 fn is_cause(outer: &LoggedStack<'_>, cause: &LoggedStack<'_>) -> bool {
-    let mut pairs = outer.frames.iter().rev().zip(cause.frames.iter().rev());
-    let fork = pairs.find(|(a, b)| a.function != b.function || a.line != b.line);
-    let is_rescuing = outer.frames.iter().any(|frame| frame.function.starts_with(b"rescue in "));
-    is_rescuing && fork.is_some_and(|(a, b)| method(a) == method(b))
-        || fork.is_some_and(|(a, b)| {
-            a.function == b.function && a.line > b.line && std::ptr::eq(a, &outer.frames[0])
-        })
-        || fork.is_none() && cause.frames.len() > outer.frames.len()
+    let pairs = outer.frames.iter().rev().zip(cause.frames.iter().rev());
+    let shared = pairs.take_while(|(a, b)| a.function == b.function && a.line == b.line).count();
+    let (own, causes) =
+        (&outer.frames[..outer.frames.len() - shared], &cause.frames[..cause.frames.len() - shared]);
+    match (own, causes.last()) {
+        (_, None) => false,
+        // The call and the rescue are on one line.
+        ([], Some(_)) => true,
+        // Since Ruby 3.4 a rescue has no frame of its own, but it still lies below the call.
+        ([raise], Some(call)) if raise.function == call.function => raise.line > call.line,
+        ([.., rescuer], Some(call)) => {
+            method(rescuer) == method(call)
+                && own.iter().any(|frame| frame.function.starts_with(b"rescue in "))
+        }
+    }
 }
 
 fn class_above<'a>(log: &mut Log<'a>, first: Line<'a>) -> &'a [u8] {

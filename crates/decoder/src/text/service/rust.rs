@@ -2,7 +2,8 @@
 
 use bstr::ByteSlice;
 
-use super::log::{CUT_OFF, Line, Log, LoggedStack};
+use super::log::{CUT_OFF, Line, Log};
+use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;

@@ -5,7 +5,8 @@ use bstr::ByteSlice;
 
 use super::go;
 use super::heading::UNREADABLE_FRAME;
-use super::log::{Ending, Line, Log, LoggedStack, MESSAGE_LINES, StackKind};
+use super::log::{Line, Log, MESSAGE_LINES};
+use super::record::{Ending, LoggedStack, StackKind};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;

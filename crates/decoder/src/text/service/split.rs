@@ -2,8 +2,9 @@
 //!
 //! Only the readers know where a record ends, so they are run on the last lines of a chunk.
 
-use super::log::{Ending, MESSAGE_LINES, Start, lines_before};
+use super::log::{MESSAGE_LINES, Start, lines_before};
 use super::reader::{Languages, read_log};
+use super::record::Ending;
 use super::unread::find_frame;
 use crate::text::chunks::{EarlySplit, after_last_line};
 use crate::text::lines::plain;
