@@ -21,9 +21,9 @@ fn docker_message<'a>(message: &'a [u8], wrapping: &mut Wrapping) -> Opened<'a> 
 
 /// The stream and the date, from what follows the message in the order that Docker itself writes.
 #[inline]
-fn usual_docker_end(text: &[u8]) -> Option<(&[u8], Stamp)> {
+fn usual_docker_end<'a>(text: &'a [u8], wrapping: &mut Wrapping) -> Option<(&'a [u8], Stamp)> {
     let (stream, rest) = text.strip_prefix(b",\"stream\":\"std")?.split_at_checked(3)?;
-    let (stamp, rest) = Stamp::at_start(rest.strip_prefix(b"\",\"time\":\"")?)?;
+    let (stamp, rest) = wrapping.stamp_at_start(rest.strip_prefix(b"\",\"time\":\"")?)?;
     (rest == b"\"}").then_some((stream, stamp))
 }
 
@@ -33,14 +33,15 @@ pub(super) fn docker<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mu
     // Most messages have no escape but their newline, and need no copy.
     if let Some(text) = start
         && let Some(end) = memchr::memchr2(b'\\', b'"', text)
-        && let Some((stream, stamp)) = text[end..].strip_prefix(b"\\n\"").and_then(usual_docker_end)
+        && let Some((stream, stamp)) =
+            text[end..].strip_prefix(b"\\n\"").and_then(|end| usual_docker_end(end, wrapping))
     {
         wrapping.date(stamp);
         wrapping.add(Field::Other, stream);
         return Opened::Message(&text[..end]);
     }
     buffer.clear();
-    if let Some((stream, stamp)) = start.and_then(|text| usual_docker_end(unquote(text, buffer)?)) {
+    if let Some((stream, stamp)) = start.and_then(|text| usual_docker_end(unquote(text, buffer)?, wrapping)) {
         wrapping.date(stamp);
         wrapping.add(Field::Other, stream);
         return docker_message(buffer, wrapping);

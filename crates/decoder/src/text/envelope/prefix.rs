@@ -37,7 +37,7 @@ fn is_name(text: &[u8]) -> bool {
 
 /// `2026-12-26T20:41:16.070591247Z stderr F message`, as containerd and CRI-O write.
 pub(super) fn cri<'a>(line: &'a [u8], wrapping: &mut Wrapping, _: &'a mut Vec<u8>) -> Opened<'a> {
-    let Some((stamp, rest)) = Stamp::at_start(line) else { return Opened::Bare };
+    let Some((stamp, rest)) = wrapping.stamp_at_start(line) else { return Opened::Bare };
     let Some(rest) = rest.strip_prefix(b" std") else { return Opened::Bare };
     let (stream, rest) = word(rest);
     let (tags, message) = word(rest);
@@ -88,7 +88,7 @@ fn bracketed_stamp(line: &[u8]) -> Option<(Stamp, &[u8])> {
 
 /// `2026-12-26T20:41:24.041281982Z message`, from `docker logs -t`, `kubectl logs --timestamps` or a CI service.
 pub(super) fn timestamp<'a>(line: &'a [u8], wrapping: &mut Wrapping, buffer: &'a mut Vec<u8>) -> Opened<'a> {
-    let Some((stamp, rest)) = Stamp::at_start(line).or_else(|| bracketed_stamp(line)) else {
+    let Some((stamp, rest)) = wrapping.stamp_at_start(line).or_else(|| bracketed_stamp(line)) else {
         return Opened::Bare;
     };
     let Some(mut message) = after_space(rest) else { return Opened::Bare };

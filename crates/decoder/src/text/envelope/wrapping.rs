@@ -31,6 +31,8 @@ pub(super) struct Wrapping {
     pub margin: usize,
     /// Whether the program itself could have written the envelope.
     pub is_doubtful: bool,
+    /// The last stamp in UTC up to its second, as text and as a date. The next line's is mostly the same.
+    last_second: Option<([u8; 19], i64)>,
 }
 
 /// Who wrote a stream.
@@ -54,6 +56,33 @@ impl Wrapping {
             self.key.push(field as u8);
             self.key.extend_from_slice(value);
             self.key.push(0);
+        }
+    }
+
+    /// As [`Stamp::at_start`], and faster for a container runtime's stamps, which have nine places and `Z`.
+    #[inline]
+    pub fn stamp_at_start<'a>(&mut self, text: &'a [u8]) -> Option<(Stamp, &'a [u8])> {
+        let Some((second, [b'.', rest @ ..])) = text.split_first_chunk() else {
+            return Stamp::at_start(text);
+        };
+        let Some((digits, [b'Z', rest @ ..])) = rest.split_first_chunk::<9>() else {
+            return Stamp::at_start(text);
+        };
+        if !digits.iter().all(u8::is_ascii_digit) {
+            return Stamp::at_start(text);
+        }
+        let fraction = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+        match self.last_second {
+            Some((known, unix_ns)) if known == *second => Some((Stamp::Exact(unix_ns + fraction), rest)),
+            _ => {
+                let found = Stamp::at_start(text)?;
+                if let (Stamp::Exact(unix_ns), after) = found
+                    && after.len() == rest.len()
+                {
+                    self.last_second = Some((*second, unix_ns - fraction));
+                }
+                Some(found)
+            }
         }
     }
 

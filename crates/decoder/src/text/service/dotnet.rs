@@ -4,10 +4,13 @@ use bstr::ByteSlice;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type};
 use super::log::{Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::number;
+
+pub const READER: Reader = Reader { read, first_bytes: b"a", last_bytes: b"", language: Languages::All };
 
 const ARROW: &[u8] = b"---> ";
 
@@ -80,7 +83,7 @@ fn stack<'a>(log: &mut Log<'a>) -> LoggedStack<'a> {
     current
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if frame(first).is_none() {
         return false;
     }

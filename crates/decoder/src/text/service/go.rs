@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 
 use super::log::{LOST_START, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack, StackKind};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, hex, is_digits, last_group, number};
+
+pub const READER: Reader =
+    Reader { read, first_bytes: b"0123456789", last_bytes: b":0123456789", language: Languages::Go };
 
 const CUT_OFF: &str = "the log is cut off inside a frame";
 
@@ -239,7 +243,7 @@ fn read_bare_stack(log: &mut Log<'_>) {
     log.add(LoggedStack::error(if has_panic { b"panic" } else { b"" }, frames));
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if let Some(state) = goroutine_state(first.text) {
         read_goroutine(log, first, state);
     } else if let Some(count) = profile_count(first.text) {

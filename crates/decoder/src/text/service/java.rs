@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
 use super::log::{CUT_OFF, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
 use crate::text::syntax::{first_word, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"a", last_bytes: b"", language: Languages::All };
 
 /// Each cause can repeat all frames of the one before in a few bytes.
 const MAX_CAUSES: usize = 10_000;
@@ -137,7 +140,7 @@ pub fn fill_in<'a>(outer: &LoggedStack<'a>, cause: &mut LoggedStack<'a>, shared:
     }
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if frame(first).is_none() {
         return false;
     }

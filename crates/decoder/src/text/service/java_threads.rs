@@ -5,10 +5,14 @@ use bstr::ByteSlice;
 
 use super::java;
 use super::log::{CUT_OFF, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, hex, is_digits, number};
+
+pub const READER: Reader =
+    Reader { read, first_bytes: b"\"#", last_bytes: b"", language: Languages::JavaThreads };
 
 const STATES: [&[u8]; 6] = [b"NEW", b"RUNNABLE", b"BLOCKED", b"WAITING", b"TIMED_WAITING", b"TERMINATED"];
 const NO_SOURCE: &str = "the frame does not end in its source in parentheses";
@@ -162,7 +166,7 @@ fn read_json_thread<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     true
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if !matches!(first.text, [b'"' | b'#', ..]) {
         return false;
     }

@@ -1,10 +1,13 @@
 //! The report that a JVM writes when it crashes, `hs_err_pid.log`.
 
 use super::log::{Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::syntax::{group, without_offset};
+
+pub const READER: Reader = Reader { read, first_bytes: b"N", last_bytes: b"", language: Languages::All };
 
 /// `V  [libjvm.so+0xed27f4]  Unsafe_PutInt+0x124`, `j  Shop.main([Ljava/lang/String;)V+11`, `J 7 c2 Shop.sum()I (…)`.
 fn frame(line: Line<'_>) -> Option<FrameText<'_>> {
@@ -20,7 +23,7 @@ fn frames<'a>(log: &mut Log<'a>) -> Vec<FrameText<'a>> {
     std::iter::from_fn(|| log.take_if(frame)).collect()
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if !first.text.starts_with(b"Native frames: (") {
         return false;
     }

@@ -1,11 +1,14 @@
 //! Linux's oopses, warnings and other call traces.
 
 use super::log::{CUT_OFF, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{group, hex, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"", last_bytes: b":", language: Languages::All };
 
 /// The words that announce a trace, the most telling first.
 const TITLES: [(&str, &str); 14] = [
@@ -63,7 +66,7 @@ fn is_detail(text: &[u8]) -> bool {
     pattern!(r"^(\? |</?[A-Z#]+>|Code: |[A-Z][A-Z0-9]{1,4}: +[0-9a-f]{4})").is_match(text)
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if !first.text.ends_with(b"race:") || !matches!(message(first), b"Call Trace:" | b"Call trace:") {
         return false;
     }

@@ -1,6 +1,6 @@
 //! The logs of services: errors and thread dumps of many languages, among ordinary lines or in structured records.
 //!
-//! A language is a module with a function `read`, and a line in `reader.rs`.
+//! A language is a module with a `READER`, which is listed in `reader.rs`.
 
 mod batch;
 mod dates;

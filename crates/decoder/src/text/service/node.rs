@@ -4,10 +4,13 @@ use bstr::ByteSlice;
 
 use super::heading::{UNREADABLE_FRAME, find_heading, is_spoiled_frame, leading_type, sure_type};
 use super::log::{Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::is_digits;
+
+pub const READER: Reader = Reader { read, first_bytes: b"a", last_bytes: b"{", language: Languages::All };
 
 /// V8 keeps this many frames, unless it is told otherwise.
 const DEFAULT_LIMIT: usize = 10;
@@ -138,7 +141,7 @@ fn read_frameless<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     has_frames
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text.ends_with(b"] {") {
         return read_frameless(log, first);
     }

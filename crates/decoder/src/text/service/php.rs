@@ -4,11 +4,14 @@ use bstr::ByteSlice;
 
 use super::heading::UNREADABLE_FRAME;
 use super::log::{LOST_START, Line, Log, Start};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, last_group, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"#", last_bytes: b":", language: Languages::All };
 
 const MAIN: &[u8] = b"{main}";
 
@@ -132,7 +135,7 @@ fn chain<'a>(log: &mut Log<'a>, first: Line<'a>) -> (LoggedStack<'a>, usize) {
     (error, start)
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text.ends_with(b"PHP Stack trace:") {
         return read_xdebug(log);
     }

@@ -1,10 +1,13 @@
 //! `py-spy dump`.
 
 use super::log::{CUT_OFF, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{hex, name_and_group, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"T", last_bytes: b"", language: Languages::All };
 
 /// `Thread 4410 (idle): "MainThread"`. The id is Python's own, in hexadecimal, where the system's is unknown.
 fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
@@ -31,7 +34,7 @@ fn process_above<'a>(log: &Log<'a>, first: Line<'a>) -> Option<i64> {
     ids.next().map(u64::cast_signed)
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     let Some(mut thread) = heading(first) else { return false };
     let pid = process_above(log, first);
     loop {

@@ -1,11 +1,14 @@
 //! Python's tracebacks, which list the root first, and faulthandler's dumps, which list it last.
 
 use super::log::{LOST_START, Line, Log, Start};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{LOST_INDENTATION, first_word, hex, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"F>", last_bytes: b":", language: Languages::Python };
 
 const ROOT_FIRST: &[u8] = b"(most recent call last):";
 const LEAF_FIRST: &[u8] = b"(most recent call first):";
@@ -206,7 +209,7 @@ fn read_thread<'a>(log: &mut Log<'a>, heading: &'a [u8]) {
     log.add(LoggedStack { frames, tid: hex(id).map(u64::cast_signed), ..LoggedStack::thread(name) });
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text.ends_with(b"):") && !first.text.starts_with(b"{") {
         if first.text.ends_with(LEAF_FIRST) && !first.text.starts_with(b"Current thread's C stack") {
             read_thread(log, first.text);

@@ -1,5 +1,7 @@
 //! Finds the records of a service's log, by offering each line to the reader of each language.
 
+use std::sync::LazyLock;
+
 use super::log::{Line, Log, Start, TOO_LONG};
 use super::record::{LoggedStack, Record};
 use super::{
@@ -8,9 +10,16 @@ use super::{
 };
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
-/// Reads the record that `first` is the first sure sign of, and returns whether there is one. It may look at the
-/// lines above for the record's start. It is called for nearly every line, so it has to refuse one quickly.
-type Read = for<'a> fn(&mut Log<'a>, Line<'a>) -> bool;
+/// One way of writing stacks.
+pub struct Reader {
+    /// Reads the record that a line is the first sure sign of, and returns whether there is one. It may look at the
+    /// lines above for the record's start.
+    pub read: for<'a> fn(&mut Log<'a>, Line<'a>) -> bool,
+    /// Such a line starts with one of these bytes, or ends with one of those. Other lines are not offered.
+    pub first_bytes: &'static [u8],
+    pub last_bytes: &'static [u8],
+    pub language: Languages,
+}
 
 /// The formats of the first release, each of which read one language.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,21 +31,32 @@ pub enum Languages {
 }
 
 /// In the order in which they are tried.
-static READERS: [(Read, Languages); 13] = [
-    (java::read, Languages::All),
-    (node::read, Languages::All),
-    (dotnet::read, Languages::All),
-    (python::read, Languages::Python),
-    (go::read, Languages::Go),
-    (java_threads::read, Languages::JavaThreads),
-    (py_spy::read, Languages::All),
-    (php::read, Languages::All),
-    (sanitizer::read, Languages::All),
-    (rust::read, Languages::All),
-    (ruby::read, Languages::All),
-    (kernel::read, Languages::All),
-    (jvm_crash::read, Languages::All),
+static READERS: [Reader; 13] = [
+    java::READER,
+    node::READER,
+    dotnet::READER,
+    python::READER,
+    go::READER,
+    java_threads::READER,
+    py_spy::READER,
+    php::READER,
+    sanitizer::READER,
+    rust::READER,
+    ruby::READER,
+    kernel::READER,
+    jvm_crash::READER,
 ];
+
+/// For each first byte and each last byte of a line, a bit for each reader that wants it.
+static READERS_BY_BYTE: LazyLock<[[u32; 256]; 2]> = LazyLock::new(|| {
+    let mut tables = [[0; 256]; 2];
+    for (index, reader) in READERS.iter().enumerate() {
+        for (table, bytes) in tables.iter_mut().zip([reader.first_bytes, reader.last_bytes]) {
+            bytes.iter().for_each(|&byte| table[usize::from(byte)] |= 1 << index);
+        }
+    }
+    tables
+});
 
 impl Languages {
     pub fn reads_all(self) -> bool {
@@ -60,7 +80,11 @@ pub struct Found<'r, 'a> {
 fn read_record<'a>(log: &mut Log<'a>, first: Line<'a>, languages: Languages) -> Option<Languages> {
     log.record.start = first.start;
     log.record_lines = 0;
-    for &(read, language) in &READERS {
+    let [by_first, by_last] = &*READERS_BY_BYTE;
+    let mut wanting = by_first[usize::from(*first.text.first()?)] | by_last[usize::from(*first.text.last()?)];
+    while wanting != 0 {
+        let Reader { read, language, .. } = READERS[wanting.trailing_zeros() as usize];
+        wanting &= wanting - 1;
         if languages.reads_all() || languages == language {
             if read(log, first) {
                 if log.is_too_long() {

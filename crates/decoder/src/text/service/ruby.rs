@@ -1,10 +1,13 @@
 //! Ruby's exceptions: `full_message`, an uncaught one, and a backtrace under a message as Logger and Rails write it.
 
 use super::log::{CUT_OFF, LOST_START, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{is_digits, last_group};
+
+pub const READER: Reader = Reader { read, first_bytes: b"", last_bytes: b")'", language: Languages::All };
 
 /// `shop.rb:2:in 'parse'`, and the text after it. Before Ruby 3.4 the quote opens with a backtick.
 fn place(text: &[u8]) -> Option<(FrameText<'_>, &[u8])> {
@@ -125,7 +128,7 @@ fn class_above<'a>(log: &mut Log<'a>, first: Line<'a>) -> &'a [u8] {
     b""
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     // The quick test comes first, since most lines of a log get here.
     let has_heading_end = || final_class(first.text).is_some() && heading(first).is_some();
     let mut error = match first.text.last() {

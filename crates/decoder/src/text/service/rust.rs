@@ -3,11 +3,14 @@
 use bstr::ByteSlice;
 
 use super::log::{CUT_OFF, Line, Log};
+use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{hex, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"n01", last_bytes: b"", language: Languages::All };
 
 /// The starts of the functions that raise a panic or capture a backtrace.
 const MACHINERY: [&str; 20] = [
@@ -69,7 +72,7 @@ fn logged_start<'a>(log: &Log<'a>, second: Line<'a>) -> Option<Line<'a>> {
     Some(Line { text, indent: second.indent, ..line })
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text.starts_with(b"note: run with `RUST_BACKTRACE=1`") {
         log.record.remark = Some("panics of Rust that have no stack, since RUST_BACKTRACE was not set");
         return true;

@@ -6,11 +6,14 @@ use bstr::ByteSlice;
 use super::go;
 use super::heading::UNREADABLE_FRAME;
 use super::log::{Line, Log, MESSAGE_LINES};
+use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack, StackKind};
 use crate::text::frame::FrameText;
 use crate::text::pattern;
 use crate::text::search::LineSearch;
 use crate::text::syntax::{first_word, group, hex, name_and_group, number};
+
+pub const READER: Reader = Reader { read, first_bytes: b"W#", last_bytes: b"", language: Languages::All };
 
 const RUNTIME: [&str; 8] =
     ["__asan", "__sanitizer", "__tsan", "__msan", "__ubsan", "__lsan", "__hwasan", "___interceptor_"];
@@ -142,7 +145,7 @@ fn read_go_race(log: &mut Log<'_>) {
     log.add(error);
 }
 
-pub fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
+fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     if first.text == b"WARNING: DATA RACE" {
         read_go_race(log);
         return true;
