@@ -44,8 +44,8 @@ pub struct BranchRequirements {
 pub struct Windowing {
     /// In nanoseconds.
     pub length: NonZeroU64,
-    /// If set, a window comes in a partition for each event and each set of values of these labels.
-    pub partition: Option<LabelSelection>,
+    /// A window comes in a partition for each event and each set of values of these labels.
+    pub partition: LabelSelection,
     /// Whether a window of dates comes in a partition for each clock, and tells its start on that.
     pub keeps_clocks: bool,
 }

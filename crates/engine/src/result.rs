@@ -30,7 +30,7 @@ pub enum Delivery<'a> {
     InputEnd,
 }
 
-/// A window, or one partition of it.
+/// One partition of a window.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct WindowKey {
     /// On the trace's clock, or as a date.
@@ -38,7 +38,7 @@ pub struct WindowKey {
     /// The same moment on the clock of the window's traces, where they have one. It differs from `start` only if
     /// [`Windowing::keeps_clocks`](crate::Windowing::keeps_clocks).
     pub start_on_clock: u64,
-    /// Set in a partition.
+    /// `None` without windows.
     pub event: Option<Arc<Event>>,
     pub labels: LabelSet,
 }

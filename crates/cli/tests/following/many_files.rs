@@ -134,6 +134,20 @@ fn its_own_files_and_the_excluded_ones_are_not_read() {
 }
 
 #[test]
+fn a_file_that_is_left_out_for_one_run_keeps_its_position() {
+    let folder = Folder::empty().with("in/a.log", log::text(0..10)).with("in/b.log", log::text(10..20));
+    let run = |words: &str| {
+        folder.tail(&format!("in --window 100ms --checkpoint state --idle-exit 100ms {words}")).ok()
+    };
+    run("");
+    folder.append("in/b.log", log::text(20..30));
+    run("--exclude b.log");
+    assert_eq!(folder.windows(), log::windows(0..20));
+    run("");
+    assert_eq!(folder.windows(), log::windows(0..30));
+}
+
+#[test]
 fn more_files_than_descriptors_are_followed() {
     let folder = Folder::empty();
     fs::create_dir(folder.path("in")).unwrap();

@@ -112,9 +112,8 @@ impl Visitor for Builder<'_> {
         }
 
         let timing = self.job.timing;
-        if let Some(selection) = requirements.windows.as_ref().and_then(|windows| windows.partition.as_ref())
-        {
-            epoch.windows.choose_partition(filters.number, event, labels, selection);
+        if let Some(windowing) = &requirements.windows {
+            epoch.windows.choose_partition(filters.number, event, labels, &windowing.partition);
         }
         let mut kept = KeptSample {
             requirements,

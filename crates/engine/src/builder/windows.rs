@@ -60,7 +60,7 @@ pub(super) struct OpenWindows {
     partitions: Partitions,
 }
 
-/// Numbers the events and label sets by which windows are divided. Where they are not, all is in number 0.
+/// Numbers the events and label sets by which windows are divided. Without windows, all is in number 0.
 #[derive(Default)]
 struct Partitions {
     list: Vec<(Arc<Event>, LabelSet)>,

@@ -63,7 +63,7 @@ pub(crate) struct Following {
 impl Following {
     /// For a run that writes nothing, and keeps no checkpoint.
     pub fn refreshed(length: NonZeroU64, refresh: Duration) -> Self {
-        let windowing = Windowing { length, partition: None, keeps_clocks: false };
+        let windowing = Windowing { length, partition: LabelSelection::default(), keeps_clocks: false };
         Self { windowing, refresh: Some(refresh), own_files: RegexSet::empty(), start: Start::Beginning }
     }
 }
@@ -105,8 +105,7 @@ fn run_with(
 
     let mut keys = Vec::from_iter(names.iter().flat_map(|name| name.keys()).cloned());
     keys.extend(pusher.iter().flat_map(|pusher| pusher.selection.keys.clone()));
-    // The traces of a run may have events that do not add up.
-    let partition = (!keys.is_empty() || !is_one_trace(config)).then(|| LabelSelection::of(&keys));
+    let partition = LabelSelection::of(&keys);
     let keeps_clocks = sink.is_some() || names.iter().any(|name| name.has_start());
     let length =
         u64::try_from(options.window.as_nanos()).ok().and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MAX);

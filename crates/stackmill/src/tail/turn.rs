@@ -53,6 +53,7 @@ pub(super) struct Survey<'a> {
     windows: Vec<u64>,
     pub samples: u64,
     pub lines: u64,
+    pub has_rejections: bool,
     /// The time that decides the first sample's window.
     pub first_time: Option<u64>,
     pub last_window: Option<u64>,
@@ -72,6 +73,7 @@ impl<'a> Survey<'a> {
             windows: Vec::new(),
             samples: 0,
             lines,
+            has_rejections: false,
             first_time: None,
             last_window: None,
             latest_time: None,
@@ -119,7 +121,9 @@ impl Visitor for Survey<'_> {
 
     fn keep(&mut self, _: &Sample<'_>, _: Stack<'_>) {}
 
-    fn reject(&mut self, _: Place, _: &str) {}
+    fn reject(&mut self, _: Place, _: &str) {
+        self.has_rejections = true;
+    }
 
     fn sites(&mut self) -> &mut SiteTable {
         &mut self.sites

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use stackmill_aggregator::{Profile, ProfileSum};
 use stackmill_engine::{Delivery, Window};
-use stackmill_model::Diagnostic;
 use stackmill_model::text::{Grouped, counted};
+use stackmill_model::{Diagnostic, SumKey};
 use stackmill_sink::Caption;
 use stackmill_viewer::{About, SharedState};
 
@@ -37,6 +37,7 @@ struct Recent<'a> {
     retention: u64,
     /// By start.
     windows: BTreeMap<u64, Profile>,
+    sum_key: Option<SumKey>,
     kept: u64,
     has_dropped: bool,
 }
@@ -54,6 +55,7 @@ pub(super) fn follow(
         branches,
         retention: nanoseconds,
         windows: BTreeMap::new(),
+        sum_key: None,
         kept: 0,
         has_dropped: false,
     };
@@ -85,6 +87,12 @@ pub(super) fn follow(
 impl Recent<'_> {
     fn add(&mut self, windows: Vec<Window>) {
         for window in windows {
+            // The page has one sum, which is that of the first event that came.
+            let sum_key = window.key.event.as_ref().map(|event| self.branches.weighed(0, event).sum_key());
+            self.sum_key = self.sum_key.take().or(sum_key.clone());
+            if self.branches.plans[0].has_one_sum && sum_key != self.sum_key {
+                continue;
+            }
             self.kept = self.kept.saturating_add(window.stats.samples.kept);
             let known = self.windows.entry(window.key.start).or_default();
             for profile in window.profiles {

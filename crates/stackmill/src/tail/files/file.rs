@@ -15,6 +15,9 @@ use crate::tail::checkpoint::stored_path;
 use crate::tail::trace::TraceReader;
 use crate::tail::trace::position::{Ending, Position};
 
+/// Fewer bytes than this are too likely to be the start of another file as well.
+pub(super) const MIN_DISTINCT_BYTES: u64 = 128;
+
 /// What a checkpoint stores of a file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileState {
@@ -74,7 +77,10 @@ pub(super) enum Presence {
         scans: u32,
     },
     /// It is kept only until its last samples are in closed windows.
-    Gone,
+    Gone {
+        /// Whether its end is missing.
+        has_gap: bool,
+    },
 }
 
 pub(super) struct FollowedFile {
@@ -95,7 +101,9 @@ pub(super) struct FollowedFile {
     pub has_changed: bool,
     /// Whether it has something to read, but not yet its turn.
     pub is_waiting: bool,
-    /// Whether the last attempt to read it failed.
+    /// Set after the system has refused to read it.
+    pub retry_at: Option<Instant>,
+    /// Whether it seemed to be an unfinished profile when it was last read.
     pub has_failed: bool,
     /// How it was when it was last tried as a finished report, and whether it was one.
     pub tried_as_report: Option<Stat>,
@@ -157,6 +165,7 @@ impl FollowedFile {
             last_growth: now.checked_sub(stat.age()).unwrap_or(now),
             has_changed: is_unread,
             is_waiting: false,
+            retry_at: None,
             has_failed: false,
             tried_as_report: None,
             is_report: false,
@@ -180,6 +189,21 @@ impl FollowedFile {
 
     pub fn handle(&self) -> &FileHandle {
         self.content.content.handle()
+    }
+
+    /// Whether only a few bytes of it are known, which have given no sample.
+    pub fn is_barely_begun(&self) -> bool {
+        let position = &self.reader.position;
+        self.role == Role::Read
+            && self.content.fingerprint.bytes < MIN_DISTINCT_BYTES
+            && !position.is_binary
+            && self.reader.mark().samples == 0
+            && position.partial.is_none()
+            && !position.counts_from_flush
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.presence, Presence::Gone { .. })
     }
 
     pub fn is_pipe(&self) -> bool {

@@ -65,8 +65,9 @@ pub(super) struct Listing {
     /// The folders that the entries come from, as they were then.
     folders: HashMap<PathBuf, Option<Stat>>,
     is_stale: bool,
-    /// The folders that could not be listed, with the reason.
-    pub failures: Vec<(PathBuf, String)>,
+    /// The folders that could not be listed, with the reason; and those of them that nobody has been told of.
+    failures: Vec<(PathBuf, String)>,
+    pub new_failures: Vec<(PathBuf, String)>,
 }
 
 pub(crate) fn is_pattern(path: &Path) -> bool {
@@ -112,6 +113,7 @@ impl Listing {
             folders: HashMap::default(),
             is_stale: true,
             failures: Vec::new(),
+            new_failures: Vec::new(),
         }
     }
 
@@ -132,9 +134,12 @@ impl Listing {
             walk.add_tree(&pattern.root, Some(pattern));
         }
         let Findings { entries, stats, failures, .. } = walk.found;
-        self.is_stale = stats.values().flatten().any(|stat| stat.age() < TIME_RESOLUTION);
+        // Being allowed to read a folder does not change its time.
+        self.is_stale =
+            !failures.is_empty() || stats.values().flatten().any(|stat| stat.age() < TIME_RESOLUTION);
         self.entries = entries.into();
         self.folders = stats;
+        self.new_failures.extend(failures.iter().filter(|failure| !self.failures.contains(failure)).cloned());
         self.failures = failures;
     }
 }

@@ -217,7 +217,7 @@ impl FileSet {
             totals.lag = totals
                 .lag
                 .max(file.behind_since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)));
-            totals.followed += u64::from(file.presence != Presence::Gone);
+            totals.followed += u64::from(!file.is_gone());
             totals.unread_bytes += file.unread_bytes();
             if file.location.is_live && file.has_parts() {
                 self.has_seen_recorder = true;
@@ -240,7 +240,7 @@ impl FileSet {
     pub fn statuses(&self) -> Vec<TraceStatus> {
         let status = |file: &FollowedFile| TraceStatus {
             window: file.reader.last_window,
-            has_backlog: file.reader.has_backlog && file.presence != Presence::Gone && !file.is_finished(),
+            has_backlog: file.reader.has_backlog && !file.is_gone() && !file.is_finished(),
             is_unflushed: file.reader.is_unflushed(),
             is_live: file.location.is_live && !file.has_ended() && !file.is_foreign(),
         };
@@ -274,7 +274,7 @@ impl FileSet {
     pub fn commit(&mut self) {
         let mut forgotten = Vec::new();
         for (&id, file) in &mut self.files {
-            if file.presence == Presence::Gone && file.is_finished() && !file.reader.is_held() {
+            if file.is_gone() && file.is_finished() && !file.reader.is_held() {
                 forgotten.push(id);
             } else if file.committed != file.reader.position {
                 file.committed = file.reader.position.clone();

@@ -22,7 +22,7 @@ const BINARY_END_TIME: Duration = Duration::from_millis(200);
 const DELETED_END_TIME: Duration = Duration::from_secs(1);
 const PACKED_END_TIME: Duration = Duration::from_secs(2);
 const ROTATED_END_TIME: Duration = Duration::from_secs(60);
-/// A profile that cannot be read is taken to be unfinished for this long.
+/// A profile that cannot be read is taken to be unfinished for this long, and a failed read is repeated after it.
 const RETRY_TIME: Duration = Duration::from_secs(10);
 /// A log without stacks is searched no more often than this.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -113,7 +113,8 @@ impl FileSet {
         let result = self.try_to_read(id, now, bytes, stop, setting);
         let is_only_file = self.files.len() == 1;
         let Some(file) = self.files.get_mut(&id) else { return Ok(Outcome::Nothing) };
-        let is_fatal = setting.is_one_trace && (file.location.is_live || is_only_file);
+        let is_fatal =
+            setting.is_one_trace && file.location.is_named && (file.location.is_live || is_only_file);
         let mut outcome = Outcome::Nothing;
         match result {
             Ok(Outcome::CutShort) => {
@@ -123,16 +124,20 @@ impl FileSet {
                 file.reader.abandon(Ending::Assumed);
                 outcome = Outcome::Advanced;
             }
-            Ok(own) => outcome = own,
+            Ok(own) => {
+                file.retry_at = file.retry_at.filter(|&retry_at| now < retry_at);
+                outcome = own;
+            }
             Err(ReadError::Changed) => self.detach(id),
             Err(ReadError::Unanswerable(cause)) if is_fatal => return Err(DecodeError::Unanswerable(cause)),
             Err(ReadError::Unreadable(cause)) if is_fatal => return Err(DecodeError::Unreadable(cause)),
             Err(ReadError::Io(cause)) if is_fatal => return Err(DecodeError::Unreadable(cause.to_string())),
             Err(ReadError::Io(cause)) => {
-                // It is tried again when it changes.
-                file.has_changed = false;
+                file.has_changed = true;
                 file.reader.has_backlog = false;
-                self.reports.add_once(Diagnostic::damage(cause).in_trace(&input_name(&file.name)));
+                if file.retry_at.replace(now + RETRY_TIME).is_none() {
+                    self.reports.add_once(Diagnostic::damage(cause).in_trace(&input_name(&file.name)));
+                }
             }
             Err(ReadError::Unreadable(cause) | ReadError::Unanswerable(cause)) => {
                 let may_be_unfinished = file.is_written_at_once() && file.may_be_unfinished(now, stop);
@@ -158,6 +163,9 @@ impl FileSet {
         setting: &Setting,
     ) -> Result<Outcome, ReadError> {
         let Some(file) = self.files.get_mut(&id) else { return Ok(Outcome::Nothing) };
+        if !file.is_gone() && file.retry_at.is_some_and(|retry_at| now < retry_at) {
+            return Ok(Outcome::Nothing);
+        }
         if file.handle().is_open() && !file.is_finished() {
             let stat = Stat::of(&file.handle().file()?.metadata()?);
             if stat != file.stat {
@@ -167,7 +175,7 @@ impl FileSet {
                 }
             }
         }
-        let is_gone = file.presence == Presence::Gone;
+        let is_gone = file.is_gone();
         if file.is_finished() || !is_gone && !file.has_work(now, stop, setting) && !file.has_failed {
             return Ok(Outcome::Nothing);
         }
@@ -187,8 +195,8 @@ impl FileSet {
             ending: file.due_ending(now, stop),
             conclusion: stop.filter(|stop| !stop.has_checkpoint).map(|stop| stop.is_over),
         };
-        if is_gone {
-            return self.with_reader(id, |file, outside| file.reader.end(request, outside, setting));
+        if let Presence::Gone { has_gap } = file.presence {
+            return self.with_reader(id, |file, outside| file.reader.end(has_gap, request, outside, setting));
         }
 
         let is_costly = file.content.packed.is_some() || file.is_written_at_once();

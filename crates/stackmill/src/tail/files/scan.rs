@@ -19,7 +19,7 @@ use stackmill_reader::{FileHandle, LiveContent};
 
 use super::FileSet;
 use super::content::CheckedContent;
-use super::file::{FileState, FollowedFile, Location, Presence, Role, open_as};
+use super::file::{FileState, FollowedFile, Location, MIN_DISTINCT_BYTES, Presence, Role, open_as};
 use super::listing::Entry;
 use super::stat::Stat;
 use crate::error::input_name;
@@ -27,8 +27,6 @@ use crate::tail::trace::Setting;
 
 /// How much of a compressed file is compared to tell whether it is a copy.
 const COMPARED_BYTES: usize = 1 << 20;
-/// A copy in another folder is believed only on this much evidence.
-const MIN_FOREIGN_MATCH: u64 = 128;
 /// A rotated file in another folder is compared with the live files of its name, if they are no more than this.
 const MAX_NAMESAKES: usize = 4;
 
@@ -65,10 +63,11 @@ fn uncompressed(path: &Path) -> Option<PathBuf> {
 impl FileSet {
     /// `was_unobserved` says that the last scan lies unusually long ago, or in another run.
     pub(in crate::tail) fn scan(&mut self, now: Instant, was_unobserved: bool, setting: &Setting) {
+        self.is_unsettled = false;
         let mut unknown = self.check_listed(now, setting);
         let missing = self.note_missing(was_unobserved);
         let emptied_families = self.find_copies_of_missing(&missing, &mut unknown);
-        self.is_unsettled =
+        self.is_unsettled |=
             self.files.values().any(|file| matches!(file.presence, Presence::Missing { scans: 1, .. }));
         self.admit(unknown, &emptied_families, now, setting);
         self.is_first_scan = false;
@@ -78,7 +77,7 @@ impl FileSet {
     pub(super) fn check_listed(&mut self, now: Instant, setting: &Setting) -> Vec<Unknown> {
         self.scans += 1;
         self.listing.refresh(&setting.plan);
-        for (path, cause) in std::mem::take(&mut self.listing.failures) {
+        for (path, cause) in std::mem::take(&mut self.listing.new_failures) {
             self.reports.add_once(Diagnostic::damage(cause).in_trace(&input_name(&path)));
         }
         let (mut unknown, mut inodes) = (Vec::new(), HashSet::default());
@@ -123,7 +122,9 @@ impl FileSet {
             return true;
         }
         file.last_scan = self.scans;
-        file.presence = Presence::Listed;
+        if std::mem::replace(&mut file.presence, Presence::Listed) != Presence::Listed {
+            self.active.insert(id);
+        }
         if file.location.path.as_os_str() != entry.path.as_os_str() {
             file.location = Location::of(entry);
             self.has_new_identities = true;
@@ -184,7 +185,7 @@ impl FileSet {
                 Presence::Missing { is_truncated, was_unobserved, scans } => {
                     (is_truncated, was_unobserved, scans)
                 }
-                Presence::Gone => continue,
+                Presence::Gone { .. } => continue,
             };
             file.presence =
                 Presence::Missing { is_truncated, was_unobserved, scans: scans.saturating_add(1) };
@@ -212,7 +213,7 @@ impl FileSet {
             if let Some(stat) =
                 candidates.and_then(|candidates| self.move_to_copy(id, candidates, is_readable))
             {
-                taken.insert(stat.inode);
+                taken.extend(stat.map(|stat| stat.inode));
                 continue;
             }
             if scans == 2 && (was_unobserved || is_live) {
@@ -220,7 +221,9 @@ impl FileSet {
             }
             if is_readable {
                 self.active.insert(id);
-            } else if scans >= 2 && !self.files[&id].may_still_exist() && self.give_up(id, was_unobserved) {
+            } else if scans >= 2 && self.files[&id].may_still_exist() {
+                self.active.remove(&id);
+            } else if scans >= 2 && self.give_up(id, was_unobserved) {
                 with_gaps.insert(family);
             }
         }
@@ -248,20 +251,21 @@ impl FileSet {
         places
     }
 
-    /// `is_readable` says that the file can still be read through its descriptor.
+    /// `is_readable` says that the file can still be read through its descriptor. Returns `None` if there is no copy, and
+    /// otherwise the copy if the file goes on in it.
     fn move_to_copy(
         &mut self,
         id: u64,
         places: &mut Vec<(Location, Stat)>,
         is_readable: bool,
-    ) -> Option<Stat> {
+    ) -> Option<Option<Stat>> {
         let file = self.files.get(&id)?;
         let Presence::Missing { is_truncated, scans, .. } = file.presence else { return None };
         let (own, fingerprint) = (&file.location, &file.content.fingerprint);
         let is_rotation = |place: &Location| {
             let is_copy = uncompressed(&place.path).is_some() && file.content.packed.is_none()
                 || (own.is_live || is_truncated) && !file.is_finished();
-            let is_related = place.family == own.family || fingerprint.bytes >= MIN_FOREIGN_MATCH;
+            let is_related = place.family == own.family || fingerprint.bytes >= MIN_DISTINCT_BYTES;
             !is_readable && !place.is_live && place.path != own.path && is_copy && is_related
         };
         // A file that is put in the place of its earlier self, as by rsync, or that has moved with its volume.
@@ -293,8 +297,15 @@ impl FileSet {
         let is_whole = copy.content.starts_with(fingerprint).unwrap_or(false);
 
         let (location, stat) = places.remove(index);
+        let is_barely_begun = file.is_barely_begun();
         if let Some(&other) = self.by_inode.get(&stat.inode) {
             self.remove(other);
+        }
+        // So few bytes may be the start of any file. Nothing has been taken from them, so the copy can be judged anew.
+        if is_barely_begun {
+            self.remove(id);
+            self.is_unsettled = true;
+            return Some(None);
         }
         let file = self.files.get_mut(&id)?;
         if !is_truncated {
@@ -316,7 +327,7 @@ impl FileSet {
         self.sightings.remove(&stat.inode);
         self.active.insert(id);
         self.has_new_identities = true;
-        Some(stat)
+        Some(Some(stat))
     }
 
     /// Takes a file to be gone for good. Returns whether that is a gap.
@@ -341,10 +352,11 @@ impl FileSet {
             self.by_inode.remove(&file.stat.inode);
         }
         file.handle().set(None);
-        file.presence = Presence::Gone;
+        file.presence = Presence::Gone { has_gap: is_gap };
         self.descriptors.remove(&id);
         self.active.insert(id);
         self.gone += 1;
+        self.has_new_positions = true;
         is_gap
     }
 
@@ -395,7 +407,10 @@ impl FileSet {
                 self.is_unsettled = true;
                 continue;
             };
-            let name = name_of(&new.entry, originals.by_path.contains_key(&new.entry.origin), setting);
+            let origin = &new.entry.origin;
+            let has_live_file = !new.location.is_live
+                && (originals.by_path.contains_key(origin) || self.blank_families.contains(origin));
+            let name = name_of(&new.entry, has_live_file, setting);
             if role == Role::Read && !new.location.is_live && emptied_families.contains(&new.location.family)
             {
                 unseen_rotations.insert(new.location.family.clone(), name.clone());

@@ -236,7 +236,7 @@ impl TraceReader {
         position.is_binary = sniffed.is_binary;
         self.has_backlog = sniffed.format.is_some() || sniffed.head.len() == WINDOW && !sniffed.is_binary;
         if let Some(format) = sniffed.format {
-            if !format.can_grow && setting.is_one_trace {
+            if !format.can_grow && setting.is_one_trace && request.is_named {
                 let cause = format!("a {} profile does not grow; `fold` reads it", format.name);
                 return Err(ReadError::Unreadable(cause));
             }
@@ -429,7 +429,9 @@ impl TraceReader {
             && !self.position.has_chosen_samples
             && mark.replay_from == 0
             && mark.ending.is_none()
-            && self.format().is_some_and(|format| format.can_grow && !format.is_service_log)
+            && self
+                .format()
+                .is_some_and(|format| format.can_grow && !format.is_service_log && !format.is_from_perf)
     }
 
     /// Whether the file, if it ended here, would have more samples and no damage.
@@ -441,7 +443,8 @@ impl TraceReader {
         for own in whole.batches {
             survey.add(own);
         }
-        survey.samples > self.mark().samples
+        !survey.has_rejections
+            && survey.samples > self.mark().samples
             && !whole.decoder.finish().diagnostics.iter().any(|found| found.is_damage())
     }
 
@@ -465,6 +468,7 @@ impl TraceReader {
     /// Ends a trace of which no more can be read, and returns what its decoder held back.
     pub fn end(
         &mut self,
+        has_gap: bool,
         request: Request,
         outside: Outside<'_>,
         setting: &Setting,
@@ -476,7 +480,12 @@ impl TraceReader {
             self.abandon(Ending::Final);
             return Ok(Outcome::Advanced);
         };
-        decoding.end_input(Ok(()));
+        // Before a gap, the last record of a log may lack lines and still look whole. So it counts as part of the gap.
+        if !has_gap {
+            decoding.end_input(Ok(()));
+        } else if self.position.is_binary {
+            decoding.decoder.flush();
+        }
         decoding.drain(setting)?;
         self.has_backlog = false;
         let mark =
