@@ -135,7 +135,8 @@ fn execution_samples() -> Vec<Vec<u8>> {
 
 #[test]
 fn the_settings_tell_what_an_execution_sample_is_and_weighs() {
-    let cases: [(&str, &str, &[(&str, u64)]); 7] = [
+    type Stacks<'a> = &'a [(&'a str, u64)];
+    let cases: [(&str, &str, Stacks<'_>); 7] = [
         ("event=cpu interval=0", "cpu", &[(JAVA, 20_000_000), (NATIVE, 10_000_000)]),
         ("event=wall interval=0", "wall", &[(JAVA, 100_000_000), (NATIVE, 50_000_000)]),
         ("event=itimer interval=7 wall=100", "cpu", &[(JAVA, 14)]),

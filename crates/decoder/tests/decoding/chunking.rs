@@ -11,6 +11,8 @@ use proptest::test_runner::{Config, RngSeed};
 use stackmill_decoder::{Decoder, Format, Step, Trace};
 use stackmill_model::{Fill, Place, Sample, Site, SiteTable, Source, Stack, Visitor};
 
+use stackmill_testkit::Random;
+
 use crate::support::fixture;
 
 /// A log of which only so many bytes have been written. More than its length means that it has ended.
@@ -219,6 +221,53 @@ proptest! {
                 }
                 prop_assert_eq!(&whole(mixed.as_bytes()).stacks, &expected, "{}: {}", name, mixed.lines().next().unwrap());
             }
+        }
+    }
+}
+
+/// A few runs of lines from any of the logs, of which some are cut or have a byte changed.
+fn spliced(logs: &[Vec<&[u8]>], random: &mut Random) -> Vec<u8> {
+    let mut text = Vec::new();
+    for _ in 0..=random.index(4) {
+        let log = &logs[random.index(logs.len())];
+        for line in log.iter().skip(random.index(log.len())).take(1 + random.index(12)) {
+            let (mut line, at) = (line.to_vec(), random.index(line.len()));
+            match random.index(16) {
+                0 => line.truncate(at),
+                1 => drop(line.drain(..at)),
+                2 => drop(line.drain(at..line.len() - 1)),
+                3 => line[at] = b"\0\n\t :()[]{}\"\\#|0\xff"[random.index(17)],
+                _ => {}
+            }
+            text.extend(line);
+        }
+    }
+    text
+}
+
+#[test]
+fn spliced_logs_cause_no_panic_and_keep_their_count_of_lines() {
+    let logs = logs();
+    let lines = Vec::from_iter(
+        logs.iter().map(|(_, text)| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n'))),
+    );
+    let cases = std::env::var("PROPTEST_CASES").map_or(1500, |cases| cases.parse().unwrap());
+    for seed in 0..cases {
+        let mut random = Random::new(seed);
+        let text = [&b"start\n"[..], &spliced(&lines, &mut random)].concat();
+        Format::of(&text);
+        let mut reading = Reading::new(Format::named("log").unwrap(), &text, true);
+        reading.read_to(random.index(text.len()));
+        reading.decoder.flush();
+        reading.read_to(text.len());
+        let counted = reading.finish().lines as usize;
+        if !text.contains(&0) {
+            assert_eq!(
+                counted,
+                text.split_inclusive(|&byte| byte == b'\n').count(),
+                "{}",
+                String::from_utf8_lossy(&text)
+            );
         }
     }
 }
