@@ -24,3 +24,14 @@ fn runs_have_lines_and_times_and_a_full_buffer_is_a_cut_stack() {
         json!([{"stack": "complete"}, {"stack": "truncated"}, {"stack": "truncated"}])
     );
 }
+
+#[test]
+fn a_timer_that_is_slower_than_its_interval_is_told_of() {
+    for (delta, is_slow) in [(1010, false), (4000, true)] {
+        let profile = json!({
+            "mode": "cpu", "interval": 1000, "frames": {"7": {"name": "a", "total_samples": 20}},
+            "raw": [1, 7, 20], "raw_timestamp_deltas": vec![delta; 20],
+        });
+        assert_eq!(fold(&profile, "").ok().stderr.contains("more slowly"), is_slow);
+    }
+}

@@ -112,6 +112,12 @@ fn further_collectors_name_their_service() {
 }
 
 #[test]
+fn a_table_of_frames_is_no_stack() {
+    let table = serde_json::json!({"frames": [{"name": "a", "file": "a.py", "line": 1}, {"name": "b", "file": "a.py", "line": 2}]});
+    stackmill("fold -").input(format!("{table}\n{table}\n")).exits(1);
+}
+
+#[test]
 fn each_record_of_an_exported_list_counts() {
     let record = serde_json::json!({"textPayload": JAVA});
     assert_eq!(

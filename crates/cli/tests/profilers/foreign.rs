@@ -1,6 +1,6 @@
 //! Profiles that are known and not read.
 
-use stackmill_testkit::stackmill;
+use stackmill_testkit::{Folder, stackmill};
 
 #[test]
 fn each_is_named_with_the_command_that_converts_it() {
@@ -15,5 +15,8 @@ fn each_is_named_with_the_command_that_converts_it() {
     ];
     for (start, command) in cases {
         stackmill("fold -").input(start).exits(1).says("it looks like").says(command);
+        let folder = Folder::of(&[("in/a".to_owned(), start.into()), ("in/b".to_owned(), "a;b 1\n".into())]);
+        folder.stackmill("batch in --manifest manifest").ok();
+        assert!(folder.text("manifest").contains(command), "{command}");
     }
 }

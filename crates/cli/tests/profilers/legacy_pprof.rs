@@ -154,6 +154,13 @@ fn a_cut_profile_gives_its_whole_records() {
         let outcome = stackmill("fold -").input(&folder.read(file)[..len]).exits(3).says("cut off");
         assert!(!outcome.stacks().is_empty());
     }
+    let jemalloc = folder.text("jemalloc.heap");
+    let after = |words: &str| {
+        let at = jemalloc.find(words).unwrap();
+        &jemalloc[..=at + jemalloc[at..].find('\n').unwrap()]
+    };
+    stackmill("fold -").input(after("@ 0x")).exits(1).says("lacks its end");
+    stackmill("fold -").input(after("MAPPED_LIBRARIES")).exits(3).says("before its memory map");
     let java = format!("--- heapz 1 ---\nformat = java\n8 1 @ 0x01 0x03\n{}", &NAMES[..35]);
     stackmill("fold -").input(java).exits(3).says("table of names");
 }

@@ -40,6 +40,22 @@ fn fresh_files_agree_with_their_own_tools_and_with_the_programs() {
 }
 
 #[test]
+fn a_sample_of_the_jdk_weighs_the_period_of_its_time() {
+    let folder = Folder::empty().with_fixture("Periods.java", "profilers/Periods.java");
+    folder.sh("javac Periods.java && java Periods && cat changed.jfr unstated.jfr >joined.jfr");
+    for (function, period) in [("often", 10_000_000), ("seldom", 50_000_000)] {
+        let [time, samples] = ["", "--weight samples"]
+            .map(|weight| total(&folder, &format!("changed.jfr --focus {function} {weight}")));
+        // One sample can fall between the change and the event that tells of it.
+        assert!(
+            samples > 2 && time.abs_diff(samples * period) <= 40_000_000,
+            "{function}: {time} for {samples}"
+        );
+    }
+    folder.stackmill("fold joined.jfr").ok().says("state no period");
+}
+
+#[test]
 fn callgrinds_profile_is_converted_by_the_command_that_the_message_gives() {
     let folder = Folder::empty().with_fixture("heap.c", "profilers/heap.c");
     folder.sh("gcc -g heap.c -o heap; valgrind -q --tool=callgrind --callgrind-out-file=FILE ./heap");

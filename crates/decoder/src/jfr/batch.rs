@@ -73,7 +73,8 @@ impl Definitions {
         match sample_type.amount {
             Amount::Samples => {
                 sample.count = amount.map_or(1, |samples| u64::from(samples as u32));
-                sample.weight = sample.count.saturating_mul(event.period);
+                sample.weight =
+                    sample.count.saturating_mul(event.period_at(integer(Role::Start).unwrap_or(0)));
             }
             Amount::Bytes => sample.weight = amount.unwrap_or(0).cast_signed().max(0).cast_unsigned(),
             Amount::Period => sample.weight = self.clock.nanoseconds(amount.unwrap_or(0)),

@@ -70,6 +70,18 @@ pub(super) const ROLES: usize = Role::Class as usize + 1;
 pub(super) struct PeriodicEvent {
     pub event: Arc<Event>,
     pub period: u64,
+    /// The periods before that one, each with the tick at which it ended.
+    earlier_periods: Vec<(u64, u64)>,
+}
+
+impl PeriodicEvent {
+    fn new(event: Event) -> Self {
+        Self { event: Arc::new(event), period: 1, earlier_periods: Vec::new() }
+    }
+
+    pub fn period_at(&self, ticks: u64) -> u64 {
+        self.earlier_periods.iter().find(|&&(end, _)| ticks < end).map_or(self.period, |&(_, period)| period)
+    }
 }
 
 /// How the events of one type become samples.
@@ -157,18 +169,14 @@ impl Events {
             Some(name) => {
                 self.counter.take_if(|known| known.event.name != name);
                 let unit = if period.is_some() { Unit::Events } else { Unit::Samples };
-                self.counter.get_or_insert_with(|| PeriodicEvent {
-                    event: Arc::new(Event::new(name, unit)),
-                    period: 1,
-                })
+                self.counter.get_or_insert_with(|| PeriodicEvent::new(Event::new(name, unit)))
             }
-            None => self.known[measure as usize].get_or_insert_with(|| PeriodicEvent {
-                event: Arc::new(event_of(measure, period.is_some())),
-                period: 1,
-            }),
+            None => self.known[measure as usize]
+                .get_or_insert_with(|| PeriodicEvent::new(event_of(measure, period.is_some()))),
         };
         if let Some(period) = period.filter(|_| known.event.unit != Unit::Samples) {
             known.period = period;
+            known.earlier_periods.clone_from(&settings.earlier_periods);
         }
         known.clone()
     }

@@ -60,6 +60,7 @@ fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         ready: VecDeque::new(),
         metadata: None,
         settings: Settings::default(),
+        settings_chunk: None,
         events: Events::default(),
         start: None,
         damage: DamageList::default(),
@@ -86,6 +87,8 @@ struct Jfr {
     /// The last metadata and its stored form, which the next chunk mostly repeats.
     metadata: Option<(Vec<u8>, Arc<Metadata>)>,
     settings: Settings,
+    /// The offset of the chunk that settings were last read from.
+    settings_chunk: Option<u64>,
     events: Events,
     /// The date of the first chunk.
     start: Option<u64>,
@@ -168,10 +171,18 @@ impl Jfr {
         let Some(pools) = self.pools_of(chunk) else { return };
         self.start.get_or_insert(chunk.header.clock.start);
         let writer = Writer::of(&pools);
+        if self.settings_chunk.replace(chunk.start) != Some(chunk.start) {
+            self.settings.begin_chunk();
+        }
         let mut present = TypeSet::default();
         for span in &spans {
             present.add_all(&span.types);
             self.read_settings(span, &pools, writer);
+        }
+        if writer == Writer::Jdk
+            && pools.metadata.named("jdk.ExecutionSample").is_some_and(|found| present.may_have(found.id))
+        {
+            self.settings.note_jdk_samples();
         }
         let allocation_samples = pools.metadata.named("jdk.ObjectAllocationSample");
         self.settings.samples_allocations |=

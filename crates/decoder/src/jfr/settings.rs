@@ -10,6 +10,9 @@ use crate::text::syntax::number;
 const DEFAULT_CPU_INTERVAL: u64 = 10_000_000;
 const DEFAULT_WALL_INTERVAL: u64 = 50_000_000;
 
+/// Each sample is compared with the changes of its chunk.
+const MAX_PERIOD_CHANGES: usize = 256;
+
 /// The types of event that [`Settings::learn`] reads.
 pub(super) const DESCRIBING_TYPES: [&str; 4] =
     ["jdk.ActiveSetting", "jdk.JVMInformation", "jdk.DataLoss", "jdk.CPUTimeSamplesLost"];
@@ -83,6 +86,11 @@ pub(super) struct Settings {
     pub async_profiler: AsyncSettings,
     /// The time between the JDK's execution samples, in nanoseconds.
     pub jdk_period: Option<u64>,
+    /// The periods that the current chunk had before, each with the tick at which it ended.
+    pub earlier_periods: Vec<(u64, u64)>,
+    is_period_stated: bool,
+    has_borrowed_period: bool,
+    chunks_without_period: u64,
     pub samples_execution: bool,
     pub samples_allocations: bool,
     lost_bytes: u64,
@@ -102,7 +110,8 @@ impl Settings {
                 let (name, value) = (event.text_of("name")?, event.text_of("value").unwrap_or_default());
                 match writer {
                     Writer::Jdk => {
-                        self.set_jdk(&pools.metadata.with_id(event.integer_of("id")?)?.name, &name, &value)
+                        let type_name = &pools.metadata.with_id(event.integer_of("id")?)?.name;
+                        self.set_jdk(type_name, &name, &value, event.integer_of("startTime").unwrap_or(0))
                     }
                     Writer::AsyncProfiler => self.set_async_profiler(&name, &value),
                 }
@@ -111,9 +120,34 @@ impl Settings {
         Some(())
     }
 
-    fn set_jdk(&mut self, type_name: &[u8], name: &[u8], value: &[u8]) {
+    pub fn begin_chunk(&mut self) {
+        self.earlier_periods.clear();
+        (self.is_period_stated, self.has_borrowed_period) = (false, false);
+    }
+
+    /// Each of the JDK's chunks states its period, unless its recording leaves the settings out.
+    pub fn note_jdk_samples(&mut self) {
+        if self.jdk_period.is_some() && !self.is_period_stated && !self.has_borrowed_period {
+            self.has_borrowed_period = true;
+            self.chunks_without_period += 1;
+        }
+    }
+
+    fn set_jdk_period(&mut self, period: u64, ticks: u64) {
+        let ended = self.jdk_period.replace(period).filter(|&old| old != period && self.is_period_stated);
+        if self.earlier_periods.len() < MAX_PERIOD_CHANGES {
+            self.earlier_periods.extend(ended.map(|old| (ticks, old)));
+        }
+        self.is_period_stated = true;
+    }
+
+    fn set_jdk(&mut self, type_name: &[u8], name: &[u8], value: &[u8], ticks: u64) {
         match (type_name, name) {
-            (b"jdk.ExecutionSample", b"period") => self.jdk_period = nanoseconds(value).or(self.jdk_period),
+            (b"jdk.ExecutionSample", b"period") => {
+                if let Some(period) = nanoseconds(value) {
+                    self.set_jdk_period(period, ticks);
+                }
+            }
             (b"jdk.ExecutionSample", b"enabled") => self.samples_execution = value == b"true",
             (b"jdk.ObjectAllocationSample", b"enabled") => self.samples_allocations |= value == b"true",
             _ => {}
@@ -136,6 +170,10 @@ impl Settings {
         let losses = [
             ("bytes of events that the JVM dropped because its buffers were full", self.lost_bytes),
             ("samples of `cpu-time` that the JVM dropped", self.lost_samples),
+            (
+                "chunks that state no period, so that their `cpu` is weighed by an earlier one's",
+                self.chunks_without_period,
+            ),
         ];
         let losses = losses.into_iter().filter(|&(_, count)| count > 0);
         losses.map(|(what, count)| Diagnostic::Counted { what: what.to_owned(), count })

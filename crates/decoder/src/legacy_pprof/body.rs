@@ -63,7 +63,13 @@ pub(super) fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
         body.profile.damage.add(lines.damage_here(cause));
     }
     let Body { mut profile, java_names, is_java, .. } = body;
+    let map_start = lines.number;
     let map = MemoryMap::read(&mut lines, &mut profile)?;
+    if has_map && lines.number == map_start && !profile.records.is_empty() {
+        profile
+            .damage
+            .add(lines.damage_here("the profile is cut off before its memory map, so frames lack names"));
+    }
     profile.add_damage_of(lines);
     Ok(if is_java { java_names.into_decoder(profile) } else { map.into_decoder(profile) })
 }
@@ -355,6 +361,7 @@ impl Body {
     fn end(&mut self, has_map: bool) -> Result<(), &'static str> {
         let lacks_names = |open: &mut OpenRecord| !go_names::are_all_named(&open.go_frames, &open.addresses);
         let may_lack_names = self.has_go_names && !self.has_go_statistics && !self.is_after_blank;
+        let has_record = self.open.is_some();
         let mut is_cut = self.open.take_if(|open| may_lack_names && lacks_names(open)).is_some();
         self.close();
         match self.title.clone() {
@@ -368,7 +375,7 @@ impl Body {
                 self.declare_heap(
                     self.profile.records.iter().any(|record| matches!(record.column, Column::Allocated)),
                 );
-                is_cut |= !has_map && !self.profile.records.is_empty();
+                is_cut |= !has_map && (has_record || !self.profile.records.is_empty());
             }
             Title::JavaHeap => self.declare_heap(false),
             Title::Contention { is_go_mutex } => self.scale_delays(is_go_mutex),

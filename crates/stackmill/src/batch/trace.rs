@@ -21,6 +21,7 @@ use crate::branches::Branches;
 use crate::config::Config;
 use crate::error::Error;
 use crate::input::open::{self, Recognised, Unrecognised};
+use crate::input::unknown::known_kind;
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::run_log::RunLog;
@@ -114,7 +115,8 @@ impl Round<'_> {
             Err(Unrecognised::Unreadable(cause)) => return Err(Error::input(&path, cause)),
             Err(Unrecognised::Empty) => return skip("it is empty", stored),
             Err(Unrecognised::Unknown(_)) => {
-                return skip("it is no trace of a known format, and has no stacks", stored);
+                let kind = known_kind(input.head()).unwrap_or_else(|| "it has no stacks".to_owned());
+                return skip(&format!("it is no trace of a known format: {kind}"), stored);
             }
         };
         if plan.format.is_none() && !entry.is_argument() && is_doubtful(format.0, &path, &input) {

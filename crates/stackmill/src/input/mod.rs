@@ -4,4 +4,4 @@ pub(crate) mod globs;
 pub(crate) mod labels;
 pub(crate) mod last_time;
 pub(crate) mod open;
-mod unknown;
+pub(crate) mod unknown;

@@ -91,13 +91,14 @@ fn is_callgrind(head: &[u8]) -> bool {
         || start.starts_with(b"version: ") && start.contains_str("\nevents: ")
 }
 
-pub(crate) fn describe(head: &[u8]) -> String {
+/// What a file is and how to get stacks from it, if its kind is known.
+pub(crate) fn known_kind(head: &[u8]) -> Option<String> {
     if is_callgrind(head) {
-        return format!("it looks like a Callgrind profile; {FROM_CALLGRIND}");
+        return Some(format!("it looks like a Callgrind profile; {FROM_CALLGRIND}"));
     }
     // memray compresses its captures, and LZ4 stores the first bytes as they are.
     if head.starts_with(LZ4) && head[..head.len().min(QUOTED_BYTES)].contains_str(MEMRAY) {
-        return format!("it looks like a capture of memray; {FROM_MEMRAY}");
+        return Some(format!("it looks like a capture of memray; {FROM_MEMRAY}"));
     }
     let start = &head[..head.len().min(SEARCHED_BYTES)];
     let is_text = !start.contains(&0);
@@ -106,10 +107,14 @@ pub(crate) fn describe(head: &[u8]) -> String {
     let by_words = || {
         TELLING_WORDS.iter().find(|(words, ..)| is_text && lowered.contains_str(words.to_ascii_lowercase()))
     };
-    if let Some((_, what, remedy)) = by_signature.or_else(by_words) {
-        return format!("it looks like {what}; {remedy}");
+    by_signature.or_else(by_words).map(|(_, what, remedy)| format!("it looks like {what}; {remedy}"))
+}
+
+pub(crate) fn describe(head: &[u8]) -> String {
+    if let Some(kind) = known_kind(head) {
+        return kind;
     }
-    if !is_text {
+    if head[..head.len().min(SEARCHED_BYTES)].contains(&0) {
         let bytes = Vec::from_iter(head.iter().take(8).map(|byte| format!("{byte:02x}")));
         return format!(
             "it is binary, and begins with the bytes {}; it may have lost its start, or be no trace",

@@ -51,6 +51,8 @@ struct Function {
     samples: u64,
 }
 
+const SLOW_TIMER: &str = "samples that came more slowly than the stated interval, so that times may be too low (use `interval: 10000`)";
+
 #[derive(Default)]
 struct Stackprof {
     mode: Option<Text>,
@@ -101,6 +103,15 @@ impl Document for Stackprof {
         };
         let runs = if self.raw.is_empty() { self.innermost_frames(table) } else { self.runs(table) };
         let total = runs.iter().fold(0u64, |total, (_, count)| total.saturating_add(*count));
+        // Linux checks a CPU timer once in each tick, and stackprof does not notice.
+        let is_slow = |interval: u64| {
+            let punctual =
+                self.deltas.iter().filter(|&&delta| delta.unsigned_abs() < interval.saturating_mul(3) / 2);
+            self.deltas.len() >= 10 && punctual.count() < self.deltas.len() / 10
+        };
+        if event.kind == Some(EventKind::Cpu) && is_slow(weight) {
+            table.remark(SLOW_TIMER, total);
+        }
         let mut series = Series::new(event, Owner::default());
         series.times = self.take_times(total);
         if series.times.is_empty() {

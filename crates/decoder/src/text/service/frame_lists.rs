@@ -45,15 +45,17 @@ fn frame<'a>(object: &'a Value<'_>) -> Option<FrameText<'a>> {
 /// The frames of a list under this key, leaf first, if it is a stack.
 pub fn frame_list<'a>(key: &[u8], items: &'a [Value<'_>]) -> Option<Vec<FrameText<'a>>> {
     let key = key.to_ascii_lowercase();
-    let is_stack = ["stack", "trace", "frames", "steparray"].iter().any(|word| key.has(word));
+    // Python's loggers and Sentry list the root first. Other lists of that name are tables, as in a profile.
+    let is_pythons = items.iter().any(|item| item.get("lineno").is_some());
+    let is_stack =
+        ["stack", "trace", "steparray"].iter().any(|word| key.has(word)) || is_pythons && key.has("frames");
     let has_source = |item: &Value<'_>| item.get(JOINED).is_some() || !item.text_of(&FILE_KEYS).is_empty();
     if !is_stack || !items.iter().any(has_source) {
         return None;
     }
     // A logger can put a remark in the place of frames that it leaves out.
     let mut frames = Vec::from_iter(items.iter().filter_map(frame));
-    // Python's loggers and Sentry list the root first.
-    if items.iter().any(|item| item.get("lineno").is_some()) {
+    if is_pythons {
         frames.reverse();
     }
     (!frames.is_empty()).then_some(frames)
