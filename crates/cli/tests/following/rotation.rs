@@ -102,6 +102,25 @@ fn copytruncate_under_a_writer_that_keeps_its_offset_leaves_only_a_hole() {
 }
 
 #[test]
+fn a_shorter_file_that_begins_alike_is_a_copy_only_if_it_is_older() {
+    let (folder, tail) = started();
+    folder.write(".copy", folder.read("log"));
+    folder.append("log", log::text(20..30));
+    wait_for(&folder, 30);
+    tail.stops_on("TERM");
+    rename(&folder, ".copy", "log.1");
+    folder.write("log", log::text(30..40));
+    folder.tail(OPTIONS).arg("--idle-exit=100ms").ok();
+    assert_eq!(folder.sum_of_windows(), sum_of(log::windows(0..40)));
+
+    rename(&folder, "log.1", "log.2");
+    folder.write("log.1", log::text(30..31) + &log::text(40..41));
+    folder.write("log", log::text(50..51));
+    folder.tail(OPTIONS).arg("--idle-exit=100ms").exits(3).says("a gap");
+    assert!(folder.windows().contains_key("00000000005400000000.folded"));
+}
+
+#[test]
 fn a_gap_has_its_size_if_that_was_seen() {
     let folder = Folder::empty().with("log", log::text(0..20));
     let options = "log --window 1h --checkpoint state";

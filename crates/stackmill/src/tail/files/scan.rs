@@ -181,7 +181,9 @@ impl FileSet {
         for (&id, file) in self.files.iter_mut().filter(|(_, file)| file.last_scan != self.scans) {
             let (is_truncated, was_unobserved, scans) = match file.presence {
                 Presence::Listed => (false, is_late, 0),
-                Presence::Missing { is_truncated, scans: 0, .. } => (is_truncated, is_late, 0),
+                Presence::Missing { is_truncated, was_unobserved, scans: scans @ 0..2 } => {
+                    (is_truncated, was_unobserved || is_late, scans)
+                }
                 Presence::Missing { is_truncated, was_unobserved, scans } => {
                     (is_truncated, was_unobserved, scans)
                 }
@@ -262,6 +264,10 @@ impl FileSet {
         let file = self.files.get(&id)?;
         let Presence::Missing { is_truncated, scans, .. } = file.presence else { return None };
         let (own, fingerprint) = (&file.location, &file.content.fingerprint);
+        // A copy that had only been begun would pass for any later file, which would then go unread.
+        if file.role == Role::Copy && fingerprint.bytes < MIN_DISTINCT_BYTES {
+            return None;
+        }
         let is_rotation = |place: &Location| {
             let is_copy = uncompressed(&place.path).is_some() && file.content.packed.is_none()
                 || (own.is_live || is_truncated) && !file.is_finished();
@@ -281,7 +287,9 @@ impl FileSet {
                 let is_eligible = if is_whole {
                     is_rotation(place) || is_replacement(place, stat)
                 } else {
-                    is_rotation(place) && place.family == own.family
+                    // A shorter copy was made before the last write that was seen. A later one only begins alike.
+                    let made = stat.created().map_or(stat.modified(), |born| born.min(stat.modified()));
+                    is_rotation(place) && place.family == own.family && made <= file.stat.modified()
                 };
                 let mut copy = is_eligible.then(|| probe(&place.path, stat).ok().flatten())??;
                 let matches = if is_whole {
@@ -405,6 +413,9 @@ impl FileSet {
             } else {
                 self.sightings.insert(new.stat.inode, Sighting { blank_at: None, has_failed: false });
                 self.is_unsettled = true;
+                if !new.location.is_live && emptied_families.contains(&new.location.family) {
+                    unseen_rotations.insert(new.location.family.clone(), name_of(&new.entry, true, setting));
+                }
                 continue;
             };
             let origin = &new.entry.origin;
