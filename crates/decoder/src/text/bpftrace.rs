@@ -49,11 +49,12 @@ impl MapEntry {
 
     /// Frames are indented, and the other keys are not.
     fn add_line(&mut self, line: &[u8], separator: &str, builder: &mut SampleBuilder) {
-        if line.first().is_some_and(u8::is_ascii_whitespace) && !line.trim_ascii().is_empty() {
+        let is_indented = line.first().is_some_and(u8::is_ascii_whitespace);
+        let line = line.trim_ascii();
+        if is_indented && !line.is_empty() {
             self.frames.push(frame(line, builder));
             return;
         }
-        let line = line.trim_ascii();
         let scalars = line.strip_suffix(b",").unwrap_or(line).split_str(separator).map(<[u8]>::trim_ascii);
         self.scalars
             .extend(scalars.filter(|scalar| !scalar.is_empty()).map(|scalar| builder.literal(scalar)));
@@ -65,8 +66,19 @@ impl MapEntry {
     }
 }
 
+/// The function of `name+12`, which is how nearly all frames look.
+#[inline]
+fn plain_function(text: &[u8]) -> Option<&[u8]> {
+    let digits = text.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let name = text[..text.len() - digits].strip_suffix(b"+")?;
+    (digits > 0 && *name.first()? != b'[').then_some(name)
+}
+
 fn frame(line: &[u8], builder: &mut SampleBuilder) -> FrameRef {
     let mut text = FrameText::named(line.trim_ascii());
+    if let Some(function) = plain_function(text.function) {
+        return builder.frame(FrameText::named(function));
+    }
     if line.ends_with(b")")
         && let (address, rest) = first_word(line)
         && let (Some(address), (symbol, Some(module))) = (hex(address), name_and_group(rest))
@@ -140,6 +152,10 @@ impl RecordParser for TextParser {}
 
 impl Parser for TextParser {
     fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        if let (Some(entry), [b' ' | b'\t', ..]) = (&mut self.open, line) {
+            entry.frames.push(frame(line, builder));
+            return true;
+        }
         if let Some((_, count)) = &mut self.histogram
             && let Some(row) = pattern!(r"^[\[(].*?[\])]\s+(\d+) \|").captures(line)
         {

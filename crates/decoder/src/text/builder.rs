@@ -160,7 +160,9 @@ impl SampleBuilder {
         weight: u64,
         stack: &mut Vec<FrameRef>,
     ) {
-        self.add(event, context, Decimal { units: weight, decimals: 0 }, stack.drain(..).rev().collect());
+        let mut root_first = std::mem::take(stack);
+        root_first.reverse();
+        self.add(event, context, Decimal { units: weight, decimals: 0 }, root_first);
     }
 
     /// Adds a stack, root first.

@@ -57,18 +57,18 @@ impl<'a> FrameText<'a> {
     /// Replaces `key` with bytes that are equal for equal frames, and that hold all of the frame.
     pub fn write_key(&self, key: &mut Vec<u8>) {
         let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
+        let mut header = [0; 21];
+        header[0] = flag(self.inlined, INLINED)
+            | flag(self.is_kernel, KERNEL)
+            | flag(self.address.is_some(), HAS_ADDRESS)
+            | flag(self.is_literal, LITERAL);
+        header[1..9].copy_from_slice(&self.address.unwrap_or(0).to_le_bytes());
+        header[9..13].copy_from_slice(&self.line.to_le_bytes());
+        header[13..17].copy_from_slice(&(self.function.len() as u32).to_le_bytes());
+        header[17..].copy_from_slice(&(self.module.len() as u32).to_le_bytes());
         key.clear();
-        key.push(
-            flag(self.inlined, INLINED)
-                | flag(self.is_kernel, KERNEL)
-                | flag(self.address.is_some(), HAS_ADDRESS)
-                | flag(self.is_literal, LITERAL),
-        );
-        key.extend_from_slice(&self.address.unwrap_or(0).to_le_bytes());
-        for number in [self.line, self.function.len() as u32, self.module.len() as u32] {
-            key.extend_from_slice(&number.to_le_bytes());
-        }
-        for part in [self.function, self.module, self.file] {
+        key.extend_from_slice(&header);
+        for part in [self.function, self.module, self.file].into_iter().filter(|part| !part.is_empty()) {
             key.extend_from_slice(part);
         }
     }
