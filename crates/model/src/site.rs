@@ -42,6 +42,9 @@ pub struct SiteTable {
     index: TagIndex,
     keys: Vec<u8>,
     hasher: RandomState,
+    trace: u64,
+    /// A buffer that `intern_in_trace` reuses.
+    key_in_trace: Vec<u8>,
     /// A buffer that `intern_all_named` reuses.
     tags: Vec<Tag>,
 }
@@ -120,10 +123,28 @@ impl SiteTable {
         (&rest[..header as u32 as usize], SiteId((header >> 32) as u32))
     }
 
-    /// The site that `key` stands for, which is `site` if the key is new.
+    /// Says which trace the next samples are of, where one worker reads several.
+    pub fn enter_trace(&mut self, trace: u64) {
+        self.trace = trace;
+    }
+
+    /// As [`Self::intern_named`], for a key that means something else in another trace, such as an index.
+    #[inline]
+    pub fn intern_in_trace(&mut self, key: &[u8], describe: impl FnOnce() -> Option<Site>) -> Option<SiteId> {
+        let mut whole = std::mem::take(&mut self.key_in_trace);
+        whole.clear();
+        whole.extend_from_slice(&self.trace.to_le_bytes());
+        whole.extend_from_slice(key);
+        let tag = self.tag_of(&whole);
+        let site = self.find(tag, &whole).or_else(|| Some(self.insert(tag, &whole, describe()?)));
+        self.key_in_trace = whole;
+        site
+    }
+
+    /// The same for a site that is at hand.
+    #[inline]
     pub fn intern(&mut self, key: &[u8], site: &Site) -> SiteId {
-        let tag = self.tag_of(key);
-        self.find(tag, key).unwrap_or_else(|| self.insert(tag, key, site.clone()))
+        self.intern_in_trace(key, || Some(site.clone())).unwrap_or_else(|| self.push(site.clone()))
     }
 
     #[inline]

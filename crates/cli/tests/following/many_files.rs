@@ -161,3 +161,35 @@ fn more_files_than_descriptors_are_followed() {
     assert_eq!(folder.sum_of_windows(), sum_of(log::windows(0..600)));
     assert_eq!(files_under(&folder.path("out")).len(), 6);
 }
+
+#[test]
+fn each_profile_keeps_its_own_names() {
+    for ending in ["pb.gz", "speedscope.json", "parquet"] {
+        let folder = Folder::empty().with("in/notes.txt", "");
+        for name in ["alpha", "beta", "gamma", "delta"] {
+            folder.stackmill(&format!("fold - -o in/{name}.{ending}")).input(format!("main;{name} 1\n")).ok();
+        }
+        folder.tail("in --window 100ms --idle-exit 700ms --jobs 1").ok();
+        let leaves = Vec::from_iter(
+            folder.sum_of_windows().into_keys().map(|stack| stack.rsplit(';').next().unwrap().to_owned()),
+        );
+        assert_eq!(leaves, ["alpha", "beta", "delta", "gamma"], "{ending}");
+    }
+}
+
+#[test]
+fn a_stop_inside_a_stack_leaves_it_to_the_next_run() {
+    let error = "a.Oops: bad\n\tat a.B.leaf(B.java:3)\n\tat a.B.main(B.java:9)\n";
+    let (start, rest) = error.split_at(error.rfind('\t').unwrap());
+    let folder = Folder::empty().with("log", format!("{error}{}{start}", "10:00:00 served\n".repeat(3)));
+    let tail = folder.start_tail("log --window 20ms --checkpoint state --collapse-recursion");
+    // Another frame now and then shows that the writer has not paused.
+    wait_until(|| {
+        folder.append("log", "\tat a.B.leaf(B.java:3)\n");
+        !folder.windows().is_empty()
+    });
+    tail.stops_on("TERM");
+    folder.append("log", rest);
+    folder.tail("log --window 20ms --checkpoint state --collapse-recursion --idle-exit 100ms").ok();
+    assert_eq!(folder.sum_of_windows(), stacks([("a.B.main;a.B.leaf", 2)]));
+}

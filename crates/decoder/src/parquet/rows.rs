@@ -6,8 +6,8 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use stackmill_model::stored::{StoredEvent, StoredFrame};
 use stackmill_model::{
-    Batch, BuildId, Event, Frame, Label, LabelValue, Location, Place, Sample, SiteId, SiteTable, Stack, Text,
-    Visitor, pprof,
+    Batch, BuildId, Event, Frame, Label, LabelValue, Location, Place, Sample, Site, SiteId, SiteTable, Stack,
+    Text, Visitor, pprof,
 };
 
 use super::column::Column;
@@ -255,7 +255,9 @@ impl StackColumns {
         self.last_ids.truncate(same);
         self.sites.truncate(same);
         for &id in ids.skip(same).flatten() {
-            let site = table.intern_named(&id.to_le_bytes(), || self.locations.get(&id).cloned());
+            let site = table.intern_in_trace(&id.to_le_bytes(), || {
+                Some(Site::Named(Arc::new(self.locations.get(&id)?.clone())))
+            });
             self.sites.push(site.ok_or("a row refers to a location that is missing")?);
             self.last_ids.push(id);
         }

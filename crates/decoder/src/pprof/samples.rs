@@ -6,7 +6,9 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use prost::Message;
-use stackmill_model::{Batch, Event, Label, LabelValue, Place, Sample, SiteId, Stack, Unit, Visitor, pprof};
+use stackmill_model::{
+    Batch, Event, Label, LabelValue, Place, Sample, Site, SiteId, Stack, Unit, Visitor, pprof,
+};
 
 use super::fields::Fields;
 use super::tables::ProfileTables;
@@ -120,7 +122,9 @@ impl SampleRun {
         let table = visitor.sites();
         sites.clear();
         for id in stored.locations.iter().rev() {
-            let site = table.intern_named(&id.to_le_bytes(), || self.tables.locations.get(id).cloned());
+            let site = table.intern_in_trace(&id.to_le_bytes(), || {
+                Some(Site::Named(Arc::new(self.tables.locations.get(id)?.clone())))
+            });
             sites.push(site.ok_or("the sample refers to a location that is missing")?);
         }
         Ok(())

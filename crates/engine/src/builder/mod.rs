@@ -87,6 +87,8 @@ impl<'a> Builder<'a> {
         if let Some(resolved) = &job.filters {
             self.switch_filters(resolved);
         }
+        // Each trace has filters of its own.
+        self.sites.table.enter_trace(self.filters.as_ref().map_or(0, |own| own.number));
         self.job = JobState {
             position: (job.number, 0),
             timing: job.timing,

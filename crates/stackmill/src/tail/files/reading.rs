@@ -46,7 +46,12 @@ impl FollowedFile {
         self.idle_time(now) < RETRY_TIME && !stop.is_some_and(|stop| stop.is_over)
     }
 
-    fn is_flush_due(&self, now: Instant, setting: &Setting) -> bool {
+    fn is_flush_due(&self, now: Instant, stop: Option<Stop>, setting: &Setting) -> bool {
+        // A stop can fall between two lines of a stack, which the next run can read whole.
+        let is_service_log = self.reader.format().is_some_and(|format| format.is_service_log);
+        if stop.is_some_and(|stop| stop.is_over || !stop.has_checkpoint || !is_service_log) {
+            return true;
+        }
         // A recorder's buffers are written in any order, and only a long silence shows that none is left.
         let wait = if self.reader.position.is_binary { setting.quiet_period } else { FLUSH_TIME };
         self.idle_time(now) >= wait
@@ -90,7 +95,7 @@ impl FollowedFile {
             || self.is_pipe()
             || self.may_be_report(now, stop, setting)
             || self.reader.is_open() && self.reader.position.is_binary
-            || self.reader.is_unflushed() && (stop.is_some() || self.is_flush_due(now, setting))
+            || self.reader.is_unflushed() && self.is_flush_due(now, stop, setting)
             || is_ending && (has_format || stop.is_some() || self.presence != Presence::Listed)
     }
 
@@ -191,7 +196,7 @@ impl FileSet {
                 || stop.is_some_and(|stop| stop.is_over || file.is_pipe()),
             may_be_unfinished: file.may_be_unfinished(now, stop),
             is_named: file.location.is_named,
-            flushes: stop.is_some() || file.is_flush_due(now, setting),
+            flushes: file.is_flush_due(now, stop, setting),
             ending: file.due_ending(now, stop),
             conclusion: stop.filter(|stop| !stop.has_checkpoint).map(|stop| stop.is_over),
         };
