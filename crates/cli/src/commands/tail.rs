@@ -36,7 +36,8 @@ Examples:
   stackmill tail '/var/log/pods/*/*/*.log' --path-labels '{pod}/{container}/*' -o 'out/{container}/{date}.pb.gz'
   perf record -g -o - -p 1234 | stackmill tail - --format jsonl")]
 pub struct Tail {
-    /// Growing traces, folders and quoted patterns; or one FIFO, or - for standard input
+    /// Growing traces, quoted patterns, and folders such as one that perf records into with
+    /// --switch-output; or one FIFO, or - for standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
