@@ -183,10 +183,15 @@ pub fn check_go(folder: &Folder) {
             let words = format!(
                 "fold go-{profile}.{extension} --event {event} --lines --focus main\\.(retain|discard|pay)"
             );
-            folder.stackmill(&words).ok().stacks()
+            folder.stackmill(&words).ok()
         });
+        // The numbers of a few records can be multiples of the period of 3 by chance, which has to be told.
+        let scales: &[u64] = if text.stderr.contains("too few to show") { &[1, 3] } else { &[1] };
+        let (text, binary) = (text.stacks(), binary.stacks());
         assert!(!text.is_empty() && text.keys().eq(binary.keys()), "{profile}: {text:?} {binary:?}");
-        assert!(text.values().zip(binary.values()).all(|(a, b)| a.abs_diff(*b) <= 3), "{text:?} {binary:?}");
+        let agree =
+            |scale: &u64| text.values().zip(binary.values()).all(|(a, b)| (a * scale).abs_diff(*b) <= 6);
+        assert!(scales.iter().any(agree), "{text:?} {binary:?}");
     }
     let cut =
         folder.stackmill("fold go-heap.txt --event alloc --where stack=truncated --annotate").ok().stacks();

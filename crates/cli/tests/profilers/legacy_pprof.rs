@@ -172,3 +172,11 @@ fn a_stack_over_the_limit_is_refused() {
     let words = [0, 3, 0, 1000, 0, 1, 1, 7, 1, 1 << 40];
     stackmill("fold -").input(words.map(little).concat()).exits(3).says("limit of 1,048,576 frames");
 }
+
+#[test]
+fn a_mutex_profile_that_may_only_seem_scaled_is_told_of() {
+    for (cycles, is_in_doubt) in [(300, true), (301, false)] {
+        let text = format!("--- mutex:\ncycles/second=1000\nsampling period=3\n{cycles} 6 @ 0x10 0x20\n");
+        assert_eq!(stackmill("fold -").input(text).ok().stderr.contains("too few to show"), is_in_doubt);
+    }
+}

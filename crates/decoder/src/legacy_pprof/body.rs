@@ -415,6 +415,14 @@ impl Body {
         };
         let period =
             if is_go_mutex && self.profile.records.iter().all(is_multiple) { 1 } else { self.period };
+        let numbers = u32::try_from(2 * self.profile.records.len()).unwrap_or(u32::MAX);
+        if period != self.period && numbers > 0 && self.period.saturating_pow(numbers) < 10_000 {
+            let what = "records too few to show that Go has already scaled them, so times may be too low by the \
+                        sampling period (the protobuf profile has no such doubt)";
+            self.profile
+                .warnings
+                .push(Diagnostic::Counted { what: what.to_owned(), count: (numbers / 2).into() });
+        }
         let scale = period as f64 * self.units_per_second.map_or(1.0, |units| 1e9 / units as f64);
         for record in &mut self.profile.records {
             (record.weight, record.count) =
