@@ -6,6 +6,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -98,7 +99,8 @@ class OnExecutors(unittest.TestCase):
         self.assertEqual(done.returncode, 3, log[-8000:])
         self.assertEqual((self.folder / "spark.folded").read_text(), self.expected)
         stored, reference = (read_back(self.folder / name) for name in ("spark.pb.gz", "batch.pb.gz"))
-        self.assertEqual(stored.stdout, reference.stdout)
+        # These traces are dated by their files, and a copy from another file system has the time of its copying.
+        self.assertEqual(*(re.sub(r'"unix_ns":\d+,', "", each.stdout) for each in (stored, reference)))
         self.assertIn("cut.data: byte 50", stored.stderr)
         self.assertEqual(
             accounts(self.folder / "spark.jsonl", f"{root}/in"), accounts(self.folder / "batch.jsonl", "in")
