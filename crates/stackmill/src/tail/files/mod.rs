@@ -1,5 +1,6 @@
 //! The files that a run follows: which they are, what has become of them, and what has been read from each.
 
+mod admission;
 mod content;
 mod file;
 mod listing;

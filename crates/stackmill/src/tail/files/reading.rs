@@ -43,7 +43,7 @@ pub(crate) struct Stop {
 
 impl FollowedFile {
     fn may_be_unfinished(&self, now: Instant, stop: Option<Stop>) -> bool {
-        self.idle_time(now) < RETRY_TIME && !stop.is_some_and(|stop| stop.is_over)
+        self.idle_time(now) < RETRY_TIME && !stop.is_some_and(|stop| stop.is_over || !stop.has_checkpoint)
     }
 
     fn is_flush_due(&self, now: Instant, stop: Option<Stop>, setting: &Setting) -> bool {

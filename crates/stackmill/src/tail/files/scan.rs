@@ -7,7 +7,8 @@
 //! 4. Any other file is new, and is read from its start.
 //!
 //! A listing is not atomic, so nothing is taken to be gone or new on the word of one scan, where a rotation could
-//! explain it.
+//! explain it. While a family keeps changing, all such decisions wait, and they are then made in one scan. So the files
+//! that a checkpoint knows of a family follow each other without a hole.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,36 +16,36 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use stackmill_model::Diagnostic;
-use stackmill_reader::{FileHandle, LiveContent};
+use stackmill_reader::FileHandle;
 
 use super::FileSet;
 use super::content::CheckedContent;
-use super::file::{FileState, FollowedFile, Location, MIN_DISTINCT_BYTES, Presence, Role, open_as};
-use super::listing::Entry;
+use super::file::{FollowedFile, Location, MIN_DISTINCT_BYTES, Presence, Role, open_as};
+use super::listing::{Entry, folder_of_input};
 use super::stat::Stat;
 use crate::error::input_name;
+use crate::tail::checkpoint::absolute;
 use crate::tail::trace::Setting;
 
-/// How much of a compressed file is compared to tell whether it is a copy.
-const COMPARED_BYTES: usize = 1 << 20;
-/// A rotated file in another folder is compared with the live files of its name, if they are no more than this.
-const MAX_NAMESAKES: usize = 4;
+/// A new file waits for its family to come to rest for this many scans at most.
+const MAX_WAITING_SCANS: u32 = 6;
 
 /// A file that belongs to no known content.
 pub(super) struct Unknown {
     pub entry: Entry,
     pub location: Location,
     pub stat: Stat,
-    /// Whether the scan before has seen it too.
-    is_confirmed: bool,
+    /// How many scans before this one have seen it.
+    pub scans: u32,
 }
 
 /// What is remembered of an unknown file from one scan to the next.
 #[derive(Clone, Copy)]
 pub(super) struct Sighting {
     /// Set while nothing in it can be read.
-    blank_at: Option<Stat>,
-    has_failed: bool,
+    pub blank_at: Option<Stat>,
+    pub has_failed: bool,
+    pub scans: u32,
 }
 
 /// Opens a file for a look at its content. `None` if it has moved, or nothing in it can be read yet.
@@ -54,7 +55,7 @@ pub(super) fn probe(path: &Path, stat: &Stat) -> io::Result<Option<CheckedConten
 }
 
 /// The path of a compressed file before its compression.
-fn uncompressed(path: &Path) -> Option<PathBuf> {
+pub(super) fn uncompressed(path: &Path) -> Option<PathBuf> {
     path.extension()
         .filter(|ending| stackmill_reader::is_compression_ending(ending))
         .map(|_| path.with_extension(""))
@@ -65,11 +66,12 @@ impl FileSet {
     pub(in crate::tail) fn scan(&mut self, now: Instant, was_unobserved: bool, setting: &Setting) {
         self.is_unsettled = false;
         let mut unknown = self.check_listed(now, setting);
-        let missing = self.note_missing(was_unobserved);
-        let emptied_families = self.find_copies_of_missing(&missing, &mut unknown);
+        let changing_families = self.changing_families(&unknown);
+        let missing = self.note_missing(was_unobserved, &changing_families);
+        let emptied_families = self.find_copies_of_missing(&missing, &mut unknown, setting);
         self.is_unsettled |=
             self.files.values().any(|file| matches!(file.presence, Presence::Missing { scans: 1, .. }));
-        self.admit(unknown, &emptied_families, now, setting);
+        self.admit(unknown, &changing_families, &emptied_families, now, setting);
         self.is_first_scan = false;
     }
 
@@ -102,13 +104,8 @@ impl FileSet {
                     inodes.insert(stat.inode);
                 }
             } else if inodes.insert(stat.inode) {
-                let is_confirmed = sighting.is_some_and(|sighting| sighting.blank_at.is_none());
-                unknown.push(Unknown {
-                    entry: entry.clone(),
-                    location: Location::of(entry),
-                    stat,
-                    is_confirmed,
-                });
+                let scans = sighting.map_or(0, |sighting| sighting.scans);
+                unknown.push(Unknown { entry: entry.clone(), location: Location::of(entry), stat, scans });
             }
         }
         self.sightings.retain(|inode, _| inodes.contains(inode));
@@ -175,8 +172,26 @@ impl FileSet {
         self.is_unsettled = true;
     }
 
+    /// The families in which this scan sees something that the one before did not, unless a file has waited too long.
+    fn changing_families(&self, unknown: &[Unknown]) -> HashSet<PathBuf> {
+        let mut families = HashSet::default();
+        families.extend(unknown.iter().filter(|new| new.scans == 0).map(|new| new.location.family.clone()));
+        for file in self.files.values().filter(|file| file.last_scan != self.scans) {
+            if matches!(file.presence, Presence::Listed | Presence::Missing { scans: 0, .. }) {
+                families.insert(file.location.family.clone());
+            }
+        }
+        // Files that only go, as the old ones of a busy folder do, must not keep each other waiting.
+        let with_unknown = HashSet::from_iter(unknown.iter().map(|new| &new.location.family));
+        families.retain(|family| with_unknown.contains(family));
+        for new in unknown.iter().filter(|new| new.scans >= MAX_WAITING_SCANS) {
+            families.remove(&new.location.family);
+        }
+        families
+    }
+
     /// Returns the files that the scan has not found, those with the longest fingerprints first.
-    fn note_missing(&mut self, is_late: bool) -> Vec<u64> {
+    fn note_missing(&mut self, is_late: bool, changing_families: &HashSet<PathBuf>) -> Vec<u64> {
         let mut missing = Vec::new();
         for (&id, file) in self.files.iter_mut().filter(|(_, file)| file.last_scan != self.scans) {
             let (is_truncated, was_unobserved, scans) = match file.presence {
@@ -189,8 +204,9 @@ impl FileSet {
                 }
                 Presence::Gone { .. } => continue,
             };
-            file.presence =
-                Presence::Missing { is_truncated, was_unobserved, scans: scans.saturating_add(1) };
+            let is_waiting = scans == 1 && changing_families.contains(&file.location.family);
+            let scans = if is_waiting { scans } else { scans.saturating_add(1) };
+            file.presence = Presence::Missing { is_truncated, was_unobserved, scans };
             missing.push((std::cmp::Reverse(file.content.fingerprint.bytes), id));
         }
         missing.sort();
@@ -198,7 +214,12 @@ impl FileSet {
     }
 
     /// Rule 2. Returns the families that have lost a file without a gap, at a time when more could have gone unseen.
-    fn find_copies_of_missing(&mut self, missing: &[u64], unknown: &mut Vec<Unknown>) -> HashSet<PathBuf> {
+    fn find_copies_of_missing(
+        &mut self,
+        missing: &[u64],
+        unknown: &mut Vec<Unknown>,
+        setting: &Setting,
+    ) -> HashSet<PathBuf> {
         let mut emptied = HashSet::default();
         if missing.is_empty() {
             return emptied;
@@ -225,6 +246,14 @@ impl FileSet {
                 self.active.insert(id);
             } else if scans >= 2 && self.files[&id].may_still_exist() {
                 self.active.remove(&id);
+            } else if scans >= 2 && was_unobserved && is_in_absent_folder(&self.files[&id], setting) {
+                // The folder may be a volume that is not mounted yet, so the position is kept.
+                self.active.remove(&id);
+                let file = &self.files[&id];
+                if scans == 2 && !file.is_finished() && !file.is_foreign() {
+                    self.reports.add_gap(&file.name, None);
+                    with_gaps.insert(family);
+                }
             } else if scans >= 2 && self.give_up(id, was_unobserved) {
                 with_gaps.insert(family);
             }
@@ -306,6 +335,9 @@ impl FileSet {
 
         let (location, stat) = places.remove(index);
         let is_barely_begun = file.is_barely_begun();
+        if is_barely_begun && scans < 2 {
+            return Some(None);
+        }
         if let Some(&other) = self.by_inode.get(&stat.inode) {
             self.remove(other);
         }
@@ -367,221 +399,12 @@ impl FileSet {
         self.has_new_positions = true;
         is_gap
     }
-
-    /// Rules 3 and 4.
-    pub(super) fn admit(
-        &mut self,
-        mut unknown: Vec<Unknown>,
-        emptied_families: &HashSet<PathBuf>,
-        now: Instant,
-        setting: &Setting,
-    ) {
-        if unknown.is_empty() {
-            return;
-        }
-        let mut doubtful = HashSet::default();
-        doubtful.extend(
-            unknown.iter().filter(|new| !new.location.is_live).map(|new| new.location.family.clone()),
-        );
-        let mut originals = Originals::default();
-        for (&id, file) in &self.files {
-            if matches!(file.presence, Presence::Missing { .. }) {
-                doubtful.insert(file.location.family.clone());
-            }
-            if !doubtful.is_empty() {
-                originals.add(id, file);
-            }
-        }
-
-        // Ids follow the order of writing, while originals have to be known before their copies.
-        sort_by_writing(&mut unknown);
-        let first_id = self.next_id;
-        self.next_id += unknown.len() as u64;
-        let mut numbered = Vec::from_iter((first_id..).zip(unknown));
-        numbered.sort_by_key(|(_, new)| (!new.location.is_live, uncompressed(&new.entry.path).is_some()));
-        let mut unseen_rotations = HashMap::default();
-        for (id, new) in numbered {
-            let Some(mut content) = self.probe_unknown(&new, setting) else { continue };
-            let is_left_over =
-                new.entry.path.extension().is_some_and(|own| own == "old") && !new.entry.is_named;
-            let role = if !new.location.is_live && self.is_copy(&new, &mut content, &originals) {
-                Role::Copy
-            } else if self.is_first_scan && (!new.entry.is_matched || is_left_over) {
-                Role::Old
-            } else if self.is_first_scan || new.is_confirmed || !doubtful.contains(&new.location.family) {
-                Role::Read
-            } else {
-                self.sightings.insert(new.stat.inode, Sighting { blank_at: None, has_failed: false });
-                self.is_unsettled = true;
-                if !new.location.is_live && emptied_families.contains(&new.location.family) {
-                    unseen_rotations.insert(new.location.family.clone(), name_of(&new.entry, true, setting));
-                }
-                continue;
-            };
-            let origin = &new.entry.origin;
-            let has_live_file = !new.location.is_live
-                && (originals.by_path.contains_key(origin) || self.blank_families.contains(origin));
-            let name = name_of(&new.entry, has_live_file, setting);
-            if role == Role::Read && !new.location.is_live && emptied_families.contains(&new.location.family)
-            {
-                unseen_rotations.insert(new.location.family.clone(), name.clone());
-            }
-            let state = FileState {
-                location: new.location,
-                name,
-                role,
-                stat: new.stat,
-                size: content.content.len_in(new.stat.len),
-                fingerprint: content.fingerprint,
-                packed: content.packed,
-                position: Default::default(),
-            };
-            let mut file = FollowedFile::new(state, now);
-            file.last_scan = self.scans;
-            originals.add(id, &file);
-            self.last_growth = now;
-            self.insert(id, file);
-        }
-
-        // Rotation removes the oldest file first. So while one that was known is left, none has gone unseen.
-        for (family, name) in unseen_rotations {
-            let is_witness = |(&id, file): (&u64, &FollowedFile)| {
-                let is_known = id < first_id || file.role == Role::Copy;
-                is_known
-                    && file.presence == Presence::Listed
-                    && file.location.family == family
-                    && !file.location.is_live
-            };
-            if !self.files.iter().any(is_witness) {
-                self.reports.add_gap(&name, None);
-            }
-        }
-    }
-
-    fn probe_unknown(&mut self, new: &Unknown, setting: &Setting) -> Option<CheckedContent> {
-        let has_failed = self.sightings.get(&new.stat.inode).is_some_and(|sighting| sighting.has_failed);
-        let sighting = match probe(&new.entry.path, &new.stat) {
-            Ok(Some(content)) => return Some(content),
-            Ok(None) if open_as(&new.entry.path, &new.stat).is_ok_and(|file| file.is_some()) => {
-                if new.location.is_live {
-                    self.blank_families.push(new.entry.path.clone());
-                }
-                Sighting { blank_at: Some(new.stat), has_failed }
-            }
-            Ok(None) => {
-                self.is_unsettled = true;
-                return None;
-            }
-            // A new file may not have been given its owner yet, so the first failure is not told.
-            Err(_) if !new.is_confirmed => {
-                self.is_unsettled = true;
-                Sighting { blank_at: None, has_failed }
-            }
-            Err(cause) => {
-                if setting.is_one_trace && new.entry.is_matched && self.files.is_empty() {
-                    self.failure = Some(cause.to_string());
-                } else if !has_failed {
-                    self.reports.add_once(Diagnostic::damage(cause).in_trace(&input_name(&new.entry.name)));
-                }
-                Sighting { blank_at: None, has_failed: true }
-            }
-        };
-        self.sightings.insert(new.stat.inode, sighting);
-        None
-    }
-
-    fn is_copy(&mut self, new: &Unknown, content: &mut CheckedContent, originals: &Originals) -> bool {
-        let candidates = originals.of(new);
-        if candidates.is_empty() {
-            return false;
-        }
-        let fingerprint = match content.content.len_in(new.stat.len) {
-            Some(len) => content.content.fingerprint(len, 0).ok().flatten(),
-            None => content.content.fingerprint_of_start(COMPARED_BYTES).ok(),
-        };
-        let Some(fingerprint) = fingerprint.filter(|own| own.bytes > 0) else { return false };
-        candidates.into_iter().any(|id| {
-            let Some(file) = self.files.get_mut(&id) else { return false };
-            // Compression keeps the time of the last write, which cannot lie before the original's birth.
-            if file.location.is_live && file.stat.created().is_some_and(|born| new.stat.modified() < born) {
-                return false;
-            }
-            let own =
-                file.open().is_ok_and(|is_open| is_open).then(|| LiveContent::of_file(file.handle().clone()));
-            let is_copy = match own {
-                Some(Ok(Some(mut own))) => own.starts_with(&fingerprint).unwrap_or(false),
-                _ => false,
-            };
-            // A truncation may not show in the file's length and time. The next scan then finds this copy of it.
-            if !is_copy
-                && file.handle().is_open()
-                && file.content.is_intact().is_ok_and(|is_intact| !is_intact)
-            {
-                self.detach(id);
-            }
-            self.limit_descriptors(id);
-            is_copy
-        })
-    }
 }
 
-/// The known files, by what leads from a copy to them.
-#[derive(Default)]
-struct Originals {
-    by_path: HashMap<PathBuf, u64>,
-    live_by_name: HashMap<PathBuf, Vec<u64>>,
-    /// Those that have been deleted but are still open, by family.
-    deleted: HashMap<PathBuf, Vec<u64>>,
-}
-
-impl Originals {
-    fn add(&mut self, id: u64, file: &FollowedFile) {
-        let location = &file.location;
-        if file.presence == Presence::Listed {
-            self.by_path.insert(location.path.clone(), id);
-            if location.is_live {
-                self.live_by_name
-                    .entry(location.path.file_name().unwrap_or_default().into())
-                    .or_default()
-                    .push(id);
-            }
-        } else if file.handle().is_open() {
-            self.deleted.entry(location.family.clone()).or_default().push(id);
-        }
-    }
-
-    fn of(&self, new: &Unknown) -> Vec<u64> {
-        let mut ids =
-            Vec::from_iter(uncompressed(&new.entry.path).and_then(|path| self.by_path.get(&path)).copied());
-        match self.by_path.get(&new.entry.origin) {
-            Some(&id) => ids.push(id),
-            None => {
-                let namesakes =
-                    self.live_by_name.get(Path::new(new.entry.origin.file_name().unwrap_or_default()));
-                ids.extend(namesakes.filter(|all| all.len() <= MAX_NAMESAKES).into_iter().flatten());
-            }
-        }
-        ids.extend(self.deleted.get(&new.location.family).into_iter().flatten());
-        ids
-    }
-}
-
-/// Sorts by the time of the last write; but within a family by the dates in the names, and with the live file last.
-pub(super) fn sort_by_writing(unknown: &mut Vec<Unknown>) {
-    let key = |new: &Unknown| (new.location.is_live, new.entry.date.clone(), new.stat.modified);
-    unknown.sort_by_cached_key(|new| (new.location.family.clone(), key(new)));
-    let mut timed: Vec<(i64, Unknown)> = Vec::new();
-    for new in unknown.drain(..) {
-        let before = timed.last().filter(|(_, before)| before.location.family == new.location.family);
-        timed.push((before.map_or(i64::MIN, |(time, _)| *time).max(new.stat.modified), new));
-    }
-    timed.sort_by_key(|(time, _)| *time);
-    unknown.extend(timed.into_iter().map(|(_, new)| new));
-}
-
-/// A rotated log has the labels of the live one. A file that was written under a name with a date keeps that.
-pub(super) fn name_of(entry: &Entry, has_live_file: bool, setting: &Setting) -> PathBuf {
-    let is_rotation =
-        !entry.is_matched || has_live_file || setting.plan.labelling.of_path(&entry.name).is_none();
-    entry.origin_name.as_ref().filter(|_| is_rotation).unwrap_or(&entry.name).clone()
+/// Whether the whole folder of the input that gave this file is absent.
+fn is_in_absent_folder(file: &FollowedFile, setting: &Setting) -> bool {
+    setting.plan.config.traces.iter().any(|input| {
+        let folder = absolute(&if file.location.is_named { folder_of_input(input) } else { input.clone() });
+        file.location.path.starts_with(&folder) && !folder.exists()
+    })
 }

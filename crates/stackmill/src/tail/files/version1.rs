@@ -8,9 +8,10 @@ use stackmill_model::Clock;
 use stackmill_reader::{Fingerprint, LiveContent};
 
 use super::FileSet;
+use super::admission::{name_of, sort_by_writing};
 use super::content::REWRITTEN_HEADER;
 use super::file::{FileState, FollowedFile, Role};
-use super::scan::{Unknown, name_of, probe, sort_by_writing};
+use super::scan::{Unknown, probe};
 use crate::tail::trace::Setting;
 use crate::tail::trace::position::{Ending, Mark, PartialTurn, Position};
 

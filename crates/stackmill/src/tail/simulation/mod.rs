@@ -306,7 +306,6 @@ fn the_windows_add_up_to_what_was_written() {
 }
 
 #[test]
-#[ignore = "about one run in eight finds removed files for which no gap is reported; see docs/tail.md"]
 fn what_is_removed_unread_is_reported_as_a_gap() {
     (8..16).for_each(|seed| simulate(seed, 500, true));
 }
