@@ -238,3 +238,16 @@ fn a_restart_removes_what_a_killed_run_had_begun() {
     let hidden: Vec<_> = folder.window_names().into_iter().filter(|name| name.starts_with('.')).collect();
     assert_eq!(hidden, [".00000000000000000000.other.jsonl.stackmill-tmp"]);
 }
+
+#[test]
+fn a_folder_that_is_absent_for_one_start_goes_on_where_it_was() {
+    let folder = Folder::empty().with("volume/app.log", log::text(0..20));
+    let run = || folder.tail("volume/*.log --window 100ms --checkpoint state --idle-exit 500ms");
+    run().ok();
+    fs::rename(folder.path("volume"), folder.path("unmounted")).unwrap();
+    run().exits(3).says("gap");
+    fs::rename(folder.path("unmounted"), folder.path("volume")).unwrap();
+    folder.append("volume/app.log", log::text(20..40));
+    run().ok();
+    assert_eq!(folder.sum_of_windows(), sum_of(log::windows(0..40)));
+}

@@ -279,6 +279,12 @@ impl FollowedFile {
         self.role != Role::Read || self.reader.mark().ending.is_some()
     }
 
+    /// Whether it is a live log, or one so lately rotated that a second writer may still hold it.
+    pub fn may_have_writer(&self) -> bool {
+        let was_rotated = self.name.file_name() != self.location.path.file_name();
+        self.location.is_live || was_rotated && !self.has_ended() && self.content.packed.is_none()
+    }
+
     /// Whether it is binary and of no known format.
     pub fn is_foreign(&self) -> bool {
         self.reader.position.is_binary && self.reader.position.format.is_none()

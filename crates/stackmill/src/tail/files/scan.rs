@@ -378,7 +378,7 @@ impl FileSet {
         if !file.is_finished() && !file.is_foreign() {
             let has_lost_decoder = !file.reader.is_open() || file.reader.is_replaying();
             is_gap = file.unread_bytes() > 0
-                || was_unobserved && (file.location.is_live || is_truncated)
+                || was_unobserved && (file.may_have_writer() || is_truncated)
                 || file.size.is_none() && !file.has_ended()
                 || file.reader.position.partial.is_some() && !file.reader.is_held()
                 || has_lost_decoder && file.reader.is_unflushed();

@@ -55,6 +55,8 @@ struct Rotated {
     stamp: usize,
     is_compressed: bool,
     samples: Vec<u64>,
+    /// Those that a second writer added after the rotation.
+    late_samples: Vec<u64>,
 }
 
 pub struct Log {
@@ -72,6 +74,8 @@ pub struct Log {
     operations: VecDeque<Operation>,
     /// The samples of the files that have been removed, until the caller takes them.
     pub removed: Vec<u64>,
+    /// The late samples of those files. Nothing shows that a file which had long been silent was written to again.
+    pub removed_late: Vec<u64>,
 }
 
 impl Log {
@@ -90,6 +94,7 @@ impl Log {
             rotations: 0,
             operations,
             removed,
+            removed_late: Vec::new(),
         }
     }
 
@@ -108,7 +113,7 @@ impl Log {
         };
         if let Some(second) = self.second_writer.as_mut().filter(|_| random.below(3) == 0) {
             second.write_all(record.as_bytes()).unwrap();
-            self.rotated[0].samples.push(number);
+            self.rotated[0].late_samples.push(number);
             return;
         }
         let len = if random.below(4) == 0 { random.index(record.len()) } else { record.len() };
@@ -148,7 +153,12 @@ impl Log {
             operations.push_back(Operation::Rename(from, to));
         }
         let samples = std::mem::take(&mut self.samples);
-        self.rotated.push_front(Rotated { stamp: self.rotations, is_compressed: false, samples });
+        self.rotated.push_front(Rotated {
+            stamp: self.rotations,
+            is_compressed: false,
+            samples,
+            late_samples: Vec::new(),
+        });
         let newest = self.path_of(0, self.rotations, false);
         if self.policy.is_copied {
             operations.extend([Share::Half, Share::All].map(|share| Operation::Copy(newest.clone(), share)));
@@ -174,6 +184,7 @@ impl Log {
                 oldest.is_compressed,
             )));
             self.removed.extend(oldest.samples);
+            self.removed_late.extend(oldest.late_samples);
         }
         self.operations = operations;
     }

@@ -2,7 +2,7 @@
 //! of a `tail` that stalls, stops, is killed and finds its disk full. Time is simulated.
 //!
 //! Every sample has a stack of its own. None may be in the windows twice. One may be missing only if its file was
-//! removed, and a gap in its log was reported after that.
+//! removed, and either a gap in its log was reported after that, or a second writer added it to a rotated file.
 
 mod log;
 
@@ -101,6 +101,7 @@ impl World {
             _ => (0..=self.random.below(4)).for_each(|_| self.write(index)),
         }
         self.removed[index].append(&mut self.logs[index].removed);
+        self.excused.append(&mut self.logs[index].removed_late);
         None
     }
 
