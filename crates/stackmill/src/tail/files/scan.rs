@@ -131,8 +131,8 @@ impl FileSet {
             return true;
         }
         self.last_growth = now;
-        // A plain copy that grows is compared again, since it may only have begun like another file.
-        if file.role == Role::Copy && file.content.packed.is_none() {
+        // A copy that grows is compared again, since it may only have begun like another file.
+        if file.role == Role::Copy {
             self.remove(id);
             return false;
         }
