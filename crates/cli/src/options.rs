@@ -24,12 +24,14 @@ pub const READING: u32 =
 pub const PROFILING: u32 = READING | set_of(Section::Shaping);
 pub const OUTPUT: u32 = set_of(Section::Output);
 pub const FILES: u32 = set_of(Section::Files);
+pub const STORE: u32 = set_of(Section::Store);
 pub const TAIL: u32 = set_of(Section::Tail);
 pub const BATCH: u32 = set_of(Section::Batch);
 
 /// The order in which the help shows them, each with its heading.
-const SECTIONS: [(Section, Option<&str>); 9] = [
+const SECTIONS: [(Section, Option<&str>); 10] = [
     (Section::Output, None),
+    (Section::Store, None),
     (Section::Tail, None),
     (Section::Batch, None),
     (Section::Running, None),

@@ -42,9 +42,20 @@ pub struct Format {
     pub is_listed: bool,
 }
 
+/// A store is a folder, which the library opens itself. This recognises the file that marks it.
+pub const STORE: Format = Format {
+    can_grow: false,
+    is_listed: false,
+    ..Format::new(
+        "store",
+        |head| head.starts_with(b"{\"stackmill_store\":"),
+        |_| Err(DecodeError::Unreadable("it marks a store; name the folder that it lies in".to_owned())),
+    )
+};
+
 /// In the order in which they are tried. The text formats come after them.
 static FORMATS: &[&[Format]] = &[
-    &[perf::FORMAT, mono::FORMAT, sysprof::FORMAT, jfr::FORMAT, pprof::FORMAT],
+    &[STORE, perf::FORMAT, mono::FORMAT, sysprof::FORMAT, jfr::FORMAT, pprof::FORMAT],
     json::FORMATS,
     &[heaptrack::FORMAT],
     legacy_pprof::FORMATS,

@@ -33,10 +33,12 @@ use std::any::Any;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use stackmill_model::{Batch, Clock, DecoderFilter, Diagnostic, Event, Host, LabelSet, Source, TableRow};
+use stackmill_model::{
+    Batch, Clock, DateRange, DecoderFilter, Diagnostic, Event, Host, LabelKey, LabelSet, Source, TableRow,
+};
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
-pub use format::{Format, WINDOW};
+pub use format::{Format, STORE, WINDOW};
 pub use pprof::FORMAT as PPROF;
 pub use text::lines::with_plain_spaces;
 pub use text::service::FORMAT as SERVICE_LOG;
@@ -84,6 +86,8 @@ pub enum DecodeError {
 pub struct Findings {
     /// Samples that the recorder dropped.
     pub lost: u64,
+    /// Samples that it knew no filter to pass, and so did not read.
+    pub passed_over: u64,
     pub diagnostics: Vec<Diagnostic>,
     /// The format's own reports, if they were requested.
     pub tables: TableRow,
@@ -119,6 +123,10 @@ pub struct TraceHeader {
     pub duration: Option<u64>,
     /// The labels of all samples, such as `host`.
     pub labels: LabelSet,
+    /// The keys of the labels that some samples have, where the trace lists them.
+    pub label_keys: Arc<[LabelKey]>,
+    /// The dates of its first and its last sample, where the trace tells them.
+    pub dates: Option<DateRange>,
     /// Set if the trace tells.
     pub stack_recording: Option<StackRecording>,
     /// The samples that the recorder has dropped so far.

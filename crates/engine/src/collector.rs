@@ -267,6 +267,9 @@ impl<'a> Collector<'a> {
 
     fn trace_dates(&self) -> Option<DateRange> {
         let filters = self.filters.as_ref().filter(|_| !self.tally.events.is_empty())?;
+        if filters.dates.is_some() {
+            return filters.dates;
+        }
         if let Some(dates) = self.tally.dates.range() {
             return Some(DateRange { start: *dates.start(), end: *dates.end(), is_estimated: false });
         }
@@ -302,13 +305,16 @@ impl<'a> Collector<'a> {
     }
 
     pub fn finish(self, end: InputEnd) -> TraceResult {
-        let (label_keys, dates) = (self.label_keys(), self.trace_dates());
+        let (mut label_keys, dates) = (self.label_keys(), self.trace_dates());
+        label_keys.extend(end.declared_keys.iter().cloned());
         let recording = self.stack_recording();
         let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, chains, has_stacks, .. } =
             self.tally;
         let units = self.registry.unit_counts();
         (stats.dwarf.units, stats.dwarf.units_indexed) = (units.units, units.indexed);
         stats.samples.lost = end.findings.lost;
+        stats.samples.read = stats.samples.read.saturating_add(end.findings.passed_over);
+        stats.samples.filtered = stats.samples.filtered.saturating_add(end.findings.passed_over);
 
         let is_from_perf = recording.is_some() || end.format.is_some_and(|format| format.is_from_perf);
         let mut diagnostics = self.rejections.into_diagnostics();

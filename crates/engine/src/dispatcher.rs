@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stackmill_decoder::{DecodeError, Findings, Format, Request, Step, TraceHeader};
 use stackmill_filter::{Filter, Prescan, TraceFacts};
-use stackmill_model::{Batch, Event, Host, TraceLabels};
+use stackmill_model::{Batch, Event, Host, LabelKey, TraceLabels};
 
 use crate::filters::ResolvedFilters;
 use crate::input::OpenTrace;
@@ -22,6 +22,7 @@ pub(crate) struct InputEnd {
     pub format: Option<&'static Format>,
     pub findings: Findings,
     pub declared: Arc<[Arc<Event>]>,
+    pub declared_keys: Arc<[LabelKey]>,
 }
 
 /// A source of jobs.
@@ -107,10 +108,10 @@ impl Dispatch for Dispatcher {
 
     fn finish(mut self) -> Result<InputEnd, DecodeError> {
         self.outcome.transpose()?;
-        let declared = self.trace.decoder.header().events;
+        let TraceHeader { events: declared, label_keys: declared_keys, .. } = self.trace.decoder.header();
         let mut findings = self.trace.decoder.finish();
         findings.diagnostics.append(&mut self.trace.diagnostics);
-        Ok(InputEnd { format: self.trace.format, findings, declared })
+        Ok(InputEnd { format: self.trace.format, findings, declared, declared_keys })
     }
 }
 
@@ -152,13 +153,19 @@ impl Dispatcher {
 
     fn facts(&self, header: &TraceHeader, prescan: Prescan) -> TraceFacts {
         let time_zero = header.time_zero.or(prescan.first_time());
+        let clock = self.trace.clock(header, time_zero);
         TraceFacts {
             prescan,
             declared: header.events.to_vec(),
             default_event: header.default_event.clone(),
             time_zero,
-            clock: self.trace.clock(header, time_zero),
-            labels: Arc::new(TraceLabels { recorded: header.labels.clone(), ..self.trace.labels.clone() }),
+            clock,
+            labels: Arc::new(TraceLabels {
+                recorded: header.labels.clone(),
+                clock,
+                ..self.trace.labels.clone()
+            }),
+            declared_keys: header.label_keys.clone(),
         }
     }
 

@@ -1,8 +1,10 @@
 //! The filters of a run, settled on the facts of one trace.
 
+use std::sync::Arc;
+
 use stackmill_decoder::{StackRecording, TraceHeader};
 use stackmill_filter::{Filter, FilterError, TraceFacts};
-use stackmill_model::DateRange;
+use stackmill_model::{DateRange, Event};
 
 use crate::requirements::Requirements;
 
@@ -12,6 +14,10 @@ pub(crate) struct ResolvedFilters {
     /// The length of a profile whose samples have no times.
     pub duration: Option<u64>,
     pub stack_recording: Option<StackRecording>,
+    /// With the default first.
+    pub trace_events: Arc<[Arc<Event>]>,
+    /// Set if the header tells.
+    pub dates: Option<DateRange>,
     pub pipeline: Filter,
     pub branches: Vec<Filter>,
 }
@@ -37,6 +43,8 @@ impl ResolvedFilters {
                 .iter()
                 .map(|branch| Filter::new(&branch.criteria, &facts))
                 .collect(),
+            trace_events: facts.ranked_events().into(),
+            dates: header.dates,
             facts,
             duration: header.duration,
             stack_recording: header.stack_recording,

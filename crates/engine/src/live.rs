@@ -102,7 +102,8 @@ impl TraceFilters {
             default_event: live.header.default_event.clone(),
             time_zero: live.time_zero,
             clock: live.clock,
-            labels: Arc::new(live.labels),
+            labels: Arc::new(TraceLabels { clock: live.clock, ..live.labels }),
+            declared_keys: live.header.label_keys.clone(),
         };
         let mut requirements = requirements.clone();
         if let Some(name) = live.default_event
@@ -175,7 +176,7 @@ impl Dispatch for LiveDispatcher {
             return Err(failure);
         }
         let (findings, declared) = self.input.finish();
-        Ok(InputEnd { format: None, findings, declared })
+        Ok(InputEnd { format: None, findings, declared, declared_keys: Arc::default() })
     }
 
     fn sampled_kernel(&mut self) -> Option<Arc<Host>> {

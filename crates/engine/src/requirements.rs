@@ -69,8 +69,14 @@ impl Requirements {
 
     /// Whether a decoder may give the samples of one stack and owner as one.
     pub(crate) fn needs_only_sums(&self) -> bool {
-        let needs_times =
-            |branch: &BranchRequirements| branch.rows || branch.timeline || branch.criteria.has_times();
-        !self.inventory && self.windows.is_none() && !self.branches.iter().any(needs_times)
+        !self.uses_times() && !self.branches.iter().any(|branch| branch.criteria.has_times())
+    }
+
+    /// Whether the times of the samples that pass the filters show in an output.
+    pub fn uses_times(&self) -> bool {
+        let uses_times = |branch: &BranchRequirements| {
+            branch.rows || branch.timeline || branch.tree.as_ref().is_some_and(LabelSelection::has_dates)
+        };
+        self.inventory || self.windows.is_some() || self.branches.iter().any(uses_times)
     }
 }

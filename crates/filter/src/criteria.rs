@@ -43,6 +43,27 @@ impl Criteria {
         self.time.is_some() || self.time_abs.is_some() || self.has_dates()
     }
 
+    /// Adds the conditions of other criteria on labels and dates. Their range of times replaces this one.
+    pub fn narrow(&mut self, other: Self) {
+        self.since = self.since.max(other.since);
+        self.until = self.until.into_iter().chain(other.until).min();
+        self.labels.extend(other.labels.into_iter().chain(other.comms));
+        self.time = other.time.or(self.time);
+    }
+
+    /// The keys of the labels that the criteria look at.
+    pub fn keys(&self) -> Vec<LabelKey> {
+        let mut keys = Vec::from_iter(self.comms.iter().chain(&self.labels).map(|filter| filter.key.clone()));
+        for (key, ids) in
+            [(LabelKey::Pid, &self.pids), (LabelKey::Tid, &self.tids), (LabelKey::Cpu, &self.cpus)]
+        {
+            if !ids.is_empty() {
+                keys.push(key);
+            }
+        }
+        keys
+    }
+
     /// Whether the criteria keep every sample of the selected events.
     pub fn keeps_all(&self) -> bool {
         let has_ids = !self.pids.is_empty() || !self.tids.is_empty() || !self.cpus.is_empty();

@@ -90,7 +90,7 @@ impl LabelFilter {
         by_key.into_iter().map(|(key, (wanted, unwanted))| Self::new(key, &wanted, &unwanted)).collect()
     }
 
-    pub(crate) fn passes(&self, value: Option<&[u8]>) -> bool {
+    pub fn passes(&self, value: Option<&[u8]>) -> bool {
         Option::as_ref(&self.wanted).is_none_or(|globs| globs.matches(value))
             && !Option::as_ref(&self.unwanted).is_some_and(|globs| globs.matches(value))
     }

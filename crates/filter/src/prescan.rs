@@ -81,6 +81,8 @@ pub struct TraceFacts {
     pub time_zero: Option<u64>,
     pub clock: Option<Clock>,
     pub labels: Arc<TraceLabels>,
+    /// The keys of labels that the header lists.
+    pub declared_keys: Arc<[LabelKey]>,
 }
 
 impl TraceFacts {
@@ -100,9 +102,21 @@ impl TraceFacts {
             LabelKey::Tid => self.prescan.has_tid,
             LabelKey::Cpu => self.prescan.has_cpu,
             LabelKey::Event | LabelKey::File => true,
-            LabelKey::Stack | LabelKey::Other(_) => false,
+            LabelKey::Stack | LabelKey::Step(_) | LabelKey::Other(_) => false,
         };
-        is_own || self.labels.given.get(key).is_some()
+        is_own || self.labels.given.get(key).is_some() || self.declared_keys.contains(key)
+    }
+
+    /// The trace's distinct events: the default, and then the others by rank.
+    pub fn ranked_events(&self) -> Vec<Arc<Event>> {
+        let default =
+            self.default_event.as_ref().or(self.prescan.events.iter().min_by_key(|event| event.rank));
+        let mut seen = HashSet::default();
+        let mut events =
+            Vec::from_iter(self.declared.iter().chain(&self.prescan.events).chain(default).cloned());
+        events.retain(|event| seen.insert(event.clone()));
+        events.sort_by_key(|event| (Some(event) != default, event.rank));
+        events
     }
 
     /// The trace's events, with those that have samples first.

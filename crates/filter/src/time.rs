@@ -29,7 +29,7 @@ pub struct TimeRange {
 /// Reads `1.5`, `200ms` or `1m30s`.
 pub fn parse_nanoseconds(text: &str) -> Result<u64, TimeSyntaxError> {
     let error = |cause: &str| TimeSyntaxError(format!("`{text}` {cause}"));
-    let malformed = || error("is not a time: write seconds, such as 1.5, or use ns, us, ms, s, m or h");
+    let malformed = || error("is not a time: write seconds, such as 1.5, or use ns, us, ms, s, m, h, d or w");
     let mut rest = text.trim();
     let mut total = 0u128;
     loop {
@@ -44,6 +44,8 @@ pub fn parse_nanoseconds(text: &str) -> Result<u64, TimeSyntaxError> {
             "" if rest.len() == text.trim().len() && after.is_empty() => 1_000_000_000,
             "m" => 60_000_000_000,
             "h" => 3_600_000_000_000,
+            "d" => 86_400_000_000_000,
+            "w" => 604_800_000_000_000,
             _ => return Err(malformed()),
         };
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -5,11 +5,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 
-use crate::Text;
+use crate::{Clock, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LabelKey {
@@ -21,6 +22,8 @@ pub enum LabelKey {
     File,
     /// How an unwound stack ends.
     Stack,
+    /// A sample's date, rounded down to a multiple of this many nanoseconds. No name stands for this key.
+    Step(NonZeroU64),
     Other(Text),
 }
 
@@ -41,13 +44,14 @@ impl LabelKey {
             Self::Event => b"event",
             Self::File => b"file",
             Self::Stack => b"stack",
+            Self::Step(_) => b"date",
             Self::Other(name) => name,
         }
     }
 
     /// Whether the key is one of the six that have a field or a column of their own in the outputs.
     pub fn is_standard(&self) -> bool {
-        !matches!(self, Self::Stack | Self::Other(_))
+        !matches!(self, Self::Stack | Self::Step(_) | Self::Other(_))
     }
 
     pub fn is_numeric(&self) -> bool {
@@ -197,6 +201,10 @@ impl LabelSelection {
         selection
     }
 
+    pub fn has_dates(&self) -> bool {
+        self.keys.iter().any(|key| matches!(key, LabelKey::Step(_)))
+    }
+
     pub fn add(&mut self, keys: &[LabelKey]) {
         self.keys.extend_from_slice(keys);
         self.keys.sort();
@@ -213,4 +221,6 @@ pub struct TraceLabels {
     pub recorded: LabelSet,
     /// Labels like `recorded`, but kept only where they are asked for by name, as `file` is.
     pub on_request: LabelSet,
+    /// Gives the dates of the samples that bear none.
+    pub clock: Option<Clock>,
 }

@@ -35,6 +35,16 @@ pub struct StoredDiagnostic<D = Diagnostic> {
     pub diagnostic: D,
 }
 
+impl StoredDiagnostic<serde_json::Value> {
+    /// The diagnostic as a reader of the stored profile tells it.
+    pub fn inherited(self) -> Diagnostic {
+        let known = serde_json::from_value(self.diagnostic).ok();
+        Diagnostic::Inherited {
+            inner: Box::new(known.unwrap_or(Diagnostic::Worded { message: self.message })),
+        }
+    }
+}
+
 /// The ids of the locations whose kind of code does not follow from their module and address.
 pub const ORIGIN_COMMENTS: [(Origin, &str); 3] =
     [(Origin::User, "user code: "), (Origin::Kernel, "kernel code: "), (Origin::Jit, "jit code: ")];

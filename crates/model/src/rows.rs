@@ -8,6 +8,8 @@ use crate::{Event, LabelSet, Location, Text};
 
 #[derive(Clone, Debug)]
 pub struct Row {
+    /// Its place among all samples of its batch, kept or not, from 1.
+    pub ordinal: u64,
     pub time: Option<u64>,
     /// Whether the weight is the length of an interval that starts at `time`.
     pub is_interval: bool,
@@ -38,6 +40,8 @@ pub struct RowBlock {
     pub locations: Vec<Arc<Location>>,
     /// Whether `--lines` asks for them in the outputs that do not always store them.
     pub shows_lines: bool,
+    /// The events that the rows' trace is known to have, with its default first.
+    pub trace_events: Arc<[Arc<Event>]>,
 }
 
 impl RowBlock {

@@ -14,7 +14,7 @@ pub struct SampleLabels<'a> {
 impl<'a> SampleLabels<'a> {
     #[inline]
     pub fn get(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
-        let TraceLabels { given, recorded, on_request } = self.trace;
+        let TraceLabels { given, recorded, on_request, .. } = self.trace;
         given.get(key).or_else(|| self.own(key)).or_else(|| recorded.get(key)).or_else(|| on_request.get(key))
     }
 
@@ -32,6 +32,11 @@ impl<'a> SampleLabels<'a> {
     }
 
     #[inline]
+    pub fn date(self) -> Option<i64> {
+        self.sample.unix_ns.or_else(|| Some(self.trace.clock?.date_of(self.sample.time)))
+    }
+
+    #[inline]
     fn own(self, key: &LabelKey) -> Option<LabelValue<&'a [u8]>> {
         let sample = self.sample;
         let of_field = match key {
@@ -41,6 +46,10 @@ impl<'a> SampleLabels<'a> {
             LabelKey::Cpu => sample.cpu.map(|cpu| LabelValue::of_number(cpu.into())),
             LabelKey::Event => Some(LabelValue::Text(sample.event.family.as_bytes())),
             LabelKey::Stack => self.stack_end.map(|end| LabelValue::Text(end.name().as_bytes())),
+            LabelKey::Step(length) => {
+                let (date, length) = (self.date()?, i64::try_from(length.get()).unwrap_or(i64::MAX));
+                return Some(LabelValue::of_number(date.saturating_sub(date.rem_euclid(length))));
+            }
             LabelKey::File | LabelKey::Other(_) => None,
         };
         of_field.or_else(|| Some(sample.labels.iter().find(|label| label.key == key.name())?.value))

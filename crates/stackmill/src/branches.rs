@@ -40,6 +40,8 @@ pub(crate) struct Branches {
     pub requirements: Requirements,
     /// The branch that has the pipeline's own outputs and its sink.
     pub own: Option<usize>,
+    /// The branch whose rows go into a store. Whoever fills the store asks the engine for them.
+    pub store: Option<usize>,
     /// The labels that some sample has to have, so that a misspelt key does not pass for one without samples.
     asked_keys: BTreeSet<LabelKey>,
     /// The roots that were asked for, and not only the default.
@@ -63,18 +65,20 @@ impl Branches {
         let config = &plan.config;
         let mut branches = Self::empty(plan)?;
         let branches_choose_events = plan.criteria.events.wanted == WantedEvents::Default
-            && config.branches.iter().any(|branch| !branch.filters.event.is_empty());
+            && (config.store.is_some()
+                || config.branches.iter().any(|branch| !branch.filters.event.is_empty()));
+        let has_own = !own_outputs.is_empty() || has_other_use;
         if branches_choose_events {
             branches.requirements.criteria.events.wanted = WantedEvents::All;
         }
-        if !config.branches.is_empty() {
+        if !config.branches.is_empty() || has_own && config.store.is_some() {
             // The engine's first branch has to take every sample. This one does, and writes nothing.
             branches.add(plan, &Branch::default(), false)?;
             if plan.transforms.drops_stacks() {
                 branches.require_tree(0, &[]);
             }
         }
-        if !own_outputs.is_empty() || has_other_use {
+        if has_own {
             let own =
                 Branch { output: own_outputs.to_vec(), format: config.format.clone(), ..Branch::default() };
             branches.own = Some(branches.add(plan, &own, branches_choose_events)?);
@@ -88,6 +92,14 @@ impl Branches {
             }
             branches.add(plan, branch, branches_choose_events)?;
         }
+        if config.store.is_some() {
+            let index = branches.add(plan, &Branch::default(), false)?;
+            branches.plans[index].has_one_sum = false;
+            branches.requirements.addresses = true;
+            branches.store = Some(index);
+        } else if config.keep.is_some() {
+            return Err(Error::usage("--keep needs --store"));
+        }
         if let [first, others @ ..] = &mut branches.plans[..]
             && !others.is_empty()
         {
@@ -95,7 +107,7 @@ impl Branches {
                 && has_one_family(&first.event_words)
                 && others.iter().all(|branch| branch.has_one_sum);
         }
-        let mut is_calendar = false;
+        let mut is_calendar = config.store.is_some();
         for target in branches.targets() {
             is_calendar |= check_window_name(target, config.follow.is_some())?;
         }
@@ -107,7 +119,7 @@ impl Branches {
 
     /// Without any other place for them, the pipeline's own profiles go to standard output.
     pub fn own_outputs(config: &Config, has_sink: bool) -> Vec<PathBuf> {
-        if config.output.is_empty() && !has_sink && config.branches.is_empty() {
+        if config.output.is_empty() && !has_sink && config.branches.is_empty() && config.store.is_none() {
             return vec![PathBuf::from("-")];
         }
         config.output.clone()
@@ -124,6 +136,7 @@ impl Branches {
             plans,
             requirements,
             own: None,
+            store: None,
             asked_keys,
             asked_roots,
             uses_dates: false,
@@ -183,6 +196,12 @@ impl Branches {
                 self.ask_for_key(key);
             }
         }
+    }
+
+    /// Adds the conditions of one side of a comparison.
+    pub fn narrow(&mut self, criteria: Criteria) {
+        self.note_asked(&criteria, None);
+        self.requirements.criteria.narrow(criteria);
     }
 
     pub fn ask_for_key(&mut self, key: &LabelKey) {

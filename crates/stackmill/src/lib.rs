@@ -48,7 +48,7 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `parquet` reads and writes that format; `viewer` writes `html`; `tls` reaches debuginfod
+//! All are on by default. `parquet` reads and writes that format and stores; `viewer` writes `html`; `tls` reaches debuginfod
 //! and Pyroscope servers over HTTPS; and `disassembler` checks that a probe lies at the start of an x86 instruction.
 //!
 //! # What a run does to the process
@@ -63,6 +63,7 @@ mod amount;
 mod batch;
 mod branches;
 mod collapse;
+mod compact;
 mod config;
 mod diff;
 mod error;
@@ -81,6 +82,8 @@ mod query_input;
 mod report;
 mod run_log;
 mod sink;
+#[cfg_attr(not(feature = "parquet"), path = "store/disabled.rs")]
+mod store;
 mod summary;
 mod tail;
 mod trace;
@@ -89,6 +92,7 @@ mod view;
 
 pub use amount::Amount;
 pub use batch::{FileStatus, ManifestEntry};
+pub use compact::Compaction;
 pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight};
 pub use diff::answer::{Basis, Diff, FunctionChange, Whole};
 pub use error::{Error, ErrorKind};

@@ -16,6 +16,7 @@ use crate::error::{Error, ErrorKind, input_name};
 use crate::input::open;
 use crate::plan::Plan;
 use crate::run_log::RunLog;
+use crate::store::{StorePart, is_store};
 use crate::trace::{Deliver, TraceJob, check_readable, on_absent_roots, warn_of_few_samples};
 
 /// A few profiles are merged fastest when they are written. Past this many parts, equal stacks are joined early.
@@ -94,8 +95,17 @@ pub(crate) fn merge(
         remarked_traces: 0,
     };
     for path in traces {
-        let result = read(plan, path, &merger, deliver)?;
-        merger.add(path, result)?;
+        if !is_store(path) {
+            let result = read(plan, path, None, &merger, deliver)?;
+            merger.add(path, result)?;
+            continue;
+        }
+        let parts = StorePart::all_of(plan, path, &merger.requirements)?;
+        merger.has_many |= parts.len() > 1;
+        for part in parts {
+            let result = read(plan, path, Some(part), &merger, deliver)?;
+            merger.add(path, result)?;
+        }
     }
     merger.merged.log.diagnostics.extend(plan.labelling.on_unmatched(traces));
     let mut merged = merger.finish()?;
@@ -106,6 +116,7 @@ pub(crate) fn merge(
 fn read(
     plan: &Arc<Plan>,
     path: &Path,
+    part: Option<StorePart>,
     merger: &Merger<'_>,
     deliver: Deliver<'_>,
 ) -> Result<TraceResult, Error> {
@@ -128,8 +139,11 @@ fn read(
         requirements,
         jobs: plan.jobs,
     };
-    let (own_plan, own_path) = (plan.clone(), path.to_owned());
+    let (own_plan, own_path, requirements) = (plan.clone(), path.to_owned(), job.requirements.clone());
     let open = move || {
+        if let Some(part) = part {
+            return Ok(part.open(&own_plan, &requirements));
+        }
         let off_cpu = own_plan.config.shape.off_cpu;
         open::open(&own_path, own_plan.format, own_plan.collapse.as_ref(), off_cpu, &own_plan.progress.read)
     };
@@ -190,7 +204,7 @@ impl Merger<'_> {
         self.remarked_traces += u64::from(!diagnostics.iter().all(Diagnostic::is_damage));
         for diagnostic in diagnostics {
             let traces = if diagnostic.is_damage() { self.damaged_traces } else { self.remarked_traces };
-            if !self.has_many && !diagnostic.is_damage() {
+            if !self.has_many && !diagnostic.is_damage() || matches!(diagnostic, Diagnostic::InTrace { .. }) {
                 self.merged.log.diagnostics.push(diagnostic);
             } else if traces <= MAX_TRACES_NAMED {
                 self.merged.log.diagnostics.push(diagnostic.in_trace(&input_name(path)));

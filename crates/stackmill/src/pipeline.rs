@@ -5,6 +5,7 @@ use std::sync::Arc;
 use stackmill_sys::threads;
 
 use crate::batch::{self, ManifestEntry};
+use crate::compact::{self, Compaction};
 use crate::config::Config;
 use crate::diff::answer::{Basis, Diff};
 use crate::error::Error;
@@ -33,6 +34,7 @@ enum Part {
     Sink,
     Follow,
     Batch,
+    Store,
 }
 
 impl Pipeline {
@@ -51,13 +53,16 @@ impl Pipeline {
         if self.plan.config.batch.is_some() {
             return batch::branches(&self.plan, self.sink.is_some()).map(drop);
         }
+        if self.plan.config.follow.is_none() {
+            self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
+        }
         branches_with(&self.plan, self.sink.is_some()).map(drop)
     }
 
     /// Follows growing traces, which may be folders and patterns, and emits a profile for each window, until a lone
     /// recording ends, the idle time passes, or [`Progress::stop`] is called.
     pub fn tail(mut self) -> Result<Summary, Error> {
-        self.check_uses("tail", &[Part::Output, Part::Branches, Part::Sink, Part::Follow])?;
+        self.check_uses("tail", &[Part::Output, Part::Branches, Part::Sink, Part::Follow, Part::Store])?;
         if let Some(plan) = Arc::get_mut(&mut self.plan) {
             let follow = plan.config.follow.get_or_insert_default().clone();
             plan::check_following(&plan.config, &follow)?;
@@ -97,6 +102,12 @@ impl Pipeline {
         on_own_thread(|| diff::run(&self.plan, basis))
     }
 
+    /// Merges the small files of the one store among the traces, and with [`Config::keep`] drops its old dates.
+    pub fn compact(self) -> Result<(Compaction, Summary), Error> {
+        self.check_uses("compact", &[Part::Store])?;
+        on_own_thread(|| compact::run(&self.plan))
+    }
+
     /// Reads one trace and tells what it holds.
     pub fn info(self) -> Result<(Info, Summary), Error> {
         self.check_uses("info", &[])?;
@@ -108,6 +119,7 @@ impl Pipeline {
         let parts = [
             (Part::Follow, config.follow.is_some(), "the options of tail"),
             (Part::Batch, config.batch.is_some(), "the options of batch"),
+            (Part::Store, config.store.is_some() || config.keep.is_some(), "--store and --keep"),
             (Part::Branches, !config.branches.is_empty(), "branches"),
             (Part::Output, !config.output.is_empty(), "an output"),
             (Part::Sink, self.sink.is_some(), "a sink"),

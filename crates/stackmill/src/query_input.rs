@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::input::{globs, open};
 use crate::merge::{Merged, merge};
 use crate::plan::Plan;
+use crate::store::is_store;
 use crate::trace::Deliver;
 
 pub(crate) struct QueryInput {
@@ -48,7 +49,7 @@ fn holds_traces(path: &Path) -> bool {
         return false;
     }
     if path.is_dir() {
-        return !open::is_threads_folder(path);
+        return !open::is_threads_folder(path) && !is_store(path);
     }
     path.is_file()
         && Input::open_narrow(path, &Default::default())

@@ -25,10 +25,12 @@ impl RunLog {
         }
     }
 
-    /// Says why a result is empty, unless damage does.
+    /// Says why a result is empty, unless damage or a store does.
     pub fn explain_emptiness(&mut self) {
         let samples = self.stats.samples;
-        if samples.kept == 0 && !self.is_partial() {
+        let is_explained =
+            |found: &Diagnostic| found.is_damage() || matches!(found, Diagnostic::AlreadyStored { .. });
+        if samples.kept == 0 && !self.diagnostics.iter().any(is_explained) {
             self.diagnostics.push(if samples.read == 0 {
                 Diagnostic::NoSamples
             } else {

@@ -7,20 +7,25 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 15] = [
+const ALLOWED: [(&str, &str); 17] = [
     ("model", "sys"),
     ("sys", ""),
     ("http", "sys"),
     ("debuginfo", "model sys http"),
     ("reader", "model sys"),
-    ("decoder", "model sys"),
+    ("columns", "model"),
+    ("store", "model sys columns"),
+    ("decoder", "model sys columns"),
     ("filter", "model sys"),
     ("symbolizer", "model sys debuginfo"),
     ("aggregator", "model sys"),
-    ("sink", "model sys"),
+    ("sink", "model sys columns"),
     ("viewer", "model aggregator http"),
     ("engine", "model sys decoder filter symbolizer aggregator"),
-    ("stackmill", "model sys http debuginfo reader decoder filter symbolizer aggregator engine sink viewer"),
+    (
+        "stackmill",
+        "model sys http debuginfo reader decoder filter symbolizer aggregator engine sink store viewer",
+    ),
     ("cli", "model sys debuginfo stackmill"),
     ("testkit", ""),
 ];

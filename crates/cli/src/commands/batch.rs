@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::{Config, Error, Pipeline, Summary};
 
 use crate::console::{Console, Exit};
-use crate::options::{BATCH, FILES, OUTPUT, Options, PROFILING};
+use crate::options::{BATCH, FILES, OUTPUT, Options, PROFILING, STORE};
 use crate::signals;
 
 #[derive(Args)]
@@ -16,13 +16,14 @@ Examples:
   stackmill batch traces/ -o all.svg --manifest manifest.jsonl
   stackmill batch week.tar.zst -o week.pb.gz --each profiles/ --state week.state
   stackmill batch fleet/ --path-labels '{service}/{host}/{date}/*' --since 7d --by service -o week.svg
+  stackmill batch fleet/ --path-labels '{service}/{host}/*' --store history
   find /srv -name perf.data -mtime -1 | stackmill batch --files-from - -o today.folded")]
 pub struct Batch {
     /// Traces, folders, and tar or zip archives
     #[arg(value_name = "PATH", required_unless_present = "files_from")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options<{ OUTPUT | BATCH | FILES | PROFILING }>,
+    options: Options<{ OUTPUT | STORE | BATCH | FILES | PROFILING }>,
 }
 
 impl Batch {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod collapse;
+mod compact;
 mod diff;
 mod fold;
 mod info;
@@ -31,6 +32,8 @@ pub enum Command {
     Tail(Box<tail::Tail>),
     /// Merge folders and archives of traces
     Batch(Box<batch::Batch>),
+    /// Merge the small files of a store, and drop its old dates
+    Compact(Box<compact::Compact>),
     /// Run a fold, a tail or a batch that a file describes
     Run(run::Run),
     /// Show functions by self and total, the call tree, or callers and callees
@@ -61,6 +64,7 @@ impl Command {
             Self::Collapse(command) => command.run(),
             Self::Tail(command) => command.run(),
             Self::Batch(command) => command.run(),
+            Self::Compact(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::View(command) => command.run(),
@@ -84,7 +88,8 @@ fn execute<T>(
 }
 
 fn prints_data(config: &Config) -> bool {
-    config.output.is_empty() || config.output.iter().any(|path| path.as_os_str() == "-")
+    config.output.is_empty() && config.store.is_none()
+        || config.output.iter().any(|path| path.as_os_str() == "-")
 }
 
 /// Prints an answer as one line of JSON, or else as its tables.

@@ -11,7 +11,7 @@ use stackmill::{Config, Pipeline};
 use stackmill_sys::threads::lock;
 
 use crate::console::{Console, Exit};
-use crate::options::{FILES, OUTPUT, Options, PROFILING, TAIL};
+use crate::options::{FILES, OUTPUT, Options, PROFILING, STORE, TAIL};
 use crate::{live_table, signals};
 
 /// A table that changed only every ten seconds would not look live.
@@ -41,7 +41,7 @@ pub struct Tail {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options<{ OUTPUT | TAIL | FILES | PROFILING }>,
+    options: Options<{ OUTPUT | STORE | TAIL | FILES | PROFILING }>,
 }
 
 impl Tail {
@@ -60,6 +60,7 @@ impl Tail {
 fn shows_table(config: &Config) -> bool {
     config.output.is_empty()
         && config.branches.is_empty()
+        && config.store.is_none()
         && config.format.is_none()
         && config.follow.as_ref().is_none_or(|follow| follow.push.is_none())
         && io::stdout().is_terminal()

@@ -1,47 +1,21 @@
 //! Where a file's row groups lie: by its footer, or by its pages if it has lost that.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parquet::basic::{Compression, Type, ZstdLevel};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
-};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
+use stackmill_columns::{Chunk, GroupLayout, MAGIC, MAX_FOOTER, Page, footer_len};
 use stackmill_model::parquet::{SCHEMA, SUMMARY_KEY, Summary, VERSION, VERSION_KEY, WARNINGS_KEY, WRITER};
 use stackmill_model::pprof::StoredDiagnostic;
 use stackmill_model::{Diagnostic, Place, Source};
 
-use super::pages::Page;
 use crate::TraceHeader;
 
-pub const MAGIC: &[u8] = b"PAR1";
-const MAX_FOOTER: u64 = 64 << 20;
 /// Our pages' headers hold no statistics, and so are short.
 const MAX_PAGE_HEADER: u64 = 256;
-
-/// One column of one row group.
-#[derive(Clone)]
-pub struct Chunk {
-    pub column: ColumnDescPtr,
-    pub compression: Compression,
-    pub place: Range<u64>,
-}
-
-pub struct GroupLayout {
-    pub rows: usize,
-    pub chunks: Vec<Chunk>,
-}
-
-impl GroupLayout {
-    pub fn place(&self) -> Range<u64> {
-        let places = || self.chunks.iter().map(|chunk| &chunk.place);
-        places().map(|place| place.start).min().unwrap_or(0)
-            ..places().map(|place| place.end).max().unwrap_or(0)
-    }
-}
 
 pub struct Layout {
     pub groups: Vec<GroupLayout>,
@@ -59,8 +33,7 @@ impl Layout {
             return Err("it does not start as a Parquet file does".to_owned());
         }
         let end = read(size.saturating_sub(8), 8)?;
-        let footer_len = end.strip_suffix(MAGIC).and_then(|len| len.try_into().ok()).map(u32::from_le_bytes);
-        let Some(len) = footer_len.map(u64::from).filter(|len| len + 12 <= size) else {
+        let Some(len) = footer_len(&end, size) else {
             return Self::recover(source, size, "the file is cut off");
         };
         if len > MAX_FOOTER {
@@ -107,15 +80,9 @@ impl Layout {
 
         let warnings = value_of(WARNINGS_KEY).and_then(|json| serde_json::from_str(json).ok());
         let warnings: Vec<StoredDiagnostic<serde_json::Value>> = warnings.unwrap_or_default();
-        let inherited = |stored: StoredDiagnostic<_>| {
-            let known = serde_json::from_value(stored.diagnostic).ok();
-            Diagnostic::Inherited {
-                inner: Box::new(known.unwrap_or(Diagnostic::Worded { message: stored.message })),
-            }
-        };
-        let mut diagnostics = Vec::from_iter(warnings.into_iter().map(inherited));
+        let mut diagnostics = Vec::from_iter(warnings.into_iter().map(StoredDiagnostic::inherited));
         let groups =
-            Vec::from_iter(metadata.row_groups().iter().filter_map(|group| group_layout(group, size)));
+            Vec::from_iter(metadata.row_groups().iter().filter_map(|group| GroupLayout::of(group, size)));
         if groups.len() < metadata.num_row_groups() {
             diagnostics.push(Diagnostic::damage("the footer places a row group outside the file"));
         }
@@ -135,24 +102,6 @@ impl Layout {
         let diagnostics = vec![Diagnostic::damage_at(Place::Byte(offset), cause)];
         Ok(Self { groups, has_locations: true, header: TraceHeader::default(), diagnostics })
     }
-}
-
-fn group_layout(group: &RowGroupMetaData, size: u64) -> Option<GroupLayout> {
-    let chunk = |stored: &ColumnChunkMetaData| {
-        let start =
-            stored.dictionary_page_offset().filter(|&offset| offset > 0).unwrap_or(stored.data_page_offset());
-        let start = u64::try_from(start).ok()?;
-        let end = start.checked_add(stored.compressed_size().try_into().ok()?).filter(|&end| end <= size)?;
-        Some(Chunk {
-            column: stored.column_descr_ptr(),
-            compression: stored.compression(),
-            place: start..end,
-        })
-    };
-    Some(GroupLayout {
-        rows: group.num_rows().try_into().ok()?,
-        chunks: group.columns().iter().map(chunk).collect::<Option<_>>()?,
-    })
 }
 
 /// The row group at `offset`, if it is whole.

@@ -1,18 +1,16 @@
 //! Our own Parquet files. Each row group is a batch.
 
-mod column;
-mod encoding;
 mod layout;
-mod pages;
 mod rows;
 
 use std::sync::Arc;
 
 use bstr::ByteSlice;
+use stackmill_columns::{GroupLayout, MAGIC, RowGroup};
 use stackmill_model::{Diagnostic, Source};
 
-use self::layout::{GroupLayout, Layout, MAGIC};
-use self::rows::RowGroup;
+use self::layout::Layout;
+use self::rows::SampleGroup;
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 
 pub const FORMAT: Format = Format {
@@ -64,7 +62,8 @@ impl Decoder for Parquet {
             }
         };
         let (has_locations, has_clock) = (self.has_locations, self.header.clock.is_some());
-        Ok(Step::Batch(Box::new(RowGroup { layout, offset: place.start, bytes, has_locations, has_clock })))
+        let group = RowGroup { layout, offset: place.start, bytes };
+        Ok(Step::Batch(Box::new(SampleGroup { group, has_locations, has_clock })))
     }
 
     fn header(&self) -> TraceHeader {

@@ -4,49 +4,45 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use stackmill_columns::{Column, RowGroup};
 use stackmill_model::stored::{StoredEvent, StoredFrame};
 use stackmill_model::{
     Batch, BuildId, Event, Frame, Label, LabelValue, Location, Place, Sample, Site, SiteId, SiteTable, Stack,
     Text, Visitor, pprof,
 };
 
-use super::column::Column;
-use super::encoding::Value;
-use super::layout::GroupLayout;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
 /// Few enough for their values to stay in the cache.
 const ROWS_AT_ONCE: usize = 1024;
 
-pub struct RowGroup {
-    pub layout: GroupLayout,
-    /// Where `bytes` lie in the file.
-    pub offset: u64,
-    pub bytes: Arc<Bytes>,
+pub struct SampleGroup {
+    pub group: RowGroup,
     pub has_locations: bool,
     /// Whether the header's clock gives the dates. Only a clock can say that they are estimates.
     pub has_clock: bool,
 }
 
-impl Batch for RowGroup {
+impl Batch for SampleGroup {
     /// What it takes once it is decoded matters more than its few compressed bytes.
     fn byte_size(&self) -> usize {
-        self.bytes.len().max(self.layout.rows)
+        self.group.bytes.len().max(self.group.layout.rows)
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
         if let Err(cause) = self.read(visitor) {
-            visitor.reject(Place::Byte(self.offset), &cause);
+            visitor.reject(Place::Byte(self.group.offset), &cause);
         }
     }
 }
 
-impl RowGroup {
+impl SampleGroup {
     fn read(&self, visitor: &mut dyn Visitor) -> Result<(), String> {
-        let (mut samples, mut stacks) = (SampleColumns::open(self)?, StackColumns::open(self)?);
+        let (mut samples, mut stacks) =
+            (SampleColumns::open(&self.group)?, StackColumns::open(&self.group, self.has_locations)?);
         let mut event: Option<(StoredEvent<Vec<u8>>, Arc<Event>)> = None;
-        for first in (0..self.layout.rows).step_by(ROWS_AT_ONCE) {
-            let rows = ROWS_AT_ONCE.min(self.layout.rows - first);
+        for first in (0..self.group.layout.rows).step_by(ROWS_AT_ONCE) {
+            let rows = ROWS_AT_ONCE.min(self.group.layout.rows - first);
             samples.load(rows)?;
             stacks.load(rows)?;
             let mut labels = Vec::new();
@@ -59,7 +55,7 @@ impl RowGroup {
                 labels.clear();
                 labels.extend(samples.labels(row));
                 let Some(mut sample) = samples.sample(row, event, &labels) else {
-                    visitor.reject(Place::Byte(self.offset), "a row has no weight of 0 or more");
+                    visitor.reject(Place::Byte(self.group.offset), "a row has no weight of 0 or more");
                     continue;
                 };
                 if self.has_clock {
@@ -70,25 +66,12 @@ impl RowGroup {
                 }
                 match stacks.sites(row, visitor.sites()) {
                     Ok(sites) => visitor.keep(&sample, Stack::Sites(sites)),
-                    Err(cause) => visitor.reject(Place::Byte(self.offset), cause),
+                    Err(cause) => visitor.reject(Place::Byte(self.group.offset), cause),
                 }
             }
         }
         Ok(())
     }
-}
-
-/// Opens a column for each name.
-fn open_all<T: Value, const N: usize>(group: &RowGroup, names: [&str; N]) -> Result<[Column<T>; N], String> {
-    let mut columns = names.map(|_| Column::absent());
-    for (column, name) in columns.iter_mut().zip(names) {
-        *column = Column::open(group, name)?;
-    }
-    Ok(columns)
-}
-
-fn load_all(columns: &mut [Column<impl Value>], rows: usize) -> Result<(), &'static str> {
-    columns.iter_mut().try_for_each(|column| column.load(rows))
 }
 
 /// All of a sample but its stack.
@@ -103,20 +86,23 @@ struct SampleColumns {
 impl SampleColumns {
     fn open(group: &RowGroup) -> Result<Self, String> {
         Ok(Self {
-            numbers: open_all(group, ["time_ns", "unix_ns", "pid", "tid", "cpu", "weight", "samples"])?,
-            owner: open_all(group, ["comm", "file"])?,
-            event: open_all(group, ["event", "family", "unit", "kind"])?,
-            labels: open_all(group, ["labels.key", "labels.value"])?,
-            flags: open_all(group, ["summed", "is_interval"])?,
+            numbers: Column::open_all(
+                group,
+                ["time_ns", "unix_ns", "pid", "tid", "cpu", "weight", "samples"],
+            )?,
+            owner: Column::open_all(group, ["comm", "file"])?,
+            event: Column::open_all(group, ["event", "family", "unit", "kind"])?,
+            labels: Column::open_all(group, ["labels.key", "labels.value"])?,
+            flags: Column::open_all(group, ["summed", "is_interval"])?,
         })
     }
 
     fn load(&mut self, rows: usize) -> Result<(), &'static str> {
-        load_all(&mut self.numbers, rows)?;
-        load_all(&mut self.owner, rows)?;
-        load_all(&mut self.event, rows)?;
-        load_all(&mut self.labels, rows)?;
-        load_all(&mut self.flags, rows)
+        Column::load_all(&mut self.numbers, rows)?;
+        Column::load_all(&mut self.owner, rows)?;
+        Column::load_all(&mut self.event, rows)?;
+        Column::load_all(&mut self.labels, rows)?;
+        Column::load_all(&mut self.flags, rows)
     }
 
     fn event(&self, row: usize) -> StoredEvent<&[u8]> {
@@ -172,7 +158,7 @@ struct StackColumns {
 }
 
 impl StackColumns {
-    fn open(group: &RowGroup) -> Result<Self, String> {
+    fn open(group: &RowGroup, has_locations: bool) -> Result<Self, String> {
         let mut columns = Self {
             names: Column::absent(),
             ids: Column::absent(),
@@ -183,18 +169,18 @@ impl StackColumns {
             last_ids: Vec::new(),
             sites: Vec::new(),
         };
-        if !group.has_locations {
+        if !has_locations {
             columns.names = Column::open(group, "stack")?;
             return Ok(columns);
         }
         let texts = ["function", "linkage_name", "file", "module", "build_id", "origin"]
             .map(|name| format!("locations.{name}"));
         columns.ids = Column::open(group, "location_ids")?;
-        columns.numbers = open_all(
+        columns.numbers = Column::open_all(
             group,
             ["locations.id", "locations.line", "locations.file_offset", "locations.address"],
         )?;
-        columns.texts = open_all(group, texts.each_ref().map(String::as_str))?;
+        columns.texts = Column::open_all(group, texts.each_ref().map(String::as_str))?;
         columns.inlined = Column::open(group, "locations.inlined")?;
         Ok(columns)
     }
@@ -202,8 +188,8 @@ impl StackColumns {
     fn load(&mut self, rows: usize) -> Result<(), &'static str> {
         self.names.load(rows)?;
         self.ids.load(rows)?;
-        load_all(&mut self.numbers, rows)?;
-        load_all(&mut self.texts, rows)?;
+        Column::load_all(&mut self.numbers, rows)?;
+        Column::load_all(&mut self.texts, rows)?;
         self.inlined.load(rows)
     }
 

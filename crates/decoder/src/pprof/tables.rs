@@ -244,9 +244,5 @@ fn starting_with<'a>(comments: &'a [String], prefix: &'a str) -> impl Iterator<I
 }
 
 fn inherited(json: &str) -> Option<Diagnostic> {
-    let stored: pprof::StoredDiagnostic<serde_json::Value> = serde_json::from_str(json).ok()?;
-    let known = serde_json::from_value(stored.diagnostic).ok();
-    Some(Diagnostic::Inherited {
-        inner: Box::new(known.unwrap_or(Diagnostic::Worded { message: stored.message })),
-    })
+    serde_json::from_str(json).ok().map(pprof::StoredDiagnostic::inherited)
 }

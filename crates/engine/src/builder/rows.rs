@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use stackmill_aggregator::{Dropped, Transformed, Transformer};
 use stackmill_model::text::Decimal;
 use stackmill_model::{
-    Clock, LabelKey, LabelSelection, LabelSet, LabelValue, Location, Row, RowBlock, SampleLabels, SiteId,
+    Event, LabelKey, LabelSelection, LabelSet, LabelValue, Location, Row, RowBlock, SampleLabels, SiteId,
     SiteTable, Text,
 };
 use stackmill_symbolizer::{ModuleRegistry, Symbolizer};
@@ -71,9 +71,13 @@ impl RowBuilder {
         labels: SampleLabels<'_>,
         stack: Transformed<'_>,
         addresses: &[u64],
-        clock: Option<Clock>,
+        ordinal: u64,
+        trace_events: &Arc<[Arc<Event>]>,
         shows_lines: bool,
     ) {
+        if self.block.rows.is_empty() {
+            self.block.trace_events = trace_events.clone();
+        }
         self.block.shows_lines = shows_lines;
         let start = self.block.stacks.len();
         for &(site, position) in stack.sites {
@@ -91,9 +95,10 @@ impl RowBuilder {
         let (sample, last) = (labels.sample, self.block.rows.last());
         let file = labels.get(&LabelKey::File).map(LabelValue::text);
         self.block.rows.push(Row {
+            ordinal,
             time: sample.time,
             is_interval: sample.is_interval,
-            unix_ns: sample.unix_ns.or_else(|| Some(clock?.date_of(sample.time))),
+            unix_ns: labels.date(),
             pid: labels.number(&LabelKey::Pid),
             tid: labels.number(&LabelKey::Tid),
             cpu: labels.number(&LabelKey::Cpu),

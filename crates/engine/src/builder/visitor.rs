@@ -126,6 +126,7 @@ impl Visitor for Builder<'_> {
             addresses,
             stack_end,
             unwound,
+            ordinal: self.job.position.1,
         };
         let aliases = sites.aliases.by_site();
         let Some(windowing) = &requirements.windows else {
@@ -195,6 +196,7 @@ struct KeptSample<'a> {
     stack_end: Option<StackEnd>,
     /// The same, but only for a stack that was unwound here.
     unwound: Option<StackEnd>,
+    ordinal: u64,
 }
 
 impl KeptSample<'_> {
@@ -263,7 +265,9 @@ impl KeptSample<'_> {
         if branch.rows {
             match self.row_names.name(index, self.frames, self.sites) {
                 Ok(stack) => {
-                    builder.rows.add(labels, stack, self.addresses, facts.clock, self.requirements.row_lines)
+                    let (events, shows_lines) =
+                        (&self.filters.resolved.trace_events, self.requirements.row_lines);
+                    builder.rows.add(labels, stack, self.addresses, self.ordinal, events, shows_lines)
                 }
                 // A tree is transformed when its window closes, and what that drops is counted then.
                 Err(Dropped { stage: 0 }) if index == 0 && builder.tree.is_none() => {

@@ -284,6 +284,22 @@ pub enum Diagnostic {
         has_manifest: bool,
     },
 
+    // Stores.
+    AlreadyStored {
+        traces: u64,
+    },
+    /// Logs whose start the store had, and of which only the rest was added.
+    StoredInPart {
+        traces: u64,
+    },
+    /// No sample of a store lies in the dates that were asked for. `days` are the first and the last that it has.
+    OutsideStore {
+        days: Option<(String, String)>,
+    },
+    CompactionFailed {
+        cause: String,
+    },
+
     // Comparisons.
     UnlikeEvents {
         before: String,
@@ -398,6 +414,9 @@ impl Diagnostic {
             | Self::OtherEvents { .. }
             | Self::SomeHaveOtherEvents { .. }
             | Self::EstimatedDates
+            | Self::AlreadyStored { .. }
+            | Self::StoredInPart { .. }
+            | Self::OutsideStore { .. }
             | Self::CountsArePeriods { .. }
             | Self::NoSampleCounts
             | Self::LateSamples { .. }

@@ -284,6 +284,13 @@ impl fmt::Display for Diagnostic {
                  them with `-k mono`",
             ),
             Self::NoSamples => f.write_str("there are no samples"),
+            Self::AlreadyStored { traces } => write!(f, "the store already had {}", counted(*traces, "trace")),
+            Self::StoredInPart { traces } => {
+                write!(f, "the store had the start of {}, and got only the rest", counted(*traces, "log"))
+            }
+            Self::OutsideStore { days: Some((first, last)) } => write!(f, "the store has samples from {first} to {last}"),
+            Self::OutsideStore { days: None } => f.write_str("the store is empty"),
+            Self::CompactionFailed { cause } => write!(f, "the store's small files were not merged: {cause}"),
             Self::NothingPassed => f.write_str("no sample passed the filters"),
             Self::MoreWarnings { has_manifest: true } => f.write_str("there are more warnings; batch --manifest lists them all"),
             Self::MoreWarnings { has_manifest: false } => f.write_str("there are more warnings"),

@@ -1,6 +1,5 @@
 //! Parquet: one sample a row, its stack a list of names from the root.
 
-mod column;
 mod locations;
 
 use std::io::{self, Write};
@@ -14,13 +13,13 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
+use stackmill_columns::{ColumnBuffer, Definition};
 use stackmill_model::parquet::{SCHEMA, SUMMARY_KEY, Summary, VERSION, VERSION_KEY, WARNINGS_KEY, WRITER};
 use stackmill_model::pprof::StoredDiagnostic;
 use stackmill_model::stored::StoredEvent;
 use stackmill_model::{Clock, Event, Interner, Location, ProfileHeader, Row, RowBlock};
 
-use self::column::ColumnBuffer;
-use self::locations::{Definition, LocationColumns};
+use self::locations::LocationColumns;
 use crate::families::Families;
 use crate::sample_table::lossy;
 use crate::writer::RowWriter;

@@ -6,23 +6,28 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Mutex;
 
+use stackmill_engine::Requirements;
 use stackmill_reader::{Input, Progress};
 use stackmill_sys::threads::{self, lock};
 
 use super::companion::Companion;
-use super::entry::{Entry, Item, Kind};
+use super::entry::{Entry, Item, Kind, path_of};
 use super::inputs::InputFile;
 use super::scratch::Scratch;
 use super::state::State;
 use super::stored_sums::StoredSums;
 use super::walk::{Found, MemberGuard, Visitor, walk};
 use crate::error::Error;
+use crate::input::open;
 use crate::plan::Plan;
+use crate::store::{StorePart, TraceStore, is_store};
 
-/// All entries, in the order of the manifest.
+/// All entries, in the order of the manifest. `target` is the store that the batch adds to.
 pub(super) fn scan<'a>(
     plan: &Plan,
     files: &'a [InputFile],
+    requirements: &Requirements,
+    target: Option<&TraceStore>,
     state: Option<&State>,
     stored_sums: &StoredSums,
     scratch: &Scratch,
@@ -32,10 +37,12 @@ pub(super) fn scan<'a>(
     let look = |number: usize| {
         plan.progress.check_not_stopped()?;
         let file = &files[number];
-        let store = || state.map_or_else(|| scratch.join(number.to_string()), |state| state.binaries(file));
+        let binaries =
+            || state.map_or_else(|| scratch.join(number.to_string()), |state| state.binaries(file));
         let progress = plan.progress.read.for_file(file.stamp.size);
-        let look = || look_through(plan, file, &store(), &progress);
+        let look = || look_through(plan, file, &binaries(), target, &progress);
         let items = match state.filter(|_| file.refusal.is_none()) {
+            _ if file.refusal.is_none() && is_store(&file.path) => parts_of(plan, file, requirements),
             Some(state) => state.contents(file, stored_sums.items_of(file), look)?,
             None => look()?,
         };
@@ -45,7 +52,7 @@ pub(super) fn scan<'a>(
             let Kind::Companion(companion) = &item.kind else {
                 return Entry { file, number, item, stored: None };
             };
-            let stored = companion.stored.as_ref().map_or(file.path.clone(), |name| store().join(name));
+            let stored = companion.stored.as_ref().map_or(file.path.clone(), |name| binaries().join(name));
             Entry { file, number, item, stored: Some(stored) }
         };
         Ok(items.into_iter().map(entry).collect::<Vec<_>>())
@@ -55,17 +62,48 @@ pub(super) fn scan<'a>(
     Ok(entries?.into_iter().flatten().collect())
 }
 
+fn parts_of(plan: &Plan, file: &InputFile, requirements: &Requirements) -> Vec<Item> {
+    let whole =
+        |kind| Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind, identity: None };
+    if plan.config.store.is_some() {
+        let cause = "it is a store, and another could not tell which of its traces it has already".to_owned();
+        return vec![whole(Kind::Failed(cause))];
+    }
+    let item = |part: &StorePart| Item {
+        position: vec![part.key()],
+        names: vec![part.name()],
+        ..whole(Kind::StorePart)
+    };
+    match StorePart::all_of(plan, &file.path, requirements) {
+        Ok(parts) => parts.iter().map(item).collect(),
+        Err(error) => vec![whole(Kind::Failed(error.cause().to_owned()))],
+    }
+}
+
 fn look_through(
     plan: &Plan,
     file: &InputFile,
-    store: &Path,
+    binaries: &Path,
+    target: Option<&TraceStore>,
     progress: &Progress,
 ) -> Result<Vec<Item>, Error> {
     if let Some(kind) = file.refusal.clone().map(Kind::from).or(file.path.is_dir().then_some(Kind::Candidate))
     {
-        return Ok(vec![Item { position: Vec::new(), names: Vec::new(), size: file.stamp.size, kind }]);
+        // The first file of a recording that is a folder tells it from all others.
+        let identify = |target: &TraceStore| {
+            let input = Input::open_narrow(open::files_of(&file.path).ok()?.first()?, progress).ok()?;
+            Some(target.identify(&file.name, input, None))
+        };
+        let identity = target.filter(|_| file.refusal.is_none()).and_then(identify);
+        return Ok(vec![Item {
+            position: Vec::new(),
+            names: Vec::new(),
+            size: file.stamp.size,
+            kind,
+            identity,
+        }]);
     }
-    let scanner = Scanner { plan, file, store, items: Mutex::default() };
+    let scanner = Scanner { plan, file, binaries, target, items: Mutex::default() };
     walk(file.stamp.size, Input::open_narrow(&file.path, progress), progress, &scanner);
     plan.progress.check_not_stopped()?;
     let mut items = std::mem::take(&mut *lock(&scanner.items));
@@ -77,7 +115,9 @@ fn look_through(
 struct Scanner<'a> {
     plan: &'a Plan,
     file: &'a InputFile,
-    store: &'a Path,
+    /// Where the companions in an archive are unpacked.
+    binaries: &'a Path,
+    target: Option<&'a TraceStore>,
     items: Mutex<Vec<Item>>,
 }
 
@@ -88,8 +128,8 @@ impl Scanner<'_> {
             return Ok(Companion::of(name, &self.file.path, None));
         }
         let stored = Vec::from_iter(position.iter().map(u64::to_string)).join("-") + "-copy";
-        let copy = self.store.join(&stored);
-        fs::create_dir_all(self.store)?;
+        let copy = self.binaries.join(&stored);
+        fs::create_dir_all(self.binaries)?;
         let mut out = File::create(&copy)?;
         io::copy(&mut input.into_reader(), &mut out)?;
         let companion = Companion::of(name, &copy, Some(stored));
@@ -115,16 +155,22 @@ impl Visitor for Scanner<'_> {
 
     fn file(&self, found: Found, input: Input, _guard: MemberGuard) {
         let name = found.names.last().map_or(&*self.file.name, Path::new);
-        let kind = match Companion::is_one(name, input.head()) {
-            true => self
-                .keep(&found.position, name, input)
-                .map_or_else(|cause| Kind::Failed(format!("cannot unpack it: {cause}")), Kind::Companion),
-            false => Kind::Candidate,
-        };
-        self.note(found, kind);
+        if Companion::is_one(name, input.head()) {
+            let kept = self.keep(&found.position, name, input);
+            let kind =
+                kept.map_or_else(|cause| Kind::Failed(format!("cannot unpack it: {cause}")), Kind::Companion);
+            return self.note(found, kind);
+        }
+        let Found { position, names, size, modified } = found;
+        let identity = self.target.map(|target| {
+            let modified =
+                modified.or_else(|| self.file.path.metadata().and_then(|file| file.modified()).ok());
+            target.identify(Path::new(&path_of(self.file, &names)), input, modified)
+        });
+        lock(&self.items).push(Item { position, names, size, kind: Kind::Candidate, identity });
     }
 
     fn note(&self, Found { position, names, size, .. }: Found, kind: Kind) {
-        lock(&self.items).push(Item { position, names, size, kind });
+        lock(&self.items).push(Item { position, names, size, kind, identity: None });
     }
 }

@@ -21,9 +21,12 @@ const MAX_STEM: usize = 180;
 pub(super) fn branches_of_trace(plan: &Plan, branches: &Branches) -> Result<Branches, Error> {
     let mut of_trace = branches.clone();
     for index in 0..branches.plans.len() {
-        of_trace.requirements.branches[index].rows = false;
+        let is_stored = branches.store == Some(index);
+        of_trace.requirements.branches[index].rows = is_stored;
         // What the transforms drop is counted in a tree.
-        of_trace.require_tree(index, &[]);
+        if !is_stored {
+            of_trace.require_tree(index, &[]);
+        }
     }
     let format = format_of(&plan.config)?;
     if let Some(own) =

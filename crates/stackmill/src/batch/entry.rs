@@ -8,12 +8,15 @@ use stackmill_model::folder_of;
 use super::companion::Companion;
 use super::inputs::{InputFile, Refusal};
 use crate::plan::Plan;
+use crate::store::Identity;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Kind {
     /// It may be a trace.
     Candidate,
+    /// One part of a store, whose key is its position.
+    StorePart,
     Companion(Companion),
     Skipped(String),
     Failed(String),
@@ -28,6 +31,9 @@ pub(super) struct Item {
     pub names: Vec<String>,
     pub size: u64,
     pub kind: Kind,
+    /// Set if the batch adds to a store.
+    #[serde(skip)]
+    pub identity: Option<Identity>,
 }
 
 impl From<Refusal> for Kind {
@@ -48,15 +54,20 @@ pub(super) struct Entry<'a> {
     pub stored: Option<PathBuf>,
 }
 
+/// The path of a file, or of the member that has these names in the archives around it.
+pub(super) fn path_of(file: &InputFile, names: &[String]) -> String {
+    let names = names.iter().map(|name| name.trim_start_matches("./"));
+    [&*file.name.to_string_lossy()].into_iter().chain(names).collect::<Vec<_>>().join("/")
+}
+
 impl Entry<'_> {
     /// An archive stands in it like a folder.
     pub fn path(&self) -> String {
-        let names = self.item.names.iter().map(|name| name.trim_start_matches("./"));
-        [&*self.file.name.to_string_lossy()].into_iter().chain(names).collect::<Vec<_>>().join("/")
+        path_of(self.file, &self.item.names)
     }
 
     pub fn is_candidate(&self) -> bool {
-        matches!(self.item.kind, Kind::Candidate)
+        matches!(self.item.kind, Kind::Candidate | Kind::StorePart)
     }
 
     /// The folder in which it lies, unless it is a member of an archive.
@@ -66,7 +77,7 @@ impl Entry<'_> {
 
     /// Whether the user named this very file, and not a folder or an archive that it lies in.
     pub fn is_argument(&self) -> bool {
-        self.file.is_argument && self.item.position.is_empty()
+        self.file.is_argument && (self.item.position.is_empty() || matches!(self.item.kind, Kind::StorePart))
     }
 
     pub fn is_excluded(&self, plan: &Plan) -> bool {

@@ -19,6 +19,7 @@ use crate::error::{Error, input_name};
 use crate::input::open;
 use crate::output::paths::check_distinct;
 use crate::plan::Plan;
+use crate::store;
 
 /// Changes whenever a file's content does. Unlike the time of modification, that of change cannot be set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +66,8 @@ pub(super) fn list(
         || branches.targets().map(|target| &target.path).chain(&config.stats).chain(&options.manifest);
     check_distinct(&[&given[..], options.files_from.as_slice()].concat(), written())?;
     // A run must not take what it wrote last time for input.
-    let own = written().chain(&options.each).chain(&options.state).chain(&options.files_from);
+    let own =
+        written().chain(&options.each).chain(&options.state).chain(&options.files_from).chain(&config.store);
     let own: HashSet<_> =
         own.filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino())).collect();
     let mut listing = Listing { plan, own, files: Vec::new() };
@@ -115,7 +117,8 @@ impl Listing<'_> {
     }
 
     fn add_path(&mut self, root: &Path) -> Result<(), Error> {
-        let is_one_trace = !root.is_dir() || open::is_threads_folder(root);
+        let is_whole = |folder: &Path| open::is_threads_folder(folder) || store::is_store(folder);
+        let is_one_trace = !root.is_dir() || is_whole(root);
         let outer_components = root.components().count().saturating_sub(usize::from(is_one_trace));
         let mut walk =
             WalkDir::new(root).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str())).into_iter();
@@ -149,14 +152,18 @@ impl Listing<'_> {
             let exclude = &self.plan.exclude;
             let is_left_out =
                 is_own || !is_root && !exclude.is_empty() && exclude.matches(path, outer_components);
-            let is_trace = !is_left_out && (!is_folder || open::is_threads_folder(path));
+            let is_trace = !is_left_out && (!is_folder || is_whole(path));
             if is_folder && (is_left_out || is_trace) {
                 walk.skip_current_dir();
             }
             if !is_trace {
                 continue;
             }
-            let stamp = if is_folder {
+            let stamp = if is_folder && store::is_store(path) {
+                // A file may be on its way into place, or out of it.
+                let files = store::files_of(path).map_err(|cause| Refusal::Failed(cause.to_string()));
+                files.and_then(|files| stamp_of(files.iter().flat_map(|file| file.metadata()).map(Ok)))
+            } else if is_folder {
                 let files = open::files_of(path).map_err(|error| Refusal::Failed(error.to_string()));
                 files.and_then(|files| stamp_of(files.iter().map(|file| file.metadata())))
             } else if entry.path_is_symlink() && !is_root && !metadata.as_ref().is_ok_and(Metadata::is_file) {

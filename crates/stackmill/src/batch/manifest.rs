@@ -42,7 +42,7 @@ pub struct ManifestEntry {
     pub events: Vec<String>,
     /// Its own profile, if `each` is set.
     pub output: Option<String>,
-    /// Whether its result came from the state folder.
+    /// Whether its result came from the state folder, or the store had it already.
     pub reused: bool,
     /// What `fold` would warn of.
     pub warnings: Vec<String>,

@@ -48,6 +48,7 @@ use crate::output::caption::caption;
 use crate::output::paths::check_writable;
 use crate::plan::Plan;
 use crate::sink::{Sink, branches_with, deliver_own};
+use crate::store::TraceStore;
 use crate::summary::Summary;
 
 /// Checks the options, without opening a file.
@@ -78,7 +79,7 @@ pub(crate) fn run(
             match error.kind() {
                 ErrorKind::Stopped => Error::new(
                     error.kind(),
-                    format_args!("{error}; with --state, the next run goes on from here"),
+                    format_args!("{error}; with --state or --store, the next run goes on from here"),
                 ),
                 _ => error,
             }
@@ -108,7 +109,9 @@ fn read(
 ) -> Result<(Merged, Vec<ManifestEntry>), Error> {
     let options = plan.config.batch.clone().unwrap_or_default();
     plan.check_name_sources()?;
-    let state = options.state.as_deref().map(State::open).transpose()?;
+    let store = plan.config.store.as_deref().map(|path| TraceStore::open(plan, path)).transpose()?;
+    // A store knows which traces it has, and needs the rows of all others.
+    let state = options.state.as_deref().filter(|_| store.is_none()).map(State::open).transpose()?;
     let scratch = Scratch::new(&state.as_ref().map_or_else(std::env::temp_dir, State::scratch))?;
     let files = inputs::list(plan, branches, paths, &scratch)?;
     let stored_sums =
@@ -116,7 +119,15 @@ fn read(
     if let Some(state) = state.as_ref().filter(|_| !stored_sums.has_only(&files)) {
         state.prune(&files);
     }
-    let mut entries = contents::scan(plan, &files, state.as_ref(), &stored_sums, &scratch)?;
+    let mut entries = contents::scan(
+        plan,
+        &files,
+        &branches.requirements,
+        store.as_ref(),
+        state.as_ref(),
+        &stored_sums,
+        &scratch,
+    )?;
     let mut contents = Vec::new();
     for of_file in entries.chunk_by(|a, b| a.number == b.number).filter(|_| state.is_some()) {
         contents.push((of_file[0].file, Vec::from_iter(of_file.iter().map(|entry| entry.item.clone()))));
@@ -132,11 +143,16 @@ fn read(
         entries: &entries,
         companions: &companions,
         state: state.as_ref(),
+        store: store.as_ref(),
         known_sources: Mutex::default(),
     };
     let sums = Sums::new(branches);
-    let (outcomes, events) = sum_traces(&reader, branches, &sums, each.as_ref(), stored_sums, contents)?;
+    let summed = sum_traces(&reader, branches, &sums, each.as_ref(), stored_sums, contents);
+    // What has been read is kept even if the run was stopped.
+    let of_store = store.as_ref().map(TraceStore::finish).transpose();
+    let (outcomes, events) = summed?;
     let (manifest, mut log) = manifest::summarize(plan, &entries, &outcomes, &events, each.as_ref());
+    log.diagnostics.extend(of_store?.into_iter().flatten());
     if let Some(failure) = manifest::lack_of_result(plan, &manifest, &outcomes) {
         // It explains the failure, but like any output it replaces nothing then.
         if let Some(path) = options.manifest.as_deref().filter(|path| !path.is_file()) {

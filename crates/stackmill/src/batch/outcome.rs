@@ -158,10 +158,16 @@ impl Outcome {
         Self { status, error: Some(cause.to_owned()), ..Self::default() }
     }
 
+    pub fn already_stored() -> Self {
+        Self { status: FileStatus::Ok, is_reused: true, ..Self::default() }
+    }
+
     /// What becomes of an entry unless it is read.
     pub fn unread(entry: &Entry<'_>) -> Self {
         match &entry.item.kind {
-            Kind::Candidate => Self::refused(FileStatus::Failed, "it could not be reached again"),
+            Kind::Candidate | Kind::StorePart => {
+                Self::refused(FileStatus::Failed, "it could not be reached again")
+            }
             Kind::Companion(_) => {
                 Self::refused(FileStatus::Skipped, "it is no trace, but may give names to traces")
             }

@@ -25,6 +25,7 @@ use crate::error::{Error, ErrorKind};
 use crate::input::open;
 use crate::output::Outputs;
 use crate::plan::Plan;
+use crate::store::{StorePart, TraceStore, is_store};
 
 /// Past this many, the memory that they take is not worth keeping the sums for the next run.
 const MAX_KNOWN_SOURCES: usize = 4096;
@@ -46,6 +47,8 @@ pub(super) struct Reader<'a> {
     pub entries: &'a [Entry<'a>],
     pub companions: &'a Companions,
     pub state: Option<&'a State>,
+    /// The one that the batch adds to.
+    pub store: Option<&'a TraceStore>,
     /// Traces of one program seek their names in the same places.
     pub known_sources: Mutex<HashSet<Arc<NameSources>>>,
 }
@@ -148,13 +151,28 @@ impl Round<'_> {
             }
         }
         let progress = self.reader.plan.progress.read.for_file(file.stamp.size);
-        if !wanted.is_empty() && self.check().is_ok() {
+        if is_store(&file.path) {
+            self.read_store(file, wanted);
+        } else if !wanted.is_empty() && self.check().is_ok() {
             let input = open::files_of(&file.path)
                 .map_err(std::io::Error::other)
                 .and_then(|files| Input::open(&files[0], &progress));
             walk(file.stamp.size, input, &progress, &FileReading { round: self, wanted: Mutex::new(wanted) });
         }
         progress.complete();
+    }
+
+    fn read_store(&self, file: &InputFile, mut wanted: BTreeMap<&[u64], usize>) {
+        match StorePart::all_of(self.reader.plan, &file.path, &self.requirements) {
+            Ok(parts) => {
+                for part in parts {
+                    if let Some(index) = wanted.remove(&[part.key()][..]) {
+                        self.conclude(index, self.read_store_part(index, part));
+                    }
+                }
+            }
+            Err(error) => wanted.into_values().for_each(|index| self.conclude(index, Err(error.clone()))),
+        }
     }
 
     fn conclude(&self, index: usize, result: Result<Outcome, Error>) {

@@ -113,7 +113,7 @@ pub(super) fn options_digest(plan: &Plan, branches: &Branches) -> String {
         let (declaration, value) = (&option.declaration, option.to_json(&plan.config));
         let is_about_run = matches!(
             declaration.section,
-            Section::Output | Section::Tail | Section::Batch | Section::Running
+            Section::Output | Section::Store | Section::Tail | Section::Batch | Section::Running
         );
         if !is_about_run
             && !declaration.is_applied_later

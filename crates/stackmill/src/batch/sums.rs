@@ -50,7 +50,8 @@ impl<'a> Sums<'a> {
     }
 
     pub fn add(&self, branch: usize, outcome: &Outcome, profile: &Profile) {
-        let Some(key) = key_of(self.branches, branch, outcome).filter(|_| !profile.is_empty()) else {
+        let Some(key) = key_of(self.branches, branch, outcome).filter(|_| !outcome.is_filtered_out(branch))
+        else {
             return;
         };
         let mut sums = lock(&self.by_branch[branch]);

@@ -25,6 +25,7 @@ use crate::input::unknown::known_kind;
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::run_log::RunLog;
+use crate::store::{StorePart, TraceRows};
 use crate::trace::{TraceJob, check_readable, on_absent_roots};
 
 /// A trace gets a worker for each this many bytes.
@@ -60,9 +61,16 @@ impl Round<'_> {
         each.open(index).map(Some)
     }
 
-    /// `None` unless the state has a result that still holds.
+    /// `None` unless the state has a result that still holds, or the store that is the only output has the trace.
     pub fn reuse(&self, index: usize) -> Result<Option<Outcome>, Error> {
         let entry = &self.reader.entries[index];
+        let is_only_for_store = self.branches.store == Some(0);
+        if let Some((store, identity)) = self.reader.store.zip(entry.item.identity)
+            && is_only_for_store
+            && store.has(identity)
+        {
+            return Ok(Some(Outcome::already_stored()));
+        }
         let Some(files) = self.stored_files(entry) else { return Ok(None) };
         let Some(StoredTrace { mut outcome, sought, found }) = state::load(&files.outcome()) else {
             return Ok(None);
@@ -100,7 +108,7 @@ impl Round<'_> {
         modified: Option<SystemTime>,
         guard: MemberGuard,
     ) -> Result<Outcome, Error> {
-        let Reader { plan, entries, companions, .. } = *self.reader;
+        let Reader { plan, entries, .. } = *self.reader;
         let (entry, path) = (&entries[index], PathBuf::from(entries[index].path()));
         let jobs = usize::try_from(entry.item.size / BYTES_PER_WORKER)
             .unwrap_or(usize::MAX)
@@ -128,6 +136,33 @@ impl Round<'_> {
             return skip(&cause, None);
         }
 
+        self.run(index, modified, jobs, self.opener(entry, input, format))
+    }
+
+    pub fn read_store_part(&self, index: usize, part: StorePart) -> Result<Outcome, Error> {
+        let (plan, requirements) = (self.reader.plan.clone(), self.requirements.clone());
+        let _permits = self.workers.acquire(plan.jobs);
+        self.check()?;
+        self.run(index, None, plan.jobs, move || Ok(part.open(&plan, &requirements)))
+    }
+
+    /// Where the rows of a trace go, if they are to be stored and this is its first reading.
+    fn rows_for_store(&self, entry: &Entry<'_>) -> Option<TraceRows<'_>> {
+        let (store, identity) = self.reader.store.zip(entry.item.identity)?;
+        let is_first_reading = matches!(self.purpose, Purpose::Sum { earlier: None, .. });
+        (is_first_reading && !store.has(identity)).then(|| store.begin(identity))
+    }
+
+    fn run(
+        &self,
+        index: usize,
+        modified: Option<SystemTime>,
+        jobs: usize,
+        open: impl FnOnce() -> Result<OpenTrace, Error> + Send + 'static,
+    ) -> Result<Outcome, Error> {
+        let Reader { plan, entries, companions, .. } = *self.reader;
+        let (entry, path) = (&entries[index], PathBuf::from(entries[index].path()));
+        let (stored, mut rows) = (self.stored_files(entry), self.rows_for_store(entry));
         let mut each = self.open_each(index)?;
         let written = entry.file.path.metadata().and_then(|found| found.modified()).ok();
         let folders = Vec::from_iter(entry.own_folder().into_iter().chain(companions.folders(&entry.path())));
@@ -141,10 +176,16 @@ impl Round<'_> {
             registry: plan.registry(folders, written, self.requirements.addresses),
             jobs,
         };
-        let mut result = job.run(plan, self.opener(entry, input, format), &mut |delivery| {
+        let mut result = job.run(plan, open, &mut |delivery| {
             self.check()?;
+            if let (Delivery::Batch { samples }, Some(rows)) = (&delivery, &mut rows) {
+                rows.end_batch(*samples);
+            }
             let Delivery::Rows { branch, block, .. } = delivery else { return Ok(()) };
             match (self.purpose, &mut each) {
+                _ if self.branches.store == Some(branch) => {
+                    rows.as_mut().map_or(Ok(()), |rows| rows.add(block))
+                }
                 (Purpose::Rows { outputs }, _) => lock(outputs).write_rows(branch, block),
                 (_, Some(each)) => each.write_rows(branch, block),
                 (_, None) => Ok(()),
@@ -162,8 +203,13 @@ impl Round<'_> {
             }
             profile.join_inlined();
         }
+        if let Some(rows) = rows {
+            rows.finish(&Vec::from_iter(
+                result.diagnostics.iter().map(|found| found.clone().in_trace(&entry.path())),
+            ))?;
+        }
         if let Some(files) = stored {
-            self.store(entry, &files, &mut outcome, &result, &profiles)?;
+            self.save(entry, &files, &mut outcome, &result, &profiles)?;
         }
         self.deliver(index, outcome, profiles, each)
     }
@@ -185,7 +231,7 @@ impl Round<'_> {
         }
     }
 
-    fn store(
+    fn save(
         &self,
         entry: &Entry<'_>,
         files: &TraceFiles,
@@ -221,6 +267,9 @@ impl Round<'_> {
             }
         }
         outcome.is_empty_in = profiles.iter().map(Profile::is_empty).collect();
+        if let Some(branch) = self.branches.store {
+            outcome.is_empty_in[branch] = outcome.stats.samples.kept == 0;
+        }
         for (branch, profile) in profiles.iter().enumerate() {
             if !earlier.is_some_and(|(events, outcomes)| events.takes(branch, &outcomes[index])) {
                 sums.add(branch, &outcome, profile);

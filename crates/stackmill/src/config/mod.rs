@@ -32,6 +32,10 @@ options! {
         pub output: Vec<PathBuf> => Output.value("FILE").short('o'),
         /// Write this format whatever the extension.
         pub format: Option<String> => Output.value("NAME").choices(stackmill_sink::Format::list).check(check_output_format),
+        /// Add all events to the store in this folder, which is made if it is absent. Every command reads a store.
+        pub store: Option<PathBuf> => Store.value("DIR"),
+        /// Drop the store's dates once they are this old, such as `30d`.
+        pub keep: Option<Duration> => Store.value("DURATION"),
         /// Read the input as this format, whatever its content looks like.
         pub input_format: Option<String> => Input
             .value("NAME")

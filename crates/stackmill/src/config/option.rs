@@ -12,6 +12,8 @@ use super::value::{Arity, Field, ValueKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
     Output,
+    /// For the commands that add to a store.
+    Store,
     Tail,
     Batch,
     /// How traces are read.

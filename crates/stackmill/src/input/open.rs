@@ -9,6 +9,7 @@ use stackmill_model::{Diagnostic, Source};
 use stackmill_reader::{Archive, Input, Progress};
 
 use crate::error::Error;
+use crate::store::is_store;
 
 /// How to stand in for another tool.
 #[derive(Clone, Default)]
@@ -48,6 +49,10 @@ pub(crate) fn is_threads_folder(path: &Path) -> bool {
 pub(crate) fn total_size(traces: &[PathBuf]) -> Result<Option<u64>, Error> {
     let mut total = Some(0);
     for trace in traces {
+        if is_store(trace) {
+            total = None;
+            continue;
+        }
         for file in files_of(trace)? {
             let metadata = (file.as_os_str() != "-").then(|| file.metadata()).transpose();
             let size = metadata.map_err(|cause| Error::input(&file, cause))?.filter(|file| file.is_file());

@@ -44,6 +44,7 @@ use crate::output::{Outputs, on_targets};
 use crate::plan::Plan;
 use crate::run_log::RunLog;
 use crate::sink::{Sink, branches_with};
+use crate::store::WindowStore;
 use crate::summary::Summary;
 use crate::trace::{Deliver, check_readable, error_of, on_absent_roots};
 
@@ -81,7 +82,10 @@ fn run_with(
 ) -> Result<Summary, Error> {
     let config = &plan.config;
     let options = config.follow.clone().unwrap_or_default();
-    let branches = branches_with(plan, sink.is_some())?;
+    let mut branches = branches_with(plan, sink.is_some())?;
+    if let Some(index) = branches.store {
+        branches.requirements.branches[index].rows = true;
+    }
     let outputs = Outputs::for_stats(config)?;
     plan.check_name_sources()?;
     let targets = WindowTarget::all_of(&branches)?;
@@ -101,7 +105,10 @@ fn run_with(
     let pusher = config.push_url().map(|url| Pusher::start(plan, url)).transpose()?;
     let mut folders = Vec::from_iter(names.iter().map(|name| name.folder()));
     folders.extend(pusher.as_ref().map(|pusher| pusher.folder.clone()));
+    let mut store = config.store.as_deref().map(|path| WindowStore::open(plan, path)).transpose()?;
+    folders.extend(store.as_ref().map(WindowStore::work_folder));
     let publisher = Publisher::new(checkpoint, resumed.windows, &resumed.staged, &folders)?;
+    let of_store = store.as_mut().map(WindowStore::settle).transpose()?;
 
     let mut keys = Vec::from_iter(names.iter().flat_map(|name| name.keys()).cloned());
     keys.extend(pusher.iter().flat_map(|pusher| pusher.selection.keys.clone()));
@@ -115,7 +122,7 @@ fn run_with(
         own_files: own_files(config, &targets, pusher.as_ref())?,
         start: resumed.start,
     };
-    let mut writer = WindowWriter::new(plan, &branches, targets, sink, pusher, publisher);
+    let mut writer = WindowWriter::new(plan, &branches, targets, sink, pusher, store, publisher);
     let mut deliver = |delivery: Delivery<'_>| match delivery {
         Delivery::Rows { window, branch, block } => writer.write_rows(window, branch, block),
         Delivery::Windows { windows, attachment, .. } => writer.close(&windows, snapshot_of(attachment)?),
@@ -124,7 +131,7 @@ fn run_with(
     };
     let mut log = follow_with(plan, &branches, following, is_on_one_thread, wrap, &mut deliver)?;
     log.diagnostics.extend(on_targets(config, &branches));
-    log.diagnostics.extend(writer.finish());
+    log.diagnostics.extend(of_store.into_iter().flatten().chain(writer.finish()));
     outputs.finish(config, log)
 }
 
@@ -221,6 +228,9 @@ fn own_files(config: &Config, targets: &[WindowTarget], pusher: Option<&Pusher>)
             "^{}/[0-9]{{20}}",
             regex::escape(absolute(&pusher.folder).to_string_lossy().trim_end_matches('/'))
         )
+    }));
+    patterns.extend(config.store.as_ref().map(|store| {
+        format!("^{}/", regex::escape(absolute(store).to_string_lossy().trim_end_matches('/')))
     }));
     for target in targets.iter().filter(|target| target.name.is_some()) {
         patterns.extend(WindowName::new(&absolute(&target.target.path)).map(|name| name.to_regex()));

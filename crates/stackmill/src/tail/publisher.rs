@@ -16,6 +16,7 @@ use tempfile::TempPath;
 use super::checkpoint::{Checkpoint, absolute, stored_path, sync_folder};
 use super::files::FileState;
 use crate::error::Error;
+use crate::output::Outputs;
 use crate::output::window_name::{START, SplitPath};
 
 /// How many windows and names are remembered, so that a late part is known as one even if the first has been taken away.
@@ -140,8 +141,18 @@ impl Publisher {
         self.add_as(staging_path, path, part, is_known || self.is_late(start));
     }
 
-    /// The same for a file whose name is unique.
-    pub fn add_as(&mut self, staging_path: &Path, path: SplitPath, part: Option<u64>, is_late: bool) {
+    /// Writes a file whose name is unique, and which is to lie in `folder`.
+    pub fn stage(&mut self, folder: &Path, path: SplitPath, content: &[u8]) -> Result<(), Error> {
+        let staging_path = self.staging_path(folder, &path)?;
+        let mut outputs = Outputs::staged();
+        outputs.shown_path = Some(folder.to_owned());
+        outputs.write(&staging_path, |out| out.write_all(content))?;
+        outputs.leave_staged();
+        self.add_as(&staging_path, path, None, true);
+        Ok(())
+    }
+
+    fn add_as(&mut self, staging_path: &Path, path: SplitPath, part: Option<u64>, is_late: bool) {
         let hidden = absolute(&Destination::staged_path(staging_path));
         self.staged.push(StagedFile { hidden, folder: self.folder.clone(), path, part, is_late });
     }

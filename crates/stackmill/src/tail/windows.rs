@@ -23,6 +23,7 @@ use crate::output::window_name::{SplitPath, WindowName, as_file_name};
 use crate::plan::Plan;
 use crate::run_log::RunLog;
 use crate::sink::{Sink, WindowId, deliver};
+use crate::store::WindowStore;
 
 const MAX_DIAGNOSTICS: usize = 8;
 
@@ -75,6 +76,7 @@ pub(super) struct WindowWriter<'a> {
     targets: Vec<WindowTarget>,
     sink: Option<Box<dyn Sink>>,
     pusher: Option<Pusher>,
+    store: Option<WindowStore>,
     publisher: Publisher,
     /// The files that have had rows: by the window's start, the output's index and the path.
     open: BTreeMap<(u64, usize, SplitPath), OpenFile>,
@@ -90,14 +92,18 @@ impl<'a> WindowWriter<'a> {
         targets: Vec<WindowTarget>,
         sink: Option<Box<dyn Sink>>,
         mut pusher: Option<Pusher>,
+        store: Option<WindowStore>,
         publisher: Publisher,
     ) -> Self {
         pusher.iter_mut().for_each(Pusher::send_new);
         let (open, diagnostics) = Default::default();
-        Self { plan, branches, targets, sink, pusher, publisher, open, late_samples: 0, diagnostics }
+        Self { plan, branches, targets, sink, pusher, store, publisher, open, late_samples: 0, diagnostics }
     }
 
     pub fn write_rows(&mut self, window: &WindowKey, branch: usize, block: &RowBlock) -> Result<(), Error> {
+        if let Some(store) = self.store.as_mut().filter(|_| self.branches.store == Some(branch)) {
+            return store.add(block);
+        }
         for index in 0..self.targets.len() {
             let target = &self.targets[index];
             if target.branch != branch || !target.has_rows() {
@@ -119,6 +125,13 @@ impl<'a> WindowWriter<'a> {
     pub fn save(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         self.publisher.commit(snapshot.files.as_deref())?;
         self.pusher.iter_mut().for_each(Pusher::send_new);
+        let of_store = self.store.as_mut().map(WindowStore::settle).transpose()?;
+        for diagnostic in of_store.into_iter().flatten() {
+            // Every compaction meets a damaged file again.
+            if !self.diagnostics.contains(&diagnostic) {
+                self.note(diagnostic);
+            }
+        }
         for diagnostic in std::mem::take(&mut self.publisher.diagnostics) {
             self.note(diagnostic);
         }
@@ -146,6 +159,7 @@ impl<'a> WindowWriter<'a> {
                 other => other?,
             }
         }
+        self.stage_for_store(windows, snapshot)?;
         self.save(snapshot)?;
         self.plan.progress.update_following(|counts| {
             counts.windows += written;
@@ -155,6 +169,19 @@ impl<'a> WindowWriter<'a> {
             }
         });
         result
+    }
+
+    /// With a checkpoint, the store's journal is one more file that appears exactly once.
+    fn stage_for_store(&mut self, windows: &[Window], snapshot: &Snapshot) -> Result<(), Error> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        store.add_warnings(&snapshot.diagnostics);
+        windows.iter().for_each(|window| store.add_warnings(&window.diagnostics));
+        if snapshot.files.is_none() {
+            return store.commit();
+        }
+        let Some((path, journal)) = store.stage()? else { return Ok(()) };
+        let path = SplitPath { before: path.to_string_lossy().into_owned(), after: String::new() };
+        self.publisher.stage(&store.work_folder(), path, &journal)
     }
 
     pub fn finish(mut self) -> Vec<Diagnostic> {

@@ -21,7 +21,6 @@ use stackmill_sys::threads::{self, ThreadError, lock};
 use self::spool::Spool;
 use super::publisher::Publisher;
 use crate::error::Error;
-use crate::output::Outputs;
 use crate::plan::Plan;
 use crate::progress::Progress;
 
@@ -86,13 +85,9 @@ impl Pusher {
         roots: &[LabelKey],
         publisher: &mut Publisher,
     ) -> Result<(), Error> {
-        let path = Spool::new_path(&self.folder);
-        let staging_path = publisher.staging_path(&self.folder, &path)?;
-        let mut outputs = Outputs::staged();
-        outputs.shown_path = Some(self.folder.clone());
-        outputs.write(&staging_path, |out| out.write_all(&request::encode(profile, labels, roots)?))?;
-        outputs.leave_staged();
-        publisher.add_as(&staging_path, path, None, true);
+        let request =
+            request::encode(profile, labels, roots).map_err(|cause| Error::output(&self.folder, cause))?;
+        publisher.stage(&self.folder, Spool::new_path(&self.folder), &request)?;
         self.has_new_requests = true;
         Ok(())
     }

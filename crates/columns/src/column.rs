@@ -6,10 +6,9 @@ use parquet::column::page::{Page as StoredPage, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::encoding::{Value, read_runs, split_sized};
-use super::layout::Chunk;
-use super::pages::Page;
-use super::rows::RowGroup;
+use crate::encoding::{Value, read_runs, split_sized};
+use crate::layout::{Chunk, RowGroup};
+use crate::pages::Page;
 
 /// A page is decoded whole, and a few bytes can stand for any number of values.
 const MAX_VALUES: u64 = 1 << 24;
@@ -92,8 +91,27 @@ impl<T: Value> Column<T> {
         })
     }
 
+    /// Opens a column for each name.
+    pub fn open_all<const N: usize>(group: &RowGroup, names: [&str; N]) -> Result<[Self; N], String> {
+        let mut columns = names.map(|_| Self::absent());
+        for (column, name) in columns.iter_mut().zip(names) {
+            *column = Self::open(group, name)?;
+        }
+        Ok(columns)
+    }
+
+    pub fn load_all(columns: &mut [Self], rows: usize) -> Result<(), &'static str> {
+        columns.iter_mut().try_for_each(|column| column.load(rows))
+    }
+
+    /// The values that have been read so far, each once if the column has a dictionary.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// The row's list as indexes into [`Self::values`]. A null lies past their end.
     #[inline]
-    fn cells(&self, row: usize) -> &[u32] {
+    pub fn cells(&self, row: usize) -> &[u32] {
         let row = self.loaded.start + row;
         let start_of = |row: usize| self.starts.get(row).map_or(self.cells.len(), |&start| start as usize);
         &self.cells[start_of(row)..start_of(row + 1)]

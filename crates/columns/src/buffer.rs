@@ -4,7 +4,7 @@ use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedRowGroupWriter;
 
-pub(super) struct ColumnBuffer<T: DataType> {
+pub struct ColumnBuffer<T: DataType> {
     values: Vec<T::T>,
     /// For each place, how many of the levels above its value exist.
     definitions: Vec<i16>,
@@ -21,6 +21,10 @@ impl<T: DataType> Default for ColumnBuffer<T> {
 impl<T: DataType> ColumnBuffer<T> {
     pub fn len(&self) -> usize {
         self.definitions.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.definitions.is_empty()
     }
 
     /// Adds a row to a column of optional values.
@@ -53,10 +57,20 @@ impl<T: DataType> ColumnBuffer<T> {
     }
 
     pub fn write(self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<(), ParquetError> {
+        Self::write_all([self], group)
+    }
+
+    /// Writes the next column from several buffers, of which only one need exist at a time.
+    pub fn write_all(
+        buffers: impl IntoIterator<Item = Self>,
+        group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
+    ) -> Result<(), ParquetError> {
         let too_few = || ParquetError::General("the schema has too few columns".to_owned());
         let mut writer = group.next_column()?.ok_or_else(too_few)?;
-        let repetitions = Some(&self.repetitions[..]).filter(|levels| !levels.is_empty());
-        writer.typed::<T>().write_batch(&self.values, Some(&self.definitions), repetitions)?;
+        for buffer in buffers {
+            let repetitions = Some(&buffer.repetitions[..]).filter(|levels| !levels.is_empty());
+            writer.typed::<T>().write_batch(&buffer.values, Some(&buffer.definitions), repetitions)?;
+        }
         writer.close()
     }
 }

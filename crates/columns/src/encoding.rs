@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use parquet::basic::Type;
 
-use super::pages::varint;
+use crate::pages::varint;
 
 /// A type of column.
 pub trait Value: Sized {

@@ -1,0 +1,89 @@
+//! What makes a trace the same as one that a store has: its content, its given labels and the date in its path.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
+use stackmill_decoder::Format;
+use stackmill_reader::Input;
+use stackmill_store::TraceRecord;
+
+use crate::config::syntax::unix_ns;
+use crate::plan::Plan;
+
+/// A log is known by this much of its start.
+const HEAD_BYTES: u64 = 256;
+/// Two runs can write the same few bytes, so up to this many the file's time tells them apart where nothing else does.
+const MAX_COMMON_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identity {
+    pub(super) id: u128,
+    pub(super) head_id: i64,
+    pub(super) bytes: u64,
+    /// For a log that has grown, the samples of the part that the store has.
+    pub(super) known_samples: u64,
+}
+
+impl Identity {
+    /// `by_head` has the store's traces by their `head_id`, the shortest first.
+    pub(super) fn of(
+        plan: &Plan,
+        name: &Path,
+        input: Input,
+        modified: Option<SystemTime>,
+        by_head: &HashMap<i64, Vec<TraceRecord>>,
+    ) -> Self {
+        let mut hasher = Sha256::new();
+        let (labels, dates) = plan.labelling.of_trace(name, None);
+        for (key, value) in labels.given.first_values() {
+            for text in [key.name(), &value.text()] {
+                hasher.update((text.len() as u64).to_le_bytes());
+                hasher.update(text);
+            }
+        }
+        let format = plan.format.or_else(|| Format::of(input.head()));
+        let is_log = format.is_none_or(|format| format.is_service_log || format.is_from_perf);
+        let is_common =
+            input.head().len() <= MAX_COMMON_BYTES && !is_log && format.is_some_and(|own| own.can_grow);
+        let date = dates.in_path.or(modified.filter(|_| is_common).map(unix_ns));
+        hasher.update(date.unwrap_or(0).to_le_bytes());
+
+        let mut reader = Hashing { reader: input.into_reader(), hasher, bytes: 0 };
+        let head_id = reader.id_at(HEAD_BYTES) as i64;
+        let mut known_samples = 0;
+        for earlier in by_head.get(&head_id).into_iter().flatten().filter(|_| is_log) {
+            if reader.id_at(earlier.bytes) == earlier.id {
+                known_samples = earlier.samples;
+            }
+        }
+        Self { id: reader.id_at(u64::MAX), head_id, bytes: reader.bytes, known_samples }
+    }
+}
+
+struct Hashing<R> {
+    reader: R,
+    hasher: Sha256,
+    bytes: u64,
+}
+
+impl<R: Read> Hashing<R> {
+    /// Reads on up to an offset. A trace that breaks off is known by what can be read of it.
+    fn id_at(&mut self, offset: u64) -> u128 {
+        let mut buffer = [0; 16 << 10];
+        while self.bytes < offset {
+            let wanted = (offset - self.bytes).min(buffer.len() as u64) as usize;
+            match self.reader.read(&mut buffer[..wanted]) {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Ok(0) | Err(_) => break,
+                Ok(len) => {
+                    self.hasher.update(&buffer[..len]);
+                    self.bytes += len as u64;
+                }
+            }
+        }
+        self.hasher.clone().finalize().first_chunk().copied().map_or(0, u128::from_be_bytes)
+    }
+}
