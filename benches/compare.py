@@ -11,6 +11,7 @@ from pathlib import Path
 from batches import batch
 from cpuprofile import cpuprofile, read_back
 from following import tail
+from history import history
 from jfr import jfr
 from logs import logs
 from probes import agreement, probes
@@ -140,7 +141,7 @@ def depth() -> None:
 
 def main() -> None:
     every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
-    every += [logs, tail, batch, mono, jfr, cpuprofile, read_back, probes, agreement, viewer]
+    every += [logs, tail, batch, history, mono, jfr, cpuprofile, read_back, probes, agreement, viewer]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")

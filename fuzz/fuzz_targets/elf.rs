@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stackmill_debuginfo::{
-    Binary, Detail, Elf, FunctionQuery, Kinds, LinkAddr, Pattern, ProbeSpec, Prober, Shortcuts, demangle,
+    Binary, Detail, Elf, FunctionQuery, Kinds, LinkAddr, Pattern, ProbeSpec, Prober, Shortcuts,
 };
+use stackmill_model::names::demangle;
 
 const ADDRESSES: usize = 24;
 

@@ -20,13 +20,14 @@ from typing import NoReturn
 import layout
 from manifest import Entry, Measure, elect_event, elect_measure, failed, is_mergeable, is_merged, left_out, owner
 from pyspark import SparkContext, StorageLevel
-from storage import File, Storage
+from storage import File, Storage, is_local
 from tasks import Result, Tasks
 
 MODULES = ("layout", "manifest", "storage", "tasks")
 PARTITION_BYTES = 4 << 30
 # The job sets these itself, or a merge of pprof files cannot honour them.
-RESERVED = "-o --output --format --event --by --reverse --each --state --manifest --files-from --stats --jobs --quiet"
+RESERVED = """-o --output --format --event --by --reverse --each --state --store --keep --manifest --files-from --stats
+    --jobs --quiet"""
 MAX_LISTED = 10
 NO_RESULT, USAGE, PARTIAL = 1, 2, 3
 
@@ -40,7 +41,8 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("inputs", nargs="+", metavar="PATH", help="traces, folders and archives, on any of Spark's file systems")
-    add("-o", "--output", action="append", required=True, metavar="FILE", help="the merged profile; may be repeated")
+    add("-o", "--output", action="append", default=[], metavar="FILE", help="the merged profile; may be repeated")
+    add("--store", metavar="DIR", help="add the traces to this store, on a file system that all executors mount")
     add("--manifest", metavar="FILE", help="what became of each file, as JSON Lines")
     add("--parquet", metavar="DIR", help="also write each sample into this new data set")
     add("--event", metavar="NAME", help="the event to merge (default: that of the most traces)")
@@ -50,6 +52,8 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     end = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_args(words[:end])
     arguments.options = words[end + 1 :]
+    if not arguments.output and (arguments.parquet or not arguments.store):
+        parser.error("give -o, or --store without --parquet")
     for option in arguments.options:
         if option.partition("=")[0] in RESERVED.split():
             parser.error(f"{option} cannot be passed on to stackmill")
@@ -73,6 +77,9 @@ class Job:
         self.parquet = arguments.parquet and self.storage.qualified(arguments.parquet)
         if self.parquet and self.storage.exists(self.parquet):
             give_up(NO_RESULT, f"{self.parquet} exists already")
+        self.store = arguments.store and self.storage.qualified(arguments.store)
+        if self.store and not is_local(self.store):
+            give_up(USAGE, f"{self.store}: a store needs file locks, so give a mounted folder, as in file:///mnt/store")
         program = Path(arguments.stackmill).absolute()
         spark.addFile(program.as_uri())
         for module in MODULES:
@@ -85,6 +92,7 @@ class Job:
         for root in own.intersection(roots):
             give_up(USAGE, f"{root} is an input, and would be overwritten")
         files = (file for root in roots for file in self.storage.walk(root) if file.name not in own)
+        files = (file for file in files if not (self.store and file.name.startswith(f"{self.store}/")))
         return layout.with_recordings_whole(layout.without_repeats(files), self.storage)
 
     def partition(self, files: list[File]) -> list[list[str]]:
@@ -111,6 +119,15 @@ class Job:
         # Closures take these two along, which they could not do with the job itself.
         tasks, chosen = replace(self.tasks, binaries=sorted(binaries)), self.arguments.event
         partitions = self.partition([file for file in readable if file.name not in binaries])
+
+        if store := self.store:
+            shared = self.spark.parallelize(partitions, len(partitions))
+            stored = unlisted + shared.flatMap(lambda files: tasks.add_to_store(files, store, chosen)).collect()
+            if not any(entry["status"] in ("ok", "partial") for entry in stored):
+                give_up(NO_RESULT, "no trace can be read")
+            if not self.outputs:
+                self.publish({self.manifest: as_lines(stored)} if self.manifest else {})
+                return report(stored, None, hidden=[])
 
         numbered = self.spark.parallelize(enumerate(partitions), len(partitions))
         first = numbered.map(lambda part: tasks.read(part[0], part[1], chosen)).persist(StorageLevel.DISK_ONLY)
@@ -139,17 +156,24 @@ class Job:
     def write(self, merged: bytes, entries: list[Entry], results: list[Result]) -> None:
         contents = {name: self.tasks.fold([merged], Path(name).name) for name in self.outputs}
         if self.manifest:
-            contents[self.manifest] = "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+            contents[self.manifest] = as_lines(entries)
         if self.parquet:
             self.storage.make_folder(self.parquet)
             for result in results:
                 if result.samples:
                     self.storage.move(result.samples, f"{self.parquet}/part-{result.index:05}.parquet")
             contents[f"{self.parquet}/_SUCCESS"] = b""
+        self.publish(contents)
+
+    def publish(self, contents: dict[str, bytes]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             for name, content in contents.items():
                 Path(folder, "output").write_bytes(content)
                 self.storage.publish(Path(folder, "output"), name)
+
+
+def as_lines(entries: list[Entry]) -> bytes:
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
 
 
 def settle(result: Result, measure: Measure) -> Result:
@@ -170,13 +194,16 @@ def is_hidden_binary(entry: Entry, files: Container[str], shared: set[str]) -> b
     return "may give names" in (entry["error"] or "") and archive not in shared and not is_of_one_trace
 
 
-def report(entries: list[Entry], measure: Measure, hidden: list[str]) -> int:
+def report(entries: list[Entry], measure: Measure | None, hidden: list[str]) -> int:
+    """Without a measure, the traces went only into a store."""
     counts = Counter(entry["status"] for entry in entries)
     statuses = ", ".join(f"{counts[status]:,} {status}" for status in ("ok", "partial", "failed", "skipped"))
     samples = sum(entry["samples"] for entry in entries)
-    lines = [f"{len(entries):,} files: {statuses}", f"merged {samples:,} samples of {measure.event} in {measure.unit}"]
+    lines = [f"{len(entries):,} files: {statuses}", f"stored {samples:,} samples"]
+    if measure:
+        lines[1] = f"merged {samples:,} samples of {measure.event} in {measure.unit}"
     others = Counter(", ".join(entry["events"]) for entry in entries if entry["events"] and not is_merged(entry))
-    lines += [f"warning: left out {events} ({traces:,} traces)" for events, traces in others.items()]
+    lines += [f"warning: left out {events} ({traces:,} traces)" for events, traces in others.items() if measure]
     lines += [f"warning: {path} serves only its own partition; see --binaries" for path in hidden[:MAX_LISTED]]
     damaged = [entry for entry in entries if entry["status"] in ("partial", "failed")]
     lines += [f"error: {entry['path']}: {entry['error']}" for entry in damaged[:MAX_LISTED]]

@@ -15,7 +15,7 @@ from pathlib import Path
 from layout import gives_names
 from manifest import Entry, Measure, failed, is_merged, left_out, measure_of, owner, spelling
 from pyspark import SparkFiles, TaskContext
-from storage import in_task, is_local
+from storage import Storage, in_task, is_local
 
 # These shape names whenever a profile is read, so each merge needs them again.
 NAMING_OPTIONS = ("--addrs", "--no-demangle", "--lines", "--annotate")
@@ -63,17 +63,34 @@ class Tasks:
         with in_task(self.hadoop_settings, files) as storage:
             return [name for name in files if gives_names(name, storage)]
 
+    def fetch(self, inputs: list[str], storage: Storage, work: Path) -> list[Entry]:
+        """Lists the readable inputs in the file `list`, and returns the entries of the others."""
+        # A URI is also a relative path, so stackmill's messages and samples have the real names.
+        causes = {name: storage.fetch(name, work / name) for name in inputs if not is_local(name)}
+        (work / "list").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in inputs if not causes.get(name)))
+        return [failed(name, cause) for name, cause in causes.items() if cause]
+
+    def add_to_store(self, files: list[str], store: str, event: str | None) -> list[Entry]:
+        """A store takes no trace twice, so a task can be tried any number of times."""
+        inputs = files + self.binaries
+        with _scratch() as folder, in_task(self.hadoop_settings, inputs) as storage:
+            entries, manifest = self.fetch(inputs, storage, Path(folder)), Path(folder, "manifest")
+            if len(entries) == len(inputs):
+                return entries
+            arguments = ["batch", "--files-from=list", "--manifest=manifest", f"--store={store}", *self.options]
+            done = self.stackmill(arguments + ([f"--event={event}"] if event else []), folder)
+            if done.returncode not in range(4) or not manifest.exists():
+                raise RuntimeError(f"stackmill exited with {done.returncode}: {done.stderr}")
+            entries += map(json.loads, manifest.read_bytes().splitlines())
+            return [entry for entry in entries if not owner(entry, self.binaries)]
+
     def read(self, index: int, files: list[str], event: str | None) -> Result:
         inputs, outputs = files + self.binaries, [self.attempts_folder] if self.attempts_folder else []
         with _scratch() as folder, in_task(self.hadoop_settings, inputs + outputs) as storage:
             work = Path(folder)
-            # A URI is also a relative path, so stackmill's messages and samples have the real names.
-            causes = {name: storage.fetch(name, work / name) for name in inputs if not is_local(name)}
-            entries = [failed(name, cause) for name, cause in causes.items() if cause]
-            readable = [name for name in inputs if not causes.get(name)]
-            if not readable:
+            entries = self.fetch(inputs, storage, work)
+            if len(entries) == len(inputs):
                 return Result(index, files, entries)
-            (work / "list").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in readable))
             arguments = ["batch", "--files-from=list", "--manifest=manifest", "-o", "sum.pb.gz", *self.options]
             arguments += ["-o", "samples.parquet"] if outputs else []
             done = self.stackmill(arguments + ([f"--event={event}"] if event else []), folder)

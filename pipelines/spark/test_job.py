@@ -111,7 +111,29 @@ class OnExecutors(unittest.TestCase):
         os.mkfifo(self.folder / "in/fifo")
         (self.folder / "in/loop").symlink_to(".")
         (self.folder / "in/latest").symlink_to("host0/perf.data")
-        self.assertNotIn("Lost task", self.submit(str(self.folder), STACKMILL))
+        store = self.folder / "history"
+        self.assertNotIn("Lost task", self.submit(str(self.folder), STACKMILL, "--store", str(store)))
+        self.check_store(store)
+
+    def check_store(self, store: Path) -> None:
+        """It has each of the three equal recordings once, and answers the manual's SQL as it answers `report`."""
+        command = [str(STACKMILL), "report", str(store), "--event", "cpu", "--json"]
+        report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        own = {function["name"]: function["self"] for function in report["functions"] if function["self"]}
+        self.assertLessEqual({"second": 7, "odd": 1000, "f0": 34}.items(), own.items())
+
+        manual = (HERE.parents[1] / "docs/history.md").read_text()
+        blocks = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
+        views = next(block for block in blocks if "-- Spark" in block).replace("history/", f"{store}/")
+        queries = [block for block in blocks if "CREATE" not in block]
+        os.environ.update(LOOPBACK)
+        with SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate() as session:
+            for statement in filter(str.strip, views.split(";")):
+                session.sql(statement)
+            functions, hosts = (session.sql(query.rstrip().rstrip(";")).collect() for query in queries)
+        self.assertEqual([row.self for row in functions], sorted(own.values(), reverse=True)[:20])
+        self.assertTrue(all(own[row.function] == row.self for row in functions))
+        self.assertEqual(sum(row.total for row in hosts), report["total"])
 
     def test_retried_tasks_count_once_on_a_remote_file_system(self) -> None:
         flaky, marks = self.folder / "flaky", self.folder / "marks"

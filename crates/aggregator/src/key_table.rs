@@ -54,11 +54,13 @@ impl<K: Hash + Ord, V> KeyTable<K, V> {
 
 impl<K: Hash + Ord> KeyTable<K, FrameName> {
     pub fn push_name(&mut self, key: K, name: FrameName) -> u32 {
-        let FrameName { origin, is_always_inlined, is_unnamed, .. } = name;
+        let FrameName { origin, is_always_inlined, is_unnamed, linkage_name, module, .. } = name.clone();
         let (number, known) = self.push(key, name);
         known.origin = known.origin.max(origin);
         known.is_always_inlined &= is_always_inlined;
         known.is_unnamed &= is_unnamed;
+        known.linkage_name = known.linkage_name.take().into_iter().chain(linkage_name).min();
+        known.module = known.module.take().into_iter().chain(module).min();
         *number
     }
 }

@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to stackmill and has no stable interface.
 
+mod breakdown;
 mod diff;
 mod frozen_trie;
 mod heat_grid;
@@ -19,20 +20,23 @@ mod query;
 mod sample_log;
 mod selection;
 mod splice;
+mod statistics;
 mod sum;
 mod timeline;
 mod transform;
 mod trie;
 
+pub use breakdown::{Breakdown, Group};
 pub use diff::{CountSource, CountsChange, FunctionDelta, changes, compare};
 pub use frozen_trie::{FrozenTrie, Root};
 pub use heat_grid::HeatGrid;
 pub use named_trie::NamedTrie;
-pub use naming::Naming;
+pub use naming::{Matching, Naming};
 pub use profile::{Profile, WeightOverflow};
-pub use query::{Totals, callees, callers, functions};
+pub use query::{Totals, callees, callers, functions, matching};
 pub use sample_log::coarsen;
 pub use selection::{Selection, outermost};
+pub use statistics::{FunctionRuns, Interval, Outlier, Shift, compare_functions, outliers, shifts};
 pub use sum::{Granularity, ProfileSum};
 pub use transform::{Dropped, Transformed, Transformer, Transforms};
 pub use trie::{RootId, Trie};

@@ -132,7 +132,7 @@ impl Profile {
     pub fn location_tree(&self) -> LocationTree {
         let mut event_indexes = HashMap::default();
         let (inputs, keys) = self.inputs(
-            |table, root| {
+            |table, _, root| {
                 let index = || self.header.index_of(&root.event).unwrap_or(0);
                 let event = *event_indexes.entry(Arc::as_ptr(&root.event)).or_insert_with(index);
                 table.push(NodeKey::Root { event, labels: root.labels.clone() }, ());
@@ -156,41 +156,50 @@ impl Profile {
         naming: &Naming,
         key_of: impl Fn(&FrameName) -> K,
     ) -> (MergeInputs<'_>, Vec<FrameName>) {
+        let add_root = |table: &mut KeyTable<K, FrameName>, _, root: &Root| {
+            for name in naming.roots_of(root, &self.header) {
+                table.push_name(key_of(&name), name);
+            }
+        };
+        let (inputs, names) = self.named_inputs_under(add_root, naming, &key_of);
+        (inputs, names.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// The same with roots of the caller's own. `add_root` gets the index of the root's part.
+    pub(crate) fn named_inputs_under<K: Hash + Ord>(
+        &self,
+        add_root: impl FnMut(&mut KeyTable<K, FrameName>, usize, &Root),
+        naming: &Naming,
+        key_of: impl Fn(&FrameName) -> K,
+    ) -> (MergeInputs<'_>, Vec<(K, FrameName)>) {
         let add = |table: &mut KeyTable<K, FrameName>, name| table.push_name(key_of(&name), name);
         // Many locations share a function's text, which is then not read again.
         let mut numbers = HashMap::default();
-        let (inputs, names) = self.inputs(
-            |table, root| {
-                for name in naming.roots_of(root, &self.header) {
-                    add(table, name);
-                }
-            },
-            |table, location| {
-                for frame in location.frames.iter().rev() {
-                    match numbers.entry(naming.cache_key(location, frame)) {
-                        Entry::Occupied(number) => table.push_number(*number.get()),
-                        Entry::Vacant(new) => {
-                            new.insert(add(table, naming.name_of(location, frame)));
-                        }
+        self.inputs(add_root, |table, location| {
+            for frame in location.frames.iter().rev() {
+                match numbers.entry(naming.cache_key(location, frame)) {
+                    Entry::Occupied(number) => table.push_number(*number.get()),
+                    Entry::Vacant(new) => {
+                        new.insert(add(table, naming.name_of(location, frame)));
                     }
                 }
-            },
-        );
-        (inputs, names.into_iter().map(|(_, name)| name).collect())
+            }
+        })
     }
 
     fn inputs<K: Hash + Ord, V>(
         &self,
-        mut add_root: impl FnMut(&mut KeyTable<K, V>, &Root),
+        mut add_root: impl FnMut(&mut KeyTable<K, V>, usize, &Root),
         mut add_location: impl FnMut(&mut KeyTable<K, V>, &Arc<Location>),
     ) -> (MergeInputs<'_>, Vec<(K, V)>) {
         let mut table = KeyTable::default();
         // Workers share most locations, so each is spelled out once.
         let mut runs: HashMap<*const Location, Range<u32>> = HashMap::default();
         let mut sources = Vec::new();
-        for part in &self.parts {
+        for (index, part) in self.parts.iter().enumerate() {
             let trie = &part.trie;
-            let roots = trie.roots.iter().map(|(root, _)| table.run(|table| add_root(table, root))).collect();
+            let roots =
+                trie.roots.iter().map(|(root, _)| table.run(|table| add_root(table, index, root))).collect();
             let mut sites = vec![0..0; trie.hits().last().map_or(0, |(last, _)| last.0 as usize + 1)];
             for &(site, _) in trie.hits() {
                 let location = part.location(site);

@@ -1,12 +1,24 @@
 //! Self and total counts for each function, from one walk of the tree. A function that recurses, directly or
 //! mutually, counts once for each stack.
 
+use regex::bytes::RegexSet;
 use stackmill_model::{Counts, StackTree, WalkStep};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub own: Counts,
     pub total: Counts,
+}
+
+/// Marks the names that match. Tables show short names, so those are tried if no whole name does.
+pub fn matching(stacks: &StackTree, patterns: &RegexSet) -> Vec<bool> {
+    let marks = Vec::from_iter(
+        stacks.names.iter().map(|name| name.origin.is_some() && patterns.is_match(&name.text)),
+    );
+    if marks.contains(&true) {
+        return marks;
+    }
+    stacks.names.iter().map(|name| name.origin.is_some() && patterns.is_match(&name.short_text())).collect()
 }
 
 /// For each function, the stacks that end in it, and those that hold it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stackmill_model::{Interner, LabelSelection, Location, ProfileHeader, SiteId};
+use stackmill_model::{Interner, LabelSelection, Location, ModuleName, Origin, ProfileHeader, SiteId};
 
 use crate::frozen_trie::Root;
 use crate::named_trie::NamedTrie;
@@ -13,7 +13,7 @@ use crate::trie::Trie;
 #[derive(Clone, Debug, Default)]
 pub struct Granularity {
     pub labels: LabelSelection,
-    /// Modules, addresses, files and lines. Without them a location is only its names.
+    /// Builds, addresses, files and lines. Without them a location is only its names and its module's path.
     pub addresses: bool,
     /// Files and lines alone.
     pub lines: bool,
@@ -25,7 +25,14 @@ impl Granularity {
             return location.clone();
         }
         let Location { origin, is_unnamed, ref frames, .. } = **location;
-        let mut named = Location { frames: frames.clone(), origin, is_unnamed, ..Location::default() };
+        // Each process has a module of its own for JIT code, and each build an ID.
+        let module =
+            location.module.as_ref().filter(|_| origin != Origin::Jit).map(|module| match module.build_id {
+                Some(_) => Arc::new(ModuleName { path: module.path.clone(), build_id: None }),
+                None => module.clone(),
+            });
+        let mut named =
+            Location { frames: frames.clone(), origin, is_unnamed, module, ..Location::default() };
         if !self.lines {
             named.drop_lines();
         }

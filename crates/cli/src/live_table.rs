@@ -39,7 +39,8 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
                 let mut has_ended = false;
                 match received.recv_timeout(REDRAW) {
                     Ok(report) => {
-                        table = report.to_string();
+                        let width = usize::from(size().0).saturating_sub(1);
+                        table = format!("{report:width$}");
                         shown_at = Instant::now();
                     }
                     Err(RecvTimeoutError::Timeout) => {}
@@ -68,10 +69,13 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
     })
 }
 
+fn size() -> (u16, u16) {
+    terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0))
+}
+
 /// Cuts the text to the terminal's present size, since a line that wraps would scroll the top away.
 fn draw(screen: &str) {
-    let (width, height) =
-        terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0));
+    let (width, height) = size();
     // Home, each line over the old one, and clear the rest: nothing flickers.
     let mut text = "\x1b[H".to_owned();
     for line in screen.lines().take(usize::from(height).saturating_sub(1)) {

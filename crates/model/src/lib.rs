@@ -12,6 +12,7 @@ mod interner;
 mod label;
 mod location;
 mod module;
+pub mod names;
 mod notice;
 pub mod parquet;
 mod path;

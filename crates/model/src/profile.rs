@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::text::Decimal;
-use crate::{DateRange, Diagnostic, Event, LabelSet, Location, Origin, Text, Tree, Unit};
+use crate::names::short_name;
+use crate::text::{Decimal, base_name};
+use crate::{DateRange, Diagnostic, Event, Frame, LabelSet, Location, ModuleName, Origin, Text, Tree, Unit};
 
 /// What the weights of a tree mean, taken together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -119,6 +120,56 @@ pub struct FrameName {
     pub origin: Option<Origin>,
     pub is_always_inlined: bool,
     pub is_unnamed: bool,
+    /// The start of `text`, without what `--lines` and `--annotate` add; and its mangled form.
+    pub function: Text,
+    pub linkage_name: Option<Text>,
+    /// Of several that have a function of this name, the first.
+    pub module: Option<Arc<ModuleName>>,
+}
+
+impl FrameName {
+    pub fn of(location: &Location, frame: &Frame) -> Self {
+        Self {
+            origin: Some(location.origin),
+            is_always_inlined: frame.inlined,
+            is_unnamed: location.is_unnamed,
+            linkage_name: frame.linkage_name.clone(),
+            module: location.module.clone(),
+            ..Self::root(frame.function.clone())
+        }
+    }
+
+    /// A name that is no function's.
+    pub fn root(text: Text) -> Self {
+        Self {
+            function: text.clone(),
+            text,
+            origin: None,
+            is_always_inlined: false,
+            is_unnamed: false,
+            linkage_name: None,
+            module: None,
+        }
+    }
+
+    /// The text with the short form of the function's name.
+    pub fn short_text(&self) -> Text {
+        match self.text.strip_prefix(&*self.function).filter(|_| self.origin.is_some() && !self.is_unnamed) {
+            Some(added) => [&short_name(&self.function, self.linkage_name.as_deref()), added].concat().into(),
+            None => self.text.clone(),
+        }
+    }
+
+    /// The file name of its module.
+    pub fn module_name(&self) -> Option<&[u8]> {
+        match self.origin? {
+            Origin::Jit => Some(b"[jit]"),
+            Origin::Kernel if self.module.as_ref().is_none_or(|own| own.path.starts_with(b"[")) => {
+                Some(b"[kernel]")
+            }
+            _ => Some(base_name(&self.module.as_ref()?.path)),
+        }
+    }
 }
 
 /// Stacks of names, with inline frames spelled out.
@@ -153,6 +204,8 @@ pub struct Comparison {
     pub value_types: [ValueType; 2],
     /// Whether weights are compared, not shares.
     pub is_absolute: bool,
+    /// How many runs each side is the sum of.
+    pub runs: [usize; 2],
 }
 
 impl Comparison {
@@ -160,7 +213,7 @@ impl Comparison {
     /// weight.
     pub fn compared_value(&self, side: usize, weight: u64) -> f64 {
         if self.is_absolute {
-            self.value_types[side].decimal(weight).to_f64()
+            self.value_types[side].decimal(weight).to_f64() / self.runs[side] as f64
         } else {
             crate::text::percent(weight, self.sides[0][side].total)
         }

@@ -125,6 +125,7 @@ mod tests {
         let own = ["a", "b"].map(|key| Label { key: key.as_bytes(), value: LabelValue::Text(b"own") });
         let sample = Sample { labels: &own, comm: Some(b"app"), ..Sample::new(&event, 1) };
         let trace = TraceLabels {
+            clock: None,
             given: set(&[("a", "given")]),
             recorded: set(&[("b", "header"), ("c", "header")]),
             on_request: set(&[("file", "path")]),

@@ -29,7 +29,7 @@ pub(crate) fn write(stacks: &StackTree, _: &Caption, out: &mut dyn Write) -> io:
 
 /// Two columns, as `difffolded.pl` writes them. To compare shares, the first is scaled to the second's total.
 pub(crate) fn write_comparison(comparison: &Comparison, _: &Caption, out: &mut dyn Write) -> io::Result<()> {
-    let Comparison { union, sides, value_types, is_absolute } = comparison;
+    let Comparison { union, sides, value_types, is_absolute, .. } = comparison;
     let [all_before, all_after] = sides[0].map(|side| u128::from(side.total));
     write_lines(union, out, |node, text| {
         let [before, after] = sides[node].map(|side| side.own);

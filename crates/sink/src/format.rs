@@ -32,6 +32,9 @@ pub const PPROF: Format = Format {
     ..Format::new("pprof", &[".pb.gz", ".pb", ".pprof"], Writer::Addresses(pprof::write))
 };
 
+/// The verdict of a comparison. It is no format for a profile, and so is not among the others.
+pub const MARKDOWN: Format = Format::new("markdown", &[".md"], Writer::Answer);
+
 /// All output formats. The first is the default.
 pub static FORMATS: &[Format] = &[
     Format {
@@ -100,6 +103,11 @@ impl Format {
             stores_lines: false,
             inlines_by_position: false,
         }
+    }
+
+    pub fn has_ending_of(&self, path: &Path) -> bool {
+        let name = path.to_string_lossy().to_lowercase();
+        self.endings.iter().any(|ending| name.ends_with(ending))
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

@@ -6,6 +6,7 @@
 #![recursion_limit = "256"]
 
 mod callgrind;
+pub mod chart;
 mod destination;
 mod families;
 mod firefox;
@@ -23,6 +24,6 @@ mod terminal;
 mod writer;
 
 pub use destination::{Destination, FinishedFile};
-pub use format::{FORMATS, Format, PPROF};
+pub use format::{FORMATS, Format, MARKDOWN, PPROF};
 pub use terminal::TerminalWriter;
 pub use writer::{Caption, RowWriter, Writer};

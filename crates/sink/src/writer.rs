@@ -21,6 +21,8 @@ pub enum Writer {
     Page,
     /// Every sample, as it comes.
     Samples(fn() -> Box<dyn RowWriter>),
+    /// The answer of a command, which that command writes itself.
+    Answer,
     /// This build lacks the Cargo feature that writes the format.
     Disabled { feature: &'static str },
 }

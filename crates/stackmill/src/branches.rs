@@ -60,6 +60,15 @@ impl Branches {
         Ok(branches)
     }
 
+    /// The same with a tree that tells these labels apart, and whose weights are one sum.
+    pub fn for_groups(plan: &Plan, keys: &[LabelKey]) -> Result<Self, Error> {
+        let mut branches = Self::for_query(plan)?;
+        branches.check_one_event(0)?;
+        branches.plans[0].has_one_sum = true;
+        branches.require_tree(0, keys);
+        Ok(branches)
+    }
+
     /// Checks the outputs too. With `has_other_use`, the pipeline's own profile goes to more than its outputs.
     pub fn for_outputs(plan: &Plan, own_outputs: &[PathBuf], has_other_use: bool) -> Result<Self, Error> {
         let config = &plan.config;
@@ -165,6 +174,8 @@ impl Branches {
         let filters = if options.filters.event.is_empty() { &plan.config.filters } else { &options.filters };
         let targets = options.output.iter().map(|path| Target::new(path, options.format.as_deref()));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
+        // A frame's source path tells whether it is of a standard library.
+        self.requirements.addresses |= plan.config.shape.hide_std || options.shape.hide_std;
         self.requirements.branches.push(BranchRequirements {
             criteria,
             counts_samples,
@@ -255,6 +266,7 @@ impl Branches {
                 self.requirements.branches[index].rows = true;
                 self.requirements.addresses |= format.stores_lines;
             }
+            Writer::Answer => {}
             Writer::Disabled { feature } => {
                 let name = format.name;
                 return Err(Error::usage(format_args!(

@@ -9,7 +9,7 @@ use serde::Serialize;
 use stackmill_engine::TraceResult;
 use stackmill_filter::WantedEvents;
 use stackmill_model::text::{Decimal, Grouped, percent, printable, share};
-use stackmill_sink::table::{COLUMNS, fit};
+use stackmill_sink::table::{columns, fit};
 
 use crate::amount::Amount;
 use crate::branches::Branches;
@@ -227,7 +227,7 @@ impl fmt::Display for Info {
                 format!("{}{more}", Grouped(values.len() as u64)),
                 values.join(", ")
             );
-            writeln!(f, "{}", fit(&line, COLUMNS))?;
+            writeln!(f, "{}", fit(&line, columns(f)))?;
         }
         if !self.modules.is_empty() {
             writeln!(f, "\n{:>12}  {:<20}  Module", "In samples", "Names")?;

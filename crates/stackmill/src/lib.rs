@@ -73,6 +73,7 @@ mod input;
 #[doc(hidden)]
 pub mod internal;
 mod merge;
+mod outliers;
 mod output;
 mod pipeline;
 mod pipeline_file;
@@ -87,6 +88,7 @@ mod store;
 mod summary;
 mod tail;
 mod trace;
+mod trend;
 #[cfg(feature = "viewer")]
 mod view;
 
@@ -95,8 +97,11 @@ pub use batch::{FileStatus, ManifestEntry};
 pub use compact::Compaction;
 pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight};
 pub use diff::answer::{Basis, Diff, FunctionChange, Whole};
+pub use diff::query::{DiffQuery, Side};
+pub use diff::verdict::{Cause, TotalChange, Verdict};
 pub use error::{Error, ErrorKind};
 pub use info::{EventInfo, Info, ModuleInfo, ThreadInfo};
+pub use outliers::{Outlier, Outliers};
 pub use pipeline::Pipeline;
 pub use progress::Progress;
 pub use report::answer::{Entry, Group, Report};
@@ -107,3 +112,5 @@ pub use stackmill_model::{
     CacheCounts, DwarfCounts, FileCounts, FrameCounts, Notice, SampleCounts, Severity, StackCounts,
 };
 pub use summary::{Caches, Summary};
+pub use trend::TrendQuery;
+pub use trend::answer::{Change, Step, Trend};

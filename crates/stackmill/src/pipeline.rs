@@ -8,14 +8,18 @@ use crate::batch::{self, ManifestEntry};
 use crate::compact::{self, Compaction};
 use crate::config::Config;
 use crate::diff::answer::{Basis, Diff};
+use crate::diff::query::DiffQuery;
 use crate::error::Error;
 use crate::info::{self, Info};
+use crate::outliers::{self, Outliers};
 use crate::plan::{self, Plan};
 use crate::progress::Progress;
 use crate::report::answer::Report;
 use crate::report::query::Query;
 use crate::sink::{Sink, branches_with};
 use crate::summary::Summary;
+use crate::trend::answer::Trend;
+use crate::trend::{self, TrendQuery};
 use crate::{diff, fold, report, tail};
 
 /// A checked configuration, ready to run.
@@ -98,8 +102,25 @@ impl Pipeline {
 
     /// Compares the second of two traces, folders or archives with the first. The outputs, if any, show the difference.
     pub fn diff(self, basis: Basis) -> Result<(Diff, Summary), Error> {
+        self.compare(&DiffQuery { basis, ..DiffQuery::default() })
+    }
+
+    /// Like [`Self::diff`], and also for several runs a side, or for two parts of one input.
+    pub fn compare(self, query: &DiffQuery) -> Result<(Diff, Summary), Error> {
         self.check_uses("diff", &[Part::Output])?;
-        on_own_thread(|| diff::run(&self.plan, basis))
+        on_own_thread(|| diff::run(&self.plan, query))
+    }
+
+    /// Follows the shares of functions over time. The outputs, if any, are charts in SVG.
+    pub fn trend(self, query: &TrendQuery) -> Result<(Trend, Summary), Error> {
+        self.check_uses("trend", &[Part::Output])?;
+        on_own_thread(|| trend::run(&self.plan, query))
+    }
+
+    /// Finds the values of the label `group` whose profile is unlike the others'.
+    pub fn outliers(self, group: &str) -> Result<(Outliers, Summary), Error> {
+        self.check_uses("outliers", &[])?;
+        on_own_thread(|| outliers::run(&self.plan, group))
     }
 
     /// Merges the small files of the one store among the traces, and with [`Config::keep`] drops its old dates.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{env, thread};
 
-use stackmill_aggregator::{Naming, Transforms};
+use stackmill_aggregator::{Matching, Naming, Transforms};
 use stackmill_decoder::Format;
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, LabelKey};
@@ -85,6 +85,11 @@ impl Plan {
             progress,
             config,
         })
+    }
+
+    /// The naming under which the functions of different runs match.
+    pub fn naming_across_runs(&self) -> Naming {
+        Naming { matching: Matching::AcrossRuns, ..self.naming.without_roots() }
     }
 
     /// Refuses a mistyped path before anything is read.
@@ -182,7 +187,18 @@ pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {
         ignore: patterns("--ignore", &shape.ignore)?,
         hide: patterns("--hide", &shape.hide)?,
         root_at: patterns("--root-at", &shape.root_at)?,
+        hide_std: shape.hide_std,
+        hide_kernel: false,
+        short_names: shape.short_names,
+        renames: shape
+            .rename
+            .iter()
+            .map(|rule| syntax::rename(rule))
+            .collect::<Result<_, _>>()
+            .map_err(Error::in_option("--rename"))?,
+        modules: shape.modules,
         collapse_recursion: shape.collapse_recursion,
+        collapse_cycles: shape.collapse_cycles,
         reverse: shape.reverse,
     })
 }

@@ -52,7 +52,7 @@ impl fmt::Display for Summary {
             let all = counted(ok + partial + failed + skipped, "file");
             let [ok, partial, failed, skipped] = [ok, partial, failed, skipped].map(Grouped);
             let reused = if reused > 0 {
-                format!("; {} known from an earlier run", Grouped(reused))
+                format!("; {} known from the state", Grouped(reused))
             } else {
                 String::new()
             };

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use stackmill_debuginfo::{LinkAddr, SourceFrame, demangle};
+use stackmill_debuginfo::{LinkAddr, SourceFrame};
+use stackmill_model::names::demangle;
 use stackmill_model::{
     CodeSite, FileOffset, Frame, Location, ModuleKind, ModuleName, Origin, Site, Text, is_injected_jit_code,
 };

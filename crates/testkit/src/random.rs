@@ -20,6 +20,27 @@ impl Random {
         (self.state >> 33) % limit
     }
 
+    /// A draw from the standard normal distribution.
+    pub fn normal(&mut self) -> f64 {
+        let [radius, angle] = [(); 2].map(|()| (self.below(1 << 30) as f64 + 0.5) / f64::from(1 << 30));
+        (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * angle).cos()
+    }
+
+    /// A draw from Poisson's distribution, or for a large mean from the normal one that is near it.
+    pub fn poisson(&mut self, mean: f64) -> u64 {
+        if mean > 50.0 {
+            return (mean + mean.sqrt() * self.normal()).round() as u64;
+        }
+        let (mut count, mut elapsed) = (0, 0.0);
+        loop {
+            elapsed -= ((self.below(1 << 30) as f64 + 0.5) / f64::from(1 << 30)).ln();
+            if elapsed > mean {
+                return count;
+            }
+            count += 1;
+        }
+    }
+
     /// An index into a slice of this length.
     pub fn index(&mut self, len: usize) -> usize {
         self.below(len as u64) as usize

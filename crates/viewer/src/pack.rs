@@ -103,10 +103,9 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
     let mut thinned = timeline.clone();
     let stand_in = thinned.stacks.names.len() as u32;
     thinned.stacks.names.push(FrameName {
-        text: OMITTED.into(),
         origin: Some(Origin::User),
-        is_always_inlined: false,
         is_unnamed: true,
+        ..FrameName::root(OMITTED.into())
     });
     thinned.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
     let mut nodes = Vec::<Node>::new();

@@ -47,7 +47,16 @@ impl CountSource {
         }
     }
 
-    pub(super) fn recount(self, counts: Counts) -> Counts {
+    /// The weight of all stacks, and the samples behind it.
+    pub fn total_of(self, profile: &StackTree) -> Counts {
+        let mut total = Counts::default();
+        for node in &profile.tree.nodes {
+            total += node.own;
+        }
+        self.recount(total)
+    }
+
+    pub(crate) fn recount(self, counts: Counts) -> Counts {
         match self {
             Self::Recorded | Self::Unknown => counts,
             Self::Counts { per_sample } | Self::Periods { per_sample } => {

@@ -6,7 +6,7 @@ mod union;
 
 use std::collections::BTreeMap;
 
-use stackmill_model::{Counts, StackTree, Text};
+use stackmill_model::{Counts, FrameName, StackTree, Text};
 
 pub use self::count_source::CountSource;
 use self::g_test::GTest;
@@ -31,7 +31,7 @@ impl CountsChange {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FunctionDelta {
-    pub name: Text,
+    pub name: FrameName,
     pub own: CountsChange,
     pub total: CountsChange,
 }
@@ -39,18 +39,12 @@ pub struct FunctionDelta {
 /// Every function of either profile, sorted by name; and the samples and weight of each profile.
 pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<FunctionDelta>, [Counts; 2]) {
     let sources = profiles.map(CountSource::of);
-    let totals = [0, 1].map(|side| {
-        let mut total = Counts::default();
-        for node in &profiles[side].tree.nodes {
-            total += node.own;
-        }
-        sources[side].recount(total)
-    });
-    let mut by_name = BTreeMap::<&Text, [Totals; 2]>::new();
+    let totals = [0, 1].map(|side| sources[side].total_of(profiles[side]));
+    let mut by_name = BTreeMap::<&Text, (&FrameName, [Totals; 2])>::new();
     for (side, profile) in profiles.into_iter().enumerate() {
         for (name, function) in profile.names.iter().zip(functions(profile)) {
             if !function.total.is_empty() {
-                by_name.entry(&name.text).or_default()[side] = function;
+                by_name.entry(&name.text).or_insert((name, Default::default())).1[side] = function;
             }
         }
     }
@@ -59,7 +53,7 @@ pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<FunctionDel
         is_significant: false,
     };
     let mut deltas = Vec::new();
-    for (name, sides) in by_name {
+    for (name, sides) in by_name.into_values() {
         deltas.push(FunctionDelta {
             name: name.clone(),
             own: change(sides.map(|side| side.own)),

@@ -38,7 +38,8 @@ impl OpenNode {
     }
 }
 
-pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
+/// `runs` is how many runs each profile is the sum of.
+pub fn compare(profiles: [&StackTree; 2], is_absolute: bool, runs: [usize; 2]) -> Comparison {
     let mut names: Vec<FrameName> =
         profiles.iter().flat_map(|profile| profile.names.iter().cloned()).collect();
     names.sort_by(|a, b| a.text.cmp(&b.text));
@@ -48,10 +49,12 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
             profile.names.iter().map(|name| names.partition_point(|other| other.text < name.text) as u32),
         )
     });
-    let totals = profiles.map(|profile| profile.value_type.decimal(profile.tree.total()).to_f64());
+    let per_run =
+        |side: usize, weight| profiles[side].value_type.decimal(weight).to_f64() / runs[side] as f64;
+    let totals = [0, 1].map(|side| per_run(side, profiles[side].tree.total()));
     let width = |side: usize, weight: u64| {
         let whole = if is_absolute { totals[0].max(totals[1]) } else { totals[side] };
-        (profiles[side].value_type.decimal(weight).to_f64() / whole * FULL_WIDTH) as u64
+        (per_run(side, weight) / whole * FULL_WIDTH) as u64
     };
 
     let mut nodes = Vec::<Node>::new();
@@ -80,5 +83,11 @@ pub fn compare(profiles: [&StackTree; 2], is_absolute: bool) -> Comparison {
         next = parent.take_child(profiles, &key_ids);
     }
     let union = StackTree { tree: Tree { nodes }, names, value_type: ValueType::default() };
-    Comparison { union, sides, value_types: profiles.map(|profile| profile.value_type.clone()), is_absolute }
+    Comparison {
+        union,
+        sides,
+        value_types: profiles.map(|profile| profile.value_type.clone()),
+        is_absolute,
+        runs,
+    }
 }

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use stackmill::Basis;
+use stackmill::{Basis, DiffQuery, TimeRange, Verdict};
 
 use crate::console::{Exit, fail};
 use crate::options::{FILES, OUTPUT, Options, PROFILING};
 
-const OUTPUT_HELP: &str =
-    "Also write a differential flame graph (.svg) or two-column folded text (.folded). May be repeated";
+const OUTPUT_HELP: &str = "Also write a differential flame graph (.svg), two-column folded text (.folded) or a summary for a pull request (.md). May be repeated";
 const FORMAT_HELP: &str =
     "Write this format, folded or svg, whatever the extension; without -o, in place of the table";
 
@@ -18,12 +17,34 @@ const FORMAT_HELP: &str =
 #[command(after_help = "\
 Examples:
   stackmill diff old.data new.data -o diff.svg
-  stackmill diff main.pb.gz branch.pb.gz --fail-above 2")]
+  stackmill diff --before main/*.pb.gz --after branch/*.pb.gz --fail-slower 3 -o verdict.md
+  stackmill diff history --before-where version=1.4 --after-where version=1.5
+  stackmill diff history --before-since 2d --before-until 1d --after-since 1d")]
 pub struct Diff {
-    /// The earlier trace, folder or archive
-    before: PathBuf,
-    /// The later one
-    after: PathBuf,
+    /// The earlier trace, folder, archive or store, and the later one; or one, of which two parts are compared
+    #[arg(value_name = "INPUT", required_unless_present_any = ["before", "after"], conflicts_with_all = ["before", "after"])]
+    inputs: Vec<PathBuf>,
+
+    /// The earlier runs, one in each file
+    #[arg(long, value_name = "PATH", num_args = 1.., requires = "after")]
+    before: Vec<PathBuf>,
+
+    /// The later runs
+    #[arg(long, value_name = "PATH", num_args = 1.., requires = "before")]
+    after: Vec<PathBuf>,
+
+    /// Exit with 4 if the whole interval of the change between the runs lies above this percentage
+    #[arg(long, value_name = "PERCENT", value_parser = points)]
+    fail_slower: Option<f64>,
+
+    /// Judge only the stacks that hold a matching function
+    #[arg(long, value_name = "RE")]
+    function: Option<String>,
+
+    /// Show this many rows in each table; 0 is all [default: 15]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+
     /// Compare weights [default: shares of each total]
     #[arg(long)]
     absolute: bool,
@@ -35,6 +56,51 @@ pub struct Diff {
     json: bool,
     #[command(flatten)]
     options: Options<{ OUTPUT | FILES | PROFILING }>,
+
+    #[command(flatten)]
+    parts: Parts,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Two parts of one input")]
+struct Parts {
+    /// --where for the earlier side alone
+    #[arg(long, value_name = "KEY=GLOB")]
+    before_where: Vec<String>,
+    /// --since for the earlier side alone
+    #[arg(long, value_name = "WHEN")]
+    before_since: Option<String>,
+    /// --until for the earlier side alone
+    #[arg(long, value_name = "WHEN")]
+    before_until: Option<String>,
+    /// --time for the earlier side alone
+    #[arg(long, value_name = "FROM..TO")]
+    before_time: Option<TimeRange>,
+    /// --where for the later side alone
+    #[arg(long, value_name = "KEY=GLOB")]
+    after_where: Vec<String>,
+    /// --since for the later side alone
+    #[arg(long, value_name = "WHEN")]
+    after_since: Option<String>,
+    /// --until for the later side alone
+    #[arg(long, value_name = "WHEN")]
+    after_until: Option<String>,
+    /// --time for the later side alone
+    #[arg(long, value_name = "FROM..TO")]
+    after_time: Option<TimeRange>,
+}
+
+impl Parts {
+    fn apply(self, DiffQuery { before, after, .. }: &mut DiffQuery) {
+        before.r#where = self.before_where;
+        before.since = self.before_since;
+        before.until = self.before_until;
+        before.time = self.before_time;
+        after.r#where = self.after_where;
+        after.since = self.after_since;
+        after.until = self.after_until;
+        after.time = self.after_time;
+    }
 }
 
 fn points(text: &str) -> Result<f64, &'static str> {
@@ -58,7 +124,7 @@ fn regressions(diff: &stackmill::Diff, points: f64) -> Option<String> {
 
 impl Diff {
     pub fn run(self) -> Exit {
-        let (mut config, console) = self.options.with_traces(vec![self.before, self.after]);
+        let (mut config, console) = self.options.with_traces(self.inputs);
         if config.output.is_empty() && config.format.is_some() {
             config.output.push("-".into());
         }
@@ -66,13 +132,20 @@ impl Diff {
         if is_output_taken && self.json {
             return fail(Exit::Usage, "--json needs standard output for itself; give -o a file");
         }
-        let basis = if self.absolute { Basis::Absolute } else { Basis::Shares };
-        let mut result = super::execute(config, console, is_output_taken, |pipeline| pipeline.diff(basis));
-        let regressions = result
-            .as_ref()
-            .ok()
-            .zip(self.fail_above)
-            .and_then(|((diff, _), points)| regressions(diff, points));
+        let mut query = DiffQuery::default();
+        query.basis = if self.absolute { Basis::Absolute } else { Basis::Shares };
+        query.before.runs = self.before;
+        query.after.runs = self.after;
+        query.fail_slower = self.fail_slower;
+        query.function = self.function;
+        query.top = self.top;
+        self.parts.apply(&mut query);
+        let mut result =
+            super::execute(config, console, is_output_taken, |pipeline| pipeline.compare(&query));
+        let regressions = result.as_ref().ok().and_then(|(diff, _)| {
+            let is_slower = self.fail_slower.is_some() && diff.verdict == Verdict::Slower;
+            is_slower.then(|| diff.headline()).or_else(|| regressions(diff, self.fail_above?))
+        });
         // Names that one side lacks, as after a rebuild, show as changes. The cause has to come before those.
         if let Ok((_, summary)) = &mut result {
             console.warn_first(summary);

@@ -8,12 +8,14 @@ mod fold;
 mod info;
 mod inspect;
 mod manuals;
+mod outliers;
 mod report;
 mod run;
 mod tail;
+mod trend;
 mod view;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::Subcommand;
 use stackmill::{Config, Error, Pipeline};
@@ -38,8 +40,12 @@ pub enum Command {
     Run(run::Run),
     /// Show functions by self and total, the call tree, or callers and callees
     Report(Box<report::Report>),
-    /// Show what changed between two traces, and whether it is more than noise
+    /// Show what changed between two traces or sets of runs, and whether it is more than noise
     Diff(Box<diff::Diff>),
+    /// Show functions' shares over time, and find what changed when
+    Trend(Box<trend::Trend>),
+    /// Find the hosts, or the values of any label, that are unlike the others
+    Outliers(Box<outliers::Outliers>),
     /// Explore a trace in the browser: a heat map over time, a flame graph and a table
     View(Box<view::View>),
     /// List a binary's functions and their inline instances
@@ -65,6 +71,8 @@ impl Command {
             Self::Tail(command) => command.run(),
             Self::Batch(command) => command.run(),
             Self::Compact(command) => command.run(),
+            Self::Trend(command) => command.run(),
+            Self::Outliers(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::View(command) => command.run(),
@@ -92,6 +100,16 @@ fn prints_data(config: &Config) -> bool {
         || config.output.iter().any(|path| path.as_os_str() == "-")
 }
 
+/// That of the terminal. A pipe gets the widest that a format can state, so that nothing is cut.
+fn table_width() -> usize {
+    if !io::stdout().is_terminal() {
+        return u16::MAX.into();
+    }
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
+    let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
+    stated.filter(|&columns| columns > 0).or(measured).unwrap_or(80).into()
+}
+
 /// Prints an answer as one line of JSON, or else as its tables.
 fn print(
     answer: &(impl serde::Serialize + std::fmt::Display),
@@ -99,7 +117,8 @@ fn print(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     if !as_json {
-        return write!(out, "{answer}");
+        let width = table_width();
+        return write!(out, "{answer:width$}");
     }
     serde_json::to_writer(&mut *out, answer)?;
     writeln!(out)

@@ -7,8 +7,9 @@ use std::sync::Mutex;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use stackmill::{Error, Names, Pipeline, Summary};
-use stackmill_debuginfo::{Binary, Detail, LinkAddr, SourceFrame, demangle};
+use stackmill_debuginfo::{Binary, Detail, LinkAddr, SourceFrame};
 use stackmill_model::Diagnostic;
+use stackmill_model::names::demangle;
 use stackmill_model::text::counted;
 use stackmill_sys::threads::{self, lock};
 

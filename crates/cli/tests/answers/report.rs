@@ -74,7 +74,7 @@ fn callers_and_callees_are_the_direct_ones() {
 }
 
 #[test]
-fn tables_fit_80_columns_and_hold_no_control_characters() {
+fn tables_in_a_pipe_keep_whole_names_and_hold_no_control_characters() {
     let name = "\x1b[31m\u{9b}\x07long".repeat(30);
     let stack = vec![&*name; 120].join(";");
     let folder = Folder::demo()
@@ -84,9 +84,11 @@ fn tables_fit_80_columns_and_hold_no_control_characters() {
         ["report a", "report a --tree", "report a --callers . --callees .", "diff a b", "diff a b --absolute"]
     {
         let text = folder.stackmill(words).ok().text();
-        assert!(text.contains("long"), "{text}");
+        assert!(text.lines().any(|line| line.matches("long").count() == 30), "{text}");
         for line in text.lines() {
-            assert!(line.chars().count() <= 80 && !line.contains(char::is_control), "{words}: {line:?}");
+            assert!(!line.contains(char::is_control), "{words}: {line:?}");
         }
+        let narrow = folder.command(words).env("COLUMNS", "80").output().unwrap().stdout;
+        assert!(String::from_utf8(narrow).unwrap().lines().all(|line| line.chars().count() <= 80), "{words}");
     }
 }

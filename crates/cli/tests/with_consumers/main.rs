@@ -5,4 +5,5 @@ mod browser;
 mod consumers;
 mod exports;
 mod go;
+mod store;
 mod viewer;

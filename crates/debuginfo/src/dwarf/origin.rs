@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::names::MAX_HOPS;
 use super::unit::UnitRef;
-use crate::demangle::demangle;
 use crate::query::{Pattern, SourceFunction, SourceLine};
+use stackmill_model::names::demangle;
 
 /// Identifies an entry in any unit and file: the unit's id, and the offset there.
 pub(super) type EntryKey = (usize, usize);

@@ -5,7 +5,7 @@ use std::iter;
 
 use super::scan::{Die, DieKind, DieScanner, SkipPlans};
 use super::unit::UnitRef;
-use crate::demangle::{NameForm, demangle_as};
+use stackmill_model::names::{NameForm, demangle_as};
 
 const MAX_SCOPES: usize = 64;
 

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::glob::Glob;
 use super::spelling::{component_starts, is_word, last_component, simplified, stem};
-use crate::demangle::{self, NameForm};
+use stackmill_model::names::{self, NameForm};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -95,7 +95,7 @@ impl Pattern {
                 glob.matches(name)
             }
         };
-        let demangled = |form| demangle::demangle_as(linkage?, form).map(String::into_bytes);
+        let demangled = |form| names::demangle_as(linkage?, form).map(String::into_bytes);
         let Some(qualified) = demangled(NameForm::Qualified).or_else(scoped) else { return fits(plain) };
         // Rust's older mangling has no arguments, while the plain name has them.
         let arguments = if qualified.ends_with(b">") { &[] } else { &plain[stem(plain).len()..] };

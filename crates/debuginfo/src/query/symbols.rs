@@ -6,9 +6,9 @@ use foldhash::HashSet;
 
 use super::spelling::{is_cold, last_component, split_suffix};
 use super::{FunctionCopy, FunctionQuery, GoalDetail, Pattern, SourceFunction};
-use crate::demangle::{NameForm, demangle, demangle_as};
 use crate::elf::LinkAddr;
 use crate::symbols::Symbol;
+use stackmill_model::names::{NameForm, demangle, demangle_as};
 
 impl<'b> FunctionQuery<'b> {
     /// The symbols of code, or Go's own table where they were stripped.

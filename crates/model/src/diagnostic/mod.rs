@@ -305,6 +305,11 @@ pub enum Diagnostic {
         before: String,
         after: String,
     },
+    /// The unnamed frames of two sides that differ much in that.
+    LostNames {
+        before: Share,
+        after: Share,
+    },
     CountsArePeriods {
         period: String,
     },

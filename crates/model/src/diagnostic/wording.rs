@@ -291,6 +291,10 @@ impl fmt::Display for Diagnostic {
             Self::OutsideStore { days: Some((first, last)) } => write!(f, "the store has samples from {first} to {last}"),
             Self::OutsideStore { days: None } => f.write_str("the store is empty"),
             Self::CompactionFailed { cause } => write!(f, "the store's small files were not merged: {cause}"),
+            Self::LostNames { before, after } => write!(
+                f,
+                "one side has lost its names, so its functions only seem to change: {before} of frames are unnamed before, and {after} after; store each run as pprof while its binary exists"
+            ),
             Self::NothingPassed => f.write_str("no sample passed the filters"),
             Self::MoreWarnings { has_manifest: true } => f.write_str("there are more warnings; batch --manifest lists them all"),
             Self::MoreWarnings { has_manifest: false } => f.write_str("there are more warnings"),

@@ -159,7 +159,7 @@ impl Outcome {
     }
 
     pub fn already_stored() -> Self {
-        Self { status: FileStatus::Ok, is_reused: true, ..Self::default() }
+        Self { status: FileStatus::Ok, ..Self::default() }
     }
 
     /// What becomes of an entry unless it is read.

@@ -170,6 +170,8 @@ options! {
         pub weight: Weight => Shaping.value("KIND"),
         /// Weigh stacks by the nanoseconds that their thread then spent switched out.
         pub off_cpu: bool => Shaping,
+        /// Weigh stacks by elapsed time: running, waiting for a CPU and blocked, with the label `state`.
+        pub wall: bool => Shaping,
         /// Add `_[k]`, `_[j]` and `_[i]` to kernel, JIT and inlined frames.
         pub annotate: bool => Shaping.applied_later(),
         /// Keep only stacks with a matching frame.
@@ -182,6 +184,16 @@ options! {
         pub root_at: Vec<String> => Shaping.value("RE").check(check_pattern).applied_later(),
         /// Merge directly repeated frames.
         pub collapse_recursion: bool => Shaping.applied_later(),
+        /// Merge mutual recursion too.
+        pub collapse_cycles: bool => Shaping.applied_later(),
+        /// Remove the frames of language runtimes and standard libraries, going by their module and source path.
+        pub hide_std: bool => Shaping.applied_later(),
+        /// Shorten names, as tables do: no templates, parameters, JIT tiers, lambda numbers or line numbers.
+        pub short_names: bool => Shaping.applied_later(),
+        /// Rewrite the matching part of each name; `$1` is a group.
+        pub rename: Vec<String> => Shaping.value("RE=TEXT").check(|rule| syntax::rename(rule).map(drop)).applied_later(),
+        /// Show each frame as its module, and merge repeats.
+        pub modules: bool => Shaping.applied_later(),
         /// Put the leaf first.
         pub reverse: bool => Shaping.applied_later(),
     }
@@ -199,6 +211,10 @@ options! {
         pub lines: bool => Shaping.applied_later(),
         /// Show unnamed frames as `module+0xoffset`.
         pub addrs: bool => Shaping,
+        /// Tell unnamed functions apart by where they start, as in `[liblzma.so.5+0x15ae0]`.
+        pub split_unnamed: bool => Shaping,
+        /// Complete truncated stacks from other samples of their thread, where the copied bytes agree.
+        pub join_stacks: bool => Shaping,
         /// Search this folder for binaries and debug files, besides the trace's own.
         pub debug_dir: Vec<PathBuf> => NameSources.value("DIR"),
         /// A copy of the recording machine's file system.

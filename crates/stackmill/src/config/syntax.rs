@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use regex::bytes::RegexSet;
+use regex::bytes::{Regex, RegexSet};
 use stackmill_filter::{LabelFilter, parse_date_or_age, parse_key};
 use stackmill_model::{LabelKey, LabelValue, Text};
 
@@ -16,6 +16,22 @@ pub(crate) fn patterns(patterns: &[String]) -> Result<RegexSet, String> {
         let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("`{}` is not a regular expression: {cause}", patterns.join("`, `"))
     })
+}
+
+/// `RE=TEXT`. The first `=` without a backslash before it divides them.
+pub(crate) fn rename(rule: &str) -> Result<(Regex, String), String> {
+    let divider =
+        rule.match_indices('=').map(|(index, _)| index).find(|&index| !rule[..index].ends_with('\\'));
+    let (pattern, text) = divider
+        .map(|index| (&rule[..index], &rule[index + 1..]))
+        .ok_or(format!("`{rule}` is not RE=TEXT"))?;
+    patterns(&[pattern.to_owned()])?;
+    // Without braces, `$1_old` would be a group of that name.
+    let numbered = regex::Regex::new(r"\$(?:\$|(\d+))").map_err(|cause| cause.to_string())?;
+    let text = numbered.replace_all(text, |found: &regex::Captures<'_>| {
+        found.get(1).map_or("$$".to_owned(), |number| format!("${{{}}}", number.as_str()))
+    });
+    Ok((Regex::new(pattern).map_err(|cause| cause.to_string())?, text.into_owned()))
 }
 
 pub(crate) fn comms(globs: &[String]) -> Result<Option<LabelFilter>, String> {

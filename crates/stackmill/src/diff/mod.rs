@@ -1,61 +1,83 @@
-//! `diff`: what changed between two traces, and whether it is more than noise.
+//! `diff`: what changed between two sides, and whether it is more than noise.
 
 pub(crate) mod answer;
+mod markdown;
+pub(crate) mod query;
+mod side;
 mod tables;
+pub(crate) mod verdict;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use stackmill_aggregator::{CountSource, Naming, compare};
-use stackmill_model::{Diagnostic, LabelKey, StackTree};
-use stackmill_sink::Writer;
+use regex::bytes::RegexSet;
+use stackmill_aggregator::{Breakdown, CountSource, Matching, Naming, Transforms, compare};
+use stackmill_model::text::percent;
+use stackmill_model::{Diagnostic, LabelKey, Share, StackTree};
+use stackmill_sink::{MARKDOWN, Writer};
 
-use self::answer::{Basis, Diff};
+use self::answer::{Basis, Diff, FunctionChange, Layout, Whole};
+use self::query::DiffQuery;
+use self::side::{ReadSide, SideInput};
+use self::verdict::{Verdict, causes, interval_of, judge};
 use crate::branches::Branches;
-use crate::error::{Error, input_name};
-use crate::merge::Merged;
+use crate::error::{Error, ErrorKind, input_name};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::output::paths::{Target, check_distinct};
-use crate::plan::Plan;
-use crate::query_input::QueryInput;
+use crate::plan::{Plan, patterns};
 use crate::run_log::RunLog;
 use crate::summary::Summary;
 
 /// A mean count above this is more likely a sum of periods than of samples.
 const IMPLAUSIBLE_COUNT: u64 = 100_000;
+/// A side has lost its names if it has this many percentage points more of unnamed frames than the other.
+const LOST_NAMES: f64 = 15.0;
 
-pub(crate) fn run(plan: &Arc<Plan>, basis: Basis) -> Result<(Diff, Summary), Error> {
-    let (config, is_absolute) = (&plan.config, basis == Basis::Absolute);
-    let [before, after] = &config.traces[..] else { return Err(Error::usage("diff takes two traces")) };
-    let [before, after] = [before, after].map(std::slice::from_ref);
-    let mut outputs = open_outputs(plan)?;
-    let mut branches = Branches::for_query(plan)?;
-    branches.check_one_event(0)?;
-    branches.plans[0].has_one_sum = true;
-    branches.require_tree(0, if config.output.is_empty() { &[] } else { &plan.naming.roots });
-
-    let inputs = [QueryInput::new(plan, before)?, QueryInput::new(plan, after)?];
-    let first = inputs[0].read(plan, &branches, &mut |_| Ok(()))?;
-    // The same events can have been recorded in another order.
-    branches.requirements.criteria.events.like = first.profiles[0].header.events.first().cloned();
-    let sides = [first, inputs[1].read(plan, &branches, &mut |_| Ok(()))?];
-
-    let mut naming = Naming { build_independent: true, ..plan.naming.clone() };
-    let trees = sides.each_ref().map(|side| side.profiles[0].named_tree(&naming.without_roots()));
-    let mut log = RunLog::default();
-    for ((path, side), tree) in config.traces.iter().zip(&sides).zip(&trees) {
-        if tree.tree.total() == 0 {
-            return Err(Error::input(
-                path,
-                "there is nothing to compare: no sample with a weight is left of it",
-            ));
-        }
-        log.merge(attributed(path, side.log.clone(), on_counting(tree)));
+pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary), Error> {
+    let (config, is_absolute) = (&plan.config, query.basis == Basis::Absolute);
+    let function =
+        query.function.as_ref().map(|_| patterns("--function", query.function.as_slice())).transpose()?;
+    let paths = paths_of(plan, query)?;
+    let has_runs = !query.before.runs.is_empty() || query.fail_slower.is_some() || function.is_some();
+    let mut outputs = open_outputs(plan, &paths.concat())?;
+    let mut branches =
+        Branches::for_groups(plan, if config.output.is_empty() { &[] } else { &plan.naming.roots })?;
+    if has_runs {
+        branches.require_tree(0, &[LabelKey::File]);
+        // Source paths tell the program's own functions from those of libraries.
+        branches.requirements.addresses = true;
     }
-    log.diagnostics.extend(check_events_alike(&sides, is_absolute)?);
-    let diff = Diff::of(trees.each_ref(), basis);
+    let before = SideInput::new(plan, &query.before, paths[0], has_runs, &branches)?;
+    let after = SideInput::new(plan, &query.after, paths[1], has_runs, &branches)?;
+    let title = format!("{} → {}", title_of(&before.paths), title_of(&after.paths));
+    let before = before.read(plan, None, "before")?;
+    let after = after.read(plan, Some(&before), "after")?;
+    let sides = [before, after];
+
+    let matching = if has_runs { Matching::AcrossRuns } else { Matching::AcrossBuilds };
+    let mut naming = Naming { matching, ..plan.naming.clone() };
+    let trees = sides.each_ref().map(|side| side.sum.named_tree(&naming.without_roots()));
+    let mut log = RunLog::default();
+    let caveats =
+        Vec::from_iter(on_lost_names(&sides).into_iter().chain(check_events_alike(&sides, is_absolute)?));
+    log.diagnostics.extend(caveats.iter().cloned());
+    for ((paths, side), tree) in paths.iter().zip(&sides).zip(&trees) {
+        log.merge(side.log.clone());
+        log.diagnostics.extend(on_counting(tree).map(|found| found.in_trace(&input_name(&paths[0]))));
+    }
+    let layout = Layout {
+        has_runs,
+        function: query.function.clone(),
+        top: query.top,
+        caveat: caveats.first().map(|caveat| caveat.notice().message),
+    };
+    let mut diff = answer(&sides, &trees, &naming.without_roots(), query, function.as_ref(), layout)?;
     drop(trees);
+    // Names matter to the verdict only if it is about some of them.
+    if caveats.iter().any(|caveat| function.is_some() || !matches!(caveat, Diagnostic::LostNames { .. })) {
+        (diff.verdict, diff.total.runs_needed) = (Verdict::Unsure, None);
+    }
 
     // A log without threads has no roots, and would share no stack with a trace that has them.
     let [had_comm, has_comm] = sides.each_ref().map(|side| side.label_keys.contains(&LabelKey::Comm));
@@ -65,25 +87,84 @@ pub(crate) fn run(plan: &Arc<Plan>, basis: Basis) -> Result<(Diff, Summary), Err
     {
         naming = naming.without_roots();
     }
-    let caption = caption(format!("{} → {}", title_of(before), title_of(after)), &log);
-    outputs.write_comparison(&caption, |foldable| {
-        let trees =
-            sides.each_ref().map(|side| side.profiles[0].named_tree(&Naming { foldable, ..naming.clone() }));
-        compare(trees.each_ref(), is_absolute)
-    })?;
+    let comparison = |foldable| {
+        let trees = sides.each_ref().map(|side| side.sum.named_tree(&Naming { foldable, ..naming.clone() }));
+        compare(trees.each_ref(), is_absolute, [diff.before.runs, diff.after.runs])
+    };
+    outputs.write_comparison(&caption(title, &log), comparison, |out| diff.write_markdown(&log, out))?;
     Ok((diff, outputs.finish(config, log)?))
 }
 
-fn open_outputs(plan: &Plan) -> Result<Outputs, Error> {
+fn paths_of<'a>(plan: &'a Plan, query: &'a DiffQuery) -> Result<[&'a [PathBuf]; 2], Error> {
+    let DiffQuery { before, after, .. } = query;
+    match (&before.runs[..], &after.runs[..], &plan.config.traces[..]) {
+        ([], [], traces @ [_, _]) => Ok([&traces[..1], &traces[1..]]),
+        ([], [], traces) if before.has_filters() || after.has_filters() => Ok([traces; 2]),
+        ([], [], _) => Err(Error::usage(
+            "diff takes two traces; or --before and --after; or one trace with filters such as --before-where",
+        )),
+        ([], ..) | (_, [], _) => Err(Error::usage("--before and --after go together")),
+        (before, after, _) => Ok([before, after]),
+    }
+}
+
+fn answer(
+    sides: &[ReadSide; 2],
+    trees: &[StackTree; 2],
+    naming: &Naming,
+    query: &DiffQuery,
+    function: Option<&RegexSet>,
+    layout: Layout,
+) -> Result<Diff, Error> {
+    let overflow = |cause| Error::new(ErrorKind::Input, cause);
+    let mut profiles = [&sides[0].profiles[..], &sides[1].profiles].concat();
+    let (total, verdict, runs, functions, mut found_causes);
+    if layout.has_runs {
+        let mut both = sides[0].sum.clone();
+        both.append(sides[1].sum.clone());
+        both.total_weight().map_err(overflow)?;
+        let all = Breakdown::of(&profiles, &LabelKey::File, naming);
+        let before = all.groups.partition_point(|group| group.profile < sides[0].profiles.len());
+        runs = [before, all.groups.len() - before];
+        let unmatched =
+            || Error::usage("--function matches no function of either side, so there is nothing to judge");
+        let interval = interval_of(&all, before, function).ok_or_else(unmatched)?;
+        (verdict, total) = judge(&interval, query.fail_slower.unwrap_or(0.0));
+        functions = if runs.iter().all(|&runs| runs > 1) {
+            FunctionChange::of_runs(&all, before, query.basis)
+        } else {
+            FunctionChange::of_profiles(trees.each_ref(), query.basis, runs)
+        };
+        drop(all);
+        let own = [Transforms { hide_std: true, hide_kernel: true, ..Transforms::default() }];
+        profiles.iter_mut().for_each(|profile| _ = profile.transform(&own));
+        found_causes = causes(&Breakdown::of(&profiles, &LabelKey::File, naming), before, &total);
+        found_causes.truncate(crate::report::answer::row_limit(query.top));
+    } else {
+        let [before, after] =
+            trees.each_ref().map(|tree| [tree.value_type.decimal(tree.tree.total()).to_f64()]);
+        (verdict, total) = judge(&stackmill_aggregator::Interval::of([&before, &after], [0.0; 2]), 0.0);
+        (runs, found_causes) = ([1, 1], Vec::new());
+        functions = FunctionChange::of_profiles(trees.each_ref(), query.basis, runs);
+    }
+    let [before, after] = [0, 1].map(|side| Whole::of(&trees[side], runs[side]));
+    Ok(Diff { verdict, total, causes: found_causes, basis: query.basis, before, after, functions, layout })
+}
+
+fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
     let config = &plan.config;
-    check_distinct(&config.traces, config.output.iter().chain(&config.stats))?;
+    check_distinct(inputs, config.output.iter().chain(&config.stats))?;
     let mut outputs = Outputs::for_stats(config)?;
     for path in &config.output {
+        if config.format.is_none() && MARKDOWN.has_ending_of(path) {
+            outputs.add(0, Target::of_format(path.clone(), &MARKDOWN))?;
+            continue;
+        }
         let target = Target::new(path, config.format.as_deref())?;
         if !matches!(target.format.writer, Writer::Names { .. }) {
             let name = target.format.name;
             return Err(Error::usage(format_args!(
-                "a difference cannot be written as {name}, only as folded or svg"
+                "a difference cannot be written as {name}, only as folded or svg, or to FILE.md"
             )));
         }
         outputs.diagnostics.extend(target.on_extension());
@@ -92,14 +173,13 @@ fn open_outputs(plan: &Plan) -> Result<Outputs, Error> {
     Ok(outputs)
 }
 
-/// One side's log, each diagnostic under the name of its input.
-fn attributed(path: &Path, mut log: RunLog, more: Option<Diagnostic>) -> RunLog {
-    let attribute = |diagnostic: Diagnostic| match diagnostic {
-        Diagnostic::InTrace { .. } => diagnostic,
-        _ => diagnostic.in_trace(&input_name(path)),
-    };
-    log.diagnostics = log.diagnostics.into_iter().chain(more).map(attribute).collect();
-    log
+/// Names that one side lacks, as after a rebuild, would show as changes.
+fn on_lost_names(sides: &[ReadSide; 2]) -> Option<Diagnostic> {
+    let [before, after] = sides
+        .each_ref()
+        .map(|side| Share { part: side.log.stats.frames.unnamed, whole: side.log.stats.frames.total() });
+    let difference = percent(after.part, after.whole) - percent(before.part, before.whole);
+    (difference.abs() >= LOST_NAMES).then_some(Diagnostic::LostNames { before, after })
 }
 
 fn on_counting(profile: &StackTree) -> Option<Diagnostic> {
@@ -118,9 +198,8 @@ fn on_counting(profile: &StackTree) -> Option<Diagnostic> {
     }
 }
 
-fn check_events_alike(sides: &[Merged; 2], is_absolute: bool) -> Result<Option<Diagnostic>, Error> {
-    let [Some(before), Some(after)] = sides.each_ref().map(|side| side.profiles[0].header.events.first())
-    else {
+fn check_events_alike(sides: &[ReadSide; 2], is_absolute: bool) -> Result<Option<Diagnostic>, Error> {
+    let [Some(before), Some(after)] = sides.each_ref().map(|side| side.sum.header.events.first()) else {
         return Ok(None);
     };
     // Folded text does not say what it counts.

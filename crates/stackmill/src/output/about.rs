@@ -36,7 +36,8 @@ pub(crate) fn about_offline(config: &Config, branch: &Branch, caption: &Caption)
     for option in pipeline_options() {
         let (name, declaration) = (option.declaration.name(), &option.declaration);
         // A branch's transforms come on top of the pipeline's, and its other options narrow or replace those.
-        let is_added = declaration.arity == Arity::Many && declaration.value_name == "RE" || name == "where";
+        let is_added =
+            declaration.arity == Arity::Many && declaration.value_name.starts_with("RE") || name == "where";
         let is_replaced = !is_added && of_branch.iter().any(|(own, _)| *own == name);
         if is_replaced || declaration.kind == ValueKind::Path {
             command.options.retain(|(own, _)| *own != name);

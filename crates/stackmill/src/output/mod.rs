@@ -156,10 +156,14 @@ impl Outputs {
         &mut self,
         caption: &Caption,
         comparison: impl Fn(bool) -> Comparison,
+        answer: impl Fn(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
         for Output { target, .. } in std::mem::take(&mut self.list) {
-            let Writer::Names { compare, is_folded, .. } = target.format.writer else { continue };
-            match self.write(&target.path, |out| compare(&comparison(is_folded), caption, out)) {
+            let write = |out: &mut dyn Write| match target.format.writer {
+                Writer::Names { compare, is_folded, .. } => compare(&comparison(is_folded), caption, out),
+                _ => answer(out),
+            };
+            match self.write(&target.path, write) {
                 // A reader that has seen enough must not hide a regression from the exit code.
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => {}
                 other => other?,

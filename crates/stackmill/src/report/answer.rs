@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use regex::bytes::RegexSet;
 use serde::Serialize;
-use stackmill_aggregator::{Profile, Totals, callees, callers, functions};
-use stackmill_model::{LabelKey, StackTree};
+use stackmill_aggregator::{Profile, Totals, callees, callers, functions, matching};
+use stackmill_model::{FrameName, LabelKey, StackTree};
 
 use super::query::{Query, Sort};
 use super::trace_tables::TraceTables;
@@ -14,7 +14,7 @@ use crate::amount::Amount;
 /// Without a limit on its rows, the tree shows the nodes that have one part in this many.
 const TREE_DETAIL: u64 = 100;
 
-/// The answer to a [`Query`]. It displays as tables for an 80-column terminal.
+/// The answer to a [`Query`]. It displays as tables of 80 columns, or of the width in `{report:120}`.
 ///
 /// The reports of Mono and Sysprof are in that text, and each under its name when it is serialised.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -94,6 +94,8 @@ pub struct Entry {
     /// In the tree, the number of nodes above it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth: Option<usize>,
+    #[serde(skip)]
+    pub(super) frame: FrameName,
 }
 
 /// The functions with the most weight of their own.
@@ -132,9 +134,7 @@ impl Report {
             *omitted = present - entries.len();
             entries
         };
-        let matching = |patterns: RegexSet| {
-            Vec::from_iter(stacks.names.iter().map(|name| patterns.is_match(&name.text)))
-        };
+        let matching = |patterns: RegexSet| matching(stacks, &patterns);
         let (of_callers, of_callees) = (of_callers.map(matching), of_callees.map(matching));
         let (all, omitted) = (functions(stacks), &mut self.layout.omitted);
         if of_callers.is_some() || of_callees.is_some() {
@@ -157,7 +157,7 @@ impl Report {
     }
 }
 
-pub(super) fn row_limit(top: Option<usize>) -> usize {
+pub(crate) fn row_limit(top: Option<usize>) -> usize {
     top.filter(|&top| top > 0).unwrap_or(usize::MAX)
 }
 
@@ -179,7 +179,8 @@ pub(super) fn groups_of(before: &Profile, after: &Profile, key: &LabelKey) -> Ve
 
 fn entry(stacks: &StackTree, name: usize, (own, total): (u64, u64), depth: Option<usize>) -> Entry {
     let [own, total] = [own, total].map(|weight| Amount::of(stacks.value_type.decimal(weight)));
-    Entry { name: String::from_utf8_lossy(&stacks.names[name].text).into_owned(), own, total, depth }
+    let frame = stacks.names[name].clone();
+    Entry { name: String::from_utf8_lossy(&frame.text).into_owned(), own, total, depth, frame }
 }
 
 fn ranked(stacks: &StackTree, totals: Vec<Totals>, sort: Sort, top: Option<usize>) -> Vec<Entry> {

@@ -1,4 +1,4 @@
-//! The reports of Mono and Sysprof as text for an 80-column terminal.
+//! The reports of Mono and Sysprof as text for a terminal.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use stackmill_model::text::Grouped;
 use stackmill_model::{Cell, TableRow};
 use unicode_width::UnicodeWidthStr;
 
-use stackmill_sink::table::{COLUMNS, fit, format_weight};
+use stackmill_sink::table::{columns, fit, format_weight};
 
 /// The most that a column of text takes, unless it is the last.
 const TEXT_COLUMN: usize = 22;
@@ -128,7 +128,8 @@ fn write_rows(f: &mut fmt::Formatter<'_>, name: Option<&str>, all: &[TableRow], 
 }
 
 fn write_field(f: &mut fmt::Formatter<'_>, heading: &str, text: &str) -> fmt::Result {
-    writeln!(f, "  {heading:<16}{}", fit(text, COLUMNS - 18))
+    let room = columns(f).saturating_sub(18);
+    writeln!(f, "  {heading:<16}{}", fit(text, room))
 }
 
 fn write_record(f: &mut fmt::Formatter<'_>, record: &TableRow, top: usize) -> fmt::Result {
@@ -152,19 +153,19 @@ fn write_table(f: &mut fmt::Formatter<'_>, name: Option<&str>, rows: &[TableRow]
     let lines = Vec::from_iter([heading].into_iter().chain(body));
     let widths = (0..keys.len())
         .map(|column| lines.iter().map(|line| line[column].width()).max().unwrap_or(0).min(TEXT_COLUMN));
-    let columns = Vec::from_iter(
+    let layout = Vec::from_iter(
         keys.iter().map(|(key, cell)| matches!(cell, Cell::Text(_)) && *key != "value").zip(widths),
     );
     for cells in &lines {
         let mut line = String::new();
-        for (index, (text, &(is_text, width))) in cells.iter().zip(&columns).enumerate() {
+        for (index, (text, &(is_text, width))) in cells.iter().zip(&layout).enumerate() {
             let room = if is_text && index + 1 == cells.len() {
-                COLUMNS.saturating_sub(line.width() + 2)
+                columns(f).saturating_sub(line.width() + 2)
             } else {
                 width
             };
             let text = fit(text, room);
-            let padding = " ".repeat(room.saturating_sub(text.width()));
+            let padding = " ".repeat(room.min(width).saturating_sub(text.width()));
             line += &if is_text { format!("  {text}{padding}") } else { format!("  {padding}{text}") };
         }
         writeln!(f, "{}", line.trim_end())?;

@@ -30,11 +30,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     let group_key =
         query.group.as_deref().map(syntax::key).transpose().map_err(Error::in_option("--group"))?;
     let outputs = Outputs::for_stats(&plan.config)?;
-    let mut branches = Branches::for_query(plan)?;
-    branches.check_one_event(0)?;
-    // The totals of functions are one sum, whatever the tree's roots.
-    branches.plans[0].has_one_sum = true;
-    branches.require_tree(0, if query.tree { &plan.naming.roots } else { &[] });
+    let mut branches = Branches::for_groups(plan, if query.tree { &plan.naming.roots } else { &[] })?;
     if let Some(key) = &group_key {
         branches.ask_for_key(key);
         branches.require_tree(0, std::slice::from_ref(key));

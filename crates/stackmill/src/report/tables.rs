@@ -1,4 +1,4 @@
-//! A report as tables for an 80-column terminal.
+//! A report as tables for a terminal.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use stackmill_model::text::Grouped;
 use super::answer::{Entry, Group, Report};
 use super::query::Sort;
 use crate::amount::Amount;
-use stackmill_sink::table::{COLUMNS, bar, fit, format_weight};
+use stackmill_sink::table::{bar, columns, fit, format_weight, function_column};
 
 const NAME_COLUMN: usize = 27 + BAR;
 const BAR: usize = 8;
@@ -30,27 +30,21 @@ impl Report {
         let is_by_own = sort == Sort::Own;
         let shown = |entry: &Entry| if is_by_own { entry.own } else { entry.total };
         let longest = entries.iter().map(|entry| share(shown(entry))).fold(f64::MIN_POSITIVE, f64::max);
-        writeln!(
-            f,
-            "\n{:>7} {:>7} {:>9} {:BAR$} {heading}",
-            "Self",
-            "Total",
-            if is_by_own { "Self" } else { "Total" },
-            ""
-        )?;
-        for entry in entries {
-            let own = 100.0 * share(entry.own);
-            let total = 100.0 * share(entry.total);
+        let indent_of = |depth: usize| format!("{depth:>2} {}", " ".repeat(depth.min(MAX_INDENT)));
+        let rows = Vec::from_iter(
+            entries.iter().map(|entry| (&entry.frame, entry.depth.map(indent_of).unwrap_or_default())),
+        );
+        let names = function_column(heading, &rows, columns(f).saturating_sub(NAME_COLUMN));
+        let sorted_by = if is_by_own { "Self" } else { "Total" };
+        writeln!(f, "\n{:>7} {:>7} {sorted_by:>9} {:BAR$} {}", "Self", "Total", "", names[0])?;
+        for (entry, name) in entries.iter().zip(&names[1..]) {
+            let [own, total] = [entry.own, entry.total].map(|amount| 100.0 * share(amount));
             let weight = format_weight(shown(entry).as_f64(), &self.unit);
-            let indent = entry
-                .depth
-                .map(|depth| format!("{depth:>2} {}", " ".repeat(depth.min(MAX_INDENT))))
-                .unwrap_or_default();
-            let figures = format!(
-                "{own:>6.2}% {total:>6.2}% {weight:>9} {} {indent}",
+            writeln!(
+                f,
+                "{own:>6.2}% {total:>6.2}% {weight:>9} {} {name}",
                 bar(share(shown(entry)) / longest, BAR)
-            );
-            writeln!(f, "{figures}{}", fit(&entry.name, COLUMNS.saturating_sub(figures.chars().count())))?;
+            )?;
         }
         if omitted > 0 {
             writeln!(f, "{:NAME_COLUMN$}and {} more; --top 0 shows all", "", Grouped(omitted as u64))?;
@@ -61,6 +55,7 @@ impl Report {
     /// The columns "Matched" and "Of total" are shown only if some samples did not match.
     fn write_group_table(&self, f: &mut fmt::Formatter<'_>, groups: &[Group]) -> fmt::Result {
         let ratio = |part: Amount, whole: Amount| part.as_f64() / whole.as_f64().max(f64::MIN_POSITIVE);
+        let width = columns(f);
         let is_narrowed = groups.iter().any(|group| group.matched != group.total);
         let row =
             |f: &mut fmt::Formatter<'_>, [share, matched, total, part]: [&str; 4], bar: &str, value: &str| {
@@ -69,7 +64,7 @@ impl Report {
                 } else {
                     format!("{share:>7} {total:>9} {bar:BAR$} ")
                 };
-                writeln!(f, "{figures}{}", fit(value, COLUMNS.saturating_sub(figures.chars().count())))
+                writeln!(f, "{figures}{}", fit(value, width.saturating_sub(figures.chars().count())))
             };
         writeln!(f)?;
         row(f, ["Share", "Matched", "Total", "Of total"], "", &self.layout.group_key)?;
@@ -95,7 +90,8 @@ impl fmt::Display for Report {
         } else {
             format!(" of {}", self.event)
         };
-        writeln!(f, "{}", fit(&format!("Total: {} {}{event}", self.total, self.unit), COLUMNS))?;
+        let total = fit(&format!("Total: {} {}{event}", self.total, self.unit), columns(f));
+        writeln!(f, "{total}")?;
         let omitted = self.layout.omitted;
         let sort = self.layout.sort;
         if let Some(groups) = &self.groups {

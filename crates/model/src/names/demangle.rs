@@ -20,7 +20,7 @@ impl Write for BoundedString {
 
 /// How much of a C++ name is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NameForm {
+pub enum NameForm {
     Full,
     /// Without the return type.
     Signature,
@@ -33,7 +33,7 @@ pub fn demangle(name: &[u8]) -> Option<String> {
     demangle_as(name, NameForm::Full)
 }
 
-pub(crate) fn demangle_as(name: &[u8], form: NameForm) -> Option<String> {
+pub fn demangle_as(name: &[u8], form: NameForm) -> Option<String> {
     // Without the prefix test, a C function `h` would come out as `unsigned char`.
     if !name.starts_with(b"_Z") && !name.starts_with(b"_R") {
         return None;

@@ -1,0 +1,114 @@
+//! Finds the groups that are unlike the others, and the function that makes each so.
+
+use super::series::{
+    Evidence, FALSE_ALARMS, Series, Spread, Variation, all_series, cause_among, is_worth_reporting,
+};
+use super::student::two_sided_p;
+use super::{mean, median};
+use crate::breakdown::Breakdown;
+
+/// Of two groups, neither is the usual one.
+const MIN_GROUPS: usize = 3;
+/// A value this many robust deviations from the median is not among the usual ones, so that outliers do not hide each other.
+const USUAL_DEVIATIONS: f64 = 5.0;
+
+#[derive(Clone, Debug)]
+pub struct Outlier {
+    pub group: usize,
+    pub name: usize,
+    /// Shares from 0 to 1: the group's, and the median of the others'.
+    pub share: f64,
+    pub usual: f64,
+    score: f64,
+}
+
+/// Weighted sums over the usual values of one series.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    count: f64,
+    weight: f64,
+    values: f64,
+    squares: f64,
+}
+
+impl Sums {
+    /// With a `sign` of -1, it takes the value out.
+    fn with(self, value: f64, weight: f64, sign: f64) -> Self {
+        Self {
+            count: self.count + sign,
+            weight: self.weight + sign * weight,
+            values: self.values + sign * weight * value,
+            squares: self.squares + sign * weight * value * value,
+        }
+    }
+
+    fn spread(self) -> Spread {
+        let degrees = self.count - 1.0;
+        Spread {
+            variance: (self.squares - self.values.powi(2) / self.weight).max(0.0) / degrees.max(1.0),
+            degrees,
+        }
+    }
+}
+
+/// Returns the sums, and which values are in them.
+fn usual_values(series: &Series, weights: &[f64]) -> (Sums, Vec<bool>) {
+    let centre = median(series.values.iter().copied());
+    let distances =
+        series.values.iter().zip(weights).map(|(value, weight)| (value - centre).abs() * weight.sqrt());
+    // The median of a few distances can be near 0 by chance.
+    let allowance = 1.0 + 8.0 / weights.len() as f64;
+    let limit = USUAL_DEVIATIONS * allowance * 1.4826 * median(distances.clone()).max(1e-6);
+    let is_usual = Vec::from_iter(distances.map(|distance| distance <= limit));
+    let usual = (0..weights.len()).filter(|&index| is_usual[index]);
+    (
+        usual.fold(Sums::default(), |sums, index| sums.with(series.values[index], weights[index], 1.0)),
+        is_usual,
+    )
+}
+
+/// The most unusual comes first.
+pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
+    let count = breakdown.groups.len();
+    if count < MIN_GROUPS {
+        return Vec::new();
+    }
+    let cells = breakdown.cells(&[]);
+    let (all, weights) = all_series(breakdown, &cells);
+    let usual = Vec::from_iter(all.iter().map(|series| usual_values(series, &weights)));
+    let variation = Variation::of(all.iter().zip(usual.iter().map(|(sums, _)| sums.spread())));
+    let mut by_group = vec![Vec::new(); count];
+    for (series, (sums, is_usual)) in all.iter().zip(&usual) {
+        let usual_share = median(series.shares.iter().copied());
+        let own_shares = cells.shares_of(series.name, |cell| cell.own);
+        let own_usual =
+            mean(&Vec::from_iter((0..count).filter(|&group| is_usual[group]).map(|group| own_shares[group])));
+        for group in (0..count).filter(|&group| is_worth_reporting(usual_share, series.shares[group])) {
+            let (value, weight) = (series.values[group], weights[group]);
+            let others = if is_usual[group] { sums.with(value, weight, -1.0) } else { *sums };
+            let spread = variation.moderate(series, others.spread());
+            let error = (spread.variance * (1.0 / weight + 1.0 / others.weight)).sqrt();
+            let score = (value - others.values / others.weight).abs() / error;
+            if score > 3.0 && two_sided_p(score, spread.degrees) * (count * all.len()) as f64 <= FALSE_ALARMS
+            {
+                let difference = series.shares[group] - usual_share;
+                by_group[group].push((
+                    series,
+                    Evidence { score, difference, own_difference: own_shares[group] - own_usual },
+                ));
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for (group, candidates) in by_group.into_iter().enumerate() {
+        let Some(cause) = cause_among(&Vec::from_iter(candidates.iter().map(|(_, evidence)| *evidence)))
+        else {
+            continue;
+        };
+        let (series, Evidence { score, .. }) = candidates[cause];
+        let usual = median((0..count).filter(|&other| other != group).map(|other| series.shares[other]));
+        found.push(Outlier { group, name: series.name, share: series.shares[group], usual, score });
+    }
+    found.sort_by(|a, b| b.score.total_cmp(&a.score));
+    found
+}
