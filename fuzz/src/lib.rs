@@ -108,7 +108,8 @@ pub fn read_as(format: &str, data: &[u8]) {
     }
     (format.recognises)(bytes);
     let (off_cpu, is_live) = (choices.has(Choices::OFF_CPU), choices.has(Choices::LIVE));
-    let trace = Trace { source: choices.source(bytes), parts: Vec::new(), off_cpu, is_live, inherited: None };
+    let perf = stackmill_decoder::PerfOptions { off_cpu, wall: off_cpu && is_live, join_stacks: !off_cpu };
+    let trace = Trace { source: choices.source(bytes), parts: Vec::new(), perf, is_live, inherited: None };
     if let Ok(decoder) = (format.open)(trace) {
         drain(decoder, choices);
     }

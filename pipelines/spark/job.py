@@ -136,7 +136,7 @@ class Job:
         for entry in entries:
             if entry["events"] and owner(entry, binaries):
                 give_up(USAGE, f"{entry['path']} is a trace among --binaries, and would count in each partition")
-        event = elect_event(entries, chosen is not None or "--off-cpu" in tasks.options)
+        event = elect_event(entries, chosen is not None or bool({"--off-cpu", "--wall"} & set(tasks.options)))
         if event is None:
             complaint = next((result.complaint for result in results if result.complaint), "")
             give_up(USAGE if complaint else NO_RESULT, complaint.removeprefix("error: ") or "no trace can be read")

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::{Location, SiteId};
+use stackmill_model::{LabelSet, Location, SiteId};
 
-use crate::frozen_trie::{FrozenTrie, Root};
+use crate::frozen_trie::FrozenTrie;
 use crate::transform::{Dropped, Transformer, Transforms};
 use crate::trie::Trie;
 
@@ -40,25 +40,46 @@ impl NamedTrie {
         let mut transformer = Transformer::new(stages);
         let mut trie = Trie::default();
         let mut dropped = 0u64;
-        trie.add_trie(&self.trie, Root::clone, |sites, counts, stack| {
-            let result = transformer.apply(sites, |site| self.location(site));
-            match result {
-                Ok(transformed) => stack.extend(transformed.sites.iter().map(|&(site, _)| site)),
-                Err(Dropped { stage: 0 }) => dropped = dropped.saturating_add(counts.samples),
-                Err(_) => {}
-            }
-            result.is_ok()
-        });
+        trie.add_trie(
+            &self.trie,
+            |root| Some(root.clone()),
+            |sites, counts, stack| {
+                let result = transformer.apply(sites, |site| self.location(site));
+                match result {
+                    Ok(transformed) => stack.extend(transformed.sites.iter().map(|&(site, _)| site)),
+                    Err(Dropped { stage: 0 }) => dropped = dropped.saturating_add(counts.samples),
+                    Err(_) => {}
+                }
+                result.is_ok()
+            },
+        );
         (Self { trie: trie.freeze(), locations: transformer.into_locations().into() }, dropped)
+    }
+
+    pub(crate) fn filtered(&self, passes: impl Fn(&LabelSet) -> bool) -> Self {
+        let mut trie = Trie::default();
+        trie.add_trie(
+            &self.trie,
+            |root| passes(&root.labels).then(|| root.clone()),
+            |sites, _, stack| {
+                stack.extend_from_slice(sites);
+                true
+            },
+        );
+        Self { trie: trie.freeze(), locations: self.locations.clone() }
     }
 
     /// The same stacks with weights of at least this many decimals.
     pub(crate) fn rescaled(&self, decimals: u8) -> Self {
         let mut trie = Trie::with_decimals(decimals);
-        trie.add_trie(&self.trie, Root::clone, |sites, _, stack| {
-            stack.extend_from_slice(sites);
-            true
-        });
+        trie.add_trie(
+            &self.trie,
+            |root| Some(root.clone()),
+            |sites, _, stack| {
+                stack.extend_from_slice(sites);
+                true
+            },
+        );
         Self { trie: trie.freeze(), locations: self.locations.clone() }
     }
 
@@ -83,12 +104,16 @@ impl NamedTrie {
             })
         };
         let mut trie = Trie::default();
-        trie.add_trie(&self.trie, Root::clone, |sites, _, stack| {
-            for run in sites.chunk_by(|_, &callee| lacks_host(self.location(callee))) {
-                stack.push(if let [only] = run { *only } else { join(run) });
-            }
-            true
-        });
+        trie.add_trie(
+            &self.trie,
+            |root| Some(root.clone()),
+            |sites, _, stack| {
+                for run in sites.chunk_by(|_, &callee| lacks_host(self.location(callee))) {
+                    stack.push(if let [only] = run { *only } else { join(run) });
+                }
+                true
+            },
+        );
         Some(Self { trie: trie.freeze(), locations: locations.into() })
     }
 }

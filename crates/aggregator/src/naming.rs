@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use stackmill_model::names::{stable_name, without_build_marks};
 use stackmill_model::text::{base_name, foldable};
-use stackmill_model::{Frame, FrameName, LabelKey, Location, Origin, ProfileHeader, Text};
+use stackmill_model::{Frame, FrameName, LabelKey, Location, Origin, ProfileHeader, StackEnd, Text};
 
 use crate::frozen_trie::Root;
 
@@ -19,6 +19,8 @@ pub struct Naming {
     /// Replace what folded text cannot hold. Names that then read the same are one.
     pub foldable: bool,
     pub matching: Matching,
+    /// Put a frame that says so above each stack that lacks its outermost callers.
+    pub marks_cuts: bool,
 }
 
 /// Which differences between two names count.
@@ -46,7 +48,15 @@ impl Naming {
             None => Some(key.placeholder()),
         };
         let name = |text| FrameName::root(self.escape(text));
-        self.roots.iter().filter_map(text_of).map(name).collect()
+        let end = root
+            .labels
+            .get(&LabelKey::Stack)
+            .filter(|_| self.marks_cuts && !self.roots.contains(&LabelKey::Stack));
+        let cut = [StackEnd::Truncated, StackEnd::Broken]
+            .into_iter()
+            .find(|cut| end.is_some_and(|end| *end.text() == *cut.name().as_bytes()))
+            .map(|cut| format!("[{} stack]", cut.name()).as_bytes().into());
+        self.roots.iter().filter_map(text_of).chain(cut).map(name).collect()
     }
 
     /// A key that is equal only for frames that get the same name. It is valid while the frame lives.

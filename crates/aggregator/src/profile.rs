@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use stackmill_model::{
-    FrameName, LabelKey, Location, LocationTree, NodeKey, ProfileHeader, StackTree, Text, ValueType,
+    FrameName, LabelKey, LabelSet, Location, LocationTree, NodeKey, ProfileHeader, StackTree, Text, ValueType,
 };
 use stackmill_sys::threads;
 
@@ -90,6 +90,12 @@ impl Profile {
         let dropped = results.iter().map(|&(_, dropped)| dropped).fold(0, u64::saturating_add);
         self.parts = results.into_iter().map(|(part, _)| Arc::new(part)).collect();
         dropped
+    }
+
+    /// The part of the profile whose labels pass a test.
+    pub fn filtered(&self, passes: impl Fn(&LabelSet) -> bool + Sync) -> Self {
+        let parts = threads::map(self.jobs, self.parts.clone(), |part| Arc::new(part.filtered(&passes)));
+        Self { parts, ..self.clone() }
     }
 
     /// Puts each inlined frame of a log into its host's location, as a profile that was stored has them.

@@ -74,10 +74,14 @@ impl ProfileSum {
                 own_sites[site.0 as usize] =
                     SiteId(self.locations.intern(granularity.reduce(part.location(site))));
             }
-            self.trie.add_trie(&part.trie, root_of, |sites, _, stack| {
-                stack.extend(sites.iter().map(|site| own_sites[site.0 as usize]));
-                true
-            });
+            self.trie.add_trie(
+                &part.trie,
+                |root| Some(root_of(root)),
+                |sites, _, stack| {
+                    stack.extend(sites.iter().map(|site| own_sites[site.0 as usize]));
+                    true
+                },
+            );
         }
     }
 

@@ -16,6 +16,8 @@ const FOCUS: u8 = 1;
 const IGNORE: u8 = 2;
 const HIDE: u8 = 4;
 const ROOT_AT: u8 = 8;
+const KERNEL: u8 = 16;
+const STANDARD: u8 = 32;
 
 /// An empty set of patterns turns its step off.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +28,8 @@ pub struct Transforms {
     pub root_at: RegexSet,
     pub hide_std: bool,
     pub hide_kernel: bool,
+    /// Removes the frames of the kernel and of standard libraries, but only those at the leaf's end.
+    pub leaves_to_callers: bool,
     pub short_names: bool,
     /// Each pattern with its replacement. They come after the short names, and in turn.
     pub renames: Vec<(Regex, String)>,
@@ -37,8 +41,14 @@ pub struct Transforms {
 
 impl Transforms {
     pub fn is_empty(&self) -> bool {
-        let flags =
-            [self.hide_std, self.hide_kernel, self.collapse_recursion, self.collapse_cycles, self.reverse];
+        let flags = [
+            self.hide_std,
+            self.hide_kernel,
+            self.leaves_to_callers,
+            self.collapse_recursion,
+            self.collapse_cycles,
+            self.reverse,
+        ];
         self.sets().iter().all(|(set, _)| set.is_empty()) && !self.changes_names() && !flags.contains(&true)
     }
 
@@ -84,6 +94,12 @@ impl Transforms {
         }
         if matched & HIDE != 0 {
             stack.retain(|frame| matches_of(frame) & HIDE == 0);
+        }
+        if self.leaves_to_callers {
+            let last_without = |kinds: u8| stack.iter().rposition(|frame| matches_of(frame) & kinds == 0);
+            if let Some(leaf) = last_without(KERNEL | STANDARD).or_else(|| last_without(KERNEL)) {
+                stack.truncate(leaf + 1);
+            }
         }
         if self.collapse_recursion || self.modules {
             stack.dedup_by_key(|frame| name_of(frame));
@@ -154,10 +170,11 @@ impl Stage {
         } else {
             self.known.entry(frame.function.clone()).or_insert_with(judge).clone()
         };
-        if transforms.hide_std && is_standard(location, frame)
-            || transforms.hide_kernel && location.origin == Origin::Kernel
-        {
-            matches |= HIDE;
+        if (transforms.hide_std || transforms.leaves_to_callers) && is_standard(location, frame) {
+            matches |= if transforms.hide_std { HIDE } else { STANDARD };
+        }
+        if location.origin == Origin::Kernel {
+            matches |= if transforms.hide_kernel { HIDE } else { KERNEL };
         }
         if transforms.modules {
             *frame = Frame::named(name.clone());

@@ -59,17 +59,18 @@ impl Trie {
     }
 
     /// Adds the stacks of another trie, with their times. `convert` puts each into the sites of this trie, or returns
-    /// false to leave it out.
+    /// false to leave it out, as `root_of` can do for a whole root.
     pub(crate) fn add_trie(
         &mut self,
         other: &FrozenTrie,
-        root_of: impl Fn(&Root) -> Root,
+        root_of: impl Fn(&Root) -> Option<Root>,
         mut convert: impl FnMut(&[SiteId], Counts, &mut Vec<SiteId>) -> bool,
     ) {
         self.rescale(other.decimals);
         let mut new_nodes = vec![NONE; if other.log.is_some() { other.nodes.len() } else { 0 }];
         let mut stack = Vec::new();
         for (root, root_node) in &other.roots {
+            let Some(root) = root_of(root) else { continue };
             // A root that keeps no stack must not show.
             let mut new_root = None;
             other.for_each_stack(*root_node, |sites, counts, node| {
@@ -77,7 +78,7 @@ impl Trie {
                 if !convert(sites, counts, &mut stack) {
                     return;
                 }
-                let new_root = *new_root.get_or_insert_with(|| self.root(root_of(root)));
+                let new_root = *new_root.get_or_insert_with(|| self.root(root.clone()));
                 self.enqueue(new_root, 0, &stack, counts, other.decimals);
                 if let Some(new_node) = new_nodes.get_mut(node as usize) {
                     *new_node = self.path_index.flush(&mut self.nodes);

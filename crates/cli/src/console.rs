@@ -16,16 +16,25 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Success = 0,
-    NoResult = 1,
-    Usage = 2,
-    Partial = 3,
-    Regression = 4,
+    Success,
+    NoResult,
+    Usage,
+    Partial,
+    Regression,
+    /// That of a recorded command, or the one that a shell gives for a command that it cannot run.
+    Command(u8),
 }
 
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::NoResult => 1,
+            Exit::Usage => 2,
+            Exit::Partial => 3,
+            Exit::Regression => 4,
+            Exit::Command(code) => code,
+        })
     }
 }
 
@@ -65,6 +74,12 @@ impl Console {
             Ok(summary) => summary,
             Err(error) if error.kind() == ErrorKind::ClosedPipe => return Exit::Success,
             Err(error) if error.kind() == ErrorKind::Usage => return fail(Exit::Usage, error),
+            Err(error) if error.kind() == ErrorKind::CommandNotFound => {
+                return fail(Exit::Command(127), error);
+            }
+            Err(error) if error.kind() == ErrorKind::CommandNotRunnable => {
+                return fail(Exit::Command(126), error);
+            }
             Err(error) => return fail(Exit::NoResult, error),
         };
         if !self.is_quiet && !self.hides_summary {
@@ -91,6 +106,12 @@ impl Console {
             if !self.is_quiet {
                 print_labelled("warning", YELLOW, &warning.message);
             }
+        }
+    }
+
+    pub fn say(self, words: &str) {
+        if !self.is_quiet {
+            print_line(format_args!("{words}"));
         }
     }
 

@@ -30,7 +30,8 @@ Exit codes:
   1  No result; existing output files are untouched
   2  Wrong usage, or a filter that the input cannot answer
   3  A result was written, but part of the input was damaged, cut off or unreadable
-  4  diff --fail-above or --fail-slower found a regression";
+  4  diff --fail-above or --fail-slower found a regression
+  record -- COMMAND exits as the command did";
 
 fn main() -> ExitCode {
     // Tables that were outgrown would otherwise stay resident for a second, which is most of a run.

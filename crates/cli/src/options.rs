@@ -22,6 +22,10 @@ pub const READING: u32 =
     RUNNING | set_of(Section::Input) | set_of(Section::Filters) | set_of(Section::NameSources);
 /// For those that make a profile of it.
 pub const PROFILING: u32 = READING | set_of(Section::Shaping);
+pub const SOURCES: u32 = set_of(Section::Sources);
+/// For those that can write a page.
+pub const PAGES: u32 = SOURCES | set_of(Section::Embedding);
+pub const RECORD: u32 = set_of(Section::Record);
 pub const OUTPUT: u32 = set_of(Section::Output);
 pub const FILES: u32 = set_of(Section::Files);
 pub const STORE: u32 = set_of(Section::Store);
@@ -29,7 +33,8 @@ pub const TAIL: u32 = set_of(Section::Tail);
 pub const BATCH: u32 = set_of(Section::Batch);
 
 /// The order in which the help shows them, each with its heading.
-const SECTIONS: [(Section, Option<&str>); 10] = [
+const SECTIONS: [(Section, Option<&str>); 13] = [
+    (Section::Record, None),
     (Section::Output, None),
     (Section::Store, None),
     (Section::Tail, None),
@@ -39,6 +44,8 @@ const SECTIONS: [(Section, Option<&str>); 10] = [
     (Section::Files, Some("Reading inputs")),
     (Section::Filters, Some("Choosing samples")),
     (Section::NameSources, Some("Finding names")),
+    (Section::Sources, Some("Finding sources")),
+    (Section::Embedding, Some("Finding sources")),
     (Section::Shaping, Some("Shaping stacks")),
 ];
 

@@ -1,6 +1,7 @@
 //! A program or library together with its debug information. Each part is read when first needed,
 //! once, and shared by all threads.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -158,13 +159,31 @@ impl Binary {
             Some(_) => Some(&self.elf),
             None => self.debug_file().ok(),
         };
-        let for_one_address = |rule| RuleRange { addresses: address.0..address.0.saturating_add(1), rule };
+        let for_one_address =
+            |rule| RuleRange { addresses: address.0..address.0.saturating_add(1), rule, function: None };
         // Go's table comes first, since its `.debug_frame` does not say where a stack ends.
         (self.go_table().and_then(|table| table.function_at(&self.elf, address)?.rule(address)))
             .map(for_one_address)
             .or_else(|| self.cfi.in_eh_frame(&self.elf, address, context))
             .or_else(|| cfi::known_code(&self.elf, address).map(for_one_address))
             .or_else(|| self.cfi.in_debug_frame(with_debug_frame()?, address, context))
+    }
+
+    /// The addresses of the function that holds an address, or of the part of it that does. It needs no names.
+    pub fn function_range(&self, address: LinkAddr) -> Option<Range<u64>> {
+        let of_go = || Some(self.go_table()?.function_at(&self.elf, address)?.addresses.clone());
+        let of_symbol = || self.symbols().find(address).map(|symbol| symbol.address.0..symbol.end);
+        of_go().or_else(of_symbol).or_else(|| self.rule(address, &mut RuleContext::default())?.function)
+    }
+
+    /// The MD5 that DWARF 5 has for a source file of the unit at an address.
+    pub fn source_checksum(&self, address: LinkAddr, path: &[u8]) -> Option<[u8; 16]> {
+        self.dwarf()?.source_checksum(address, path)
+    }
+
+    /// A source file from debuginfod: where it lies in the cache.
+    pub fn download_source(&self, path: &[u8]) -> Option<PathBuf> {
+        self.finder.debuginfod.as_ref()?.fetch_source(self.elf.build_id.as_ref()?, path)
     }
 
     /// Whether the code at an address may run on a goroutine's stack.

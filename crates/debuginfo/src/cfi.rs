@@ -29,6 +29,8 @@ pub struct RuleContext(UnwindContext<usize>);
 pub struct RuleRange {
     pub addresses: Range<u64>,
     pub rule: UnwindRule,
+    /// The addresses of the whole function, where the table tells them.
+    pub function: Option<Range<u64>>,
 }
 
 /// The ID that marks a CIE in each section.
@@ -166,7 +168,11 @@ fn rule_at<'a, S: UnwindSection<Slice<'a>>>(
             rule.registers.push((register.0, register_rule));
         }
     }
-    Some(RuleRange { addresses: row.start_address()..row.end_address(), rule: rule.simplified() })
+    Some(RuleRange {
+        addresses: row.start_address()..row.end_address(),
+        rule: rule.simplified(),
+        function: Some(fde.initial_address()..fde.end_address()),
+    })
 }
 
 /// A rule for the code that linkers and loaders write without call frame information.

@@ -39,6 +39,7 @@ use stackmill_model::{
 
 pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, STORE, WINDOW};
+pub use perf::{LiveRecording, LiveSetup};
 pub use pprof::FORMAT as PPROF;
 pub use text::lines::with_plain_spaces;
 pub use text::service::FORMAT as SERVICE_LOG;
@@ -48,12 +49,22 @@ pub struct Trace {
     pub source: Box<dyn Source>,
     /// The other files of a recording that is a folder.
     pub parts: Vec<Box<dyn Source>>,
-    /// Weigh stacks by the time that their thread then spent switched out.
-    pub off_cpu: bool,
+    pub perf: PerfOptions,
     /// Whether the input may still be growing.
     pub is_live: bool,
     /// What the decoder of the file before this one knew, where files continue each other.
     pub inherited: Option<Box<dyn Any>>,
+}
+
+/// What is to be made of a recording's context switches and copied stacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PerfOptions {
+    /// Weigh stacks by the time that their thread then spent switched out.
+    pub off_cpu: bool,
+    /// Weigh stacks by elapsed time.
+    pub wall: bool,
+    /// Let a copied stack go on with the bytes of other samples.
+    pub join_stacks: bool,
 }
 
 /// What a run needs of a decoder that counts events itself.

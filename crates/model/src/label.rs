@@ -35,6 +35,11 @@ impl LabelKey {
         Self::KNOWN.into_iter().find(|key| key.name() == name).unwrap_or_else(|| Self::Other(name.into()))
     }
 
+    /// Whether a thread was running, preempted or blocked.
+    pub fn state() -> Self {
+        Self::named(b"state")
+    }
+
     pub fn name(&self) -> &[u8] {
         match self {
             Self::Comm => b"comm",

@@ -4,6 +4,7 @@
 
 mod address_space;
 mod batch;
+mod captured;
 mod date;
 mod decoder_filter;
 mod diagnostic;
@@ -34,9 +35,10 @@ mod tree;
 
 pub use address_space::{AddressSpace, FileOffset, KernelSpace, Mapping, ProcessAddr};
 pub use batch::{Batch, Place, Visitor};
+pub use captured::{Captured, InterpreterCall, Joint, KernelRecord};
 pub use date::{Clock, DateRange};
 pub use decoder_filter::{DecoderFilter, Owner};
-pub use diagnostic::{Diagnostic, Fallback, Interpreter, NamedCount, Remedy, Share};
+pub use diagnostic::{Diagnostic, Fallback, Interpreter, JitRuntime, NamedCount, Remedy, Share, Suggestion};
 pub use event::{Event, EventKind, SumKey, Unit};
 pub use interner::Interner;
 pub use label::{Label, LabelKey, LabelSelection, LabelSet, LabelValue, TraceLabels};

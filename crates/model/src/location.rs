@@ -109,6 +109,14 @@ impl Location {
         if is_stand_in(false) || is_stand_in(true) { self.into_unnamed(false) } else { self }
     }
 
+    /// Replaces the frames with `[libfoo.so+0x1a20]`, which holds the address at which the function starts.
+    pub fn into_unnamed_function(self, start: u64) -> Self {
+        let module = self.module.as_ref().map_or(UNKNOWN, |module| base_name(&module.path));
+        let module = module.strip_prefix(b"[").and_then(|inner| inner.strip_suffix(b"]")).unwrap_or(module);
+        let function = [b"[", module, format!("+{start:#x}]").as_bytes()].concat();
+        Self { frames: vec![Frame::named(function)], is_unnamed: true, ..self }
+    }
+
     /// Replaces the frames with `[libfoo.so]`, or if `with_address` with `libfoo.so+0x1a2b`.
     pub fn into_unnamed(self, with_address: bool) -> Self {
         let module = self.module.as_ref().map(|module| base_name(&module.path));

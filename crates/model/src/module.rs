@@ -33,6 +33,13 @@ pub struct Inode {
     pub generation: u64,
 }
 
+impl Inode {
+    /// What a recorder holds the file under.
+    pub fn key(&self) -> [u8; 16] {
+        (u128::from(self.number) << 64 | u128::from(self.generation)).to_le_bytes()
+    }
+}
+
 /// What a trace says of the machine that recorded it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Host {

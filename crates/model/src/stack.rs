@@ -1,6 +1,6 @@
 //! A sample's stack as the trace holds it, borrowed from the input.
 
-use crate::{AddressSpace, KernelSpace, SiteId};
+use crate::{AddressSpace, Captured, KernelSpace, SiteId};
 
 /// The default of `kernel.perf_event_max_stack`: the frames of a call chain, where an event sets no limit.
 pub const DEFAULT_CHAIN_LIMIT: u32 = 127;
@@ -92,6 +92,7 @@ pub struct UserState<'a> {
     pub registers: Registers,
     /// The valid bytes from the stack pointer upwards, if the recorder copies stacks at all.
     pub memory: Option<&'a [u8]>,
+    pub captured: Option<&'a Captured>,
 }
 
 /// Why an unwound stack ends where it does.
@@ -103,6 +104,8 @@ pub enum StackEnd {
     Truncated,
     /// It met code without unwind information.
     Broken,
+    /// It ran out of copied stack, and other samples completed it.
+    Joined,
 }
 
 impl StackEnd {
@@ -112,6 +115,7 @@ impl StackEnd {
             Self::Complete => "complete",
             Self::Truncated => "truncated",
             Self::Broken => "broken",
+            Self::Joined => "joined",
         }
     }
 }

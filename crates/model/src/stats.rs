@@ -48,6 +48,8 @@ counters! {
         truncated,
         /// The stacks that met code without unwind information.
         broken,
+        /// The stacks that ran out of copied stack, and that other samples completed.
+        joined,
     }
 }
 
@@ -109,7 +111,7 @@ impl SampleCounts {
 impl StackCounts {
     #[doc(hidden)]
     pub fn total(&self) -> u64 {
-        self.complete.saturating_add(self.truncated).saturating_add(self.broken)
+        self.complete.saturating_add(self.truncated).saturating_add(self.broken).saturating_add(self.joined)
     }
 }
 

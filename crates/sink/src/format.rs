@@ -46,6 +46,7 @@ pub static FORMATS: &[Format] = &[
                 write: folded::write,
                 compare: folded::write_comparison,
                 is_folded: true,
+                marks_cuts: false,
                 max_parts: None,
             },
         )
@@ -57,6 +58,7 @@ pub static FORMATS: &[Format] = &[
             write: svg::write,
             compare: svg::difference::write,
             is_folded: false,
+            marks_cuts: true,
             max_parts: Some(svg::MAX_PARTS),
         },
     ),

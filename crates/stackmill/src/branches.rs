@@ -29,8 +29,17 @@ pub(crate) struct BranchPlan {
     pub targets: Vec<Target>,
     /// The words of `--event` that hold for it.
     event_words: Vec<String>,
+    /// Whether its stacks start at their outermost frames, where a cut can be marked.
+    pub keeps_outermost: bool,
     /// Whether all its weights go into one sum, so that it can take only events that add up.
     pub has_one_sum: bool,
+}
+
+impl BranchPlan {
+    /// The naming for pictures and trees that people read.
+    pub fn naming_with_cuts(&self) -> Naming {
+        Naming { marks_cuts: self.keeps_outermost, ..self.naming.clone() }
+    }
 }
 
 /// The two lists of branches have the same indexes.
@@ -96,8 +105,10 @@ impl Branches {
             if branch.output.is_empty() {
                 return Err(Error::usage("a branch has no output"));
             }
-            if branch.shape.off_cpu {
-                return Err(Error::usage("off-cpu holds for the whole pipeline, not for one branch"));
+            if let Some(option) = branch.shape.option_for_waits() {
+                return Err(Error::usage(format_args!(
+                    "{option} holds for the whole pipeline, not for one branch"
+                )));
             }
             branches.add(plan, branch, branches_choose_events)?;
         }
@@ -184,6 +195,9 @@ impl Branches {
         });
         self.plans.push(BranchPlan {
             options: options.clone(),
+            keeps_outermost: [&plan.config.shape, &options.shape]
+                .iter()
+                .all(|shape| !shape.reverse && shape.root_at.is_empty()),
             has_one_sum: !naming.roots.contains(&LabelKey::Event) && has_one_family(&filters.event),
             naming,
             targets: targets.clone(),
@@ -220,6 +234,11 @@ impl Branches {
         self.requirements.label_keys = true;
     }
 
+    /// In a recording, a label may be one that has merely not come up.
+    pub fn ask_for_no_keys(&mut self) {
+        self.asked_keys.clear();
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         self.plans.iter().flat_map(|branch| &branch.targets)
     }
@@ -245,7 +264,7 @@ impl Branches {
     }
 
     pub fn require_timeline(&mut self, index: usize) -> Result<(), Error> {
-        self.require_rooted_tree(index)?;
+        self.require_rooted_tree(index)?.add(&[LabelKey::Stack]);
         self.requirements.branches[index].timeline = true;
         self.requirements.addresses = true;
         Ok(())
@@ -254,7 +273,9 @@ impl Branches {
     pub fn require_format(&mut self, index: usize, format: &Format) -> Result<(), Error> {
         self.uses_dates |= format.has_dates;
         match format.writer {
-            Writer::Names { .. } => _ = self.require_rooted_tree(index)?,
+            Writer::Names { marks_cuts, .. } => {
+                self.require_rooted_tree(index)?.add(marks_cuts.then_some(LabelKey::Stack).as_slice());
+            }
             Writer::Addresses(_) => {
                 let labels = self.require_rooted_tree(index)?;
                 labels.add(&THREAD_KEYS);

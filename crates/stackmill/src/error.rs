@@ -20,6 +20,10 @@ pub enum ErrorKind {
     ClosedPipe,
     /// The run was [stopped](crate::Progress::stop) before its end.
     Stopped,
+    /// The command that was to be recorded does not exist.
+    CommandNotFound,
+    /// It exists, but cannot be run.
+    CommandNotRunnable,
     /// A fault in stackmill, or a thread that could not be started.
     Internal,
 }

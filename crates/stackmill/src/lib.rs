@@ -49,7 +49,7 @@
 //! # Cargo features
 //!
 //! All are on by default. `parquet` reads and writes that format and stores; `viewer` writes `html`; `tls` reaches debuginfod
-//! and Pyroscope servers over HTTPS; and `disassembler` checks that a probe lies at the start of an x86 instruction.
+//! and Pyroscope servers over HTTPS; and `disassembler` decodes instructions, for [`Pipeline::annotate`] and for probes.
 //!
 //! # What a run does to the process
 //!
@@ -60,6 +60,7 @@
 #![deny(missing_docs)]
 
 mod amount;
+mod annotate;
 mod batch;
 mod branches;
 mod collapse;
@@ -80,6 +81,7 @@ mod pipeline_file;
 mod plan;
 mod progress;
 mod query_input;
+mod record;
 mod report;
 mod run_log;
 mod sink;
@@ -93,9 +95,11 @@ mod trend;
 mod view;
 
 pub use amount::Amount;
+pub use annotate::AnnotateQuery;
+pub use annotate::answer::{AnnotatedFunction, AnnotatedInstruction, AnnotatedLine, Annotation, InlinedCall};
 pub use batch::{FileStatus, ManifestEntry};
 pub use compact::Compaction;
-pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Shape, Weight};
+pub use config::{Batch, Branch, By, Config, Filters, Follow, Names, Record, Shape, Sources, Weight};
 pub use diff::answer::{Basis, Diff, FunctionChange, Whole};
 pub use diff::query::{DiffQuery, Side};
 pub use diff::verdict::{Cause, TotalChange, Verdict};

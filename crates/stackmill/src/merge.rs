@@ -144,8 +144,8 @@ fn read(
         if let Some(part) = part {
             return Ok(part.open(&own_plan, &requirements));
         }
-        let off_cpu = own_plan.config.shape.off_cpu;
-        open::open(&own_path, own_plan.format, own_plan.collapse.as_ref(), off_cpu, &own_plan.progress.read)
+        let perf = own_plan.perf_options();
+        open::open(&own_path, own_plan.format, own_plan.collapse.as_ref(), perf, &own_plan.progress.read)
     };
     job.run(plan, open, &mut |delivery| {
         if matches!(delivery, Delivery::InputEnd) {

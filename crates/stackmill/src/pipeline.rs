@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use stackmill_sys::threads;
 
+use crate::annotate::answer::Annotation;
+use crate::annotate::{self, AnnotateQuery};
 use crate::batch::{self, ManifestEntry};
 use crate::compact::{self, Compaction};
 use crate::config::Config;
@@ -20,7 +22,7 @@ use crate::sink::{Sink, branches_with};
 use crate::summary::Summary;
 use crate::trend::answer::Trend;
 use crate::trend::{self, TrendQuery};
-use crate::{diff, fold, report, tail};
+use crate::{diff, fold, record, report, tail};
 
 /// A checked configuration, ready to run.
 ///
@@ -39,6 +41,7 @@ enum Part {
     Follow,
     Batch,
     Store,
+    Record,
 }
 
 impl Pipeline {
@@ -57,6 +60,9 @@ impl Pipeline {
         if self.plan.config.batch.is_some() {
             return batch::branches(&self.plan, self.sink.is_some()).map(drop);
         }
+        if self.plan.config.record.is_some() {
+            return record::check(&self.plan, self.sink.is_some());
+        }
         if self.plan.config.follow.is_none() {
             self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
         }
@@ -72,6 +78,19 @@ impl Pipeline {
             plan::check_following(&plan.config, &follow)?;
         }
         on_own_thread(|| tail::run(&self.plan, self.sink))
+    }
+
+    /// Records what [`Config::record`] says until it ends, its duration passes, or [`Progress::stop`] is called. A command
+    /// is left to [`Progress::take_command`].
+    ///
+    /// With [`Config::follow`] or a store, it emits a profile for each window, as [`Self::tail`] does. Otherwise it writes
+    /// its outputs at the end, and returns the hottest functions.
+    pub fn record(self) -> Result<(Option<Report>, Summary), Error> {
+        self.check_uses(
+            "record",
+            &[Part::Record, Part::Output, Part::Branches, Part::Sink, Part::Follow, Part::Store],
+        )?;
+        on_own_thread(|| record::run(&self.plan, self.sink, None))
     }
 
     /// A handle through which another thread can watch the run.
@@ -98,6 +117,16 @@ impl Pipeline {
     pub fn report(self, query: &Query) -> Result<(Report, Summary), Error> {
         self.check_uses("report", &[])?;
         on_own_thread(|| report::run(&self.plan, query))
+    }
+
+    /// Shows the source and the instructions of some functions, each line with its weight. It reads the source files
+    /// that the traces name. Unnamed functions are told apart, as by [`Names::split_unnamed`](crate::Names::split_unnamed).
+    pub fn annotate(mut self, query: &AnnotateQuery) -> Result<(Annotation, Summary), Error> {
+        self.check_uses("annotate", &[])?;
+        if let Some(plan) = Arc::get_mut(&mut self.plan) {
+            plan.config.names.split_unnamed = true;
+        }
+        on_own_thread(|| annotate::run(&self.plan, query))
     }
 
     /// Compares the second of two traces, folders or archives with the first. The outputs, if any, show the difference.
@@ -141,6 +170,7 @@ impl Pipeline {
             (Part::Follow, config.follow.is_some(), "the options of tail"),
             (Part::Batch, config.batch.is_some(), "the options of batch"),
             (Part::Store, config.store.is_some() || config.keep.is_some(), "--store and --keep"),
+            (Part::Record, config.record.is_some(), "the options of record"),
             (Part::Branches, !config.branches.is_empty(), "branches"),
             (Part::Output, !config.output.is_empty(), "an output"),
             (Part::Sink, self.sink.is_some(), "a sink"),

@@ -46,7 +46,10 @@ fn read(bytes: &[u8]) -> Result<Config, Fault> {
             Some("batch") => {
                 (section_of_command, config.batch) = (Some(Section::Batch), Some(Default::default()))
             }
-            _ => return Err(at(command, "the command has to be one of `fold`, `tail`, `batch`")),
+            Some("record") => {
+                (section_of_command, config.record) = (Some(Section::Record), Some(Default::default()))
+            }
+            _ => return Err(at(command, "the command has to be one of `fold`, `tail`, `batch`, `record`")),
         }
     }
 
@@ -56,7 +59,11 @@ fn read(bytes: &[u8]) -> Result<Config, Fault> {
             "command" => {}
             "input" => {
                 for path in values_of(value, Arity::Many)? {
-                    config.traces.push(text_of(path, ValueKind::Path)?.into());
+                    let text = text_of(path, ValueKind::Path)?;
+                    match &mut config.record {
+                        Some(record) => record.command.push(text.into()),
+                        None => config.traces.push(text.into()),
+                    }
                 }
             }
             "branch" => {
@@ -68,8 +75,13 @@ fn read(bytes: &[u8]) -> Result<Config, Fault> {
             }
             name => {
                 let option = find(&options, name, &OWN_KEYS).map_err(|cause| at(key, cause))?;
-                for (section, command) in [(Section::Tail, "tail"), (Section::Batch, "batch")] {
-                    if option.declaration.section == section && section_of_command != Some(section) {
+                for (section, command) in
+                    [(Section::Tail, "tail"), (Section::Batch, "batch"), (Section::Record, "record")]
+                {
+                    // A recording has windows too.
+                    let is_taken = section_of_command == Some(section)
+                        || section == Section::Tail && config.record.is_some();
+                    if option.declaration.section == section && !is_taken {
                         return Err(at(key, format!("this key needs `command = \"{command}\"`")));
                     }
                 }
@@ -87,8 +99,8 @@ fn read_branch(table: &Spanned<DeValue<'_>>) -> Result<Branch, Fault> {
     for (key, value) in in_order(entries) {
         let option = find(&options, key.get_ref(), &[]).map_err(|cause| at(key, cause))?;
         set(option, &mut branch, value)?;
-        if branch.shape.off_cpu {
-            return Err(at(key, "off-cpu holds for the whole pipeline, not for one branch"));
+        if let Some(option) = branch.shape.option_for_waits() {
+            return Err(at(key, &format!("{option} holds for the whole pipeline, not for one branch")));
         }
     }
     if branch.output.is_empty() {

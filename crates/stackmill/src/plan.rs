@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use std::{env, thread};
 
 use stackmill_aggregator::{Matching, Naming, Transforms};
-use stackmill_decoder::Format;
+use stackmill_decoder::{Format, PerfOptions};
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
-use stackmill_model::{Diagnostic, LabelKey};
+use stackmill_model::{Diagnostic, Event, LabelKey};
 use stackmill_reader::is_stream;
 use stackmill_symbolizer::{BinaryCache, Debuginfod, ModuleRegistry, Options};
+use stackmill_sys::HeldFiles;
 
 use crate::config::file_globs::FileGlobs;
 use crate::config::{By, Config, Filters, Follow, Shape, Weight, syntax};
@@ -38,17 +39,27 @@ pub(crate) struct Plan {
     pub started: SystemTime,
     pub jobs: usize,
     pub binary_cache: Arc<BinaryCache>,
+    /// The binaries that a recorder keeps open.
+    pub held_files: Arc<HeldFiles>,
     pub progress: Progress,
 }
 
 impl Plan {
     pub fn new(mut config: Config) -> Result<Self, Error> {
-        if config.traces.is_empty() && config.batch.is_none() {
+        if config.traces.is_empty() && config.batch.is_none() && config.record.is_none() {
             config.traces.push(DEFAULT_TRACE.into());
         }
         let list = config.batch.iter().flat_map(|batch| &batch.files_from);
         if config.traces.iter().chain(list).filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::usage("standard input can be read only once"));
+        }
+        if config.shape.wall {
+            if config.shape.off_cpu || config.filters.event.iter().any(|word| word != Event::WALL) {
+                return Err(Error::usage(
+                    "--wall chooses its own event, so --event and --off-cpu cannot go with it",
+                ));
+            }
+            config.filters.event = vec![Event::WALL.to_owned()];
         }
         if let Some(follow) = &config.follow {
             check_following(&config, follow)?;
@@ -82,9 +93,21 @@ impl Plan {
             started,
             jobs: jobs.min(MAX_JOBS),
             binary_cache: Arc::new(BinaryCache::new(debuginfod, is_for_many)),
+            held_files: Arc::default(),
             progress,
             config,
         })
+    }
+
+    /// A plan for one pass of the same run.
+    pub fn for_pass(&self, config: Config) -> Result<Arc<Self>, Error> {
+        let (binary_cache, held_files) = (self.binary_cache.clone(), self.held_files.clone());
+        Ok(Arc::new(Self { binary_cache, held_files, progress: self.progress.clone(), ..Self::new(config)? }))
+    }
+
+    pub fn perf_options(&self) -> PerfOptions {
+        let Config { shape, names, .. } = &self.config;
+        PerfOptions { off_cpu: shape.off_cpu, wall: shape.wall, join_stacks: names.join_stacks }
     }
 
     /// The naming under which the functions of different runs match.
@@ -106,7 +129,13 @@ impl Plan {
     /// A mistyped path for names would only show as their lack.
     pub fn check_name_sources(&self) -> Result<(), Error> {
         let names = &self.config.names;
-        for path in names.debug_dir.iter().chain(&names.sysroot).chain(&names.kallsyms).chain(&names.vmlinux)
+        for path in names
+            .debug_dir
+            .iter()
+            .chain(&self.config.sources.source_dir)
+            .chain(&names.sysroot)
+            .chain(&names.kallsyms)
+            .chain(&names.vmlinux)
         {
             path.metadata().map_err(|cause| Error::input(path, cause))?;
         }
@@ -128,6 +157,9 @@ impl Plan {
             no_demangle: names.no_demangle,
             lines: names.lines || wants_lines,
             addresses: names.addrs,
+            split_unnamed: names.split_unnamed,
+            held_files: self.held_files.clone(),
+            names_jit_late: self.config.record.is_some(),
             folders: names.debug_dir.iter().cloned().chain(folders).collect(),
             sysroot: names.sysroot.clone(),
             kallsyms: names.kallsyms.clone(),
@@ -189,6 +221,7 @@ pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {
         root_at: patterns("--root-at", &shape.root_at)?,
         hide_std: shape.hide_std,
         hide_kernel: false,
+        leaves_to_callers: false,
         short_names: shape.short_names,
         renames: shape
             .rename
@@ -241,9 +274,9 @@ pub(crate) fn check_following(config: &Config, follow: &Follow) -> Result<(), Er
         Some(_) if config.traces.iter().any(|path| is_stream(path)) => {
             Err(Error::usage("--checkpoint needs a file or a folder, since a pipe cannot be read again"))
         }
-        Some(_) if config.shape.off_cpu => {
-            Err(Error::usage("--checkpoint cannot go with --off-cpu, whose waits reach into later windows"))
-        }
+        Some(_) if let Some(option) = config.shape.option_for_waits() => Err(Error::usage(format_args!(
+            "--checkpoint cannot go with --{option}, whose waits reach into later windows"
+        ))),
         _ => Ok(()),
     }
 }

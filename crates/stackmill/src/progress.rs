@@ -1,6 +1,7 @@
 //! How far a run has come.
 
 use std::fmt;
+use std::process::Child;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use stackmill_model::text::{Grouped, counted};
@@ -22,6 +23,7 @@ struct State {
     download: Option<(u64, Option<u64>)>,
     following: FollowCounts,
     listener: Option<Listener>,
+    command: Option<Child>,
 }
 
 /// The figures of `tail`, for its metrics.
@@ -112,6 +114,21 @@ impl Progress {
     /// Any other run may go on to its end.
     pub fn stop(&self) {
         self.state().is_stop_requested = true;
+    }
+
+    /// The process id of the command that [`record`](crate::Pipeline::record) has started, until that is taken.
+    pub fn command_id(&self) -> Option<u32> {
+        self.state().command.as_ref().map(Child::id)
+    }
+
+    /// The command that [`record`](crate::Pipeline::record) has started. Once the run has returned, with a result or an
+    /// error, the caller has to wait for it.
+    pub fn take_command(&self) -> Option<Child> {
+        self.state().command.take()
+    }
+
+    pub(crate) fn set_command(&self, command: Option<Child>) {
+        self.state().command = command;
     }
 
     pub(crate) fn is_stop_requested(&self) -> bool {

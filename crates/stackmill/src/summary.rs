@@ -80,6 +80,9 @@ impl fmt::Display for Summary {
                 "\n{} unwound: {complete} complete, {truncated} truncated, {broken} broken",
                 counted(stacks, "stack")
             )?;
+            if self.stacks.joined > 0 {
+                write!(f, ", {} joined", share(self.stacks.joined, stacks))?;
+            }
         }
         if frames > 0 {
             write!(f, "\n{}: {} named", counted(frames, "frame"), share(self.frames.named, frames))?;

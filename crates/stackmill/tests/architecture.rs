@@ -7,12 +7,13 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 17] = [
+const ALLOWED: [(&str, &str); 18] = [
     ("model", "sys"),
     ("sys", ""),
     ("http", "sys"),
     ("debuginfo", "model sys http"),
     ("reader", "model sys"),
+    ("recorder", "model sys"),
     ("columns", "model"),
     ("store", "model sys columns"),
     ("decoder", "model sys columns"),
@@ -24,7 +25,7 @@ const ALLOWED: [(&str, &str); 17] = [
     ("engine", "model sys decoder filter symbolizer aggregator"),
     (
         "stackmill",
-        "model sys http debuginfo reader decoder filter symbolizer aggregator engine sink store viewer",
+        "model sys http debuginfo reader recorder decoder filter symbolizer aggregator engine sink store viewer",
     ),
     ("cli", "model sys debuginfo stackmill"),
     ("testkit", ""),

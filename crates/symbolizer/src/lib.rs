@@ -7,6 +7,8 @@
 //! This crate is internal to stackmill and has no stable interface.
 
 mod binary_cache;
+mod frame_pointer;
+mod interpreted;
 mod jit;
 mod kernel;
 mod mapped_file;

@@ -25,6 +25,9 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegis
     let installed = module.path.strip_suffix(DELETED).unwrap_or(&module.path);
     let path = path_of(installed);
     let build_id = module.build_id.as_ref().map(|id| &*id.0);
+    if let Some(image) = from_held_file(module, inode, registry) {
+        return SymbolSource::Image(image);
+    }
     let (offset, len) = module.span;
     let refused = RefCell::new(Vec::new());
     let is_verified = Cell::new(true);
@@ -67,6 +70,21 @@ pub(crate) fn find(module: &Module, inode: Option<Inode>, registry: &ModuleRegis
             from_debug_file_alone(module, path, registry).unwrap_or(SymbolSource::Missing(attempts))
         }
     }
+}
+
+/// The file that the recorder opened when it was mapped.
+fn from_held_file(module: &Module, inode: Option<Inode>, registry: &ModuleRegistry) -> Option<ModuleImage> {
+    let held_files = &registry.options.held_files;
+    let held = match &module.build_id {
+        Some(id) => held_files.get(&id.0),
+        None => held_files.get(&inode?.key()),
+    }?;
+    let elf = Elf::from_file(&held.file, &held.path).ok()?;
+    Some(ModuleImage {
+        binary: registry.share_binary(elf, held.path.clone()),
+        shift: None,
+        is_verified: true,
+    })
 }
 
 /// Without a build ID, only the file's identity on this machine can tell.

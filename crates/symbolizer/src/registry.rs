@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use stackmill_debuginfo::{Binary, Detail, Finder, UnitCounts};
-use stackmill_model::{Host, Inode, Module, ModuleKind};
+use stackmill_model::{Host, Inode, Module, ModuleKind, ModuleName};
+use stackmill_sys::HeldFiles;
 use stackmill_sys::threads::lock;
 
 use crate::binary_cache::{BinaryCache, BinaryLookup, once};
@@ -22,6 +23,12 @@ pub struct Options {
     pub lines: bool,
     /// Show unnamed frames with their offsets.
     pub addresses: bool,
+    /// Show unnamed frames with the addresses of their functions.
+    pub split_unnamed: bool,
+    /// A runtime may write its map only as it ends. So JIT code is put into a module named after that map, and where it
+    /// comes back without a name, it is looked up again.
+    pub names_jit_late: bool,
+    pub held_files: Arc<HeldFiles>,
     /// The folders that are searched for binaries and debug files, by name and by build ID.
     pub folders: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
@@ -50,6 +57,8 @@ pub struct ModuleRegistry {
     pub(crate) finder: Arc<Finder>,
     pub(crate) binary_cache: Arc<BinaryCache>,
     sources: Mutex<SourceTable>,
+    /// The modules that stand for those that a profile only names.
+    named: Mutex<HashMap<ModuleName, Arc<Module>>>,
     kernels: Mutex<HashMap<Host, Arc<OnceLock<Arc<Kernel>>>>>,
 }
 
@@ -60,7 +69,14 @@ impl ModuleRegistry {
             folders: options.folders.clone(),
             debuginfod: binary_cache.debuginfod.clone(),
         });
-        Self { options, finder, binary_cache, sources: Mutex::default(), kernels: Mutex::default() }
+        Self {
+            options,
+            finder,
+            binary_cache,
+            sources: Mutex::default(),
+            named: Mutex::default(),
+            kernels: Mutex::default(),
+        }
     }
 
     pub(crate) fn detail(&self) -> Detail {
@@ -119,6 +135,31 @@ impl ModuleRegistry {
             self.binary_cache.add_lookup(lookup, binary);
         }
         symbol_source
+    }
+
+    /// The binary of a module that has already been named, as in a stored profile.
+    pub fn binary_named(&self, name: &ModuleName) -> Option<Arc<Binary>> {
+        let new_module = || {
+            let host = Arc::new(Host { is_unstated: true, ..Host::default() });
+            let module = Module::new(name.path.clone(), ModuleKind::File { inode: None }, host);
+            // An empty mapping at the start would fit no file, and this one fits any.
+            Arc::new(Module { build_id: name.build_id.clone(), span: (0, u64::MAX), ..module })
+        };
+        let module = lock(&self.named).entry(name.clone()).or_insert_with(new_module).clone();
+        match &*self.symbol_source(&module) {
+            SymbolSource::Image(image) if image.shift.is_none() => Some(image.binary.clone()),
+            _ => None,
+        }
+    }
+
+    /// The source of names for a module that [`Options::names_jit_late`] has named.
+    pub(crate) fn jit_named(&self, name: &ModuleName) -> Option<Arc<SymbolSource>> {
+        let pid =
+            str::from_utf8(name.path.strip_prefix(b"perf-")?.strip_suffix(b".map")?).ok()?.parse().ok()?;
+        let new_module =
+            || Arc::new(Module::new(name.path.clone(), ModuleKind::Jit { pid, dump: None }, Arc::default()));
+        let module = lock(&self.named).entry(name.clone()).or_insert_with(new_module).clone();
+        Some(self.symbol_source(&module))
     }
 
     pub fn share_binary(&self, elf: stackmill_debuginfo::Elf, installed_at: PathBuf) -> Arc<Binary> {

@@ -53,6 +53,21 @@ impl Symbolizer {
     fn apply_options(&self, given: &Arc<Location>) -> Arc<Location> {
         let options = &self.registry.options;
         if given.is_unnamed {
+            if let Some(frame) = options.names_jit_late.then(|| self.late_jit_frame(given)).flatten() {
+                return Arc::new(Location {
+                    frames: vec![frame],
+                    is_unnamed: false,
+                    ..Location::clone(given)
+                });
+            }
+            let start = || {
+                let binary = self.registry.binary_named(given.module.as_ref()?)?;
+                // The offset may be that of a return address, and a function seldom has a sample at its first byte.
+                Some(binary.function_range(binary.elf.address_of(given.offset?.checked_sub(1)?)?)?.start)
+            };
+            if let Some(start) = options.split_unnamed.then(start).flatten() {
+                return Arc::new(Location::clone(given).into_unnamed_function(start));
+            }
             return Arc::new(Location::clone(given).into_unnamed(options.addresses));
         }
         let convert = |frame: &Frame| {
@@ -73,16 +88,27 @@ impl Symbolizer {
         }
     }
 
+    fn late_jit_frame(&self, given: &Location) -> Option<Frame> {
+        let SymbolSource::Jit(jit) = &*self.registry.jit_named(given.module.as_ref()?)? else { return None };
+        let address = given.address?;
+        // Most addresses are those of returns, which belong to the call before them.
+        let found = jit.frame(address.wrapping_sub(1), 0).or_else(|| jit.frame(address, 0))?;
+        Some(self.frame_named(found.function))
+    }
+
     fn name_code(&mut self, site: &CodeSite) -> Arc<Location> {
         let module = &site.module;
         let offset = site.offset.0;
         let known = self.modules.entry(module.id).or_insert_with(|| {
             let symbol_source = self.registry.symbol_source(module);
             let own_id = || Some(stackmill_model::BuildId(symbol_source.binary()?.elf.build_id.clone()?));
-            let name = ModuleName {
-                path: module.path.clone(),
-                build_id: own_id().or_else(|| module.build_id.clone()),
+            let path = match module.kind {
+                ModuleKind::Jit { pid, .. } if self.registry.options.names_jit_late => {
+                    format!("perf-{pid}.map").as_bytes().into()
+                }
+                _ => module.path.clone(),
             };
+            let name = ModuleName { path, build_id: own_id().or_else(|| module.build_id.clone()) };
             let symbol_cache =
                 symbol_source.binary().and_then(|binary| self.registry.binary_cache.symbol_cache_of(binary));
             Arc::new(KnownModule { symbol_source, name: Arc::new(name), symbol_cache })
@@ -140,6 +166,13 @@ impl Symbolizer {
         }
         let location = location_of(self.frames(&known.symbol_source, site));
         if location.frames.is_empty() {
+            if self.registry.options.split_unnamed
+                && let SymbolSource::Image(image) = &*known.symbol_source
+                && let Some(address) = image.address(FileOffset(offset.wrapping_sub(site.is_return.into())))
+                && let Some(range) = image.binary.function_range(address)
+            {
+                return Arc::new(location.into_unnamed_function(range.start));
+            }
             return Arc::new(location.into_unnamed(self.registry.options.addresses));
         }
         let location = Arc::new(location);

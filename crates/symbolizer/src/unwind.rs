@@ -69,6 +69,35 @@ impl<'a> Unwinder<'a> {
         self.registers.get(self.sp_number).unwrap_or(0)
     }
 
+    pub fn space(&self) -> &AddressSpace {
+        self.space
+    }
+
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        self.memory.word(address)
+    }
+
+    /// Forgets all registers but the stack pointer.
+    pub fn forget_registers(&mut self) {
+        let stack_pointer = self.stack_pointer();
+        self.registers = Registers::default();
+        self.registers.set(self.sp_number, Some(stack_pointer));
+    }
+
+    /// Whether the rule counts from x86-64's frame pointer, and that is unknown.
+    pub fn lacks_frame_pointer_for(&self, rule: &UnwindRule) -> bool {
+        let register = match rule {
+            UnwindRule::Simple(rule) => rule.cfa_register.into(),
+            UnwindRule::General(rule) if let RegisterRule::Register(number, _) = rule.cfa => number,
+            _ => return false,
+        };
+        self.arch == Arch::X86_64 && register == X86_64_FP && self.frame_pointer().is_none()
+    }
+
+    pub fn set_frame_pointer(&mut self, value: Option<u64>) {
+        self.registers.set(self.frame_pointer_number(), value);
+    }
+
     /// Prefetches the saved registers of a frame that ends at `end`.
     #[inline]
     pub fn prefetch_frame(&self, end: u64) {

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use stackmill_debuginfo::registers::AARCH64_LR;
 use stackmill_model::{
-    Arch, ChainSegment, CpuMode, Module, NativeStack, ProcessAddr, Sample, SiteId, SiteTable, StackEnd,
-    UserState, Word,
+    Arch, Captured, ChainSegment, CpuMode, Module, NativeStack, ProcessAddr, Sample, SiteId, SiteTable,
+    StackEnd, UserState, Word,
 };
 
+use crate::frame_pointer::FramePointers;
+use crate::interpreted;
 use crate::registry::ModuleRegistry;
 use crate::rule_cache::{CacheCounts, RuleCache};
 use crate::site_cache::{FrameAddress, LastMapping, SiteCache, SpaceAtTime};
 use crate::unwind::{Unwinder, address_mask, returns_by_link_register};
 
-/// A copied stack holds under 64 KiB, so only a loop through signal frames gets this deep.
-const MAX_UNWOUND_FRAMES: usize = 16_384;
+/// Only a loop through signal frames gives this many more frames than the copied stack has words.
+const MAX_SPARE_FRAMES: usize = 8192;
 const RECENT_THREADS: usize = 64;
 /// How much trace time passes between two looks at whether a perf map was written anew.
 const MAP_CHECK_NS: u64 = 100_000_000;
@@ -37,6 +39,7 @@ struct LastChain {
 pub struct StackWalker {
     cache: SiteCache,
     rules: RuleCache,
+    frame_pointers: FramePointers,
     recent: Vec<LastChain>,
     maps_checked_at: u64,
     stack: Vec<SiteId>,
@@ -49,6 +52,7 @@ impl StackWalker {
         Self {
             rules: RuleCache::new(registry.options.without_rule_cache),
             cache: SiteCache::new(registry),
+            frame_pointers: FramePointers::default(),
             recent: vec![LastChain::default(); RECENT_THREADS],
             maps_checked_at: 0,
             stack: Vec::new(),
@@ -87,10 +91,7 @@ impl StackWalker {
         {
             self.check_maps(time);
         }
-        self.stack.clear();
-        if let Some(addresses) = &mut self.addresses {
-            addresses.clear();
-        }
+        self.clear();
         let has_user_chain = native.segments.last().is_some_and(|last| last.mode == CpuMode::User);
         let to_unwind = native.user.filter(|user| !has_user_chain && user.memory.is_some());
         let ending = to_unwind.map(|user| self.unwind(user, sample, native, sites));
@@ -138,7 +139,7 @@ impl StackWalker {
         let Some((&leaf, callers)) = chain.addresses.split_first() else { return };
         let leaf = FrameAddress { address: ProcessAddr(u64::from_le_bytes(leaf)), is_return: false };
         let space_at_time = SpaceAtTime { space: native.space, time: sample.time };
-        let recent = &mut self.recent[sample.tid.unwrap_or(0) as usize % RECENT_THREADS];
+        let recent = &mut self.recent[recent_index(sample)];
         let version = chain.has_return_addresses.then(|| native.space.version());
         let is_same_space = version.is_some() && recent.version == version;
         let mut last_mapping = if is_same_space { recent.last_mapping } else { LastMapping::default() };
@@ -185,6 +186,76 @@ impl StackWalker {
         native: &NativeStack<'_>,
         sites: &mut SiteTable,
     ) -> StackEnd {
+        let ending = match user.captured.filter(|captured| !captured.joints.is_empty()) {
+            Some(captured) => self.unwind_joined(captured, user, sample, native, sites),
+            None => self.unwind_copy(user, sample, native, sites),
+        };
+        if let Some(captured) = user.captured.filter(|captured| !captured.interpreted.is_empty()) {
+            let addresses = self.addresses().iter().copied().chain(std::iter::repeat(0));
+            let frames = Vec::from_iter(self.stack.iter().copied().zip(addresses));
+            let frame_ends = &self.recent[recent_index(sample)].frame_ends;
+            let merged = interpreted::merge(&frames, frame_ends, &captured.interpreted, sites);
+            self.clear();
+            for (site, address) in merged {
+                self.push(site, FrameAddress { address: ProcessAddr(address), is_return: false });
+            }
+        }
+        self.stack.reverse();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.reverse();
+        }
+        ending
+    }
+
+    fn clear(&mut self) {
+        self.stack.clear();
+        if let Some(addresses) = &mut self.addresses {
+            addresses.clear();
+        }
+    }
+
+    /// Other samples' bytes count only if they complete the stack, and if each sample has the frame in which it takes over.
+    fn unwind_joined(
+        &mut self,
+        captured: &Captured,
+        user: &UserState<'_>,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> StackEnd {
+        let own = UserState { memory: captured.stack.get(..captured.joints[0].at), ..user.clone() };
+        let ending = self.unwind_copy(&own, sample, native, sites);
+        if ending != StackEnd::Truncated {
+            return ending;
+        }
+        self.clear();
+        let is_complete = self.unwind_copy(user, sample, native, sites) == StackEnd::Complete;
+        let bottom = user
+            .arch
+            .and_then(|arch| Unwinder::new(arch, user, native.space))
+            .map_or(0, |own| own.stack_pointer());
+        let ends = &self.recent[recent_index(sample)].frame_ends;
+        let shares_frames = captured.joints.iter().all(|joint| {
+            let below = ends.partition_point(|end| end.wrapping_sub(bottom) <= joint.at as u64);
+            // A frame ends with its return address.
+            let has_equal_caller = |end: &u64| end.wrapping_sub(bottom) >= joint.equal_from as u64 + 8;
+            below == ends.len() || ends[..below].last().is_some_and(has_equal_caller)
+        });
+        if is_complete && shares_frames {
+            return StackEnd::Joined;
+        }
+        self.clear();
+        self.unwind_copy(&own, sample, native, sites)
+    }
+
+    /// Leaves the stack with its leaf first.
+    fn unwind_copy(
+        &mut self,
+        user: &UserState<'_>,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        sites: &mut SiteTable,
+    ) -> StackEnd {
         let mut last_mapping = LastMapping::default();
         let space_at_time = SpaceAtTime { space: native.space, time: sample.time };
         let Some((arch, mut unwinder)) =
@@ -198,28 +269,38 @@ impl StackWalker {
             return StackEnd::Broken;
         };
         // The copy is cold, and each frame tells where the next is. But they mostly lie where they did last time.
-        let recent = sample.tid.unwrap_or(0) as usize % RECENT_THREADS;
+        let recent = recent_index(sample);
         let mut frame_ends = std::mem::take(&mut self.recent[recent].frame_ends);
         for end in frame_ends.drain(..) {
             unwinder.prefetch_frame(end);
         }
+        let lacks_registers = user.captured.is_some_and(|captured| captured.lacks_registers);
+        if lacks_registers {
+            unwinder.forget_registers();
+        }
+        let max_frames = MAX_SPARE_FRAMES + user.memory.map_or(0, <[u8]>::len) / 8;
         let ending = loop {
             let frame_address = unwinder.frame_address;
             let site = self.cache.user(frame_address, &mut last_mapping, space_at_time, sites);
             self.push(site, frame_address);
-            match unwinder.step(self.rules.get(site, arch, sites, &mut self.cache)) {
-                Ok(()) if self.stack.len() < MAX_UNWOUND_FRAMES => frame_ends.push(unwinder.stack_pointer()),
+            let rule = self.rules.get(site, arch, sites, &mut self.cache);
+            if lacks_registers && rule.is_some_and(|rule| unwinder.lacks_frame_pointer_for(rule)) {
+                unwinder.set_frame_pointer(self.frame_pointers.find(site, &unwinder, sites, &mut self.cache));
+            }
+            match unwinder.step(rule) {
+                Ok(()) if self.stack.len() < max_frames => frame_ends.push(unwinder.stack_pointer()),
                 Ok(()) => break StackEnd::Broken,
                 Err(ending) => break ending,
             }
         };
         self.recent[recent].frame_ends = frame_ends;
-        self.stack.reverse();
-        if let Some(addresses) = &mut self.addresses {
-            addresses.reverse();
-        }
         ending
     }
+}
+
+#[inline]
+fn recent_index(sample: &Sample<'_>) -> usize {
+    sample.tid.unwrap_or(0) as usize % RECENT_THREADS
 }
 
 #[inline]

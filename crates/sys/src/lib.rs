@@ -1,4 +1,4 @@
-//! What stackmill asks of the operating system and the CPU: mappings, prefetching, file identity and threads.
+//! What stackmill asks of the operating system and the CPU: mappings, prefetching, file identity, threads and perf events.
 //!
 //! This crate is internal to stackmill, has no stable interface, and holds all its `unsafe` code.
 
@@ -6,12 +6,16 @@
 
 mod file_id;
 mod guard;
+mod held_files;
 mod mapping;
+pub mod perf_event;
 mod prefetch;
+pub mod process;
 mod tag_index;
 pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
+pub use held_files::{HeldFile, HeldFiles};
 pub use mapping::{Paging, map, map_or_read};
 pub use prefetch::{prefetch, prefetch_value};
 pub use tag_index::{Tag, TagIndex};

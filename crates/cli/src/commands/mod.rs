@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod annotate;
 mod batch;
 mod collapse;
 mod compact;
@@ -9,6 +10,7 @@ mod info;
 mod inspect;
 mod manuals;
 mod outliers;
+mod record;
 mod report;
 mod run;
 mod tail;
@@ -24,6 +26,8 @@ use crate::console::{Console, Exit};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Profile a command, running processes or a cgroup
+    Record(Box<record::Record>),
     /// Turn traces into folded stacks, a flame graph or another output
     Fold(Box<fold::Fold>),
     /// Tell what a trace holds, and which of its modules can be named
@@ -36,10 +40,12 @@ pub enum Command {
     Batch(Box<batch::Batch>),
     /// Merge the small files of a store, and drop its old dates
     Compact(Box<compact::Compact>),
-    /// Run a fold, a tail or a batch that a file describes
+    /// Run a fold, a tail, a batch or a recording that a file describes
     Run(run::Run),
     /// Show functions by self and total, the call tree, or callers and callees
     Report(Box<report::Report>),
+    /// Show a function's source and instructions, each line with its weight
+    Annotate(Box<annotate::Annotate>),
     /// Show what changed between two traces or sets of runs, and whether it is more than noise
     Diff(Box<diff::Diff>),
     /// Show functions' shares over time, and find what changed when
@@ -75,6 +81,8 @@ impl Command {
             Self::Outliers(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Annotate(command) => command.run(),
+            Self::Record(command) => command.run(),
             Self::View(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Functions(command) => command.run(),
@@ -101,12 +109,12 @@ fn prints_data(config: &Config) -> bool {
 }
 
 /// That of the terminal. A pipe gets the widest that a format can state, so that nothing is cut.
-fn table_width() -> usize {
-    if !io::stdout().is_terminal() {
+fn table_width(stream: &(impl IsTerminal + std::os::fd::AsFd)) -> usize {
+    if !stream.is_terminal() {
         return u16::MAX.into();
     }
     let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
-    let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
+    let measured = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0);
     stated.filter(|&columns| columns > 0).or(measured).unwrap_or(80).into()
 }
 
@@ -117,7 +125,7 @@ fn print(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     if !as_json {
-        let width = table_width();
+        let width = table_width(&io::stdout());
         return write!(out, "{answer:width$}");
     }
     serde_json::to_writer(&mut *out, answer)?;

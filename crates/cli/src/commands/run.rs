@@ -33,6 +33,7 @@ impl Run {
         };
         console.finish(match config.follow {
             _ if self.check => Pipeline::new(config).and_then(Pipeline::check).map(|()| Default::default()),
+            _ if config.record.is_some() => return super::record::record(config, console, Pipeline::record),
             Some(_) => return super::tail::follow_until_signalled(config, console),
             None if config.batch.is_some() => super::batch::merge_unless_signalled(config, console),
             None => super::execute(config, console, true, Pipeline::fold),

@@ -67,8 +67,7 @@ fn shows_table(config: &Config) -> bool {
 }
 
 pub fn follow_until_signalled(config: Config, console: Console) -> Exit {
-    // The buffers of one read serve the next, and returning them in between would double the time in the kernel.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    keep_buffers();
     let shows_table = shows_table(&config);
     let pipeline = match Pipeline::new(config) {
         Ok(pipeline) => pipeline,
@@ -95,4 +94,9 @@ pub fn follow_until_signalled(config: Config, console: Console) -> Exit {
     }
     let exit = console.finish(result);
     if is_partial { Exit::Partial } else { exit }
+}
+
+/// The buffers of one read serve the next, and returning them in between would double the time in the kernel.
+pub fn keep_buffers() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
 }

@@ -74,7 +74,7 @@ impl View {
 }
 
 /// Where there is no browser, the printed address is the way in.
-fn open(url: String) {
+pub fn open(url: String) {
     let browser = env::var_os("BROWSER").filter(|browser| !browser.is_empty()).unwrap_or("xdg-open".into());
     thread::spawn(move || {
         Command::new(browser)

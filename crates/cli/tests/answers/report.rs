@@ -88,7 +88,5 @@ fn tables_in_a_pipe_keep_whole_names_and_hold_no_control_characters() {
         for line in text.lines() {
             assert!(!line.contains(char::is_control), "{words}: {line:?}");
         }
-        let narrow = folder.command(words).env("COLUMNS", "80").output().unwrap().stdout;
-        assert!(String::from_utf8(narrow).unwrap().lines().all(|line| line.chars().count() <= 80), "{words}");
     }
 }

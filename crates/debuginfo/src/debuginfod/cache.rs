@@ -33,10 +33,12 @@ pub(super) struct Cache {
     root: PathBuf,
 }
 
+/// Makes something of a file and its path, unless it is not the file that was asked for.
+pub(super) type Check<'a, T> = &'a dyn Fn(&File, &Path) -> Option<T>;
+
 /// The place of one file.
 pub(super) struct Entry<'a> {
-    id: &'a [u8],
-    artifact: Artifact,
+    artifact: Artifact<'a>,
     folder: PathBuf,
 }
 
@@ -52,12 +54,12 @@ impl Cache {
         Self { root }
     }
 
-    pub fn entry<'a>(&self, id: &'a [u8], artifact: Artifact) -> Entry<'a> {
-        Entry { id, artifact, folder: self.root.join(hex(id)) }
+    pub fn entry<'a>(&self, id: &[u8], artifact: Artifact<'a>) -> Entry<'a> {
+        Entry { artifact, folder: self.root.join(hex(id)) }
     }
 
-    pub fn unverified_entry<'a>(&self, id: &'a [u8], artifact: Artifact) -> Entry<'a> {
-        Entry { id, artifact, folder: self.root.join(UNVERIFIED).join(hex(id)) }
+    pub fn unverified_entry<'a>(&self, id: &[u8], artifact: Artifact<'a>) -> Entry<'a> {
+        Entry { artifact, folder: self.root.join(UNVERIFIED).join(hex(id)) }
     }
 
     /// An empty file marks a miss. Old versions of elfutils left marks without permissions, which do not count.
@@ -98,20 +100,16 @@ impl Cache {
 
 impl Entry<'_> {
     fn path(&self) -> PathBuf {
-        self.folder.join(self.artifact.name())
+        self.folder.join(self.artifact.in_cache())
     }
 
     /// Other clients cache whatever they receive, so a hit is checked like a download.
-    pub fn open(&self) -> Option<Elf> {
+    pub fn open<T>(&self, check: Check<'_, T>) -> Option<T> {
         let file = Elf::open_regular(&self.path()).ok()?;
-        let elf = self.parse(&file)?;
+        let found = check(&file, &self.path())?;
         // Cleaning goes by the time of access, which many file systems do not keep by themselves.
         let _ = file.set_times(FileTimes::new().set_accessed(SystemTime::now()));
-        Some(elf)
-    }
-
-    fn parse(&self, file: &File) -> Option<Elf> {
-        Elf::from_file(file, &self.path()).ok().filter(|elf| elf.has_build_id(self.id))
+        Some(found)
     }
 
     pub fn mark_miss(&self) -> io::Result<()> {
@@ -130,13 +128,13 @@ impl Entry<'_> {
 }
 
 impl Pending<'_> {
-    /// `None`, and nothing is cached, unless it is an ELF file with the entry's build ID.
-    pub fn commit(self) -> io::Result<Option<Elf>> {
+    /// `None`, and nothing is cached, unless it passes the check.
+    pub fn commit<T>(self, check: Check<'_, T>) -> io::Result<Option<T>> {
         let Some(file) = self.file else { return Ok(None) };
-        let Some(elf) = self.entry.parse(file.as_file()) else { return Ok(None) };
+        let Some(found) = check(file.as_file(), &self.entry.path()) else { return Ok(None) };
         let _ = file.as_file().set_permissions(Permissions::from_mode(0o400));
         file.persist(self.entry.path()).map_err(|failure| self.entry.with_path(failure.error))?;
-        Ok(Some(elf))
+        Ok(Some(found))
     }
 
     fn file(&mut self) -> io::Result<&mut File> {
@@ -144,7 +142,10 @@ impl Pending<'_> {
             Some(file) => file,
             None => {
                 create_private_folder(&self.entry.folder)?;
-                NamedTempFile::with_prefix_in(format!("{}.", self.entry.artifact.name()), &self.entry.folder)?
+                NamedTempFile::with_prefix_in(
+                    format!("{}.", self.entry.artifact.in_cache()),
+                    &self.entry.folder,
+                )?
             }
         };
         Ok(self.file.insert(file).as_file_mut())

@@ -6,36 +6,56 @@ mod http;
 mod settings;
 
 use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once};
 
+use stackmill_model::text::base_name;
 use stackmill_sys::threads::lock;
 
 use crate::attempt::Refusal;
 use crate::elf::Elf;
-use cache::{Cache, Entry};
+use cache::{Cache, Check, Entry};
 use failure::Failure;
 use http::HttpClient;
 use settings::{ServerUrl, Settings};
 
 /// A server is given up after this many timeouts in a row. One proves little: unpacking a large file takes long.
 const MAX_TIMEOUTS: u32 = 2;
+const MAX_SOURCE_NAME: usize = 100;
 
 /// Told the bytes received and expected during a download, and `None` when it is over.
 pub type DownloadProgress = Arc<dyn Fn(Option<(u64, Option<u64>)>) + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Artifact {
+pub(crate) enum Artifact<'a> {
     DebugInfo,
     Executable,
+    /// With its absolute path.
+    Source(&'a [u8]),
 }
 
-impl Artifact {
-    /// Its name in a URL and in the cache.
-    fn name(self) -> &'static str {
+impl Artifact<'_> {
+    fn in_url(self) -> String {
+        let Self::Source(path) = self else { return self.in_cache() };
+        let escape = |&byte: &u8| match byte {
+            _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        };
+        format!("source{}", String::from_iter(path.iter().map(escape)))
+    }
+
+    /// A source's path can be longer than a file's name may be, so it is hashed.
+    fn in_cache(self) -> String {
         match self {
-            Self::DebugInfo => "debuginfo",
-            Self::Executable => "executable",
+            Self::DebugInfo => "debuginfo".to_owned(),
+            Self::Executable => "executable".to_owned(),
+            Self::Source(path) => {
+                let name = base_name(path).iter().rev().take(MAX_SOURCE_NAME).rev();
+                let name = name.map(|&byte| if byte.is_ascii_graphic() { char::from(byte) } else { '_' });
+                format!("source-{:08x}-{}", crc32fast::hash(path), String::from_iter(name))
+            }
         }
     }
 }
@@ -102,7 +122,24 @@ impl Debuginfod {
     }
 
     /// The error is `None` if no server has the file.
-    pub(crate) fn fetch(&self, id: &[u8], artifact: Artifact) -> Result<Elf, Option<Refusal>> {
+    pub(crate) fn fetch(&self, id: &[u8], artifact: Artifact<'_>) -> Result<Elf, Option<Refusal>> {
+        self.fetch_checked(id, artifact, &|file, path| {
+            Elf::from_file(file, path).ok().filter(|elf| elf.has_build_id(id))
+        })
+    }
+
+    /// Returns where the file lies in the cache.
+    pub(crate) fn fetch_source(&self, id: &[u8], path: &[u8]) -> Option<PathBuf> {
+        let is_file = |file: &File, path: &Path| (file.metadata().ok()?.len() > 0).then(|| path.to_owned());
+        path.starts_with(b"/").then(|| self.fetch_checked(id, Artifact::Source(path), &is_file).ok())?
+    }
+
+    fn fetch_checked<T>(
+        &self,
+        id: &[u8],
+        artifact: Artifact<'_>,
+        check: Check<'_, T>,
+    ) -> Result<T, Option<Refusal>> {
         self.first_use.call_once(|| {
             self.cache.clean_if_due();
             for complaint in &self.ignored_settings {
@@ -111,8 +148,8 @@ impl Debuginfod {
         });
         let (shared, unverified) =
             (self.cache.entry(id, artifact), self.cache.unverified_entry(id, artifact));
-        if let Some(elf) = shared.open().or_else(|| unverified.open()) {
-            return Ok(elf);
+        if let Some(found) = shared.open(check).or_else(|| unverified.open(check)) {
+            return Ok(found);
         }
         if self.cache.is_recent_miss(&shared) {
             return Err(None);
@@ -120,8 +157,8 @@ impl Debuginfod {
         let mut refusals = Vec::new();
         for server in &self.servers {
             let entry = if server.url.requires_signatures { &unverified } else { &shared };
-            match self.ask(server, &server.url.of_file(id, artifact), entry) {
-                Ok(Some(elf)) => return Ok(elf),
+            match self.ask(server, &server.url.of_file(id, artifact), entry, check) {
+                Ok(Some(found)) => return Ok(found),
                 Ok(None) => {}
                 Err(refusal) => refusals.push(refusal),
             }
@@ -137,16 +174,22 @@ impl Debuginfod {
     }
 
     /// `None` if the server does not have the file.
-    fn ask(&self, server: &Server, url: &str, entry: &Entry<'_>) -> Result<Option<Elf>, Refusal> {
+    fn ask<T>(
+        &self,
+        server: &Server,
+        url: &str,
+        entry: &Entry<'_>,
+        check: Check<'_, T>,
+    ) -> Result<Option<T>, Refusal> {
         if let Some(outage) = lock(&server.outage).clone() {
             return Err(outage);
         }
-        let mut result = self.download(url, entry);
+        let mut result = self.download(url, entry, check);
         for _ in 0..self.retries {
             if !result.as_ref().is_err_and(Failure::is_transient) {
                 break;
             }
-            result = self.download(url, entry);
+            result = self.download(url, entry, check);
         }
         let is_down = match &result {
             Err(Failure::Unreachable(_)) => true,
@@ -160,14 +203,14 @@ impl Debuginfod {
         };
         let name = server.url.to_string();
         match result {
-            Ok(Some(elf)) => {
+            Ok(Some(found)) => {
                 if server.url.requires_signatures {
                     self.complain(format!(
                         "files from {name} were checked by build ID alone, since stackmill does not verify the \
                          signatures that ima:enforcing asks for"
                     ));
                 }
-                Ok(Some(elf))
+                Ok(Some(found))
             }
             Ok(None) => Err(Refusal::ServerSentOtherFile { server: name }),
             Err(Failure::NotFound) => Ok(None),
@@ -182,9 +225,9 @@ impl Debuginfod {
     }
 
     /// `None` if what arrived is another file.
-    fn download(&self, url: &str, entry: &Entry<'_>) -> Result<Option<Elf>, Failure> {
+    fn download<T>(&self, url: &str, entry: &Entry<'_>, check: Check<'_, T>) -> Result<Option<T>, Failure> {
         let mut pending = entry.begin();
         self.http.get(url, &mut pending)?;
-        pending.commit().map_err(Failure::Unwritable)
+        pending.commit(check).map_err(Failure::Unwritable)
     }
 }

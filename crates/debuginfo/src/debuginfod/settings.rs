@@ -56,8 +56,8 @@ impl Settings {
 }
 
 impl ServerUrl {
-    pub fn of_file(&self, id: &[u8], artifact: Artifact) -> String {
-        format!("{}/buildid/{}/{}", self.text, hex(id), artifact.name())
+    pub fn of_file(&self, id: &[u8], artifact: Artifact<'_>) -> String {
+        format!("{}/buildid/{}/{}", self.text, hex(id), artifact.in_url())
     }
 }
 

@@ -56,6 +56,13 @@ impl<'s, 'a> UnitRef<'s, 'a> {
         chosen.contains(&true) && self.lines().is_some_and(|lines| lines.rows.iter().any(is_chosen))
     }
 
+    pub fn checksum_of(self, path: &[u8]) -> Option<[u8; 16]> {
+        let header = self.file_table().map(FileTable::header).filter(|header| header.file_has_md5())?;
+        let index = (0..header.file_names().len() as u64)
+            .find(|&index| self.file_path(index).as_deref() == Some(path))?;
+        Some(*header.file(index)?.md5()).filter(|checksum| *checksum != [0; 16])
+    }
+
     /// The path of one of the unit's source files, from the folder that it was compiled in.
     pub fn file_path(self, index: u64) -> Option<Vec<u8>> {
         let header = self.file_table()?.header();

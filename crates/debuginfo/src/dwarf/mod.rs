@@ -152,6 +152,10 @@ impl DwarfIndex {
         })
     }
 
+    pub fn source_checksum(&self, address: LinkAddr, path: &[u8]) -> Option<[u8; 16]> {
+        self.0.with_dependent(|_, index| index.units.open(index.unit_at(address.0)?)?.checksum_of(path))
+    }
+
     pub fn counts(&self) -> UnitCounts {
         self.0.with_dependent(|_, index| {
             let list = &index.units.list;

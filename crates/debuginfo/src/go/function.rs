@@ -25,7 +25,7 @@ pub(crate) struct GoFunction<'t, 'a> {
     pub(super) elf: &'a Elf,
     /// The whole table.
     pub(super) fields: Fields<'a>,
-    pub(super) addresses: Range<u64>,
+    pub addresses: Range<u64>,
     /// The offset in the table at which the record goes on after its entry address.
     pub(super) record: usize,
 }

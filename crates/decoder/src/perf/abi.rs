@@ -43,6 +43,7 @@ pub mod misc {
     pub const COMM_EXEC: u16 = 0x2000;
     pub const FORK_SYNTHESIZED: u16 = 0x2000;
     pub const SWITCH_OUT: u16 = 0x2000;
+    pub const SWITCH_OUT_PREEMPT: u16 = 0x4000;
     pub const MAPS_TIMED_OUT: u16 = 0x1000;
     pub const MMAP_BUILD_ID: u16 = 0x4000;
     pub const BUILD_ID_SIZE: u16 = 0x8000;

@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stackmill_model::{Batch, Event, Host, NativeStack, Place, Sample, Stack, Visitor};
+use stackmill_model::{
+    Batch, Captured, Event, Host, Location, NativeStack, Place, Sample, Stack, UserState, Visitor,
+};
 use stackmill_sys::prefetch;
 
 use super::abi::record;
@@ -14,6 +16,7 @@ use super::records::RawRecord;
 use super::sample::{BpfWait, SampleRecord};
 use super::stack::{StackBuffers, user_state};
 use super::tasks::Task;
+use super::wall::{StandIn, StateLabels};
 use crate::cursor::Chunk;
 
 /// A batch is full at this many bytes of records.
@@ -35,6 +38,8 @@ pub struct SampleOverride {
     pub wait_start: Option<u64>,
     /// The user part of the call chain, from a later record.
     pub deferred: Option<Bytes>,
+    pub labels: Option<StateLabels>,
+    pub captured: Option<Arc<Captured>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +61,7 @@ struct SampleBatch {
     tasks: Vec<Task>,
     override_list: Vec<SampleOverride>,
     items: Vec<SampleRef>,
+    stand_ins: Vec<StandIn>,
     rejected: Vec<(u64, &'static str)>,
     bytes: usize,
 }
@@ -95,9 +101,15 @@ impl BatchBuilder {
         self.push(&sample.record, sample.event, task);
         if let Some(item) = self.samples.items.last_mut() {
             item.overrides = self.samples.override_list.len() as u32;
+            self.samples.bytes += sample.overrides.captured.as_ref().map_or(0, |own| own.stack.len());
             self.samples.override_list.push(sample.overrides);
             self.samples.bytes += size_of::<Task>() + size_of::<SampleOverride>();
         }
+    }
+
+    pub fn push_stand_in(&mut self, stand_in: StandIn) {
+        self.samples.stand_ins.push(stand_in);
+        self.samples.bytes += size_of::<StandIn>();
     }
 
     pub fn reject(&mut self, offset: u64, cause: &'static str) {
@@ -144,6 +156,9 @@ impl Batch for SampleBatch {
                     .reject(Place::Byte(self.chunks[item.chunk as usize].1 + u64::from(item.at)), cause),
             }
         }
+        for stand_in in &self.stand_ins {
+            decode_stand_in(stand_in, visitor);
+        }
         for &(offset, cause) in &self.rejected {
             visitor.reject(Place::Byte(offset), cause);
         }
@@ -177,7 +192,12 @@ impl SampleBatch {
             ..Sample::new(&desc.event, record.period())
         };
         let overrides = self.override_list.get(item.overrides as usize);
+        let labels;
         if let Some(overrides) = overrides {
+            if let Some(own) = &overrides.labels {
+                labels = own.borrowed();
+                sample.labels = &labels[..own.len()];
+            }
             sample.event = overrides.event.as_ref().unwrap_or(sample.event);
             sample.weight = overrides.weight.unwrap_or(sample.weight);
             sample.is_interval = overrides.wait_start.is_some();
@@ -205,7 +225,14 @@ impl SampleBatch {
         }
         let deferred = overrides.and_then(|overrides| Some(overrides.deferred.as_ref()?.as_chunks().0));
         let segments = buffers.segments(&record, &body, deferred, misc);
-        let user = user_state(&record, &body, self.host.machine.as_deref());
+        let mut user = user_state(&record, &body, self.host.machine.as_deref());
+        if let Some(captured) = overrides.and_then(|overrides| overrides.captured.as_deref()) {
+            user = user.map(|user| UserState {
+                memory: Some(&captured.stack),
+                captured: Some(captured),
+                ..user
+            });
+        }
         let stack = NativeStack {
             segments: segments.as_slice(),
             user: user.as_ref(),
@@ -214,5 +241,24 @@ impl SampleBatch {
         };
         visitor.keep(&sample, Stack::Native(&stack));
         Ok(true)
+    }
+}
+
+fn decode_stand_in(stand_in: &StandIn, visitor: &mut dyn Visitor) {
+    let labels = stand_in.labels.as_ref().map(|own| (own.borrowed(), own.len()));
+    let mut sample = Sample {
+        time: Some(stand_in.time),
+        is_interval: stand_in.is_interval,
+        pid: Some(stand_in.pid.into()),
+        tid: Some(stand_in.tid.into()),
+        comm: Some(&stand_in.comm),
+        labels: labels.as_ref().map_or(&[], |(labels, len)| &labels[..*len]),
+        count: stand_in.count,
+        ..Sample::new(&stand_in.event, stand_in.weight)
+    };
+    if visitor.admit(&mut sample) {
+        let name = stand_in.frame.as_bytes();
+        let site = visitor.sites().intern_named(name, || Some(Location::named(name)));
+        visitor.keep(&sample, Stack::Sites(site.as_slice()));
     }
 }

@@ -1,17 +1,21 @@
 //! Takes records in time order, and gathers the samples into batches with their thread's state.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
-use stackmill_model::CpuMode;
+use stackmill_model::{Captured, CpuMode, Event};
 
 use super::abi::{self, flag, misc, record};
 use super::batch::{BatchBuilder, SampleOverride};
 use super::events::Events;
+use super::join::Joiner;
 use super::machine::Machine;
 use super::off_cpu::OffCpu;
 use super::order::QueuedRecord;
 use super::pending::{PendingSample, PendingSamples};
 use super::sample::{BpfWait, SampleRecord};
 use super::system_time::SystemTime;
+use super::wall::{State, Wall};
 use crate::fields::Fields;
 
 /// An epoch that is never current.
@@ -19,6 +23,7 @@ const NEVER: u64 = 0;
 /// Where FORK and EXIT records hold their thread's id.
 const TASK_TID_OFFSET: usize = 16;
 const COMM_TID_OFFSET: usize = 12;
+const PID_OFFSET: usize = 8;
 
 /// The index of a thread's task in the current batch. It is valid only while `epoch` is current.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +39,8 @@ pub struct Dispatcher {
     pub batch: BatchBuilder,
     pub pending: PendingSamples,
     pub off_cpu: Option<OffCpu>,
+    pub wall: Option<Wall>,
+    pub joiner: Option<Joiner>,
     pub system_time: SystemTime,
     /// The time of the first sample.
     pub time_zero: Option<u64>,
@@ -52,6 +59,8 @@ impl Dispatcher {
             batch: BatchBuilder::default(),
             pending: PendingSamples::default(),
             off_cpu: None,
+            wall: None,
+            joiner: None,
             system_time: SystemTime::default(),
             time_zero: None,
             latest_time: 0,
@@ -68,7 +77,12 @@ impl Dispatcher {
 
     /// `None` means that the record is too short for its type.
     #[inline]
-    pub fn apply(&mut self, entry: QueuedRecord, events: &Events) -> Option<()> {
+    pub fn apply(
+        &mut self,
+        entry: QueuedRecord,
+        captured: Option<Arc<Captured>>,
+        events: &Events,
+    ) -> Option<()> {
         self.latest_time = self.latest_time.max(entry.time);
         if entry.kind != record::SAMPLE {
             return self.apply_other(&entry, events);
@@ -83,10 +97,11 @@ impl Dispatcher {
         let is_plain = !desc.attr.has(abi::field::READ)
             && !desc.attr.flag(flag::DEFER_CALLCHAIN)
             && !desc.is_bpf_off_cpu;
-        if is_plain && self.off_cpu.is_none() && self.pending.is_empty() {
+        let is_passed_on = self.off_cpu.is_none() && self.wall.is_none() && self.joiner.is_none();
+        if is_plain && is_passed_on && captured.is_none() && self.pending.is_empty() {
             let task = self.task_of(&entry, events);
             self.batch.push(&entry.record, entry.event, task);
-        } else if self.apply_slow_path(&entry, events).is_none() {
+        } else if self.apply_slow_path(&entry, captured, events).is_none() {
             self.batch.reject(entry.record.offset(), "a size in the sample reaches past its end");
         }
         Some(())
@@ -97,7 +112,51 @@ impl Dispatcher {
         if let Some(off_cpu) = &mut self.off_cpu {
             off_cpu.clip_open_waits(self.latest_time, &mut self.pending);
         }
+        if let Some(wall) = &mut self.wall {
+            wall.end_all(self.latest_time, &self.machine.tasks);
+        }
+        self.take_weighed();
         self.pending.release_all();
+        self.joiner.iter_mut().for_each(Joiner::release_all);
+    }
+
+    /// Counts the waits that are still open, up to `time`.
+    pub fn advance_to(&mut self, time: u64) {
+        self.latest_time = self.latest_time.max(time);
+        if let Some(wall) = &mut self.wall {
+            wall.count_all_until(time, &self.machine.tasks);
+        }
+        self.take_weighed();
+    }
+
+    fn take_weighed(&mut self) {
+        let Some(wall) = &mut self.wall else { return };
+        wall.weighed.samples.drain(..).for_each(|sample| self.pending.push(sample));
+        wall.weighed.stand_ins.drain(..).for_each(|stand_in| self.batch.push_stand_in(stand_in));
+    }
+
+    #[inline]
+    pub fn holds_samples(&self) -> bool {
+        !self.pending.is_empty() || self.joiner.as_ref().is_some_and(|joiner| !joiner.is_empty())
+    }
+
+    /// Moves one sample that no longer waits into the batch. Returns false if there is none.
+    pub fn pass_on_one(&mut self, events: &Events) -> bool {
+        let sample = match &mut self.joiner {
+            None => self.pending.pop(),
+            Some(joiner) => {
+                while let Some(sample) = self.pending.pop() {
+                    joiner.push(sample, events, self.machine.metadata.host.machine.as_deref());
+                }
+                joiner.pop()
+            }
+        };
+        sample.map(|sample| self.batch.push_pending(sample)).is_some()
+    }
+
+    /// The event that the waits are samples of.
+    pub fn event_of_waits(&self) -> Option<&Arc<Event>> {
+        self.off_cpu.as_ref().map(|off_cpu| &off_cpu.event).or(self.wall.as_ref().map(|wall| &wall.event))
     }
 
     #[inline]
@@ -113,7 +172,12 @@ impl Dispatcher {
     }
 
     /// Takes a sample that carries several counters, needs a later record, or follows one that does.
-    fn apply_slow_path(&mut self, entry: &QueuedRecord, events: &Events) -> Option<()> {
+    fn apply_slow_path(
+        &mut self,
+        entry: &QueuedRecord,
+        captured: Option<Arc<Captured>>,
+        events: &Events,
+    ) -> Option<()> {
         let desc = events.get(entry.event);
         let sample = SampleRecord { bytes: entry.record.bytes(), attr: &desc.attr, endian: events.endian };
         let body = sample.body()?;
@@ -127,10 +191,15 @@ impl Dispatcher {
             record: entry.record.clone(),
             event: entry.event,
             task: self.machine.tasks.snapshot(pid, tid, mode_of(entry, events)),
-            overrides: SampleOverride::default(),
+            overrides: SampleOverride { captured, ..SampleOverride::default() },
             cookie: sample.deferred_cookie(&body).filter(|_| desc.attr.flag(flag::DEFER_CALLCHAIN)),
             stopped_at: None,
         };
+        if let Some(wall) = &mut self.wall {
+            wall.add_sample(queued, entry.time, body.raw, events, &self.machine.tasks);
+            self.take_weighed();
+            return Some(());
+        }
         if let Some(off_cpu) = self.off_cpu.as_mut().filter(|off_cpu| off_cpu.source == entry.event) {
             if let Some(next) = off_cpu.next_pid_offset.and_then(|at| events.endian.i32(body.raw, at)) {
                 off_cpu.switched_in(next, entry.time, &mut self.pending);
@@ -174,6 +243,17 @@ impl Dispatcher {
                     off_cpu.switched_out(entry.tid, entry.time, &mut self.pending);
                 }
             }
+            (record::SWITCH | record::SWITCH_CPU_WIDE, None) => {
+                let flags = events.endian.u16(bytes, 4)?;
+                let state = match (flags & misc::SWITCH_OUT, flags & misc::SWITCH_OUT_PREEMPT) {
+                    (0, _) => State::Running,
+                    (_, 0) => State::Blocked,
+                    _ => State::Preempted,
+                };
+                self.wall.as_mut()?.switch(entry.pid, entry.tid, state, entry.time, &self.machine.tasks);
+                self.take_weighed();
+            }
+            (record::LOST, _) => self.wall.iter_mut().for_each(|wall| wall.note_loss(entry.time)),
             (record::CALLCHAIN_DEFERRED, _) => {
                 let mut fields = Fields::new(&bytes[8..], events.endian);
                 let cookie = fields.u64()?;
@@ -188,11 +268,11 @@ impl Dispatcher {
             _ => {
                 self.invalidate();
                 self.machine.apply(entry, events)?;
-                self.track_exits(entry, events)?;
                 if entry.kind == record::FORK {
                     // The new thread takes over nothing from an earlier one with its id.
                     self.forget(events.endian.i32(bytes, TASK_TID_OFFSET)?);
                 }
+                self.track_exits(entry, events)?;
                 // The waits that BPF sums up come last, and need the threads that have gone.
                 if entry.kind == record::EXIT && !events.has_bpf_off_cpu() {
                     self.evict_exited(entry.time);
@@ -202,19 +282,27 @@ impl Dispatcher {
         Some(())
     }
 
-    /// Tells the off-CPU state which threads are alive.
+    /// Tells those who weigh waits which threads are alive.
     fn track_exits(&mut self, entry: &QueuedRecord, events: &Events) -> Option<()> {
-        let Some(off_cpu) = &mut self.off_cpu else { return Some(()) };
-        let bytes = entry.record.bytes();
-        match entry.kind {
-            record::EXIT => off_cpu.thread_exited(events.endian.i32(bytes, TASK_TID_OFFSET)?),
-            record::FORK => off_cpu.thread_started(events.endian.i32(bytes, TASK_TID_OFFSET)?),
+        let (bytes, endian) = (entry.record.bytes(), events.endian);
+        let (tid_offset, state) = match entry.kind {
+            record::EXIT => (TASK_TID_OFFSET, None),
+            record::FORK => (TASK_TID_OFFSET, Some(State::Preempted)),
             // A thread that calls exec takes over the id of the main thread, which has exited.
-            record::COMM if events.endian.u16(bytes, 4)? & misc::COMM_EXEC != 0 => {
-                off_cpu.thread_started(events.endian.i32(bytes, COMM_TID_OFFSET)?)
+            record::COMM if endian.u16(bytes, 4)? & misc::COMM_EXEC != 0 => {
+                (COMM_TID_OFFSET, Some(State::Running))
             }
+            _ => return Some(()),
+        };
+        let (pid, tid) = (endian.i32(bytes, PID_OFFSET)?, endian.i32(bytes, tid_offset)?);
+        match (&mut self.off_cpu, &mut self.wall, state) {
+            (Some(off_cpu), _, None) => off_cpu.thread_exited(tid),
+            (Some(off_cpu), _, Some(_)) => off_cpu.thread_started(tid),
+            (_, Some(wall), None) => wall.end_thread(tid, entry.time, &self.machine.tasks),
+            (_, Some(wall), Some(state)) => wall.start_thread(pid, tid, state, entry.time),
             _ => {}
         }
+        self.take_weighed();
         Some(())
     }
 
@@ -229,6 +317,9 @@ impl Dispatcher {
         self.pending.release_thread(tid);
         if let Some(off_cpu) = &mut self.off_cpu {
             off_cpu.forget(tid);
+        }
+        if let Some(wall) = &mut self.wall {
+            wall.forget(tid);
         }
     }
 }

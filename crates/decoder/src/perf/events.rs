@@ -85,6 +85,16 @@ impl Events {
         self.has_bpf_off_cpu
     }
 
+    pub fn named(&self, plain_name: &str) -> Option<EventIndex> {
+        Some(self.list.iter().position(|desc| desc.event.plain_name() == plain_name)? as EventIndex)
+    }
+
+    /// The event whose samples are taken as a thread leaves its CPU.
+    pub fn of_switches(&self) -> Option<EventIndex> {
+        let counter = || self.list.iter().position(|desc| desc.attr.counts_context_switches());
+        self.named("sched:sched_switch").or_else(|| Some(counter()? as EventIndex))
+    }
+
     pub fn all(&self) -> &[EventDesc] {
         &self.list
     }

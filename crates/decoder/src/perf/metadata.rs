@@ -24,6 +24,10 @@ pub struct Metadata {
     pub build_ids: HashMap<Text, Option<BuildId>>,
     /// Where `sched:sched_switch` keeps the id of the thread that runs next.
     pub next_pid_offset: Option<usize>,
+    /// Where it keeps the state of the thread that stops.
+    pub prev_state_offset: Option<usize>,
+    /// Where `sched:sched_waking` keeps the id of the thread that is woken.
+    pub woken_pid_offset: Option<usize>,
     pub tsc: Option<(u64, u64, u64)>,
     pub last_sample_time: Option<u64>,
     pub clock: Option<Clock>,
@@ -130,6 +134,9 @@ impl Metadata {
         for format in tracepoint::formats(data).unwrap_or_default() {
             if format.name == "sched:sched_switch" {
                 self.next_pid_offset = format.offset_of("next_pid");
+                self.prev_state_offset = format.offset_of("prev_state");
+            } else if format.name == "sched:sched_waking" {
+                self.woken_pid_offset = format.offset_of("pid");
             }
             names.insert(format.id, format.name);
         }

@@ -8,6 +8,8 @@ mod dispatch;
 mod events;
 mod framing;
 mod header;
+mod join;
+mod live;
 mod machine;
 mod metadata;
 mod modules;
@@ -22,6 +24,7 @@ mod stack;
 mod system_time;
 mod tasks;
 mod tracepoint;
+mod wall;
 
 use std::sync::Arc;
 
@@ -29,6 +32,7 @@ use stackmill_model::Host;
 
 pub(crate) use self::abi::marker;
 use self::header::{FileHeader, HeaderError};
+pub use self::live::{LiveRecording, LiveSetup};
 use self::recording::{Recording, RecordingOptions};
 use crate::cursor::Cursor;
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
@@ -42,8 +46,8 @@ pub(crate) const FORMAT: Format = Format {
 };
 
 fn open(trace: Trace) -> Result<Box<dyn Decoder>, DecodeError> {
-    let Trace { source, parts, off_cpu, is_live, inherited } = trace;
-    let options = RecordingOptions { parts, off_cpu, is_live, inherited };
+    let Trace { source, parts, perf, is_live, inherited } = trace;
+    let options = RecordingOptions { parts, perf, is_live, inherited };
     Ok(Box::new(PerfData { unopened: Some((Cursor::new(source), options)), recording: None }))
 }
 

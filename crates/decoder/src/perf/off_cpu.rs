@@ -45,20 +45,20 @@ impl OffCpu {
             return Ok(None);
         }
         let refuse = |lack| DecodeError::Unanswerable(format!("--off-cpu needs {lack}; {HOW_TO_RECORD}"));
-        let tracepoint = all.iter().position(|desc| desc.event.plain_name() == "sched:sched_switch");
-        let source = tracepoint
-            .or_else(|| all.iter().position(|desc| desc.attr.counts_context_switches()))
+        let source = events
+            .of_switches()
             .ok_or_else(|| refuse("a stack for each context switch, and this recording has none"))?;
+        let desc = events.get(source);
         let records_per_switch = all.iter().filter(|desc| desc.attr.flag(flag::CONTEXT_SWITCH)).count();
         let has_records = records_per_switch > 0;
         let next_pid_offset = next_pid_offset
-            .filter(|_| !has_records && tracepoint.is_some() && all[source].attr.has(field::RAW));
+            .filter(|_| !has_records && desc.attr.tracepoint_id().is_some() && desc.attr.has(field::RAW));
         if !has_records && next_pid_offset.is_none() {
             return Err(refuse("to know when threads ran again, and this recording does not say"));
         }
-        let event = Event::new(all[source].event.name.clone(), Unit::Nanoseconds);
+        let event = Event::new(desc.event.name.clone(), Unit::Nanoseconds);
         Ok(Some(Self {
-            source: source as EventIndex,
+            source,
             event: Arc::new(Event { family: Event::OFF_CPU.to_owned(), ..event }),
             next_pid_offset,
             open_waits: HashMap::default(),

@@ -5,8 +5,10 @@
 
 use std::collections::VecDeque;
 
-use super::events::EventIndex;
+use super::abi::record;
+use super::events::{EventIndex, Events};
 use super::records::RawRecord;
+use super::sample::SampleRecord;
 
 /// How many bytes of records wait in a trace that marks no rounds.
 const LIMIT_WITHOUT_ROUNDS: usize = 48 << 20;
@@ -26,6 +28,33 @@ pub struct QueuedRecord {
     pub kind: u32,
     /// Set for samples only.
     pub event: EventIndex,
+}
+
+impl QueuedRecord {
+    /// The error says what is wrong with the sample.
+    #[inline]
+    pub fn of_sample(record: RawRecord, events: &Events) -> Result<Self, &'static str> {
+        let bytes = record.bytes();
+        let event = events.of_sample(bytes).ok_or("the sample belongs to no event of the recording")?;
+        let attr = &events.get(event).attr;
+        if bytes.len() < attr.head.end.into() {
+            return Err("the sample is too short for its event");
+        }
+        let sample = SampleRecord { bytes, attr, endian: events.endian };
+        let time = sample.time().unwrap_or(0);
+        let (pid, tid) = sample.pid_and_tid().unwrap_or((-1, -1));
+        Ok(Self { time, record, pid, tid, kind: record::SAMPLE, event })
+    }
+
+    pub fn of_other(kind: u32, record: RawRecord, events: &Events) -> Self {
+        let (bytes, endian) = (record.bytes(), events.endian);
+        let trailer = events.of_trailer(bytes).map(|attr| attr.trailer).unwrap_or_default();
+        let time = events.trailer_word(bytes, trailer.time).and_then(|word| endian.u64(word, 0));
+        let time = time.filter(|&time| time != u64::MAX).unwrap_or(0);
+        let id = |at| events.trailer_word(bytes, trailer.tid).and_then(|word| endian.i32(word, at));
+        let (pid, tid) = (id(0).unwrap_or(-1), id(4).unwrap_or(-1));
+        Self { time, record, pid, tid, kind, event: 0 }
+    }
 }
 
 #[derive(Debug, Default)]

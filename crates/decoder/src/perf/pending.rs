@@ -36,7 +36,14 @@ impl PendingSample {
         self.cookie.is_none() && self.stopped_at.is_none()
     }
 
-    fn bytes(&self) -> usize {
+    /// Copies the record, so that a long wait does not keep a whole chunk of the input alive.
+    pub fn detach(&mut self) {
+        let bytes = Bytes::copy_from_slice(self.record.bytes());
+        let chunk = Rc::new(Chunk { bytes, offset: self.record.offset() });
+        self.record = RawRecord { chunk, at: 0, len: self.record.len };
+    }
+
+    pub fn bytes(&self) -> usize {
         self.record.len as usize + size_of::<Self>()
     }
 }
@@ -65,10 +72,7 @@ impl PendingSamples {
             self.ready.insert(self.next_number, sample);
             return;
         }
-        // A copy, so that a long wait does not keep a whole chunk of the input alive.
-        let bytes = Bytes::copy_from_slice(sample.record.bytes());
-        let chunk = Rc::new(Chunk { bytes, offset: sample.record.offset() });
-        sample.record = RawRecord { chunk, at: 0, len: sample.record.len };
+        sample.detach();
         let tid = sample.task.tid;
         let of_thread = self.waiting.entry(tid).or_default();
         of_thread.push((self.next_number, sample));

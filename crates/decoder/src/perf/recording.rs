@@ -10,17 +10,18 @@ use super::abi::{flag, record};
 use super::dispatch::Dispatcher;
 use super::events::Events;
 use super::header::{Container, FileHeader};
+use super::join::Joiner;
 use super::machine::Machine;
 use super::metadata::Metadata;
 use super::off_cpu::OffCpu;
 use super::order::{OrderedQueue, QueuedRecord};
 use super::record_stats::RecordStats;
 use super::records::{NextRecord, RawRecord, RecordReader};
-use super::sample::SampleRecord;
 use super::tasks::Tasks;
+use super::wall::Wall;
 use crate::cursor::Cursor;
 use crate::date::recorded_clock;
-use crate::{DecodeError, Findings, Step, TraceHeader};
+use crate::{DecodeError, Findings, PerfOptions, Step, TraceHeader};
 
 /// How many bytes are read from one file of a folder before the one that lags is chosen again.
 const TURN_BYTES: usize = 128 << 10;
@@ -37,7 +38,7 @@ struct DataFile {
 /// The parts of a [`Trace`](crate::Trace) that wait until its header has arrived.
 pub struct RecordingOptions {
     pub parts: Vec<Box<dyn Source>>,
-    pub off_cpu: bool,
+    pub perf: PerfOptions,
     pub is_live: bool,
     pub inherited: Option<Box<dyn Any>>,
 }
@@ -50,8 +51,9 @@ pub struct Recording {
     queue: OrderedQueue,
     dispatcher: Dispatcher,
     stats: RecordStats,
-    /// Whether `--off-cpu` has yet to be set up, which needs the events.
-    wants_off_cpu: bool,
+    options: PerfOptions,
+    /// Whether the weighing of waits has yet to be set up, which needs the events.
+    wants_waits: bool,
     /// Whether perf is still writing the file, and will put its length into the header.
     is_growing: bool,
     is_flushing: bool,
@@ -62,7 +64,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(cursor: Cursor, mut header: FileHeader, options: RecordingOptions) -> Self {
-        let RecordingOptions { parts: others, off_cpu: wants_off_cpu, is_live, inherited } = options;
+        let RecordingOptions { parts: others, perf: options, is_live, inherited } = options;
         let mut metadata = Metadata::default();
         let mut diagnostics = Vec::new();
         let limit = if let Container::Finished(limit) = header.container { Some(limit) } else { None };
@@ -91,6 +93,7 @@ impl Recording {
             dispatcher.machine.tasks = *earlier;
         }
         dispatcher.pending.keeps_order = !is_live;
+        dispatcher.joiner = options.join_stacks.then(|| Joiner::new(!is_live));
         Self {
             is_growing: is_live && header.container == Container::Unfinished,
             is_flushing: false,
@@ -101,7 +104,8 @@ impl Recording {
             queue: OrderedQueue::default(),
             dispatcher,
             stats: RecordStats::default(),
-            wants_off_cpu,
+            options,
+            wants_waits: options.off_cpu || options.wall,
             diagnostics,
         }
     }
@@ -119,12 +123,12 @@ impl Recording {
                 if self.queue.has_released() {
                     continue;
                 }
-                if self.dispatcher.pending.is_empty() {
-                    self.prepare_off_cpu()?;
-                    return Ok(self.take_batch_or(Step::End));
-                }
+                self.prepare_waits()?;
                 self.dispatcher.release_all();
-                continue;
+                if self.dispatcher.holds_samples() {
+                    continue;
+                }
+                return Ok(self.take_batch_or(Step::End));
             };
             if self.read(part) {
                 continue;
@@ -154,35 +158,33 @@ impl Recording {
     /// Moves released records through the dispatcher until a batch is full.
     fn dispatch_released(&mut self) -> Result<(), DecodeError> {
         while !self.dispatcher.batch.is_full() {
-            if !self.dispatcher.pending.is_empty()
-                && let Some(sample) = self.dispatcher.pending.pop()
-            {
-                self.dispatcher.batch.push_pending(sample);
+            if self.dispatcher.holds_samples() && self.dispatcher.pass_on_one(&self.events) {
                 continue;
             }
             let Some(entry) = self.queue.pop() else { break };
-            if self.wants_off_cpu
-                && matches!(
-                    entry.kind,
-                    record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE | record::EXIT
-                )
-            {
-                self.prepare_off_cpu()?;
+            // The records that perf makes up beforehand have no time, and some precede the events' names.
+            if self.wants_waits && (entry.time != 0 || entry.kind == record::SAMPLE) {
+                self.prepare_waits()?;
             }
             let offset = entry.record.offset();
-            if self.dispatcher.apply(entry, &self.events).is_none() {
+            if self.dispatcher.apply(entry, None, &self.events).is_none() {
                 self.stats.malformed(offset);
             }
         }
         Ok(())
     }
 
-    fn prepare_off_cpu(&mut self) -> Result<(), DecodeError> {
-        if std::mem::take(&mut self.wants_off_cpu) {
-            self.dispatcher.off_cpu =
-                OffCpu::new(&self.events, self.dispatcher.machine.metadata.next_pid_offset)?;
-            self.declared.take();
+    fn prepare_waits(&mut self) -> Result<(), DecodeError> {
+        if !std::mem::take(&mut self.wants_waits) {
+            return Ok(());
         }
+        let metadata = &self.dispatcher.machine.metadata;
+        if self.options.wall {
+            self.dispatcher.wall = Some(Wall::new(&self.events, metadata, true)?);
+        } else {
+            self.dispatcher.off_cpu = OffCpu::new(&self.events, metadata.next_pid_offset)?;
+        }
+        self.declared.take();
         Ok(())
     }
 
@@ -217,22 +219,16 @@ impl Recording {
     /// Queues a sample and returns its time.
     #[inline]
     fn read_sample(&mut self, record: RawRecord) -> u64 {
-        let bytes = record.bytes();
-        let Some(event) = self.events.of_sample(bytes) else {
-            self.dispatcher.batch.reject(record.offset(), "the sample belongs to no event of the recording");
-            return 0;
+        let offset = record.offset();
+        let entry = match QueuedRecord::of_sample(record, &self.events) {
+            Ok(entry) => entry,
+            Err(cause) => {
+                self.dispatcher.batch.reject(offset, cause);
+                return 0;
+            }
         };
-        let attr = &self.events.get(event).attr;
-        if bytes.len() < attr.head.end.into() {
-            self.dispatcher.batch.reject(record.offset(), "the sample is too short for its event");
-            return 0;
-        }
-        let sample = SampleRecord { bytes, attr, endian: self.events.endian };
-        let time = sample.time().unwrap_or(0);
-        let (pid, tid) = sample.pid_and_tid().unwrap_or((-1, -1));
         // Where the other records have no times, only the file's order relates them to samples.
-        let is_timed = attr.trailer.time != 0;
-        let entry = QueuedRecord { time, record, pid, tid, kind: record::SAMPLE, event };
+        let (time, is_timed) = (entry.time, self.events.get(entry.event).attr.trailer.time != 0);
         if is_timed {
             self.queue.push(entry)
         } else {
@@ -250,7 +246,11 @@ impl Recording {
             MMAP | MMAP2 | COMM | FORK | EXIT | KSYMBOL | CALLCHAIN_DEFERRED => {
                 return self.enqueue(kind, record);
             }
-            SWITCH | SWITCH_CPU_WIDE if self.wants_off_cpu || self.dispatcher.off_cpu.is_some() => {
+            SWITCH | SWITCH_CPU_WIDE if self.wants_waits || self.dispatcher.event_of_waits().is_some() => {
+                return self.enqueue(kind, record);
+            }
+            record::LOST if self.options.wall => {
+                self.stats.count(kind, bytes, endian);
                 return self.enqueue(kind, record);
             }
             record::FINISHED_ROUND if self.parts.len() == 1 => self.queue.finish_round(),
@@ -268,15 +268,8 @@ impl Recording {
     }
 
     fn enqueue(&mut self, kind: u32, record: RawRecord) -> u64 {
-        let bytes = record.bytes();
-        let endian = self.events.endian;
-        let trailer = self.events.of_trailer(bytes).map(|attr| attr.trailer).unwrap_or_default();
-        let time = self.events.trailer_word(bytes, trailer.time).and_then(|word| endian.u64(word, 0));
-        let time = time.filter(|&time| time != u64::MAX).unwrap_or(0);
-        let id = |at| self.events.trailer_word(bytes, trailer.tid).and_then(|word| endian.i32(word, at));
-        let pid = id(0).unwrap_or(-1);
-        let tid = id(4).unwrap_or(-1);
-        let entry = QueuedRecord { time, record, pid, tid, kind, event: 0 };
+        let entry = QueuedRecord::of_other(kind, record, &self.events);
+        let time = entry.time;
         if time == 0 {
             self.queue.push_now(entry)
         } else {
@@ -323,8 +316,7 @@ impl Recording {
 
     fn list_events(&self) -> Arc<[Arc<Event>]> {
         let sampled = self.events.all().iter().filter(|desc| !desc.attr.is_dummy());
-        let off_cpu = self.dispatcher.off_cpu.iter().map(|off_cpu| &off_cpu.event);
-        sampled.map(|desc| &desc.event).chain(off_cpu).cloned().collect()
+        sampled.map(|desc| &desc.event).chain(self.dispatcher.event_of_waits()).cloned().collect()
     }
 
     pub fn finish(mut self) -> Findings {
@@ -338,7 +330,10 @@ impl Recording {
         }
         self.diagnostics.extend(self.stats.diagnostics());
         self.diagnostics.extend(self.dispatcher.off_cpu.iter().flat_map(OffCpu::diagnostics));
-        self.diagnostics.extend(self.dispatcher.system_time.diagnostic(&self.events));
+        match &self.dispatcher.wall {
+            Some(wall) => self.diagnostics.extend(wall.diagnostic()),
+            None => self.diagnostics.extend(self.dispatcher.system_time.diagnostic(&self.events)),
+        }
         let machine = &self.dispatcher.machine;
         if machine.maps_timed_out {
             self.diagnostics.push(Diagnostic::MapTimeout);

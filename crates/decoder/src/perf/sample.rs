@@ -37,6 +37,8 @@ pub struct SampleBody<'a> {
     pub registers: Words<'a>,
     /// The valid part of the copied stack.
     pub stack: &'a [u8],
+    /// How long that could have been.
+    pub stack_room: usize,
 }
 
 impl<'a> SampleRecord<'a> {
@@ -111,6 +113,7 @@ impl<'a> SampleRecord<'a> {
             let size = fields.u64()?;
             if size != 0 {
                 let copy = fields.take(size)?;
+                body.stack_room = copy.len();
                 body.stack = copy.get(..usize::try_from(fields.u64()?).ok()?)?;
             }
         }

@@ -184,6 +184,7 @@ pub fn user_state<'a>(
         pc: record.ip().filter(|_| mode == CpuMode::User),
         registers: Registers::default(),
         memory: record.attr.has(field::STACK_USER).then_some(body.stack),
+        captured: None,
     };
     let mut remaining = mask;
     for &word in body.registers {

@@ -70,10 +70,7 @@ impl Tasks {
 
     /// The state of a thread that is sampled in `mode`.
     pub fn snapshot(&mut self, pid: i32, tid: i32, mode: CpuMode) -> Task {
-        let comm = self.thread(pid, tid).comm.clone().unwrap_or_else(|| match tid {
-            0 => b"swapper"[..].into(),
-            _ => format!(":{tid}").as_bytes().into(),
-        });
+        let comm = self.thread(pid, tid).comm.clone().unwrap_or_else(|| self.comm_of(tid));
         let process = self.processes.entry(pid).or_default();
         if mode == CpuMode::User {
             process.before_exec = None;
@@ -85,6 +82,14 @@ impl Tasks {
     /// Whether the process's next sample in user mode will change its address space.
     pub fn is_in_exec(&self, pid: i32) -> bool {
         self.processes.get(&pid).is_some_and(|process| process.before_exec.is_some())
+    }
+
+    pub fn comm_of(&self, tid: i32) -> Text {
+        let comm = self.threads.get(&tid).and_then(|thread| thread.comm.clone());
+        comm.unwrap_or_else(|| match tid {
+            0 => b"swapper"[..].into(),
+            _ => format!(":{tid}").as_bytes().into(),
+        })
     }
 
     pub fn is_thread_of(&self, pid: i32, tid: i32) -> bool {

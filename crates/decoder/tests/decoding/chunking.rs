@@ -91,7 +91,7 @@ impl Reading {
         let written = Arc::new(AtomicUsize::new(0));
         let source =
             Box::new(Growing { bytes: Bytes::copy_from_slice(bytes), position: 0, written: written.clone() });
-        let trace = Trace { source, parts: Vec::new(), off_cpu: false, is_live, inherited: None };
+        let trace = Trace { source, parts: Vec::new(), perf: Default::default(), is_live, inherited: None };
         Self { decoder: (format.open)(trace).unwrap(), written, listing: Listing::default() }
     }
 

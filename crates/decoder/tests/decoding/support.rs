@@ -120,7 +120,8 @@ pub fn visit(bytes: impl AsRef<[u8]>, visitor: &mut dyn Visitor) -> (TraceHeader
     let bytes = Bytes::copy_from_slice(bytes.as_ref());
     let format = Format::of(&bytes).unwrap();
     let source = Box::new(Memory { bytes, position: 0 });
-    let trace = Trace { source, parts: Vec::new(), off_cpu: false, is_live: false, inherited: None };
+    let trace =
+        Trace { source, parts: Vec::new(), perf: Default::default(), is_live: false, inherited: None };
     let mut decoder = (format.open)(trace).unwrap();
     while let Step::Batch(batch) = decoder.step().unwrap() {
         batch.decode(visitor);

@@ -52,7 +52,8 @@ fn the_batches_keep_what_is_left_and_tell_of_the_cut() {
         let bytes = stackmill_sys::map(&file, 0, text.len(), Paging::Upfront).unwrap();
         let format = Format::of(&bytes).unwrap();
         let source = Box::new(Whole(Some(bytes)));
-        let trace = Trace { source, parts: Vec::new(), off_cpu: false, is_live: false, inherited: None };
+        let trace =
+            Trace { source, parts: Vec::new(), perf: Default::default(), is_live: false, inherited: None };
         let mut decoder = (format.open)(trace).unwrap();
         let mut batches = Vec::new();
         while let Step::Batch(batch) = decoder.step().unwrap() {

@@ -55,7 +55,11 @@ impl Visitor for Builder<'_> {
         let Some(filters) = &mut self.filters else { return };
         let (requirements, sites, epoch) = (self.requirements, &mut self.sites, &mut self.epoch);
         let (frames, addresses, unwound, chain) = match stack {
-            Stack::Sites(frames) => (frames, &[][..], None, Some(CallChain::of_named(frames, &sites.table))),
+            Stack::Sites(frames) => {
+                // Among a recorder's own stacks, a named one only stands in for time without a sample.
+                let is_chain = filters.resolved.stack_recording.is_none();
+                (frames, &[][..], None, is_chain.then(|| CallChain::of_named(frames, &sites.table)))
+            }
             Stack::Native(native) => {
                 let unwound = sites.walker.resolve(sample, native, &mut sites.table);
                 let limit = filters.resolved.stack_recording.and_then(|recording| recording.chain_limit);
@@ -209,6 +213,7 @@ impl KeptSample<'_> {
             Some(StackEnd::Complete) => stats.stacks.complete += piece.count,
             Some(StackEnd::Truncated) => stats.stacks.truncated += piece.count,
             Some(StackEnd::Broken) => stats.stacks.broken += piece.count,
+            Some(StackEnd::Joined) => stats.stacks.joined += piece.count,
             None => {}
         }
         if window.branches[0].tree.is_none() && piece.count > 0 {

@@ -49,6 +49,22 @@ pub enum Interpreter {
     V8,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Suggestion {
+    SplitUnnamed,
+    HideStd,
+    CollapseCycles,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JitRuntime {
+    Jvm,
+    Node,
+    Dotnet,
+}
+
 /// What stands in for a binary's debug information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -135,6 +151,10 @@ pub enum Diagnostic {
     ClippedWaits {
         waits: u64,
     },
+    /// Under `--wall`, the part of the blocked time that has no stack.
+    BlockedWithoutStack {
+        time: Share,
+    },
     HardwareTrace {
         bytes: u64,
     },
@@ -163,6 +183,30 @@ pub enum Diagnostic {
         lines: u64,
         first: Place,
         first_text: String,
+    },
+
+    // What our own recorder met.
+    DroppedSamples {
+        samples: u64,
+    },
+    LostMappings,
+    KernelAsOneFrame,
+    UnreadDeepStacks {
+        stacks: Share,
+    },
+    /// `version` is empty for one that does not state it.
+    UnknownPython {
+        version: String,
+    },
+    PythonFramesMissed {
+        samples: Share,
+        /// Whether Yama seems to be the cause.
+        is_forbidden: bool,
+    },
+    MissingJitFlags {
+        runtime: JitRuntime,
+        lacks_names: bool,
+        lacks_frame_pointers: bool,
     },
 
     // Stacks.
@@ -365,6 +409,26 @@ pub enum Diagnostic {
         seconds: f64,
     },
     NoMatch,
+    /// The files whose text `annotate` shows.
+    SourcesRead {
+        paths: Vec<String>,
+    },
+    SourceNotFound {
+        paths: Vec<String>,
+    },
+    SourceChanged {
+        path: String,
+        /// If not, only its time suggests it.
+        has_other_checksum: bool,
+    },
+    NoCode {
+        module: String,
+    },
+    /// A shaping option that would make this profile easier to read.
+    Suggestion {
+        option: Suggestion,
+        stacks: Share,
+    },
     UnknownExtension {
         path: String,
     },
@@ -426,6 +490,9 @@ impl Diagnostic {
             | Self::NoSampleCounts
             | Self::LateSamples { .. }
             | Self::ServingMetrics { .. }
+            | Self::SourcesRead { .. }
+            | Self::KernelAsOneFrame
+            | Self::Suggestion { .. }
             | Self::Retention { .. } => Severity::Note,
             _ => Severity::Warning,
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Diagnostic, Fallback, Interpreter, NamedCount, Remedy, Share};
+use super::{Diagnostic, Fallback, Interpreter, JitRuntime, NamedCount, Remedy, Share, Suggestion};
 use crate::DEFAULT_CHAIN_LIMIT;
 use crate::text::{Grouped, counted, percent, share};
 
@@ -135,6 +135,52 @@ impl fmt::Display for Diagnostic {
                 "clipped {} at the recording's last record, when the thread had not run again yet",
                 counted(*waits, "wait")
             ),
+            Self::BlockedWithoutStack { time } => {
+                write!(f, "{time} of the blocked time has no stack; add `-e context-switches/period=1/` to the recording")
+            }
+            Self::DroppedSamples { samples } => {
+                write!(f, "dropped {}, which came faster than they could be read; use a lower --frequency", counted(*samples, "sample"))
+            }
+            Self::LostMappings => f.write_str(
+                "processes started faster than the kernel could tell of them, so some that have ended may lack their names",
+            ),
+            Self::KernelAsOneFrame => f.write_str(
+                "the time in the kernel is the one frame [kernel]; to see its stacks, record as root or after `sysctl kernel.perf_event_paranoid=1`",
+            ),
+            Self::UnreadDeepStacks { stacks } => write!(
+                f,
+                "{stacks} of stacks were cut short, since their threads ran on before the rest was read, or since they are not \
+                 a thread's own stacks"
+            ),
+            Self::UnknownPython { version } => write!(
+                f,
+                "this Python{}{version} shows only its native frames; stackmill reads the usual builds of 3.11 to 3.14",
+                if version.is_empty() { "" } else { " " }
+            ),
+            Self::PythonFramesMissed { samples, is_forbidden: true } => write!(
+                f,
+                "{samples} of Python's samples have only native frames, since Yama forbids reading its memory; run \
+                 `sudo sysctl kernel.yama.ptrace_scope=0`, or record as root"
+            ),
+            Self::PythonFramesMissed { samples, is_forbidden: false } => write!(
+                f,
+                "{samples} of Python's samples have only native frames, since their threads ran on before they were read, or \
+                 since this build keeps its frames in another way"
+            ),
+            Self::MissingJitFlags { runtime, lacks_names, lacks_frame_pointers } => {
+                let (subject, for_names) = match runtime {
+                    JitRuntime::Jvm => ("the JVM", "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
+                    JitRuntime::Node => ("Node", "--perf-basic-prof --interpreted-frames-native-stack"),
+                    JitRuntime::Dotnet => (".NET", "DOTNET_PerfMapEnabled=1"),
+                };
+                let lacks = [(*lacks_names, "names", for_names), (*lacks_frame_pointers, "callers", "-XX:+PreserveFramePointer")];
+                let (what, flags): (Vec<_>, Vec<_>) = lacks.iter().filter(|lack| lack.0).map(|lack| (lack.1, lack.2)).unzip();
+                write!(f, "the code that {subject} compiles has no {}; start it with `{}`", what.join(" and no "), flags.join(" "))?;
+                if *runtime == JitRuntime::Jvm && *lacks_names {
+                    f.write_str(", or run `jcmd PID Compiler.perfmap` before the recording ends")?;
+                }
+                Ok(())
+            }
             Self::HardwareTrace { bytes } => write!(
                 f,
                 "stepped over {} of hardware trace; `perf inject --itrace` turns it into samples",
@@ -163,7 +209,7 @@ impl fmt::Display for Diagnostic {
                     Some(32768..) => "record with the largest copy of the stack, `--call-graph dwarf,65528`",
                     _ => "record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
                 };
-                write!(f, "{stacks} of stacks were cut short: {remedy}")
+                write!(f, "{stacks} of stacks were cut short: {remedy}; --join-stacks may complete some from other samples")
             }
             Self::ChainsAtLimit { stacks, limit } => {
                 write!(f, "{stacks} of stacks stop at the limit of {limit} frames, and lack their outer callers; ")?;
@@ -185,7 +231,7 @@ impl fmt::Display for Diagnostic {
             Self::HiddenInterpreter { interpreter } => {
                 let remedy = match interpreter {
                     Interpreter::Python => {
-                        "Python; run 3.12 or later with `-X perf`, or record with `py-spy record --format raw`"
+                        "Python; record with `stackmill record`, run 3.12 or later with `-X perf`, or record with `py-spy record --format raw`"
                     }
                     Interpreter::Jvm => "Java; let the JVM warm up first, or record with async-profiler",
                     Interpreter::V8 => "JavaScript; run Node with `--perf-basic-prof --interpreted-frames-native-stack`",
@@ -210,7 +256,7 @@ impl fmt::Display for Diagnostic {
             Self::ModuleStripped { module, frames, samples, refusal } => {
                 let frames = extent(*frames, *samples);
                 let refusal = refusal.as_ref().map(|refusal| format!(" ({refusal})")).unwrap_or_default();
-                write!(f, "no names for {module} ({frames}): it is stripped{refusal}; {GET_DEBUG_INFO}")
+                write!(f, "no names for {module} ({frames}): it is stripped{refusal}; {GET_DEBUG_INFO}; or tell its functions apart with --split-unnamed")
             }
             Self::ModuleUnnamedInTrace { module, frames, samples } => {
                 let frames = extent(*frames, *samples);
@@ -346,6 +392,30 @@ impl fmt::Display for Diagnostic {
             }
             Self::Retention { seconds } => write!(f, "only the last {seconds} s are shown"),
             Self::NoMatch => f.write_str("no function matches the pattern"),
+            Self::SourcesRead { paths } => write!(f, "read {}", paths.join(", ")),
+            Self::SourceNotFound { paths } => {
+                let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+                let first = paths.first().map_or("", String::as_str);
+                write!(f, "found no source for {first}{others}; use --source-dir or --source-map")
+            }
+            Self::SourceChanged { path, has_other_checksum: true } => {
+                write!(f, "{path} has changed since it was compiled, as its checksum shows, so its lines may be the wrong ones")
+            }
+            Self::SourceChanged { path, has_other_checksum: false } => {
+                write!(f, "{path} is newer than the code that ran, so it may have changed, and its lines may be the wrong ones")
+            }
+            Self::NoCode { module } => write!(
+                f,
+                "no instructions for {module}: its file was not found, or is not x86-64 or aarch64; use --debug-dir or --sysroot"
+            ),
+            Self::Suggestion { option, stacks } => {
+                let words = match option {
+                    Suggestion::SplitUnnamed => "end in unnamed code; --split-unnamed tells its functions apart",
+                    Suggestion::HideStd => "end in a runtime or a standard library; --hide-std counts that to its callers",
+                    Suggestion::CollapseCycles => "are deeply recursive; --collapse-cycles merges the repeats",
+                };
+                write!(f, "{stacks} of stacks {words}")
+            }
             Self::UnknownExtension { path } => {
                 write!(f, "{path} has the extension of no format, and is folded text; --format chooses")
             }

@@ -116,6 +116,8 @@ pub struct SumKey {
 impl Event {
     /// The family of the samples that weigh the time their thread was switched out.
     pub const OFF_CPU: &str = "off-cpu";
+    /// The name of the event that weighs all of a thread's elapsed time.
+    pub const WALL: &str = "wall";
 
     /// An event that has a kind only if perf's name for it tells one.
     pub fn new(name: impl Into<String>, unit: Unit) -> Self {

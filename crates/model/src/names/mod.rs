@@ -11,7 +11,7 @@ pub use self::demangle::{NameForm, demangle, demangle_as};
 pub use self::display::display_names;
 pub use self::short::short_name;
 pub use self::stable::{stable_name, without_build_marks};
-pub use self::standard::is_standard;
+pub use self::standard::{is_interpreter, is_standard};
 
 /// For patterns that are literals in this module.
 fn compile(pattern: &str) -> regex::bytes::Regex {

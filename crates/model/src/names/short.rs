@@ -28,7 +28,9 @@ static RUST_HASH: LazyLock<Regex> = LazyLock::new(|| compile("17h[0-9a-f]{16}E")
 /// Whether a name that came without its mangled form is one of C++ or Rust.
 fn has_path(name: &str) -> bool {
     static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
-        compile(r"^[^(]*(?:::|\(anonymous )|^[\w *&]*[\w>](?:\[abi:\w+\])*[<(].*[>)]$|^(?:operator|decltype)\W")
+        compile(
+            r"^[^(]*(?:::|\(anonymous )|^[\w *&]*[\w>](?:\[abi:\w+\])*[<(].*[>)]$|^(?:operator|decltype)\W",
+        )
     });
     SIGNATURE.is_match(name.as_bytes())
 }

@@ -39,6 +39,12 @@ static JDK_PACKAGES: LazyLock<Regex> =
     LazyLock::new(|| compile(r"^(?:[\w.$\[\]]+ )?L?(?:java|javax|jdk|sun|com[./]sun)[./][a-z][\w$./]*[A-Z]"));
 static THIRD_PARTY: LazyLock<Regex> = LazyLock::new(|| compile("/(?:site|dist)-packages/"));
 
+/// Whether a module is Python's interpreter.
+pub fn is_interpreter(path: &[u8]) -> bool {
+    let name = base_name(path);
+    name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
+}
+
 pub fn is_standard(location: &Location, frame: &Frame) -> bool {
     if location.origin == Origin::Kernel {
         return false;

@@ -67,7 +67,7 @@ pub(super) struct StoredUnder {
 }
 
 /// The counters that a state keeps, always in this order.
-pub(super) fn counters(stats: &mut Stats) -> [&mut u64; 10] {
+pub(super) fn counters(stats: &mut Stats) -> [&mut u64; 11] {
     let Stats { samples, stacks, frames, .. } = stats;
     [
         &mut samples.read,
@@ -80,6 +80,7 @@ pub(super) fn counters(stats: &mut Stats) -> [&mut u64; 10] {
         &mut stacks.broken,
         &mut frames.named,
         &mut frames.unnamed,
+        &mut stacks.joined,
     ]
 }
 
@@ -124,7 +125,8 @@ mod stored_stats {
         let values =
             (["read", "kept", "filtered", "rejected", "lost"].map(|key| &stored.samples[key]).into_iter())
                 .chain(["complete", "truncated", "broken"].map(|key| &stored.stacks[key]))
-                .chain(["named", "unnamed"].map(|key| &stored.frames[key]));
+                .chain(["named", "unnamed"].map(|key| &stored.frames[key]))
+                .chain([&stored.stacks["joined"]]);
         for (counter, value) in super::counters(&mut stats).into_iter().zip(values) {
             *counter = value.as_u64().unwrap_or(0);
         }

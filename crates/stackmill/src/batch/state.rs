@@ -113,7 +113,13 @@ pub(super) fn options_digest(plan: &Plan, branches: &Branches) -> String {
         let (declaration, value) = (&option.declaration, option.to_json(&plan.config));
         let is_about_run = matches!(
             declaration.section,
-            Section::Output | Section::Store | Section::Tail | Section::Batch | Section::Running
+            Section::Output
+                | Section::Store
+                | Section::Tail
+                | Section::Batch
+                | Section::Running
+                | Section::Sources
+                | Section::Embedding
         );
         if !is_about_run
             && !declaration.is_applied_later
@@ -318,7 +324,7 @@ pub(super) fn read_profile(
         jobs,
         is_small: size < LARGE_PROFILE_BYTES,
     };
-    let open = move || open::decode(Path::new(""), input, (&stackmill_decoder::PPROF, 0), false);
+    let open = move || open::decode(Path::new(""), input, (&stackmill_decoder::PPROF, 0), Default::default());
     let mut result = pipeline.run(open, &mut |_| Ok(())).ok()?;
     result.profiles.pop().filter(|_| !result.diagnostics.iter().any(Diagnostic::is_damage))
 }

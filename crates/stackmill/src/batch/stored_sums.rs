@@ -60,7 +60,7 @@ struct SharedResult {
 
 /// The index of its input, its position in that, the index of its result, and its counters. It is stored as a list.
 #[derive(Serialize, Deserialize)]
-struct Trace(usize, Vec<u64>, usize, [u64; 10]);
+struct Trace(usize, Vec<u64>, usize, Vec<u64>);
 
 #[derive(Serialize, Deserialize)]
 struct Sum {
@@ -237,7 +237,7 @@ pub(super) fn save(
             input,
             entry.item.position.clone(),
             number,
-            counters(&mut stats).map(|counter| *counter),
+            counters(&mut stats).map(|counter| *counter).to_vec(),
         ));
         stored_outcomes.push(outcome);
     }

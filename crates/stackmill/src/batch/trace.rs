@@ -225,9 +225,9 @@ impl Round<'_> {
             (PathBuf::from(entry.path()), Some(entry.file.path.clone()).filter(|path| path.is_dir()));
         move || match folder {
             Some(folder) => {
-                open::decode_folder(&folder, input, format, plan.config.shape.off_cpu, &plan.progress.read)
+                open::decode_folder(&folder, input, format, plan.perf_options(), &plan.progress.read)
             }
-            None => open::decode(&name, input, format, plan.config.shape.off_cpu),
+            None => open::decode(&name, input, format, plan.perf_options()),
         }
     }
 

@@ -8,7 +8,7 @@ pub(crate) mod syntax;
 #[expect(missing_docs, reason = "only the command uses what is public here")]
 pub(crate) mod value;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -59,12 +59,16 @@ options! {
         pub shape: Shape,
         /// How frames are named.
         pub names: Names,
+        /// Where source files are sought.
+        pub sources: Sources,
         /// More outputs from the same reading, each of a narrower choice of samples.
         pub branches: Vec<Branch>,
         /// How to follow a growing trace. A pipeline file sets it if its command is `tail`.
         pub follow: Option<Follow>,
         /// The options of `batch`. A pipeline file sets it if that is its command.
         pub batch: Option<Batch>,
+        /// The options of `record`. A pipeline file sets it if that is its command.
+        pub record: Option<Record>,
     }
 }
 
@@ -97,6 +101,21 @@ options! {
         pub state: Option<PathBuf> => Batch.value("DIR"),
         /// Write what became of each file to this file, as JSON Lines.
         pub manifest: Option<PathBuf> => Batch.value("FILE"),
+    }
+}
+
+options! {
+    /// The options of `record`, which records a command, a cgroup, or the processes of [`Filters::pid`].
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Record {
+        /// The program to run, and its arguments.
+        pub command: Vec<OsString>,
+        /// Record all processes of this cgroup, such as a service or a container: a path below /sys/fs/cgroup.
+        pub cgroup: Option<PathBuf> => Record.value("PATH"),
+        /// The number of samples for each second of CPU time; 999 by default.
+        pub frequency: Option<NonZeroUsize> => Record.value("HZ").short('F'),
+        /// End the recording after this long.
+        pub duration: Option<Duration> => Record.value("DURATION"),
     }
 }
 
@@ -226,6 +245,19 @@ options! {
     }
 }
 
+options! {
+    /// Where source files are sought, besides their recorded paths and debuginfod.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Sources {
+        /// Search this folder for source files, by the longest end of their recorded paths.
+        pub source_dir: Vec<PathBuf> => Sources.value("DIR"),
+        /// Read the source files that were recorded under OLD from under NEW.
+        pub source_map: Vec<String> => Sources.value("OLD=NEW").check(|rule| syntax::source_map(rule).map(drop)),
+        /// Put the source and the instructions of the hottest functions into an HTML output.
+        pub embed_sources: bool => Embedding,
+    }
+}
+
 /// A root frame. Serde spells it as a pipeline file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -304,12 +336,22 @@ pub fn pipeline_options() -> Vec<OptionOf<Config>> {
         |all| all.batch.get_or_insert_default(),
     ));
     options.extend(within::<_, Config>(
+        Record::own_options(),
+        |all| all.record.as_ref(),
+        |all| all.record.get_or_insert_default(),
+    ));
+    options.extend(within::<_, Config>(
         Filters::own_options(),
         |all| Some(&all.filters),
         |all| &mut all.filters,
     ));
     options.extend(within::<_, Config>(Shape::own_options(), |all| Some(&all.shape), |all| &mut all.shape));
     options.extend(within::<_, Config>(Names::own_options(), |all| Some(&all.names), |all| &mut all.names));
+    options.extend(within::<_, Config>(
+        Sources::own_options(),
+        |all| Some(&all.sources),
+        |all| &mut all.sources,
+    ));
     options
 }
 
@@ -353,6 +395,13 @@ impl Names {
 impl Shape {
     pub(crate) fn to_json(&self) -> Value {
         to_json(Self::own_options(), self)
+    }
+
+    /// The option that makes waits count, if one is set.
+    pub(crate) fn option_for_waits(&self) -> Option<&'static str> {
+        [(self.off_cpu, "off-cpu"), (self.wall, "wall")]
+            .into_iter()
+            .find_map(|(is_set, name)| is_set.then_some(name))
     }
 
     /// The words of `--by`.

@@ -23,6 +23,9 @@ pub enum Section {
     Running,
     Filters,
     NameSources,
+    Sources,
+    Embedding,
+    Record,
     Shaping,
 }
 

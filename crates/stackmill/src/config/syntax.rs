@@ -1,5 +1,6 @@
 //! Turns the texts of options into what the stages take. An error holds the cause, and its caller says where it is.
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use regex::bytes::{Regex, RegexSet};
@@ -103,4 +104,10 @@ pub(crate) fn output_format(name: &str) -> Result<&'static stackmill_sink::Forma
     let unknown =
         || format!("there is no output format `{name}`; the formats are {}", stackmill_sink::Format::list());
     stackmill_sink::Format::named(name).ok_or_else(unknown)
+}
+
+/// `OLD=NEW`.
+pub(crate) fn source_map(rule: &str) -> Result<(&Path, &Path), String> {
+    let (old, new) = rule.split_once('=').ok_or_else(|| format!("`{rule}` is not OLD=NEW"))?;
+    Ok((Path::new(old), Path::new(new)))
 }

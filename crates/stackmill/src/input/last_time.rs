@@ -45,7 +45,7 @@ pub(crate) fn last_time(path: &Path) -> Option<u64> {
     }
     let format = Format::of(&end)?;
     let input = Input::from_reader(Cursor::new(end), &Default::default()).ok()?;
-    let mut decoder = decode(path, input, (format, 0), false).ok()?.decoder;
+    let mut decoder = decode(path, input, (format, 0), Default::default()).ok()?.decoder;
     let mut last = LastTime::default();
     while let Ok(Step::Batch(batch)) = decoder.step() {
         batch.decode(&mut last);

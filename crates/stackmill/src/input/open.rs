@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use stackmill_decoder::{Collapse, Format, SERVICE_LOG, Trace, WINDOW};
+use stackmill_decoder::{Collapse, Format, PerfOptions, SERVICE_LOG, Trace, WINDOW};
 use stackmill_engine::OpenTrace;
 use stackmill_model::{Diagnostic, Source};
 use stackmill_reader::{Archive, Input, Progress};
@@ -66,7 +66,7 @@ pub(crate) fn open(
     path: &Path,
     format: Option<&'static Format>,
     imitation: Option<&Imitation>,
-    off_cpu: bool,
+    perf: PerfOptions,
     progress: &Progress,
 ) -> Result<OpenTrace, Error> {
     let first = &files_of(path)?[0];
@@ -78,7 +78,7 @@ pub(crate) fn open(
         return Err(Error::input(path, "it is an archive, which `stackmill batch` reads"));
     }
     let format = recognise(&mut input, format).map_err(|cause| Error::input(first, cause))?;
-    decode_folder(path, input, format, off_cpu, progress)
+    decode_folder(path, input, format, perf, progress)
 }
 
 fn imitate(path: &Path, mut input: Input, imitation: &Imitation) -> Result<OpenTrace, Error> {
@@ -110,9 +110,9 @@ pub(crate) fn decode(
     name: &Path,
     input: Input,
     format: Recognised,
-    off_cpu: bool,
+    perf: PerfOptions,
 ) -> Result<OpenTrace, Error> {
-    decode_parts(name, input, Vec::new(), format, off_cpu)
+    decode_parts(name, input, Vec::new(), format, perf)
 }
 
 /// `input` is the first of the trace's files, and mostly the only one.
@@ -120,7 +120,7 @@ pub(crate) fn decode_folder(
     path: &Path,
     input: Input,
     format: Recognised,
-    off_cpu: bool,
+    perf: PerfOptions,
     progress: &Progress,
 ) -> Result<OpenTrace, Error> {
     let (mut parts, mut diagnostics) = (Vec::new(), Vec::new());
@@ -133,7 +133,7 @@ pub(crate) fn decode_folder(
             Err(cause) => diagnostics.push(Diagnostic::damage(format!("{}: {cause}", file.display()))),
         }
     }
-    let mut opened = decode_parts(path, input, parts, format, off_cpu)?;
+    let mut opened = decode_parts(path, input, parts, format, perf)?;
     opened.diagnostics.append(&mut diagnostics);
     Ok(opened)
 }
@@ -143,7 +143,7 @@ fn decode_parts(
     mut input: Input,
     parts: Vec<Box<dyn Source>>,
     (format, lines_before): Recognised,
-    off_cpu: bool,
+    perf: PerfOptions,
 ) -> Result<OpenTrace, Error> {
     let mut diagnostics = Vec::new();
     if (format.needs_seeking)(input.head()) {
@@ -152,7 +152,7 @@ fn decode_parts(
         diagnostics
             .extend(cut.map(|cause| Diagnostic::damage(format!("reading failed before the end: {cause}"))));
     }
-    let trace = Trace { source: input.into_source(), parts, off_cpu, is_live: false, inherited: None };
+    let trace = Trace { source: input.into_source(), parts, perf, is_live: false, inherited: None };
     let decoder = (format.open)(trace).map_err(|cause| Error::input(name, cause))?;
     Ok(OpenTrace { lines_before, diagnostics, ..OpenTrace::new(decoder, Some(format)) })
 }

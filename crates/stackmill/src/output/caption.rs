@@ -12,6 +12,7 @@ use crate::run_log::RunLog;
 /// Has only a file's name, since the picture gets passed around.
 pub(crate) fn title_of(traces: &[PathBuf]) -> String {
     match traces {
+        [] => "recording".to_owned(),
         [only] => input_name(only.file_name().map_or(only.as_path(), AsRef::as_ref)),
         _ => counted(traces.len() as u64, "trace"),
     }

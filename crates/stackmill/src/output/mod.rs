@@ -130,8 +130,9 @@ impl Outputs {
             return self.complete(path, destination, |out| writer.finish(&profile.header, out));
         }
         match output.target.format.writer {
-            Writer::Names { write, is_folded, max_parts, .. } => {
-                let naming = Naming { foldable: is_folded, ..branch.naming.clone() };
+            Writer::Names { write, is_folded, marks_cuts, max_parts, .. } => {
+                let naming = if marks_cuts { branch.naming_with_cuts() } else { branch.naming.clone() };
+                let naming = Naming { foldable: is_folded, ..naming };
                 self.write(path, |out| write(&profile.pruned_tree(&naming, max_parts), caption, out))
             }
             Writer::Addresses(write) => self.write(path, |out| write(&profile.location_tree(), out)),

@@ -53,7 +53,7 @@ pub(crate) fn check_window_name(target: &Target, has_windows: bool) -> Result<bo
     if !has_windows {
         return match [START, "{date}", "{date:"].into_iter().find(|word| name.contains(word)) {
             Some(word) => Err(Error::usage(format_args!(
-                "{name}: only tail has windows for {}",
+                "{name}: only tail and `record --window` have windows for {}",
                 word.replace(':', "}")
             ))),
             None => Ok(false),

@@ -67,6 +67,10 @@ pub(super) struct Layout {
     pub(super) sort: Option<Sort>,
     pub(super) group_key: String,
     pub(super) omitted: Omitted,
+    /// The call tree with a row above the stacks that are cut.
+    pub(super) tree: Vec<Entry>,
+    /// Under `--wall`, the time in each state.
+    pub(super) states: Vec<Group>,
 }
 
 /// How many rows each list leaves out, so that a table that was cut can say so.
@@ -104,6 +108,10 @@ pub(crate) fn hottest(stacks: &StackTree, top: usize) -> Report {
 }
 
 impl Report {
+    pub(crate) fn show_states(&mut self, profile: &Profile) {
+        self.layout.states = groups_of(profile, profile, &LabelKey::state());
+    }
+
     /// With no rows yet.
     pub(super) fn of(stacks: &StackTree) -> Self {
         Self {

@@ -3,12 +3,14 @@
 pub(crate) mod answer;
 mod cells;
 pub(crate) mod query;
+mod suggestion;
 mod tables;
 mod trace_tables;
 
 use std::sync::Arc;
 
-use stackmill_model::Diagnostic;
+use stackmill_aggregator::{Profile, Transforms};
+use stackmill_model::{Diagnostic, LabelKey, LabelSet};
 
 use self::answer::{Report, call_tree, groups_of, row_limit};
 use self::query::{Query, Sort};
@@ -37,6 +39,13 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
         // A group's total is its weight before the transforms.
         branches.requirements.branches[0].transforms.clear();
     }
+    if query.tree {
+        branches.require_tree(0, &[LabelKey::Stack]);
+    }
+    if plan.config.shape.wall {
+        branches.require_tree(0, &[LabelKey::state()]);
+        branches.requirements.addresses = true;
+    }
     let input = QueryInput::new(plan, &plan.config.traces)?;
     let asks_for_stacks = query.tree
         || of_callers.is_some()
@@ -53,9 +62,15 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
         merged.log.stats.samples.drop_kept(profile.transform(std::slice::from_ref(&plan.transforms)));
         groups = Some(groups_of(&before, profile, key));
     }
+    let leads_with_waiters = plan.config.shape.wall && of_callers.is_none() && of_callees.is_none();
+    let listed = if leads_with_waiters { waits_to_callers(profile) } else { profile.clone() };
     // The roots of `--by` are no functions.
-    let stacks = profile.named_tree(&plan.naming.without_roots());
+    let stacks = listed.named_tree(&plan.naming.without_roots());
     let mut report = Report::of(&stacks);
+    if plan.config.shape.wall {
+        report.show_states(profile);
+    }
+    merged.log.diagnostics.extend(suggestion::for_stacks(&stacks, &plan.config));
     report.layout.sort = query.sort;
     report.trace_tables = TraceTables::choose(
         merged.only_trace.unwrap_or_default().tables,
@@ -65,9 +80,10 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     )?;
     report.list_functions(&stacks, of_callers, of_callees, query);
     if query.tree {
-        let rooted = profile.named_tree(&plan.naming);
-        let entries = report.tree.insert(call_tree(&rooted, query.top));
-        report.layout.omitted.tree = (rooted.tree.nodes.len() - 1).saturating_sub(entries.len());
+        report.tree = Some(call_tree(&profile.named_tree(&plan.naming), query.top));
+        let marked = profile.named_tree(&branches.plans[0].naming_with_cuts());
+        report.layout.tree = call_tree(&marked, query.top);
+        report.layout.omitted.tree = (marked.tree.nodes.len() - 1).saturating_sub(report.layout.tree.len());
     }
     if let Some((mut groups, key)) = groups.zip(group_key) {
         report.layout.group_key = key.to_string();
@@ -79,4 +95,14 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
         merged.log.diagnostics.push(Diagnostic::NoMatch);
     }
     Ok((report, outputs.finish(&plan.config, merged.log)?))
+}
+
+/// Every wait ends in the scheduler, so it counts to the innermost function that is the program's own.
+pub(crate) fn waits_to_callers(profile: &Profile) -> Profile {
+    let is_running =
+        |labels: &LabelSet| labels.get(&LabelKey::state()).is_some_and(|state| *state.text() == *b"running");
+    let mut all = profile.filtered(|labels| !is_running(labels));
+    all.transform(&[Transforms { leaves_to_callers: true, ..Transforms::default() }]);
+    all.append(profile.filtered(is_running));
+    all
 }

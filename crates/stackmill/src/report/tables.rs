@@ -92,7 +92,17 @@ impl fmt::Display for Report {
         };
         let total = fit(&format!("Total: {} {}{event}", self.total, self.unit), columns(f));
         writeln!(f, "{total}")?;
-        let omitted = self.layout.omitted;
+        if !self.layout.states.is_empty() {
+            let describe = |state: &Group| {
+                format!("{} {}", format_weight(state.total.as_f64(), &self.unit), state.value)
+            };
+            writeln!(
+                f,
+                "{}",
+                fit(&Vec::from_iter(self.layout.states.iter().map(describe)).join(", "), columns(f))
+            )?;
+        }
+        let (omitted, tree) = (self.layout.omitted, self.tree.as_ref().map(|_| self.layout.tree.clone()));
         let sort = self.layout.sort;
         if let Some(groups) = &self.groups {
             self.write_group_table(f, groups)?;
@@ -101,7 +111,7 @@ impl fmt::Display for Report {
             ("Match", &self.matches, omitted.matches, sort),
             ("Caller", &self.callers, omitted.callers, sort),
             ("Callee", &self.callees, omitted.callees, sort),
-            ("Depth and function", &self.tree, omitted.tree, None),
+            ("Depth and function", &tree, omitted.tree, None),
         ];
         if parts.iter().all(|(_, entries, ..)| entries.is_none())
             && self.groups.is_none()

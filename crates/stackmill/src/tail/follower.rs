@@ -258,8 +258,11 @@ impl Follower {
     fn cut(&mut self, now: Instant, is_last: bool) {
         let latest = self.schedule.latest_open_window();
         // A wait reaches into later windows, which have to stay open for it. So it cannot go with a checkpoint.
-        let until =
-            if self.setting.plan.config.shape.off_cpu && !is_last { latest.unwrap_or(0) } else { u64::MAX };
+        let until = if self.setting.plan.config.shape.option_for_waits().is_some() && !is_last {
+            latest.unwrap_or(0)
+        } else {
+            u64::MAX
+        };
         let diagnostics =
             if latest.is_some() { std::mem::take(&mut self.files.reports.untold) } else { Vec::new() };
         self.files.commit();

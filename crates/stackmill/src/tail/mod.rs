@@ -30,7 +30,8 @@ use stackmill_model::{Diagnostic, LabelSelection, folder_of};
 
 use self::checkpoint::{Checkpoint, Resumed, absolute};
 use self::files::{folder_of_input, is_pattern};
-use self::follower::{Follower, Snapshot, Start};
+pub(crate) use self::follower::Snapshot;
+use self::follower::{Follower, Start};
 use self::publisher::{Publisher, discard_unfinished_of_version1};
 use self::push::Pusher;
 use self::trace::Setting;
@@ -79,6 +80,17 @@ fn run_with(
     sink: Option<Box<dyn Sink>>,
     is_on_one_thread: bool,
     wrap: impl FnOnce(Follower) -> Box<dyn LiveInput> + Send + 'static,
+) -> Result<Summary, Error> {
+    write_windows(plan, sink, |branches, following, deliver| {
+        follow_with(plan, branches, following, is_on_one_thread, wrap, deliver)
+    })
+}
+
+/// Writes each window that `read` delivers to all outputs. Its cuts have to carry a [`Snapshot`].
+pub(crate) fn write_windows(
+    plan: &Arc<Plan>,
+    sink: Option<Box<dyn Sink>>,
+    read: impl FnOnce(&Branches, Following, Deliver<'_>) -> Result<RunLog, Error>,
 ) -> Result<Summary, Error> {
     let config = &plan.config;
     let options = config.follow.clone().unwrap_or_default();
@@ -129,7 +141,7 @@ fn run_with(
         Delivery::Attachment(attachment) => writer.save(snapshot_of(attachment)?),
         _ => Ok(()),
     };
-    let mut log = follow_with(plan, &branches, following, is_on_one_thread, wrap, &mut deliver)?;
+    let mut log = read(&branches, following, &mut deliver)?;
     log.diagnostics.extend(on_targets(config, &branches));
     log.diagnostics.extend(of_store.into_iter().flatten().chain(writer.finish()));
     outputs.finish(config, log)
@@ -177,6 +189,17 @@ fn follow_with(
     let pipeline = Pipeline { requirements, registry, jobs: plan.jobs, is_small: is_on_one_thread };
 
     let open = move || Ok(wrap(Follower::new(setting, refresh, own_files, start, Instant::now())?));
+    run_live(plan, branches, &pipeline, open, deliver)
+}
+
+/// Takes a live input through the engine.
+pub(crate) fn run_live(
+    plan: &Plan,
+    branches: &Branches,
+    pipeline: &Pipeline,
+    open: impl FnOnce() -> Result<Box<dyn LiveInput>, Error> + Send + 'static,
+    deliver: Deliver<'_>,
+) -> Result<RunLog, Error> {
     let result = pipeline.run_live(open, &mut |delivery| {
         match &delivery {
             Delivery::Batch { samples } => plan.progress.add_samples(*samples),
@@ -187,7 +210,7 @@ fn follow_with(
         }
         deliver(delivery)
     });
-    log_of(plan, branches, &result.map_err(|failure| error_of(&config.traces[0], failure))?)
+    log_of(plan, branches, &result.map_err(|failure| error_of(&plan.config.traces[0], failure))?)
 }
 
 fn log_of(plan: &Plan, branches: &Branches, result: &TraceResult) -> Result<RunLog, Error> {

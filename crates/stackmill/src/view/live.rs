@@ -17,7 +17,10 @@ use crate::error::{Error, ErrorKind};
 use crate::output::about::about;
 use crate::output::caption::{caption, title_of};
 use crate::plan::Plan;
+use crate::record;
+use crate::report::answer::Report;
 use crate::run_log::RunLog;
+use crate::summary::Summary;
 use crate::tail::{self, Following};
 
 /// The past is dropped in this many windows of the retention, each with the names that only it has.
@@ -29,6 +32,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_FACTOR: u32 = 4;
 /// A window that has come in this many parts is made one again.
 const MAX_PARTS: usize = 32;
+const RECORDING_RETENTION: Duration = Duration::from_secs(600);
 
 struct Recent<'a> {
     plan: &'a Plan,
@@ -50,15 +54,7 @@ pub(super) fn follow(
 ) -> Result<RunLog, Error> {
     let nanoseconds = retention.as_nanos().try_into().unwrap_or(u64::MAX);
     let length = NonZeroU64::new(nanoseconds / WINDOWS).unwrap_or(NonZeroU64::MIN);
-    let mut recent = Recent {
-        plan,
-        branches,
-        retention: nanoseconds,
-        windows: BTreeMap::new(),
-        sum_key: None,
-        kept: 0,
-        has_dropped: false,
-    };
+    let mut recent = Recent::new(plan, branches, retention);
     let (mut due, mut has_news, mut shown_samples) = (Instant::now(), false, None);
     let log = tail::follow(plan, branches, Following::refreshed(length, REFRESH), &mut |delivery| {
         if let Delivery::Windows { windows, .. } = delivery
@@ -84,7 +80,48 @@ pub(super) fn follow(
     Ok(log)
 }
 
-impl Recent<'_> {
+pub(super) fn record(
+    plan: &Plan,
+    branches: &Branches,
+    page: &SharedState,
+) -> Result<(Option<Report>, Summary), Error> {
+    let (mut recent, mut due) = (Recent::new(plan, branches, RECORDING_RETENTION), Instant::now());
+    let mut watch = |mut windows: Vec<Window>, branch| {
+        windows.iter_mut().for_each(|window| window.profiles = vec![window.profiles.swap_remove(branch)]);
+        recent.add(windows);
+        let now = Instant::now();
+        if now >= due {
+            recent.show(page, recent.about_so_far(RECORDING_RETENTION))?;
+            due = Instant::now() + now.elapsed() * PAUSE_FACTOR;
+        }
+        Ok(())
+    };
+    let (table, summary) = record::run(plan, None, Some(&mut watch))?;
+    let summary_lines = summary.to_string().lines().map(str::to_owned).collect();
+    let last = About {
+        summary_lines,
+        notices: summary.notices.clone(),
+        retention: None,
+        ..recent.about_so_far(RECORDING_RETENTION)
+    };
+    recent.show(page, last)?;
+    Ok((table, summary))
+}
+
+impl<'a> Recent<'a> {
+    fn new(plan: &'a Plan, branches: &'a Branches, retention: Duration) -> Self {
+        let retention = retention.as_nanos().try_into().unwrap_or(u64::MAX);
+        Self {
+            plan,
+            branches,
+            retention,
+            windows: BTreeMap::new(),
+            sum_key: None,
+            kept: 0,
+            has_dropped: false,
+        }
+    }
+
     fn add(&mut self, windows: Vec<Window>) {
         for window in windows {
             // The page has one sum, which is that of the first event that came.

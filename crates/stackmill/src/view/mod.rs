@@ -17,6 +17,7 @@ use crate::output::caption::{caption, title_of};
 use crate::pipeline::{Pipeline, on_own_thread};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
+use crate::report::answer::Report;
 use crate::summary::Summary;
 
 /// It serves until it is dropped.
@@ -36,8 +37,9 @@ impl Viewer {
         let mut branches = Branches::for_query(&plan)?;
         branches.require_timeline(0)?;
         plan.check_name_sources()?;
-        let input =
-            plan.config.follow.is_none().then(|| QueryInput::new(&plan, &plan.config.traces)).transpose()?;
+        let input = (plan.config.follow.is_none() && plan.config.record.is_none())
+            .then(|| QueryInput::new(&plan, &plan.config.traces))
+            .transpose()?;
         let progress = plan.progress.clone();
         let activity = move || match progress.bytes_total().filter(|&total| progress.bytes_read() < total) {
             Some(total) => format!("Reading, {:.0}%…", percent(progress.bytes_read(), total)),
@@ -58,6 +60,11 @@ impl Viewer {
     /// The address of the page, with its token.
     pub fn url(&self) -> String {
         self.server.url()
+    }
+
+    /// Runs the pipeline's recording, and shows it as it grows.
+    pub fn record(&self) -> Result<(Option<Report>, Summary), Error> {
+        on_own_thread(|| live::record(&self.plan, &self.branches, &self.page))
     }
 
     /// Returns when the trace has ended. `announce` is called once it is clear that there will be something to see.

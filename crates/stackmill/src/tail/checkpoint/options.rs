@@ -26,6 +26,8 @@ pub(super) fn stored_options(config: &Config, is_calendar: bool) -> Value {
         store,
         keep: _,
         batch: _,
+        record: _,
+        sources: _,
         stats: _,
         jobs: _,
     } = config;

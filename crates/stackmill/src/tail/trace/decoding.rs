@@ -51,9 +51,8 @@ impl Decoding {
     ) -> Result<Self, DecodeError> {
         let (feed, mark) = (Feed::default(), position.done);
         let source = feed.source(&content.content, mark.replay_from);
-        let off_cpu = setting.plan.config.shape.off_cpu;
-        let mut decoder =
-            (format.open)(Trace { source, parts: Vec::new(), off_cpu, is_live: true, inherited })?;
+        let perf = setting.plan.perf_options();
+        let mut decoder = (format.open)(Trace { source, parts: Vec::new(), perf, is_live: true, inherited })?;
         decoder.expect_windows(setting.windowing.length);
         let is_counted = position.counts_from_flush || position.is_binary;
         let dropped_until =
@@ -74,7 +73,7 @@ impl Decoding {
         setting: &Setting,
     ) -> Result<Self, ReadError> {
         let input = content.open_whole()?;
-        let opened = decode("".as_ref(), input, (format, 0), setting.plan.config.shape.off_cpu);
+        let opened = decode("".as_ref(), input, (format, 0), setting.plan.perf_options());
         let opened = opened.map_err(|error| ReadError::Unreadable(error.cause().to_owned()))?;
         if let Some(damage) = opened.diagnostics.first() {
             return Err(ReadError::Unreadable(damage.to_string()));

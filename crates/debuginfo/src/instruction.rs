@@ -1,0 +1,75 @@
+//! What a binary's machine code says.
+
+use std::ops::Range;
+
+use crate::binary::Binary;
+use crate::disassembly;
+use crate::elf::{ElfMachine, LinkAddr};
+
+/// No compiler makes a larger function, but a damaged table can claim one.
+const MAX_FUNCTION_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub addresses: Range<u64>,
+    pub text: String,
+    /// Where a direct jump or call leads.
+    pub target: Option<u64>,
+}
+
+/// The frame of an x86-64 function that keeps a frame pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameLayout {
+    /// The function's address.
+    pub start: u64,
+    /// How far its prologue moves the stack pointer below the frame pointer.
+    pub size: u64,
+    /// False if it aligns the stack, or allocates on it at run time.
+    pub is_fixed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallTarget {
+    Address(LinkAddr),
+    Unknown,
+}
+
+impl Binary {
+    fn code(&self, addresses: &Range<u64>) -> Option<&[u8]> {
+        let len = addresses.end.checked_sub(addresses.start).filter(|&len| len <= MAX_FUNCTION_BYTES)?;
+        self.elf.bytes_at(LinkAddr(addresses.start)).get(..len as usize).filter(|_| self.elf.has_code())
+    }
+
+    /// `None` if the code is missing, or cannot be decoded.
+    pub fn instructions(&self, addresses: &Range<u64>) -> Option<Vec<Instruction>> {
+        disassembly::instructions(self.elf.machine, self.code(addresses)?, addresses.start)
+    }
+
+    pub fn frame_layout(&self, address: LinkAddr) -> Option<FrameLayout> {
+        let function = self.function_range(address).filter(|_| self.elf.machine == ElfMachine::X86_64)?;
+        disassembly::frame_layout(self.code(&function)?, function.start)
+    }
+
+    /// The target of the x86-64 call that ends at an address; `None` if no call does.
+    pub fn call_before(&self, address: LinkAddr) -> Option<CallTarget> {
+        let before: [u8; 7] = *self.code(&(address.0.checked_sub(7)?..address.0))?.first_chunk()?;
+        if let [_, _, 0xe8, a, b, c, d] = before {
+            let target = address.0.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+            if self.elf.is_code(target) {
+                return Some(CallTarget::Address(LinkAddr(target)));
+            }
+        }
+        // `ff /2`, whose addressing mode decides its length.
+        let is_indirect_call = |len: usize| match before[7 - len..] {
+            [0xff, mode, ..] if mode >> 3 & 7 == 2 => match (mode >> 6, mode & 7) {
+                (0, 4) => len == 3 || len == 7,
+                (0, 5) => len == 6,
+                (0 | 3, _) => len == 2,
+                (1, base) => len == 3 + usize::from(base == 4),
+                (_, base) => len == 6 + usize::from(base == 4),
+            },
+            _ => false,
+        };
+        (2..=7).any(is_indirect_call).then_some(CallTarget::Unknown)
+    }
+}

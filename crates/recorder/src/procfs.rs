@@ -1,0 +1,103 @@
+//! What `/proc` says of a running process.
+
+use std::fs;
+use std::io;
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+/// One line of `/proc/PID/maps`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MapsLine {
+    pub addresses: Range<u64>,
+    pub permissions: [u8; 4],
+    pub offset: u64,
+    pub path: Vec<u8>,
+}
+
+fn hexadecimal(text: &[u8]) -> Option<u64> {
+    u64::from_str_radix(text.to_str().ok()?.trim().trim_start_matches("0x"), 16).ok()
+}
+
+fn parse_maps_line(line: &[u8]) -> Option<MapsLine> {
+    let [range, permissions, offset, _device, _inode, ref path @ ..] =
+        Vec::from_iter(line.splitn_str(6, " "))[..]
+    else {
+        return None;
+    };
+    let (start, end) = range.split_once_str("-")?;
+    Some(MapsLine {
+        addresses: hexadecimal(start)?..hexadecimal(end)?,
+        permissions: permissions.try_into().ok()?,
+        offset: hexadecimal(offset)?,
+        path: path.concat().trim_ascii_start().to_vec(),
+    })
+}
+
+/// Any of a process's threads has its mappings.
+pub(crate) fn maps(tid: i32) -> Vec<MapsLine> {
+    fs::read(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse_maps_line).collect()
+}
+
+pub(crate) fn threads(pid: i32) -> io::Result<Vec<i32>> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task"))?;
+    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+}
+
+/// The last number in a line of a thread's status.
+fn status_field(tid: i32, key: &str) -> Option<i32> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    status.lines().find_map(|line| {
+        line.strip_prefix(key.as_bytes())?.to_str().ok()?.split_whitespace().last()?.parse().ok()
+    })
+}
+
+/// The process of which a thread is part.
+pub(crate) fn process_of(tid: i32) -> Option<i32> {
+    status_field(tid, "Tgid:")
+}
+
+/// What a thread in a container takes for its id.
+pub(crate) fn id_in_own_namespace(tid: i32) -> i32 {
+    status_field(tid, "NSpid:").unwrap_or(tid)
+}
+
+/// A thread's name, and the letter of its state.
+pub(crate) fn name_and_state(pid: i32, tid: i32) -> Option<(Vec<u8>, u8)> {
+    let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
+    Some((name.to_vec(), *rest.first()?))
+}
+
+pub(crate) fn is_alive(pid: i32) -> bool {
+    let runs = |tid| name_and_state(pid, tid).is_some_and(|(_, state)| !b"ZX".contains(&state));
+    runs(pid) || threads(pid).is_ok_and(|threads| threads.into_iter().any(runs))
+}
+
+/// The stack pointer and the program counter of a thread; `None` unless it is off its CPU and cannot run.
+pub(crate) fn waiting_at(pid: i32, tid: i32) -> io::Result<Option<(u64, u64)>> {
+    let text = fs::read(format!("/proc/{pid}/task/{tid}/syscall"))?;
+    let mut words = text.rsplit_str(" ").map(hexadecimal);
+    let (program_counter, stack_pointer) = (words.next().flatten(), words.next().flatten());
+    Ok(stack_pointer.zip(program_counter))
+}
+
+/// A process's arguments and its environment, where a runtime's flags can be.
+pub(crate) fn arguments_and_environment(pid: i32) -> Vec<u8> {
+    ["cmdline", "environ"].map(|name| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_maps_keeps_the_spaces_in_its_path() {
+        let line =
+            parse_maps_line(b"55d0c0a1e000-55d0c0a23000 r-xp 00002000 fe:00 1311    /srv/my app (deleted)")
+                .unwrap();
+        assert_eq!((line.addresses, line.offset), (0x55d0_c0a1_e000..0x55d0_c0a2_3000, 0x2000));
+        assert_eq!(line.path, b"/srv/my app (deleted)");
+        assert_eq!(parse_maps_line(b"7f00-8f00 rwxp 00000000 00:00 0 ").unwrap().path, b"");
+    }
+}

@@ -1,0 +1,34 @@
+//! Reading another process's memory, and getting ahead of it on its CPU.
+
+use std::io;
+
+/// The shortest time slice that the scheduler grants, in nanoseconds.
+const SHORTEST_SLICE: u64 = 100_000;
+
+/// Reads up to the first page that is not mapped, and returns how many bytes that gave.
+pub fn read_memory(pid: i32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote =
+        libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+    // SAFETY: The kernel writes only into `buffer`, and checks the other process's addresses itself.
+    let read = unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) };
+    usize::try_from(read).map_err(|_| io::Error::last_os_error())
+}
+
+/// From Linux 6.12 on, a thread with a short slice runs as soon as it wakes. That needs no privilege.
+pub fn ask_for_short_slices() {
+    // SAFETY: The call has no arguments that point anywhere.
+    let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
+    let attr = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_OTHER as u32,
+        sched_flags: 0,
+        sched_nice: nice,
+        sched_priority: 0,
+        sched_runtime: SHORTEST_SLICE,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: The kernel only reads `attr`, whose size it is told. A refusal changes nothing.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) };
+}
