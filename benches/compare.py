@@ -15,6 +15,7 @@ from history import history
 from jfr import jfr
 from logs import logs
 from probes import agreement, probes
+from recording import gate, record
 from runtimes import mono
 from streams import labelled_profile
 from timing import against, heading, race, row, run_once, sized
@@ -142,6 +143,7 @@ def depth() -> None:
 def main() -> None:
     every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
     every += [logs, tail, batch, history, mono, jfr, cpuprofile, read_back, probes, agreement, viewer]
+    every += [record, gate]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")

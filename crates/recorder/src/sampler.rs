@@ -118,7 +118,7 @@ pub(crate) fn run(sampler: &Mutex<Sampler>, shared: &Shared, pause: Duration) {
         // On a CPU that we may not use, more reads come too late, and are left out.
         let _ = sched_setaffinity(None, &only);
     }
-    stackmill_sys::process::ask_for_short_slices();
+    stackmill_sys::process::ask_to_run_first();
     loop {
         let is_busy = lock(sampler).drain(shared) > 0;
         let goes_on = if is_busy && !shared.is_prompt() {

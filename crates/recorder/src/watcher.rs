@@ -204,7 +204,7 @@ pub(crate) fn run(watcher: &Mutex<Watcher>, shared: &Shared) {
         let watcher = lock(watcher);
         (Vec::from_iter(watcher.rings.iter().map(|own| own.owner.clone())), watcher.settings)
     };
-    stackmill_sys::process::ask_for_short_slices();
+    stackmill_sys::process::ask_to_run_first();
     while shared.wait(&owners, (is_wall && !has_kernel).then_some(WAIT_INTERVAL)) {
         lock(watcher).drain(shared);
     }

@@ -19,7 +19,7 @@ use crate::plan::Plan;
 const SMALL_TRACE_BYTES: u64 = 64 << 10;
 
 /// With fewer, a share can be off by more than 14 points.
-const MIN_SAMPLES: u64 = 50;
+pub(crate) const MIN_SAMPLES: u64 = 50;
 
 pub(crate) type Deliver<'a> = &'a mut dyn FnMut(Delivery<'_>) -> Result<(), Error>;
 

@@ -15,8 +15,9 @@ pub fn read_memory(pid: i32, address: u64, buffer: &mut [u8]) -> io::Result<usiz
     usize::try_from(read).map_err(|_| io::Error::last_os_error())
 }
 
-/// From Linux 6.12 on, a thread with a short slice runs as soon as it wakes. That needs no privilege.
-pub fn ask_for_short_slices() {
+/// Asks that the calling thread run as soon as it wakes. Root gets a real-time priority for that. From Linux 6.12 on,
+/// anyone can come close to it with a short slice.
+pub fn ask_to_run_first() {
     // SAFETY: The call has no arguments that point anywhere.
     let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
     let attr = libc::sched_attr {
@@ -29,6 +30,16 @@ pub fn ask_for_short_slices() {
         sched_deadline: 0,
         sched_period: 0,
     };
-    // SAFETY: The kernel only reads `attr`, whose size it is told. A refusal changes nothing.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) };
+    let real_time = libc::sched_attr {
+        sched_policy: libc::SCHED_FIFO as u32,
+        sched_priority: 1,
+        sched_runtime: 0,
+        ..attr
+    };
+    for attr in [real_time, attr] {
+        // SAFETY: The kernel only reads `attr`, whose size it is told. A refusal changes nothing.
+        if unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) } == 0 {
+            return;
+        }
+    }
 }

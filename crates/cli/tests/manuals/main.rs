@@ -2,8 +2,7 @@
 
 use stackmill_testkit::{Folder, stackmill};
 
-const COMMANDS: &str =
-    "fold info collapse tail batch run report diff view functions probe symbolize completions man";
+const COMMANDS: &str = "record annotate fold info collapse tail batch run report diff trend outliers compact view functions probe symbolize completions man";
 
 #[test]
 fn each_command_has_examples_a_page_and_completions() {

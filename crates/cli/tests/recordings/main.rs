@@ -9,3 +9,4 @@ mod filters;
 mod off_cpu;
 mod ordering;
 mod running;
+mod wall;

@@ -132,7 +132,8 @@ fn a_rebuilt_binary_is_named_before_what_follows_from_it() {
 
     folder.perf_record("-e cpu-clock -F 999 --call-graph dwarf ./a 3");
     let both = folder.sh(&format!("{} diff old.data perf.data 2>&1", binary().display()));
-    assert!(both.starts_with("warning: old.data: no names for"), "{both}");
+    assert!(both.starts_with("warning: one side has lost its names"), "{both}");
+    assert!(both.lines().nth(1).unwrap().starts_with("warning: old.data: no names for"), "{both}");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //! kernel and its tracepoints; see docs/perf-data.md.
 
 mod advice;
+mod annotate;
 mod live;
 mod read_back;
 mod script;
+mod shaping;

@@ -22,6 +22,7 @@ const SEARCHED_BYTES: usize = 16 << 20;
 const MAX_SEARCHED_SAMPLES: usize = 4096;
 const MAX_JOINTS: usize = 256;
 const MAX_PASSES: usize = 8;
+const PAGE_BYTES: u64 = 4096;
 
 /// A sample's copy of its stack.
 #[derive(Debug)]
@@ -31,7 +32,7 @@ struct StackCopy {
     record: RawRecord,
     /// Where it lies in the record.
     range: Range<usize>,
-    /// Whether it ends before the size that was asked for, and so at the top of the stack.
+    /// Whether it ends early at a page's edge, and so at the top of the stack.
     reaches_top: bool,
 }
 
@@ -48,7 +49,8 @@ impl StackCopy {
             stack_pointer,
             record: sample.record.clone(),
             range: start..start + body.stack.len(),
-            reaches_top: body.stack.len() < body.stack_room,
+            reaches_top: body.stack.len() < body.stack_room
+                && stack_pointer.wrapping_add(body.stack.len() as u64).is_multiple_of(PAGE_BYTES),
         })
     }
 

@@ -19,6 +19,7 @@ use stackmill_sink::Writer;
 use stackmill_sys::threads::lock;
 
 use super::{Watch, advice};
+use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::config::{Branch, Config, Names, Shape};
 use crate::error::Error;
@@ -31,6 +32,7 @@ use crate::report::waits_to_callers;
 use crate::run_log::RunLog;
 use crate::sink::{Sink, deliver_own};
 use crate::summary::Summary;
+use crate::trace::MIN_SAMPLES;
 
 const SECOND: NonZeroU64 = NonZeroU64::new(1_000_000_000).unwrap();
 const HOTTEST_FUNCTIONS: usize = 20;
@@ -70,6 +72,11 @@ pub(super) fn run(
         // The interpreter's own names are of no interest to a Python program.
         let is_about_interpreter = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleStripped { module, .. } if is_interpreter(module.as_bytes()));
         log.diagnostics.retain(|diagnostic| !is_about_interpreter(diagnostic));
+    }
+    if let samples @ 1..MIN_SAMPLES = log.stats.samples.read
+        && !config.shape.wall
+    {
+        log.diagnostics.push(Diagnostic::FewSamples { samples, is_user_only: false });
     }
     advice::reword(&mut log.diagnostics, &runtimes);
     for profile in &mut merged.profiles {
@@ -143,7 +150,7 @@ fn add_folding(log: &mut RunLog, folded: RunLog) {
     let lost = log.stats.samples.lost;
     (log.stats.samples, log.stats.frames) = (folded.stats.samples, folded.stats.frames);
     log.stats.samples.lost = lost;
-    let lacks_jit_names = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { module, frames, .. } if module.starts_with("perf-") && frames.part > frames.whole / 20);
+    let lacks_jit_names = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { module, frames, samples } if module.starts_with("perf-") && frames.part > samples / 10);
     if !folded.diagnostics.iter().any(lacks_jit_names) {
         log.diagnostics.retain(|diagnostic| !advice::is_about_jit_names(diagnostic));
     }
@@ -167,6 +174,7 @@ fn table_of(profile: &Profile, plan: &Plan) -> (Report, bool) {
         listed.transform(&[Transforms { leaves_to_callers: true, ..Transforms::default() }]);
     }
     let mut table = hottest(&listed.named_tree(&naming), HOTTEST_FUNCTIONS);
+    table.functions.retain(|entry| entry.own > Amount::default());
     if plan.config.shape.wall {
         table.show_states(profile);
     }

@@ -125,6 +125,10 @@ impl Writer {
         self.stamped(14, 0x2000, time, thread, self.buffer())
     }
 
+    pub fn preempt(&mut self, time: u64, thread: Thread) -> &mut Self {
+        self.stamped(14, 0x6000, time, thread, self.buffer())
+    }
+
     pub fn switch_in(&mut self, time: u64, thread: Thread) -> &mut Self {
         self.stamped(14, 0, time, thread, self.buffer())
     }
