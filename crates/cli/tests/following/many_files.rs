@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use stackmill_testkit::perf_data::workload::Workload;
-use stackmill_testkit::{Folder, Stacks, files_under, sum_of, wait_until};
+use stackmill_testkit::{Folder, Running, Stacks, files_under, sum_of, wait_until};
 
 use crate::log;
 
@@ -192,4 +192,54 @@ fn a_stop_inside_a_stack_leaves_it_to_the_next_run() {
     folder.append("log", rest);
     folder.tail("log --window 20ms --checkpoint state --collapse-recursion --idle-exit 100ms").ok();
     assert_eq!(folder.sum_of_windows(), stacks([("a.B.main;a.B.leaf", 2)]));
+}
+
+#[test]
+fn a_profile_that_takes_the_place_of_one_that_was_read_is_no_gap() {
+    let folder = Folder::empty();
+    let mut expected = Stacks::new();
+    for (name, stack) in
+        [("cpu-20261224", "main;a"), ("cpu-20261225", "main;b"), ("cpu", "main;c"), ("cpu", "main;d")]
+    {
+        folder.write("source", format!("{stack} 1\n"));
+        folder.stackmill("fold source -o profile.pb.gz").ok();
+        let _ = fs::remove_dir_all(folder.path("in"));
+        folder.write(&format!("in/{name}.pb.gz"), folder.read("profile.pb.gz"));
+        folder.tail("in --by none --checkpoint state --idle-exit 100ms").ok();
+        expected.insert(stack.to_owned(), 1);
+        assert_eq!(folder.sum_of_windows(), expected);
+    }
+}
+
+#[test]
+fn a_numbered_log_has_its_own_labels_only_if_it_is_an_input() {
+    for (inputs, second, is_noted) in
+        [("in", "node;main;b", true), ("in in/node.1.log", "node.1;main;b", false)]
+    {
+        let folder = Folder::empty().with("in/node.log", "main;a 1\n").with("in/node.1.log", "main;b 1\n");
+        let options = "--input-format folded --path-labels {name}.log --by name --idle-exit 1s";
+        let outcome = folder.tail(&format!("{inputs} {options}")).ok();
+        assert_eq!(
+            outcome.stderr.contains("in/node.1.log is taken for a rotated file of in/node.log"),
+            is_noted
+        );
+        assert_eq!(folder.sum_of_windows(), stacks([("node;main;a", 1), (second, 1)]));
+    }
+}
+
+#[test]
+fn a_stop_tells_what_is_left_unread() {
+    let folder = Folder::empty().with("in/log", log::text(0..10));
+    let errors = fs::File::create(folder.path("errors")).unwrap();
+    let program = env!("CARGO_BIN_EXE_stackmill");
+    let mut command = Command::new(program);
+    command.args(["tail", "in", "--window=100ms", "-o", "out/{start}.folded"]).current_dir(folder.root());
+    let tail = Running(command.stderr(errors).spawn().unwrap());
+    wait_until(|| folder.path("out/00000000005000000000.folded").exists());
+    tail.signal("STOP");
+    folder.append("in/log", log::text(10..11).repeat(200_000));
+    tail.signal("TERM");
+    tail.signal("CONT");
+    tail.succeeds();
+    assert!(folder.text("errors").contains("bytes unread in 1 file"), "{}", folder.text("errors"));
 }

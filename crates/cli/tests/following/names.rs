@@ -83,3 +83,10 @@ fn names_that_cannot_work_are_refused() {
     }
     assert_eq!(files_under(folder.root()).len(), 1);
 }
+
+#[test]
+fn a_key_that_no_sample_has_is_warned_of() {
+    let names = "-o out/{comm}/{contaner}/{start}.folded";
+    let outcome = Folder::empty().stackmill(&format!("tail - {names}")).input(log::text(0..1)).ok();
+    assert!(outcome.stderr.contains("has {contaner}, but no sample") && !outcome.stderr.contains("{comm}"));
+}

@@ -156,3 +156,72 @@ fn a_log_that_is_replaced_by_a_longer_self_is_not_read_again() {
     wait_for(&folder, 30);
     tail.stops_on("TERM");
 }
+
+#[test]
+fn each_form_of_rotated_name_is_read_once() {
+    // The inputs, the log, and its rotated files with `N` for their number.
+    let cases = [
+        ("logs/app.log arch", "logs/app.log", "arch/app.log.N.gz"),
+        ("logs/*.log arch", "logs/app.log", "arch/app.log.N.bak.gz"),
+        ("logs/app.log logs/prev", "logs/app.log", "logs/prev/app.log.N.gz"),
+        ("logs arch", "logs/app.log", "arch/app.log.N.gz"),
+        ("logs", "logs/app.log", "logs/prev/app.log.N.gz"),
+        ("logs", "logs/catalina.out", "logs/catalina.out.N.log.gz"),
+        ("logs/app.log", "logs/app.log", "logs/app.log.N.bak.gz"),
+        ("logs/app.log", "logs/app.log", "logs/app.log179820750N.gz"),
+    ];
+    for (inputs, live, rotated) in cases {
+        let folder = Folder::empty().with(live, log::text(0..20));
+        for old in ["arch", "logs/prev"] {
+            fs::create_dir(folder.path(old)).unwrap();
+        }
+        let options = format!("{inputs} --window 100ms --checkpoint state");
+        let rotate = |number: u64| {
+            folder.append(live, log::text(number * 20..number * 20 + 10));
+            folder.write(&rotated.replace('N', &number.to_string()), gzip(&folder.read(live)));
+            fs::remove_file(folder.path(live)).unwrap();
+            folder.write(live, log::text(number * 20 + 10..number * 20 + 20));
+        };
+        let tail = folder.start_tail(&options);
+        wait_for(&folder, 20);
+        tail.signal("STOP");
+        (1..=2).for_each(rotate);
+        tail.signal("CONT");
+        wait_for(&folder, 60);
+        tail.stops_on("TERM");
+        (3..=4).for_each(rotate);
+        folder.tail(&options).arg("--idle-exit=100ms").ok();
+        assert_eq!(folder.sum_of_windows(), sum_of(log::windows(0..100)), "{inputs}: {rotated}");
+    }
+}
+
+#[test]
+fn a_log_in_its_old_folder_keeps_its_labels_and_shows_its_gaps() {
+    let folder = Folder::empty().with("api/app.log", "main;parse 1\n");
+    fs::create_dir(folder.path("arch")).unwrap();
+    let options = "api/app.log arch --path-labels {service}/* --by service --checkpoint state --idle-exit 1s";
+    folder.tail(options).ok();
+    fs::remove_file(folder.path("api/app.log")).unwrap();
+    folder.write("arch/app.log.1", "main;draw 1\n");
+    folder.tail(options).exits(3).says("api/app.log: a gap");
+    assert_eq!(Vec::from_iter(folder.sum_of_windows().into_keys()), ["api;main;draw", "api;main;parse"]);
+}
+
+#[test]
+fn a_stall_in_which_rotation_keeps_no_file_is_a_gap() {
+    let (folder, tail) = started();
+    // Some file systems do not store when a file was made.
+    if folder.path("log").metadata().unwrap().created().is_err() {
+        return;
+    }
+    tail.signal("STOP");
+    for samples in [20..30, 30..40] {
+        fs::remove_file(folder.path("log")).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        folder.write("log", log::text(samples));
+    }
+    tail.signal("CONT");
+    wait_until(|| folder.windows().len() == 3);
+    tail.signal("TERM");
+    tail.exits(3);
+}

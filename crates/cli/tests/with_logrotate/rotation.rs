@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use stackmill_testkit::{Folder, Random, Running, Stacks, wait_until};
 
-const FORMS: [(&str, &str); 13] = [
+const FORMS: [(&str, &str); 16] = [
     ("create", "create"),
     ("nocreate", "nocreate"),
     ("compress", "create\ncompress"),
@@ -16,6 +16,9 @@ const FORMS: [(&str, &str); 13] = [
     ("dated", "create\ncompress\ndateext\ndateformat -%Y%m%d-%s"),
     ("olddir", "create\ncompress\nolddir old\ncreateolddir"),
     ("extension", "create\ncompress\ndelaycompress\nextension .log"),
+    ("added", "create\ncompress\naddextension .bak"),
+    ("added-copytruncate", "copytruncate\naddextension .txt"),
+    ("bare-date", "create\ncompress\ndateext\ndateformat %s"),
     ("renamecopy", "create\nrenamecopy\nolddir archive\ncreateolddir"),
     ("copy", "copy\ncompress"),
     ("copytruncate", "copytruncate"),

@@ -376,6 +376,21 @@ pub enum Diagnostic {
     Truncated {
         path: String,
     },
+    /// A followed file that may be a log of its own has the labels of the one that it seems to be rotated from.
+    TakenAsRotated {
+        path: String,
+        origin: String,
+    },
+    /// What had been written and not read when `tail` was stopped.
+    LeftUnread {
+        files: u64,
+        bytes: u64,
+        has_checkpoint: bool,
+    },
+    /// A key in the name of an output, for which no window had a value.
+    AbsentNameKey {
+        key: String,
+    },
     /// A window's file was not given its name, since another file had it.
     NameTaken {
         path: String,
@@ -489,6 +504,8 @@ impl Diagnostic {
             | Self::CountsArePeriods { .. }
             | Self::NoSampleCounts
             | Self::LateSamples { .. }
+            | Self::TakenAsRotated { .. }
+            | Self::LeftUnread { has_checkpoint: true, .. }
             | Self::ServingMetrics { .. }
             | Self::SourcesRead { .. }
             | Self::KernelAsOneFrame

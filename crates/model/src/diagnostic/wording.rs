@@ -373,6 +373,20 @@ impl fmt::Display for Diagnostic {
                 f,
                 "{path} was truncated with no copy beside it, so what was written just before that may be missing"
             ),
+            Self::TakenAsRotated { path, origin } => write!(
+                f,
+                "{path} is taken for a rotated file of {origin}, and has its labels; give a log of its own as a PATH"
+            ),
+            Self::LeftUnread { files, bytes, has_checkpoint } => write!(
+                f,
+                "stopped with about {} unread in {}; {}",
+                counted(*bytes, "byte"),
+                counted(*files, "file"),
+                if *has_checkpoint { "the next run goes on there" } else { "with --checkpoint, a restart would go on there" }
+            ),
+            Self::AbsentNameKey { key } => {
+                write!(f, "an output's name has {{{key}}}, but no sample had such a label")
+            }
             Self::NameTaken { path } => {
                 write!(f, "{path} exists already, and is left as it is; such windows go into extra parts")
             }

@@ -138,7 +138,8 @@ impl Follower {
         };
         if let Some(id) = self.round.pop_front() {
             self.give_turn(id, now, stop);
-        } else if stop.is_some() {
+        } else if let Some(stop) = stop {
+            self.files.report_unread(stop.has_checkpoint);
             self.end(now, Ok(()));
         } else {
             let is_idle = !self.finish_round(now);
@@ -197,7 +198,7 @@ impl Follower {
     fn scan(&mut self, now: Instant) {
         let started = Instant::now();
         let was_unobserved = self.last_scan.is_none() || now > self.next_scan + MAX_SCAN_DELAY;
-        self.files.scan(now, was_unobserved, &self.setting);
+        let comparing_time = self.files.scan(now, was_unobserved, &self.setting);
         let totals = self.files.review(now, &self.setting);
         self.has_idle_writers = totals.has_idle_writers;
         self.setting.plan.progress.update_following(|counts| {
@@ -209,10 +210,12 @@ impl Follower {
             *is_folder = !self.setting.is_one_trace || self.setting.plan.config.traces[0].is_dir();
         }
 
-        self.scan_time = started.elapsed();
+        // A burst of rotations makes one scan slow, which must not put off the scans that settle it.
+        self.scan_time = started.elapsed().saturating_sub(comparing_time);
         let is_busy = now.saturating_duration_since(self.files.last_growth) < MAX_SCAN_INTERVAL;
         let interval = self.scan_time * if is_busy { BUSY_FACTOR } else { IDLE_SCAN_FACTOR };
-        self.next_scan = now + interval.clamp(2 * POLL, MAX_SCAN_INTERVAL.max(self.scan_time * BUSY_FACTOR));
+        let interval = interval.clamp(2 * POLL, MAX_SCAN_INTERVAL.max(self.scan_time * BUSY_FACTOR));
+        self.next_scan = now + interval + 2 * comparing_time;
         self.last_scan = Some(now);
     }
 
@@ -282,6 +285,10 @@ impl Follower {
     fn due_stop(&mut self, now: Instant) -> Option<Stop> {
         let has_checkpoint = self.follow.checkpoint.is_some();
         if self.setting.plan.progress.is_stop_requested() {
+            // What has come since the last scan is then read, or at least counted as unread.
+            if self.last_scan.is_some() {
+                self.scan(now);
+            }
             return Some(Stop { is_over: false, has_checkpoint });
         }
         let is_over = |own: &Self| {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use stackmill_aggregator::Profile;
 use stackmill_engine::{Window, WindowKey};
 use stackmill_model::text::Decimal;
-use stackmill_model::{Diagnostic, RowBlock};
+use stackmill_model::{Diagnostic, LabelKey, RowBlock};
 use stackmill_sink::{Caption, Writer};
 
 use super::follower::Snapshot;
@@ -81,6 +81,8 @@ pub(super) struct WindowWriter<'a> {
     /// The files that have had rows: by the window's start, the output's index and the path.
     open: BTreeMap<(u64, usize, SplitPath), OpenFile>,
     late_samples: u64,
+    /// The keys in the outputs' names that no window has had a value for. `None` before the first window.
+    absent_keys: Option<Vec<LabelKey>>,
     /// One of each kind.
     diagnostics: Vec<Diagnostic>,
 }
@@ -97,7 +99,19 @@ impl<'a> WindowWriter<'a> {
     ) -> Self {
         pusher.iter_mut().for_each(Pusher::send_new);
         let (open, diagnostics) = Default::default();
-        Self { plan, branches, targets, sink, pusher, store, publisher, open, late_samples: 0, diagnostics }
+        Self {
+            plan,
+            branches,
+            targets,
+            sink,
+            pusher,
+            store,
+            publisher,
+            open,
+            late_samples: 0,
+            absent_keys: None,
+            diagnostics,
+        }
     }
 
     pub fn write_rows(&mut self, window: &WindowKey, branch: usize, block: &RowBlock) -> Result<(), Error> {
@@ -186,6 +200,12 @@ impl<'a> WindowWriter<'a> {
 
     pub fn finish(mut self) -> Vec<Diagnostic> {
         self.diagnostics.extend(self.pusher.into_iter().flat_map(Pusher::finish));
+        for key in self.absent_keys.into_iter().flatten() {
+            let diagnostic = Diagnostic::AbsentNameKey { key: key.to_string() };
+            if !self.diagnostics.contains(&diagnostic) {
+                self.diagnostics.push(diagnostic);
+            }
+        }
         if self.late_samples > 0 {
             self.diagnostics.push(Diagnostic::LateSamples { samples: self.late_samples });
         }
@@ -215,6 +235,10 @@ impl<'a> WindowWriter<'a> {
             self.late_samples = self.late_samples.saturating_add(kept);
         }
         self.publisher.note_window(start);
+        let names = self.targets.iter().filter_map(|target| target.name.as_ref());
+        self.absent_keys
+            .get_or_insert_with(|| names.flat_map(WindowName::keys).cloned().collect())
+            .retain(|key| partitions.iter().all(|window| window.key.labels.get(key).is_none()));
 
         let mut result = Ok(true);
         for index in 0..self.targets.len() {

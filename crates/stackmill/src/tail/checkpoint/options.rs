@@ -1,7 +1,9 @@
 //! The options that a checkpoint belongs to.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::option::is_unset;
@@ -64,6 +66,11 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 /// Describes the first option that differs. An option that a checkpoint lacks counts as not set, so that a
 /// release can add options.
 pub(super) fn difference(name: &str, then: &Value, now: &Value) -> Option<String> {
+    if let (Ok(old), Ok(new)) = (Duration::deserialize(then), Duration::deserialize(now))
+        && then.is_object()
+    {
+        return (old != new).then(|| format!("--{name} was {old:?}, and is {new:?}"));
+    }
     match (then, now) {
         (Value::Object(old), Value::Object(new)) => {
             old.keys().chain(new.keys()).find_map(|key| difference(key, &then[key], &now[key]))
@@ -82,11 +89,14 @@ mod tests {
 
     #[test]
     fn an_option_that_one_side_lacks_differs_only_if_it_is_set() {
+        let window = |millis| json!({ "window": Duration::from_millis(millis) });
         let of = |shape| json!({ "branches": [{ "shape": shape }] });
         let cases = [
             (json!({}), json!({ "a": false, "b": [], "c": null }), None),
             (json!({}), json!({ "a": true }), Some("a was null, and is true")),
             (json!({ "b": ["x"] }), json!({}), Some(r#"b was ["x"], and is null"#)),
+            (window(1000), window(1000), None),
+            (window(1000), window(500), Some("--window was 1s, and is 500ms")),
         ];
         for (then, now, expected) in cases {
             assert_eq!(difference("options", &of(then), &of(now)).as_deref(), expected);

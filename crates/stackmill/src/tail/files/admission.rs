@@ -1,6 +1,7 @@
 //! Decides what a file that no known content explains is: a copy, an old one, or one to read. These are rules 3 and 4
 //! of `scan.rs`.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -12,7 +13,7 @@ use super::FileSet;
 use super::content::CheckedContent;
 use super::file::{FileState, FollowedFile, Presence, Role, open_as};
 use super::listing::Entry;
-use super::scan::{Sighting, Unknown, probe, uncompressed};
+use super::scan::{EmptiedFamilies, Sighting, Unknown, probe, uncompressed};
 use crate::error::input_name;
 use crate::tail::trace::Setting;
 
@@ -21,16 +22,26 @@ const COMPARED_BYTES: usize = 1 << 20;
 /// A rotated file in another folder is compared with the live files of its name, if they are no more than this.
 const MAX_NAMESAKES: usize = 4;
 
+/// The new files that wait for their families to come to rest.
+#[derive(Default)]
+pub(super) struct Pending {
+    pub files: u64,
+    pub bytes: u64,
+    /// Since when some file has been waiting.
+    pub since: Option<Instant>,
+}
+
 impl FileSet {
     /// `emptied_families` have lost a file at a time when more could have gone unseen.
     pub(super) fn admit(
         &mut self,
         mut unknown: Vec<Unknown>,
         changing_families: &HashSet<PathBuf>,
-        emptied_families: &HashSet<PathBuf>,
+        emptied_families: &EmptiedFamilies,
         now: Instant,
         setting: &Setting,
     ) {
+        let since = std::mem::take(&mut self.pending).since.or(Some(now));
         if unknown.is_empty() {
             return;
         }
@@ -54,7 +65,7 @@ impl FileSet {
         self.next_id += unknown.len() as u64;
         let mut numbered = Vec::from_iter((first_id..).zip(unknown));
         numbered.sort_by_key(|(_, new)| (!new.location.is_live, uncompressed(&new.entry.path).is_some()));
-        let mut unseen_rotations = HashMap::default();
+        let mut unseen_rotations = HashMap::<&PathBuf, &PathBuf>::default();
         let mut copies_of_known = HashSet::default();
         for (id, new) in numbered {
             let Some(mut content) = self.probe_unknown(&new, setting) else { continue };
@@ -63,6 +74,7 @@ impl FileSet {
             let family = &new.location.family;
             let original =
                 if new.location.is_live { None } else { self.original_of(&new, &mut content, &originals) };
+            let emptied = emptied_families.get_key_value(family).filter(|_| !new.location.is_live);
             let role = if original.is_some() {
                 Role::Copy
             } else if self.is_first_scan && (!new.entry.is_matched || is_left_over) {
@@ -76,9 +88,9 @@ impl FileSet {
                 let sighting = Sighting { blank_at: None, has_failed: false, scans: new.scans + 1 };
                 self.sightings.insert(new.stat.inode, sighting);
                 self.is_unsettled = true;
-                if !new.location.is_live && emptied_families.contains(family) {
-                    unseen_rotations.insert(family.clone(), name_of(&new.entry, true, setting));
-                }
+                let bytes = self.pending.bytes.saturating_add(new.stat.len);
+                self.pending = Pending { files: self.pending.files + 1, bytes, since };
+                unseen_rotations.extend(emptied);
                 continue;
             };
             if original.is_some_and(|original| original < first_id) {
@@ -88,9 +100,12 @@ impl FileSet {
             let has_live_file = !new.location.is_live
                 && (originals.by_path.contains_key(origin) || self.blank_families.contains(origin));
             let name = name_of(&new.entry, has_live_file, setting);
-            if role == Role::Read && !new.location.is_live && emptied_families.contains(&new.location.family)
-            {
-                unseen_rotations.insert(new.location.family.clone(), name.clone());
+            if role == Role::Read {
+                unseen_rotations.extend(emptied);
+                if name != new.entry.name && may_be_own_log(&new.entry, setting) {
+                    let (path, origin) = (input_name(&new.entry.name), input_name(&name));
+                    self.reports.add_first_of_kind(Diagnostic::TakenAsRotated { path, origin });
+                }
             }
             let state = FileState {
                 location: new.location,
@@ -115,11 +130,11 @@ impl FileSet {
                 let is_known = id < first_id || copies_of_known.contains(&id);
                 is_known
                     && file.presence == Presence::Listed
-                    && file.location.family == family
+                    && file.location.family == *family
                     && !file.location.is_live
             };
             if !self.files.iter().any(is_witness) {
-                self.reports.add_gap(&name, None);
+                self.reports.add_gap(name, None);
             }
         }
     }
@@ -202,8 +217,9 @@ impl FileSet {
 struct Originals {
     by_path: HashMap<PathBuf, u64>,
     live_by_name: HashMap<PathBuf, Vec<u64>>,
-    /// Those that have been deleted but are still open, by family.
+    /// Those that have been deleted but are still open, by family and by its file name.
     deleted: HashMap<PathBuf, Vec<u64>>,
+    deleted_by_name: HashMap<OsString, Vec<u64>>,
 }
 
 impl Originals {
@@ -219,6 +235,8 @@ impl Originals {
             }
         } else if file.handle().is_open() {
             self.deleted.entry(location.family.clone()).or_default().push(id);
+            let name = location.family.file_name().unwrap_or_default();
+            self.deleted_by_name.entry(name.to_owned()).or_default().push(id);
         }
     }
 
@@ -233,7 +251,13 @@ impl Originals {
                 ids.extend(namesakes.filter(|all| all.len() <= MAX_NAMESAKES).into_iter().flatten());
             }
         }
-        ids.extend(self.deleted.get(&new.location.family).into_iter().flatten());
+        let family = &new.location.family;
+        // A folder without a log of this name may be the `olddir` of another.
+        let deleted = self
+            .deleted
+            .get(family)
+            .or_else(|| self.deleted_by_name.get(family.file_name()?).filter(|_| !family.exists()));
+        ids.extend(deleted.into_iter().flatten());
         ids
     }
 }
@@ -251,8 +275,21 @@ pub(super) fn sort_by_writing(unknown: &mut Vec<Unknown>) {
     unknown.extend(timed.into_iter().map(|(_, new)| new));
 }
 
+/// Whether it is named like `node.1.log`, which can as well be a log of its own, and would then have other labels.
+fn may_be_own_log(entry: &Entry, setting: &Setting) -> bool {
+    let Some(origin) = &entry.origin_name else { return false };
+    let labels_of = |name| setting.plan.labelling.of_path(name).map(|found| found.labels);
+    entry.is_matched
+        && entry.date.is_none()
+        && entry.name.extension() == origin.extension()
+        && labels_of(&entry.name).is_some_and(|own| Some(own) != labels_of(origin))
+}
+
 /// A rotated log has the labels of the live one. A file that was written under a name with a date keeps that.
 pub(super) fn name_of(entry: &Entry, has_live_file: bool, setting: &Setting) -> PathBuf {
+    if entry.is_input && may_be_own_log(entry, setting) {
+        return entry.name.clone();
+    }
     let is_rotation =
         !entry.is_matched || has_live_file || setting.plan.labelling.of_path(&entry.name).is_none();
     entry.origin_name.as_ref().filter(|_| is_rotation).unwrap_or(&entry.name).clone()

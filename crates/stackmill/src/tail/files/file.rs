@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use stackmill_reader::{FileHandle, Fingerprint, LiveContent, RotatedName};
 use super::content::CheckedContent;
 use super::listing::Entry;
 use super::stat::Stat;
+use crate::config::syntax::unix_ns;
 use crate::tail::checkpoint::stored_path;
 use crate::tail::trace::TraceReader;
 use crate::tail::trace::position::{Ending, Position};
@@ -240,6 +242,15 @@ impl FollowedFile {
         }
     }
 
+    /// Whether it is a deleted live log, and the file that now has its name was made only after the deletion.
+    pub fn was_removed_before_successor(&self) -> bool {
+        let Ok(own) = self.handle().file().and_then(|file| file.metadata()) else { return false };
+        let Ok(born) = self.location.path.metadata().and_then(|next| next.created()) else { return false };
+        // The removal is the last change of the inode.
+        let removed = own.ctime().saturating_mul(1_000_000_000).saturating_add(own.ctime_nsec());
+        self.location.is_live && own.nlink() == 0 && unix_ns(born) > removed
+    }
+
     /// Takes in that the file has changed. Returns false if it no longer holds what was read. It has to be open.
     pub fn update(&mut self, stat: Stat, now: Instant) -> io::Result<bool> {
         if stat.len < self.stat.len || !self.content.is_intact()? {
@@ -296,6 +307,16 @@ impl FollowedFile {
             return 0;
         }
         self.size.unwrap_or(0).saturating_sub(self.reader.bytes_read())
+    }
+
+    /// Whether it has something to read that has not had its turn.
+    pub fn is_behind(&self) -> bool {
+        !self.is_finished() && (self.reader.has_backlog || self.is_waiting)
+    }
+
+    /// Like [`Self::unread_bytes`], but a compressed file that waits counts with its own length.
+    pub fn backlog(&self) -> u64 {
+        if self.size.is_none() && self.is_behind() { self.stat.len } else { self.unread_bytes() }
     }
 
     /// Whether its format cannot be read while it grows.

@@ -1,5 +1,6 @@
 //! The files that the inputs stand for, and those that rotation has made of them.
 
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -39,9 +40,26 @@ pub(super) struct Entry {
     pub is_matched: bool,
     /// Whether a path or a pattern gives it, and not just its folder.
     pub is_named: bool,
+    /// Whether it is an input itself.
+    pub is_input: bool,
 }
 
 impl Entry {
+    fn matched(name: PathBuf, path: &Path, rotated: Option<RotatedName>) -> Self {
+        let origin =
+            rotated.as_ref().map_or_else(|| path.to_owned(), |rotated| path.with_file_name(&rotated.origin));
+        Self {
+            path: path.to_owned(),
+            origin,
+            date: rotated.and_then(|rotated| rotated.date),
+            name,
+            origin_name: None,
+            is_matched: true,
+            is_named: false,
+            is_input: false,
+        }
+    }
+
     pub fn is_rotated(&self) -> bool {
         self.path != self.origin
     }
@@ -62,6 +80,8 @@ pub(super) struct Listing {
     /// The run's own files, which are never read.
     own_files: RegexSet,
     pub entries: Rc<[Entry]>,
+    /// Where logs are written, or were while their rotated files are left. A log can be absent after its rotation.
+    live_paths: HashSet<PathBuf>,
     /// The folders that the entries come from, as they were then.
     folders: HashMap<PathBuf, Option<Stat>>,
     is_stale: bool,
@@ -103,9 +123,15 @@ impl Pattern {
 }
 
 impl Listing {
-    pub fn new(inputs: &[PathBuf], own_files: RegexSet) -> Self {
+    /// `earlier_names` are those under which an earlier run first saw its files.
+    pub fn new<'a>(
+        inputs: &[PathBuf],
+        earlier_names: impl Iterator<Item = &'a Path>,
+        own_files: RegexSet,
+    ) -> Self {
         let (patterns, paths): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(|path| is_pattern(path));
         Self {
+            live_paths: earlier_names.map(absolute).chain(paths.iter().map(|path| absolute(path))).collect(),
             paths,
             patterns: patterns.iter().filter_map(|path| Pattern::of(path)).collect(),
             own_files,
@@ -122,7 +148,12 @@ impl Listing {
         if !self.is_stale && self.folders.iter().all(|(path, stat)| stat_of(path) == *stat) {
             return;
         }
-        let mut walk = Walk { plan, own_files: &self.own_files, found: Findings::default() };
+        let mut walk = Walk {
+            plan,
+            own_files: &self.own_files,
+            live_paths: &self.live_paths,
+            found: Findings::default(),
+        };
         for path in &self.paths {
             if path.is_dir() {
                 walk.add_tree(path, None);
@@ -133,7 +164,13 @@ impl Listing {
         for pattern in &self.patterns {
             walk.add_tree(&pattern.root, Some(pattern));
         }
-        let Findings { entries, stats, failures, .. } = walk.found;
+        let Findings { mut entries, stats, failures, .. } = walk.found;
+        let is_live = |entry: &&Entry| !entry.is_rotated() || self.live_paths.contains(&entry.origin);
+        let mut live_paths =
+            HashSet::from_iter(entries.iter().filter(is_live).map(|entry| entry.origin.clone()));
+        live_paths.extend(entries.iter().filter(|entry| entry.is_input).map(|entry| entry.path.clone()));
+        self.live_paths = live_paths;
+        join_old_folders(&mut entries, &self.live_paths);
         // Being allowed to read a folder does not change its time.
         self.is_stale =
             !failures.is_empty() || stats.values().flatten().any(|stat| stat.age() < TIME_RESOLUTION);
@@ -141,6 +178,33 @@ impl Listing {
         self.folders = stats;
         self.new_failures.extend(failures.iter().filter(|failure| !self.failures.contains(failure)).cloned());
         self.failures = failures;
+    }
+}
+
+/// A folder among the inputs can be the `olddir` of a log that a path or a pattern gives. So a rotated file there whose
+/// own folder has no log of its name belongs to such a log, if only one has that name.
+fn join_old_folders(entries: &mut [Entry], live_paths: &HashSet<PathBuf>) {
+    let is_stray =
+        |entry: &Entry| !entry.is_named && entry.is_rotated() && !live_paths.contains(&entry.origin);
+    if !entries.iter().any(is_stray) {
+        return;
+    }
+    let mut logs = HashMap::<OsString, Vec<(PathBuf, PathBuf)>>::default();
+    for log in entries.iter().filter(|entry| entry.is_named && !entry.is_rotated()) {
+        let file_name = log.path.file_name().unwrap_or_default().to_owned();
+        logs.entry(file_name).or_default().push((log.path.clone(), log.name.clone()));
+    }
+    for entry in entries.iter_mut().filter(|entry| !entry.is_named && !live_paths.contains(&entry.origin)) {
+        let file_name = entry.path.file_name().unwrap_or_default();
+        let Some(rotated) = RotatedName::among(file_name, |origin| logs.contains_key(origin)) else {
+            continue;
+        };
+        if let Some([(path, name)]) = logs.get(&rotated.origin).map(Vec::as_slice) {
+            entry.origin = path.clone();
+            entry.origin_name = Some(name.clone());
+            entry.date = rotated.date;
+            entry.is_named = true;
+        }
     }
 }
 
@@ -183,6 +247,7 @@ struct Findings {
 struct Walk<'a> {
     plan: &'a Plan,
     own_files: &'a RegexSet,
+    live_paths: &'a HashSet<PathBuf>,
     found: Findings,
 }
 
@@ -204,11 +269,21 @@ impl Walk<'_> {
             }
         }
         for name in names {
-            if let Some(RotatedName { origin, date }) = name.file_name().and_then(RotatedName::of) {
+            if let Some(RotatedName { origin, date }) = self.rotated_name(&name, path, &folder) {
                 folder.rotated.entry(origin.into()).or_default().push(Rotated { below: name, date });
             }
         }
         self.found.folders.entry(path.to_owned()).or_insert(Rc::new(folder)).clone()
+    }
+
+    /// How a file's name reads among the logs of the folder at `path`.
+    fn rotated_name(&self, file: &Path, path: &Path, folder: &Folder) -> Option<RotatedName> {
+        let is_log = |name: &OsStr| {
+            let found = folder.children.binary_search_by(|child| child.name.as_os_str().cmp(name));
+            found.is_ok_and(|index| !folder.children[index].is_folder)
+                || self.live_paths.contains(&path.join(name))
+        };
+        RotatedName::among(file.file_name()?, is_log)
     }
 
     fn children_of(&mut self, path: &Path) -> Vec<Child> {
@@ -236,7 +311,9 @@ impl Walk<'_> {
 
     fn add_file(&mut self, name: &Path) {
         let path = absolute(name);
-        self.add_matched(name.to_owned(), &path, None, true);
+        let folder = self.folder(folder_of(&path));
+        let rotated = self.rotated_name(&path, folder_of(&path), &folder);
+        self.add(Entry { is_named: true, is_input: true, ..Entry::matched(name.to_owned(), &path, rotated) });
         self.add_rotations(name, &path, path.is_symlink(), true, |_| true);
     }
 
@@ -274,16 +351,14 @@ impl Walk<'_> {
                         pending.push(own);
                     }
                 } else if !is_temporary && is_wanted(&own) {
-                    let origin_name = RotatedName::of(child.name.as_os_str())
-                        .map(|rotated| below.join(rotated.origin))
+                    let rotated = self.rotated_name(&child.name, &path, &folder);
+                    let origin_name = rotated
+                        .as_ref()
+                        .map(|rotated| below.join(&rotated.origin))
                         .filter(|origin| is_wanted(origin))
                         .map(|origin| root.join(origin));
-                    self.add_matched(
-                        root.join(&own),
-                        &path.join(&child.name),
-                        origin_name,
-                        pattern.is_some(),
-                    );
+                    let entry = Entry::matched(root.join(&own), &path.join(&child.name), rotated);
+                    self.add(Entry { origin_name, is_named: pattern.is_some(), ..entry });
                     origins.insert(child.name.clone());
                     let is_kept = |name: &Path| !is_excluded(&below.join(name));
                     self.add_rotations(
@@ -312,22 +387,6 @@ impl Walk<'_> {
         }
     }
 
-    fn add_matched(&mut self, name: PathBuf, path: &Path, origin_name: Option<PathBuf>, is_named: bool) {
-        let rotated = path.file_name().and_then(RotatedName::of);
-        let origin =
-            rotated.as_ref().map_or_else(|| path.to_owned(), |rotated| path.with_file_name(&rotated.origin));
-        let date = rotated.and_then(|rotated| rotated.date);
-        self.add(Entry {
-            path: path.to_owned(),
-            origin,
-            date,
-            name,
-            origin_name,
-            is_matched: true,
-            is_named,
-        });
-    }
-
     /// Adds the files that lie beside `origin` under rotated names; and if it is a link, those beside its target.
     fn add_rotations(
         &mut self,
@@ -350,6 +409,7 @@ impl Walk<'_> {
                     name: name.with_file_name(below),
                     origin_name: Some(name.to_owned()),
                     is_matched: false,
+                    is_input: false,
                     is_named,
                 });
             }
@@ -365,6 +425,7 @@ impl Walk<'_> {
         let Some(known) = found.entries.get_mut(index) else { return found.entries.push(entry) };
         known.is_matched |= entry.is_matched;
         known.is_named |= entry.is_named;
+        known.is_input |= entry.is_input;
         known.origin_name = known.origin_name.take().or(entry.origin_name);
     }
 }

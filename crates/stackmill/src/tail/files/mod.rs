@@ -26,6 +26,7 @@ use stackmill_decoder::Findings;
 use stackmill_model::{Diagnostic, Event};
 use stackmill_reader::LiveContent;
 
+use self::admission::Pending;
 pub(super) use self::content::CheckedContent;
 pub(super) use self::file::FileState;
 use self::file::{FollowedFile, Location, Presence, Role};
@@ -58,6 +59,7 @@ pub(super) struct FileSet {
     descriptors: HashSet<u64>,
     costly: HashSet<u64>,
     sightings: HashMap<Inode, Sighting>,
+    pending: Pending,
     /// The live names under which there is a file with nothing to read yet.
     blank_families: Vec<PathBuf>,
     /// By family: what the decoder of one part knew at its end, and what holds for all files.
@@ -98,8 +100,9 @@ pub(super) struct FileTotals {
 impl FileSet {
     /// `states` is `None` in a first run.
     pub fn new(own_files: RegexSet, states: Option<Vec<FileState>>, now: Instant, setting: &Setting) -> Self {
+        let earlier_names = states.iter().flatten().map(|state| state.name.as_path());
         let mut set = Self {
-            listing: Listing::new(&setting.plan.config.traces, own_files),
+            listing: Listing::new(&setting.plan.config.traces, earlier_names, own_files),
             files: BTreeMap::new(),
             by_inode: HashMap::default(),
             next_id: 0,
@@ -107,6 +110,7 @@ impl FileSet {
             descriptors: HashSet::default(),
             costly: HashSet::default(),
             sightings: HashMap::default(),
+            pending: Pending::default(),
             blank_families: Vec::new(),
             part_states: HashMap::default(),
             time_bases: HashMap::default(),
@@ -211,15 +215,15 @@ impl FileSet {
 
     /// Gives turns to the files that are due for one, and counts.
     pub fn review(&mut self, now: Instant, setting: &Setting) -> FileTotals {
-        let mut totals = FileTotals::default();
+        let lag = self.pending.since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
+        let mut totals = FileTotals { unread_bytes: self.pending.bytes, lag, ..FileTotals::default() };
         for (&id, file) in self.files.iter_mut().filter(|(_, file)| file.role == Role::Read) {
-            let is_behind = !file.is_finished() && (file.reader.has_backlog || file.is_waiting);
-            file.behind_since = is_behind.then(|| file.behind_since.unwrap_or(now));
+            file.behind_since = file.is_behind().then(|| file.behind_since.unwrap_or(now));
             totals.lag = totals
                 .lag
                 .max(file.behind_since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)));
             totals.followed += u64::from(!file.is_gone());
-            totals.unread_bytes += file.unread_bytes();
+            totals.unread_bytes = totals.unread_bytes.saturating_add(file.backlog());
             if file.location.is_live && file.has_parts() {
                 self.has_seen_recorder = true;
             }
@@ -254,9 +258,21 @@ impl FileSet {
 
     /// Whether something is known to be there that has not been read.
     pub fn has_unread(&self) -> bool {
-        let is_behind =
-            |file: &FollowedFile| !file.is_finished() && (file.reader.has_backlog || file.is_waiting);
-        self.is_unsettled || self.active_files().any(is_behind)
+        self.is_unsettled || self.active_files().any(FollowedFile::is_behind)
+    }
+
+    /// Tells what a run that has been stopped leaves unread.
+    pub fn report_unread(&mut self, has_checkpoint: bool) {
+        let (mut files, mut bytes) = (self.pending.files, self.pending.bytes);
+        for file in
+            self.files.values().filter(|file| file.is_behind() && file.backlog() > 0 && !file.is_gone())
+        {
+            files += 1;
+            bytes = bytes.saturating_add(file.backlog());
+        }
+        if files > 0 {
+            self.reports.add_once(Diagnostic::LeftUnread { files, bytes, has_checkpoint });
+        }
     }
 
     /// The samples that the recorders have dropped.

@@ -45,6 +45,13 @@ impl Reports {
         }
     }
 
+    /// Leaves it out if one of its kind is listed.
+    pub fn add_first_of_kind(&mut self, diagnostic: Diagnostic) {
+        if self.listed.iter().all(|known| known.group_key() != diagnostic.group_key()) {
+            self.add(diagnostic);
+        }
+    }
+
     pub fn add_findings(&mut self, name: &Path, findings: Findings) {
         self.lost = self.lost.saturating_add(findings.lost);
         self.is_sound_at_start |= findings.is_sound_at_start;

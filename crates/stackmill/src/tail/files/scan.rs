@@ -12,7 +12,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use stackmill_model::Diagnostic;
@@ -48,6 +48,9 @@ pub(super) struct Sighting {
     pub scans: u32,
 }
 
+/// What may have gone unseen with a file that was lost without a gap: by family, the name of that file.
+pub(super) type EmptiedFamilies = HashMap<PathBuf, PathBuf>;
+
 /// Opens a file for a look at its content. `None` if it has moved, or nothing in it can be read yet.
 pub(super) fn probe(path: &Path, stat: &Stat) -> io::Result<Option<CheckedContent>> {
     let Some(file) = open_as(path, stat)? else { return Ok(None) };
@@ -62,17 +65,25 @@ pub(super) fn uncompressed(path: &Path) -> Option<PathBuf> {
 }
 
 impl FileSet {
-    /// `was_unobserved` says that the last scan lies unusually long ago, or in another run.
-    pub(in crate::tail) fn scan(&mut self, now: Instant, was_unobserved: bool, setting: &Setting) {
+    /// `was_unobserved` says that the last scan lies unusually long ago, or in another run. Returns the time that went
+    /// into comparing contents, which the next scan will not need again.
+    pub(in crate::tail) fn scan(
+        &mut self,
+        now: Instant,
+        was_unobserved: bool,
+        setting: &Setting,
+    ) -> Duration {
         self.is_unsettled = false;
         let mut unknown = self.check_listed(now, setting);
         let changing_families = self.changing_families(&unknown);
         let missing = self.note_missing(was_unobserved, &changing_families);
+        let started = Instant::now();
         let emptied_families = self.find_copies_of_missing(&missing, &mut unknown, setting);
         self.is_unsettled |=
             self.files.values().any(|file| matches!(file.presence, Presence::Missing { scans: 1, .. }));
         self.admit(unknown, &changing_families, &emptied_families, now, setting);
         self.is_first_scan = false;
+        started.elapsed()
     }
 
     /// Rule 1. Returns the files that it does not explain.
@@ -219,8 +230,8 @@ impl FileSet {
         missing: &[u64],
         unknown: &mut Vec<Unknown>,
         setting: &Setting,
-    ) -> HashSet<PathBuf> {
-        let mut emptied = HashSet::default();
+    ) -> EmptiedFamilies {
+        let mut emptied = EmptiedFamilies::default();
         if missing.is_empty() {
             return emptied;
         }
@@ -232,17 +243,29 @@ impl FileSet {
             let Presence::Missing { was_unobserved, scans, .. } = file.presence else { continue };
             let (family, is_live) = (file.location.family.clone(), file.location.is_live);
             let is_readable = file.handle().is_open() && !file.is_finished();
-            let candidates = places.get_mut(family.file_name().unwrap_or_default().as_ref() as &Path);
-            if let Some(stat) =
-                candidates.and_then(|candidates| self.move_to_copy(id, candidates, is_readable))
-            {
+            let candidates = places.entry(family.file_name().unwrap_or_default().into()).or_default();
+            if let Some(stat) = self.move_to_copy(id, candidates, is_readable) {
                 taken.extend(stat.map(|stat| stat.inode));
                 continue;
             }
-            if scans == 2 && (was_unobserved || is_live) {
-                emptied.insert(family.clone());
+            let file = &self.files[&id];
+            // A profile is whole in itself, and no generation of a log.
+            if scans == 2 && (was_unobserved || is_live) && !file.is_written_at_once() && !file.is_foreign() {
+                emptied.insert(family.clone(), file.name.clone());
             }
             if is_readable {
+                // Where rotation leaves no file, only the times show that there was room for one more generation.
+                let is_rotation =
+                    |(place, _): &(Location, Stat)| !place.is_live && may_be_related(place, &file.location);
+                if scans == 2
+                    && was_unobserved
+                    && emptied.contains_key(&family)
+                    && file.was_removed_before_successor()
+                    && !candidates.iter().any(is_rotation)
+                {
+                    self.reports.add_gap(&file.name, None);
+                    with_gaps.insert(family);
+                }
                 self.active.insert(id);
             } else if scans >= 2 && self.files[&id].may_still_exist() {
                 self.active.remove(&id);
@@ -259,7 +282,8 @@ impl FileSet {
             }
         }
         unknown.retain(|unknown| !taken.contains(&unknown.stat.inode));
-        &emptied - &with_gaps
+        emptied.retain(|family, _| !with_gaps.contains(family));
+        emptied
     }
 
     /// The files that could hold a missing one's content, by the name of their family and with the oldest first.
@@ -300,25 +324,31 @@ impl FileSet {
         let is_rotation = |place: &Location| {
             let is_copy = uncompressed(&place.path).is_some() && file.content.packed.is_none()
                 || (own.is_live || is_truncated) && !file.is_finished();
-            let is_related = place.family == own.family || fingerprint.bytes >= MIN_DISTINCT_BYTES;
-            !is_readable && !place.is_live && place.path != own.path && is_copy && is_related
+            is_copy
+                && !place.is_live
+                && place.path != own.path
+                && (place.family == own.family
+                    || fingerprint.bytes >= MIN_DISTINCT_BYTES && may_be_related(place, own))
         };
         // A file that is put in the place of its earlier self, as by rsync, or that has moved with its volume.
         let is_replacement = |place: &Location, stat: &Stat| {
             let is_possible = !is_readable || stat.len > file.stat.len && !file.reader.position.is_binary;
-            place.path == own.path && scans >= 2 && is_possible && !(is_truncated && stat.len < file.stat.len)
+            scans >= 2 && is_possible && place.path == own.path && !(is_truncated && stat.len < file.stat.len)
         };
         let find = |is_whole: bool| {
-            let mut order = Vec::from_iter(0..places.len());
-            order.sort_by_key(|&index| places[index].0.family != own.family);
-            order.into_iter().find_map(|index| {
+            let (near, far): (Vec<_>, Vec<_>) = (0..places.len())
+                .partition(|&index| places[index].0.family.as_os_str() == own.family.as_os_str());
+            near.into_iter().chain(far).find_map(|index| {
                 let (place, stat) = &places[index];
                 let is_eligible = if is_whole {
-                    is_rotation(place) || is_replacement(place, stat)
+                    !is_readable && is_rotation(place) || is_replacement(place, stat)
                 } else {
                     // A shorter copy was made before the last write that was seen. A later one only begins alike.
                     let made = stat.created().map_or(stat.modified(), |born| born.min(stat.modified()));
-                    is_rotation(place) && place.family == own.family && made <= file.stat.modified()
+                    !is_readable
+                        && made <= file.stat.modified()
+                        && place.family == own.family
+                        && is_rotation(place)
                 };
                 let mut copy = is_eligible.then(|| probe(&place.path, stat).ok().flatten())??;
                 let matches = if is_whole {
@@ -399,6 +429,11 @@ impl FileSet {
         self.has_new_positions = true;
         is_gap
     }
+}
+
+/// Whether two places with one name can hold the same log. Those in different folders cannot, if each has its own.
+fn may_be_related(place: &Location, other: &Location) -> bool {
+    place.family == other.family || !place.family.exists() || !other.family.exists()
 }
 
 /// Whether the whole folder of the input that gave this file is absent.
