@@ -77,7 +77,7 @@ fn names_that_cannot_work_are_refused() {
         ("tail log -o http://localhost/{start}", "--push"),
         ("tail log -o out/{comm}.folded", "{start} or {date}"),
         ("tail log -o out/{date:%}.folded", "no format of a date"),
-        ("fold log -o {date:%F}.folded", "only tail has windows"),
+        ("fold log -o {date:%F}.folded", "have windows for {date}"),
     ] {
         folder.stackmill(words).exits(2).says(cause);
     }

@@ -98,7 +98,7 @@ impl FileSet {
             }
             let origin = &new.entry.origin;
             let has_live_file = !new.location.is_live
-                && (originals.by_path.contains_key(origin) || self.blank_families.contains(origin));
+                && (originals.by_path.contains_key(origin) || self.listing.live_paths.contains(origin));
             let name = name_of(&new.entry, has_live_file, setting);
             if role == Role::Read {
                 unseen_rotations.extend(emptied);

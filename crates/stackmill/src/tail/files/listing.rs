@@ -81,7 +81,7 @@ pub(super) struct Listing {
     own_files: RegexSet,
     pub entries: Rc<[Entry]>,
     /// Where logs are written, or were while their rotated files are left. A log can be absent after its rotation.
-    live_paths: HashSet<PathBuf>,
+    pub live_paths: HashSet<PathBuf>,
     /// The folders that the entries come from, as they were then.
     folders: HashMap<PathBuf, Option<Stat>>,
     is_stale: bool,
