@@ -243,3 +243,9 @@ fn a_stop_tells_what_is_left_unread() {
     tail.succeeds();
     assert!(folder.text("errors").contains("bytes unread in 1 file"), "{}", folder.text("errors"));
 }
+
+#[test]
+fn a_pattern_in_an_absent_folder_is_warned_of_beside_one_that_matches() {
+    let folder = Folder::empty().with("logs/app.log", log::text(0..1));
+    folder.tail("logs/*.log lgos/*.log --idle-exit 100ms").ok().says("lgos/*.log does not exist");
+}

@@ -11,7 +11,7 @@ use stackmill_engine::{LiveInput, LiveStep};
 use stackmill_model::{Diagnostic, Event};
 use stackmill_reader::is_stream;
 
-use super::files::{FileSet, FileState, Stop, Version1Position, is_pattern};
+use super::files::{FileSet, FileState, Stop, Version1Position, folder_of_input, is_pattern};
 use super::schedule::{Actions, Schedule};
 use super::trace::{Outcome, Setting};
 use crate::config::Follow;
@@ -348,8 +348,11 @@ impl LiveInput for Follower {
 
     fn finish(mut self: Box<Self>) -> (Findings, Arc<[Arc<Event>]>) {
         for path in &self.setting.plan.config.traces {
-            let is_missing =
-                if is_pattern(path) { !self.files.has_any() } else { !self.is_pipe && !path.exists() };
+            let is_missing = if is_pattern(path) {
+                !self.files.has_any() || !folder_of_input(path).exists()
+            } else {
+                !self.is_pipe && !path.exists()
+            };
             if is_missing && !(self.setting.is_one_trace && self.files.has_any()) {
                 self.files.reports.add_once(Diagnostic::MissingInput { path: path.display().to_string() });
             }
