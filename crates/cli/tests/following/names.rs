@@ -77,9 +77,16 @@ fn names_that_cannot_work_are_refused() {
         ("tail log -o http://localhost/{start}", "--push"),
         ("tail log -o out/{comm}.folded", "{start} or {date}"),
         ("tail log -o out/{date:%}.folded", "no format of a date"),
-        ("fold log -o {date:%F}.folded", "only tail has windows"),
+        ("fold log -o {date:%F}.folded", "have windows for {date}"),
     ] {
         folder.stackmill(words).exits(2).says(cause);
     }
     assert_eq!(files_under(folder.root()).len(), 1);
+}
+
+#[test]
+fn a_key_that_no_sample_has_is_warned_of() {
+    let names = "-o out/{comm}/{contaner}/{start}.folded";
+    let outcome = Folder::empty().stackmill(&format!("tail - {names}")).input(log::text(0..1)).ok();
+    assert!(outcome.stderr.contains("has {contaner}, but no sample") && !outcome.stderr.contains("{comm}"));
 }
