@@ -4,22 +4,20 @@
 //! checks the joints again, and uses them only for a stack that it would otherwise cut.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use stackmill_model::{Arch, Captured, Joint};
 
 use super::events::Events;
 use super::pending::PendingSample;
-use super::records::RawRecord;
 use super::sample::SampleRecord;
 use super::stack::user_state;
 
 /// Two copies have to be equal in at least the last so many bytes of the one that goes on.
 const MIN_EQUAL_BYTES: usize = 512;
-/// The samples before and after a sample are each searched up to this many bytes of records.
+/// The samples before and after a sample are each searched up to this many bytes of copies, and this many samples.
 const SEARCHED_BYTES: usize = 16 << 20;
-const MAX_SEARCHED_SAMPLES: usize = 4096;
+const MAX_SEARCHED_SAMPLES: usize = 2048;
 const MAX_JOINTS: usize = 256;
 const MAX_PASSES: usize = 8;
 const PAGE_BYTES: u64 = 4096;
@@ -29,9 +27,7 @@ const PAGE_BYTES: u64 = 4096;
 struct StackCopy {
     tid: i32,
     stack_pointer: u64,
-    record: RawRecord,
-    /// Where it lies in the record.
-    range: Range<usize>,
+    bytes: Box<[u8]>,
     /// Whether it ends early at a page's edge, and so at the top of the stack.
     reaches_top: bool,
 }
@@ -43,19 +39,13 @@ impl StackCopy {
         let body = record.body()?;
         let user = user_state(&record, &body, machine)?;
         let stack_pointer = user.registers.get(if user.arch? == Arch::X86_64 { 7 } else { 31 })?;
-        let start = body.stack.as_ptr().addr().checked_sub(record.bytes.as_ptr().addr())?;
         (body.stack.len() >= MIN_EQUAL_BYTES).then(|| Self {
             tid: sample.task.tid,
             stack_pointer,
-            record: sample.record.clone(),
-            range: start..start + body.stack.len(),
+            bytes: body.stack.into(),
             reaches_top: body.stack.len() < body.stack_room
                 && stack_pointer.wrapping_add(body.stack.len() as u64).is_multiple_of(PAGE_BYTES),
         })
-    }
-
-    fn bytes(&self) -> &[u8] {
-        &self.record.bytes()[self.range.clone()]
     }
 
     /// Appends the part of this copy that lies beyond `stack`, if the two are equal where that ends.
@@ -63,7 +53,7 @@ impl StackCopy {
         let end = stack_pointer.checked_add(stack.len() as u64)?;
         let overlap = usize::try_from(end.checked_sub(self.stack_pointer)?).ok()?;
         let (shared, beyond) =
-            self.bytes().split_at_checked(overlap).filter(|(_, beyond)| !beyond.is_empty())?;
+            self.bytes.split_at_checked(overlap).filter(|(_, beyond)| !beyond.is_empty())?;
         if shared.last_chunk::<MIN_EQUAL_BYTES>()? != stack.last_chunk()? {
             return None;
         }
@@ -91,8 +81,8 @@ impl Joiner {
     }
 
     pub fn push(&mut self, sample: PendingSample, events: &Events, machine: Option<&str>) {
-        self.held_bytes += sample.record.len as usize;
         let copy = StackCopy::of(&sample, events, machine);
+        self.held_bytes += copy.as_ref().map_or(0, |copy| copy.bytes.len());
         self.held.push_back((sample, copy));
     }
 
@@ -110,13 +100,13 @@ impl Joiner {
             return None;
         }
         let (mut sample, copy) = self.held.pop_front()?;
-        self.held_bytes -= sample.record.len as usize;
         let Some(copy) = copy else { return Some(sample) };
+        self.held_bytes -= copy.bytes.len();
         sample.overrides.captured = self.join(&copy).map(Arc::new);
-        self.earlier_bytes += copy.record.len as usize;
+        self.earlier_bytes += copy.bytes.len();
         self.earlier.push_back(copy);
         while self.earlier_bytes > SEARCHED_BYTES || self.earlier.len() > MAX_SEARCHED_SAMPLES {
-            self.earlier_bytes -= self.earlier.pop_front()?.record.len as usize;
+            self.earlier_bytes -= self.earlier.pop_front()?.bytes.len();
         }
         Some(sample)
     }
@@ -126,7 +116,7 @@ impl Joiner {
         if copy.reaches_top {
             return None;
         }
-        let (mut stack, mut joints) = (copy.bytes().to_vec(), Vec::new());
+        let (mut stack, mut joints) = (copy.bytes.to_vec(), Vec::new());
         'passes: for _ in 0..MAX_PASSES {
             let joints_before = joints.len();
             for distance in 0..self.earlier.len().max(self.held.len()) {
