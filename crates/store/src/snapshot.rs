@@ -9,6 +9,8 @@ use stackmill_model::Diagnostic;
 
 use crate::file_name::{FileName, Table, day_of_folder};
 use crate::folder::{Lock, Store, names_in};
+use crate::segment::Segment;
+use crate::traces::TraceRecord;
 
 pub struct Snapshot {
     pub store: Store,
@@ -68,6 +70,15 @@ impl Snapshot {
     /// Each segment by the name of its samples, even if that file is the one that it has lost.
     pub fn segments(&self) -> BTreeSet<FileName> {
         self.files().filter(|name| name.day.is_some()).map(|name| name.in_table(Table::Samples)).collect()
+    }
+
+    /// Reads all files, and names those that are damaged or missing. `goes_on` is asked before each segment.
+    pub fn check(&self, goes_on: impl Fn() -> bool) -> Vec<Diagnostic> {
+        let of_traces = self.trace_files().filter_map(|name| TraceRecord::read_all(self, name).err());
+        let segments = self.segments().into_iter().take_while(|_| goes_on());
+        let of_segments = segments
+            .filter_map(|name| Segment::open(self, name).and_then(|segment| segment.check(self)).err());
+        self.diagnostics.iter().cloned().chain(of_traces).chain(of_segments).collect()
     }
 
     pub(crate) fn damage(&self, name: FileName, cause: impl ToString) -> Diagnostic {

@@ -1,6 +1,7 @@
 //! The table of the traces that have been added, by which none is added twice.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::data_type::{ByteArrayType, Int64Type};
@@ -15,10 +16,11 @@ use crate::snapshot::Snapshot;
 const SCHEMA: &str = "message trace {
     optional binary id (STRING);
     optional int64 head_id; optional int64 bytes; optional int64 samples; optional int64 last_unix_ns;
+    optional binary marks;
 }";
 pub(crate) const MAX_RECORDS: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TraceRecord {
     /// A digest of its content and its labels.
     pub id: u128,
@@ -28,6 +30,8 @@ pub struct TraceRecord {
     /// How many samples it has, kept or not.
     pub samples: u64,
     pub last_date: i64,
+    /// For a log, short digests of ever longer parts of its start, by which a shorter copy is known.
+    pub marks: Arc<[u32]>,
 }
 
 impl TraceRecord {
@@ -46,7 +50,11 @@ impl TraceRecord {
                         ))
                     })?;
                 }
-                Ok(())
+                write_column::<ByteArrayType, _>(group, records, |column, record| {
+                    column.push(Some(
+                        Vec::from_iter(record.marks.iter().flat_map(|mark| mark.to_le_bytes())).into(),
+                    ))
+                })
             })?;
             change.add(FileName::new(Table::Traces, None)?, &writer.finish(&())?)?;
         }
@@ -55,9 +63,7 @@ impl TraceRecord {
 
     pub fn read_all(snapshot: &Snapshot, name: FileName) -> Result<Vec<Self>, Diagnostic> {
         let file = ParquetFile::<()>::open(snapshot, name)?;
-        Self::decode(&file).map_err(|_| {
-            snapshot.damage(name, "the file is damaged, so the traces that it lists could be added again")
-        })
+        Self::decode(&file).map_err(|cause| snapshot.damage(name, cause))
     }
 
     fn decode(file: &ParquetFile<()>) -> Result<Vec<Self>, String> {
@@ -67,16 +73,20 @@ impl TraceRecord {
             let mut ids = Column::<Bytes>::open(&group, "id")?;
             let mut numbers =
                 Column::<i64>::open_all(&group, ["head_id", "bytes", "samples", "last_unix_ns"])?;
+            let mut marks = Column::<Bytes>::open(&group, "marks")?;
             ids.load(rows)?;
+            marks.load(rows)?;
             Column::load_all(&mut numbers, rows)?;
             let record = |row| {
                 let number = |column: usize| numbers[column].value(row).copied();
+                let (marks, _) = marks.text(row).unwrap_or_default().as_chunks();
                 Some(Self {
                     id: u128::from_str_radix(str::from_utf8(ids.text(row)?).ok()?, 16).ok()?,
                     head_id: number(0)?,
                     bytes: number(1)?.cast_unsigned(),
                     samples: number(2)?.cast_unsigned(),
                     last_date: number(3)?,
+                    marks: marks.iter().copied().map(u32::from_le_bytes).collect(),
                 })
             };
             for row in 0..rows {

@@ -36,6 +36,8 @@ impl Compact {
             pipeline.compact()
         });
         let console = Console { hides_summary: true, ..console };
-        console.print_and_finish(result, |compaction, out| super::print(compaction, self.json, out))
+        console.print_and_finish(result, |compaction, out| {
+            if console.is_quiet && !self.json { Ok(()) } else { super::print(compaction, self.json, out) }
+        })
     }
 }

@@ -95,6 +95,41 @@ fn a_full_disk_leaves_the_store_as_it_was() {
 }
 
 #[test]
+fn a_batch_that_adds_nothing_finishes_the_change_of_a_killed_one() {
+    let folder = fleet(1);
+    folder.stackmill("batch in --store history").ok();
+    let whole = files_under(&folder.path("history"));
+    // As after a kill between the commit and the first move.
+    let mut added = Vec::new();
+    for table in ["samples", "stacks", "frames", "traces"] {
+        for path in files_of(&folder, table) {
+            added.push(path.strip_prefix(folder.path("history")).unwrap().to_owned());
+            let id = path.file_stem().unwrap().to_str().unwrap();
+            fs::rename(&path, folder.path(format!("history/_work/{id}.{table}.new"))).unwrap();
+        }
+    }
+    let journal = serde_json::json!({ "added": added, "removed": [] });
+    folder.write(&format!("history/_work/{:032x}.journal", 1), journal.to_string());
+    folder.stackmill("batch in --store history").ok().says("already had 1 trace");
+    assert_eq!(files_under(&folder.path("history")), whole);
+}
+
+#[test]
+fn nothing_is_added_while_the_list_of_traces_is_damaged() {
+    let folder = fleet(2);
+    folder.stackmill("batch in/0.jsonl --store history").ok();
+    let list = &files_of(&folder, "traces")[0];
+    fs::write(list, "PAR1").unwrap();
+    let name = list.file_name().unwrap().to_str().unwrap();
+    folder.stackmill("batch in --store history").exits(1).says(name).says("restore the file");
+    folder.stackmill("compact history").exits(3).says(name);
+    assert_eq!(whole_traces(&folder), 1);
+    fs::remove_file(list).unwrap();
+    folder.stackmill("batch in/1.jsonl --store history").ok();
+    assert_eq!(whole_traces(&folder), 2);
+}
+
+#[test]
 fn a_damaged_file_costs_only_its_own_rows() {
     let samples = [sample(0, "main;monday", 1), sample(24 * HOUR, "main;tuesday", 2)];
     let folder = Folder::empty().with("a.jsonl", trace(&samples));
@@ -116,7 +151,9 @@ fn a_damaged_file_costs_only_its_own_rows() {
         fs::write(path, &bytes[..bytes.len() / 2]).unwrap();
         folder.stackmill("report history").exits(3).says(name);
         folder.stackmill("report history --since 2026-12-15T00:00:00Z").ok();
+        folder.stackmill("compact history").exits(3).says(name);
         fs::remove_file(path).unwrap();
+        folder.stackmill("compact history").exits(3).says(name);
         assert_eq!(folder.stackmill("fold history").exits(3).stacks(), stacks(&[("app;main;tuesday", 2)]));
         fs::write(path, bytes).unwrap();
     }

@@ -47,6 +47,51 @@ fn of_a_log_that_has_grown_only_the_rest_is_added() {
 }
 
 #[test]
+fn a_shorter_copy_of_a_log_adds_nothing() {
+    let errors = |numbers: std::ops::Range<usize>| {
+        let error = |number| {
+            format!(
+                "Traceback (most recent call last):\n  File \"a.py\", line 1, in f{number}\nKeyError: 1\n"
+            )
+        };
+        numbers.map(error).collect::<String>()
+    };
+    let folder = Folder::empty()
+        .with("in/full.log", errors(0..100))
+        .with("in/old.log", errors(0..50))
+        .with("in/older.log", errors(0..7))
+        // It only starts like the others.
+        .with("in/other.log", errors(0..20) + &errors(200..202));
+    let expected = folder.stackmill("batch in/full.log in/other.log").ok().stacks();
+    folder.stackmill("batch in --store together").ok().says("already had 2 traces");
+    assert_eq!(folder.stackmill("fold together").ok().stacks(), expected);
+    for name in ["old", "full", "older", "other"] {
+        folder.stackmill(&format!("batch in/{name}.log --store in-turn")).ok();
+    }
+    assert_eq!(folder.stackmill("fold in-turn").ok().stacks(), expected);
+}
+
+#[test]
+fn keep_says_when_it_drops_what_was_just_added() {
+    let folder = Folder::empty().with("old.jsonl", trace(&[sample(-400 * 24 * HOUR, "old", 1)]));
+    folder
+        .stackmill("batch old.jsonl --store history --keep 30d")
+        .ok()
+        .says("--keep dropped the samples of 1 date");
+    assert!(folder.stackmill("compact history -q").ok().stdout.is_empty());
+}
+
+#[test]
+fn a_tail_without_a_checkpoint_warns_of_repeats() {
+    let folder = Folder::empty().with("app.txt", "app 7 1.000000: 1 cycles:\n\t20 f (/app)\n\n");
+    let command = "tail app.txt --idle-exit 100ms --store history";
+    folder.stackmill(command).ok().says("without --checkpoint");
+    assert!(
+        !folder.stackmill(command).arg("--checkpoint=state").ok().stderr.contains("without --checkpoint")
+    );
+}
+
+#[test]
 fn compact_drops_old_dates_and_only_its_own_files() {
     let folder = Folder::empty()
         .with("old.jsonl", trace(&[sample(-400 * 24 * HOUR, "old", 1)]))
@@ -89,6 +134,7 @@ fn mistakes_are_refused_with_their_cause() {
     assert_eq!(files_under(&folder.path("docs")).len(), 1);
     folder.stackmill("batch in --keep 3d").exits(2).says("--keep needs --store");
     folder.stackmill("batch in --store history").ok();
+    folder.stackmill("compact history --keep 30").exits(2).says("as in 30d");
     folder.stackmill("batch history --store other").exits(1).says("it is a store");
     folder.stackmill("report history --where hots=a").exits(2).says("no sample has the label `hots`");
     folder.stackmill("report history --since 2030-01-01").ok().says("from 2026-12-14 to 2026-12-14");

@@ -340,6 +340,11 @@ pub enum Diagnostic {
     OutsideStore {
         days: Option<(String, String)>,
     },
+    /// Dates that were added to a store, and that `--keep` drops at once.
+    TooOldToKeep {
+        dates: u64,
+    },
+    StoreWithoutCheckpoint,
     CompactionFailed {
         cause: String,
     },

@@ -336,6 +336,12 @@ impl fmt::Display for Diagnostic {
             }
             Self::OutsideStore { days: Some((first, last)) } => write!(f, "the store has samples from {first} to {last}"),
             Self::OutsideStore { days: None } => f.write_str("the store is empty"),
+            Self::TooOldToKeep { dates } => {
+                write!(f, "--keep dropped the samples of {} that had just been added", counted(*dates, "date"))
+            }
+            Self::StoreWithoutCheckpoint => {
+                f.write_str("without --checkpoint, another run adds the same samples to the store again")
+            }
             Self::CompactionFailed { cause } => write!(f, "the store's small files were not merged: {cause}"),
             Self::LostNames { before, after } => write!(
                 f,

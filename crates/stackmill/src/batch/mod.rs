@@ -136,6 +136,9 @@ fn read(
     // Binaries give names whether or not `--include` matches them.
     let companions = Companions::new(&entries, &scratch)?;
     entries.retain(|entry| entry.is_included(plan));
+    if let Some(store) = &store {
+        store.expect(entries.iter().filter_map(|entry| entry.item.identity.as_ref()));
+    }
     let each = Each::new(plan, branches, &entries)?;
 
     let reader = Reader {

@@ -65,7 +65,7 @@ impl Round<'_> {
     pub fn reuse(&self, index: usize) -> Result<Option<Outcome>, Error> {
         let entry = &self.reader.entries[index];
         let is_only_for_store = self.branches.store == Some(0);
-        if let Some((store, identity)) = self.reader.store.zip(entry.item.identity)
+        if let Some((store, identity)) = self.reader.store.zip(entry.item.identity.as_ref())
             && is_only_for_store
             && store.has(identity)
         {
@@ -148,7 +148,7 @@ impl Round<'_> {
 
     /// Where the rows of a trace go, if they are to be stored and this is its first reading.
     fn rows_for_store(&self, entry: &Entry<'_>) -> Option<TraceRows<'_>> {
-        let (store, identity) = self.reader.store.zip(entry.item.identity)?;
+        let (store, identity) = self.reader.store.zip(entry.item.identity.as_ref())?;
         let is_first_reading = matches!(self.purpose, Purpose::Sum { earlier: None, .. });
         (is_first_reading && !store.has(identity)).then(|| store.begin(identity))
     }

@@ -35,7 +35,7 @@ options! {
         /// Add all events to the store in this folder, which is made if it is absent. Every command reads a store.
         pub store: Option<PathBuf> => Store.value("DIR"),
         /// Drop the store's dates once they are this old, such as `30d`.
-        pub keep: Option<Duration> => Store.value("DURATION"),
+        pub keep: Option<Duration> => Store.value("DURATION").check_when_set(check_unit),
         /// Read the input as this format, whatever its content looks like.
         pub input_format: Option<String> => Input
             .value("NAME")
@@ -446,6 +446,12 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
 
 fn check_file_glob(glob: &str) -> Result<(), String> {
     FileGlobs::new(&[glob.to_owned()]).map(drop)
+}
+
+/// A bare number would be seconds, and whoever means days would lose the whole store.
+fn check_unit(text: &OsStr) -> Result<(), String> {
+    let text = utf8(text)?.trim();
+    if text.parse::<f64>().is_ok() { Err(format!("it needs a unit, as in {text}d")) } else { Ok(()) }
 }
 
 fn check_date(text: &str) -> Result<(), String> {

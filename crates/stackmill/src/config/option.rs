@@ -166,6 +166,13 @@ impl<T: 'static> OptionOf<T> {
         self
     }
 
+    /// For a check that needs the text as it was written, which the field does not keep.
+    pub(super) fn check_when_set(mut self, check: fn(&OsStr) -> Result<(), String>) -> Self {
+        let setter = self.setter;
+        self.setter = Arc::new(move |target, text| check(text).and_then(|()| setter(target, text)));
+        self
+    }
+
     pub(super) fn applied_later(mut self) -> Self {
         self.declaration.is_applied_later = true;
         self

@@ -48,7 +48,7 @@ impl StorePart {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Identity {}
 
 pub(crate) enum TraceStore {}
@@ -62,11 +62,13 @@ impl TraceStore {
         match *self {}
     }
 
-    pub fn has(&self, _: Identity) -> bool {
+    pub fn expect<'a>(&self, _: impl Iterator<Item = &'a Identity>) {}
+
+    pub fn has(&self, _: &Identity) -> bool {
         match *self {}
     }
 
-    pub fn begin(&self, _: Identity) -> TraceRows<'_> {
+    pub fn begin(&self, _: &Identity) -> TraceRows<'_> {
         match *self {}
     }
 

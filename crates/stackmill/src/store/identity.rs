@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -15,14 +16,18 @@ use crate::plan::Plan;
 
 /// A log is known by this much of its start.
 const HEAD_BYTES: u64 = 256;
+/// A log's marks lie this far apart, or this part of their offset if that is more.
+const MARK_BYTES: u64 = 32;
+const MARK_DIVISOR: u64 = 32;
 /// Two runs can write the same few bytes, so up to this many the file's time tells them apart where nothing else does.
 const MAX_COMMON_BYTES: usize = 4096;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Identity {
     pub(super) id: u128,
     pub(super) head_id: i64,
     pub(super) bytes: u64,
+    pub(super) marks: Arc<[u32]>,
     /// For a log that has grown, the samples of the part that the store has.
     pub(super) known_samples: u64,
 }
@@ -51,7 +56,10 @@ impl Identity {
         let date = dates.in_path.or(modified.filter(|_| is_common).map(unix_ns));
         hasher.update(date.unwrap_or(0).to_le_bytes());
 
-        let mut reader = Hashing { reader: input.into_reader(), hasher, bytes: 0 };
+        let is_text = !input.head().iter().take(HEAD_BYTES as usize).any(|&byte| byte == 0);
+        let next_mark = if is_log && is_text { HEAD_BYTES } else { u64::MAX };
+        let mut reader =
+            Hashing { reader: input.into_reader(), hasher, bytes: 0, marks: Vec::new(), next_mark };
         let head_id = reader.id_at(HEAD_BYTES) as i64;
         let mut known_samples = 0;
         for earlier in by_head.get(&head_id).into_iter().flatten().filter(|_| is_log) {
@@ -59,7 +67,13 @@ impl Identity {
                 known_samples = earlier.samples;
             }
         }
-        Self { id: reader.id_at(u64::MAX), head_id, bytes: reader.bytes, known_samples }
+        let id = reader.id_at(u64::MAX);
+        Self { id, head_id, bytes: reader.bytes, marks: reader.marks.into(), known_samples }
+    }
+
+    /// Whether this is the start of a longer log with the same head, as far as its last mark shows.
+    pub(super) fn is_start_of(&self, bytes: u64, marks: &[u32]) -> bool {
+        !self.marks.is_empty() && self.bytes < bytes && marks.starts_with(&self.marks)
     }
 }
 
@@ -67,6 +81,8 @@ struct Hashing<R> {
     reader: R,
     hasher: Sha256,
     bytes: u64,
+    marks: Vec<u32>,
+    next_mark: u64,
 }
 
 impl<R: Read> Hashing<R> {
@@ -74,7 +90,7 @@ impl<R: Read> Hashing<R> {
     fn id_at(&mut self, offset: u64) -> u128 {
         let mut buffer = [0; 16 << 10];
         while self.bytes < offset {
-            let wanted = (offset - self.bytes).min(buffer.len() as u64) as usize;
+            let wanted = (offset.min(self.next_mark) - self.bytes).min(buffer.len() as u64) as usize;
             match self.reader.read(&mut buffer[..wanted]) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => break,
@@ -83,7 +99,15 @@ impl<R: Read> Hashing<R> {
                     self.bytes += len as u64;
                 }
             }
+            if self.bytes == self.next_mark {
+                self.marks.push(self.id() as u32);
+                self.next_mark += MARK_BYTES.max(self.bytes / MARK_DIVISOR);
+            }
         }
+        self.id()
+    }
+
+    fn id(&self) -> u128 {
         self.hasher.clone().finalize().first_chunk().copied().map_or(0, u128::from_be_bytes)
     }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use stackmill_model::Diagnostic;
-use stackmill_store::{Effort, Snapshot, Store};
+use stackmill_store::{DAY, Effort, Snapshot, Store};
 
 pub(crate) use self::identity::Identity;
 pub(crate) use self::part::StorePart;
@@ -42,9 +42,13 @@ pub(crate) fn compact(plan: &Plan, path: &Path) -> Result<(Compaction, Vec<Diagn
     };
     let (files_before, bytes_before) = size()?;
     let goes_on = || !plan.progress.is_stop_requested();
-    let done = store
+    let mut done = store
         .compact(None, oldest_kept(plan.config.keep), Effort::Whole, goes_on)
         .map_err(|cause| Error::output(path, cause))?;
+    // Merging reads only the files that it merges.
+    let mut damage = Snapshot::new(&store, ..).map_err(|cause| Error::input(path, cause))?.check(goes_on);
+    damage.retain(|found| !done.diagnostics.contains(found));
+    done.diagnostics.extend(damage);
     plan.progress.check_not_stopped()?;
     let (files, bytes) = size()?;
     Ok((
@@ -64,10 +68,15 @@ fn compact_after_writing(
     days: &BTreeSet<i64>,
     effort: Effort,
 ) -> Vec<Diagnostic> {
-    match store
-        .compact(Some(days), oldest_kept(plan.config.keep), effort, || !plan.progress.is_stop_requested())
-    {
-        Ok(done) => done.diagnostics,
-        Err(cause) => vec![Diagnostic::CompactionFailed { cause: cause.to_string() }],
+    let oldest = oldest_kept(plan.config.keep);
+    let mut diagnostics =
+        match store.compact(Some(days), oldest, effort, || !plan.progress.is_stop_requested()) {
+            Ok(done) => done.diagnostics,
+            Err(cause) => return vec![Diagnostic::CompactionFailed { cause: cause.to_string() }],
+        };
+    let dates = oldest.map_or(0, |oldest| days.range(..oldest.div_euclid(DAY)).count() as u64);
+    if dates > 0 {
+        diagnostics.push(Diagnostic::TooOldToKeep { dates });
     }
+    diagnostics
 }

@@ -28,30 +28,35 @@ struct Known {
     ids: HashSet<u128>,
     /// With the shortest first.
     by_head: HashMap<i64, Vec<TraceRecord>>,
-    diagnostics: Vec<Diagnostic>,
 }
 
 impl Known {
     fn refresh(&mut self, store: &Store) -> io::Result<()> {
         let snapshot = Snapshot::new(store, 0..0)?;
         for name in snapshot.trace_files().filter(|&name| self.files.insert(name)) {
-            match TraceRecord::read_all(&snapshot, name) {
-                Ok(records) => {
-                    for record in records.into_iter().filter(|record| self.ids.insert(record.id)) {
-                        self.by_head.entry(record.head_id).or_default().push(record);
-                    }
-                }
-                Err(damage) => self.diagnostics.push(damage),
+            let records = TraceRecord::read_all(&snapshot, name).map_err(|damage| {
+                io::Error::other(format!(
+                    "{damage}. Without that list traces would be added twice: restore the file, or delete it and add only new traces"
+                ))
+            })?;
+            for record in records.into_iter().filter(|record| self.ids.insert(record.id)) {
+                self.by_head.entry(record.head_id).or_default().push(record);
             }
         }
         self.by_head.values_mut().for_each(|records| records.sort_by_key(|record| record.bytes));
         Ok(())
     }
+
+    fn has(&self, identity: &Identity) -> bool {
+        let mut with_same_head = self.by_head.get(&identity.head_id).into_iter().flatten();
+        self.ids.contains(&identity.id)
+            || with_same_head.any(|record| identity.is_start_of(record.bytes, &record.marks))
+    }
 }
 
 struct ReadTrace {
     record: TraceRecord,
-    known_samples: u64,
+    identity: Identity,
     /// The segments of a trace that is too large to be held in memory.
     change: Option<Change>,
 }
@@ -75,6 +80,8 @@ pub(crate) struct TraceStore {
     store: Store,
     /// What the store had at the start, by which traces are identified.
     at_start: Known,
+    /// The logs of this batch that are the start of another of them.
+    copies: Mutex<HashSet<u128>>,
     known: Mutex<Known>,
     pending: Mutex<Pending>,
     outcome: Mutex<Outcome>,
@@ -83,6 +90,8 @@ pub(crate) struct TraceStore {
 impl TraceStore {
     pub fn open(plan: &Arc<Plan>, path: &Path) -> Result<Self, Error> {
         let store = Store::create(path).map_err(|cause| Error::output(path, cause))?;
+        // A killed writer may have left a change half in place, which other programs cannot read.
+        store.apply_journals().map_err(|cause| Error::output(path, cause))?;
         let mut at_start = Known::default();
         at_start.refresh(&store).map_err(|cause| Error::output(path, cause))?;
         let known = Mutex::new(Known { files: at_start.files.clone(), ..Known::default() });
@@ -90,6 +99,7 @@ impl TraceStore {
             plan: plan.clone(),
             store,
             at_start,
+            copies: Mutex::default(),
             known,
             pending: Mutex::default(),
             outcome: Mutex::default(),
@@ -100,17 +110,27 @@ impl TraceStore {
         Identity::of(&self.plan, name, input, modified, &self.at_start.by_head)
     }
 
-    /// Whether the store had the trace at the start. That is counted for the summary.
-    pub fn has(&self, identity: Identity) -> bool {
-        let has = self.at_start.ids.contains(&identity.id);
+    /// Takes all traces of the batch before any is read, so that of several copies of a log only the longest goes in.
+    pub fn expect<'a>(&self, identities: impl Iterator<Item = &'a Identity>) {
+        let mut logs = Vec::from_iter(identities.filter(|identity| !identity.marks.is_empty()));
+        // In this order, a log is followed by one that starts with it if there is any.
+        logs.sort_by_key(|log| (log.head_id, &log.marks, log.bytes));
+        logs.dedup_by_key(|log| log.id);
+        let copies = logs.windows(2).filter(|pair| pair[0].is_start_of(pair[1].bytes, &pair[1].marks));
+        lock(&self.copies).extend(copies.map(|pair| pair[0].id));
+    }
+
+    /// Whether the store had the trace at the start, or gets it as part of another. That is counted for the summary.
+    pub fn has(&self, identity: &Identity) -> bool {
+        let has = self.at_start.has(identity) || lock(&self.copies).contains(&identity.id);
         lock(&self.outcome).repeated_traces += u64::from(has);
         has
     }
 
-    pub fn begin(&self, identity: Identity) -> TraceRows<'_> {
+    pub fn begin(&self, identity: &Identity) -> TraceRows<'_> {
         TraceRows {
             store: self,
-            identity,
+            identity: identity.clone(),
             table: SampleTable::default(),
             change: None,
             samples: 0,
@@ -131,12 +151,12 @@ impl TraceStore {
         let _only_writer = self.store.take(Lock::Traces)?;
         known.refresh(&self.store)?;
         let (mut records, mut is_new) = (Vec::new(), Vec::new());
-        for ReadTrace { record, known_samples, change: own } in pending.traces {
-            is_new.push(known.ids.insert(record.id));
+        for ReadTrace { record, identity, change: own } in pending.traces {
+            is_new.push(!known.has(&identity) && known.ids.insert(record.id));
             if is_new.last() == Some(&true) {
                 records.push(record);
                 own.into_iter().for_each(|own| change.append(own));
-                lock(&self.outcome).grown_traces += u64::from(known_samples > 0);
+                lock(&self.outcome).grown_traces += u64::from(identity.known_samples > 0);
             } else {
                 lock(&self.outcome).repeated_traces += 1;
             }
@@ -155,11 +175,9 @@ impl TraceStore {
         self.plan.progress.set_stage("storing");
         self.commit(std::mem::take(&mut lock(&self.pending))).map_err(|cause| self.error(cause))?;
         let Outcome { days, repeated_traces, grown_traces } = std::mem::take(&mut *lock(&self.outcome));
-        let mut diagnostics = [&self.at_start.diagnostics[..], &lock(&self.known).diagnostics].concat();
+        let mut diagnostics = Vec::new();
         if !days.is_empty() || self.plan.config.keep.is_some() {
-            let mut more = compact_after_writing(&self.store, &self.plan, &days, Effort::Whole);
-            more.retain(|new| !diagnostics.contains(new));
-            diagnostics.extend(more);
+            diagnostics = compact_after_writing(&self.store, &self.plan, &days, Effort::Whole);
         }
         if repeated_traces > 0 {
             diagnostics.push(Diagnostic::AlreadyStored { traces: repeated_traces });
@@ -210,12 +228,13 @@ impl TraceRows<'_> {
             return Ok(());
         }
         self.table.add_warnings(diagnostics);
-        let Identity { id, head_id, bytes, known_samples } = self.identity;
-        let record = TraceRecord { id, head_id, bytes, samples: self.samples, last_date: self.last_date };
+        let Identity { id, head_id, bytes, marks, .. } = self.identity.clone();
+        let record =
+            TraceRecord { id, head_id, bytes, samples: self.samples, last_date: self.last_date, marks };
         let is_large = self.change.is_some();
         let mut pending = lock(&self.store.pending);
         let index = pending.traces.len() as u32;
-        pending.traces.push(ReadTrace { record, known_samples, change: self.change });
+        pending.traces.push(ReadTrace { record, identity: self.identity, change: self.change });
         if !self.table.is_empty() {
             pending.tables.entry(self.table.events().to_vec()).or_default().append(self.table, index);
         }

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use stackmill_model::{Diagnostic, Event, RowBlock};
+use stackmill_reader::is_stream;
 use stackmill_store::{Change, Effort, SampleTable, Store};
 
 use super::compact_after_writing;
@@ -33,6 +34,11 @@ impl WindowStore {
     pub fn open(plan: &Arc<Plan>, path: &Path) -> Result<Self, Error> {
         let store = Store::create(path).map_err(|cause| Error::output(path, cause))?;
         let change = Some(Change::new(&store).map_err(|cause| Error::output(path, cause))?);
+        let config = &plan.config;
+        let has_checkpoint = config.follow.as_ref().is_some_and(|follow| follow.checkpoint.is_some());
+        if !has_checkpoint && config.record.is_none() && config.traces.iter().any(|path| !is_stream(path)) {
+            plan.progress.announce(&Diagnostic::StoreWithoutCheckpoint);
+        }
         let (tables, warnings, days) = Default::default();
         Ok(Self { plan: plan.clone(), store, tables, warnings, change, days, is_compaction_due: true })
     }

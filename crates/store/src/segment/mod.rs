@@ -71,6 +71,10 @@ impl Segment {
         Ok(Content { summary: self.summary.clone(), samples, stacks, frames, bytes })
     }
 
+    pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<(), Diagnostic> {
+        self.content(snapshot).map(drop)
+    }
+
     pub fn batch(&self, snapshot: &Snapshot, detail: &Arc<Detail>) -> Result<Box<dyn Batch>, Diagnostic> {
         Ok(Box::new(SegmentBatch { content: self.content(snapshot)?, detail: detail.clone() }))
     }
