@@ -20,23 +20,20 @@ pub struct Granularity {
 }
 
 impl Granularity {
-    fn reduce(&self, location: &Arc<Location>) -> Arc<Location> {
-        if self.addresses {
-            return location.clone();
-        }
-        let Location { origin, is_unnamed, ref frames, .. } = **location;
+    /// Takes off the addresses. `reduced` is overwritten, so that a location that is known already costs no allocation.
+    fn reduce(&self, location: &Location, reduced: &mut Location) {
+        let Location { origin, is_unnamed, ref frames, .. } = *location;
         // Each process has a module of its own for JIT code, and each build an ID.
         let module =
             location.module.as_ref().filter(|_| origin != Origin::Jit).map(|module| match module.build_id {
                 Some(_) => Arc::new(ModuleName { path: module.path.clone(), build_id: None }),
                 None => module.clone(),
             });
-        let mut named =
-            Location { frames: frames.clone(), origin, is_unnamed, module, ..Location::default() };
+        (reduced.origin, reduced.is_unnamed, reduced.module) = (origin, is_unnamed, module);
+        reduced.frames.clone_from(frames);
         if !self.lines {
-            named.drop_lines();
+            reduced.drop_lines();
         }
-        Arc::new(named)
     }
 }
 
@@ -68,11 +65,18 @@ impl ProfileSum {
             event: root.event.clone(),
             labels: root.labels.narrowed(&granularity.labels),
         };
+        let mut reduced = Location::default();
         for part in &profile.parts {
             let mut own_sites = vec![SiteId(0); part.locations.len()];
             for &(site, _) in part.trie.hits() {
-                own_sites[site.0 as usize] =
-                    SiteId(self.locations.intern(granularity.reduce(part.location(site))));
+                let location = part.location(site);
+                own_sites[site.0 as usize] = SiteId(if granularity.addresses {
+                    self.locations.intern(location.clone())
+                } else {
+                    granularity.reduce(location, &mut reduced);
+                    let known = self.locations.find(&reduced);
+                    known.unwrap_or_else(|| self.locations.intern(Arc::new(reduced.clone())))
+                });
             }
             self.trie.add_trie(
                 &part.trie,

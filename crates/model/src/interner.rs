@@ -1,5 +1,6 @@
 //! Dense numbers for values, in the order of their first appearance.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -17,6 +18,13 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Clone + Eq + Hash> Interner<T> {
+    pub fn find<Q: Eq + Hash>(&self, value: &Q) -> Option<u32>
+    where
+        T: Borrow<Q>,
+    {
+        self.numbers.get(value).copied()
+    }
+
     /// Returns the value's index in `values`, adding it if it is new.
     pub fn intern(&mut self, value: T) -> u32 {
         *self.numbers.entry(value).or_insert_with_key(|value| {

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use stackmill_model::{Fill, Source};
 
 const CHUNK: usize = 1 << 20;
+/// A new buffer is zeroed this much at a time, since a small file needs little of it.
+const ZEROED_AT_ONCE: usize = 64 << 10;
 /// A record of hundreds of megabytes is held twice while its buffer grows, so doubling has to end.
 pub(crate) const MAX_GROWTH: usize = 64 << 20;
 /// Larger buffers served one long record, and are not kept.
@@ -55,13 +57,17 @@ impl Stream {
 impl Source for Stream {
     fn refill(&mut self, unread: &[u8]) -> io::Result<Fill> {
         let size = CHUNK.max(unread.len() + unread.len().min(MAX_GROWTH));
-        let mut buffer = self.spares.try_recv().unwrap_or_else(|_| vec![0; size]);
-        buffer.resize(size, 0);
+        let mut buffer = self.spares.try_recv().unwrap_or_else(|_| Vec::with_capacity(size));
+        buffer.reserve_exact(size.saturating_sub(buffer.len()));
+        buffer.resize(buffer.len().clamp(unread.len(), size), 0);
         buffer[..unread.len()].copy_from_slice(unread);
         let mut len = unread.len();
-        while len < buffer.len()
+        while len < size
             && let Some(reader) = &mut self.reader
         {
+            if len == buffer.len() {
+                buffer.resize(size.min(len + ZEROED_AT_ONCE), 0);
+            }
             match reader.read(&mut buffer[len..]) {
                 Ok(0) => self.reader = None,
                 Ok(read) => len += read,

@@ -79,12 +79,12 @@ impl Symbolizer {
             let (file, line) = if options.lines { (frame.file.clone(), frame.line) } else { (None, 0) };
             Frame { function, linkage_name, file, line, inlined: frame.inlined }
         };
-        let frames: Vec<_> =
-            given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(convert).collect();
+        let mut frames = Vec::with_capacity(given.frames.len());
+        frames.extend(given.frames.iter().filter(|frame| !(frame.inlined && options.no_inline)).map(convert));
         if frames == given.frames {
             given.clone()
         } else {
-            Arc::new(Location { frames, ..Location::clone(given) })
+            Arc::new(Location { frames, module: given.module.clone(), ..**given })
         }
     }
 

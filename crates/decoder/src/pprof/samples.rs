@@ -123,7 +123,7 @@ impl SampleRun {
         sites.clear();
         for id in stored.locations.iter().rev() {
             let site = table.intern_in_trace(&id.to_le_bytes(), || {
-                Some(Site::Named(Arc::new(self.tables.locations.get(id)?.clone())))
+                Some(Site::Named(self.tables.locations.get(id)?.clone()))
             });
             sites.push(site.ok_or("the sample refers to a location that is missing")?);
         }

@@ -37,9 +37,9 @@ pub(super) struct ProfileTables {
     pub bytes: Bytes,
     /// Most are parts of `bytes`, so a label that nobody asks for is never copied.
     strings: Vec<Bytes>,
-    /// The strings that frames and modules share.
-    shared: HashMap<u64, OnceLock<Text>>,
-    pub locations: HashMap<u64, Location>,
+    /// The copies of them that frames and modules share.
+    shared: Vec<OnceLock<Text>>,
+    pub locations: HashMap<u64, Arc<Location>>,
     pub columns: Vec<Column>,
     /// The index of the value that counts samples.
     pub count: Option<usize>,
@@ -72,17 +72,13 @@ impl ProfileTables {
         for text in strings.iter_mut().filter(|text| is_ours && !text.is_ascii()) {
             *text = pprof::decode_text(text).into();
         }
-        let in_functions = profile
-            .functions
-            .iter()
-            .flat_map(|function| [function.name, function.system_name, function.file]);
-        let in_mappings = profile.mappings.iter().flat_map(|mapping| [mapping.path, mapping.build_id]);
+        let shared = vec![OnceLock::new(); strings.len()];
         let decimals =
             starting_with(comments, pprof::DECIMALS_COMMENT).find_map(|decimals| decimals.parse().ok());
         let mut tables = Self {
             bytes,
             strings,
-            shared: in_functions.chain(in_mappings).map(|index| (index, OnceLock::new())).collect(),
+            shared,
             locations: HashMap::default(),
             columns: Vec::new(),
             count: None,
@@ -98,15 +94,16 @@ impl ProfileTables {
         let mappings =
             profile.mappings.iter().map(|mapping| (mapping.id, (mapping, tables.module(mapping)))).collect();
         let functions = profile.functions.iter().map(|function| (function.id, function)).collect();
-        let locations = profile
-            .locations
-            .iter()
-            .filter_map(|location| Some((location.id, tables.location(location, &mappings, &functions)?)));
-        tables.locations = locations.collect();
+        tables.locations.reserve(profile.locations.len());
+        for stored in &profile.locations {
+            if let Some(location) = tables.location(stored, &mappings, &functions) {
+                tables.locations.insert(stored.id, Arc::new(location));
+            }
+        }
         for (origin, prefix) in pprof::ORIGIN_COMMENTS {
             let ids = starting_with(comments, prefix).flat_map(|ids| ids.split(' '));
             for id in ids.filter_map(|id| id.parse().ok()) {
-                tables.locations.entry(id).and_modify(|location| location.origin = origin);
+                tables.locations.entry(id).and_modify(|location| Arc::make_mut(location).origin = origin);
             }
         }
         Ok(tables)
@@ -120,7 +117,7 @@ impl ProfileTables {
 
     fn shared_text(&self, index: u64) -> Option<&Text> {
         let text = self.text(index)?;
-        Some(self.shared.get(&index)?.get_or_init(|| text.into()))
+        Some(self.shared.get(index as usize)?.get_or_init(|| text.into()))
     }
 
     fn read_columns(&mut self, profile: &pprof::Profile, comments: &[String]) -> Option<()> {
@@ -217,6 +214,7 @@ impl ProfileTables {
         }
         location.origin =
             Origin::of(location.module.as_ref().map_or(b"", |module| &module.path), location.address);
+        location.frames.reserve_exact(stored.lines.len());
         for (depth, line) in stored.lines.iter().enumerate().filter(|(_, line)| line.function != 0) {
             let function = functions.get(&line.function)?;
             let (name, system_name) =
