@@ -1,5 +1,6 @@
 //! Seeded simulations of fleets, in which a change is planted or none is.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use stackmill_aggregator::{Breakdown, NamedTrie, Naming, Profile, Root, Trie, outliers, shifts};
@@ -59,12 +60,34 @@ impl Fleet {
         Breakdown::of(&profiles, &LabelKey::File, &Naming::default())
     }
 
-    /// Each shift's name and first step.
-    fn shifts(self, seed: u64, factor_of: impl Fn(usize) -> f64) -> Vec<(String, usize)> {
+    /// Each shift's name, its steps and whether it is gradual, the largest first.
+    fn largest_changes(
+        self,
+        seed: u64,
+        factor_of: impl Fn(usize) -> f64,
+    ) -> Vec<(String, Range<usize>, bool)> {
         let breakdown = self.simulate(seed, factor_of);
         let times = Vec::from_iter((0..self.groups).map(|group| group % 24));
         let found = shifts(&breakdown, &times, &vec![true; breakdown.stacks.names.len()]);
-        found.iter().map(|shift| (name_of(&breakdown, shift.name), shift.changed.start)).collect()
+        found
+            .into_iter()
+            .map(|shift| (name_of(&breakdown, shift.name), shift.changed, shift.is_ramp))
+            .collect()
+    }
+
+    /// The same in the order of time.
+    fn changes(self, seed: u64, factor_of: impl Fn(usize) -> f64) -> Vec<(String, Range<usize>, bool)> {
+        let mut found = self.largest_changes(seed, factor_of);
+        found.sort_by_key(|(_, steps, _)| steps.start);
+        found
+    }
+
+    /// Each shift's name and first step.
+    fn shifts(self, seed: u64, factor_of: impl Fn(usize) -> f64) -> Vec<(String, usize)> {
+        self.largest_changes(seed, factor_of)
+            .into_iter()
+            .map(|(name, steps, _)| (name, steps.start))
+            .collect()
     }
 
     /// Each outlier's function and group.
@@ -122,6 +145,61 @@ fn trend_finds_where_growth_starts_and_a_change_that_was_undone() {
 }
 
 #[test]
+fn trend_finds_each_of_several_changes_and_no_other_function() {
+    /// The planted cost from each step on, and the steps at which changes start and are undone.
+    type Case = (&'static str, &'static [(usize, f64)], &'static [(usize, usize)]);
+    let cases: [Case; 5] = [
+        ("up and partly down", &[(30, 15.0), (50, 5.0)], &[(30, 84), (50, 84)]),
+        ("two rises", &[(20, 3.0), (60, 7.5)], &[(20, 84), (60, 84)]),
+        ("two doublings", &[(28, 2.0), (56, 4.0)], &[(28, 84), (56, 84)]),
+        ("two incidents", &[(15, 10.0), (25, 1.0), (55, 10.0), (65, 1.0)], &[(15, 25), (55, 65)]),
+        ("one step", &[(40, 20.0), (41, 1.0)], &[(40, 41)]),
+    ];
+    let plain = Fleet { groups: 84, variation: 0.05, ..QUIET };
+    let mut rates = Vec::new();
+    for fleet in [plain, Fleet { samples: 20_000.0, daily: 0.25, ..plain }] {
+        for (name, costs, expected) in cases {
+            let factor_of =
+                |group| costs.iter().rfind(|(start, _)| *start <= group).map_or(1.0, |cost| cost.1);
+            let is_right = |&seed: &u64| {
+                let found = fleet.changes(seed, factor_of);
+                let as_expected = |&(start, end): &(usize, usize)| ("f0".to_owned(), start..end, false);
+                found == Vec::from_iter(expected.iter().map(as_expected))
+            };
+            rates.push((name, fleet.daily, (0..20).filter(is_right).count()));
+        }
+    }
+    assert!(rates.iter().all(|&(.., right)| right >= 18), "{rates:?}");
+}
+
+#[test]
+fn trend_follows_a_leak_with_restarts() {
+    let fleet = Fleet { groups: 84, variation: 0.05, ..QUIET };
+    let is_right = |seed| {
+        let found = fleet.changes(seed, |group| 1.0 + (group % 30) as f64 / 3.0);
+        let has_edge = |step| found.iter().any(|(_, steps, _)| steps.start == step || steps.end == step);
+        let ramps = found.iter().filter(|(.., is_ramp)| *is_ramp).count();
+        found.iter().all(|(name, ..)| name == "f0") && ramps == 3 && has_edge(30) && has_edge(60)
+    };
+    assert!(percent_of_runs(is_right) >= 90);
+}
+
+#[test]
+fn trend_finds_several_changes_among_many_steps() {
+    let fleet = Fleet { groups: 1000, variation: 0.05, ..QUIET };
+    let found =
+        fleet.changes(1, |group| 1.0 + 2.0 * f64::from(u8::from(group >= 333) + 2 * u8::from(group >= 701)));
+    assert_eq!(found, [333, 701].map(|start| ("f0".to_owned(), start..1000, false)));
+}
+
+#[test]
+fn trend_takes_wandering_for_ordinary_variation() {
+    let fleet = Fleet { groups: 84, samples: 100_000.0, variation: 0.1, memory: 0.6, ..QUIET };
+    let alarms = percent_of_runs(|seed| !fleet.shifts(seed, |_| 1.0).is_empty());
+    assert!(alarms <= 5, "{alarms}");
+}
+
+#[test]
 fn outliers_finds_one_odd_host_in_twenty_and_nothing_else() {
     let twenty = Fleet { groups: 20, ..QUIET };
     let fleets = [
@@ -129,6 +207,8 @@ fn outliers_finds_one_odd_host_in_twenty_and_nothing_else() {
         (Fleet { samples: 20_000.0, variation: 0.05, ..twenty }, 2.0),
         (Fleet { samples: 1e6, variation: 0.15, ..twenty }, 4.0),
         (Fleet { groups: 5, samples: 20_000.0, variation: 0.05, ..twenty }, 4.0),
+        (Fleet { groups: 3, samples: 12_000.0, ..twenty }, 25.0),
+        (Fleet { groups: 3, samples: 12_000.0, variation: 0.05, ..twenty }, 25.0),
     ];
     check(&fleets.map(|(fleet, factor)| {
         let odd = |seed: u64| seed as usize % fleet.groups;

@@ -15,6 +15,7 @@ const HEADER: f64 = 56.0;
 const PLOT: f64 = 80.0;
 /// A plot with its heading above it, and its dates below.
 const PANEL: f64 = PLOT + 62.0;
+const HEADING: f64 = 34.0;
 const STYLE: &str = "svg { --page: #fffdfa; --ink: #1f1b18; --faint: #6b635c; --grid: #ddd6ce; --line: #c8481f; }
 @media (prefers-color-scheme: dark) { svg { --page: #1c1b1a; --ink: #eeeae5; --faint: #a8a199; --grid: #3d3935; --line: #f59a68; } }
 .page { fill: #fffdfa; fill: var(--page); }
@@ -36,13 +37,15 @@ pub struct Chart {
 }
 
 pub struct Panel {
+    /// It starts a group of panels.
+    pub heading: Option<&'static str>,
     pub name: String,
     pub whole_name: String,
     pub remark: String,
     /// In percent, for each step.
     pub shares: Vec<f64>,
-    /// The date at which it changed.
-    pub change: Option<i64>,
+    /// The dates at which it changed.
+    pub changes: Vec<i64>,
 }
 
 fn text(words: &str) -> String {
@@ -61,7 +64,8 @@ fn round_up(value: f64) -> f64 {
 
 impl Chart {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let height = HEADER + PANEL * self.panels.len() as f64;
+        let headings = self.panels.iter().filter(|panel| panel.heading.is_some()).count();
+        let height = HEADER + PANEL * self.panels.len() as f64 + HEADING * headings as f64;
         let (title, subtitle) = (text(&self.title), text(&self.subtitle));
         writeln!(
             out,
@@ -72,8 +76,14 @@ impl Chart {
 <text class="title" x="12" y="24">{title}</text>
 <text x="12" y="43">{subtitle}</text>"#
         )?;
-        for (index, panel) in self.panels.iter().enumerate() {
-            writeln!(out, r#"<g transform="translate(0 {})">"#, HEADER + PANEL * index as f64 + 32.0)?;
+        let mut top = HEADER;
+        for panel in &self.panels {
+            if let Some(heading) = panel.heading {
+                writeln!(out, r#"<text class="title" x="12" y="{}">{}</text>"#, top + 26.0, text(heading))?;
+                top += HEADING;
+            }
+            writeln!(out, r#"<g transform="translate(0 {})">"#, top + 32.0)?;
+            top += PANEL;
             self.write_panel(panel, out)?;
             writeln!(out, "</g>")?;
         }
@@ -115,7 +125,7 @@ impl Chart {
             }
         }
         writeln!(out, r#"<path d="{path}"/>"#)?;
-        if let Some(x) = panel.change.map(|date| self.x_of(date)) {
+        for x in panel.changes.iter().map(|&date| self.x_of(date)) {
             writeln!(out, r#"<line class="change" x1="{x:.1}" x2="{x:.1}" y1="0" y2="{PLOT}"/>"#)?;
         }
         Ok(())

@@ -1,7 +1,8 @@
-//! Finds where a series of values changes: in a step, a ramp, or a step that is later undone.
+//! Finds where a series of values changes: in a step, a ramp, or a step that is later undone; or in several.
 
 use std::ops::Range;
 
+use super::pieces::{Division, Noise, PIECE_PENALTY, Piece};
 use super::series::Spread;
 
 /// A shape with more freedom has to fit better by this many variances.
@@ -10,12 +11,25 @@ const PULSE_PENALTY: f64 = 14.0;
 const MIN_PULSE: usize = 3;
 /// The starts and the ends of pulses are tried at this many places at most.
 const MAX_PULSE_EDGES: usize = 100;
+/// Where a slope meets another piece, a gap of fewer standard deviations than this is no step.
+const MIN_JUMP: f64 = 4.0;
+
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    /// From the first value that differs, to the first that is as before or else to the end.
+    pub changed: Range<usize>,
+    pub is_ramp: bool,
+    /// The values that show the old level, and the new one.
+    pub before: Range<usize>,
+    pub after: Range<usize>,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Fit {
-    /// The values that differ from the rest.
-    pub changed: Range<usize>,
-    pub is_ramp: bool,
+    /// In the order of time.
+    pub changes: Vec<Change>,
+    /// How many values show the smaller side of the change.
+    support: usize,
     /// How much of the sum of squares it explains.
     gain: f64,
     /// What is left of each value.
@@ -32,9 +46,53 @@ fn regress([x, xx, xy]: [f64; 3], all: f64) -> (f64, f64) {
     if squares > 1e-9 { (xy * xy / squares, xy / squares) } else { (0.0, 0.0) }
 }
 
+/// The values that show the level at the end of a slope.
+fn end_of(range: &Range<usize>) -> Range<usize> {
+    range.end - range.len().div_ceil(8)..range.end
+}
+
+/// The steps between the pieces and the slopes within them. `deviation` is that of one value's noise.
+fn changes_of(pieces: &[Piece], len: usize, deviation: f64) -> Vec<Change> {
+    let head = |Piece { range, slope, .. }: &Piece| {
+        if *slope == 0.0 { range.clone() } else { range.start..range.start + range.len().div_ceil(8) }
+    };
+    let tail = |piece: &Piece| if piece.slope == 0.0 { piece.range.clone() } else { end_of(&piece.range) };
+    // Each change with the fitted values from and to which it goes.
+    let mut changes: Vec<(Change, f64, f64)> = Vec::new();
+    for (index, piece) in pieces.iter().enumerate() {
+        let changed = piece.range.start..len;
+        let (mut before, mut is_joined) = (head(piece), false);
+        if let Some(earlier) = pieces[..index].last() {
+            let (from, to) = (earlier.last(), piece.first);
+            let is_between_levels = earlier.slope == 0.0 && piece.slope == 0.0;
+            is_joined = !is_between_levels && (to - from).abs() < MIN_JUMP * deviation;
+            let undone = changes.last_mut().filter(|(change, old, new)| {
+                change.changed.end == len && (to - old).abs() < (2.0 * deviation).min((new - old).abs() / 4.0)
+            });
+            if is_joined {
+                before = tail(earlier);
+            } else if let Some((change, ..)) = undone {
+                change.changed.end = piece.range.start;
+            } else {
+                let (changed, before, after) = (changed.clone(), tail(earlier), head(piece));
+                changes.push((Change { changed, is_ramp: false, before, after }, from, to));
+            }
+        }
+        // A curve takes several slopes.
+        let goes_on = is_joined && pieces[index - 1].slope * piece.slope > 0.0;
+        if let Some((change, _, to)) = changes.last_mut().filter(|_| goes_on) {
+            (change.after, *to) = (tail(piece), piece.last());
+        } else if piece.slope != 0.0 {
+            let ramp = Change { changed, is_ramp: true, before, after: tail(piece) };
+            changes.push((ramp, piece.first, piece.last()));
+        }
+    }
+    changes.into_iter().map(|(change, ..)| change).collect()
+}
+
 impl Fit {
-    /// There are at least two values, each with its weight.
-    pub fn of(values: &[f64], weights: &[f64]) -> Self {
+    /// The best single change. There are at least two values, each with its weight.
+    pub fn single(values: &[f64], weights: &[f64]) -> Self {
         let (len, all) = (values.len(), weights.iter().sum::<f64>());
         let centre = values.iter().zip(weights).map(|(value, weight)| value * weight).sum::<f64>() / all;
         // The sums from each index on: of the weights, and of the weighted values.
@@ -83,25 +141,37 @@ impl Fit {
         // The choice of the best place costs about one degree of freedom.
         let degrees = (len as f64 - 3.0).max((len as f64 - 2.0) / 2.0);
         let spread = Spread { variance: (total - gain).max(0.0) / degrees.max(0.5), degrees };
-        Self { residuals: (0..len).map(residual).collect(), changed, is_ramp, gain, spread, trials }
+        let residuals = (0..len).map(residual).collect();
+        let (support, after) = match is_ramp {
+            true => (changed.len(), end_of(&changed)),
+            false => (changed.len().min(len - changed.len()).max(1), changed.clone()),
+        };
+        let changes = vec![Change { before: 0..changed.start, changed, is_ramp, after }];
+        Self { changes, support, gain, residuals, spread, trials }
     }
 
-    /// How much each residual is like the one before it, from 0 to 1.
-    pub fn autocorrelation(&self, weights: &[f64]) -> f64 {
-        let scaled =
-            Vec::from_iter(self.residuals.iter().zip(weights).map(|(value, weight)| value * weight.sqrt()));
-        let squares: f64 = scaled.iter().map(|value| value * value).sum();
-        let products: f64 = scaled.windows(2).map(|pair| pair[0] * pair[1]).sum();
-        let plain = products / squares.max(1e-12);
-        // A fit takes some of it with it.
-        (plain + (2.0 + 4.0 * plain) / scaled.len() as f64).clamp(0.0, 0.95)
+    /// A fit of the same values in pieces, if that is plainly better than this single change.
+    pub fn in_pieces(&self, values: &[f64], weights: &[f64], noise: Noise) -> Option<Self> {
+        let Division { pieces, residuals, squares, degrees, penalty } = Division::of(values, weights, noise)?;
+        let gain = self.spread.variance * self.spread.degrees - squares;
+        if gain < penalty {
+            return None;
+        }
+        let len = values.len();
+        let longest = pieces.iter().map(|piece| piece.range.len()).max()?;
+        Some(Self {
+            changes: changes_of(&pieces, len, (penalty / PIECE_PENALTY).sqrt()),
+            support: len - longest,
+            gain: self.gain + gain,
+            residuals,
+            spread: Spread { variance: squares / degrees, degrees },
+            trials: (len * len) as f64 / 2.0,
+        })
     }
 
     /// The change in standard errors. Values that are like their neighbours count as fewer.
     pub fn score(&self, variance: f64, autocorrelation: f64) -> f64 {
-        let shorter = self.changed.len().min(self.residuals.len() - self.changed.len()).max(1);
-        let shorter = if self.is_ramp { self.changed.len() } else { shorter };
-        let inflation = ((1.0 + autocorrelation) / (1.0 - autocorrelation)).min(shorter as f64);
+        let inflation = ((1.0 + autocorrelation) / (1.0 - autocorrelation)).min(self.support as f64);
         (self.gain / (variance * inflation)).sqrt()
     }
 }

@@ -2,6 +2,7 @@
 
 mod change_point;
 mod outliers;
+mod pieces;
 mod runs;
 mod series;
 mod shifts;
@@ -22,6 +23,16 @@ fn median(values: impl IntoIterator<Item = f64>) -> f64 {
         0 => 0.0,
         len => (values[(len - 1) / 2] + values[len / 2]) / 2.0,
     }
+}
+
+/// How much each residual of a fit is like the one before it, from 0 to 1.
+fn autocorrelation(residuals: &[f64], weights: &[f64]) -> f64 {
+    let scaled = Vec::from_iter(residuals.iter().zip(weights).map(|(value, weight)| value * weight.sqrt()));
+    let squares: f64 = scaled.iter().map(|value| value * value).sum();
+    let products: f64 = scaled.windows(2).map(|pair| pair[0] * pair[1]).sum();
+    let plain = products / squares.max(1e-12);
+    // A fit takes some of it with it.
+    (plain + (2.0 + 4.0 * plain) / scaled.len() as f64).clamp(0.0, 0.95)
 }
 
 /// The sum of the squared distances from the mean.

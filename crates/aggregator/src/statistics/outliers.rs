@@ -1,10 +1,10 @@
 //! Finds the groups that are unlike the others, and the function that makes each so.
 
+use super::median;
 use super::series::{
     Evidence, FALSE_ALARMS, Series, Spread, Variation, all_series, cause_among, is_worth_reporting,
 };
 use super::student::two_sided_p;
-use super::{mean, median};
 use crate::breakdown::Breakdown;
 
 /// Of two groups, neither is the usual one.
@@ -67,6 +67,11 @@ fn usual_values(series: &Series, weights: &[f64]) -> (Sums, Vec<bool>) {
     )
 }
 
+/// The sums of the usual values, without that of one group.
+fn others_than(group: usize, series: &Series, sums: Sums, is_usual: &[bool], weights: &[f64]) -> Sums {
+    if is_usual[group] { sums.with(series.values[group], weights[group], -1.0) } else { sums }
+}
+
 /// The most unusual comes first.
 pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
     let count = breakdown.groups.len();
@@ -76,21 +81,29 @@ pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
     let cells = breakdown.cells(&[]);
     let (all, weights) = all_series(breakdown, &cells);
     let usual = Vec::from_iter(all.iter().map(|series| usual_values(series, &weights)));
-    let variation = Variation::of(all.iter().zip(usual.iter().map(|(sums, _)| sums.spread())));
-    let mut by_group = vec![Vec::new(); count];
+    // All shares of an odd group give way to one, so a group has no say in what is ordinary for itself.
+    let variation_without = |group: usize| {
+        let spread = |(series, (sums, is_usual)): (&Series, &(Sums, Vec<bool>))| {
+            others_than(group, series, *sums, is_usual, &weights).spread()
+        };
+        Variation::of(all.iter().zip(all.iter().zip(&usual).map(spread)))
+    };
+    let variations = Vec::from_iter((0..count).map(variation_without));
+    let (mut by_group, mut is_odd) = (vec![Vec::new(); count], vec![false; count]);
     for (series, (sums, is_usual)) in all.iter().zip(&usual) {
         let usual_share = median(series.shares.iter().copied());
         let own_shares = cells.shares_of(series.name, |cell| cell.own);
-        let own_usual =
-            mean(&Vec::from_iter((0..count).filter(|&group| is_usual[group]).map(|group| own_shares[group])));
+        let own_usual = median(own_shares.iter().copied());
         for group in (0..count).filter(|&group| is_worth_reporting(usual_share, series.shares[group])) {
             let (value, weight) = (series.values[group], weights[group]);
-            let others = if is_usual[group] { sums.with(value, weight, -1.0) } else { *sums };
-            let spread = variation.moderate(series, others.spread());
+            let others = others_than(group, series, *sums, is_usual, &weights);
+            let spread = variations[group].moderate(series, others.spread());
             let error = (spread.variance * (1.0 / weight + 1.0 / others.weight)).sqrt();
             let score = (value - others.values / others.weight).abs() / error;
-            if score > 3.0 && two_sided_p(score, spread.degrees) * (count * all.len()) as f64 <= FALSE_ALARMS
-            {
+            // A cause need not be as plain as what follows from it.
+            if score > 3.0 {
+                is_odd[group] |=
+                    two_sided_p(score, spread.degrees) * (count * all.len()) as f64 <= FALSE_ALARMS;
                 let difference = series.shares[group] - usual_share;
                 by_group[group].push((
                     series,
@@ -100,7 +113,7 @@ pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
         }
     }
     let mut found = Vec::new();
-    for (group, candidates) in by_group.into_iter().enumerate() {
+    for (group, candidates) in by_group.into_iter().enumerate().filter(|&(group, _)| is_odd[group]) {
         let Some(cause) = cause_among(&Vec::from_iter(candidates.iter().map(|(_, evidence)| *evidence)))
         else {
             continue;

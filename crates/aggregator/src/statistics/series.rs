@@ -26,7 +26,7 @@ pub(super) struct Series {
     pub shares: Vec<f64>,
     pub values: Vec<f64>,
     /// The function's samples in a usual group.
-    count: f64,
+    pub count: f64,
 }
 
 /// The series of all functions that are large enough somewhere, and how much each group's values count.
@@ -61,6 +61,10 @@ impl Series {
     /// The variance of a value if shares vary by the square root of `relative` besides their sampling noise.
     fn variance(&self, relative: f64) -> f64 {
         (1.0 + relative * self.count) / (1.0 + SCALE * SCALE * self.count)
+    }
+
+    pub fn least_variance(&self) -> f64 {
+        self.variance(MIN_VARIATION.powi(2))
     }
 }
 
@@ -121,7 +125,7 @@ impl Variation {
         }
         let degrees = self.degrees + own.degrees;
         let variance = (self.degrees * usual + own.degrees * own.variance) / degrees;
-        Spread { variance: variance.max(series.variance(MIN_VARIATION.powi(2))), degrees }
+        Spread { variance: variance.max(series.least_variance()), degrees }
     }
 }
 
@@ -140,10 +144,7 @@ pub(super) fn cause_among(all: &[Evidence]) -> Option<usize> {
     // Of two shares that only trade places, the one that rose is the news.
     let rank = |own: &Evidence| own.score * if own.difference > 0.0 { 1.3 } else { 1.0 };
     let strongest = (0..all.len()).max_by(|&a, &b| rank(&all[a]).total_cmp(&rank(&all[b])))?;
-    let is_cause = |&index: &usize| {
-        all[index].score >= 0.6 * all[strongest].score
-            && all[index].own_difference / all[strongest].difference >= 0.8
-    };
+    let is_cause = |&index: &usize| all[index].own_difference / all[strongest].difference >= 0.8;
     let causes = (0..all.len()).filter(is_cause);
     causes.max_by(|&a, &b| all[a].score.total_cmp(&all[b].score)).or(Some(strongest))
 }

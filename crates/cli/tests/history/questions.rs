@@ -32,6 +32,25 @@ fn history() -> Folder {
 }
 
 #[test]
+fn a_function_that_changed_twice_has_two_lines_and_one_chart() {
+    let folder = Folder::empty();
+    for hour in 0..24 {
+        let cost = [200, 4000, 1000][hour / 8];
+        let text = format!("main;query 5000\nmain;render 4000\nmain;encode {cost}\n");
+        folder.write(&format!("in/2026-12-14T{hour:02}:10:00Z/cpu.folded"), text);
+    }
+    let trend = folder.stackmill("trend in --path-labels {date}/* --step 1h --json -o trend.svg").ok().json();
+    let changes = trend["changes"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(changes.map(|change| json!([change["name"], change["start"], change["gradual"]]))),
+        [json!(["encode", "2026-12-14T08:00:00Z", false]), json!(["encode", "2026-12-14T16:00:00Z", false])]
+    );
+    let chart = folder.text("trend.svg");
+    let counts = ["<title>encode<", "class=\"change\"", ">Changed<", ">No change stands out<"];
+    assert_eq!(counts.map(|text| chart.matches(text).count()), [1, 2, 1, 1]);
+}
+
+#[test]
 fn a_history_tells_what_changed_when_and_where() {
     let folder = history();
     let trend = folder.stackmill("trend history --step 1h --json").ok().json();
@@ -55,6 +74,13 @@ fn a_history_tells_what_changed_when_and_where() {
 
     folder.stackmill("trend history --function compile -o trend.svg").ok();
     assert!(folder.text("trend.svg").contains(">compile&lt;&amp;&gt;<"));
+
+    let table = folder
+        .stackmill("trend history --step 1h --function ^absent")
+        .ok()
+        .says("no function matches")
+        .text();
+    assert!(table.contains("to 2026-12-15 00:00 UTC") && !table.contains("stands out"), "{table}");
 
     let outliers = folder.stackmill("outliers history --group host --json").ok().json();
     let [outlier] = &outliers["outliers"].as_array().unwrap()[..] else { panic!("{outliers}") };

@@ -1,6 +1,7 @@
 //! A trend's figures.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -25,9 +26,10 @@ pub struct Trend {
     pub step_ns: u64,
     /// The steps that have samples, in the order of time.
     pub steps: Vec<Step>,
-    /// The changes that neither sampling noise nor ordinary variation explains, the largest first.
+    /// The changes that neither sampling noise nor ordinary variation explains, the largest first. A function can have
+    /// several.
     pub changes: Vec<Change>,
-    /// The changed functions first, in the same order.
+    /// A row for each change first, in the same order.
     #[serde(skip)]
     pub(crate) rows: Vec<Row>,
     #[serde(skip)]
@@ -110,7 +112,8 @@ impl Trend {
         others.sort_by_key(|&name| {
             Reverse(if marks.is_some() { totals[name].total.weight } else { totals[name].own.weight })
         });
-        others.truncate(MIN_ROWS.saturating_sub(shifts.len()));
+        let changed_names = BTreeSet::from_iter(shifts.iter().map(|shift| shift.name));
+        others.truncate(MIN_ROWS.saturating_sub(changed_names.len()));
         let row = |(name, change): (usize, Option<usize>)| {
             let weights =
                 breakdown.weights_under(&Vec::from_iter((0..wanted.len()).map(|other| other == name)));

@@ -8,7 +8,7 @@ use stackmill_model::text::{counted, printable};
 use stackmill_sink::chart::{Chart, Panel};
 use stackmill_sink::table::{columns, function_column, sparkline};
 
-use super::answer::{Row, Trend};
+use super::answer::{Change, Row, Trend};
 use super::round_step;
 
 const MIN_SPARKLINE: usize = 12;
@@ -35,7 +35,9 @@ impl Trend {
         let Some(last) = self.steps.len().checked_sub(1) else { return "No samples".to_owned() };
         let length = jiff::SignedDuration::from_nanos(self.step_ns as i64);
         let (steps, event) = (counted(self.steps.len() as u64, "step"), printable(self.event.as_bytes()));
-        format!("{steps} of {length:#} from {} to {} UTC, by {event}", self.date(0), self.date(last))
+        let end =
+            format_date(self.steps[last].start_unix_ns.saturating_add_unsigned(self.step_ns), self.step_ns);
+        format!("{steps} of {length:#} from {} to {end} UTC, by {event}", self.date(0))
     }
 
     /// The share of all that was asked for, in each step.
@@ -47,14 +49,39 @@ impl Trend {
         self.has_pattern && self.rows.len() > 1
     }
 
-    /// How a change went on, in a word or two.
-    fn manner(&self, index: usize) -> String {
-        let change = &self.changes[index];
-        let end = self.steps.iter().position(|step| Some(&step.start) == change.end.as_ref());
-        match end {
-            Some(end) => format!(", until {}", self.date(end)),
-            None if change.gradual => ", gradually".to_owned(),
-            None => String::new(),
+    /// The step at which a change was undone.
+    fn end_of(&self, change: &Change) -> Option<usize> {
+        self.steps.iter().position(|step| Some(&step.start) == change.end.as_ref())
+    }
+
+    /// When a change started and how it went on.
+    fn course(&self, row: &Row, change: &Change) -> String {
+        let manner = if change.gradual { ", gradually" } else { "" };
+        let end = self.end_of(change).map_or(String::new(), |end| format!(", until {}", self.date(end)));
+        format!("{}{manner}{end}", self.date(row.change.unwrap_or(0)))
+    }
+
+    /// One function's panel, with all its changes.
+    fn panel(&self, row: &Row, name: String) -> Panel {
+        let own =
+            Vec::from_iter(self.rows.iter().zip(&self.changes).filter(|(other, _)| other.frame == row.frame));
+        let mut remark = match own.first() {
+            Some((row, change)) => {
+                format!("{:.2}% → {:.2}% from {}", change.before, change.after, self.course(row, change))
+            }
+            None => format!("{:.2}%", row.share),
+        };
+        if own.len() > 1 {
+            remark += &format!("; {} more", own.len() - 1);
+        }
+        let steps = own.iter().flat_map(|(row, change)| [row.change, self.end_of(change)]).flatten();
+        Panel {
+            heading: None,
+            name,
+            whole_name: printable(&row.frame.text),
+            remark,
+            shares: row.shares.clone(),
+            changes: steps.map(|step| self.steps[step].start_unix_ns).collect(),
         }
     }
 
@@ -79,35 +106,25 @@ impl Trend {
         if self.has_many_matches() {
             let (name, shares) = ("All that match".to_owned(), self.matched_shares());
             panels.push(Panel {
+                heading: None,
                 whole_name: name.clone(),
                 name,
                 remark: String::new(),
                 shares,
-                change: None,
+                changes: Vec::new(),
             });
         }
         let names = display_names(self.rows.iter().map(|row| &row.frame));
         for (index, (row, name)) in self.rows.iter().zip(names).enumerate() {
-            let remark = match row.change.zip(self.changes.get(index)) {
-                Some((step, change)) => {
-                    format!(
-                        "{:.2}% → {:.2}% from {}{}",
-                        change.before,
-                        change.after,
-                        self.date(step),
-                        self.manner(index)
-                    )
-                }
-                None => format!("{:.2}%", row.share),
+            if self.rows[..index].iter().any(|earlier| earlier.frame == row.frame) {
+                continue;
+            }
+            let heading = match index {
+                _ if index == self.changes.len() => Some("No change stands out"),
+                0 => Some("Changed"),
+                _ => None,
             };
-            let change = row.change.map(|step| self.steps[step].start_unix_ns);
-            panels.push(Panel {
-                name,
-                whole_name: printable(&row.frame.text),
-                remark,
-                shares: row.shares.clone(),
-                change,
-            });
+            panels.push(Panel { heading, ..self.panel(row, name) });
         }
         let dates_of = |step: &super::answer::Step| {
             step.start_unix_ns..step.start_unix_ns.saturating_add_unsigned(self.step_ns)
@@ -131,7 +148,7 @@ impl Trend {
 impl fmt::Display for Trend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.describe_steps())?;
-        if self.steps.is_empty() {
+        if self.steps.is_empty() || self.rows.is_empty() {
             return Ok(());
         }
         if self.has_many_matches() {
@@ -141,13 +158,12 @@ impl fmt::Display for Trend {
         let (changed, steady) = self.rows.split_at(self.changes.len());
         if !changed.is_empty() {
             let mut figures = vec![format!("{:>7} {:>7}  From", "Before", "After")];
-            for (index, (row, change)) in changed.iter().zip(&self.changes).enumerate() {
-                let from = self.date(row.change.unwrap_or(0));
+            for (row, change) in changed.iter().zip(&self.changes) {
                 figures.push(format!(
-                    "{:>6.2}% {:>6.2}%  {from}{}",
+                    "{:>6.2}% {:>6.2}%  {}",
                     change.before,
                     change.after,
-                    self.manner(index)
+                    self.course(row, change)
                 ));
             }
             self.write_rows(f, &figures, changed)?;
