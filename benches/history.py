@@ -130,7 +130,7 @@ def history() -> None:
         make_fleet(files, days)
         shutil.rmtree(store, ignore_errors=True)
         adding = run_once(f"stackmill batch {files} {LABELS} --store {store}")
-        narrow = "--where host=h3 --since 2026-12-17T11:58:00Z --until 2026-12-17T12:03:00Z"
+        narrow = "--where host=h3 --since 2026-12-14T11:58:00Z --until 2026-12-14T12:03:00Z"
         commands = {
             "`report` on the store": f"stackmill report {store}",
             "`report` on the files": f"stackmill report {files}",
@@ -144,7 +144,7 @@ def history() -> None:
         # pprof holds all files in memory at once, so it is timed on a week, and scaled.
         week = f"$(ls {files}/*/* | head -n {HOSTS * DAYS * FILES_PER_DAY})"
         peer = run_once(f"go tool pprof -top -symbolize=none {week}")
-        peer = type(peer)(peer.seconds * days / DAYS, peer.megabytes)
+        peer = type(peer)(peer.seconds * max(days / DAYS, 1), peer.megabytes)
         count, size = HOSTS * days * FILES_PER_DAY, megabytes(store)
         heading(f"{count:,} files, {megabytes(files):.0f} MB", "stackmill", "Peer")
         row("Adding them to a store", adding, f"{size:.1f} MB, {size / megabytes(files):.0%} of the files")

@@ -110,6 +110,9 @@ impl Breakdown {
     }
 }
 
+/// The means before and after, and the p-value of their difference.
+type Test = ([f64; 2], f64);
+
 /// Every function of the breakdown, whose first `before` groups are the runs before.
 pub fn compare_functions(breakdown: &Breakdown, before: usize, as_shares: bool) -> Vec<FunctionRuns> {
     let cells = breakdown.cells(&[]);
@@ -127,16 +130,15 @@ pub fn compare_functions(breakdown: &Breakdown, before: usize, as_shares: bool) 
         before,
         as_shares,
     );
-    let is_tested = |(means, _): &([f64; 2], f64)| means[0].max(means[1]) >= 0.002 * whole.means[0];
+    let is_tested = |(means, _): &Test| means[0].max(means[1]) >= 0.002 * whole.means[0];
     let all = tests.iter().flat_map(|(_, own, total)| [own, total]);
     let mut p_values = Vec::from_iter(all.filter(|test| is_tested(test)).map(|(_, p)| *p));
     p_values.sort_by(f64::total_cmp);
     let count = p_values.len() as f64;
     let passing =
         p_values.iter().enumerate().rfind(|&(rank, &p)| p <= FALSE_DISCOVERIES * (rank + 1) as f64 / count);
-    let is_significant =
-        |test: &([f64; 2], f64)| is_tested(test) && passing.is_some_and(|(_, &limit)| test.1 <= limit);
-    let function = |(name, own, total): (usize, ([f64; 2], f64), ([f64; 2], f64))| FunctionRuns {
+    let is_significant = |test: &Test| is_tested(test) && passing.is_some_and(|(_, &limit)| test.1 <= limit);
+    let function = |(name, own, total): (usize, Test, Test)| FunctionRuns {
         name,
         own: own.0,
         total: total.0,

@@ -46,7 +46,7 @@ impl Trend {
     }
 
     fn has_many_matches(&self) -> bool {
-        self.has_pattern && self.rows.len() > 1
+        self.has_pattern && self.rows.iter().any(|row| row.frame != self.rows[0].frame)
     }
 
     /// The step at which a change was undone.
