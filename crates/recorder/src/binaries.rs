@@ -98,22 +98,23 @@ impl Binaries {
         let metadata = file.metadata().ok()?;
         let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
         let version = (metadata.dev(), metadata.ino(), changed);
-        if !self.identities.contains_key(&version) {
-            let identity = with_elf(file, |elf| {
-                Some(match elf.build_id().ok().flatten().filter(|id| id.len() <= MAX_ID_BYTES) {
-                    Some(id) => FileIdentity::Build(BuildId(id.into())),
-                    // With the time as its generation, a file that is written over becomes another module.
-                    None => FileIdentity::Inode(Inode {
-                        major: 0,
-                        minor: 0,
-                        number: version.1,
-                        generation: changed as u64,
-                    }),
-                })
-            })?;
-            self.identities.insert(version, identity);
+        if let Some(known) = self.identities.get(&version) {
+            return Some(known.clone());
         }
-        self.identities.get(&version).cloned()
+        let identity = with_elf(file, |elf| {
+            Some(match elf.build_id().ok().flatten().filter(|id| id.len() <= MAX_ID_BYTES) {
+                Some(id) => FileIdentity::Build(BuildId(id.into())),
+                // With the time as its generation, a file that is written over becomes another module.
+                None => FileIdentity::Inode(Inode {
+                    major: 0,
+                    minor: 0,
+                    number: version.1,
+                    generation: changed as u64,
+                }),
+            })
+        })?;
+        self.identities.insert(version, identity.clone());
+        Some(identity)
     }
 }
 

@@ -100,7 +100,7 @@ fn read_branch(table: &Spanned<DeValue<'_>>) -> Result<Branch, Fault> {
         let option = find(&options, key.get_ref(), &[]).map_err(|cause| at(key, cause))?;
         set(option, &mut branch, value)?;
         if let Some(option) = branch.shape.option_for_waits() {
-            return Err(at(key, &format!("{option} holds for the whole pipeline, not for one branch")));
+            return Err(at(key, format!("{option} holds for the whole pipeline, not for one branch")));
         }
     }
     if branch.output.is_empty() {

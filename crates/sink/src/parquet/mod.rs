@@ -206,7 +206,7 @@ impl ParquetWriter {
         };
         let file = self.file.insert(file);
         let group = std::mem::take(&mut self.group);
-        if group.dates.len() > 0 {
+        if !group.dates.is_empty() {
             let mut writer = file.next_row_group()?;
             group.write(&mut writer)?;
             writer.close()?;
