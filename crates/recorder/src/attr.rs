@@ -58,12 +58,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Without samples in the kernel, the switches tell how much time went there.
     pub fn needs(&self, role: Role) -> bool {
         match role {
-            Role::CpuSamples | Role::Mappings => true,
+            Role::CpuSamples | Role::Switches | Role::Mappings => true,
             Role::SwitchSamples => self.is_wall && self.has_kernel,
-            Role::Switches => self.is_wall || !self.has_kernel,
         }
     }
 
@@ -72,8 +70,7 @@ impl Settings {
         let (config, period, mut flags) = match role {
             Role::CpuSamples => (CPU_CLOCK, self.period, flag::EXCLUDE_IDLE),
             Role::SwitchSamples => (CONTEXT_SWITCHES, 1, 0),
-            Role::Switches if self.needs(role) => (DUMMY, 1, flag::CONTEXT_SWITCH),
-            Role::Switches => (DUMMY, 1, 0),
+            Role::Switches => (DUMMY, 1, flag::CONTEXT_SWITCH),
             Role::Mappings => {
                 (DUMMY, 1, flag::MMAP | flag::MMAP2 | flag::COMM | flag::COMM_EXEC | flag::TASK)
             }

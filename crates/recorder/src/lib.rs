@@ -12,6 +12,7 @@ mod attr;
 mod binaries;
 mod events;
 mod host;
+mod late_reads;
 mod procfs;
 mod python;
 mod queue;

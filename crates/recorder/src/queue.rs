@@ -2,6 +2,7 @@
 
 use stackmill_model::KernelRecord;
 
+use crate::late_reads::{LateRead, LateReads};
 use crate::records;
 
 /// Past this, the pipeline has fallen behind, and samples are dropped.
@@ -11,6 +12,7 @@ const MAX_BYTES: usize = 64 << 20;
 pub(crate) struct Queue {
     records: Vec<KernelRecord>,
     bytes: usize,
+    late_reads: LateReads,
     /// How many samples have been dropped since the last release, and when the last record was.
     dropped: Option<(u64, u64)>,
 }
@@ -28,6 +30,18 @@ impl Queue {
 
     pub fn push_sample(&mut self, record: KernelRecord) {
         self.push_within(MAX_BYTES, record, 1);
+    }
+
+    /// For a sample whose stack goes on beyond the kernel's copy.
+    pub fn push_deep_sample(&mut self, record: KernelRecord, read: LateRead) {
+        if self.bytes < MAX_BYTES {
+            self.late_reads.add(&record, read);
+        }
+        self.push_sample(record);
+    }
+
+    pub fn is_filling(&self) -> bool {
+        self.bytes > MAX_BYTES / 8
     }
 
     /// Switches keep the times right when samples are already being dropped.
@@ -48,7 +62,9 @@ impl Queue {
             self.push(records::lost(samples, time.min(until.saturating_sub(1))));
         }
         self.records.sort_by_key(|record| record.time);
-        let later = self.records.split_off(self.records.partition_point(|record| record.time < until));
+        let count = self.records.partition_point(|record| record.time < until);
+        self.late_reads.check(&mut self.records, count);
+        let later = self.records.split_off(count);
         self.bytes = later.iter().map(size_of_record).sum();
         std::mem::replace(&mut self.records, later)
     }

@@ -14,7 +14,7 @@ use stackmill_sys::threads::{self, lock};
 use crate::attr::{Role, Settings};
 use crate::events::{Events, OwnedRing};
 use crate::host;
-use crate::refusal::{Refusal, yama_level};
+use crate::refusal::{Refusal, can_read_memory, yama_level};
 use crate::sampler::{self, Sampler};
 use crate::shared::Shared;
 use crate::target::{Attachment, Target, allow_many_files};
@@ -24,6 +24,8 @@ use crate::watcher::{self, Watcher};
 const PROMPT_AT_START: Duration = Duration::from_millis(200);
 /// Python's frames may be missed in one sample in this many without a warning.
 const USUAL_PYTHON_MISSES: u64 = 20;
+/// In nanoseconds. Taking a sample costs its thread a few microseconds.
+const MIN_EXACT_PERIOD: u64 = 100_000;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -55,6 +57,9 @@ impl Recorder {
         let file_limit = allow_many_files();
         let (events, rings) = Events::new(options.period, options.is_wall)?;
         let (settings, pause) = (events.settings, events.pause);
+        if settings.is_wall && !settings.has_kernel && !can_read_memory() {
+            return Err(Refusal::Reading);
+        }
         let (end, running) = io::pipe().map_err(cannot_start)?;
         let shared = Arc::new(Shared::new(end));
         shared.be_prompt_for(PROMPT_AT_START);
@@ -98,6 +103,11 @@ impl Recorder {
         self.attachment.has_ended()
     }
 
+    /// Whether so much has come that it should be taken early.
+    pub fn is_filling(&self) -> bool {
+        lock(&self.shared.queue).is_filling()
+    }
+
     /// No more records will be written.
     pub fn stop(&mut self) {
         self.attachment.detach();
@@ -107,10 +117,11 @@ impl Recorder {
     /// should have passed a while ago.
     pub fn take(&mut self, until: u64) -> Vec<KernelRecord> {
         self.attachment.refresh(&self.watcher, &self.shared);
-        lock(&self.watcher).drain(&self.shared);
         for sampler in &self.samplers {
             lock(sampler).drain(&self.shared);
         }
+        // The switches come second, since they have to cover what the samplers have read.
+        lock(&self.watcher).drain(&self.shared);
         lock(&self.shared.queue).release(until)
     }
 
@@ -124,8 +135,11 @@ impl Recorder {
         let [whole, part] = [&self.shared.python_samples, &self.shared.python_misses]
             .map(|count| count.load(Ordering::Relaxed));
         if part > whole / USUAL_PYTHON_MISSES + 2 {
-            let is_forbidden = part == whole && yama_level() > 0;
+            let is_forbidden = part == whole && (yama_level() > 0 || !can_read_memory());
             diagnostics.push(Diagnostic::PythonFramesMissed { samples: Share { part, whole }, is_forbidden });
+        }
+        if self.settings.period < MIN_EXACT_PERIOD {
+            diagnostics.push(Diagnostic::HighFrequency);
         }
         if !self.settings.has_kernel {
             diagnostics.push(Diagnostic::KernelAsOneFrame);

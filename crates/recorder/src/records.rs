@@ -84,6 +84,10 @@ impl Record<'_> {
         self.kind() == COMM && self.has(COMM_EXEC)
     }
 
+    pub fn is_switch_out(self) -> bool {
+        self.has(SWITCH_OUT)
+    }
+
     /// Whether a switch record tells of a thread that has begun to wait for more than a CPU.
     pub fn is_blocking(self) -> bool {
         self.has(SWITCH_OUT) && !self.has(SWITCH_OUT_PREEMPT)

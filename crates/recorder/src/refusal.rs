@@ -24,6 +24,10 @@ pub enum Refusal {
         "Yama forbids reading the stacks of waiting threads, since kernel.yama.ptrace_scope is {0}; run `sudo sysctl kernel.yama.ptrace_scope=0`, or record as root"
     )]
     Yama(i32),
+    #[error(
+        "a seccomp filter forbids process_vm_readv, which reads the stacks of waiting threads; start the container with `--cap-add SYS_PTRACE`"
+    )]
+    Reading,
     #[error("there is no process {0}")]
     NoProcess(i32),
     #[error("process {0} is another user's, or has made itself undumpable; record as root")]
@@ -41,6 +45,17 @@ fn setting(name: &str) -> Option<i32> {
 /// How far Yama restricts reading other processes: 1 leaves descendants, and more leaves none.
 pub(crate) fn yama_level() -> i32 {
     setting("yama/ptrace_scope").unwrap_or(0)
+}
+
+/// Whether the call that reads memory works at all, as tried on our own.
+pub(crate) fn can_read_memory() -> bool {
+    let byte = 0u8;
+    stackmill_sys::process::read_memory(
+        std::process::id().cast_signed(),
+        (&raw const byte).addr() as u64,
+        &mut [0],
+    )
+    .is_ok()
 }
 
 impl Refusal {

@@ -13,6 +13,8 @@ use stackmill_sys::threads::lock;
 
 use crate::attr::{REGISTER_MASK, Role, STACK_POINTER};
 use crate::events::OwnedRing;
+use crate::host::now;
+use crate::late_reads::LateRead;
 use crate::python::PythonReader;
 use crate::records::{self, Record};
 use crate::shared::Shared;
@@ -83,26 +85,31 @@ impl Sampler {
         // The latest is the likeliest to stand still.
         let completed = Vec::from_iter(samples.into_iter().rev().map(|sample| self.complete(sample, shared)));
         let mut queue = lock(&shared.queue);
-        completed.into_iter().for_each(|record| queue.push_sample(record));
+        for (record, late_read) in completed {
+            match late_read {
+                Some(read) => queue.push_deep_sample(record, read),
+                None => queue.push_sample(record),
+            }
+        }
         count
     }
 
-    fn complete(&mut self, sample: Sample, shared: &Shared) -> KernelRecord {
+    fn complete(&mut self, sample: Sample, shared: &Shared) -> (KernelRecord, Option<LateRead>) {
         let Sample { record, pid, tid, stack_pointer, mut stack, room } = sample;
         let stands_still = || is_unchanged(tid, stack_pointer, &stack[..stack.len().min(COMPARED_BYTES)]);
         let interpreted =
             if stack.is_empty() { Vec::new() } else { self.python.calls((pid, tid), shared, stands_still) };
-        let is_deep = match stack.len() {
+        let copied = stack.len();
+        let is_deep = match copied {
             len if len == room && room > 0 => self.stacks.read_rest(tid, stack_pointer, &mut stack),
             len => len > room / 4 * 3,
         };
         if is_deep {
             shared.be_prompt_for(PROMPT_AFTER_DEEP_STACK);
         }
-        KernelRecord {
-            captured: Some(Arc::new(Captured { stack, interpreted, ..Captured::default() })),
-            ..record
-        }
+        let late_read = (stack.len() > copied).then(|| LateRead { tid, copied, ended_at: now() });
+        let captured = Some(Arc::new(Captured { stack, interpreted, ..Captured::default() }));
+        (KernelRecord { captured, ..record }, late_read)
     }
 }
 

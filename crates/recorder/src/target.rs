@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Resource, Rlimit, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
 use stackmill_sys::perf_event::{PerfEvent, Watched};
+use stackmill_sys::process::pass_on_sigpipe;
 use stackmill_sys::threads::lock;
 
 use crate::events::Events;
@@ -198,7 +199,7 @@ fn start_command(
         words.split_first().ok_or_else(|| Refusal::Other("there is no command".to_owned()))?;
     let opened = events.open(Watched::Thread(0), true).map_err(|cause| Refusal::of_event(&cause))?;
     let _ = setrlimit(Resource::Nofile, file_limit);
-    let child = Command::new(program).args(arguments).spawn();
+    let child = pass_on_sigpipe(Command::new(program).args(arguments)).spawn();
     allow_many_files();
     Ok((opened, child.map_err(|cause| Refusal::Command { program: program.display().to_string(), cause })?))
 }

@@ -82,11 +82,10 @@ impl Watcher {
     }
 
     pub fn drain(&mut self, shared: &Shared) {
-        self.drain_mappings(shared);
-        self.drain_switches(shared);
+        self.drain_rings(shared);
         let samples = self.waits.read(shared);
         if !samples.is_empty() {
-            self.drain_switches(shared);
+            self.drain_rings(shared);
             let mut queue = lock(&shared.queue);
             samples
                 .into_iter()
@@ -103,8 +102,10 @@ impl Watcher {
         all
     }
 
-    fn drain_switches(&mut self, shared: &Shared) {
+    fn drain_rings(&mut self, shared: &Shared) {
         let all = self.take_records(Role::Switches);
+        // Taken after the switches, these hold the fork of every thread that has switched.
+        self.drain_mappings(shared);
         let mut queue = lock(&shared.queue);
         for record in all.iter().map(|bytes| Record(bytes)) {
             if !matches!(record.kind(), records::SWITCH | records::SWITCH_CPU_WIDE) {

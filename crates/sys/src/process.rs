@@ -1,6 +1,9 @@
-//! Reading another process's memory, and getting ahead of it on its CPU.
+//! What a recorder does to another process: starting it, reading its memory, and getting ahead of it on its CPU.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The shortest time slice that the scheduler grants, in nanoseconds.
 const SHORTEST_SLICE: u64 = 100_000;
@@ -41,5 +44,35 @@ pub fn ask_to_run_first() {
         if unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) } == 0 {
             return;
         }
+    }
+}
+
+static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// It runs before `main`, where Rust's runtime begins to ignore SIGPIPE.
+#[used]
+// SAFETY: The loader calls each entry of this section as a C function, and this one needs nothing to be set up.
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = note_sigpipe;
+
+extern "C" fn note_sigpipe() {
+    // SAFETY: Zeros are a valid `sigaction`, and without a new action the call only fills in the old one.
+    let is_ignored = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    };
+    WAS_SIGPIPE_IGNORED.store(is_ignored, Ordering::Relaxed);
+}
+
+/// Has a command treat SIGPIPE as this process did when it started. systemd's services rely on its being ignored.
+pub fn pass_on_sigpipe(command: &mut Command) -> &mut Command {
+    let action = if WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+    // SAFETY: Between fork and exec, the closure makes only a call that is safe in a signal handler.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(libc::SIGPIPE, action);
+            Ok(())
+        })
     }
 }

@@ -94,3 +94,13 @@ fn the_command_outlives_a_recorder_that_is_killed() {
     output.read_to_string(&mut rest).unwrap();
     assert_eq!(rest, "unharmed\n");
 }
+
+#[test]
+fn it_ignores_the_signals_that_it_would_ignore_alone() {
+    let bench = Bench::new("-O2");
+    for setting in ["true", "trap '' PIPE HUP"] {
+        let ignored =
+            |before: &str| bench.folder.sh(&format!("{setting}; {before} grep SigIgn /proc/self/status"));
+        assert_eq!(ignored("./stackmill record -q -o /dev/null --"), ignored(""), "{setting}");
+    }
+}

@@ -37,6 +37,9 @@ fn waits_have_their_stacks_and_lengths_with_and_without_frame_pointers() {
                     "{flags}, {user:?}: {function} {shown} for {elapsed}\n{stacks:#?}"
                 );
             }
+            let table =
+                bench.folder.stackmill("report out.parquet --top 4 --where state=blocked").ok().text();
+            assert!(table.contains("take_a_nap") && table.contains(" blocked"), "{table}");
             let elapsed: f64 = own_clock.as_object().unwrap().values().filter_map(Value::as_f64).sum();
             assert!(weight_under(&stacks, "") >= elapsed, "{}", messages(&output));
             assert_eq!(weight_under(&bench.stacks("--where state=blocked"), ";work"), 0.0);
@@ -67,4 +70,18 @@ fn windows_and_a_store_share_out_a_long_wait() {
         weight_under(&bench.folder.stackmill("fold history --where service=nap").ok().stacks(), "")
     );
     assert!((1e9..1.2e9).contains(&of_windows), "{of_windows}");
+}
+
+#[test]
+fn processes_that_end_before_their_first_sample_still_count() {
+    let bench = Bench::new("-O2");
+    let script = "TIMEFORMAT='%3U %3S'; time for i in $(seq 300); do /bin/true; done";
+    for user in [User::Root, User::Plain] {
+        let printed = messages(&bench.record(user, "-F 99", &["bash", "-c", script]));
+        let seconds: f64 =
+            printed.lines().next().unwrap().split(' ').map(|time| time.parse::<f64>().unwrap()).sum();
+        // The kernel stops recording a process before it frees its memory.
+        let shown = weight_under(&bench.stacks(""), "") / 1e9;
+        assert!((0.5 * seconds..1.5 * seconds).contains(&shown), "{shown} s for {seconds}");
+    }
 }

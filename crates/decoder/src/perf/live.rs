@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stackmill_model::{Batch, Clock, Host, KernelRecord};
 
-use super::abi::{flag, record};
+use super::abi::record;
 use super::attr::Attr;
 use super::dispatch::Dispatcher;
 use super::events::Events;
@@ -50,17 +50,17 @@ impl LiveRecording {
         // The time in the kernel is added where it cannot be sampled, so the event is not `cpu-clock:u`.
         events.rename(0, b"cpu-clock");
         let metadata = Metadata { host: Arc::new(setup.host), ..Metadata::default() };
-        let has_switches = events.all().iter().any(|desc| desc.attr.flag(flag::CONTEXT_SWITCH));
-        let wall = has_switches.then(|| Wall::new(&events, &metadata, setup.wall)).transpose()?;
+        let wall = Wall::new(&events, &metadata, setup.wall)?;
+        let event = wall.event.clone();
         let mut dispatcher = Dispatcher::new(Machine::new(metadata));
-        dispatcher.wall = wall;
+        dispatcher.wall = Some(wall);
         let cpu = events.get(0);
         let header = TraceHeader {
             clock: Some(setup.clock),
             time_zero: Some(setup.clock.time),
             labels: labels::of_host(&setup.host_name),
-            events: [dispatcher.event_of_waits().unwrap_or(&cpu.event).clone()].into(),
-            default_event: Some(dispatcher.event_of_waits().unwrap_or(&cpu.event).clone()),
+            events: [event.clone()].into(),
+            default_event: Some(event.clone()),
             stack_recording: Some(cpu.attr.stack_recording()),
             ..TraceHeader::default()
         };

@@ -134,6 +134,9 @@ pub struct Wall {
     tracepoints: Tracepoints,
     /// The time between two samples, if those in the kernel are left out.
     user_period: Option<u64>,
+    /// Where waits do not count: the weight of a sample, and the time that ended threads have had without one.
+    period: u64,
+    left_over: u64,
     threads: BTreeMap<i32, Thread>,
     /// When the recorder last lost records.
     lost_at: u64,
@@ -166,6 +169,8 @@ impl Wall {
             switch_event: events.of_switches(),
             tracepoints,
             user_period: cpu.attr.user_clock_period().filter(|&period| period > 0),
+            period: cpu.attr.fixed_period().max(1),
+            left_over: 0,
             threads: BTreeMap::new(),
             lost_at: 0,
             blocked_without_stack: Share { part: 0, whole: 0 },
@@ -361,6 +366,12 @@ impl Wall {
         (thread.has_exited, thread.wait_sample) = (true, None);
         if self.counts_waits {
             self.add_running_time(tid, "[not sampled]", (rest, 1), time, tasks);
+        } else {
+            // Many threads that each end before their first sample can take most of the time.
+            self.left_over = self.left_over.saturating_add(rest);
+            let samples = self.left_over / self.period;
+            self.left_over %= self.period;
+            self.add_running_time(tid, "[not sampled]", (samples * self.period, samples), time, tasks);
         }
     }
 

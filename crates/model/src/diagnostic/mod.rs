@@ -189,6 +189,10 @@ pub enum Diagnostic {
     DroppedSamples {
         samples: u64,
     },
+    HighFrequency,
+    UnreadWaits {
+        time: Share,
+    },
     LostMappings,
     KernelAsOneFrame,
     UnreadDeepStacks {
@@ -200,7 +204,7 @@ pub enum Diagnostic {
     },
     PythonFramesMissed {
         samples: Share,
-        /// Whether Yama seems to be the cause.
+        /// Whether Yama or seccomp seems to be the cause.
         is_forbidden: bool,
     },
     MissingJitFlags {

@@ -141,6 +141,8 @@ impl fmt::Display for Diagnostic {
             Self::DroppedSamples { samples } => {
                 write!(f, "dropped {}, which came faster than they could be read; use a lower --frequency", counted(*samples, "sample"))
             }
+            Self::HighFrequency => f.write_str("above 10,000 Hz, the sampling itself takes much of the time, and distorts the totals"),
+            Self::UnreadWaits { time } => write!(f, "{time} of the blocked time has no stack, since those waits could not be read"),
             Self::LostMappings => f.write_str(
                 "processes started faster than the kernel could tell of them, so some that have ended may lack their names",
             ),
@@ -159,7 +161,7 @@ impl fmt::Display for Diagnostic {
             ),
             Self::PythonFramesMissed { samples, is_forbidden: true } => write!(
                 f,
-                "{samples} of Python's samples have only native frames, since Yama forbids reading its memory; run \
+                "{samples} of Python's samples have only native frames, since Yama or seccomp forbids reading its memory; run \
                  `sudo sysctl kernel.yama.ptrace_scope=0`, or record as root"
             ),
             Self::PythonFramesMissed { samples, is_forbidden: false } => write!(
@@ -209,7 +211,7 @@ impl fmt::Display for Diagnostic {
                     Some(32768..) => "record with the largest copy of the stack, `--call-graph dwarf,65528`",
                     _ => "record with a larger copy of the stack, such as `--call-graph dwarf,32768`, or up to 65528",
                 };
-                write!(f, "{stacks} of stacks were cut short: {remedy}; --join-stacks may complete some from other samples")
+                write!(f, "{stacks} of stacks were cut short: {remedy}; without a new recording, only --join-stacks can complete some")
             }
             Self::ChainsAtLimit { stacks, limit } => {
                 write!(f, "{stacks} of stacks stop at the limit of {limit} frames, and lack their outer callers; ")?;
@@ -426,7 +428,7 @@ impl fmt::Display for Diagnostic {
             }
             Self::NoCode { module } => write!(
                 f,
-                "no instructions for {module}: its file was not found, or is not x86-64 or aarch64; use --debug-dir or --sysroot"
+                "no instructions for {module}: the recorded build was not found, or is not x86-64 or aarch64; use --debug-dir or --sysroot"
             ),
             Self::Suggestion { option, stacks } => {
                 let words = match option {

@@ -32,7 +32,7 @@ const MAX_SEARCHED_FOLDERS: usize = 16;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AnnotateQuery {
-    /// A regular expression for the functions' whole or short names.
+    /// A regular expression for the functions' short names, or if none matches, for their whole ones.
     pub function: String,
     /// Show instructions too. They are shown in any case for a function whose source is not found.
     pub asm: bool,
@@ -49,14 +49,17 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &AnnotateQuery) -> Result<(Annotation
     let mut branches = Branches::for_groups(plan, &[])?;
     branches.requirements.addresses = true;
     let mut merged = QueryInput::new(plan, &plan.config.traces)?.read(plan, &branches, &mut |_| Ok(()))?;
-    let matches = |frame: &Frame| {
-        pattern.is_match(&frame.function)
-            || pattern.is_match(&short_name(&frame.function, frame.linkage_name.as_deref()))
-    };
-    let (annotation, diagnostics) = annotate(plan, &merged.profiles[0], &matches, query);
+    // A whole name also holds the names in its template arguments, so short ones are tried first.
+    let by_short_name =
+        |frame: &Frame| pattern.is_match(&short_name(&frame.function, frame.linkage_name.as_deref()));
+    let (mut annotation, mut diagnostics) = annotate(plan, &merged.profiles[0], &by_short_name, query);
+    if annotation.functions.is_empty() {
+        (annotation, diagnostics) =
+            annotate(plan, &merged.profiles[0], &|frame| pattern.is_match(&frame.function), query);
+    }
     merged.log.diagnostics.extend(diagnostics);
     if annotation.functions.is_empty() {
-        merged.log.diagnostics.push(Diagnostic::NoMatch);
+        merged.log.diagnostics.insert(0, Diagnostic::NoMatch);
     }
     merged.log.diagnostics.extend(plan.take_download_diagnostics());
     Ok((annotation, outputs.finish(&plan.config, merged.log)?))

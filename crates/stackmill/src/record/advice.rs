@@ -40,6 +40,7 @@ pub(super) fn reword(diagnostics: &mut Vec<Diagnostic>, runtimes: &BTreeMap<JitR
             Diagnostic::TruncatedStacks { stacks, .. } => {
                 *diagnostic = Diagnostic::UnreadDeepStacks { stacks }
             }
+            Diagnostic::BlockedWithoutStack { time } => *diagnostic = Diagnostic::UnreadWaits { time },
             _ => {}
         }
     }

@@ -83,6 +83,9 @@ impl RecordedInput {
                 break;
             }
             thread::sleep(INTERVAL / CHECKS);
+            if lock(&self.recorder).is_filling() {
+                break;
+            }
         }
         let until = if self.has_ended { now() } else { now().saturating_sub(DELAY) }.min(self.deadline);
         let records = lock(&self.recorder).take(until);

@@ -36,7 +36,7 @@ pub(crate) fn run(
     sink: Option<Box<dyn Sink>>,
     watch: Option<Watch<'_>>,
 ) -> Result<(Option<Report>, Summary), Error> {
-    let (options, config) = split(&plan.config)?;
+    let (options, config) = split(&plan.config, sink.is_some())?;
     if config.follow.is_none() {
         let (report, summary) = whole::run(plan, config, &options, sink, watch)?;
         return Ok((Some(report), summary));
@@ -56,11 +56,11 @@ pub(crate) fn run(
 }
 
 pub(crate) fn check(plan: &Plan, has_sink: bool) -> Result<(), Error> {
-    branches_with(&*plan.for_pass(split(&plan.config)?.1)?, has_sink).map(drop)
+    branches_with(&*plan.for_pass(split(&plan.config, has_sink)?.1)?, has_sink).map(drop)
 }
 
 /// What to record, and what to make of it. The latter has the target's name in place of a trace.
-fn split(config: &Config) -> Result<(Options, Config), Error> {
+fn split(config: &Config, has_sink: bool) -> Result<(Options, Config), Error> {
     let mut config = config.clone();
     let Record { command, cgroup, frequency, .. } = config.record.get_or_insert_default().clone();
     let pids = Vec::from_iter(
@@ -89,6 +89,15 @@ fn split(config: &Config) -> Result<(Options, Config), Error> {
     ];
     if let Some((_, what)) = unused.into_iter().find(|(is_set, _)| *is_set) {
         return Err(Error::usage(format_args!("record has no use for {what}")));
+    }
+    let has_place = !config.output.is_empty()
+        || !config.branches.is_empty()
+        || config.store.is_some()
+        || config.push_url().is_some();
+    if config.follow.is_some() && !has_place && config.format.is_none() && !has_sink {
+        return Err(Error::usage(
+            "windows need a place to go: -o with {date} in its name, --store or --push",
+        ));
     }
     let events = if config.shape.wall { ["wall"; 2] } else { ["cpu", "cpu-clock"] };
     if let Some(word) = config.filters.event.iter().find(|word| !events.contains(&word.as_str())) {

@@ -10,7 +10,7 @@ mod trace_tables;
 use std::sync::Arc;
 
 use stackmill_aggregator::{Profile, Transforms};
-use stackmill_model::{Diagnostic, LabelKey, LabelSet};
+use stackmill_model::{Diagnostic, EventKind, LabelKey, LabelSet};
 
 use self::answer::{Report, call_tree, groups_of, row_limit};
 use self::query::{Query, Sort};
@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::output::Outputs;
 use crate::plan::{Plan, patterns};
 use crate::query_input::QueryInput;
+use crate::store::is_store;
 use crate::summary::Summary;
 
 pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), Error> {
@@ -42,11 +43,12 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
     if query.tree {
         branches.require_tree(0, &[LabelKey::Stack]);
     }
-    if plan.config.shape.wall {
-        branches.require_tree(0, &[LabelKey::state()]);
-        branches.requirements.addresses = true;
-    }
     let input = QueryInput::new(plan, &plan.config.traces)?;
+    // A stored profile may hold elapsed time too. In a store, one more label would cost its sums.
+    if plan.config.shape.wall || input.is_one_trace() && !is_store(&plan.config.traces[0]) {
+        branches.require_tree(0, &[LabelKey::state()]);
+    }
+    branches.requirements.addresses |= plan.config.shape.wall;
     let asks_for_stacks = query.tree
         || of_callers.is_some()
         || of_callees.is_some()
@@ -62,12 +64,18 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), 
         merged.log.stats.samples.drop_kept(profile.transform(std::slice::from_ref(&plan.transforms)));
         groups = Some(groups_of(&before, profile, key));
     }
-    let leads_with_waiters = plan.config.shape.wall && of_callers.is_none() && of_callees.is_none();
+    let has_waits = profile.header.events.iter().all(|event| event.kind == Some(EventKind::Wall))
+        && profile
+            .weights_by(&LabelKey::state())
+            .keys()
+            .flatten()
+            .any(|state| matches!(&**state, b"blocked" | b"preempted"));
+    let leads_with_waiters = has_waits && of_callers.is_none() && of_callees.is_none();
     let listed = if leads_with_waiters { waits_to_callers(profile) } else { profile.clone() };
     // The roots of `--by` are no functions.
     let stacks = listed.named_tree(&plan.naming.without_roots());
     let mut report = Report::of(&stacks);
-    if plan.config.shape.wall {
+    if has_waits {
         report.show_states(profile);
     }
     merged.log.diagnostics.extend(suggestion::for_stacks(&stacks, &plan.config));
