@@ -38,6 +38,19 @@ export function enable(id, isEnabled) {
 }
 
 /**
+ * @param {string} buttonId
+ * @param {string} textId
+ */
+export function copyOnClick(buttonId, textId) {
+  const button = byId(buttonId);
+  button.onclick = async () => {
+    await navigator.clipboard.writeText(byId(textId).textContent ?? "");
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 1200);
+  };
+}
+
+/**
  * Fits a canvas's pixels to its size on the screen, and clears it.
  * @param {HTMLCanvasElement} canvas
  */

@@ -1,7 +1,7 @@
 // The flame graph, with callers above their callees.
 
 import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, barLabel, percent, points, shareOf, shortened } from "./format.js";
+import { amount, barLabel, percent, points, shareOf, shortened, shortName } from "./format.js";
 
 /** @import { FlameBar, SetState, Name, View } from "./types" */
 
@@ -185,7 +185,7 @@ export class FlameGraph {
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
       Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);
-      if (letters >= 4) context.fillText(barLabel(name?.text ?? "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      if (letters >= 4) context.fillText(barLabel(name ? shortName(name) : "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
       if (bar === this.current) context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
     }
   }

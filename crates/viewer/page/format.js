@@ -1,6 +1,6 @@
 // Numbers and times as people read them, and ranges as the page's address holds them.
 
-/** @import { Overview, Span } from "./types" */
+/** @import { Name, Overview, Span } from "./types" */
 
 /** @param {number} number */
 export function grouped(number) {
@@ -70,6 +70,11 @@ export function seconds(nanoseconds) {
 export function spanIn(state, key) {
   const found = /^(\d{1,19})\.\.(\d{1,19})$/.exec(state.get(key) ?? "");
   return found && [Number(found[1]), Number(found[2])];
+}
+
+/** @param {Name} name */
+export function shortName(name) {
+  return name.short ?? name.text;
 }
 
 /**

@@ -1,7 +1,7 @@
 // Ties the parts together. The address after `#` is the page's whole state, and also its query to the server.
 
 import { commandFor } from "./command.js";
-import { byId, isDark, make, replaceKeepingFocus } from "./dom.js";
+import { byId, copyOnClick, isDark, make, replaceKeepingFocus } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { HeatMap } from "./heat.js";
 import { answerOffline } from "./offline.js";
@@ -174,11 +174,8 @@ byId("compare").onclick = () => setState(currentState().has("versus") ? { versus
 byId("focus").onclick = () => applyTransform("focus", chosenName());
 byId("hide").onclick = () => applyTransform("hide", chosenName());
 byId("unchoose").onclick = () => setState({ function: null });
-byId("copy").onclick = async () => {
-  await navigator.clipboard.writeText(byId("command").textContent ?? "");
-  byId("copy").textContent = "Copied";
-  setTimeout(() => (byId("copy").textContent = "Copy"), 1200);
-};
+copyOnClick("copy", "command");
+copyOnClick("copy-name", "whole-name");
 byId("theme").onclick = () => {
   document.documentElement.dataset.theme = isDark() ? "light" : "dark";
   repaint();

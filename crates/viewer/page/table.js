@@ -1,7 +1,7 @@
 // The table of functions, and the callers and callees of the chosen one.
 
 import { byId, make, replaceKeepingFocus } from "./dom.js";
-import { amount, grouped, percent, points, shareOf, shortened, splitName } from "./format.js";
+import { amount, grouped, percent, points, shareOf, shortened, shortName, splitName } from "./format.js";
 
 /** @import { SetState, List, Row, View } from "./types" */
 
@@ -34,7 +34,7 @@ function tableOf({ overview, answer, state }, setState, heading, { count, rows }
   const line = (/** @type {Row} */ [index, own, total, ownBefore, totalBefore]) => {
     const name = answer.names[index];
     const title = [shortened(name.text, 600), name.module, name.source].filter(Boolean).join("\n");
-    const button = make("button", { id: `${heading}-${name.key}`, title }, ...splitName(shortened(name.text, 300)).map((part) => make("span", {}, part)));
+    const button = make("button", { id: `${heading}-${name.key}`, title }, ...splitName(shortened(shortName(name), 300)).map((part) => make("span", {}, part)));
     const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
     return make("tr", { className, onclick: () => setState({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
   };
@@ -52,8 +52,9 @@ export function showTables(view, setState) {
   replaceKeepingFocus(byId("functions"), tableOf(view, setState, "Function", functions));
   byId("neighbour-panel").hidden = !neighbours;
   if (!neighbours) return;
-  const name = shortened(names[neighbours.name].text, 600);
-  Object.assign(byId("chosen"), { textContent: name, title: name });
+  const name = names[neighbours.name].text;
+  byId("chosen").textContent = shortName(names[neighbours.name]);
+  Object.assign(byId("whole-name"), { textContent: name, hidden: names[neighbours.name].short === null });
   const callers = tableOf(view, setState, "Caller", neighbours.callers);
   const callees = tableOf(view, setState, "Callee", neighbours.callees);
   for (const [id, table] of Object.entries({ callers, callees })) {

@@ -5,6 +5,8 @@ export type Span = [from: number, to: number];
 export interface Name {
   key: number;
   text: string;
+  /** What is shown, if that is not the text. */
+  short: string | null;
   /** What patterns match, if that is not the text. */
   function: string | null;
   kind: "root" | "unnamed" | "kernel" | "jit" | "user";

@@ -8,14 +8,17 @@ use stackmill_aggregator::{HeatGrid, Selection, Totals, callees, callers, functi
 use stackmill_model::{StackTree, Timeline};
 
 use crate::flame::FlameGraph;
-use crate::keys::NameKeys;
-use crate::overview::name_json;
+use crate::names::PageNames;
 use crate::query::PageQuery;
 
 const ROWS: usize = 200;
 const DEFAULT_PIXELS: f64 = 1200.0;
 
-pub(crate) fn answer(timeline: &Timeline, keys: &NameKeys, query: &PageQuery<'_>) -> Result<Value, String> {
+pub(crate) fn answer(
+    timeline: &Timeline,
+    page_names: &PageNames,
+    query: &PageQuery<'_>,
+) -> Result<Value, String> {
     let names = &timeline.stacks.names;
     let amount = |weight| timeline.stacks.value_type.decimal(weight).to_f64();
     let focus = query.matches("focus", timeline)?;
@@ -38,7 +41,7 @@ pub(crate) fn answer(timeline: &Timeline, keys: &NameKeys, query: &PageQuery<'_>
 
     let zoom =
         query.last("zoom").unwrap_or_default().split('.').map_while(|key| u64::from_str_radix(key, 36).ok());
-    let path = Vec::from_iter(zoom.map(|wanted| move |name: u32| keys.matches(name as usize, wanted)));
+    let path = Vec::from_iter(zoom.map(|wanted| move |name: u32| page_names.has_key(name as usize, wanted)));
     let pixels = query.last("pixels").and_then(|pixels| pixels.parse().ok()).unwrap_or(DEFAULT_PIXELS);
     let layout = FlameGraph::new(&sides, query.last("inverted").is_some())
         .lay_out(&path, 1.0 / pixels.clamp(100.0, 10_000.0));
@@ -61,7 +64,7 @@ pub(crate) fn answer(timeline: &Timeline, keys: &NameKeys, query: &PageQuery<'_>
         json!({ "count": rows.len(), "rows": Vec::from_iter(shown) })
     };
     let chosen = query.last("function").and_then(|key| u64::from_str_radix(key, 36).ok());
-    let chosen = chosen.and_then(|wanted| (0..names.len()).find(|&name| keys.matches(name, wanted)));
+    let chosen = chosen.and_then(|wanted| (0..names.len()).find(|&name| page_names.has_key(name, wanted)));
     let all = list(&functions, search.as_deref(), sort);
     let neighbours = chosen.map(|chosen| {
         let flags = Vec::from_iter((0..names.len()).map(|name| name == chosen));
@@ -95,7 +98,7 @@ pub(crate) fn answer(timeline: &Timeline, keys: &NameKeys, query: &PageQuery<'_>
         "matches": Vec::from_iter(used.iter().filter(|&&name| search.as_ref().is_some_and(|flags| flags[name]))),
         "functions": all,
         "neighbours": neighbours,
-        "names": Map::from_iter(used.iter().map(|&name| (name.to_string(), name_json(timeline, keys, name)))),
+        "names": Map::from_iter(used.iter().map(|&name| (name.to_string(), page_names.json(timeline, name)))),
     }))
 }
 

@@ -4,7 +4,7 @@
 
 mod answer;
 mod flame;
-mod keys;
+mod names;
 mod overview;
 mod pack;
 mod page;

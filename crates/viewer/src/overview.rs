@@ -1,9 +1,9 @@
-//! What the page is told once: the trace, its threads and its summary; and how names are described.
+//! What the page is told once: the trace, its threads and its summary.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use stackmill_model::text::printable;
-use stackmill_model::{Notice, Origin, Timeline};
+use stackmill_model::{Notice, Timeline};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct About {
@@ -16,8 +16,6 @@ pub struct About {
     /// While a trace is followed, how many seconds of it are kept.
     pub retention: Option<u64>,
 }
-
-use crate::keys::NameKeys;
 
 /// The `fold` or `batch` that gives the whole of what is shown. A selection narrows it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -41,30 +39,5 @@ pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
         "unit": timeline.stacks.value_type.unit,
         "threads": Vec::from_iter(threads),
         "span": timeline.span.as_ref().map(|span| [span.start, span.end]),
-    })
-}
-
-pub(crate) fn name_json(timeline: &Timeline, keys: &NameKeys, index: usize) -> Value {
-    let name = &timeline.stacks.names[index];
-    let source = &timeline.source_info[index];
-    let kind = match name.origin {
-        None => "root",
-        _ if name.is_unnamed => "unnamed",
-        Some(Origin::Kernel) => "kernel",
-        Some(Origin::Jit) => "jit",
-        Some(Origin::User) => "user",
-    };
-    let position = source.file.as_deref().map(|file| match source.line {
-        0 => printable(file),
-        line => format!("{}:{line}", printable(file)),
-    });
-    json!({
-        "key": keys.get(index),
-        "text": printable(&name.text),
-        "function": (source.function != name.text).then(|| printable(&source.function)),
-        "kind": kind,
-        "inlined": name.is_always_inlined,
-        "module": source.module.as_deref().map(printable),
-        "source": position,
     })
 }

@@ -14,8 +14,8 @@ use stackmill_model::{
     Diagnostic, FrameName, NO_TIME, Node, Origin, SourceInfo, TimedSample, Timeline, Tree,
 };
 
-use crate::keys::NameKeys;
-use crate::overview::{About, name_json, overview};
+use crate::names::PageNames;
+use crate::overview::{About, overview};
 
 /// Base64 adds a third, and the file is to stay under 10 MB.
 const BUDGET: usize = 7_000_000;
@@ -156,10 +156,10 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
     used.dedup();
     // Weights are stored as multiples of this, which usually is the sampling period.
     let unit = timed_samples.iter().fold(0, |unit, timed| greatest_common_divisor(timed.weight, unit)).max(1);
-    let keys = NameKeys::of(timeline);
+    let names = PageNames::of(timeline);
     let header = json!({
         "overview": overview(timeline, about),
-        "names": Vec::from_iter(used.iter().map(|&name| name_json(timeline, &keys, name as usize))),
+        "names": Vec::from_iter(used.iter().map(|&name| names.json(timeline, name as usize))),
         "nodes": nodes.len(),
         "moments": timed_samples.len(),
         "grain": timeline.resolution,

@@ -11,7 +11,7 @@ use stackmill_http::{Request, Response};
 use stackmill_model::Timeline;
 
 use crate::answer::answer;
-use crate::keys::NameKeys;
+use crate::names::PageNames;
 use crate::overview::{About, overview};
 use crate::page;
 use crate::query::PageQuery;
@@ -33,7 +33,7 @@ struct Snapshot {
     /// Rises whenever the content changes.
     version: u64,
     /// `None` while the trace is being read for the first time.
-    content: Option<Arc<(Timeline, NameKeys, About)>>,
+    content: Option<Arc<(Timeline, PageNames, About)>>,
 }
 
 #[derive(Default)]
@@ -44,10 +44,10 @@ pub struct SharedState {
 
 impl SharedState {
     pub fn show(&self, timeline: Timeline, about: About) {
-        let keys = NameKeys::of(&timeline);
+        let names = PageNames::of(&timeline);
         let mut snapshot = self.snapshot.lock().unwrap_or_else(PoisonError::into_inner);
         *snapshot =
-            Snapshot { version: snapshot.version + 1, content: Some(Arc::new((timeline, keys, about))) };
+            Snapshot { version: snapshot.version + 1, content: Some(Arc::new((timeline, names, about))) };
         self.changed.notify_all();
     }
 
@@ -126,10 +126,10 @@ impl App {
             }
             "/api/selection" => {
                 let Snapshot { version, content } = self.state.snapshot_after(0);
-                let Some((timeline, keys, _)) = content.as_deref() else {
+                let Some((timeline, names, _)) = content.as_deref() else {
                     return error(503, "the trace is still being read");
                 };
-                match answer(timeline, keys, &query) {
+                match answer(timeline, names, &query) {
                     Ok(mut answer) => {
                         answer["version"] = version.into();
                         data(answer)

@@ -65,6 +65,24 @@ fn the_served_page_and_the_file_show_what_the_log_holds() {
 }
 
 #[test]
+fn names_are_short_and_the_whole_one_is_a_click_away() {
+    let whole = "std::vector<int, std::allocator<int> >::push_back(int const&)";
+    let folder = Folder::demo().with("log", format!("main;{whole} 3\nmain;draw(Shape*) 1\n"));
+    folder.stackmill("fold log -o page.html -o graph.svg").ok();
+    let served = Served::new(&folder, "log");
+    for url in [served.url.clone(), format!("file://{}", folder.path("page.html").display())] {
+        let expected = json!({
+            "rows": ["std::vector::push_back", "draw", "main"],
+            "whole": whole,
+            "copied": whole,
+            "labels": ["all", "main", "draw", "std::vector::push_back"],
+            "tooltip": format!("{whole} (3 samples, 75.00%)"),
+        });
+        assert_eq!(node(&folder, "names.mjs", &url), expected, "{url}");
+    }
+}
+
+#[test]
 fn the_page_follows_a_growing_trace() {
     let folder = Folder::demo().with("log", phases(0..400)).with("more", phases(400..1000));
     let served = Served::new(&folder, "--follow log");

@@ -13,6 +13,7 @@
    * @property {Element | null} label
    * @property {string} tooltip
    * @property {string} name
+   * @property {string} short
    * @property {number} x Percent of the whole, like `width`.
    * @property {number} width
    * @property {number} y
@@ -50,7 +51,8 @@
         last.end = index;
         open.pop();
       }
-      const bar = { group, rect, label, tooltip, name, x, y, width, end: groups.length };
+      const short = group.getAttribute("data-short") ?? name;
+      const bar = { group, rect, label, tooltip, name, short, x, y, width, end: groups.length };
       open.push(bar);
       return bar;
     });
@@ -90,7 +92,7 @@
     if (room < 3 && !bar.label) return;
     bar.label ??= add(bar.group, "text", { dx: 3, y: bar.y + 12 });
     bar.label.setAttribute("x", `${x}%`);
-    bar.label.textContent = room < 3 ? "" : shorten(bar.name, room);
+    bar.label.textContent = room < 3 ? "" : shorten(bar.short, room);
   }
 
   /** @param {number} target */

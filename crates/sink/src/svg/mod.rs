@@ -7,6 +7,7 @@ mod layout;
 use std::io::{self, Write};
 
 use quick_xml::escape::escape;
+use stackmill_model::names::display_names;
 use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{StackTree, Unit, ValueType};
 
@@ -92,6 +93,10 @@ fn wrap(words: &str) -> Vec<String> {
     lines
 }
 
+fn limited(name: &[u8]) -> String {
+    printable(&name[..name.len().min(MAX_NAME)]) + if name.len() > MAX_NAME { "…" } else { "" }
+}
+
 fn text(bytes: &[u8]) -> String {
     escape(printable(bytes)).into_owned()
 }
@@ -127,8 +132,9 @@ fn draw(
 "#,
         style = include_str!("flame.css")
     )?;
-    for bar in &layout.bars {
-        draw_bar(stacks, bar, bottom - ROW * (bar.depth + 1), style, out)?;
+    let short_names = display_names(layout.bars[1..].iter().map(|bar| stacks.name(bar.node)));
+    for (bar, short_name) in layout.bars.iter().zip(["all".to_owned()].iter().chain(&short_names)) {
+        draw_bar(stacks, bar, short_name, bottom - ROW * (bar.depth + 1), style, out)?;
     }
     out.write_all(b"</svg>\n")?;
     for (index, line) in warnings.iter().enumerate() {
@@ -155,6 +161,7 @@ fn draw(
 fn draw_bar(
     stacks: &StackTree,
     bar: &SvgBar,
+    short_name: &str,
     y: usize,
     style: &GraphStyle<'_>,
     out: &mut dyn Write,
@@ -166,21 +173,20 @@ fn draw_bar(
     let [x, shown_width] =
         [x, width].map(|share| Decimal { units: (share * 1e4).round() as u64, decimals: 4 });
     let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
-    let mut name = printable(&whole_name[..whole_name.len().min(MAX_NAME)]);
-    if whole_name.len() > MAX_NAME {
-        name.push('…');
-    }
+    let [name, short_name] = [whole_name, short_name.as_bytes()].map(limited);
+    let short_attribute =
+        if short_name == name { String::new() } else { format!(r#" data-short="{}""#, escape(&short_name)) };
     let details = text((style.details)(bar.node).as_bytes());
     write!(
         out,
-        r#"<g><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
+        r#"<g{short_attribute}><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
         escape(&name),
         ROW - 1,
         (style.colour)(bar.node),
     )?;
     let room = ((width / 100.0 * NOMINAL_WIDTH - 6.0) / CHARACTER_WIDTH) as usize;
     if room >= 3 {
-        write!(out, r#"<text x="{x}%" dx="3" y="{}">{}</text>"#, y + 12, escape(shorten(name, room)))?;
+        write!(out, r#"<text x="{x}%" dx="3" y="{}">{}</text>"#, y + 12, escape(shorten(short_name, room)))?;
     }
     out.write_all(b"</g>\n")
 }

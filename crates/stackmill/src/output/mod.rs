@@ -141,7 +141,11 @@ impl Outputs {
                 let about = about::about_offline(config, &branch.options, caption);
                 let mut thinning = None;
                 self.write(path, |out| {
-                    thinning = stackmill_viewer::write_offline(profile.timeline(&branch.naming), about, out)?;
+                    thinning = stackmill_viewer::write_offline(
+                        profile.timeline(&branch.naming_with_cuts()),
+                        about,
+                        out,
+                    )?;
                     Ok(())
                 })?;
                 let name = self.shown(path).to_string_lossy().into_owned();

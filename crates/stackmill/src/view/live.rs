@@ -167,7 +167,7 @@ impl<'a> Recent<'a> {
             all.append(window.clone());
         }
         all.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-        page.show(all.timeline(&self.plan.naming), about);
+        page.show(all.timeline(&self.branches.plans[0].naming_with_cuts()), about);
         Ok(())
     }
 }

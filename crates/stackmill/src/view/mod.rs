@@ -89,7 +89,7 @@ impl Viewer {
             })?;
             let about =
                 about(&plan.config, input.is_batch, &caption(title_of(&plan.config.traces), &merged.log));
-            let timeline = merged.profiles[0].timeline(&plan.naming);
+            let timeline = merged.profiles[0].timeline(&branches.plans[0].naming_with_cuts());
             let summary = outputs.finish(&plan.config, merged.log)?;
             page.show(timeline, about);
             announce_once();
