@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 
-import { withPage } from "../crates/cli/tests/with_consumers/scripts/chromium.mjs";
+import { withPage } from "../crates/cli/tests/with_consumers/scripts/browser.mjs";
 
 await withPage(async (page) => {
   /** @type {Record<string, number>} */

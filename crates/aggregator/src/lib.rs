@@ -23,6 +23,7 @@ mod splice;
 mod statistics;
 mod sum;
 mod timeline;
+mod tracks;
 mod transform;
 mod trie;
 
@@ -35,8 +36,9 @@ pub use naming::{Matching, Naming};
 pub use profile::{Profile, WeightOverflow};
 pub use query::{Totals, callees, callers, functions, matching};
 pub use sample_log::coarsen;
-pub use selection::{Selection, outermost};
+pub use selection::{PlacedSample, Selection, Shaping, outermost};
 pub use statistics::{FunctionRuns, Interval, Outlier, Shift, compare_functions, outliers, shifts};
 pub use sum::{Granularity, ProfileSum};
+pub use timeline::timeline_of_sides;
 pub use transform::{Dropped, Transformed, Transformer, Transforms};
 pub use trie::{RootId, Trie};

@@ -1,6 +1,7 @@
 //! The part of a timeline that some times, threads and patterns select. Its cost grows with the samples
 //! selected.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use stackmill_model::{Counts, NO_TIME, Node, StackTree, TimedSample, Timeline, Tree};
@@ -9,68 +10,159 @@ use crate::heat_grid::HeatGrid;
 
 pub struct Selection<'a> {
     timeline: &'a Timeline,
-    /// The runs of samples whose stacks are in focus.
-    runs: Vec<&'a [TimedSample]>,
+    /// The runs of samples whose stacks are in focus, in rising order.
+    runs: Vec<Range<usize>>,
+}
+
+/// What is done to the selected stacks.
+pub struct Shaping {
+    /// A flag for each name.
+    pub hidden: Vec<bool>,
+    pub merges_recursion: bool,
+}
+
+/// A selected sample with the node that it has in the tree of the selection.
+pub struct PlacedSample {
+    pub timed: TimedSample,
+    pub weight: u64,
+    pub node: u32,
 }
 
 impl<'a> Selection<'a> {
-    /// `focus` has a flag for each name. With it, only the stacks that hold a flagged name are kept.
-    pub fn new(timeline: &'a Timeline, focus: Option<&[bool]>) -> Self {
-        let tree = &timeline.stacks.tree;
-        let timed_samples = &timeline.timed_samples[..];
-        let Some(focus) = focus else { return Self { timeline, runs: vec![timed_samples] } };
-        let first_at = |node: usize| timed_samples.partition_point(|timed| (timed.node as usize) < node);
-        Self {
-            timeline,
-            runs: outermost(tree, focus)
-                .map(|node| &timed_samples[first_at(node)..first_at(tree.end(node))])
-                .collect(),
-        }
+    pub fn new(timeline: &'a Timeline) -> Self {
+        Self { timeline, runs: std::iter::once(0..timeline.timed_samples.len()).collect() }
     }
 
-    fn clipped(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&TimedSample, Counts)> {
+    /// Keeps only the stacks that hold a name which `focus` flags.
+    pub fn within(&self, focus: &[bool]) -> Self {
+        let Timeline { stacks: StackTree { tree, .. }, timed_samples, .. } = self.timeline;
+        let first_at = |node: usize| timed_samples.partition_point(|timed| (timed.node as usize) < node);
+        let mut runs = Vec::new();
+        for node in outermost(tree, focus) {
+            let (start, end) = (first_at(node), first_at(tree.end(node)));
+            let later = &self.runs[self.runs.partition_point(|run| run.end <= start)..];
+            runs.extend(
+                later
+                    .iter()
+                    .take_while(|run| run.start < end)
+                    .map(|run| run.start.max(start)..run.end.min(end)),
+            );
+        }
+        Self { timeline: self.timeline, runs }
+    }
+
+    fn samples(&self) -> impl Iterator<Item = &'a TimedSample> {
+        self.runs.iter().flat_map(|run| &self.timeline.timed_samples[run.clone()])
+    }
+
+    /// The samples of all tracks, each with its counts within `times`.
+    pub fn clipped(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&'a TimedSample, Counts)> {
         let counts_of = move |timed: &TimedSample| match times {
             Some(times) => timed.within(times),
             None => Counts { weight: timed.weight, samples: timed.samples.into() },
         };
-        self.runs
-            .iter()
-            .copied()
-            .flatten()
-            .map(move |timed| (timed, counts_of(timed)))
-            .filter(|(_, counts)| !counts.is_empty())
+        self.samples().map(move |timed| (timed, counts_of(timed))).filter(|(_, counts)| !counts.is_empty())
     }
 
-    pub fn thread_weights(&self, times: Option<&Range<u64>>) -> Vec<u64> {
-        let mut weights = vec![0; self.timeline.threads.len()];
-        for (timed, counts) in self.clipped(times) {
-            weights[timed.thread as usize] += counts.weight;
+    /// Cuts the time after `from` into `count` steps, and calls `visit` with each sample's weight in each step.
+    pub fn for_each_step(
+        &self,
+        from: u64,
+        step: u64,
+        count: usize,
+        tracks: &[bool],
+        mut visit: impl FnMut(&TimedSample, usize, u64),
+    ) {
+        let start_of = |index: usize| from.saturating_add(step.saturating_mul(index as u64));
+        let index_at = |time: u64| (time.saturating_sub(from) / step) as usize;
+        let is_shown = |timed: &&TimedSample| {
+            tracks[timed.thread as usize] && timed.time != NO_TIME && timed.end() > from
+        };
+        for timed in self.samples().filter(is_shown) {
+            for index in index_at(timed.time)..count.min(index_at(timed.end() - 1) + 1) {
+                let weight = timed.within(&(start_of(index)..start_of(index + 1))).weight;
+                if weight > 0 {
+                    visit(timed, index, weight);
+                }
+            }
         }
-        weights
     }
 
     /// The weight of each cell, in the order of time.
-    pub fn heat(&self, grid: HeatGrid, threads: &[bool]) -> Vec<u64> {
+    pub fn heat(&self, grid: HeatGrid, tracks: &[bool]) -> Vec<u64> {
         let mut cells = vec![0; (grid.columns * HeatGrid::ROWS) as usize];
-        let start_of = |cell: usize| grid.from.saturating_add(grid.cell.saturating_mul(cell as u64));
-        let cell_at = |time: u64| (time.saturating_sub(grid.from) / grid.cell) as usize;
-        let is_shown = |timed: &&TimedSample| {
-            threads[timed.thread as usize] && timed.time != NO_TIME && timed.end() > grid.from
-        };
-        for timed in self.runs.iter().copied().flatten().filter(is_shown) {
-            for (cell, weight) in
-                cells.iter_mut().enumerate().take(cell_at(timed.end() - 1) + 1).skip(cell_at(timed.time))
-            {
-                *weight += timed.within(&(start_of(cell)..start_of(cell + 1))).weight;
-            }
-        }
+        self.for_each_step(grid.from, grid.cell, cells.len(), tracks, |_, cell, weight| {
+            cells[cell] += weight
+        });
         cells
     }
 
-    /// The tree of the selected samples. Where frames are hidden, siblings can share a name and are not
-    /// sorted.
-    pub fn stacks(&self, times: Option<&Range<u64>>, threads: &[bool], hidden: &[bool]) -> StackTree {
-        let StackTree { tree, names, value_type } = &self.timeline.stacks;
+    fn on_tracks(
+        &self,
+        times: Option<&Range<u64>>,
+        tracks: &[bool],
+    ) -> impl Iterator<Item = (&'a TimedSample, Counts)> {
+        self.clipped(times).filter(|(timed, _)| tracks[timed.thread as usize])
+    }
+
+    /// The tree of the selected samples. Where frames are left out, siblings can share a name and are not sorted.
+    pub fn stacks(&self, times: Option<&Range<u64>>, tracks: &[bool], shaping: &Shaping) -> StackTree {
+        self.with_names(self.nodes_of(self.on_tracks(times, tracks), shaping, |_| ()))
+    }
+
+    /// The same with its samples.
+    pub fn placed_stacks(
+        &self,
+        times: Option<&Range<u64>>,
+        tracks: &[bool],
+        shaping: &Shaping,
+    ) -> (StackTree, Vec<PlacedSample>) {
+        let mut samples = Vec::new();
+        let nodes = self.nodes_of(self.on_tracks(times, tracks), shaping, |placed| samples.push(placed));
+        (self.with_names(nodes), samples)
+    }
+
+    /// The same with a root for each value of one of the timeline's labels.
+    pub fn grouped_stacks(
+        &self,
+        times: Option<&Range<u64>>,
+        tracks: &[bool],
+        shaping: &Shaping,
+        label: usize,
+    ) -> StackTree {
+        let mut groups = BTreeMap::<u32, Vec<_>>::new();
+        for (timed, counts) in self.on_tracks(times, tracks) {
+            groups
+                .entry(self.timeline.tracks[timed.thread as usize].values[label])
+                .or_default()
+                .push((timed, counts));
+        }
+        let mut nodes = vec![Node::default()];
+        for (value, samples) in groups {
+            let mut group = self.nodes_of(samples.into_iter(), shaping, |_| ());
+            group[0].key_id = value;
+            nodes[0].total += group[0].total;
+            nodes.append(&mut group);
+        }
+        nodes[0].size = nodes.len() as u32;
+        self.with_names(nodes)
+    }
+
+    fn with_names(&self, nodes: Vec<Node>) -> StackTree {
+        let StackTree { names, value_type, .. } = &self.timeline.stacks;
+        StackTree { tree: Tree { nodes }, names: names.clone(), value_type: value_type.clone() }
+    }
+
+    /// `samples` are sorted by node.
+    fn nodes_of(
+        &self,
+        samples: impl Iterator<Item = (&'a TimedSample, Counts)>,
+        shaping: &Shaping,
+        mut place: impl FnMut(PlacedSample),
+    ) -> Vec<Node> {
+        let Timeline { stacks: StackTree { tree, names, .. }, source_info, unknown, .. } = self.timeline;
+        let function_of =
+            |name: u32| names[name as usize].origin.map(|_| &source_info[name as usize].function);
         let mut nodes = vec![Node::default()];
         // Each open node of the whole tree: its end, and the node that takes its stacks here.
         let mut open = vec![(tree.nodes.len(), 0)];
@@ -83,7 +175,8 @@ impl<'a> Selection<'a> {
                 nodes[own].size = (nodes.len() - own) as u32;
             }
         };
-        for (timed, counts) in self.clipped(times).filter(|(timed, _)| threads[timed.thread as usize]) {
+        let function_at = |nodes: &[Node], node: usize| function_of(nodes[node].key_id).filter(|_| node > 0);
+        for (timed, counts) in samples {
             let leaf = timed.node as usize;
             close_until(&mut open, &mut nodes, leaf);
             let mut own = open.last().map_or(0, |&(_, own)| own);
@@ -94,18 +187,26 @@ impl<'a> Selection<'a> {
                     next = end;
                     continue;
                 }
-                if !hidden[key_id as usize] {
+                let is_repeat = shaping.merges_recursion
+                    && function_of(key_id).is_some_and(|function| function_at(&nodes, own) == Some(function));
+                if !shaping.hidden[key_id as usize] && !is_repeat {
                     own = nodes.len();
                     nodes.push(Node { key_id, ..Node::default() });
                 }
                 open.push((end, own));
                 next += 1;
             }
+            if function_at(&nodes, own).is_none() {
+                own = nodes.len();
+                nodes.push(Node { key_id: *unknown, ..Node::default() });
+                open.push((leaf + 1, own));
+            }
             nodes[own].own += counts;
             nodes[own].total += counts.weight;
+            place(PlacedSample { timed: *timed, weight: counts.weight, node: own as u32 });
         }
         close_until(&mut open, &mut nodes, usize::MAX);
-        StackTree { tree: Tree { nodes }, names: names.clone(), value_type: value_type.clone() }
+        nodes
     }
 }
 
@@ -118,7 +219,6 @@ pub fn outermost<'a>(tree: &'a Tree, marks: &'a [bool]) -> impl Iterator<Item = 
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
     use std::sync::Arc;
 
     use proptest::prelude::*;
@@ -131,6 +231,7 @@ mod tests {
     /// A stack, its thread, its time, its weight, and whether that is an interval.
     type Seen = (Vec<u32>, usize, u64, u64, bool);
     const ORIGIN: u64 = 20;
+    const UNKNOWN: u32 = 4;
 
     /// Each of 4 names and 2 threads occurs, so that their indexes are their numbers.
     fn timeline(seen: &[Seen]) -> Timeline {
@@ -162,23 +263,26 @@ mod tests {
             seen in prop::collection::vec((prop::collection::vec(0..4u32, 1..6), 0..2usize, 0..200u64, 1..40u64, any::<bool>()), 0..40),
             (from, len) in (0..10u64, 1..10u64),
             threads: [bool; 2],
-            focus: Option<[bool; 4]>,
+            focus in prop::collection::vec(any::<[bool; 4]>(), 0..3),
             hidden: [bool; 4],
+            merges_recursion: bool,
             resolution in prop::sample::select(vec![1, 2, 20]),
         ) {
             let times = from * 20..(from + len) * 20;
             let mut expected = BTreeMap::<Vec<u32>, u64>::new();
             for (stack, thread, time, weight, is_interval) in &seen {
                 let inside = (0..*weight).filter(|part| times.contains(&(time + part * u64::from(*is_interval)).saturating_sub(ORIGIN))).count();
-                if inside > 0 && threads[*thread] && focus.is_none_or(|marks| stack.iter().any(|&name| marks[name as usize])) {
-                    *expected.entry(stack.iter().copied().filter(|&name| !hidden[name as usize]).collect()).or_default() += inside as u64;
+                if inside > 0 && threads[*thread] && focus.iter().all(|marks| stack.iter().any(|&name| marks[name as usize])) {
+                    let mut shaped = Vec::from_iter(stack.iter().copied().filter(|&name| !hidden[name as usize]));
+                    shaped.dedup_by(|a, b| merges_recursion && a == b);
+                    *expected.entry(if shaped.is_empty() { vec![UNKNOWN] } else { shaped }).or_default() += inside as u64;
                 }
             }
 
             let mut timeline = timeline(&seen);
             coarsen(&mut timeline.timed_samples, resolution);
-            let selection = Selection::new(&timeline, focus.as_ref().map(|marks| &marks[..]));
-            let tree = selection.stacks(Some(&times), &threads, &hidden).tree;
+            let selection = focus.iter().fold(Selection::new(&timeline), |selection, marks| selection.within(marks));
+            let tree = selection.stacks(Some(&times), &threads, &Shaping { hidden: [&hidden[..], &[false]].concat(), merges_recursion }).tree;
             let mut found = BTreeMap::from([(Vec::new(), tree.nodes[0].own.weight)]);
             tree.try_for_each_stack(|path, counts| {
                 *found.entry(path.to_vec()).or_default() += counts.weight;

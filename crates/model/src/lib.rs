@@ -61,5 +61,5 @@ pub use stack::{
 pub use stats::{CacheCounts, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Stats};
 pub use tables::{Cell, TableRow};
 pub use text::Text;
-pub use timeline::{NO_TIME, SourceInfo, Thread, TimedSample, Timeline, overlap};
+pub use timeline::{NO_TIME, SourceInfo, Thread, TimedSample, Timeline, Track, overlap};
 pub use tree::{Counts, Node, Tree, WalkStep};

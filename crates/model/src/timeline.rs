@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Counts, StackTree, Text};
+use crate::{Counts, LabelKey, StackTree, Text};
 
 /// The time of a sample that has none. It lies in no range of times.
 pub const NO_TIME: u64 = u64::MAX;
@@ -11,6 +11,7 @@ pub const NO_TIME: u64 = u64::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedSample {
     pub node: u32,
+    /// In a [`Timeline`], the index of the sample's track.
     pub thread: u32,
     /// Nanoseconds from the zero of `--time`.
     pub time: u64,
@@ -49,6 +50,14 @@ pub struct Thread {
     pub comm: Option<Text>,
 }
 
+/// The samples of one thread that have the same labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Track {
+    pub thread: u32,
+    /// For each of the timeline's label keys, the index of its value among the names.
+    pub values: Vec<u32>,
+}
+
 /// Where most of the frames of one name lie.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceInfo {
@@ -57,18 +66,26 @@ pub struct SourceInfo {
     pub module: Option<Text>,
     pub file: Option<Text>,
     pub line: u32,
+    /// Whether `--hide-std` removes it.
+    pub is_standard: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    /// A root of `--by` and a function never share a name here.
+    /// A root of `--by` and a function never share a name here. The sorted names are followed by some that no node
+    /// has: the values of labels, and perhaps `[unknown]`.
     pub stacks: StackTree,
     /// One entry for each of the names in `stacks`.
     pub source_info: Vec<SourceInfo>,
-    /// Sorted by node, thread and time.
+    /// Sorted by node, track and time.
     pub timed_samples: Vec<TimedSample>,
     pub threads: Vec<Thread>,
-    /// The times that the samples cover, if any sample has a time.
+    pub tracks: Vec<Track>,
+    /// The labels in which the tracks of a thread can differ.
+    pub label_keys: Vec<LabelKey>,
+    /// The index of the name that a stack gets when all its frames are hidden.
+    pub unknown: u32,
+    /// The times that the samples cover, unless they have none, or all have the same.
     pub span: Option<Range<u64>>,
     /// In nanoseconds. Ranges are exact only if they end on multiples of this.
     pub resolution: u64,

@@ -264,7 +264,9 @@ impl Branches {
     }
 
     pub fn require_timeline(&mut self, index: usize) -> Result<(), Error> {
-        self.require_rooted_tree(index)?.add(&[LabelKey::Stack]);
+        let labels = self.require_rooted_tree(index)?;
+        labels.add(&[LabelKey::Stack]);
+        labels.has_all_others = true;
         self.requirements.branches[index].timeline = true;
         self.requirements.addresses = true;
         Ok(())

@@ -18,15 +18,62 @@ export function make(tag, properties, ...children) {
   return element;
 }
 
+/** @param {HTMLElement} parent */
+function itemsIn(parent) {
+  return /** @type {HTMLElement[]} */ ([...parent.querySelectorAll(".item")]);
+}
+
 /**
- * Replaces an element's children, and gives the keyboard back to the one with the same id.
+ * Replaces an element's children, and gives the keyboard back to the one with the same id, or else to an item.
+ * Of the children of the class `item`, only one is reached by Tab.
  * @param {HTMLElement} parent
  * @param {Node[]} children
  */
 export function replaceKeepingFocus(parent, children) {
-  const focused = parent.contains(document.activeElement) ? document.activeElement?.id : undefined;
+  const focusedId = parent.contains(document.activeElement) ? document.activeElement?.id : undefined;
   parent.replaceChildren(...children);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  const items = itemsIn(parent);
+  const focused = focusedId ? document.getElementById(focusedId) : null;
+  const stop = items.find((item) => item === focused) ?? items.find((item) => item.closest(".chosen")) ?? items[0];
+  for (const item of items) item.tabIndex = item === stop ? 0 : -1;
+  if (focusedId) (focused ?? stop)?.focus({ preventScroll: true });
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {KeyboardEvent} event
+ */
+export function moveAmongItems(parent, event) {
+  const items = itemsIn(parent);
+  const from = items.findIndex((item) => item === event.target);
+  const to = { ArrowUp: from - 1, ArrowDown: from + 1, Home: 0, End: items.length - 1 }[event.key];
+  if (from < 0 || to === undefined || !items[to]) return;
+  event.preventDefault();
+  items[from].tabIndex = -1;
+  items[to].tabIndex = 0;
+  items[to].focus();
+}
+
+/**
+ * Options that stay the same are left alone, since their list may be open.
+ * @param {HTMLSelectElement} select
+ * @param {string[]} values
+ * @param {string} chosen
+ */
+export function setOptions(select, values, chosen) {
+  const isSame = JSON.stringify([...select.options].map((option) => option.value)) === JSON.stringify(values);
+  if (!isSame) select.replaceChildren(...values.map((value) => make("option", { value }, value)));
+  if (select.value !== chosen) select.value = chosen;
+}
+
+/** @param {number} milliseconds */
+export function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}
+
+/** Waits while a button or a row is held down, by the pointer or by the space bar. */
+export async function untilReleased() {
+  while (document.querySelector(":is(button, input[type=checkbox], label, tr):active")) await pause(20);
 }
 
 /**

@@ -1,9 +1,12 @@
 // The flame graph, with callers above their callees.
 
+import { causeOf, isCutMark } from "./causes.js";
 import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, barLabel, percent, points, shareOf, shortened, shortName } from "./format.js";
+import { changeOf, describeChange } from "./figures.js";
+import { amount, barLabel, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
+import { setState } from "./state.js";
 
-/** @import { FlameBar, SetState, Name, View } from "./types" */
+/** @import { FlameBar, Name, View } from "./types" */
 
 const BAR_HEIGHT = 18;
 const FLAME_INSET = 4;
@@ -14,6 +17,7 @@ const SHADES = {
   kernel: [[126, 174, 232], [170, 206, 244]],
   jit: [[118, 200, 120], [176, 226, 140]],
   unnamed: [[196, 192, 188], [216, 212, 208]],
+  cut: [[226, 206, 170], [226, 206, 170]],
   root: [[205, 200, 194], [205, 200, 194]],
 };
 const CHANGE = [[84, 150, 246], [232, 229, 224], [246, 96, 84]];
@@ -32,9 +36,7 @@ export class FlameGraph {
   /** The bar that the pointer or the keyboard is at. @type {FlameBar | undefined} */
   current;
 
-  /** @param {SetState} setState */
-  constructor(setState) {
-    this.setState = setState;
+  constructor() {
     this.scroller.onscroll = () => this.draw();
     this.canvas.onpointermove = (event) => this.point(this.barAt(event), event.clientX, event.clientY);
     this.canvas.onpointerleave = this.canvas.onblur = () => this.point(undefined, 0, 0);
@@ -65,9 +67,11 @@ export class FlameGraph {
   /** @param {FlameBar | undefined} bar */
   zoom(bar) {
     if (!bar) return;
-    const path = Array.from({ length: bar.depth }, (_, depth) => this.nameOf(this.barIn(depth + 1, bar.start + bar.width / 2))?.key.toString(36));
     const name = this.nameOf(bar);
-    this.setState({ zoom: path.join(".") || null, function: name && name.kind !== "root" ? name.key.toString(36) : null });
+    const chosen = name && name.kind !== "root" ? name.key.toString(36) : null;
+    if (bar.times) return setState({ time: bar.times.join(".."), function: chosen });
+    const path = Array.from({ length: bar.depth }, (_, depth) => this.nameOf(this.barIn(depth + 1, bar.start + bar.width / 2))?.key.toString(36));
+    setState({ zoom: path.join(".") || null, function: chosen });
   }
 
   /** @param {KeyboardEvent} event */
@@ -102,31 +106,31 @@ export class FlameGraph {
 
   /** @param {FlameBar} bar */
   describe(bar) {
-    const { overview, answer, state } = /** @type {View} */ (this.view);
+    const view = /** @type {View} */ (this.view);
+    const { overview, answer, state } = view;
     const name = this.nameOf(bar);
     const { own, total, ownBefore, totalBefore } = bar;
     const figure = (/** @type {string} */ label, /** @type {number} */ now, /** @type {number} */ before) => {
-      const share = shareOf(now, answer.total);
-      const earlier = shareOf(before, answer.before ?? 0);
-      if (answer.before === null) return `${label}: ${amount(now, overview)} (${percent(share)})`;
-      return `${label}: ${percent(earlier)} → ${percent(share)} (${points(share - earlier)} points)`;
+      if (answer.before === null) return `${label}: ${amount(now, overview)} (${percent(shareOf(now, answer.total))})`;
+      const { sides, size, unit } = describeChange(view, now, before);
+      return `${label}: ${sides} (${size}${unit})`;
     };
     // Inverted, the stacks that end in a function are those of the first row.
     const self = !state.has("inverted") ? [own, ownBefore] : bar.depth === 1 ? [total, totalBefore] : [0, 0];
     const kind = name && [name.inlined && "inlined", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
-    const facts = [kind, name?.source].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
+    const facts = [kind, name?.source, name && causeOf(name, overview)].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
     return [make("b", {}, shortened(name?.text ?? "all", 600)), figure("Total", total, totalBefore), figure("Self", self[0], self[1]), ...facts];
   }
 
   /** @param {View} view */
   show(view) {
     const { answer } = view;
-    const hasMoved = ["zoom", "inverted"].some((key) => view.state.get(key) !== this.view?.state.get(key));
+    const hasMoved = ["zoom", "inverted", "chart"].some((key) => view.state.get(key) !== this.view?.state.get(key));
     this.view = view;
     this.rows = [];
-    for (const [name, depth, start, width, own, total, ownBefore, totalBefore] of answer.bars) {
+    for (const [name, depth, start, width, own, total, ownBefore, totalBefore, times] of answer.bars) {
       this.rows[depth] ??= [];
-      this.rows[depth].push({ name, depth, start, width, own, total, ownBefore, totalBefore });
+      this.rows[depth].push({ name, depth, start, width, own, total, ownBefore, totalBefore, times });
     }
     this.bars = this.rows.flat();
     const was = this.current;
@@ -138,8 +142,8 @@ export class FlameGraph {
 
     const kinds = new Set(this.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
     const swatches = answer.before !== null
-      ? [["smaller share", blend(CHANGE, 0)], ["same", blend(CHANGE, 0.5)], ["larger share", blend(CHANGE, 1)]]
-      : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
+      ? [["shrank", blend(CHANGE, 0)], [answer.significant ? "same, or within noise" : "same", blend(CHANGE, 0.5)], ["grew", blend(CHANGE, 1)]]
+      : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed", "cut"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
     byId("legend").replaceChildren(...swatches.map(([word, colour]) => {
       const swatch = make("i", {});
       swatch.style.background = colour;
@@ -147,28 +151,38 @@ export class FlameGraph {
     }));
     const zoomed = answer.zoomed > 0 && `Zoomed to ${percent(shareOf(this.rows[answer.zoomed][0].total, answer.total))}`;
     const lack = answer.before === 0 ? "The baseline is empty" : answer.cut && "There are too many frames to draw them all; zoom in";
-    byId("status").textContent = lack || zoomed || "Click a frame to zoom";
+    const order = view.state.has("chart") && (answer.can_chart ? "Each thread's samples in the order of time; click a frame to select its time" : "Select a shorter range to see it in the order of time");
+    byId("status").textContent = (answer.total + (answer.before ?? 0) === 0 && this.whyEmpty(view)) || lack || order || zoomed || "Click a frame to zoom";
     this.draw();
+  }
+
+  /** @param {View} view */
+  whyEmpty({ overview: { about, span }, state }) {
+    const time = spanIn(state, "time");
+    if (time && span && time[1] <= about.command.time[0] && time[1] <= span[0]) return "This range is older than what is kept. Select another, or press All times.";
+    return about.retention !== null && !span ? "No samples have come yet." : "Nothing is in this selection.";
   }
 
   /** @param {Name | undefined} name */
   shadeOf(name) {
+    if (name && isCutMark(name)) return "cut";
     return name?.kind === "user" && name.inlined ? "inlined" : (name?.kind ?? "root");
   }
 
   draw() {
-    if (!this.view) return;
-    const { answer } = this.view;
+    const { view } = this;
+    if (!view) return;
+    const { answer } = view;
     this.canvas.style.height = `${this.scroller.clientHeight}px`;
     const { context, width, height } = resetCanvas(this.canvas);
     const dark = isDark();
     const matches = new Set(answer.matches);
     const font = '12px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace';
     Object.assign(context, { font, textBaseline: "middle", fillStyle: dark ? "#a49d95" : "#6b635c" });
-    if (answer.total + (answer.before ?? 0) === 0) return context.fillText("Nothing is in this selection.", 12, 20);
+    if (answer.total + (answer.before ?? 0) === 0) return context.fillText(this.whyEmpty(view), 12, 20);
     const letter = context.measureText("m").width;
     const room = width - 2 * FLAME_INSET;
-    const change = (/** @type {FlameBar} */ bar) => shareOf(bar.total, answer.total) - shareOf(bar.totalBefore, answer.before ?? 0);
+    const change = (/** @type {FlameBar} */ bar) => changeOf(view, bar.total, bar.totalBefore);
     const largest = this.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
     const first = Math.floor(this.scroller.scrollTop / BAR_HEIGHT);
     for (const bar of this.rows.slice(Math.max(0, first - 1), first + Math.ceil(height / BAR_HEIGHT) + 1).flat()) {
@@ -176,12 +190,13 @@ export class FlameGraph {
       const x = FLAME_INSET + bar.start * room;
       const y = FLAME_INSET + bar.depth * BAR_HEIGHT - this.scroller.scrollTop;
       const across = bar.width * room;
-      const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest);
+      const isNoise = answer.significant !== null && !answer.significant[bar.name ?? -1];
+      const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest) * (isNoise ? 0.2 : 1);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
       const isMatch = matches.has(bar.name ?? -1);
       const isDim = !isMatch && (bar.depth < answer.zoomed || answer.matched !== null);
       context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
-      context.fillStyle = isMatch ? MATCH : colour;
+      context.fillStyle = isMatch && answer.before === null ? MATCH : colour;
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
       Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);

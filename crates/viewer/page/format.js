@@ -2,6 +2,9 @@
 
 /** @import { Name, Overview, Span } from "./types" */
 
+/** From ten minutes on, dates say more than seconds. */
+const DATED_AXIS = 600e9;
+
 /** @param {number} number */
 export function grouped(number) {
   return number.toLocaleString("en-US", { maximumFractionDigits: 3 });
@@ -18,7 +21,8 @@ function scaled(number, units) {
 
 /** @param {number} nanoseconds */
 export function duration(nanoseconds) {
-  return scaled(nanoseconds, ["ns", "µs", "ms", "s"]);
+  const [unit, length] = Object.entries({ d: 86400e9, h: 3600e9, min: 60e9 }).find(([, own]) => nanoseconds >= 10 * own) ?? [];
+  return length ? scaled(nanoseconds / length, [`${unit}`]) : scaled(nanoseconds, ["ns", "µs", "ms", "s"]);
 }
 
 /**
@@ -63,6 +67,43 @@ export function seconds(nanoseconds) {
 }
 
 /**
+ * In UTC, as `2026-12-25 14:05:09`; `null` if the input has no dates.
+ * @param {number} time
+ * @param {Overview} overview
+ */
+function dateOf(time, { about: { date_of_zero } }) {
+  return date_of_zero === null ? null : (new Date(date_of_zero + time / 1e6).toJSON()?.slice(0, 19).replace("T", " ") ?? null);
+}
+
+/**
+ * @param {number} time
+ * @param {Overview} overview
+ */
+export function momentOf(time, overview) {
+  const date = dateOf(time, overview);
+  return `${seconds(time)} s${date ? ` (${date} UTC)` : ""}`;
+}
+
+/**
+ * @param {Span} span
+ * @param {Overview} overview
+ */
+export function rangeOf([from, to], overview) {
+  const hasDates = to >= DATED_AXIS && dateOf(to, overview) !== null;
+  return hasDates ? `${dateOf(from, overview)} to ${dateOf(to, overview)} UTC` : `${seconds(from)} to ${seconds(to)} s`;
+}
+
+/**
+ * @param {number} time
+ * @param {number} length that of the axis
+ * @param {Overview} overview
+ */
+export function axisLabel(time, length, overview) {
+  const date = Math.max(time, length) >= DATED_AXIS && length >= 10e9 && dateOf(time, overview);
+  return !date ? `${seconds(time)} s` : length > 6 * 3600e9 ? date.slice(5, 16) : date.slice(11);
+}
+
+/**
  * @param {URLSearchParams} state
  * @param {string} key
  * @returns {Span | null}
@@ -78,14 +119,39 @@ export function shortName(name) {
 }
 
 /**
+ * A name's letters as people count them, so that none is cut in half.
+ * @param {string} name
+ */
+function lettersOf(name) {
+  return /^[ -~]*$/.test(name) ? [...name] : Array.from(new Intl.Segmenter().segment(name), ({ segment }) => segment);
+}
+
+/** How many columns of a monospace font a letter takes. @param {string} letter */
+function columnsOf(letter) {
+  return /[\u2e80-\ud7a3\uff00-\uff60\u{1f000}-\u{3ffff}]|\p{Emoji_Presentation}/u.test(letter) ? 2 : 1;
+}
+
+/**
+ * As many letters from the start as fit.
+ * @param {string[]} letters
+ * @param {number} room
+ */
+function fitting(letters, room) {
+  let used = 0;
+  return letters.slice(0, room).filter((letter) => (used += columnsOf(letter)) <= room);
+}
+
+/**
  * Keeps both ends of a long name, which tell the most.
  * @param {string} name
  * @param {number} room
+ * @param {number} headPart how much of the room the start gets
  */
-export function shortened(name, room) {
-  if (name.length <= room) return name;
-  const head = Math.floor((room - 1) * 0.4);
-  return `${name.slice(0, head)}…${name.slice(name.length - (room - 1 - head))}`;
+export function shortened(name, room, headPart = 0.4) {
+  const letters = lettersOf(name.length > 8 * room ? name.slice(0, 4 * room) + name.slice(-4 * room) : name);
+  if (fitting(letters, room).length === letters.length) return name;
+  const head = Math.floor((room - 1) * headPart);
+  return `${fitting(letters, head).join("")}…${fitting(letters.reverse(), room - 1 - head).reverse().join("")}`;
 }
 
 /**
@@ -103,8 +169,8 @@ export function splitName(name) {
  * @param {number} room
  */
 export function barLabel(name, room) {
-  if (name.length <= room || room >= 24) return shortened(name, room);
+  const fitted = shortened(name, room);
+  if (fitted === name || room >= 24) return fitted;
   const last = splitName(name.slice(-200))[1].replace(/^[.:/]+/, "");
-  if (last && last.length < room) return `…${name.slice(name.length - room + 1)}`;
-  return last.length === room ? last : `${(last || name).slice(0, room - 1)}…`;
+  return last && last.length < room ? shortened(name, room, 0) : shortened(last || name, room, 1);
 }

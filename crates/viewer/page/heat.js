@@ -1,12 +1,15 @@
 // The heat map: time runs up each column, and then on to the next.
 
-import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, duration, seconds, spanIn } from "./format.js";
+import { blend, byId, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
+import { amount, axisLabel, duration, momentOf, percent, shareOf, spanIn } from "./format.js";
+import { setState } from "./state.js";
 
-/** @import { SetState, Heat, View, Span } from "./types" */
+/** @import { Heat, View, Span } from "./types" */
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
 const HEAT_DARK = [[48, 36, 34], [122, 42, 38], [208, 84, 50], [255, 166, 82]];
+const MARK_LIGHT = [[243, 214, 250], [210, 107, 230], [110, 24, 130]];
+const MARK_DARK = [[66, 36, 76], [160, 70, 182], [240, 170, 252]];
 const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {
@@ -18,8 +21,7 @@ export class HeatMap {
   /** The time that the keyboard is at. @type {number | null} */
   cursor = null;
 
-  /** @param {SetState} setState */
-  constructor(setState) {
+  constructor() {
     const select = (/** @type {boolean} */ replacesHistory) => setState({ time: this.draggedSpan()?.join("..") ?? null }, replacesHistory);
     this.canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
@@ -57,13 +59,6 @@ export class HeatMap {
     this.canvas.onkeyup = (event) => {
       if (event.key === "Shift") this.dragged = null;
     };
-    byId("heat-zoom").onclick = () => setState({ span: this.canEnlarge() ? (this.view?.state.get("time") ?? null) : null });
-    byId("heat-clear").onclick = () => setState({ time: null, versus: null, span: null });
-  }
-
-  canEnlarge() {
-    const state = this.view?.state;
-    return Boolean(state?.has("time") && state.get("span") !== state.get("time"));
   }
 
   /** @returns {Span | null} */
@@ -97,31 +92,15 @@ export class HeatMap {
    */
   describe(time, x, y) {
     if (!this.view?.answer.heat) return;
-    const { from, cell, cells } = this.view.answer.heat;
-    const weight = amount(cells[Math.round((time - from) / cell)], this.view.overview);
-    showTooltip(x, y, [make("b", {}, `${seconds(time)} s`), `${weight} in ${duration(cell)}`]);
-  }
-
-  /** @param {View} view */
-  show(view) {
-    this.view = view;
-    const time = spanIn(view.state, "time");
-    const versus = spanIn(view.state, "versus");
-    const words = (/** @type {Span | null} */ span) => (span ? `${seconds(span[0])} to ${seconds(span[1])} s` : "all times");
-    byId("heat-words").textContent = versus
-      ? `Baseline ${words(versus)}, against ${time ? words(time) : "all times; now drag the other range"}`
-      : time ? `${words(time)} (${duration(time[1] - time[0])})` : "Drag to select a range. Time runs up each column.";
-    byId("compare").ariaPressed = String(versus !== null);
-    byId("heat-zoom").textContent = !this.canEnlarge() && view.state.has("span") ? "Shrink" : "Enlarge";
-    enable("compare", Boolean(time ?? versus));
-    enable("heat-zoom", this.canEnlarge() || view.state.has("span"));
-    enable("heat-clear", Boolean(time ?? versus) || view.state.has("span"));
-    this.draw();
+    const { from, cell, cells, marked } = this.view.answer.heat;
+    const index = Math.round((time - from) / cell);
+    const share = marked ? `, ${percent(shareOf(marked[index], cells[index]))} marked` : "";
+    showTooltip(x, y, [make("b", {}, momentOf(time, this.view.overview)), `${amount(cells[index], this.view.overview)} in ${duration(cell)}${share}`]);
   }
 
   draw() {
     if (!this.view?.answer.heat) return;
-    const { state, answer: { heat } } = this.view;
+    const { overview, state, answer: { heat } } = this.view;
     const { context } = resetCanvas(this.canvas);
     const { columns, across, x, y } = this.geometry(heat);
     const dark = isDark();
@@ -129,14 +108,19 @@ export class HeatMap {
     const versus = spanIn(state, "versus");
     const isIn = (/** @type {Span | null} */ span, /** @type {number} */ start) => span !== null && span[0] < start + heat.cell && start < span[1];
     // One outlier must not wash out the rest.
-    const busy = heat.cells.filter((weight) => weight > 0).sort((a, b) => a - b);
+    const busy = (heat.marked ?? heat.cells).filter((weight) => weight > 0).sort((a, b) => a - b);
     const hottest = busy[Math.floor(busy.length * 0.995)];
-    heat.cells.forEach((weight, index) => {
+    const colourOf = (/** @type {number} */ index) => {
+      if (heat.cells[index] === 0) return dark ? "#262523" : "#f4f2ef";
+      if (!heat.marked) return blend(dark ? HEAT_DARK : HEAT_LIGHT, heat.cells[index] / hottest);
+      return heat.marked[index] > 0 ? blend(dark ? MARK_DARK : MARK_LIGHT, heat.marked[index] / hottest) : dark ? "#3a3734" : "#dedad4";
+    };
+    heat.cells.forEach((_, index) => {
       const column = Math.floor(index / heat.rows);
       const row = index % heat.rows;
       const start = heat.from + index * heat.cell;
       context.globalAlpha = !time || isIn(time, start) || isIn(versus, start) ? 1 : 0.3;
-      context.fillStyle = weight > 0 ? blend(dark ? HEAT_DARK : HEAT_LIGHT, weight / hottest) : dark ? "#262523" : "#f4f2ef";
+      context.fillStyle = colourOf(index);
       context.fillRect(x(column), y(row + 1), x(column + 1) - x(column) - (across > 8 ? 1 : 0), y(row) - y(row + 1));
     });
     context.globalAlpha = 1;
@@ -166,7 +150,7 @@ export class HeatMap {
     Object.assign(context, { fillStyle: dark ? "#a49d95" : "#6b635c", font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
     [0, heat.rows / 2, heat.rows].forEach((row) => context.fillText(row === 0 ? "+0" : `+${duration(row * heat.cell)}`, x(0) - 6, y(row) + (row === 0 ? -4 : row === heat.rows ? 4 : 0)));
     context.textAlign = "left";
-    const label = (/** @type {number} */ column) => `${seconds(heat.from + column * heat.rows * heat.cell)} s`;
+    const label = (/** @type {number} */ column) => axisLabel(heat.from + column * heat.rows * heat.cell, heat.cells.length * heat.cell, overview);
     const room = context.measureText(label(columns - 1)).width + 28;
     const every = [1, 2, 5, 10, 20, 50].find((count) => count * across >= room) ?? 100;
     for (let column = 0; column < columns; column++) {

@@ -1,18 +1,23 @@
 // The table of functions, and the callers and callees of the chosen one.
 
+import { causeOf } from "./causes.js";
 import { byId, make, replaceKeepingFocus } from "./dom.js";
-import { amount, grouped, percent, points, shareOf, shortened, shortName, splitName } from "./format.js";
+import { changeOf, describeChange } from "./figures.js";
+import { amount, grouped, percent, shareOf, shortened, shortName, splitName } from "./format.js";
+import { setState } from "./state.js";
 
-/** @import { SetState, List, Row, View } from "./types" */
+/** @import { List, Row, View } from "./types" */
 
 /**
  * @param {View} view
- * @param {SetState} setState
  * @param {string} heading
  * @param {List} list
  */
-function tableOf({ overview, answer, state }, setState, heading, { count, rows }) {
+function tableOf(view, heading, { count, rows }) {
+  const { overview, answer, state } = view;
   const isSortable = heading === "Function";
+  // The test is of functions, and says nothing of single calls.
+  const isTested = isSortable && answer.significant !== null;
   const prefix = answer.before === null ? "" : "Δ ";
   const head = [["self", `${prefix}Self`], ["total", `${prefix}Total`], ["name", heading]].map(([key, label]) => {
     if (!isSortable) return make("th", { scope: "col" }, label);
@@ -20,12 +25,14 @@ function tableOf({ overview, answer, state }, setState, heading, { count, rows }
     return make("th", { scope: "col", ...order }, make("button", { id: `sort-${key}`, onclick: () => setState({ sort: key === "self" ? null : key }) }, label));
   });
 
-  const cell = (/** @type {number} */ now, /** @type {number} */ before) => {
+  const cell = (/** @type {number} */ now, /** @type {number} */ before, /** @type {boolean | undefined} */ isSignificant) => {
     const share = shareOf(now, answer.total);
-    const earlier = shareOf(before, answer.before ?? 0);
     if (answer.before !== null) {
-      const className = Math.abs(share - earlier) < 0.00005 ? "faint" : share > earlier ? "more" : "less";
-      return make("td", { className, title: `${percent(earlier)} → ${percent(share)}` }, points(share - earlier));
+      const change = changeOf(view, now, before);
+      const { sides, size } = describeChange(view, now, before);
+      const isFaint = isTested ? !isSignificant : Math.abs(change) < 0.00005;
+      const className = isFaint ? "faint" : `${change > 0 ? "more" : "less"}${isTested ? " significant" : ""}`;
+      return make("td", { className, title: `${sides}${!isTested ? "" : isSignificant ? ", more than noise" : ", within noise"}` }, size);
     }
     const weighed = make("td", { className: now > 0 ? "weighed" : "faint", title: amount(now, overview) }, percent(share));
     weighed.style.setProperty("--part", `${100 * share}%`);
@@ -33,10 +40,11 @@ function tableOf({ overview, answer, state }, setState, heading, { count, rows }
   };
   const line = (/** @type {Row} */ [index, own, total, ownBefore, totalBefore]) => {
     const name = answer.names[index];
-    const title = [shortened(name.text, 600), name.module, name.source].filter(Boolean).join("\n");
-    const button = make("button", { id: `${heading}-${name.key}`, title }, ...splitName(shortened(shortName(name), 300)).map((part) => make("span", {}, part)));
+    const title = [shortened(name.text, 600), name.module, name.source, causeOf(name, overview)].filter(Boolean).join("\n");
+    const button = make("button", { id: `${heading}-${name.key}`, className: "item", title }, ...splitName(shortened(shortName(name), 300)).map((part) => make("span", {}, part)));
     const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
-    return make("tr", { className, onclick: () => setState({ function: name.key.toString(36) }) }, cell(own, ownBefore), cell(total, totalBefore), make("td", {}, button));
+    const [isOwnSignificant, isTotalSignificant] = answer.significant?.[index] ?? [];
+    return make("tr", { className, onclick: () => setState({ function: name.key.toString(36) }) }, cell(own, ownBefore, isOwnSignificant), cell(total, totalBefore, isTotalSignificant), make("td", {}, button));
   };
 
   const note = count === 0 ? "None." : count > rows.length ? `and ${grouped(count - rows.length)} more${isSortable ? ", which a search reaches" : ""}` : "";
@@ -44,22 +52,37 @@ function tableOf({ overview, answer, state }, setState, heading, { count, rows }
 }
 
 /**
- * @param {View} view
- * @param {SetState} setState
+ * A list with another subject than before starts at its top. Returns whether it does.
+ * @param {string} id
+ * @param {string} subject
+ * @param {Node[]} children
  */
-export function showTables(view, setState) {
+function showList(id, subject, children) {
+  const list = byId(id);
+  const hasChanged = list.dataset.subject !== subject;
+  list.dataset.subject = subject;
+  replaceKeepingFocus(list, children);
+  if (hasChanged) list.scrollTop = 0;
+  return hasChanged;
+}
+
+/** @param {View} view */
+export function showTables(view) {
   const { functions, neighbours, names } = view.answer;
-  replaceKeepingFocus(byId("functions"), tableOf(view, setState, "Function", functions));
-  byId("neighbour-panel").hidden = !neighbours;
+  const order = ["sort", "find", "search"].map((key) => view.state.get(key)).join("\n");
+  showList("functions", order, tableOf(view, "Function", functions));
+  const panel = byId("neighbour-panel");
+  const isOpening = panel.hidden;
+  panel.hidden = !neighbours;
   if (!neighbours) return;
-  const name = names[neighbours.name].text;
-  byId("chosen").textContent = shortName(names[neighbours.name]);
-  Object.assign(byId("whole-name"), { textContent: name, hidden: names[neighbours.name].short === null });
-  const callers = tableOf(view, setState, "Caller", neighbours.callers);
-  const callees = tableOf(view, setState, "Callee", neighbours.callees);
-  for (const [id, table] of Object.entries({ callers, callees })) {
-    if (byId(id).dataset.name !== name) byId(id).scrollTop = 0;
-    byId(id).dataset.name = name;
-    replaceKeepingFocus(byId(id), table);
-  }
+  const name = names[neighbours.name];
+  byId("chosen").textContent = shortName(name);
+  // Replacing the text would undo a selection in it.
+  if (byId("whole-name").textContent !== name.text) byId("whole-name").textContent = name.text;
+  byId("whole-name").hidden = name.short === null;
+  const cause = causeOf(name, view.overview);
+  Object.assign(byId("cause"), { textContent: cause, hidden: !cause });
+  const hasChanged = showList("callers", name.text, tableOf(view, "Caller", neighbours.callers));
+  showList("callees", name.text, tableOf(view, "Callee", neighbours.callees));
+  if ((isOpening || hasChanged) && !view.state.has("zoom")) panel.scrollIntoView({ block: "nearest" });
 }

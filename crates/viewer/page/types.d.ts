@@ -11,6 +11,8 @@ export interface Name {
   function: string | null;
   kind: "root" | "unnamed" | "kernel" | "jit" | "user";
   inlined: boolean;
+  /** Whether `--hide-std` removes it. */
+  standard: boolean;
   module: string | null;
   source: string | null;
 }
@@ -21,10 +23,26 @@ export interface Thread {
   comm: string | null;
 }
 
+/** The samples of one thread that have the same labels. */
+export interface Track {
+  thread: number;
+  /** One for each of the overview's labels. */
+  values: string[];
+}
+
+export type Option = [name: string, value: string | null];
+
+export interface Notice {
+  severity: string;
+  message: string;
+}
+
 export interface Command {
   is_batch: boolean;
   traces: string[];
-  options: [option: string, value: string | null][];
+  options: Option[];
+  /** The transforms of a branch, which come after those among the options. */
+  later_options: Option[];
   time: [from: number, to: number | null];
 }
 
@@ -33,14 +51,83 @@ export interface Overview {
     title: string;
     /** The lines of the closing summary. */
     accounts: string[];
-    notices: { severity: "damage" | "warning" | "note"; message: string }[];
+    notices: Notice[];
     command: Command;
     retention: number | null;
+    /** Those that can be switched between; the first is the default. */
+    events: string[];
+    /** In milliseconds since 1970. */
+    date_of_zero: number | null;
+    compared: Compared | null;
+    /** What a file holds, by the function's whole name. */
+    sources: Record<string, Source> | null;
   };
   event: string;
   unit: "samples" | "events" | "nanoseconds" | "bytes";
   threads: Thread[];
+  labels: string[];
+  tracks: Track[];
+  has_standard: boolean;
   span: Span | null;
+}
+
+export interface News {
+  version: number;
+  activity: string;
+  /** The state of an input that is followed or recorded, in words. */
+  live: string | null;
+  overview: Overview | null;
+}
+
+/** What `diff` has found. */
+export interface Compared {
+  headline: string | null;
+  lines: string[];
+  causes: string[][];
+  significant: Record<string, boolean[]>;
+  is_absolute: boolean;
+  runs: [before: number, after: number];
+}
+
+export interface SourceLine {
+  file: string;
+  line: number;
+  text: string | null;
+  self: number;
+  total: number;
+  inlined?: { name: string; lines: SourceLine[] }[];
+}
+
+export interface Instruction {
+  address: string;
+  text: string;
+  self: number;
+  total: number;
+  file: string | null;
+  line: number;
+}
+
+export interface Source {
+  /** As in `annotate --json`. */
+  function: { total: number; lines: SourceLine[]; instructions: Instruction[] } | null;
+  notices: Notice[];
+}
+
+/** As in `outliers --json`. */
+export interface Outlier {
+  value: string;
+  name: string;
+  share: number;
+  usual: number;
+}
+
+export type Step = [running: number, preempted: number, blocked: number, marked: number, hottest: number | null];
+
+export interface Lanes {
+  from: number;
+  step: number;
+  /** The first is that of all threads. */
+  lanes: { thread: number | null; steps: Step[] }[];
 }
 
 export interface Heat {
@@ -48,10 +135,12 @@ export interface Heat {
   cell: number;
   rows: number;
   cells: number[];
+  /** The part of each cell that holds a match of the search, or else the chosen function. */
+  marked: number[] | null;
 }
 
 export type Weights = [self: number, total: number, selfBefore: number, totalBefore: number];
-export type Bar = [name: number | null, depth: number, start: number, width: number, ...Weights];
+export type Bar = [name: number | null, depth: number, start: number, width: number, ...Weights, times?: Span];
 /** A `Bar` with its fields named. */
 export interface FlameBar {
   name: number | null;
@@ -62,6 +151,8 @@ export interface FlameBar {
   total: number;
   ownBefore: number;
   totalBefore: number;
+  /** Only in a flame chart. */
+  times?: Span;
 }
 export type Row = [name: number, ...Weights];
 
@@ -77,14 +168,21 @@ export interface Answer {
   before: number | null;
   samples: number;
   heat: Heat | null;
+  lanes: Lanes | null;
   threads: number[];
+  tracks: number[];
+  marked_tracks: number[] | null;
   bars: Bar[];
   zoomed: number;
   cut: boolean;
+  can_chart: boolean;
   matched: number | null;
+  matched_before: number | null;
   matches: number[];
   functions: List;
   neighbours: { name: number; callers: List; callees: List } | null;
+  /** In a comparison, for the names of which either changed by more than noise: whether self did, and whether total did. */
+  significant: Record<number, boolean[]> | null;
   names: Record<number, Name>;
 }
 
@@ -93,6 +191,17 @@ export interface View {
   overview: Overview;
   answer: Answer;
   state: URLSearchParams;
+  /** Why the answer lacks the search; otherwise empty. */
+  searchError: string;
+}
+
+/** An event of null is the default one. */
+export interface Backend {
+  news(event: string | null, version: number): Promise<News>;
+  selection(query: URLSearchParams): Promise<Answer>;
+  hasSource(name: Name): boolean;
+  source(event: string | null, name: Name): Promise<Source>;
+  outliers(event: string | null, label: string): Promise<Outlier[]>;
 }
 
 /** Sets parameters of the page's address; null or an empty list removes one. */
@@ -102,6 +211,11 @@ export type SetState = (changes: Record<string, string | string[] | null>, repla
 export interface Data {
   overview: Overview;
   names: Name[];
+  /** The name of a stack whose frames are all hidden. */
+  unknown: number;
+  /** For each track and label, the name of its value. */
+  values: number[][];
+  lacksCounts: boolean;
   resolution: number;
   scale: number;
   nameIds: Float64Array;
@@ -109,8 +223,33 @@ export interface Data {
   /** For each node, the index of its first sample; then their number. */
   firstSamples: Uint32Array;
   times: Float64Array;
-  threads: Float64Array;
+  tracks: Float64Array;
   weights: Float64Array;
   /** Twice the number of samples, plus 1 for an interval. */
   packedCounts: Float64Array;
+}
+
+/** What a query chooses of an offline page's data. */
+export interface Choice {
+  /** For each node, whether its stacks are selected; and whether they are marked too. */
+  inFocus: Uint8Array;
+  marked: Uint8Array | null;
+  hidden: boolean[];
+  mergesRecursion: boolean;
+  tracks: boolean[];
+  search: boolean[] | null;
+  /** The chosen function's name, or -1. */
+  chosen: number;
+}
+
+/** A tree of selected stacks, with its nodes in depth-first order. */
+export interface Stacks {
+  nameIds: number[];
+  parents: number[];
+  ends: number[];
+  owns: number[];
+  totals: number[];
+  ownSamples: number[];
+  totalSamples: number[];
+  placed: { sample: number; node: number; weight: number; count: number }[];
 }

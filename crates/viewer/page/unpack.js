@@ -11,8 +11,11 @@ export async function unpack(base64) {
   const packed = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
-  let at = bytes.indexOf(10) + 1;
-  const { overview, names, nodes, moments: samples, grain: resolution, unit, decimals } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
+  let at = 0;
+  const decoder = new TextDecoder();
+  const line = () => JSON.parse(decoder.decode(bytes.subarray(at, (at = bytes.indexOf(10, at) + 1))));
+  const { overview, names: nameCount, unknown, values, lacks_counts: lacksCounts, nodes, moments: samples, grain: resolution, unit, decimals } = line();
+  const names = Array.from({ length: nameCount }, line);
   const column = (/** @type {number} */ length) =>
     new Float64Array(length).map(() => {
       let number = 0;
@@ -21,7 +24,7 @@ export async function unpack(base64) {
       return number + bytes[at++] * factor;
     });
   const [nameIds, sizes, counts] = [nodes, nodes, nodes].map(column);
-  const [times, threads, units, packedCounts] = [samples, samples, samples, samples].map(column);
+  const [times, tracks, units, packedCounts] = [samples, samples, samples, samples].map(column);
 
   const firstSamples = new Uint32Array(nodes + 1);
   for (let node = 0; node < nodes; node++) {
@@ -35,5 +38,5 @@ export async function unpack(base64) {
       }
     }
   }
-  return { overview, names, resolution, scale: 10 ** decimals, nameIds, sizes, firstSamples, times, threads, weights: units.map((count) => count * unit), packedCounts };
+  return { overview, names, unknown, values, lacksCounts, resolution, scale: 10 ** decimals, nameIds, sizes, firstSamples, times, tracks, weights: units.map((count) => count * unit), packedCounts };
 }

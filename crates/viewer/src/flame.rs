@@ -3,9 +3,9 @@
 use stackmill_model::{StackTree, WalkStep};
 
 /// More would only stall the page.
-const MAX_BARS: usize = 60_000;
+pub(crate) const MAX_BARS: usize = 60_000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FlameBar {
     /// `None` for the root bar.
     pub name: Option<u32>,
@@ -16,6 +16,8 @@ pub(crate) struct FlameBar {
     /// `totals` and `owns` have a weight for each side.
     pub totals: [u64; 2],
     pub owns: [u64; 2],
+    /// In a flame chart, when it began and ended.
+    pub times: Option<[u64; 2]>,
 }
 
 /// A node of one side, with the weight that it gives to a bar.
@@ -35,7 +37,7 @@ pub(crate) struct FlameGraph<'a> {
 }
 
 pub(crate) struct FlameLayout {
-    /// The bars in depth-first order.
+    /// The bars of each depth come from left to right.
     pub bars: Vec<FlameBar>,
     /// How many steps of the path to zoom into exist.
     pub zoomed: usize,
@@ -73,6 +75,7 @@ impl<'a> FlameGraph<'a> {
                 width,
                 totals,
                 owns,
+                times: None,
             });
 
             let mut groups = next_row.chunk_by(|a, b| a.name == b.name);
@@ -149,7 +152,7 @@ fn sums(node_refs: &[NodeRef]) -> [u64; 2] {
     sums
 }
 
-fn parents(stacks: &StackTree) -> Vec<u32> {
+pub(crate) fn parents(stacks: &StackTree) -> Vec<u32> {
     let mut parents = vec![0; stacks.tree.nodes.len()];
     let mut current = 0;
     for step in stacks.tree.walk() {

@@ -1,16 +1,18 @@
-//! The viewer: one page, which asks a server on loopback, or answers itself from data that it holds.
-//!
-//! This crate is internal to stackmill and has no stable interface.
-
 mod answer;
+mod chart;
+mod choice;
+mod content;
 mod flame;
+mod lanes;
 mod names;
 mod overview;
 mod pack;
 mod page;
 mod query;
 mod server;
+mod tables;
 
-pub use overview::{About, Command};
+pub use content::{Details, SharedState};
+pub use overview::{About, Command, Compared};
 pub use page::write_offline;
-pub use server::{Server, SharedState};
+pub use server::{Activity, Server};

@@ -1,7 +1,8 @@
 //! A timeline's names as the page knows them: short ones to show, and keys for its address.
 
 use foldhash::HashMap;
-use serde_json::{Value, json};
+use regex::RegexBuilder;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use stackmill_model::names::display_names;
 use stackmill_model::text::printable;
@@ -16,6 +17,20 @@ pub(crate) struct PageNames {
     /// indexes, keys stay the same as a trace grows.
     keys: Vec<u64>,
     short: Vec<String>,
+}
+
+/// A name as the page is told it.
+#[derive(Serialize)]
+pub(crate) struct Description<'a> {
+    key: u64,
+    text: String,
+    short: Option<&'a str>,
+    function: Option<String>,
+    kind: &'static str,
+    inlined: bool,
+    standard: bool,
+    module: Option<String>,
+    source: Option<String>,
 }
 
 impl PageNames {
@@ -41,7 +56,23 @@ impl PageNames {
         self.keys[name] == wanted || self.keys[name] & u64::from(u32::MAX) == wanted
     }
 
-    pub fn json(&self, timeline: &Timeline, index: usize) -> Value {
+    /// The name that has a key, which is in base 36.
+    pub fn find(&self, key: &str) -> Option<usize> {
+        let wanted = u64::from_str_radix(key, 36).ok()?;
+        (0..self.keys.len()).find(|&name| self.has_key(name, wanted))
+    }
+
+    /// For each name, whether it is a function whose whole or short name holds the text, in any case.
+    pub fn containing(&self, timeline: &Timeline, text: &str) -> Result<Vec<bool>, String> {
+        let pattern = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+        let pattern = pattern.map_err(|_| "search: the text is too long")?;
+        let names = timeline.stacks.names.iter().zip(&self.short);
+        Ok(Vec::from_iter(names.map(|(name, short)| {
+            name.origin.is_some() && (pattern.is_match(short) || pattern.is_match(&printable(&name.text)))
+        })))
+    }
+
+    pub fn describe(&self, timeline: &Timeline, index: usize) -> Description<'_> {
         let name = &timeline.stacks.names[index];
         let source = &timeline.source_info[index];
         let kind = match name.origin {
@@ -56,15 +87,16 @@ impl PageNames {
             line => format!("{}:{line}", printable(file)),
         });
         let text = printable(&name.text);
-        json!({
-            "key": self.keys[index],
-            "short": Some(&self.short[index]).filter(|&short| *short != text),
-            "text": text,
-            "function": (source.function != name.text).then(|| printable(&source.function)),
-            "kind": kind,
-            "inlined": name.is_always_inlined,
-            "module": source.module.as_deref().map(printable),
-            "source": position,
-        })
+        Description {
+            key: self.keys[index],
+            short: Some(&*self.short[index]).filter(|&short| short != text),
+            text,
+            function: (source.function != name.text).then(|| printable(&source.function)),
+            kind,
+            inlined: name.is_always_inlined,
+            standard: source.is_standard,
+            module: source.module.as_deref().map(printable),
+            source: position,
+        }
     }
 }

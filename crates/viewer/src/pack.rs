@@ -1,10 +1,10 @@
 //! A timeline as the offline page holds it, thinned if need be. `page/unpack.js` reads it.
 //!
-//! It is gzip of a line of JSON, and then columns of LEB128 numbers: three for the nodes, and four for
+//! It is gzip of a line of JSON, a line of JSON for each name, and then columns of LEB128 numbers: three for the nodes, and four for
 //! their samples.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -44,7 +44,9 @@ fn pack_within(
         || samples > EXACT_SAMPLES as u64;
     let resolution = whole_grid.filter(|_| is_large).map_or(1, |grid| grid.resolution());
     set_resolution(&mut timeline, resolution);
-    let mut packed = encode(&timeline, &about)?;
+    add_stand_in(&mut timeline);
+    let names = PageNames::of(&timeline);
+    let mut packed = encode(&timeline, &names, &about)?;
     let mut warning = None;
     let notices = about.notices.len();
     for (parts, coarser) in THINNING {
@@ -61,7 +63,7 @@ fn pack_within(
         let diagnostic = Diagnostic::ThinnedPage { parts, stand_in, affects_self: coarser > 10 };
         about.notices.truncate(notices);
         about.notices.push(diagnostic.notice());
-        packed = encode(&thinned, &about)?;
+        packed = encode(&thinned, &names, &about)?;
         warning = Some(diagnostic);
     }
     Ok((packed, warning))
@@ -96,18 +98,22 @@ fn set_resolution(timeline: &mut Timeline, resolution: u64) {
     timeline.resolution = resolution;
 }
 
-/// Replaces the subtrees that weigh less than `min_weight` with one stand-in, which may keep their leaves
-/// under it.
-fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
-    let tree = &timeline.stacks.tree;
-    let mut thinned = timeline.clone();
-    let stand_in = thinned.stacks.names.len() as u32;
-    thinned.stacks.names.push(FrameName {
+/// Makes the name that stands for omitted callers the last one.
+fn add_stand_in(timeline: &mut Timeline) {
+    timeline.stacks.names.push(FrameName {
         origin: Some(Origin::User),
         is_unnamed: true,
         ..FrameName::root(OMITTED.into())
     });
-    thinned.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
+    timeline.source_info.push(SourceInfo { function: OMITTED.into(), ..SourceInfo::default() });
+}
+
+/// Replaces the subtrees that weigh less than `min_weight` with the stand-in, which may keep their leaves
+/// under it.
+fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
+    let tree = &timeline.stacks.tree;
+    let mut thinned = timeline.clone();
+    let stand_in = thinned.stacks.names.len() as u32 - 1;
     let mut nodes = Vec::<Node>::new();
     let mut new_nodes = vec![0; tree.nodes.len()];
     let is_kept = |&node: &usize| tree.nodes[node].total >= min_weight;
@@ -148,18 +154,24 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
     thinned
 }
 
-fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
+fn encode(timeline: &Timeline, names: &PageNames, about: &About) -> io::Result<Vec<u8>> {
     let nodes = &timeline.stacks.tree.nodes;
     let timed_samples = &timeline.timed_samples;
     let mut used = Vec::from_iter(nodes[1..].iter().map(|node| node.key_id));
+    used.extend(timeline.tracks.iter().flat_map(|track| &track.values).chain([&timeline.unknown]));
     used.sort_unstable();
     used.dedup();
     // Weights are stored as multiples of this, which usually is the sampling period.
     let unit = timed_samples.iter().fold(0, |unit, timed| greatest_common_divisor(timed.weight, unit)).max(1);
-    let names = PageNames::of(timeline);
+    let new_index = |name: u32| used.partition_point(|&own| own < name) as u64;
+    let values =
+        timeline.tracks.iter().map(|track| Vec::from_iter(track.values.iter().copied().map(new_index)));
     let header = json!({
         "overview": overview(timeline, about),
-        "names": Vec::from_iter(used.iter().map(|&name| names.json(timeline, name as usize))),
+        "names": used.len(),
+        "unknown": new_index(timeline.unknown),
+        "values": Vec::from_iter(values),
+        "lacks_counts": timeline.stacks.value_type.lacks_counts,
         "nodes": nodes.len(),
         "moments": timed_samples.len(),
         "grain": timeline.resolution,
@@ -180,7 +192,7 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
         if timed.time == NO_TIME { 0 } else { last_time - earlier + 1 }
     };
     let columns: [&mut dyn Iterator<Item = u64>; 7] = [
-        &mut nodes.iter().map(|node| used.partition_point(|&name| name < node.key_id) as u64),
+        &mut nodes.iter().map(|node| new_index(node.key_id)),
         &mut nodes.iter().map(|node| node.size.into()),
         &mut counts.into_iter(),
         &mut timed_samples.iter().map(step),
@@ -188,17 +200,20 @@ fn encode(timeline: &Timeline, about: &About) -> io::Result<Vec<u8>> {
         &mut timed_samples.iter().map(|timed| timed.weight / unit),
         &mut timed_samples.iter().map(|timed| u64::from(timed.samples) << 1 | u64::from(timed.is_interval)),
     ];
-    let mut bytes = format!("{header}\n").into_bytes();
+    let mut out = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
+    writeln!(out, "{header}")?;
+    for &name in &used {
+        serde_json::to_writer(&mut out, &names.describe(timeline, name as usize))?;
+        writeln!(out)?;
+    }
     for mut number in columns.into_iter().flatten() {
         while number >= 0x80 {
-            bytes.push(number as u8 | 0x80);
+            out.write_all(&[number as u8 | 0x80])?;
             number >>= 7;
         }
-        bytes.push(number as u8);
+        out.write_all(&[number as u8])?;
     }
-    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-    packed.write_all(&bytes)?;
-    packed.finish()
+    out.into_inner()?.finish()
 }
 
 fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
@@ -212,7 +227,7 @@ fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
 mod tests {
     use std::sync::Arc;
 
-    use stackmill_aggregator::{NamedTrie, Naming, Profile, Root, Selection, Trie, functions};
+    use stackmill_aggregator::{NamedTrie, Naming, Profile, Root, Selection, Shaping, Trie, functions};
     use stackmill_model::{Counts, Event, Location, SiteId};
 
     use super::*;
@@ -234,11 +249,17 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_whole_and_each_functions_self() {
-        let mut thinned = thin(&wide_timeline(), 100, true);
+        let mut whole = wide_timeline();
+        add_stand_in(&mut whole);
+        let mut thinned = thin(&whole, 100, true);
         set_resolution(&mut thinned, 1);
-        let stacks = Selection::new(&thinned, None).stacks(None, &[true], &[false; 10]);
+        let stacks = Selection::new(&thinned).stacks(
+            None,
+            &[true],
+            &Shaping { hidden: vec![false; 11], merges_recursion: false },
+        );
         let own = Vec::from_iter(functions(&stacks).iter().map(|totals| totals.own.weight));
-        assert_eq!(own, [1_000_512, 512, 512, 512, 512, 512, 512, 512, 0, 0]);
+        assert_eq!(own, [1_000_512, 512, 512, 512, 512, 512, 512, 512, 0, 0, 0]);
         // The root and `main`; and for each digit itself, a stand-in and its 8 leaves.
         assert_eq!(stacks.tree.nodes.len(), 2 + 8 * 10);
     }

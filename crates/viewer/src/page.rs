@@ -9,16 +9,34 @@ use stackmill_model::{Diagnostic, Timeline};
 use crate::overview::About;
 
 /// The page's modules, each after those that it imports.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 28] = [
     include_str!("../page/dom.js"),
     include_str!("../page/format.js"),
+    include_str!("../page/state.js"),
+    include_str!("../page/search.js"),
+    include_str!("../page/figures.js"),
     include_str!("../page/command.js"),
+    include_str!("../page/causes.js"),
     include_str!("../page/unpack.js"),
+    include_str!("../page/offline-stacks.js"),
+    include_str!("../page/offline-flame.js"),
+    include_str!("../page/offline-noise.js"),
+    include_str!("../page/offline-tables.js"),
+    include_str!("../page/offline-when.js"),
     include_str!("../page/offline.js"),
+    include_str!("../page/backend.js"),
+    include_str!("../page/header.js"),
     include_str!("../page/heat.js"),
+    include_str!("../page/lanes.js"),
+    include_str!("../page/when.js"),
     include_str!("../page/threads.js"),
+    include_str!("../page/labels.js"),
+    include_str!("../page/filters.js"),
     include_str!("../page/flame.js"),
     include_str!("../page/table.js"),
+    include_str!("../page/source.js"),
+    include_str!("../page/verdict.js"),
+    include_str!("../page/keys.js"),
     include_str!("../page/main.js"),
 ];
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use regex::RegexSet;
 use stackmill_http::Request;
 use stackmill_model::text::printable;
-use stackmill_model::{Thread, Timeline};
+use stackmill_model::{LabelKey, Thread, Timeline, Track};
 
 /// How long the patterns of one parameter may take on all names.
 const MAX_MATCHING_TIME: Duration = Duration::from_secs(5);
@@ -29,6 +29,10 @@ impl<'a> PageQuery<'a> {
         self.all(key).pop()
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.last(key).is_some()
+    }
+
     /// A parameter that is `FROM..TO` in nanoseconds.
     pub fn range(&self, key: &str) -> Result<Option<Range<u64>>, String> {
         let parse = |text: &str| {
@@ -39,9 +43,13 @@ impl<'a> PageQuery<'a> {
         Ok(Some(range))
     }
 
-    /// For each name, whether it is a function that matches; `None` without patterns.
-    pub fn matches(&self, key: &str, timeline: &Timeline) -> Result<Option<Vec<bool>>, String> {
-        let patterns = self.all(key);
+    /// For each name, whether it is a function that matches; `None` without patterns. An error starts with `key`.
+    pub fn matches(
+        &self,
+        key: &str,
+        patterns: &[&str],
+        timeline: &Timeline,
+    ) -> Result<Option<Vec<bool>>, String> {
         if patterns.is_empty() {
             return Ok(None);
         }
@@ -62,8 +70,36 @@ impl<'a> PageQuery<'a> {
         Ok(Some(flags))
     }
 
+    /// The index among the timeline's labels of the one that a parameter names.
+    pub fn label(&self, parameter: &str, timeline: &Timeline) -> Option<usize> {
+        let key = self.last(parameter)?;
+        timeline.label_keys.iter().position(|own| printable(own.name()) == key)
+    }
+
+    /// For each track, whether its thread passes, and it has one of the values that `where=KEY=VALUE` gives for each label.
+    pub fn tracks(&self, timeline: &Timeline) -> Vec<bool> {
+        let threads = self.threads(timeline);
+        let conditions = self.all("where");
+        let wanted_of = |key: &LabelKey| {
+            let prefix = format!("{}=", printable(key.name()));
+            foldhash::HashSet::from_iter(
+                conditions.iter().filter_map(|condition| condition.strip_prefix(&prefix)),
+            )
+        };
+        let wanted = Vec::from_iter(timeline.label_keys.iter().map(wanted_of));
+        let passes = |track: &Track| {
+            let mut labels = wanted.iter().zip(&track.values);
+            threads[track.thread as usize]
+                && labels.all(|(wanted, &value)| {
+                    wanted.is_empty()
+                        || wanted.contains(&*printable(&timeline.stacks.names[value as usize].text))
+                })
+        };
+        timeline.tracks.iter().map(passes).collect()
+    }
+
     /// For each thread, whether it passes as it would `--pid`, `--tid` and `--comm`.
-    pub fn threads(&self, timeline: &Timeline) -> Vec<bool> {
+    fn threads(&self, timeline: &Timeline) -> Vec<bool> {
         let [pids, tids, comms] =
             ["pid", "tid", "comm"].map(|key| foldhash::HashSet::from_iter(self.all(key)));
         let passes = |Thread { pid, tid, comm }: &Thread| {

@@ -1,18 +1,16 @@
-//! The server. It listens on loopback, answers only its own page, and opens no file.
+//! The server. It listens on loopback, answers only its own page, and takes no path from a request.
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use stackmill_http::{Request, Response};
-use stackmill_model::Timeline;
 
 use crate::answer::answer;
-use crate::names::PageNames;
-use crate::overview::{About, overview};
+use crate::content::{Content, SharedState, Snapshot};
+use crate::overview::overview;
 use crate::page;
 use crate::query::PageQuery;
 
@@ -24,42 +22,13 @@ const HEADERS: &[(&str, &str)] = &[
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
 ];
-/// How long a request waits for a newer snapshot.
-const LONG_POLL_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// What the page shows at one time.
-#[derive(Clone, Default)]
-struct Snapshot {
-    /// Rises whenever the content changes.
-    version: u64,
-    /// `None` while the trace is being read for the first time.
-    content: Option<Arc<(Timeline, PageNames, About)>>,
-}
-
-#[derive(Default)]
-pub struct SharedState {
-    snapshot: Mutex<Snapshot>,
-    changed: Condvar,
-}
-
-impl SharedState {
-    pub fn show(&self, timeline: Timeline, about: About) {
-        let names = PageNames::of(&timeline);
-        let mut snapshot = self.snapshot.lock().unwrap_or_else(PoisonError::into_inner);
-        *snapshot =
-            Snapshot { version: snapshot.version + 1, content: Some(Arc::new((timeline, names, about))) };
-        self.changed.notify_all();
-    }
-
-    /// Waits a moment for a snapshot that is newer than `version`.
-    fn snapshot_after(&self, version: u64) -> Snapshot {
-        let snapshot = self.snapshot.lock().unwrap_or_else(PoisonError::into_inner);
-        let (snapshot, _) = self
-            .changed
-            .wait_timeout_while(snapshot, LONG_POLL_TIMEOUT, |snapshot| snapshot.version <= version)
-            .unwrap_or_else(PoisonError::into_inner);
-        snapshot.clone()
-    }
+/// What is going on, in a few words.
+pub struct Activity {
+    /// How far the reading has come.
+    pub reading: String,
+    /// The state of an input that is followed or recorded.
+    pub live: Option<String>,
 }
 
 /// The HTTP server, which runs until it is dropped.
@@ -71,8 +40,7 @@ pub struct Server {
 struct App {
     token: String,
     state: Arc<SharedState>,
-    /// A few words on how far the reading has come.
-    activity: Box<dyn Fn() -> String + Send + Sync>,
+    activity: Box<dyn Fn() -> Activity + Send + Sync>,
 }
 
 impl Server {
@@ -80,7 +48,7 @@ impl Server {
     pub fn start(
         port: u16,
         state: Arc<SharedState>,
-        activity: impl Fn() -> String + Send + Sync + 'static,
+        activity: impl Fn() -> Activity + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let mut secret = [0; 16];
@@ -101,8 +69,6 @@ impl Server {
 impl App {
     fn respond(&self, request: &Request) -> Response {
         let query = PageQuery::of(request);
-        let error = |status, cause: &str| Response { headers: HEADERS, ..Response::error(status, cause) };
-        let data = |value: Value| reply(JSON, value.to_string());
         // Digests, so that the time taken says nothing about the token.
         let has_token =
             Sha256::digest(query.last("token").unwrap_or_default()) == Sha256::digest(&self.token);
@@ -115,31 +81,71 @@ impl App {
             }
             _ if !request.is_get_or_head() => error(405, "only GET is understood"),
             "/" => reply(HTML, page::html(None)),
-            "/api/overview" => {
-                let known = query.last("after").and_then(|version| version.parse().ok()).unwrap_or(0);
-                let Snapshot { version, content } = self.state.snapshot_after(known);
-                let overview = match content.as_deref() {
-                    Some((timeline, _, about)) if version > known => Some(overview(timeline, about)),
-                    _ => None,
-                };
-                data(json!({ "version": version, "activity": (self.activity)(), "overview": overview }))
-            }
-            "/api/selection" => {
-                let Snapshot { version, content } = self.state.snapshot_after(0);
-                let Some((timeline, names, _)) = content.as_deref() else {
-                    return error(503, "the trace is still being read");
-                };
-                match answer(timeline, names, &query) {
-                    Ok(mut answer) => {
-                        answer["version"] = version.into();
-                        data(answer)
-                    }
-                    Err(cause) => error(400, &cause),
-                }
-            }
+            "/api/overview" => self.overview(&query),
+            "/api/selection" => self.with_content(&query, |content, version| {
+                let mut answer = answer(&content.timeline, &content.names, &query)?;
+                answer["version"] = version.into();
+                Ok(answer)
+            }),
+            "/api/source" => self.with_content(&query, |content, _| {
+                let name = query.last("function").and_then(|key| content.names.find(key));
+                let name = name.ok_or("function: there is no such function")?;
+                Ok(content.details.source(&content.timeline.source_info[name].function))
+            }),
+            "/api/outliers" => self.with_content(&query, |content, _| {
+                let label = query.label("label", &content.timeline).ok_or("label: there is no such label")?;
+                Ok(content.details.outliers(&content.timeline.label_keys[label]))
+            }),
             _ => error(404, "there is no such route"),
         }
     }
+
+    /// Waits a moment for a snapshot of the query's event that is newer than `version`.
+    fn snapshot(&self, query: &PageQuery<'_>, version: u64) -> Snapshot {
+        let Some(event) = query.last("event") else { return self.state.snapshot_after(version) };
+        let first = self.state.snapshot_after(0);
+        let Some(content) = &first.content else { return first };
+        match content.about.events.iter().position(|own| own == event) {
+            Some(0) => self.state.snapshot_after(version),
+            Some(index) => content.details.with_event(&content.about.events[index]).snapshot_after(version),
+            None => {
+                Snapshot { failure: Some("event: there is no such event".to_owned()), ..Snapshot::default() }
+            }
+        }
+    }
+
+    fn overview(&self, query: &PageQuery<'_>) -> Response {
+        let known = query.last("after").and_then(|version| version.parse().ok()).unwrap_or(0);
+        let Snapshot { version, content, failure } = self.snapshot(query, known);
+        if let Some(cause) = failure {
+            return error(400, &cause);
+        }
+        let overview =
+            content.filter(|_| version > known).map(|content| overview(&content.timeline, &content.about));
+        let Activity { reading, live } = (self.activity)();
+        reply(
+            JSON,
+            json!({ "version": version, "activity": reading, "live": live, "overview": overview })
+                .to_string(),
+        )
+    }
+
+    fn with_content(
+        &self,
+        query: &PageQuery<'_>,
+        answer: impl FnOnce(&Content, u64) -> Result<Value, String>,
+    ) -> Response {
+        let Snapshot { version, content, failure } = self.snapshot(query, 0);
+        match content.map(|content| answer(&content, version)).or(failure.map(Err)) {
+            Some(Ok(value)) => reply(JSON, value.to_string()),
+            Some(Err(cause)) => error(400, &cause),
+            None => error(503, "the trace is still being read"),
+        }
+    }
+}
+
+fn error(status: u16, cause: &str) -> Response {
+    Response { headers: HEADERS, ..Response::error(status, cause) }
 }
 
 /// Another site can point its own name at loopback, or have a browser send requests here.

@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::{Config, Error, Pipeline, Summary};
 
 use crate::console::{Console, Exit};
-use crate::options::{BATCH, FILES, OUTPUT, Options, PROFILING, STORE};
+use crate::options::{BATCH, FILES, OUTPUT, Options, PAGES, PROFILING, STORE};
 use crate::signals;
 
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub struct Batch {
     #[arg(value_name = "PATH", required_unless_present = "files_from")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options<{ OUTPUT | STORE | BATCH | FILES | PROFILING }>,
+    options: Options<{ OUTPUT | STORE | BATCH | FILES | PROFILING | PAGES }>,
 }
 
 impl Batch {

@@ -8,9 +8,9 @@ use stackmill::{Basis, DiffQuery, TimeRange, Verdict};
 use crate::console::{Exit, fail};
 use crate::options::{FILES, OUTPUT, Options, PROFILING};
 
-const OUTPUT_HELP: &str = "Also write a differential flame graph (.svg), two-column folded text (.folded) or a summary for a pull request (.md). May be repeated";
+const OUTPUT_HELP: &str = "Also write a differential flame graph (.svg), a page to explore (.html), two-column folded text (.folded) or a summary for a pull request (.md). May be repeated";
 const FORMAT_HELP: &str =
-    "Write this format, folded or svg, whatever the extension; without -o, in place of the table";
+    "Write this format, folded, svg or html, whatever the extension; without -o, in place of the table";
 
 #[derive(Args)]
 #[command(mut_arg("output", |option| option.help(OUTPUT_HELP)), mut_arg("format", |option| option.help(FORMAT_HELP)))]

@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::Pipeline;
 
 use crate::console::Exit;
-use crate::options::{OUTPUT, Options, PROFILING};
+use crate::options::{OUTPUT, Options, PAGES, PROFILING};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -19,7 +19,7 @@ pub struct Fold {
     #[arg(value_name = "TRACE")]
     traces: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options<{ OUTPUT | PROFILING }>,
+    options: Options<{ OUTPUT | PROFILING | PAGES }>,
 }
 
 impl Fold {

@@ -11,7 +11,7 @@ use stackmill::internal::{Viewer, parse_duration};
 use stackmill::{Follow, Pipeline};
 
 use crate::console::Exit;
-use crate::options::{FILES, Options, PROFILING};
+use crate::options::{FILES, Options, PROFILING, SOURCES};
 use crate::signals;
 
 /// A recorder that falls quiet has its last samples shown after this, and a second.
@@ -40,7 +40,7 @@ pub struct View {
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
-    options: Options<{ FILES | PROFILING }>,
+    options: Options<{ FILES | PROFILING | SOURCES }>,
 }
 
 impl View {
@@ -64,10 +64,14 @@ impl View {
                 open(viewer.url());
             }
         };
-        let exit = console.finish(viewer.read(self.retention, announce));
-        if matches!(exit, Exit::Success | Exit::Partial) {
+        let mut exit = console.finish(viewer.read(self.retention, announce));
+        while matches!(exit, Exit::Success | Exit::Partial) {
             console.hint("the viewer runs until Ctrl-C");
-            signalled.map_or_else(thread::park, |signalled| _ = signalled.recv());
+            if !viewer.wait_for_replacement() {
+                signalled.map_or_else(thread::park, |signalled| _ = signalled.recv());
+                break;
+            }
+            exit = console.finish(viewer.read(self.retention, || ()));
         }
         exit
     }

@@ -182,3 +182,49 @@ fn the_offline_page_does_not_depend_on_the_workers() {
         .map(|jobs| folder.stackmill(&format!("fold log perf.data --format html --jobs {jobs}")).ok().stdout);
     assert!(one == many && one.starts_with(b"<!doctype html>"));
 }
+
+#[test]
+fn a_finished_recording_says_so_and_its_replacement_is_followed() {
+    let folder = Folder::demo();
+    let served = Served::new(&folder, "--follow perf.data");
+    let once = |route: &str, words: &str| {
+        let mut bodies = (0..600)
+            .map(|_| served.get(route, "").1)
+            .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
+        assert!(bodies.any(|body| body.contains(words)), "{route} never said {words}");
+    };
+    once("/api/overview", "The recording has ended");
+    std::fs::rename(folder.path("perf.data"), folder.path("perf.data.old")).unwrap();
+    folder.write("perf.data", phases(0..100));
+    once("/api/selection", "\"lex\"");
+    assert_eq!(ticks(&served.selection("")), 125);
+}
+
+#[test]
+fn a_stack_without_any_frame_left_is_unknown() {
+    let folder = Folder::demo().with("log", "main;a 1\nb 2\n");
+    let answer = Served::new(&folder, "log").selection("hide=main|a");
+    let expected = [("[unknown]", (1, 1)), ("b", (2, 2))].map(|(name, figures)| (name.to_owned(), figures));
+    assert_eq!(figures(&answer, &answer["functions"]), expected.into());
+}
+
+#[test]
+fn samples_of_one_moment_have_no_heat_map() {
+    let folder = Folder::demo().with("log", phases(0..1));
+    assert_eq!(Served::new(&folder, "log").selection("")["heat"], Value::Null);
+}
+
+#[test]
+fn a_request_can_name_only_what_the_profile_has() {
+    let folder = Folder::demo();
+    let served = Served::new(&folder, "");
+    served.selection("");
+    for (route, question) in [
+        ("/api/source", "function=demo.c&file=demo.c"),
+        ("/api/outliers", "label=host"),
+        ("/api/overview", "event=cycles"),
+    ] {
+        let (status, body) = served.get(route, question);
+        assert!(status == 400 && body.contains("there is no such"), "{route}: {status} {body}");
+    }
+}

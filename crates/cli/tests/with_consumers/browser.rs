@@ -44,10 +44,19 @@ fn the_flame_graph_zooms_and_searches_and_runs_no_name() {
         "zoomed": [["all", 100], ["main", 100], ["parse", 100], ["lex", 50], ["parse", 50], ["lex", 50]],
         "afterReset": whole,
         "afterEscape": whole,
-        "searches": {"^parse$": [2, "Matched: 20.0%"], "lex|draw": [4, "Matched: 25.0%"], "(": [0, ""]},
+        "searches": {"^parse$": [2, "Matched: 20.0%"], "lex|draw": [4, "Matched: 25.0%"], "(": [0, "Not a pattern"]},
         "widestLabel": markup,
         "hasRun": false,
         "errors": [],
     });
     assert_eq!(node(&folder, "flame.mjs", "graph.svg"), expected);
+}
+
+#[test]
+fn a_narrow_dark_flame_graph_stays_readable() {
+    let log = format!("main;{} 3\nmain;{} 1\n", "long_".repeat(40), "🦀".repeat(40));
+    let folder = Folder::empty().with("a-log-with-a-rather-long-name.folded", log);
+    folder.stackmill("fold a-log-with-a-rather-long-name.folded -o graph.svg").ok();
+    let expected = json!({ "overlaps": [], "figures": "3 samples, 75.00%)", "callerInk": "rgb(238, 234, 229)", "cutsLetters": false });
+    assert_eq!(node(&folder, "narrow-graph.mjs", "graph.svg"), expected);
 }

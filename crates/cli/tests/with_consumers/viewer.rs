@@ -1,4 +1,4 @@
-//! The viewer's page in Chromium: served, followed, and as a file.
+//! The viewer's page in a browser: served, followed, and as a file.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use stackmill_testkit::viewer::{MARKUP, PERIOD, Served, phases};
 use stackmill_testkit::{Folder, binary};
 
-use crate::consumers::{node, output};
+use crate::consumers::{BROWSERS, node, node_with, output};
 
 /// Runs a command that the page showed.
 fn shell(folder: &Folder, command: &Value) -> String {
@@ -99,9 +99,80 @@ fn a_trace_without_times_has_no_heat_map() {
 }
 
 #[test]
-fn the_file_answers_every_kind_of_question_as_the_server_does() {
-    let folder = Folder::demo();
-    folder.stackmill("fold -o page.html").ok();
-    let served = Served::new(&folder, "");
-    assert_eq!(node(&folder, "alike.mjs", &served.url), json!({ "asked": 64, "differing": [] }));
+fn one_search_has_one_answer_in_the_page_the_file_and_the_graph() {
+    let functions = [
+        ("sort_prices(int)", 1, 40),
+        ("Iterator::operator++()", 1, 20),
+        ("Cart<int>::add(int)", 1, 15),
+        ("[libstdc++.so.6]", 1, 15),
+        ("Prices::operator[](int)", 2, 10),
+    ];
+    let line = |(name, tid, weight)| {
+        let frames = [name, "main"].map(|name| json!({ "function": name, "inlined": false }));
+        format!(
+            "{}\n",
+            json!({ "comm": "shop", "pid": 1, "tid": tid, "event": "samples", "unit": "samples", "weight": weight, "frames": frames })
+        )
+    };
+    let folder = Folder::empty().with("log", functions.map(line).concat());
+    folder.stackmill("fold log -o page.html -o graph.svg").ok();
+    let served = Served::new(&folder, "log");
+    for browser in BROWSERS {
+        let seen = node_with(&folder, "search.mjs", &[&served.url, browser]);
+        let shares = [40, 20, 15, 10, 15, 0, 75, 0, -1];
+        assert_eq!(seen["shares"], json!([shares, shares, shares]), "{browser}");
+        let unharmed = json!(["10 samples", "unclosed character class", 2]);
+        assert_eq!(seen["afterBadPattern"], json!([unharmed, unharmed]), "{browser}");
+        for command in seen["commands"].as_array().unwrap() {
+            assert_eq!(shell(&folder, command), "shop;main;Cart<int>::add(int) 15\n");
+        }
+    }
+}
+
+#[test]
+fn steps_are_undone_one_by_one_and_the_keyboard_and_a_narrow_window_suffice() {
+    let many: String = (0..60)
+        .map(|leaf| format!("worker 10/11 110.000000: 1 cpu-clock:\n\t1000 leaf{leaf} (/bin/app)\n\n"))
+        .collect();
+    let folder = Folder::demo().with("log", phases(0..1000) + &many);
+    let served = Served::new(&folder, "log");
+    let expected = json!({
+        "back": ["find=lex&inverted=1", "lex"],
+        "escaped": ["inverted=1", ""],
+        "comparedTwice": "time=0..1000000000",
+        "tabs": 6,
+        "chosen": "lex",
+        "chips": ["× focus lex", "× focus parse"],
+        "afterHide": "functions",
+        "faults": [],
+        "warningsAreOpen": false,
+        "scrollAfterSort": 0,
+        "theme": "dark",
+        "narrow": { "chipsAreWhole": [true, true], "callersAreInView": true, "scrollsSideways": false },
+    });
+    for browser in BROWSERS {
+        assert_eq!(node_with(&folder, "habits.mjs", &[&served.url, browser]), expected, "{browser}");
+    }
+}
+
+#[test]
+fn a_live_page_says_its_state_loses_no_click_and_reconnects() {
+    let folder = Folder::demo().with("all", phases(0..1000));
+    let served = Served::new(&folder, "--follow --retention 4s log");
+    let mut seen = node_with(&folder, "states.mjs", &[&served.url, &served.process.id().to_string()]);
+    let total = seen["total"].take().as_str().unwrap().replace(|letter: char| !letter.is_ascii_digit(), "");
+    assert_eq!((ticks_of(&shell(&folder, &seen["command"].take())) * PERIOD).to_string(), total);
+    let expected = json!({
+        "missing": "Waiting for log, which does not exist yet",
+        "flowing": "Live, keeps the last 4 s",
+        "clicks": ["lex", "main", "parse"],
+        "dropped": "Not connected",
+        "agedOut": "This range is older than what is kept. Select another, or press All times.",
+        "hasProblem": false,
+        "quiet": "No samples for N s: the program is idle, or the recorder has stopped",
+        "command": null,
+        "total": null,
+        "stopped": "stackmill has stopped, or cannot be reached. What is shown stays, and the page keeps trying. ",
+    });
+    assert_eq!(seen, expected);
 }

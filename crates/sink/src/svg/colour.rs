@@ -10,7 +10,7 @@ pub(super) struct Colour([u8; 3]);
 impl Colour {
     pub const ROOT: Self = Self([205, 200, 194]);
 
-    pub const VANISHED: Self = Self([158, 168, 180]);
+    pub const VANISHED: Self = Self([72, 196, 180]);
 
     /// From -1, the largest fall, to 1, the largest rise.
     pub fn of_change(change: f64) -> Self {

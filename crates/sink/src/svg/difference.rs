@@ -1,11 +1,13 @@
-//! The differential flame graph. Red grew, blue shrank, and grey has vanished.
+//! The differential flame graph. Red grew, blue shrank, and teal has vanished.
 
 use std::io::{self, Write};
 
-use stackmill_model::Comparison;
+use stackmill_model::text::percent;
+use stackmill_model::{Comparison, Unit, ValueType};
 
 use super::colour::Colour;
 use super::{GraphStyle, amount, draw};
+use crate::table::format_weight;
 use crate::writer::Caption;
 
 pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
@@ -15,7 +17,10 @@ pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Wr
         |node: usize| [0, 1].map(|side| comparison.compared_value(side, comparison.sides[node][side].own));
     let change = |[before, after]: [f64; 2]| {
         if comparison.is_absolute {
-            format!("{before} → {after}, {:+}", ((after - before) * 1e9).round() / 1e9)
+            let sign = if after < before { '-' } else { '+' };
+            let [before, after, size] = [before, after, (after - before).abs()]
+                .map(|weight| with_unit(&comparison.value_types[1], weight));
+            format!("{before} → {after}, {sign}{size}")
         } else {
             format!("{before:.2}% → {after:.2}%, {:+.2}", after - before)
         }
@@ -43,7 +48,24 @@ pub(crate) fn write(comparison: &Comparison, caption: &Caption, out: &mut dyn Wr
         [0, 1].map(|side| amount(&comparison.value_types[side], comparison.sides[0][side].total));
     let what = if comparison.is_absolute { "weight" } else { "share" };
     let subtitle = format!(
-        "{before} → {after} · red grew in {what}, blue shrank, grey vanished · widths are the larger of before and after"
+        "{before} → {after} · red grew in {what}, blue shrank, teal vanished · widths are the larger of before and after"
     );
-    draw(&comparison.union, caption, &GraphStyle { details: &details, colour: &colour, subtitle }, out)
+    let shares = |node: usize| {
+        [0, 1].map(|side| percent(comparison.sides[node][side].total, comparison.sides[0][side].total))
+    };
+    draw(
+        &comparison.union,
+        caption,
+        &GraphStyle { details: &details, colour: &colour, shares: Some(&shares), subtitle },
+        out,
+    )
+}
+
+fn with_unit(value_type: &ValueType, weight: f64) -> String {
+    let rounded = (weight * 1e9).round() / 1e9;
+    match value_type.unit {
+        Unit::Samples => format!("{rounded} samples"),
+        Unit::Events => format!("{rounded} {}", value_type.event),
+        unit => format_weight(weight, unit.name()),
+    }
 }

@@ -32,7 +32,7 @@
    * @param {Record<string, string | number>} attributes
    */
   function add(parent, name, attributes) {
-    const element = document.createElementNS(name === "input" ? HTML : SVG, name);
+    const element = document.createElementNS(["input", "button"].includes(name) ? HTML : SVG, name);
     for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
     return parent.appendChild(element);
   }
@@ -60,14 +60,23 @@
 
   const bars = readBars();
   const indexOf = new Map(bars.map((bar, index) => [bar.group, index]));
-  const reset = add(header, "text", { id: "reset", y: 20, "text-anchor": "end", class: "hidden" });
-  const matched = add(header, "text", { id: "matched", x: "99.5%", y: 42, "text-anchor": "end" });
-  const box = add(header, "foreignObject", { y: 3, width: SEARCH_WIDTH, height: 28 });
+  const reset = add(header, "text", { id: "reset", x: "99.5%", y: 55, "text-anchor": "end", class: "hidden" });
+  const matched = add(header, "text", { id: "matched", x: "99.5%", y: 40, "text-anchor": "end" });
+  const box = add(header, "foreignObject", { y: 3, height: 26 });
   const field = /** @type {HTMLInputElement} */ (
-    add(box, "input", { id: "search", placeholder: "Search with a regex (press /)", "aria-label": "Search" })
+    add(box, "input", { id: "search", placeholder: "Search (/)", "aria-label": "Search" })
   );
+  const patternButton = add(box, "button", { id: "pattern", "aria-pressed": "false", title: "Search by regular expression" });
+  const headings = [byId("title"), byId("subtitle")].map((element) => ({ element, text: element.textContent ?? "" }));
+  patternButton.textContent = ".*";
   reset.textContent = "Reset zoom (Esc)";
   let zoomed = 0;
+  /** @type {Bar | undefined} */
+  let pointedAt;
+  const graphWidth = () => document.documentElement.getBoundingClientRect().width * 0.99;
+
+  /** How many columns a letter takes. @param {string} letter */
+  const columnsOf = (letter) => (/[\u2e80-\ud7a3\uff00-\uff60\u{1f000}-\u{3ffff}]|\p{Emoji_Presentation}/u.test(letter) ? 2 : 1);
 
   /**
    * As `shorten` in mod.rs does.
@@ -75,8 +84,30 @@
    * @param {number} room
    */
   function shorten(name, room) {
-    if (name.length <= room) return name;
-    return name.includes("::") && !name.includes("(") ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
+    if (2 * name.length <= room) return name;
+    const letters = /^[ -~]*$/.test(name) ? [...name] : Array.from(new Intl.Segmenter().segment(name), ({ segment }) => segment);
+    const fitting = (/** @type {number} */ columns) => letters.slice(0, Math.max(columns, 0)).filter((letter) => (columns -= columnsOf(letter)) >= 0);
+    if (fitting(room).length === letters.length) return name;
+    if (!name.includes("::") || name.includes("(")) return `${fitting(room - 1).join("")}…`;
+    letters.reverse();
+    return `…${fitting(room - 1).reverse().join("")}`;
+  }
+
+  /** Cuts each line of the heading to the room beside what stands at its right. A bar's figures stay whole. */
+  function fitHeader() {
+    const pixels = graphWidth();
+    const searchWidth = Math.min(SEARCH_WIDTH, pixels * 0.45);
+    box.setAttribute("width", String(searchWidth));
+    box.setAttribute("x", String(pixels / 0.995 - searchWidth));
+    const columns = Math.floor(pixels / CHARACTER_WIDTH);
+    const [title, subtitle] = headings;
+    title.element.textContent = shorten(title.text, Math.floor((pixels - searchWidth) / 10.5));
+    subtitle.element.textContent = shorten(subtitle.text, columns - (matched.textContent ?? "").length - 2);
+    if (!pointedAt) return;
+    const figures = pointedAt.tooltip.slice(pointedAt.name.length);
+    const room = columns - (zoomed === 0 ? 0 : (reset.textContent ?? "").length + 2);
+    const name = pointedAt.name.length + figures.length <= room ? pointedAt.name : pointedAt.short;
+    details.textContent = shorten(name, Math.max(room - figures.length, 8)) + shorten(figures, room - 8);
   }
 
   /**
@@ -99,7 +130,7 @@
   function zoom(target) {
     zoomed = target;
     const { x, width, end } = bars[target];
-    const pixels = document.documentElement.getBoundingClientRect().width * 0.99;
+    const pixels = graphWidth();
     bars.forEach((bar, index) => {
       const isAbove = index < target && target < bar.end;
       const isInside = target <= index && index < end;
@@ -109,34 +140,57 @@
       if (isInside) place(bar, ((bar.x - x) / width) * 100, (bar.width / width) * 100, pixels);
     });
     reset.classList.toggle("hidden", target === 0);
-    reset.setAttribute("x", String(pixels - SEARCH_WIDTH - 8));
-    box.setAttribute("x", String(pixels / 0.995 - SEARCH_WIDTH));
+    fitHeader();
   }
 
-  /** @returns {RegExp | null} Case matters only if the pattern has a capital. */
-  function pattern() {
-    try {
-      return field.value ? new RegExp(field.value, /[A-Z]/.test(field.value) ? "" : "i") : null;
-    } catch {
-      return null;
+  /**
+   * The rule of the viewer's page: text is found as it is, in any case, in whole and short names; and a pattern means
+   * what it does to `--focus`. It throws if the commands would refuse the pattern.
+   * @param {string} text
+   * @returns {(bar: Bar) => boolean}
+   */
+  function testFor(text) {
+    if (patternButton.getAttribute("aria-pressed") !== "true") {
+      const literal = new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "iu");
+      return (bar) => literal.test(bar.name) || literal.test(bar.short);
     }
+    const bare = text.replace(/\\\D/g, "x");
+    if (/\[\^?\][^\]]*$|\(\?<?[=!]|\\\d/.test(bare)) throw new SyntaxError(text);
+    const regex = new RegExp(text.replace(/^\(\?i\)/, ""), text.startsWith("(?i)") ? "i" : "");
+    return (bar) => regex.test(bar.group.getAttribute("data-function") ?? bar.name);
   }
 
-  function search() {
-    const regex = pattern();
-    let share = 0;
+  /** @param {((bar: Bar) => boolean) | null} test */
+  function mark(test) {
+    /** One, or in a difference before and after. */
+    const sharesOf = (/** @type {Bar} */ bar) => bar.group.getAttribute("data-shares")?.split(" ").map(Number) ?? [bar.width];
+    const sums = sharesOf(bars[0]).fill(0);
     let countedUntil = 0;
     bars.forEach((bar, index) => {
-      const isMatch = index > 0 && regex !== null && regex.test(bar.name);
+      const isMatch = test !== null && !bar.group.classList.contains("root") && test(bar);
       bar.group.classList.toggle("match", isMatch);
+      // The colours of a difference have to stay, so there the other bars fade.
+      bar.group.classList.toggle("other", test !== null && !isMatch && sums.length > 1);
       // A match inside another adds nothing.
       if (isMatch && index >= countedUntil) {
-        share += bar.width;
+        sharesOf(bar).forEach((share, side) => (sums[side] += share));
         countedUntil = bar.end;
       }
     });
-    field.classList.toggle("invalid", field.value !== "" && !regex);
-    matched.textContent = regex ? `Matched: ${Math.min(share, 100).toFixed(1)}%` : "";
+    const shares = sums.map((sum) => `${Math.min(sum, 100).toFixed(1)}%`).join(" → ");
+    matched.textContent = test ? `Matched: ${frames.classList.contains("partial") ? "at least " : ""}${shares}` : "";
+  }
+
+  function search() {
+    field.classList.remove("invalid");
+    try {
+      mark(field.value ? testFor(field.value) : null);
+    } catch {
+      mark(null);
+      field.classList.add("invalid");
+      matched.textContent = "Not a pattern";
+    }
+    fitHeader();
   }
 
   /** @param {Event} event */
@@ -144,10 +198,16 @@
 
   frames.addEventListener("click", (event) => zoom(barOf(event) ?? zoomed));
   frames.addEventListener("mouseover", (event) => {
-    details.textContent = bars[barOf(event) ?? zoomed].tooltip;
+    pointedAt = bars[barOf(event) ?? zoomed];
+    fitHeader();
   });
   reset.addEventListener("click", () => zoom(0));
   field.addEventListener("input", search);
+  patternButton.addEventListener("click", () => {
+    patternButton.setAttribute("aria-pressed", String(patternButton.getAttribute("aria-pressed") !== "true"));
+    field.focus({ preventScroll: true });
+    search();
+  });
   addEventListener("resize", () => zoom(zoomed));
   addEventListener("scroll", () => header.setAttribute("transform", `translate(0 ${scrollY})`));
   addEventListener("keydown", (event) => {

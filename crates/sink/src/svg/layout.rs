@@ -34,7 +34,11 @@ impl BarLayout {
         let mut parts = MAX_PARTS;
         loop {
             let layout = Self::at_least(stacks, total.div_ceil(parts).max(1));
-            let bytes = |bar: &SvgBar| MARKUP_BYTES + stacks.name(bar.node).text.len().min(max_name);
+            let bytes = |bar: &SvgBar| {
+                let name = stacks.name(bar.node);
+                // A short name is at most as long as the whole one, and mostly far shorter.
+                MARKUP_BYTES + name.text.len().min(max_name) * 5 / 4
+            };
             if parts <= MIN_PARTS || layout.bars[1..].iter().map(bytes).sum::<usize>() <= BUDGET_BYTES {
                 return layout;
             }

@@ -10,6 +10,7 @@ use quick_xml::escape::escape;
 use stackmill_model::names::display_names;
 use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{StackTree, Unit, ValueType};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use self::colour::Colour;
 pub(crate) use self::layout::MAX_PARTS;
@@ -30,6 +31,8 @@ struct GraphStyle<'a> {
     /// What follows the name in a bar's tooltip.
     details: &'a dyn Fn(usize) -> String,
     colour: &'a dyn Fn(usize) -> Colour,
+    /// In a difference, a bar's percentage of each profile.
+    shares: Option<&'a dyn Fn(usize) -> [f64; 2]>,
     subtitle: String,
 }
 
@@ -46,7 +49,7 @@ pub(crate) fn write(stacks: &StackTree, caption: &Caption, out: &mut dyn Write) 
     if !amount(value_type, 0).ends_with(&value_type.event) {
         subtitle += &format!(" of {}", value_type.event);
     }
-    draw(stacks, caption, &GraphStyle { details: &details, colour: &colour, subtitle }, out)
+    draw(stacks, caption, &GraphStyle { details: &details, colour: &colour, shares: None, subtitle }, out)
 }
 
 /// A weight with its unit, as in `1,200 samples` or `1.25 s`.
@@ -70,12 +73,19 @@ fn amount(value_type: &ValueType, weight: u64) -> String {
 
 /// A path such as `a::b::c` keeps its end, since its neighbours start alike. Other names keep their start.
 fn shorten(name: String, room: usize) -> String {
-    match name.chars().count().saturating_sub(room) {
-        0 => name,
-        excess if name.contains("::") && !name.contains('(') => {
-            ['…'].into_iter().chain(name.chars().skip(excess + 1)).collect()
-        }
-        _ => name.chars().take(room - 1).chain(['…']).collect(),
+    let fitting = |letters: &mut dyn Iterator<Item = char>| {
+        let mut used = 0;
+        Vec::from_iter(letters.take_while(|letter| {
+            used += letter.width().unwrap_or(0);
+            used < room
+        }))
+    };
+    if name.width() <= room {
+        name
+    } else if name.contains("::") && !name.contains('(') {
+        ['…'].into_iter().chain(fitting(&mut name.chars().rev()).into_iter().rev()).collect()
+    } else {
+        fitting(&mut name.chars()).into_iter().chain(['…']).collect()
     }
 }
 
@@ -128,9 +138,10 @@ fn draw(
 <style>
 {style}</style>
 <rect id="page" width="100%" height="100%"/>
-<svg id="frames" x="0.5%" width="99%" height="{height}">
+<svg id="frames"{partial} x="0.5%" width="99%" height="{height}">
 "#,
-        style = include_str!("flame.css")
+        style = include_str!("flame.css"),
+        partial = if omitted.is_some() { r#" class="partial""# } else { "" },
     )?;
     let short_names = display_names(layout.bars[1..].iter().map(|bar| stacks.name(bar.node)));
     for (bar, short_name) in layout.bars.iter().zip(["all".to_owned()].iter().chain(&short_names)) {
@@ -174,12 +185,27 @@ fn draw_bar(
         [x, width].map(|share| Decimal { units: (share * 1e4).round() as u64, decimals: 4 });
     let whole_name = if bar.node == 0 { b"all" } else { &*stacks.name(bar.node).text };
     let [name, short_name] = [whole_name, short_name.as_bytes()].map(limited);
-    let short_attribute =
-        if short_name == name { String::new() } else { format!(r#" data-short="{}""#, escape(&short_name)) };
+    // What the script needs besides the tooltip.
+    let mut attributes = String::new();
+    let frame = Some(bar.node).filter(|&node| node > 0).map(|node| stacks.name(node));
+    match frame.filter(|frame| frame.origin.is_some()) {
+        None => attributes += r#" class="root""#,
+        Some(frame) if frame.function != frame.text => {
+            attributes += &format!(r#" data-function="{}""#, escape(limited(&frame.function)))
+        }
+        Some(_) => {}
+    }
+    if short_name != name {
+        attributes += &format!(r#" data-short="{}""#, escape(&short_name));
+    }
+    if let Some(shares_of) = style.shares {
+        let [before, after] = shares_of(bar.node);
+        attributes += &format!(r#" data-shares="{before:.4} {after:.4}""#);
+    }
     let details = text((style.details)(bar.node).as_bytes());
     write!(
         out,
-        r#"<g{short_attribute}><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
+        r#"<g{attributes}><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
         escape(&name),
         ROW - 1,
         (style.colour)(bar.node),

@@ -2,6 +2,8 @@
 
 pub(crate) mod answer;
 mod markdown;
+#[cfg(feature = "viewer")]
+mod page;
 pub(crate) mod query;
 mod side;
 mod tables;
@@ -91,7 +93,12 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
         let trees = sides.each_ref().map(|side| side.sum.named_tree(&Naming { foldable, ..naming.clone() }));
         compare(trees.each_ref(), is_absolute, [diff.before.runs, diff.after.runs])
     };
-    outputs.write_comparison(&caption(title, &log), comparison, |out| diff.write_markdown(&log, out))?;
+    let caption = caption(title, &log);
+    outputs.write_comparison(&caption, comparison, |writer, out| match writer {
+        #[cfg(feature = "viewer")]
+        Writer::Page => diff.write_page(config, query, &comparison(false), &caption, out),
+        _ => diff.write_markdown(&log, out).map(|()| None),
+    })?;
     Ok((diff, outputs.finish(config, log)?))
 }
 
@@ -161,10 +168,10 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
             continue;
         }
         let target = Target::new(path, config.format.as_deref())?;
-        if !matches!(target.format.writer, Writer::Names { .. }) {
+        if !matches!(target.format.writer, Writer::Names { .. } | Writer::Page) {
             let name = target.format.name;
             return Err(Error::usage(format_args!(
-                "a difference cannot be written as {name}, only as folded or svg, or to FILE.md"
+                "a difference cannot be written as {name}, only as folded, svg or html, or to FILE.md"
             )));
         }
         outputs.diagnostics.extend(target.on_extension());

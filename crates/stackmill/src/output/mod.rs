@@ -4,6 +4,8 @@
 pub(crate) mod about;
 pub(crate) mod caption;
 pub(crate) mod paths;
+#[cfg(feature = "viewer")]
+pub(crate) mod sources;
 pub(crate) mod window_name;
 
 use std::io::{self, Write};
@@ -137,38 +139,64 @@ impl Outputs {
             }
             Writer::Addresses(write) => self.write(path, |out| write(&profile.location_tree(), out)),
             #[cfg(feature = "viewer")]
-            Writer::Page => {
-                let about = about::about_offline(config, &branch.options, caption);
-                let mut thinning = None;
-                self.write(path, |out| {
-                    thinning = stackmill_viewer::write_offline(
-                        profile.timeline(&branch.naming_with_cuts()),
-                        about,
-                        out,
-                    )?;
-                    Ok(())
-                })?;
-                let name = self.shown(path).to_string_lossy().into_owned();
-                self.diagnostics.extend(thinning.map(|diagnostic| diagnostic.in_trace(&name)));
-                Ok(())
-            }
+            Writer::Page => self.write_page(path, config, branch, profile, caption),
             _ => Ok(()),
         }
     }
 
-    /// `comparison` is told whether the names have to be foldable.
+    #[cfg(feature = "viewer")]
+    fn write_page(
+        &mut self,
+        path: &Path,
+        config: &Config,
+        branch: &BranchPlan,
+        profile: &Profile,
+        caption: &Caption,
+    ) -> Result<(), Error> {
+        let timeline = profile.timeline(&branch.naming_with_cuts());
+        let mut about = about::about_offline(config, &branch.options, caption);
+        if config.follow.is_some() {
+            about::narrow_to_window(&mut about.command, &branch.targets, profile, &timeline);
+        } else if config.traces.len() == 1 && config.batch.is_none() {
+            about.date_of_zero = about::date_of_zero(profile, &timeline);
+        }
+        if config.sources.embed_sources {
+            let plan = crate::plan::Plan::new(config.clone())?;
+            let (sources, diagnostics) = sources::hottest_sources(&plan, profile, &timeline);
+            about.sources = Some(sources);
+            self.diagnostics.extend(diagnostics);
+        }
+        self.write_thinned(path, |out| stackmill_viewer::write_offline(timeline, about, out))
+    }
+
+    /// `write` returns a warning if it had to drop detail.
+    fn write_thinned(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<Option<Diagnostic>>,
+    ) -> Result<(), Error> {
+        let mut thinning = None;
+        self.write(path, |out| write(out).map(|warning| thinning = warning))?;
+        let name = self.shown(path).to_string_lossy().into_owned();
+        self.diagnostics.extend(thinning.map(|diagnostic| diagnostic.in_trace(&name)));
+        Ok(())
+    }
+
+    /// `comparison` is told whether the names have to be foldable. `answer` writes the formats that need more than that.
     pub fn write_comparison(
         &mut self,
         caption: &Caption,
         comparison: impl Fn(bool) -> Comparison,
-        answer: impl Fn(&mut dyn Write) -> io::Result<()>,
+        answer: impl Fn(&Writer, &mut dyn Write) -> io::Result<Option<Diagnostic>>,
     ) -> Result<(), Error> {
         for Output { target, .. } in std::mem::take(&mut self.list) {
-            let write = |out: &mut dyn Write| match target.format.writer {
-                Writer::Names { compare, is_folded, .. } => compare(&comparison(is_folded), caption, out),
-                _ => answer(out),
+            let write = |out: &mut dyn Write| match &target.format.writer {
+                Writer::Names { compare, is_folded, .. } => {
+                    compare(&comparison(*is_folded), caption, out).map(|()| None)
+                }
+                other => answer(other, out),
             };
-            match self.write(&target.path, write) {
+            match self.write_thinned(&target.path, write) {
                 // A reader that has seen enough must not hide a regression from the exit code.
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => {}
                 other => other?,

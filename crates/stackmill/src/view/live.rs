@@ -12,6 +12,8 @@ use stackmill_model::{Diagnostic, SumKey};
 use stackmill_sink::Caption;
 use stackmill_viewer::{About, SharedState};
 
+use super::details::ProfileDetails;
+use super::status::{LiveStatus, Phase};
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
 use crate::output::about::about;
@@ -35,7 +37,7 @@ const MAX_PARTS: usize = 32;
 const RECORDING_RETENTION: Duration = Duration::from_secs(600);
 
 struct Recent<'a> {
-    plan: &'a Plan,
+    plan: &'a Arc<Plan>,
     branches: &'a Branches,
     /// In nanoseconds.
     retention: u64,
@@ -43,6 +45,8 @@ struct Recent<'a> {
     windows: BTreeMap<u64, Profile>,
     sum_key: Option<SumKey>,
     kept: u64,
+    /// The samples of the files that were at the path before this one.
+    read_earlier: u64,
     has_dropped: bool,
 }
 
@@ -50,16 +54,19 @@ pub(super) fn follow(
     plan: &Arc<Plan>,
     branches: &Branches,
     page: &SharedState,
+    status: &LiveStatus,
     retention: Duration,
 ) -> Result<RunLog, Error> {
     let nanoseconds = retention.as_nanos().try_into().unwrap_or(u64::MAX);
     let length = NonZeroU64::new(nanoseconds / WINDOWS).unwrap_or(NonZeroU64::MIN);
     let mut recent = Recent::new(plan, branches, retention);
     let (mut due, mut has_news, mut shown_samples) = (Instant::now(), false, None);
+    status.set(Phase::Waiting);
     let log = tail::follow(plan, branches, Following::refreshed(length, REFRESH), &mut |delivery| {
         if let Delivery::Windows { windows, .. } = delivery
             && !windows.is_empty()
         {
+            status.set(Phase::Flowing { last_news: Instant::now(), retention });
             recent.add(windows);
             has_news = true;
             return Ok(());
@@ -77,17 +84,22 @@ pub(super) fn follow(
         last.notices.push(Diagnostic::Retention { seconds: retention.as_secs_f64() }.notice());
     }
     recent.show(page, last)?;
+    status.set(Phase::Ended);
     Ok(log)
 }
 
 pub(super) fn record(
-    plan: &Plan,
+    plan: &Arc<Plan>,
     branches: &Branches,
     page: &SharedState,
+    status: &LiveStatus,
 ) -> Result<(Option<Report>, Summary), Error> {
     let (mut recent, mut due) = (Recent::new(plan, branches, RECORDING_RETENTION), Instant::now());
     let mut watch = |mut windows: Vec<Window>, branch| {
         windows.iter_mut().for_each(|window| window.profiles = vec![window.profiles.swap_remove(branch)]);
+        if !windows.is_empty() {
+            status.set(Phase::Flowing { last_news: Instant::now(), retention: RECORDING_RETENTION });
+        }
         recent.add(windows);
         let now = Instant::now();
         if now >= due {
@@ -105,11 +117,12 @@ pub(super) fn record(
         ..recent.about_so_far(RECORDING_RETENTION)
     };
     recent.show(page, last)?;
+    status.set(Phase::Ended);
     Ok((table, summary))
 }
 
 impl<'a> Recent<'a> {
-    fn new(plan: &'a Plan, branches: &'a Branches, retention: Duration) -> Self {
+    fn new(plan: &'a Arc<Plan>, branches: &'a Branches, retention: Duration) -> Self {
         let retention = retention.as_nanos().try_into().unwrap_or(u64::MAX);
         Self {
             plan,
@@ -118,6 +131,7 @@ impl<'a> Recent<'a> {
             windows: BTreeMap::new(),
             sum_key: None,
             kept: 0,
+            read_earlier: plan.progress.samples_read(),
             has_dropped: false,
         }
     }
@@ -153,7 +167,7 @@ impl<'a> Recent<'a> {
         let (config, progress) = (&self.plan.config, &self.plan.progress);
         let summary_lines = vec![format!(
             "{} read so far: {} kept; {} lost by the recorder",
-            counted(progress.samples_read(), "sample"),
+            counted(progress.samples_read().saturating_sub(self.read_earlier), "sample"),
             Grouped(self.kept),
             Grouped(progress.samples_lost())
         )];
@@ -161,13 +175,18 @@ impl<'a> Recent<'a> {
         About { retention: Some(retention.as_secs().max(1)), ..about(config, false, &caption) }
     }
 
-    fn show(&self, page: &SharedState, about: About) -> Result<(), Error> {
+    fn show(&self, page: &SharedState, mut about: About) -> Result<(), Error> {
         let mut all = Profile::default();
         for window in self.windows.values() {
             all.append(window.clone());
         }
         all.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
-        page.show(all.timeline(&self.branches.plans[0].naming_with_cuts()), about);
+        let timeline = all.timeline(&self.branches.plans[0].naming_with_cuts());
+        about.command.is_batch |= self.plan.config.traces.iter().any(|path| path.is_dir());
+        if let Some(span) = timeline.span.as_ref().filter(|_| self.has_dropped) {
+            about.command.time.0 = span.start;
+        }
+        page.show(timeline, about, ProfileDetails::new(self.plan.clone(), all, Vec::new()));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 // Clicks and types in a flame graph, and tells what it then shows.
 import { pathToFileURL } from "node:url";
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 /** Each bar on the screen: its name, and its width as a percentage of the root's. */
 function visibleBars() {
@@ -27,6 +27,8 @@ await withPage(async (page) => {
   await zoom();
   await page.keyboard.press("Escape");
   seen.afterEscape = await page.evaluate(visibleBars);
+  await page.click("#pattern");
+  await page.keyboard.press("Escape");
   for (const pattern of ["^parse$", "lex|draw", "("]) {
     await page.keyboard.press("/");
     await page.keyboard.type(pattern);

@@ -1,7 +1,7 @@
 // Appends the file `more` to `log` while the page is open.
 import { appendFileSync, readFileSync } from "node:fs";
 
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 await withPage(async (page) => {
   const hottestAt = async (total) => {

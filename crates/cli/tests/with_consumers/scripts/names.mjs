@@ -1,7 +1,7 @@
 // Reads the names of a page and of `graph.svg`, and copies a whole one.
 import { pathToFileURL } from "node:url";
 
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 await withPage(async (page) => {
   await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { basename, extname } from "node:path";
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 const TYPES = { ".html": "text/html", ".js": "text/javascript", ".css": "text/css" };
 const release = `${process.env.CONSUMERS}/node_modules/speedscope/dist/release`;

@@ -1,5 +1,5 @@
 // Opens a page, and tells whether it has a heat map.
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 await withPage(async (page) => {
   await page.goto(process.argv[2]);

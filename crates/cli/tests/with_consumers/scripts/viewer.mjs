@@ -1,5 +1,5 @@
 // Uses the viewer as a person would, on the log of two phases.
-import { withPage } from "./chromium.mjs";
+import { withPage } from "./browser.mjs";
 
 await withPage(async (page) => {
   const seen = { commands: {}, errors: [], requests: [] };
@@ -56,7 +56,7 @@ await withPage(async (page) => {
   await total("focused");
   await settled(page.click("#chips button"));
 
-  await press("/");
+  await page.click("#pattern");
   await settled(page.keyboard.type("parse|(fill"));
   seen.badPattern = await page.getAttribute("#search", "aria-invalid");
   await press(")");

@@ -1,0 +1,28 @@
+// Why a stack is cut or a frame has no name, and what to do about it.
+
+/** @import { Name, Overview } from "./types" */
+
+const CUT_CAUSES = new Map([
+  ["[truncated stack]", "These stacks were deeper than what was recorded of them, so their outermost callers are missing. Record a larger copy of the stack, or try --join-stacks."],
+  ["[broken stack]", "These stacks end early, in code without unwind information, so their outermost callers are missing. Provide the binary, or record with frame pointers."],
+]);
+
+/** @param {Name} name */
+export function isCutMark(name) {
+  return name.kind === "root" && CUT_CAUSES.has(name.text);
+}
+
+/**
+ * @param {Name} name
+ * @param {Overview} overview
+ */
+export function causeOf(name, { about: { notices } }) {
+  if (isCutMark(name)) return CUT_CAUSES.get(name.text);
+  if (name.kind !== "unnamed") return undefined;
+  const subject = name.module?.split("/").pop() || name.text;
+  const notice = notices.find(({ message }) => message.includes(subject));
+  if (notice) return notice.message;
+  return name.module
+    ? "No symbol covers this code. Install the module's debug information, or point --debug-dir at it; --split-unnamed tells its functions apart."
+    : "This code lies in no known module, as JIT code without a map does; or all frames of the stack are hidden.";
+}

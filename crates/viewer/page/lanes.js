@@ -1,0 +1,141 @@
+// A timeline for all threads together, and one for each of the busiest.
+
+import { byId, hideTooltip, isDark, make, resetCanvas, showTooltip } from "./dom.js";
+import { amount, axisLabel, duration, momentOf, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
+import { setState } from "./state.js";
+
+/** @import { Lanes, Span, Step, View } from "./types" */
+
+const LANE_MARGIN = { left: 112, right: 10, top: 4, bottom: 20 };
+
+/** @param {Step} step */
+function weightOfStep([running, preempted, blocked]) {
+  return running + preempted + blocked;
+}
+
+export class LaneChart {
+  canvas = /** @type {HTMLCanvasElement} */ (byId("lanes"));
+  /** @type {View | undefined} */
+  view;
+  /** The steps at which a selection began and has got to. @type {number[] | null} */
+  dragged = null;
+
+  constructor() {
+    this.canvas.onpointerdown = (event) => {
+      if (event.button !== 0) return;
+      this.canvas.setPointerCapture(event.pointerId);
+      this.dragged = [0, 1].map(() => this.placeOf(event).index);
+    };
+    this.canvas.onpointermove = (event) => {
+      this.describe(event);
+      if (!this.dragged || event.buttons === 0) return;
+      this.dragged[1] = this.placeOf(event).index;
+      this.draw();
+    };
+    this.canvas.onpointerup = () => {
+      if (this.dragged) setState({ time: this.draggedSpan()?.join("..") ?? null });
+      this.dragged = null;
+    };
+    this.canvas.onpointerleave = hideTooltip;
+  }
+
+  get timeline() {
+    return /** @type {Lanes} */ (this.view?.answer.lanes);
+  }
+
+  /** @returns {Span | null} */
+  draggedSpan() {
+    const { from, step } = this.timeline;
+    return this.dragged && [from + step * Math.min(...this.dragged), from + step * (Math.max(...this.dragged) + 1)];
+  }
+
+  geometry() {
+    const { width, height } = this.canvas.getBoundingClientRect();
+    const { left, right, top, bottom } = LANE_MARGIN;
+    const { lanes } = this.timeline;
+    const count = lanes[0].steps.length;
+    const [across, down] = [(width - left - right) / count, (height - top - bottom) / lanes.length];
+    return { count, across, down, x: (/** @type {number} */ index) => Math.round(left + index * across), y: (/** @type {number} */ lane) => top + lane * down };
+  }
+
+  /** @param {PointerEvent} event */
+  placeOf({ offsetX, offsetY }) {
+    const { count, across, down, x, y } = this.geometry();
+    const within = (/** @type {number} */ index, /** @type {number} */ end) => Math.min(Math.max(Math.floor(index), 0), end - 1);
+    return { index: within((offsetX - x(0)) / across, count), lane: within((offsetY - y(0)) / down, this.timeline.lanes.length) };
+  }
+
+  /** @param {number | null} thread */
+  titleOf(thread) {
+    const { comm, tid } = thread === null ? { comm: "All threads", tid: null } : /** @type {View} */ (this.view).overview.threads[thread];
+    return [comm, tid].filter(Boolean).join(" ");
+  }
+
+  /** @param {PointerEvent} event */
+  describe(event) {
+    const { overview, answer } = /** @type {View} */ (this.view);
+    const { from, step, lanes } = this.timeline;
+    const { index, lane } = this.placeOf(event);
+    const figures = lanes[lane].steps[index];
+    const [running, preempted, blocked, marked, hottest] = figures;
+    const states = Object.entries({ running, preempted, blocked }).filter(([, weight]) => weight > 0).map(([word, weight]) => `${amount(weight, overview)} ${word}`);
+    showTooltip(event.clientX, event.clientY, [
+      make("b", {}, this.titleOf(lanes[lane].thread)),
+      `${duration(step)} from ${momentOf(from + index * step, overview)}`,
+      preempted + blocked > 0 ? states.join(", ") : amount(running, overview),
+      ...(hottest === null ? [] : [`Most in ${shortened(shortName(answer.names[hottest]), 200)}`]),
+      ...(answer.marked_tracks ? [`${percent(shareOf(marked, weightOfStep(figures)))} marked`] : []),
+    ]);
+  }
+
+  draw() {
+    if (!this.view?.answer.lanes) return;
+    const { overview, answer, state } = this.view;
+    const { from, step, lanes } = this.timeline;
+    const { context } = resetCanvas(this.canvas);
+    const { count, across, down, x, y } = this.geometry();
+    const [faint, track, plain, ink, accent] = isDark() ? ["#a49d95", "#262523", "#6e6861", "#ece8e3", "#86b8f7"] : ["#6b635c", "#f4f2ef", "#b9b2aa", "#1f1b18", "#1259b3"];
+    const hasMarks = answer.marked_tracks !== null;
+    const heaviest = (/** @type {Lanes["lanes"]} */ some) => Math.max(...some.flatMap(({ steps }) => steps.map(weightOfStep)));
+    const fullOfThreads = heaviest(lanes.slice(1));
+    Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
+    lanes.forEach(({ thread, steps }, lane) => {
+      const [floor, room] = [y(lane + 1) - 2, down - 2];
+      // With a mark, the first lane is its trend: its share of each step.
+      const isTrend = hasMarks && lane === 0;
+      const shares = steps.map((figures) => shareOf(figures[3], weightOfStep(figures)));
+      const full = isTrend ? Math.max(...shares) : lane === 0 ? heaviest([lanes[0]]) : fullOfThreads;
+      context.fillStyle = faint;
+      context.fillText(isTrend ? `Up to ${percent(full)}` : shortened(this.titleOf(thread), 18), 8, floor - room / 2, LANE_MARGIN.left - 12);
+      context.fillStyle = track;
+      context.fillRect(x(0), floor - room, x(count) - x(0), room);
+      steps.forEach(([running, preempted, blocked, marked, hottest], index) => {
+        const fill = (/** @type {string} */ colour, /** @type {number} */ low, /** @type {number} */ size) => {
+          context.fillStyle = colour;
+          context.fillRect(x(index), floor - shareOf(low + size, full) * room, x(index + 1) - x(index), shareOf(size, full) * room);
+        };
+        if (isTrend) return fill("#d26be6", 0, shares[index]);
+        // Hues keep clear of the red of preemption and the purple of marks.
+        fill(hasMarks || hottest === null ? plain : `hsl(${25 + (answer.names[hottest].key % 215)} 62% 52%)`, 0, running);
+        fill("#e5484d66", running, preempted);
+        fill(`${plain}66`, running + preempted, blocked);
+        fill("#d26be6", 0, marked);
+      });
+    });
+
+    const outline = (/** @type {Span | null} */ span, /** @type {string} */ colour, /** @type {number[]} */ dashes) => {
+      const [left, right] = (span ?? [0, 0]).map((time) => x(Math.min(Math.max((time - from) / step, 0), count)));
+      Object.assign(context, { strokeStyle: colour, lineWidth: 2 });
+      context.setLineDash(dashes);
+      if (span) context.strokeRect(left, y(0) - 1, right - left, y(lanes.length) - y(0));
+    };
+    outline(spanIn(state, "versus"), ink, [5, 3]);
+    outline(this.draggedSpan() ?? spanIn(state, "time"), accent, []);
+
+    context.fillStyle = faint;
+    const label = (/** @type {number} */ index) => axisLabel(from + index * step, count * step, overview);
+    const needed = context.measureText(label(count - 1)).width + 24;
+    const every = [5, 10, 25, 50, 100, 150].find((steps) => steps * across >= needed) ?? count;
+    for (let index = 0; index === 0 || x(index) + needed - 24 < x(count); index += every) context.fillText(label(index), x(index), y(lanes.length) + 9);
+  }
+}

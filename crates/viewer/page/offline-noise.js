@@ -1,0 +1,77 @@
+// Which changes of share are more than sampling noise. It is the test of `diff`, in the aggregator's `g_test.rs`.
+
+import { totalsBy } from "./offline-tables.js";
+
+/** @import { Data, Stacks } from "./types" */
+
+const SIGNIFICANCE_LEVEL = 0.03;
+
+/**
+ * The weight of one sample, where the input has only counts; otherwise 0.
+ * @param {Data} data
+ * @param {Stacks} stacks
+ */
+function weightPerSample({ overview, scale }, { owns }) {
+  if (overview.unit !== "samples") return 0;
+  let divisor = 0;
+  for (let weight of owns) while (weight > 0) [divisor, weight] = [weight, divisor % weight];
+  const arePeriods = new Set(owns.filter((weight) => weight > 0)).size >= 8 && divisor / scale >= 1000;
+  return arePeriods ? divisor : scale;
+}
+
+/**
+ * @param {number[]} all the samples before and after
+ * @param {number[]} counts those of one function
+ */
+function pValue(all, [before, after]) {
+  const expected = ((before + after) * all[0]) / (all[0] + all[1]);
+  const excess = Math.sign(before - expected) * Math.max(Math.abs(before - expected) - 0.5, 0);
+  const term = (/** @type {number} */ mean, /** @type {number} */ more) => (mean + more > 0 ? (mean + more) * Math.log1p(more / mean) : 0);
+  const halfG = term(expected, excess) + term(before + after - expected, -excess) + term(all[0] - expected, -excess) + term(all[1] - (before + after - expected), excess);
+  return halfG > 0 ? Math.min(Math.exp(-halfG) / Math.sqrt(Math.PI * halfG), 1) : 1;
+}
+
+/**
+ * @param {number[]} all
+ * @param {number[][]} tests
+ */
+function thresholdFor(all, tests) {
+  const smallest = tests.map(([before, after]) => {
+    const pooled = before + after;
+    const most = all.map((samples) => Math.min(samples, pooled));
+    return Math.min(pValue(all, [most[0], pooled - most[0]]), pValue(all, [pooled - most[1], most[1]]));
+  }).sort((a, b) => a - b);
+  let count = 1;
+  while (count < smallest.length && smallest[count] <= SIGNIFICANCE_LEVEL / count) count++;
+  return SIGNIFICANCE_LEVEL / count;
+}
+
+/**
+ * @param {Data} data
+ * @param {Stacks[]} sides before and after
+ * @returns {Record<number, boolean[]>}
+ */
+export function significantChanges(data, sides) {
+  if (sides.some((side) => side.totals[0] === 0)) return {};
+  const perSample = sides.map((side) => (data.lacksCounts ? 0 : weightPerSample(data, side)));
+  const recount = (/** @type {number} */ side, /** @type {number} */ weight, /** @type {number} */ samples) => (perSample[side] ? Math.floor(weight / perSample[side]) : samples);
+  const all = sides.map(({ totals, totalSamples }, side) => recount(side, totals[0], totalSamples[0]));
+  const sums = sides.map((side) => totalsBy(side, (_, name) => name));
+  const functions = [...new Set([...sums[0].keys(), ...sums[1].keys()])].map((name) => {
+    const figures = /** @type {const} */ (["own", "total"]).map((kind) => {
+      const weights = sums.map((side) => side.get(name)?.[kind] ?? 0);
+      return { weights, counts: sums.map((own, side) => recount(side, weights[side], own.get(name)?.[`${kind}Samples`] ?? 0)) };
+    });
+    return { name, figures };
+  });
+  // A leaf's self and total are the same, and count as one test.
+  const tests = functions.flatMap(({ figures: [own, total] }) => (JSON.stringify(own) === JSON.stringify(total) ? [total.counts] : [total.counts, own.counts]));
+  const threshold = thresholdFor(all, tests);
+  const isSignificant = (/** @type {{ weights: number[], counts: number[] }} */ { weights, counts }) => {
+    const [before, after] = weights.map((weight, side) => weight / sides[side].totals[0]);
+    if (data.lacksCounts) return Math.abs(after - before) > 1e-12 * Math.max(before, after);
+    const hasRisen = counts[0] < ((counts[0] + counts[1]) * all[0]) / (all[0] + all[1]);
+    return pValue(all, counts) <= threshold && hasRisen === after > before;
+  };
+  return Object.fromEntries(functions.flatMap(({ name, figures }) => (figures.some(isSignificant) ? [[name, figures.map(isSignificant)]] : [])));
+}

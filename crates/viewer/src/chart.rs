@@ -1,0 +1,84 @@
+//! Lays out a flame chart: each thread's samples in the order of time, where only neighbours merge.
+//! `page/offline-flame.js` gives the same.
+
+use std::ops::Range;
+
+use stackmill_model::{TimedSample, Timeline};
+
+use crate::choice::Choice;
+use crate::flame::{FlameBar, FlameLayout, MAX_BARS, parents};
+
+/// With more, single samples are far too narrow to see.
+pub(crate) const MAX_CHART_SAMPLES: u64 = 50_000;
+/// The frames of all samples together. Only absurdly deep stacks get there.
+const MAX_FRAMES: usize = 20_000_000;
+
+struct OpenBar {
+    name: u32,
+    /// The weight to its left.
+    start: u64,
+    own: u64,
+    times: Range<u64>,
+}
+
+pub(crate) fn lay_out_chart(timeline: &Timeline, choice: &Choice<'_>, narrowest: f64) -> FlameLayout {
+    let (stacks, mut samples) =
+        choice.selection.placed_stacks(choice.times.as_ref(), &choice.tracks, &choice.shaping);
+    let thread_of = |timed: &TimedSample| timeline.tracks[timed.thread as usize].thread;
+    samples.retain(|placed| placed.weight > 0);
+    samples.sort_by_key(|placed| (thread_of(&placed.timed), placed.timed.time, placed.node));
+    let (parents, total) = (parents(&stacks), stacks.tree.total());
+    let root = FlameBar { width: 1.0, totals: [total, 0], ..FlameBar::default() };
+    let mut bars = vec![root];
+    let mut close_from = |open: &mut Vec<OpenBar>, depth: usize, position: u64| {
+        for (index, OpenBar { name, start, own, times }) in open.drain(depth..).enumerate() {
+            let [left, width] = [start, position - start].map(|weight| weight as f64 / total as f64);
+            if width >= narrowest {
+                let (totals, owns, times) = ([position - start, 0], [own, 0], Some([times.start, times.end]));
+                bars.push(FlameBar {
+                    name: Some(name),
+                    depth: depth + index + 1,
+                    start: left,
+                    width,
+                    totals,
+                    owns,
+                    times,
+                });
+            }
+        }
+    };
+
+    let (mut open, mut position, mut last_thread, mut frames) = (Vec::<OpenBar>::new(), 0, None, 0);
+    for placed in &samples {
+        let nodes = std::iter::successors(Some(placed.node), |&node| Some(parents[node as usize]));
+        let mut path = Vec::from_iter(
+            nodes.take_while(|&node| node > 0).map(|node| stacks.tree.nodes[node as usize].key_id),
+        );
+        path.reverse();
+        frames += path.len();
+        if frames > MAX_FRAMES {
+            break;
+        }
+        let is_same_thread = last_thread.replace(thread_of(&placed.timed)) == Some(thread_of(&placed.timed));
+        let shared =
+            open.iter().zip(&path).take_while(|(bar, name)| is_same_thread && bar.name == **name).count();
+        close_from(&mut open, shared, position);
+        let times = placed.timed.time..placed.timed.end();
+        open.extend(path[shared..].iter().map(|&name| OpenBar {
+            name,
+            start: position,
+            own: 0,
+            times: times.clone(),
+        }));
+        open.iter_mut().for_each(|bar| bar.times.end = bar.times.end.max(times.end));
+        if let Some(leaf) = open.last_mut() {
+            leaf.own += placed.weight;
+        }
+        position += placed.weight;
+    }
+    close_from(&mut open, 0, position);
+    bars.sort_by_key(|bar| bar.depth);
+    let is_cut = frames > MAX_FRAMES || bars.len() > MAX_BARS;
+    bars.truncate(MAX_BARS);
+    FlameLayout { bars, zoomed: 0, is_cut }
+}

@@ -1,0 +1,77 @@
+//! What the server shows, and how it is handed over.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+use stackmill_model::{LabelKey, Timeline};
+
+use crate::names::PageNames;
+use crate::overview::About;
+
+/// How long a request waits for a newer snapshot.
+const LONG_POLL_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// What takes more than a timeline to answer. The arguments come from the timeline, never from a request.
+pub trait Details: Send + Sync {
+    /// The source and the instructions of the function with this whole name.
+    fn source(&self, function: &[u8]) -> Value;
+
+    /// The values of a label that are unlike the others.
+    fn outliers(&self, key: &LabelKey) -> Value;
+
+    /// The same input weighed by one of [`About::events`], which may still be being read.
+    fn with_event(&self, event: &str) -> Arc<SharedState>;
+}
+
+pub(crate) struct Content {
+    pub timeline: Timeline,
+    pub names: PageNames,
+    pub about: About,
+    pub details: Box<dyn Details>,
+}
+
+/// What the page shows at one time.
+#[derive(Clone, Default)]
+pub(crate) struct Snapshot {
+    /// Rises whenever the content changes.
+    pub version: u64,
+    /// `None` while the trace is being read for the first time.
+    pub content: Option<Arc<Content>>,
+    /// Why there will be no content.
+    pub failure: Option<String>,
+}
+
+#[derive(Default)]
+pub struct SharedState {
+    snapshot: Mutex<Snapshot>,
+    changed: Condvar,
+}
+
+impl SharedState {
+    pub fn show(&self, timeline: Timeline, about: About, details: impl Details + 'static) {
+        let content =
+            Content { names: PageNames::of(&timeline), timeline, about, details: Box::new(details) };
+        let mut snapshot = self.lock();
+        *snapshot =
+            Snapshot { version: snapshot.version + 1, content: Some(Arc::new(content)), failure: None };
+        self.changed.notify_all();
+    }
+
+    pub fn fail(&self, cause: String) {
+        self.lock().failure = Some(cause);
+    }
+
+    /// Waits a moment for a snapshot that is newer than `version`.
+    pub(crate) fn snapshot_after(&self, version: u64) -> Snapshot {
+        let (snapshot, _) = self
+            .changed
+            .wait_timeout_while(self.lock(), LONG_POLL_TIMEOUT, |snapshot| snapshot.version <= version)
+            .unwrap_or_else(PoisonError::into_inner);
+        snapshot.clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Snapshot> {
+        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
