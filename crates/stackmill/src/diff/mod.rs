@@ -171,7 +171,7 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
         if !matches!(target.format.writer, Writer::Names { .. } | Writer::Page) {
             let name = target.format.name;
             return Err(Error::usage(format_args!(
-                "a difference cannot be written as {name}, only as folded, svg or html, or to FILE.md"
+                "a difference cannot be written as {name}, only as folded or svg, or to FILE.html or FILE.md"
             )));
         }
         outputs.diagnostics.extend(target.on_extension());

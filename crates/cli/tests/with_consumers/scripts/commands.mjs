@@ -39,7 +39,7 @@ function stacksOfBars({ bars, names }) {
 
 function run(command) {
   const env = { ...process.env, PATH: `${process.argv[2]}:${process.env.PATH}` };
-  return execFileSync("bash", ["-c", command], { encoding: "utf8", env, stdio: "pipe" });
+  return execFileSync("bash", ["-c", command], { encoding: "utf8", env, stdio: "pipe", maxBuffer: Infinity });
 }
 
 const [asked, differing] = [8, []];
