@@ -1,7 +1,7 @@
 //! What the viewer's page shows besides the flame graph: sources, differences, threads, labels and history.
 
 use serde_json::{Value, json};
-use stackmill_testkit::viewer::Served;
+use stackmill_testkit::viewer::{Served, phases};
 use stackmill_testkit::{Folder, binary, testdata};
 
 use crate::consumers::{BROWSERS, node, node_with};
@@ -185,4 +185,21 @@ fn the_file_answers_every_kind_of_question_as_the_server_does() {
             "{trace}"
         );
     }
+}
+
+#[test]
+fn cuts_and_nameless_frames_say_why_and_a_comparison_marks_what_is_no_noise() {
+    let nameless = "worker 10/11 109.990000: 10000000 cpu-clock:\n\t1000 [unknown] (/lib/libz.so)\n\n";
+    let folder = Folder::empty().with("log", phases(0..1000) + &nameless.repeat(3));
+    let served = Served::new(&folder, "log --label stack=truncated");
+    let mut seen = node(&folder, "causes.mjs", &served.url);
+    let cause = seen["cause"].take();
+    assert!(
+        cause.as_str().unwrap().contains("libz.so") || cause.as_str().unwrap().contains("--debug-dir"),
+        "{cause}"
+    );
+    assert_eq!(
+        seen,
+        json!({ "mark": ["[truncated stack]", true], "cause": null, "significant": ["draw", "fill", "lex", "parse"] })
+    );
 }
