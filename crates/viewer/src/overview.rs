@@ -1,9 +1,11 @@
-//! What the page is told once: the trace, its threads and its summary; and how names are described.
+//! What the page is told once: the trace, its threads and its summary.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use stackmill_model::text::printable;
-use stackmill_model::{Notice, Origin, Timeline};
+use stackmill_model::{Notice, Timeline};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct About {
@@ -15,9 +17,30 @@ pub struct About {
     pub command: Command,
     /// While a trace is followed, how many seconds of it are kept.
     pub retention: Option<u64>,
+    /// The events that the page can switch between. The first is the default.
+    pub events: Vec<String>,
+    /// In milliseconds since 1970.
+    pub date_of_zero: Option<f64>,
+    /// Set for the page of a `diff`.
+    pub compared: Option<Compared>,
+    /// In a file, the sources that it holds, by the function's whole name.
+    pub sources: Option<BTreeMap<String, Value>>,
 }
 
-use crate::keys::NameKeys;
+/// What `diff` has found.
+#[derive(Clone, Debug, Serialize)]
+pub struct Compared {
+    /// The verdict, where there are runs.
+    pub headline: Option<String>,
+    pub lines: Vec<String>,
+    /// The functions that explain the verdict, under a row of headings.
+    pub causes: Vec<[String; 5]>,
+    /// By name, whether its self and its total changed by more than noise.
+    pub significant: BTreeMap<String, [bool; 2]>,
+    pub is_absolute: bool,
+    /// Before and after.
+    pub runs: [usize; 2],
+}
 
 /// The `fold` or `batch` that gives the whole of what is shown. A selection narrows it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -27,6 +50,8 @@ pub struct Command {
     pub traces: Vec<String>,
     /// Each option with its value, if it takes one.
     pub options: Vec<(String, Option<String>)>,
+    /// The options of a branch that shape what the others leave.
+    pub later_options: Vec<(String, Option<String>)>,
     /// The range of `--time` in nanoseconds, which is not among the options.
     pub time: (u64, Option<u64>),
 }
@@ -35,36 +60,18 @@ pub struct Command {
 pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
     let id = |id: Option<i64>| id.map(|id| id.to_string());
     let threads = timeline.threads.iter().map(|thread| json!({ "pid": id(thread.pid), "tid": id(thread.tid), "comm": thread.comm.as_deref().map(printable) }));
+    let value = |&name: &u32| printable(&timeline.stacks.names[name as usize].text);
+    let tracks = timeline.tracks.iter().map(
+        |track| json!({ "thread": track.thread, "values": Vec::from_iter(track.values.iter().map(value)) }),
+    );
     json!({
+        "labels": Vec::from_iter(timeline.label_keys.iter().map(|key| printable(key.name()))),
+        "tracks": Vec::from_iter(tracks),
+        "has_standard": timeline.source_info.iter().any(|source| source.is_standard),
         "about": about,
         "event": printable(timeline.stacks.value_type.event.as_bytes()),
         "unit": timeline.stacks.value_type.unit,
         "threads": Vec::from_iter(threads),
         "span": timeline.span.as_ref().map(|span| [span.start, span.end]),
-    })
-}
-
-pub(crate) fn name_json(timeline: &Timeline, keys: &NameKeys, index: usize) -> Value {
-    let name = &timeline.stacks.names[index];
-    let source = &timeline.source_info[index];
-    let kind = match name.origin {
-        None => "root",
-        _ if name.is_unnamed => "unnamed",
-        Some(Origin::Kernel) => "kernel",
-        Some(Origin::Jit) => "jit",
-        Some(Origin::User) => "user",
-    };
-    let position = source.file.as_deref().map(|file| match source.line {
-        0 => printable(file),
-        line => format!("{}:{line}", printable(file)),
-    });
-    json!({
-        "key": keys.get(index),
-        "text": printable(&name.text),
-        "function": (source.function != name.text).then(|| printable(&source.function)),
-        "kind": kind,
-        "inlined": name.is_always_inlined,
-        "module": source.module.as_deref().map(printable),
-        "source": position,
     })
 }
