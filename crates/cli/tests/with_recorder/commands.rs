@@ -99,8 +99,11 @@ fn the_command_outlives_a_recorder_that_is_killed() {
 fn it_ignores_the_signals_that_it_would_ignore_alone() {
     let bench = Bench::new("-O2");
     for setting in ["true", "trap '' PIPE HUP"] {
-        let ignored =
-            |before: &str| bench.folder.sh(&format!("{setting}; {before} grep SigIgn /proc/self/status"));
+        // The C library keeps the signals from 32 on for itself.
+        let ignored = |before: &str| {
+            let line = bench.folder.sh(&format!("{setting}; {before} grep SigIgn /proc/self/status"));
+            u64::from_str_radix(line["SigIgn:".len()..].trim(), 16).unwrap() & 0x7fff_ffff
+        };
         assert_eq!(ignored("./stackmill record -q -o /dev/null --"), ignored(""), "{setting}");
     }
 }

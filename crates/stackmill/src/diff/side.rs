@@ -60,6 +60,15 @@ impl SideInput {
             let mut merged = input.read(plan, &self.branches, &mut |_| Ok(()))?;
             let profile = merged.profiles.swap_remove(0);
             if profile.total_weight().is_ok_and(|total| total == 0) {
+                if let Some(first) = side.sum.header.events.first() {
+                    let (event, first_path) = (&first.family, self.inputs[0].0.display());
+                    return Err(Error::input(
+                        path,
+                        format_args!(
+                            "there is nothing to compare {name}: no sample of {event}, the event of {first_path}, is left of it"
+                        ),
+                    ));
+                }
                 return Err(Error::input(
                     path,
                     format_args!("there is nothing to compare {name}: no sample with a weight is left of it"),
