@@ -45,8 +45,13 @@ def folder_for_anyone() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)
-        for tool in ("stackmill", os.environ["PERF"], os.environ["PY_SPY"]):
+        for tool in ("stackmill", os.environ["PY_SPY"]):
             shutil.copy(shutil.which(tool) or tool, folder)
+        # perf is a script that names its own folder, which a user may be unable to enter.
+        perf = Path(os.environ["PERF"])
+        shutil.copytree(perf.parent / "tree", folder / "tree", symlinks=True)
+        (folder / "perf").write_text(perf.read_text().replace(str(perf.parent), name))
+        (folder / "perf").chmod(0o755)
         shutil.copy(PROGRAMS / "structure.py", folder)
         (folder / "templates.cc").write_text(TEMPLATES)
         run(folder, f"cc -O2 -g -pthread -o states {PROGRAMS}/states.c", 0)
@@ -97,10 +102,10 @@ def compiler(folder: Path) -> None:
     row("Its CPU", f"{our_cpu:.2f} s", f"perf and `fold`: {perf_cpu:.2f} s, **{perf_cpu / our_cpu:.1f}×**")
     row("Its bytes", f"{written / 1e6:.2f} MB", f"perf: {recorded / 1e6:.0f} MB, **{recorded / written:.0f}×**")
     row("Its slowdown", f"{ours / alone - 1:.1%}", f"perf: {perfs / alone - 1:.1%}")
-    difference = "stackmill diff perf.data profile.parquet --comm cc1plus --split-unnamed --ignore '^\\[kernel' --json"
-    run(folder, "stackmill record --split-unnamed -- g++ -O2 -S templates.cc")
+    options = "--comm cc1plus --split-unnamed --ignore '^\\[(kernel|not)' --json"
+    difference = f"stackmill diff perf.data profile.parquet {options}"
     functions = json.loads(run(folder, difference).output)["functions"]
-    row("Functions whose shares differ by more than noise", f"{sum(f['significant'] for f in functions)}", "")
+    row("Functions whose shares differ by more than noise", f"{sum(f['significant'] for f in functions)} of {len(functions):,}", "")
 
 
 def deep_stack(folder: Path) -> None:
@@ -127,9 +132,9 @@ def python(folder: Path) -> None:
     run(folder, "stackmill record -F 100 -- python3 structure.py 200")
     stacks = folded(folder, "profile.parquet --hide-std --hide '^\\[kernel'")
     ways = (";consume;produce;spin", ";main;arrange;Größe.__init__;spin", ";main;arrange;Größe.__lt__;spin")
-    every = sum(folded(folder, "profile.parquet --ignore '^\\[kernel'").values())
-    named = under(stacks, ";<module>", ";consume") / every
-    row("Its stacks", f"{named:.1%} have Python's frames; {under(stacks, *ways) / under(stacks, ';spin'):.1%} right", "")
+    every = folded(folder, "profile.parquet")
+    missed = under(every, ";_PyEval_EvalFrameDefault") / under(every, ";_PyEval_EvalFrameDefault", ";<module>", "Thread.")
+    row("Its stacks", f"{missed:.1%} lack Python's frames; {under(stacks, *ways) / under(stacks, ';spin'):.1%} right", "")
 
 
 def memory(folder: Path) -> None:

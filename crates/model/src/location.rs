@@ -105,8 +105,20 @@ impl Location {
 
     /// A stored location is unnamed again if its name is the stand-in that [`Self::into_unnamed`] gives it.
     pub fn recognising_stand_in(self) -> Self {
+        if self.has_function_start() {
+            return Self { is_unnamed: true, ..self };
+        }
         let is_stand_in = |with_address| self.clone().into_unnamed(with_address).frames == self.frames;
         if is_stand_in(false) || is_stand_in(true) { self.into_unnamed(false) } else { self }
+    }
+
+    /// Whether its name is one that [`Self::into_unnamed_function`] gives.
+    pub fn has_function_start(&self) -> bool {
+        let [only] = &self.frames[..] else { return false };
+        let digits =
+            only.function.strip_suffix(b"]").and_then(|name| name.rsplit(|&byte| byte == b'x').next());
+        let start = digits.and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+        start.is_some_and(|start| self.clone().into_unnamed_function(start).frames == self.frames)
     }
 
     /// Replaces the frames with `[libfoo.so+0x1a20]`, which holds the address at which the function starts.

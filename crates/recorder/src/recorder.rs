@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 use stackmill_model::{Clock, Diagnostic, Host, JitRuntime, KernelRecord, Share};
 use stackmill_sys::HeldFiles;
 use stackmill_sys::threads::{self, lock};
@@ -44,7 +45,14 @@ pub struct Recorder {
     samplers: Vec<Arc<Mutex<Sampler>>>,
     watcher: Arc<Mutex<Watcher>>,
     attachment: Attachment,
+    had_huge_pages: bool,
     _running: PipeWriter,
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        let _ = disable_transparent_huge_pages(!self.had_huge_pages);
+    }
 }
 
 impl Recorder {
@@ -84,7 +92,23 @@ impl Recorder {
 
         let clock = host::clock();
         let (attachment, child) = Attachment::new(&options.target, events, file_limit, &watcher, &shared)?;
-        Ok((Self { clock, settings, shared, samplers, watcher, attachment, _running: running }, child))
+        // Buffers come and go slowly here, and clearing a huge page for each took a third of our time. This comes after
+        // the command's start, since that would inherit it.
+        let had_huge_pages = transparent_huge_pages_are_disabled() == Ok(false);
+        let _ = disable_transparent_huge_pages(true);
+        Ok((
+            Self {
+                clock,
+                settings,
+                shared,
+                samplers,
+                watcher,
+                attachment,
+                had_huge_pages,
+                _running: running,
+            },
+            child,
+        ))
     }
 
     /// The `perf_event_attr` of each event, in the order of their samples' identifiers.

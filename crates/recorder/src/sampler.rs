@@ -25,7 +25,7 @@ const IDS_OFFSET: usize = 24;
 const TIME_OFFSET: usize = 32;
 const CHAIN_OFFSET: usize = 56;
 /// How long samples are read at once after a stack that was nearly too deep.
-const PROMPT_AFTER_DEEP_STACK: Duration = Duration::from_secs(5);
+const PROMPT_AFTER_DEEP_STACK: Duration = Duration::from_secs(1);
 /// A thread that has run on has all but surely changed this much of the top of its stack.
 const COMPARED_BYTES: usize = 1024;
 

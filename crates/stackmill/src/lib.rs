@@ -54,6 +54,7 @@
 //! # What a run does to the process
 //!
 //! It starts threads, on one of which a [`Sink`] is called, and installs a handler for SIGBUS so that a file which shrinks does not end the process.
+//! While it records, it raises the limit on open files and turns transparent huge pages off.
 //! It uses the network only if `DEBUGINFOD_URLS`, [`Follow::push`] or [`Follow::metrics`] is set. Without an output or a sink, [`Pipeline::fold`],
 //! [`Pipeline::tail`] and [`Pipeline::batch`] write to standard output.
 

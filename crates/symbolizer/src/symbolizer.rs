@@ -52,6 +52,9 @@ impl Symbolizer {
     /// Applies the options to names that came with the trace.
     fn apply_options(&self, given: &Arc<Location>) -> Arc<Location> {
         let options = &self.registry.options;
+        if given.is_unnamed && given.has_function_start() {
+            return given.clone();
+        }
         if given.is_unnamed {
             if let Some(frame) = options.names_jit_late.then(|| self.late_jit_frame(given)).flatten() {
                 return Arc::new(Location {

@@ -134,9 +134,11 @@ pub struct Wall {
     tracepoints: Tracepoints,
     /// The time between two samples, if those in the kernel are left out.
     user_period: Option<u64>,
-    /// Where waits do not count: the weight of a sample, and the time that ended threads have had without one.
+    /// Where waits do not count, the weight of a sample.
     period: u64,
-    left_over: u64,
+    /// And the time that threads have run, less the weight of their samples. The kernel can hand a timer from one thread
+    /// to the next, so only this sum tells whether samples are missing.
+    balance: i64,
     threads: BTreeMap<i32, Thread>,
     /// When the recorder last lost records.
     lost_at: u64,
@@ -170,7 +172,7 @@ impl Wall {
             tracepoints,
             user_period: cpu.attr.user_clock_period().filter(|&period| period > 0),
             period: cpu.attr.fixed_period().max(1),
-            left_over: 0,
+            balance: 0,
             threads: BTreeMap::new(),
             lost_at: 0,
             blocked_without_stack: Share { part: 0, whole: 0 },
@@ -237,7 +239,9 @@ impl Wall {
         self.count_system_time(tid, 1, time, tasks);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let weight = std::mem::take(&mut thread.unsampled);
-        thread.sampled_at = time;
+        if std::mem::replace(&mut thread.sampled_at, time) >= self.lost_at {
+            self.balance = self.balance.saturating_add_unsigned(weight).saturating_sub_unsigned(self.period);
+        }
         if self.counts_waits {
             sample.overrides.event = Some(self.event.clone());
             sample.overrides.weight = Some(weight);
@@ -255,10 +259,20 @@ impl Wall {
             return;
         }
         if self.lost_at <= thread.sampled_at {
+            let periods =
+                if self.counts_waits { periods } else { self.take_samples(periods * period, periods) };
             self.add_running_time(tid, "[kernel]", (periods * period, periods), time, tasks);
         } else if self.counts_waits {
             self.add_running_time(tid, "[not sampled]", (periods * period, 1), time, tasks);
         }
+    }
+
+    /// Adds time to the balance, and takes out as many samples as that then holds, to the nearest and up to a limit.
+    fn take_samples(&mut self, time: u64, limit: u64) -> u64 {
+        self.balance = self.balance.saturating_add_unsigned(time);
+        let samples = ((self.balance.max(0).cast_unsigned() + self.period / 2) / self.period).min(limit);
+        self.balance = self.balance.saturating_sub_unsigned(samples * self.period);
+        samples
     }
 
     fn add_running_time(
@@ -368,9 +382,7 @@ impl Wall {
             self.add_running_time(tid, "[not sampled]", (rest, 1), time, tasks);
         } else {
             // Many threads that each end before their first sample can take most of the time.
-            self.left_over = self.left_over.saturating_add(rest);
-            let samples = self.left_over / self.period;
-            self.left_over %= self.period;
+            let samples = self.take_samples(rest, u64::MAX);
             self.add_running_time(tid, "[not sampled]", (samples * self.period, samples), time, tasks);
         }
     }

@@ -3,18 +3,17 @@
 //! Its samples go into a nameless Parquet file as they are named, and at the end that is folded like any trace. So memory
 //! stays flat, and the code of a runtime that writes its map only as it exits still gets its names.
 
-use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use stackmill_aggregator::{Profile, Transforms};
 use stackmill_engine::{Delivery, Windowing};
 use stackmill_model::names::is_interpreter;
-use stackmill_model::{Diagnostic, FrameName, JitRuntime, LabelKey, LabelSelection, ProfileHeader};
-use stackmill_recorder::Options;
+use stackmill_model::{Diagnostic, FrameName, LabelKey, LabelSelection, ProfileHeader};
+use stackmill_recorder::{Options, Recorder};
 use stackmill_sink::Writer;
 use stackmill_sys::threads::lock;
 
@@ -55,7 +54,7 @@ pub(super) fn run(
     let temporary_error = |cause| Error::output(&std::env::temp_dir(), cause);
     let rows = tempfile::tempfile().map_err(temporary_error)?;
     let recording = plan.for_pass(unfiltered(&config, watch.is_some()))?;
-    let (mut log, runtimes) = record(&recording, options, &mut BufWriter::new(&rows), watch)?;
+    let (mut log, recorder) = record(&recording, options, &mut BufWriter::new(&rows), watch)?;
 
     let path = PathBuf::from(format!("/proc/self/fd/{}", rows.as_raw_fd()));
     let mut merged = Merged { profiles: vec![Profile::default(); branches.plans.len()], ..Merged::default() };
@@ -78,7 +77,7 @@ pub(super) fn run(
     {
         log.diagnostics.push(Diagnostic::FewSamples { samples, is_user_only: false });
     }
-    advice::reword(&mut log.diagnostics, &runtimes);
+    advice::reword(&mut log.diagnostics, &lock(&recorder).runtimes());
     for profile in &mut merged.profiles {
         profile.header.diagnostics = log.stored_diagnostics();
     }
@@ -120,7 +119,7 @@ fn record(
     options: &Options,
     rows: &mut dyn Write,
     mut watch: Option<Watch<'_>>,
-) -> Result<(RunLog, BTreeMap<JitRuntime, bool>), Error> {
+) -> Result<(RunLog, Arc<Mutex<Recorder>>), Error> {
     let branches = Branches::for_outputs(plan, &plan.config.output, false)?;
     let Some(Writer::Samples(new_writer)) = branches.targets().next().map(|target| target.format.writer)
     else {
@@ -140,8 +139,7 @@ fn record(
     // The windows reach beyond the recording at both ends.
     header.dates = None;
     writer.finish(&header, rows).and_then(|()| rows.flush()).map_err(temporary_error)?;
-    let runtimes = lock(&recorder).runtimes();
-    Ok((log, runtimes))
+    Ok((log, recorder))
 }
 
 /// The recording knows how stacks ended and why names are missing. The folding knows what the filters have left, and which
