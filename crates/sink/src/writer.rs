@@ -33,6 +33,11 @@ pub enum Writer {
 pub trait RowWriter: Send {
     fn rows(&mut self, block: &RowBlock, out: &mut dyn Write) -> io::Result<()>;
 
+    /// Writes the rows that it holds back, to free their memory.
+    fn flush(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
     fn finish(&mut self, _header: &ProfileHeader, _out: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }

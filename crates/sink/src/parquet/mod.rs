@@ -93,10 +93,14 @@ impl RowWriter for ParquetWriter {
             self.group
                 .push_stack(block.stack(row).iter().map(|&(location, _)| &locations[location as usize]));
             if self.group.is_full() {
-                out.write_all(&std::mem::take(self.write_group()?.inner_mut()))?;
+                self.flush(out)?;
             }
         }
         Ok(())
+    }
+
+    fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&std::mem::take(self.write_group()?.inner_mut()))
     }
 
     fn finish(&mut self, header: &ProfileHeader, out: &mut dyn Write) -> io::Result<()> {

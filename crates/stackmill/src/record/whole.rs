@@ -34,6 +34,8 @@ use crate::summary::Summary;
 use crate::trace::MIN_SAMPLES;
 
 const SECOND: NonZeroU64 = NonZeroU64::new(1_000_000_000).unwrap();
+/// Rows come in small blocks, each with its own copy of its names, so a whole row group of them would be large.
+const SECONDS_PER_FLUSH: u64 = 3;
 const HOTTEST_FUNCTIONS: usize = 20;
 
 pub(super) fn run(
@@ -127,11 +129,19 @@ fn record(
     };
     let temporary_error = |cause| Error::output(&std::env::temp_dir(), cause);
     let (mut writer, mut header) = (new_writer(), ProfileHeader::default());
+    let (mut seconds, mut has_rows) = (0u64, false);
     let windowing = Windowing { length: SECOND, partition: LabelSelection::default(), keeps_clocks: false };
     let (log, recorder) = super::read(plan, options, &branches, windowing, &mut |delivery| match delivery {
-        Delivery::Rows { block, .. } => writer.rows(block, rows).map_err(temporary_error),
+        Delivery::Rows { block, .. } => {
+            has_rows = true;
+            writer.rows(block, rows).map_err(temporary_error)
+        }
         Delivery::Windows { windows, .. } => {
             windows.iter().for_each(|window| header.merge(&window.profiles[0].header));
+            seconds += 1;
+            if seconds % SECONDS_PER_FLUSH == 0 && std::mem::take(&mut has_rows) {
+                writer.flush(rows).map_err(temporary_error)?;
+            }
             watch.as_mut().map_or(Ok(()), |watch| watch(windows, branches.plans.len() - 1))
         }
         _ => Ok(()),
