@@ -6,7 +6,8 @@ use std::fs;
 
 use stackmill::internal::parse_duration;
 use stackmill::{Config, Pipeline, TimeRange};
-use stackmill_debuginfo::{Pattern, ProbeSpec, demangle};
+use stackmill_debuginfo::{Pattern, ProbeSpec};
+use stackmill_model::names::demangle;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for line in String::from_utf8_lossy(data).lines() {

@@ -55,8 +55,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (mut walker, mut sites) = (StackWalker::new(registry, true), SiteTable::default());
     let event = Arc::new(Event::unnamed());
     for &pc in &words[REGISTERS..] {
-        let user =
-            UserState { arch: Some(arch), pc: Some(pc), registers: registers.clone(), memory: Some(&memory) };
+        let user = UserState {
+            captured: None,
+            arch: Some(arch),
+            pc: Some(pc),
+            registers: registers.clone(),
+            memory: Some(&memory),
+        };
         let stack = NativeStack { segments: &[], user: Some(&user), space: &space, kernel: &kernel };
         walker.resolve(&Sample::new(&event, 1), &stack, &mut sites);
         assert_eq!(walker.stack().len(), walker.addresses().len());
