@@ -7,9 +7,10 @@ mod memory;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSegment, ObjectSymbol};
 use stackmill_model::{Diagnostic, InterpreterCall, Location};
+use stackmill_sys::threads::read_lock;
 
 use self::code::Code;
 use self::layout::{CFRAME_PREVIOUS, DEBUG_OFFSETS_BYTES, Layout};
@@ -21,6 +22,8 @@ use crate::shared::Shared;
 const MAX_LIST: usize = 100_000;
 /// A reader forgets its code objects and its threads when it has this many.
 const MAX_KNOWN: usize = 8192;
+/// With more than this many, it looks for processes that have ended.
+const MAX_RUNTIMES: usize = 8;
 /// The lowest `owner` of a frame that the interpreter keeps on the native stack.
 const OWNED_BY_NATIVE_STACK: u8 = 3;
 /// From 3.14 on, the lowest bits of a reference are tags.
@@ -118,6 +121,7 @@ pub(crate) struct PythonReader {
     /// The id that the thread has in its own container, and its state.
     threads: HashMap<(u64, i32), (u64, u64)>,
     codes: HashMap<(u64, u64), Code>,
+    runtimes: HashSet<u64>,
 }
 
 impl PythonReader {
@@ -132,10 +136,21 @@ impl PythonReader {
         if self.threads.len().max(self.codes.len()) > MAX_KNOWN {
             *self = Self::default();
         }
+        if self.runtimes.insert(runtime.number) && self.runtimes.len() > MAX_RUNTIMES {
+            self.forget_ended(shared);
+        }
         let calls = self.read(&runtime, tid).filter(|calls| calls.is_empty() || stood_still());
         shared.python_samples.fetch_add(1, Ordering::Relaxed);
         shared.python_misses.fetch_add(calls.is_none().into(), Ordering::Relaxed);
         calls.unwrap_or_default()
+    }
+
+    fn forget_ended(&mut self, shared: &Shared) {
+        let running =
+            HashSet::from_iter(read_lock(&shared.interpreters).values().map(|runtime| runtime.number));
+        self.runtimes.retain(|number| running.contains(number));
+        self.threads.retain(|(number, _), _| running.contains(number));
+        self.codes.retain(|(number, _), _| running.contains(number));
     }
 
     fn read(&mut self, runtime: &Runtime, tid: i32) -> Option<Vec<InterpreterCall>> {

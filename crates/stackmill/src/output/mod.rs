@@ -86,6 +86,16 @@ impl Outputs {
         Ok(())
     }
 
+    /// Writes the rows that the outputs hold back.
+    pub fn flush_rows(&mut self) -> Result<(), Error> {
+        for output in &mut self.list {
+            if let Some((writer, destination)) = &mut output.stream {
+                writer.flush(destination.out()).map_err(|cause| Error::output(&output.target.path, cause))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Writes all but the statistics. A pipe that has closed by now does not cost the files.
     pub fn write_profiles(
         &mut self,

@@ -36,6 +36,7 @@ use crate::trace::MIN_SAMPLES;
 const SECOND: NonZeroU64 = NonZeroU64::new(1_000_000_000).unwrap();
 /// Rows come in small blocks, each with its own copy of its names, so a whole row group of them would be large.
 const SECONDS_PER_FLUSH: u64 = 3;
+const ROWS_PER_FLUSH: usize = 4096;
 const HOTTEST_FUNCTIONS: usize = 20;
 
 pub(super) fn run(
@@ -62,8 +63,16 @@ pub(super) fn run(
     let mut merged = Merged { profiles: vec![Profile::default(); branches.plans.len()], ..Merged::default() };
     if log.stats.samples.kept > 0 {
         branches.ask_for_no_keys();
+        let mut held_rows = 0;
         merged = merge(&folding, &branches, &[path], &mut |delivery| match delivery {
-            Delivery::Rows { branch, block, .. } => outputs.write_rows(branch, block),
+            Delivery::Rows { branch, block, .. } => {
+                if held_rows >= ROWS_PER_FLUSH {
+                    outputs.flush_rows()?;
+                    held_rows = 0;
+                }
+                held_rows += block.rows.len();
+                outputs.write_rows(branch, block)
+            }
             _ => Ok(()),
         })?;
         add_folding(&mut log, merged.log);
