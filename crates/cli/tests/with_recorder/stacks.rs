@@ -8,7 +8,7 @@ use crate::support::{Bench, User, messages, weight_under};
 fn stacks_are_whole_without_frame_pointers_and_beyond_the_kernels_copy() {
     let bench = Bench::new("-O2");
     for (user, kilobytes) in [(User::Plain, 0), (User::Root, 150), (User::Plain, 150), (User::Root, 2000)] {
-        bench.record(user, "-F 199", &["./states", "8", &kilobytes.to_string()]);
+        bench.record(user, "-F 199", &["./states", "30", &kilobytes.to_string()]);
         let stacks = bench.stacks("--weight samples");
         let whole = format!(";main;{}work", "descend;".repeat(kilobytes + 1));
         let (right, all) = (weight_under(&stacks, &whole), weight_under(&stacks, ";work"));
