@@ -284,18 +284,22 @@ impl Wall {
         tasks: &Tasks,
     ) {
         let Some(thread) = self.threads.get(&tid).filter(|_| weight > 0) else { return };
-        self.weighed.stand_ins.push(StandIn {
-            frame,
-            pid: thread.pid,
-            tid,
-            comm: tasks.comm_of(tid),
-            event: self.event.clone(),
-            time,
-            is_interval: false,
-            weight,
-            count,
-            labels: self.counts_waits.then_some(StateLabels::RUNNING),
-        });
+        let labels = self.counts_waits.then_some(StateLabels::RUNNING);
+        let stand_in = self.stand_in(frame, (thread.pid, tid), time, weight, tasks);
+        self.weighed.stand_ins.push(StandIn { count, labels, ..stand_in });
+    }
+
+    /// One sample without labels.
+    fn stand_in(
+        &self,
+        frame: &'static str,
+        (pid, tid): (i32, i32),
+        time: u64,
+        weight: u64,
+        tasks: &Tasks,
+    ) -> StandIn {
+        let (comm, event) = (tasks.comm_of(tid), self.event.clone());
+        StandIn { frame, pid, tid, comm, event, time, is_interval: false, weight, count: 1, labels: None }
     }
 
     /// Several events can each record one switch, and a record can be lost. So only a change of state counts.
@@ -350,18 +354,9 @@ impl Wall {
                 "[blocked]"
             }
         };
-        self.weighed.stand_ins.push(StandIn {
-            frame,
-            pid: thread.pid,
-            tid,
-            comm: tasks.comm_of(tid),
-            event: self.event.clone(),
-            time: start,
-            is_interval: true,
-            weight,
-            count: 1,
-            labels,
-        });
+        let ids = (thread.pid, tid);
+        let stand_in = self.stand_in(frame, ids, start, weight, tasks);
+        self.weighed.stand_ins.push(StandIn { is_interval: true, labels, ..stand_in });
     }
 
     /// A new thread waits for a CPU, and one that has called exec has it.

@@ -137,7 +137,7 @@ fn record(
         return Err(Error::usage("to record without windows, build stackmill with the feature `parquet`"));
     };
     let temporary_error = |cause| Error::output(&std::env::temp_dir(), cause);
-    let (mut writer, mut header) = (new_writer(), ProfileHeader::default());
+    let mut writer = new_writer();
     let (mut seconds, mut has_rows) = (0u64, false);
     let windowing = Windowing { length: SECOND, partition: LabelSelection::default(), keeps_clocks: false };
     let (log, recorder) = super::read(plan, options, &branches, windowing, &mut |delivery| match delivery {
@@ -146,7 +146,6 @@ fn record(
             writer.rows(block, rows).map_err(temporary_error)
         }
         Delivery::Windows { windows, .. } => {
-            windows.iter().for_each(|window| header.merge(&window.profiles[0].header));
             seconds += 1;
             if seconds % SECONDS_PER_FLUSH == 0 && std::mem::take(&mut has_rows) {
                 writer.flush(rows).map_err(temporary_error)?;
@@ -155,9 +154,8 @@ fn record(
         }
         _ => Ok(()),
     })?;
-    // The windows reach beyond the recording at both ends.
-    header.dates = None;
-    writer.finish(&header, rows).and_then(|()| rows.flush()).map_err(temporary_error)?;
+    // The rows hold their events and dates, and the warnings stay in the log.
+    writer.finish(&ProfileHeader::default(), rows).and_then(|()| rows.flush()).map_err(temporary_error)?;
     Ok((log, recorder))
 }
 
