@@ -77,6 +77,14 @@ fn a_deferred_chain_serves_all_samples_with_its_cookie_across_rounds() {
 }
 
 #[test]
+fn a_deferred_chain_also_serves_a_later_sample_with_its_cookie() {
+    let mut writer = Writer::of_app(&[CYCLES.flagged(DEFER_CALLCHAIN)]);
+    writer.sample(in_kernel(1, &[KERNEL + 1, DEFERRED, 7])).deferred_chain(2, (10, 10), 7, &[0x1001, 0x1002]);
+    writer.sample(in_kernel(3, &[KERNEL + 2, DEFERRED, 7]));
+    assert_eq!(chains(&writer), [[KERNEL + 1, 0x1001, 0x1002], [KERNEL + 2, 0x1001, 0x1002]]);
+}
+
+#[test]
 fn a_sample_that_waits_for_its_chain_keeps_the_mappings_of_its_time() {
     let mut writer = Writer::of_app(&[CYCLES.flagged(DEFER_CALLCHAIN)]);
     writer.sample(Sample { chain: vec![DEFERRED, 7], ..at(1, &[0x1001]) });

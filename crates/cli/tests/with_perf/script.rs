@@ -92,10 +92,19 @@ pub fn assert_agreement(folder: &Folder) -> usize {
         // perf shows the zeros that end a chain.
         let depth = frames.iter().rposition(|frame| frame.place != 0).map_or(0, |last| last + 1);
         let our_frames = sample["frames"].as_array().unwrap();
+        let (frames, has_all) = match &frames[..depth] {
+            [kernel @ .., last] if is_cookie(last, kernel) => (kernel, our_frames.len() >= kernel.len()),
+            all => (all, our_frames.len() == depth),
+        };
         let agree = our_frames.iter().zip(frames).all(|(ours, theirs)| is_same_frame(folder, ours, theirs));
-        assert!(agree && our_frames.len() == depth, "{sample}\n{frames:x?}");
+        assert!(agree && has_all, "{sample}\n{frames:x?}");
     }
     ours.len()
+}
+
+/// Where a deferred chain comes before its sample, or never, perf shows the cookie in its place.
+fn is_cookie(last: &Frame, inner: &[Frame]) -> bool {
+    last.module == "[unknown]" && inner.last().is_some_and(|frame| frame.module == "[kernel.kallsyms]")
 }
 
 /// Names count only in our own program, since other code has aliases that perf picks otherwise.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use bytes::Bytes;
 use stackmill_model::{Captured, CpuMode, Event};
 
 use super::abi::{self, flag, misc, record};
@@ -48,6 +49,9 @@ pub struct Dispatcher {
     latest_time: u64,
     /// The last total of each counter, by thread; under -1 where threads share their counters.
     counters: HashMap<i32, HashMap<u64, u64>>,
+    /// Each thread's last deferred call chain, with its cookie. The kernel writes it once, and can be sampled again
+    /// before it returns to user mode.
+    last_chains: HashMap<i32, (u64, Bytes)>,
     task_cache: Box<[CachedTask; 256]>,
     epoch: u64,
 }
@@ -65,6 +69,7 @@ impl Dispatcher {
             time_zero: None,
             latest_time: 0,
             counters: HashMap::default(),
+last_chains: HashMap::default(),
             task_cache: Box::new([CachedTask::default(); 256]),
             epoch: NEVER + 1,
         }
@@ -195,6 +200,10 @@ impl Dispatcher {
             cookie: sample.deferred_cookie(&body).filter(|_| desc.attr.flag(flag::DEFER_CALLCHAIN)),
             stopped_at: None,
         };
+        if let Some((cookie, chain)) = self.last_chains.get(&tid) && queued.cookie == Some(*cookie) {
+            queued.cookie = None;
+            queued.overrides.deferred = Some(chain.clone());
+        }
         if let Some(wall) = &mut self.wall {
             wall.add_sample(queued, entry.time, body.raw, events, &self.machine.tasks);
             self.take_weighed();
@@ -258,12 +267,13 @@ impl Dispatcher {
                 let mut fields = Fields::new(&bytes[8..], events.endian);
                 let cookie = fields.u64()?;
                 let count = fields.u64()?;
-                let chain = bytes::Bytes::copy_from_slice(fields.words(count)?.as_flattened());
+                let chain = Bytes::copy_from_slice(fields.words(count)?.as_flattened());
                 self.pending.update(entry.tid, |queued| {
                     if queued.cookie.take() == Some(cookie) {
                         queued.overrides.deferred = Some(chain.clone());
                     }
                 });
+                self.last_chains.insert(entry.tid, (cookie, chain));
             }
             _ => {
                 self.invalidate();
@@ -314,6 +324,7 @@ impl Dispatcher {
 
     fn forget(&mut self, tid: i32) {
         self.counters.remove(&tid);
+self.last_chains.remove(&tid);
         self.pending.release_thread(tid);
         if let Some(off_cpu) = &mut self.off_cpu {
             off_cpu.forget(tid);
