@@ -214,7 +214,7 @@ pub struct Dropped {
 /// Applies transforms to the stacks of one site table. The results refer to locations of its own.
 #[derive(Debug)]
 pub struct Transformer {
-    /// Those that do anything.
+    /// The stages that do anything.
     stages: Vec<Stage>,
     is_reversed: bool,
     name_numbers: HashMap<Text, u32>,
@@ -269,6 +269,11 @@ impl Transformer {
         }
         self.regroup(stack);
         Ok(Transformed { sites: &self.result, locations: &self.locations })
+    }
+
+    /// Whether it leaves every stack as it is, but for the sites that have no frames.
+    pub fn is_empty(&self) -> bool {
+        self.stages.is_empty()
     }
 
     /// The locations that the results refer to.

@@ -28,6 +28,7 @@ impl<T: DataType> ColumnBuffer<T> {
     }
 
     /// Adds a row to a column of optional values.
+    #[inline]
     pub fn push(&mut self, value: Option<T::T>) {
         self.definitions.push(value.is_some().into());
         self.values.extend(value);
@@ -47,10 +48,13 @@ impl<T: DataType> ColumnBuffer<T> {
         self.values.extend(value);
     }
 
+    #[inline]
     pub fn end_list(&mut self) {
         let start = self.repetitions.len();
         if self.len() == start {
             self.definitions.push(0);
+            self.repetitions.push(0);
+            return;
         }
         self.repetitions.resize(self.len(), 1);
         self.repetitions[start] = 0;

@@ -5,6 +5,7 @@
 mod buffer;
 mod column;
 mod definition;
+mod dictionary;
 mod encoding;
 mod layout;
 mod pages;
@@ -12,6 +13,7 @@ mod pages;
 pub use buffer::ColumnBuffer;
 pub use column::Column;
 pub use definition::{Definition, FrameValues};
+pub use dictionary::DictionaryColumn;
 pub use encoding::Value;
 pub use layout::{Chunk, GroupLayout, MAGIC, MAX_FOOTER, RowGroup, footer_len};
 pub use pages::Page;

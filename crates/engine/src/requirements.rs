@@ -16,6 +16,8 @@ pub struct Requirements {
     pub addresses: bool,
     /// Whether rows show files and lines. What another output needs must not show in them.
     pub row_lines: bool,
+    /// Whether rows have the run-time address of each frame.
+    pub row_addresses: bool,
     /// The threads, modules and label values of the samples.
     pub inventory: bool,
     /// The reports of a format that has its own.
@@ -58,10 +60,6 @@ impl Windowing {
 }
 
 impl Requirements {
-    pub(crate) fn has_rows(&self) -> bool {
-        self.branches.iter().any(|branch| branch.rows)
-    }
-
     /// Whether the builders keep something that refers to all sites of an epoch.
     pub(crate) fn holds_sites(&self) -> bool {
         self.inventory || self.branches.iter().any(|branch| branch.tree.is_some())

@@ -34,8 +34,10 @@ pub struct Row {
 #[derive(Clone, Debug, Default)]
 pub struct RowBlock {
     pub rows: Vec<Row>,
-    /// Each row's stack, root first: an index into `locations` and the run-time address.
-    pub stacks: Vec<(u32, Option<u64>)>,
+    /// Each row's stack, root first, as indexes into `locations`.
+    pub stacks: Vec<u32>,
+    /// The run-time address of each entry of `stacks`. Empty unless an output shows them.
+    pub addresses: Vec<Option<u64>>,
     /// They have files and lines if any output needs those.
     pub locations: Vec<Arc<Location>>,
     /// Whether `--lines` asks for them in the outputs that do not always store them.
@@ -54,7 +56,7 @@ impl RowBlock {
         location
     }
 
-    pub fn stack(&self, row: &Row) -> &[(u32, Option<u64>)] {
+    pub fn stack(&self, row: &Row) -> &[u32] {
         &self.stacks[row.stack.clone()]
     }
 }

@@ -29,7 +29,9 @@ impl Families {
             let fitting = free.filter(|&sum| self.sums[sum].adds_up_with(event));
             let sum =
                 fitting.min_by_key(|&sum| self.sums[sum].family != event.family).unwrap_or(self.sums.len());
-            self.sums.extend((sum == self.sums.len()).then(|| event.clone()));
+            if sum == self.sums.len() {
+                self.sums.push(event.clone());
+            }
             own.push((event.clone(), sum));
             sum
         });

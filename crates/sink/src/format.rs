@@ -20,6 +20,8 @@ pub struct Format {
     pub has_dates: bool,
     /// Whether its rows have files and lines without `--lines`.
     pub stores_lines: bool,
+    /// Whether its rows have the run-time address of each frame.
+    pub stores_addresses: bool,
     /// Whether only their position tells inlined frames from their host.
     pub inlines_by_position: bool,
 }
@@ -66,6 +68,7 @@ pub static FORMATS: &[Format] = &[
         can_concatenate: true,
         has_labels: true,
         has_dates: true,
+        stores_addresses: true,
         ..Format::new("jsonl", &[".jsonl"], Writer::Samples(jsonl::writer))
     },
     PPROF,
@@ -103,6 +106,7 @@ impl Format {
             has_labels: false,
             has_dates: false,
             stores_lines: false,
+            stores_addresses: false,
             inlines_by_position: false,
         }
     }

@@ -59,7 +59,8 @@ impl RowWriter for JsonLines {
                 write!(line, "\"samples\":{},", row.count)?;
             }
             write!(line, "\"weight\":{},\"frames\":[", row.weight)?;
-            for &(location, address) in block.stack(row).iter().rev() {
+            for (&location, address) in block.stack(row).iter().zip(&block.addresses[row.stack.clone()]).rev()
+            {
                 for (before, after) in &encoded[location as usize] {
                     line.extend_from_slice(before);
                     if let Some(address) = address {

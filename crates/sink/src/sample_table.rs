@@ -73,7 +73,7 @@ impl RowWriter for SampleTableWriter {
         let mut numbers = vec![None; block.locations.len()];
         for row in &block.rows {
             let mut leaf = None;
-            for &(location, _) in block.stack(row) {
+            for &location in block.stack(row) {
                 let number = numbers[location as usize]
                     .get_or_insert_with(|| locations.intern(block.shown_location(location as usize)));
                 leaf = Some(stacks.intern((leaf, *number)));

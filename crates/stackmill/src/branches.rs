@@ -288,6 +288,7 @@ impl Branches {
             Writer::Samples(_) => {
                 self.requirements.branches[index].rows = true;
                 self.requirements.addresses |= format.stores_lines;
+                self.requirements.row_addresses |= format.stores_addresses;
             }
             Writer::Answer => {}
             Writer::Disabled { feature } => {

@@ -90,7 +90,7 @@ impl SampleTable {
                 }
             };
             stack.clear();
-            stack.extend(block.stack(row).iter().map(|&(location, _)| locations[location as usize]));
+            stack.extend(block.stack(row).iter().map(|&location| locations[location as usize]));
             let stack = self.stacks.add_stack(&stack);
             self.add_row(row, row.unix_ns.unwrap_or(fallback).max(0), series, stack);
         }

@@ -39,18 +39,18 @@ fn warnings_are_stored_by_fold_and_by_batch_and_damage_comes_back_as_one() {
 
 #[test]
 fn a_cut_leaves_the_whole_row_groups() {
-    // A row group ends at 2^20 frames, which 1,024 of these rows have.
+    // A row group ends at 2^22 frames, which 4,096 of these rows have.
     let line = |row: u32| format!("{}f{} 1\n", "a;".repeat(1022), row % 3);
-    let folder = Folder::empty().with("log", String::from_iter((0..1500).map(line)));
+    let folder = Folder::empty().with("log", String::from_iter((0..4500).map(line)));
     folder.stackmill("fold log -o out.parquet").ok();
     let bytes = folder.read("out.parquet");
     let footer = u32::from_le_bytes(bytes[bytes.len() - 8..][..4].try_into().unwrap()) as usize;
     let rows = |len: usize| {
         stackmill("fold -").input(&bytes[..len]).exits(3).says("cut off").stacks().values().sum::<u64>()
     };
-    assert_eq!(rows(bytes.len() - footer / 2), 1500);
+    assert_eq!(rows(bytes.len() - footer / 2), 4500);
     let second_group = bytes.rfind_iter(b"\x28\xb5\x2f\xfd").nth(10).unwrap();
-    assert_eq!(rows(second_group), 1024);
+    assert_eq!(rows(second_group), 4096);
     stackmill("fold -").input(&bytes[..100]).exits(1).says("cut off");
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use stackmill_aggregator::{Dropped, Transformed, Transformer};
 use stackmill_model::text::Decimal;
 use stackmill_model::{
@@ -37,29 +36,51 @@ impl RowNames {
         }
     }
 
-    pub fn name(
-        &mut self,
+    /// A stack as a branch shows it.
+    #[inline]
+    pub fn name<'a>(
+        &'a mut self,
         branch: usize,
-        stack: &[SiteId],
+        stack: &'a [SiteId],
         sites: &SiteTable,
-    ) -> Result<Transformed<'_>, Dropped> {
-        self.locations.resize(sites.as_slice().len(), self.unnamed.clone());
+    ) -> Result<NamedStack<'a>, Dropped> {
+        if self.locations.len() < sites.as_slice().len() {
+            self.locations.resize(sites.as_slice().len(), self.unnamed.clone());
+        }
         for &site in stack {
             let location = &mut self.locations[site.0 as usize];
             if Arc::ptr_eq(location, &self.unnamed) {
                 *location = self.symbolizer.name(sites.get(site));
             }
         }
-        self.transformers[branch].apply(stack, |site| &self.locations[site.0 as usize])
+        let transformer = &mut self.transformers[branch];
+        if transformer.is_empty() {
+            return Ok(NamedStack::Whole { sites: stack, locations: &self.locations });
+        }
+        transformer.apply(stack, |site| &self.locations[site.0 as usize]).map(NamedStack::Transformed)
     }
 }
+
+pub(super) enum NamedStack<'a> {
+    /// Root first, with the locations by site.
+    Whole {
+        sites: &'a [SiteId],
+        locations: &'a [Arc<Location>],
+    },
+    Transformed(Transformed<'a>),
+}
+
+/// Marks a location that the block does not have.
+const ABSENT: u32 = u32::MAX;
 
 /// The rows of one branch in one window, since they were last taken.
 #[derive(Default)]
 pub(super) struct RowBuilder {
     block: RowBlock,
-    /// Where the transformer's locations are in the block.
-    in_block: HashMap<SiteId, u32>,
+    /// By site, the index of its location in the block.
+    in_block: Vec<u32>,
+    /// The site of each of the block's locations.
+    block_sites: Vec<SiteId>,
     /// The last row's labels, encoded, and room for the next one's.
     last_key: Vec<u8>,
     key: Vec<u8>,
@@ -69,28 +90,28 @@ impl RowBuilder {
     pub fn add(
         &mut self,
         labels: SampleLabels<'_>,
-        stack: Transformed<'_>,
+        stack: NamedStack<'_>,
         addresses: &[u64],
         ordinal: u64,
         trace_events: &Arc<[Arc<Event>]>,
-        shows_lines: bool,
+        requirements: &Requirements,
     ) {
         if self.block.rows.is_empty() {
             self.block.trace_events = trace_events.clone();
         }
-        self.block.shows_lines = shows_lines;
+        self.block.shows_lines = requirements.row_lines;
         let start = self.block.stacks.len();
-        for &(site, position) in stack.sites {
-            // The stand-in for an empty stack has no position, and is no frame of a row.
-            let Some(position) = position else { continue };
-            let location = &stack.locations[site.0 as usize];
-            let index = *self.in_block.entry(site).or_insert_with(|| {
-                self.block.locations.push(location.clone());
-                self.block.locations.len() as u32 - 1
-            });
-            self.block.stacks.push((index, addresses.get(position).copied().or(location.address)));
+        let addresses = requirements.row_addresses.then_some(addresses);
+        match stack {
+            NamedStack::Whole { sites, locations } => {
+                self.add_frames(sites.iter().copied().zip(0..), locations, addresses);
+            }
+            NamedStack::Transformed(Transformed { sites, locations }) => {
+                // The stand-in for an empty stack has no position, and is no frame of a row.
+                let frames = sites.iter().filter_map(|&(site, position)| Some((site, position?)));
+                self.add_frames(frames, locations, addresses);
+            }
         }
-
         let other_labels = self.other_labels(labels);
         let (sample, last) = (labels.sample, self.block.rows.last());
         let file = labels.get(&LabelKey::File).map(LabelValue::text);
@@ -112,6 +133,35 @@ impl RowBuilder {
         });
     }
 
+    /// `frames` are sites, each with its position in `addresses`.
+    #[inline]
+    fn add_frames(
+        &mut self,
+        frames: impl Iterator<Item = (SiteId, usize)>,
+        locations: &[Arc<Location>],
+        addresses: Option<&[u64]>,
+    ) {
+        self.in_block.resize(locations.len(), ABSENT);
+        for (site, position) in frames {
+            let index = &mut self.in_block[site.0 as usize];
+            if *index == ABSENT {
+                let location = &locations[site.0 as usize];
+                if location.frames.is_empty() {
+                    continue;
+                }
+                *index = self.block_sites.len() as u32;
+                self.block_sites.push(site);
+                self.block.locations.push(location.clone());
+            }
+            self.block.stacks.push(*index);
+            if let Some(addresses) = addresses {
+                self.block
+                    .addresses
+                    .push(addresses.get(position).copied().or(locations[site.0 as usize].address));
+            }
+        }
+    }
+
     fn other_labels(&mut self, labels: SampleLabels<'_>) -> LabelSet {
         let selection = LabelSelection { keys: Vec::new(), has_all_others: true };
         self.key.clear();
@@ -124,8 +174,19 @@ impl RowBuilder {
     }
 
     pub fn take(&mut self) -> Option<RowBlock> {
-        self.in_block.clear();
-        Some(std::mem::take(&mut self.block)).filter(|block| !block.rows.is_empty())
+        for site in self.block_sites.drain(..) {
+            self.in_block[site.0 as usize] = ABSENT;
+        }
+        if self.block.rows.is_empty() {
+            return None;
+        }
+        // The next block is likely to be as large, and growing it would copy it.
+        let next = RowBlock {
+            rows: Vec::with_capacity(self.block.rows.len() * 5 / 4),
+            stacks: Vec::with_capacity(self.block.stacks.len() * 5 / 4),
+            ..RowBlock::default()
+        };
+        Some(std::mem::replace(&mut self.block, next))
     }
 }
 

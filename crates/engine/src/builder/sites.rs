@@ -23,7 +23,7 @@ impl SiteState {
         Self {
             table: SiteTable::default(),
             unknown: None,
-            walker: StackWalker::new(registry.clone(), requirements.has_rows()),
+            walker: StackWalker::new(registry.clone(), requirements.row_addresses),
             aliases: Aliases::new(registry.clone()),
             row_names: RowNames::new(registry.clone(), requirements),
         }

@@ -270,9 +270,8 @@ impl KeptSample<'_> {
         if branch.rows {
             match self.row_names.name(index, self.frames, self.sites) {
                 Ok(stack) => {
-                    let (events, shows_lines) =
-                        (&self.filters.resolved.trace_events, self.requirements.row_lines);
-                    builder.rows.add(labels, stack, self.addresses, self.ordinal, events, shows_lines)
+                    let events = &self.filters.resolved.trace_events;
+                    builder.rows.add(labels, stack, self.addresses, self.ordinal, events, self.requirements)
                 }
                 // A tree is transformed when its window closes, and what that drops is counted then.
                 Err(Dropped { stage: 0 }) if index == 0 && builder.tree.is_none() => {
