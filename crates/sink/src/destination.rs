@@ -6,21 +6,19 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use flate2::write::GzEncoder;
 use stackmill_model::folder_of;
 use tempfile::TempPath;
 
+use crate::gzip::GzipWriter;
 use crate::terminal::TerminalWriter;
 
 const STAGED: &str = ".stackmill-tmp";
 const BUFFER: usize = 128 << 10;
-/// Level 6 takes several times as long, to save a few percent of this repetitive data.
-const GZIP_LEVEL: u32 = 3;
 
 enum Encoder {
     Plain(File),
     Terminal(TerminalWriter<File>),
-    Gzip(GzEncoder<File>),
+    Gzip(GzipWriter<File>),
     Zstd(zstd::Encoder<'static, File>),
 }
 
@@ -129,13 +127,21 @@ impl Destination {
         };
         let encoder = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "gz" || extension == "pprof" => {
-                Encoder::Gzip(GzEncoder::new(file, flate2::Compression::new(GZIP_LEVEL)))
+                Encoder::Gzip(GzipWriter::new(file))
             }
             Some(extension) if extension == "zst" => Encoder::Zstd(zstd::Encoder::new(file, 0)?),
             _ if file.is_terminal() => Encoder::Terminal(TerminalWriter::new(file)),
             _ => Encoder::Plain(file),
         };
         Ok(Self { out: BufWriter::with_capacity(BUFFER, encoder), finished })
+    }
+
+    /// Lets compression use this many threads. Call before writing.
+    pub fn with_jobs(mut self, jobs: usize) -> Self {
+        if let Encoder::Gzip(writer) = self.out.get_mut() {
+            writer.jobs = jobs;
+        }
+        self
     }
 
     pub fn out(&mut self) -> &mut impl Write {

@@ -12,6 +12,7 @@ mod families;
 mod firefox;
 mod folded;
 mod format;
+mod gzip;
 mod jsonl;
 #[cfg(feature = "parquet")]
 mod parquet;

@@ -44,6 +44,11 @@ pub(crate) struct Plan {
     pub progress: Progress,
 }
 
+/// How many workers a run has.
+pub(crate) fn jobs_of(config: &Config) -> usize {
+    config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_JOBS)
+}
+
 impl Plan {
     pub fn new(mut config: Config) -> Result<Self, Error> {
         if config.traces.is_empty() && config.batch.is_none() && config.record.is_none() {
@@ -64,7 +69,7 @@ impl Plan {
         if let Some(follow) = &config.follow {
             check_following(&config, follow)?;
         }
-        let jobs = config.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
+        let jobs = jobs_of(&config);
         let (started, progress) = (SystemTime::now(), Progress::new());
         let watcher = progress.clone();
         let debuginfod = Debuginfod::from_env(Arc::new(move |download| watcher.set_download(download)));
@@ -91,7 +96,7 @@ impl Plan {
                 ..Naming::default()
             },
             started,
-            jobs: jobs.min(MAX_JOBS),
+            jobs,
             binary_cache: Arc::new(BinaryCache::new(debuginfod, is_for_many)),
             held_files: Arc::default(),
             progress,

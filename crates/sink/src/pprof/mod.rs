@@ -3,6 +3,7 @@
 //! Tables come before samples, so that a file that is cut off keeps the samples before the cut.
 
 mod columns;
+mod samples;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -13,11 +14,11 @@ use stackmill_model::pprof::{self, SYNTHETIC_SIZE, SYNTHETIC_START};
 use stackmill_model::text::base_name;
 use stackmill_model::{
     Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
+    WalkStep,
 };
 
 use self::columns::ValueColumns;
-
-const SAMPLES_PER_WRITE: usize = 1024;
+use self::samples::SampleIds;
 
 #[derive(Default)]
 struct PprofTables {
@@ -27,13 +28,11 @@ struct PprofTables {
     mappings: Interner<(Arc<ModuleName>, Option<u64>)>,
     locations: Vec<pprof::Location>,
     /// By key, the id of a location that stands alone; 0 if it has none yet.
-    single: Vec<u64>,
+    single: Vec<u32>,
     /// A log gives inlined frames apart from their host, but pprof wants them in one location.
-    joined: HashMap<Vec<u32>, u64>,
+    joined: HashMap<Vec<u32>, u32>,
     /// By [`Origin`], the ids of the locations for which a reader would guess another.
     origins: [Vec<String>; 3],
-    /// The stored labels of each root, by its key.
-    labels: HashMap<u32, Vec<pprof::Label>>,
 }
 
 pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
@@ -42,27 +41,9 @@ pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<(
     let columns = ValueColumns::of(profile);
     let mut tables = PprofTables { single: vec![0; profile.keys.len()], ..PprofTables::default() };
     tables.string(b"");
-    let mut sample = pprof::Sample::default();
-    profile.tree.try_for_each_stack(|path, _| {
-        tables.fill_sample(path, &profile.keys, &mut sample);
-        io::Result::Ok(())
-    })?;
+    let ids = tables.add_stacks(profile);
     out.write_all(&tables.header(profile, &columns)?.encode_to_vec())?;
-
-    // Protobuf messages that follow each other read as one.
-    let mut run = pprof::Profile::default();
-    profile.tree.try_for_each_stack(|path, counts| {
-        tables.fill_sample(path, &profile.keys, &mut sample);
-        if let Some(&NodeKey::Root { event, .. }) = path.first().map(|&root| &profile.keys[root as usize]) {
-            columns.fill(event, counts, &mut sample.values);
-        }
-        run.samples.push(sample.encode_to_vec().into());
-        if run.samples.len() >= SAMPLES_PER_WRITE {
-            out.write_all(&std::mem::take(&mut run).encode_to_vec())?;
-        }
-        io::Result::Ok(())
-    })?;
-    out.write_all(&run.encode_to_vec())
+    samples::write(profile, &ids, &columns, out)
 }
 
 impl PprofTables {
@@ -70,39 +51,59 @@ impl PprofTables {
         self.strings.intern(text.into()).into()
     }
 
-    /// Sets a sample's labels and locations, adding to the tables what they lack.
-    fn fill_sample(&mut self, path: &[u32], keys: &[NodeKey], sample: &mut pprof::Sample) {
-        let Some((&root, stack)) = path.split_first() else { return };
-        if let NodeKey::Root { labels, .. } = &keys[root as usize]
-            && !self.labels.contains_key(&root)
-        {
-            let stored = self.store_labels(labels);
-            self.labels.insert(root, stored);
-        }
-        sample.labels.clone_from(self.labels.entry(root).or_default());
-        let location = |key: &u32| keys[*key as usize].location();
-        let lacks_host = |key: &u32| {
-            location(key).and_then(|location| location.frames.last()).is_some_and(|frame| frame.inlined)
-        };
-        sample.locations.clear();
-        for run in stack.chunk_by(|_, callee| lacks_host(callee)) {
-            let add =
-                |tables: &mut Self| tables.add_location(&run.iter().filter_map(location).collect::<Vec<_>>());
-            let id = if let [only] = *run {
-                if self.single[only as usize] == 0 {
-                    self.single[only as usize] = add(self);
-                }
-                self.single[only as usize]
-            } else if let Some(&id) = self.joined.get(run) {
-                id
-            } else {
-                let id = add(self);
-                self.joined.insert(run.to_vec(), id);
-                id
+    /// Adds the labels and the locations of all stacks to the tables.
+    fn add_stacks(&mut self, profile: &LocationTree) -> SampleIds {
+        let LocationTree { tree, keys, .. } = profile;
+        let is_inlined = |location: &Location| location.frames.last().is_some_and(|frame| frame.inlined);
+        let lacks_host = Vec::from_iter(keys.iter().map(|key| key.location().is_some_and(is_inlined)));
+        let has_runs = lacks_host.contains(&true);
+        let mut ids = SampleIds { lacks_host, locations: vec![0; tree.nodes.len()], labels: Vec::new() };
+        let mut path = Vec::new();
+        for step in tree.walk() {
+            let WalkStep::Enter(index) = step else {
+                path.pop();
+                continue;
             };
-            sample.locations.push(id);
+            let node = &tree.nodes[index];
+            if path.is_empty()
+                && let NodeKey::Root { labels, .. } = &keys[node.key_id as usize]
+            {
+                let sample = pprof::Sample { labels: self.store_labels(labels), ..pprof::Sample::default() };
+                ids.labels.push(sample.encode_to_vec());
+            }
+            path.push(node.key_id);
+            let has_host = |key: u32| !ids.lacks_host[key as usize];
+            let ends_location = !has_runs
+                || !node.own.is_empty()
+                || tree.children(index).any(|child| has_host(tree.nodes[child].key_id));
+            if let [_, stack @ ..] = &path[..]
+                && !stack.is_empty()
+                && ends_location
+            {
+                let host = stack.iter().rposition(|&key| has_host(key)).unwrap_or(0);
+                ids.locations[index] = self.id_of(&stack[host..], keys);
+            }
         }
-        sample.locations.reverse();
+        ids
+    }
+
+    /// `run` is the keys of a location and of those inlined into it, outermost first.
+    #[inline]
+    fn id_of(&mut self, run: &[u32], keys: &[NodeKey]) -> u32 {
+        let known = match *run {
+            [only] => self.single[only as usize],
+            _ => self.joined.get(run).copied().unwrap_or(0),
+        };
+        if known != 0 {
+            return known;
+        }
+        let id =
+            self.add_location(&Vec::from_iter(run.iter().filter_map(|&key| keys[key as usize].location())));
+        match *run {
+            [only] => self.single[only as usize] = id,
+            _ => _ = self.joined.insert(run.to_vec(), id),
+        }
+        id
     }
 
     fn store_labels(&mut self, labels: &LabelSet) -> Vec<pprof::Label> {
@@ -123,7 +124,7 @@ impl PprofTables {
     }
 
     /// `run` is a location, and those inlined into it, outermost first.
-    fn add_location(&mut self, run: &[&Location]) -> u64 {
+    fn add_location(&mut self, run: &[&Location]) -> u32 {
         let mut stored =
             pprof::Location { id: self.locations.len() as u64 + 1, ..pprof::Location::default() };
         if let Some(&Location { ref module, offset, address, origin, .. }) = run.first().copied() {
@@ -152,7 +153,7 @@ impl PprofTables {
             stored.lines.push(pprof::Line { function: u64::from(function) + 1, line: frame.line.into() });
         }
         self.locations.push(stored);
-        self.locations.len() as u64
+        self.locations.len() as u32
     }
 
     fn header(&mut self, profile: &LocationTree, columns: &ValueColumns) -> io::Result<pprof::Profile> {

@@ -36,6 +36,8 @@ pub(crate) struct Outputs {
     pub diagnostics: Vec<Diagnostic>,
     /// Whether unfinished files have names that a later run can find.
     is_staged: bool,
+    /// How many threads may compress an output.
+    jobs: usize,
     /// How messages call the one output, if it is written under another name.
     pub shown_path: Option<PathBuf>,
 }
@@ -45,7 +47,7 @@ impl Outputs {
     pub fn for_stats(config: &Config) -> Result<Self, Error> {
         check_distinct(&config.traces, config.stats.iter())?;
         config.stats.as_deref().map_or(Ok(()), check_writable)?;
-        Ok(Self::default())
+        Ok(Self { jobs: crate::plan::jobs_of(config), ..Self::default() })
     }
 
     /// Fails now, not after the reading, if an output cannot be written.
@@ -230,7 +232,9 @@ impl Outputs {
     fn create(&self, path: &Path) -> Result<Destination, Error> {
         let created =
             if self.is_staged { Destination::create_staged(path) } else { Destination::create(path) };
-        created.map_err(|cause| Error::output(self.shown(path), cause))
+        created
+            .map(|destination| destination.with_jobs(self.jobs))
+            .map_err(|cause| Error::output(self.shown(path), cause))
     }
 
     fn complete(
