@@ -20,12 +20,20 @@ pub(crate) struct MappedFile {
     /// The end of the last window.
     position: u64,
     window: usize,
+    paging: Paging,
     progress: Progress,
 }
 
 impl MappedFile {
     pub(crate) fn new(file: File, window: usize, progress: Progress) -> io::Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), file, position: 0, window, progress })
+        Ok(Self {
+            size: file.metadata()?.len(),
+            file,
+            position: 0,
+            window,
+            paging: Paging::Upfront,
+            progress,
+        })
     }
 
     /// Moves past the hole that a sparse file starts with, but not past its last byte. Returns how far.
@@ -51,10 +59,14 @@ impl Source for MappedFile {
         }
         let start = self.position - unread.len() as u64;
         let end = self.size.min(self.position + self.window.max(unread.len()) as u64);
-        let window = map(&self.file, start, (end - start) as usize, Paging::Upfront)?;
+        let window = map(&self.file, start, (end - start) as usize, self.paging)?;
         self.progress.advance(end - self.position);
         self.position = end;
         Ok(Fill::More(window))
+    }
+
+    fn page_on_demand(&mut self) {
+        self.paging = Paging::OnDemand;
     }
 
     fn size(&self) -> Option<u64> {

@@ -1,4 +1,4 @@
-//! What stackmill asks of the operating system and the CPU: mappings, prefetching, file identity, threads and perf events.
+//! What stackmill asks of the operating system and the CPU: mappings, prefetching, vector code, file identity, threads and perf events.
 //!
 //! This crate is internal to stackmill, has no stable interface, and holds all its `unsafe` code.
 
@@ -8,6 +8,7 @@ mod file_id;
 mod guard;
 mod held_files;
 mod mapping;
+mod newlines;
 pub mod perf_event;
 mod prefetch;
 pub mod process;
@@ -17,5 +18,6 @@ pub mod threads;
 pub use file_id::{FileId, inode_generation};
 pub use held_files::{HeldFile, HeldFiles};
 pub use mapping::{Paging, map, map_or_read};
+pub use newlines::Newlines;
 pub use prefetch::{prefetch, prefetch_value};
 pub use tag_index::{Tag, TagIndex};

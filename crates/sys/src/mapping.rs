@@ -26,7 +26,7 @@ impl AsRef<[u8]> for Guarded {
 /// When the pages of a mapping are brought in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Paging {
-    /// At their first use: for binaries, of which little is read.
+    /// At their first use: for binaries, of which little is read, and for text that other threads read.
     OnDemand,
     /// In one call: for a window of a trace, which is read through.
     Upfront,

@@ -108,3 +108,16 @@ fn a_run_at_the_end_is_damage() {
         assert_eq!(outcome.says("line 4: NUL bytes").text(), "app;leaf 1\n");
     }
 }
+
+#[test]
+fn nuls_far_inside_a_large_perf_script_cost_their_record_and_name_their_line() {
+    let record = "app 7 1.000001: 1 cycles:\n\t1 leaf+0x1 (/app)\n\t2 main+0x2 (/app)\n\n";
+    let mut bytes = record.repeat(50_000).into_bytes();
+    for damaged in [20_000, 20_500, 40_000] {
+        bytes[damaged * record.len() + 30..][..4].fill(0);
+    }
+    let folder = Folder::empty().with("log", bytes);
+    let outcome =
+        folder.stackmill("fold log").exits(3).says("line 80002").says("line 82002").says("line 160002");
+    assert_eq!(outcome.text(), "app;main;leaf 49997\n");
+}

@@ -64,7 +64,9 @@ impl Batch for ShareBatch {
             for share in &group.shares {
                 let depth = self.stacks.nodes.get(share.stack).map_or(0, |node| node.depth);
                 labels.clear();
-                labels.extend((depth > 0).then(|| stack_label(depth >= RECORDED_FRAMES)));
+                if depth > 0 {
+                    labels.push(stack_label(depth >= RECORDED_FRAMES));
+                }
                 labels.extend(snapshot);
                 for event in &group.events {
                     let weight = if event.unit == Unit::Bytes { share.bytes } else { share.blocks };

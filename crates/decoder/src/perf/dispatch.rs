@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use bytes::Bytes;
+use foldhash::HashMap;
 use stackmill_model::{Captured, CpuMode, Event};
 
 use super::abi::{self, flag, misc, record};
@@ -69,7 +69,7 @@ impl Dispatcher {
             time_zero: None,
             latest_time: 0,
             counters: HashMap::default(),
-last_chains: HashMap::default(),
+            last_chains: HashMap::default(),
             task_cache: Box::new([CachedTask::default(); 256]),
             epoch: NEVER + 1,
         }
@@ -200,7 +200,9 @@ last_chains: HashMap::default(),
             cookie: sample.deferred_cookie(&body).filter(|_| desc.attr.flag(flag::DEFER_CALLCHAIN)),
             stopped_at: None,
         };
-        if let Some((cookie, chain)) = self.last_chains.get(&tid) && queued.cookie == Some(*cookie) {
+        if let Some((cookie, chain)) = self.last_chains.get(&tid)
+            && queued.cookie == Some(*cookie)
+        {
             queued.cookie = None;
             queued.overrides.deferred = Some(chain.clone());
         }
@@ -324,7 +326,7 @@ last_chains: HashMap::default(),
 
     fn forget(&mut self, tid: i32) {
         self.counters.remove(&tid);
-self.last_chains.remove(&tid);
+        self.last_chains.remove(&tid);
         self.pending.release_thread(tid);
         if let Some(off_cpu) = &mut self.off_cpu {
             off_cpu.forget(tid);

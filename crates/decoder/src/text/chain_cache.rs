@@ -1,9 +1,8 @@
 //! A fast path for perf's call chains. A thread's chain mostly ends like its last one, so the
 //! two are compared as bytes from the root, and only the lines that differ are looked at.
 
-use memchr::memmem::Finder;
 use stackmill_model::{Location, SiteId, SiteTable};
-use stackmill_sys::prefetch;
+use stackmill_sys::{Newlines, prefetch};
 
 use super::syntax::Lines;
 use crate::depth::MAX_FRAMES;
@@ -24,7 +23,8 @@ struct Chain<'a> {
 }
 
 pub struct ChainCache<'a> {
-    blank_line: Finder<'static>,
+    /// Those of the whole chunk.
+    newlines: Newlines,
     recent: [Chain<'a>; THREADS],
     misses: u32,
     /// How far into the chunk the fetching has got.
@@ -33,19 +33,11 @@ pub struct ChainCache<'a> {
     new_lines: Vec<&'a [u8]>,
 }
 
-impl Default for ChainCache<'_> {
-    fn default() -> Self {
-        Self {
-            blank_line: Finder::new("\n\n"),
-            recent: Default::default(),
-            misses: 0,
-            fetched: 0,
-            new_lines: Vec::new(),
-        }
-    }
-}
-
 impl<'a> ChainCache<'a> {
+    pub fn new(newlines: Newlines) -> Self {
+        Self { newlines, recent: Default::default(), misses: 0, fetched: 0, new_lines: Vec::new() }
+    }
+
     /// Reads a chain of the plain shape, a tab before each frame and a blank line after the last, and
     /// returns its sites, root first. For anything else it reads nothing.
     #[inline]
@@ -60,8 +52,11 @@ impl<'a> ChainCache<'a> {
         let chain = &mut self.recent[thread as usize % THREADS];
         let fetched = std::mem::replace(&mut self.fetched, lines.at + FETCH_AHEAD).saturating_sub(lines.at);
         prefetch(rest.get(fetched..rest.len().min(FETCH_AHEAD)).unwrap_or_default());
-        let changed =
-            self.blank_line.find(rest).and_then(|end| chain.change_to(&rest[..=end], &mut self.new_lines));
+        let (start, newlines) = (lines.at, &self.newlines);
+        let changed = newlines.before_blank_line(start).and_then(|end| {
+            let line_start = |at: usize| newlines.line_start(start + at).saturating_sub(start);
+            chain.change_to(&rest[..=end - start], line_start, &mut self.new_lines)
+        });
         if changed
             .and_then(|()| table.intern_all_named(&self.new_lines, &mut chain.sites, describe))
             .is_none()
@@ -79,7 +74,12 @@ impl<'a> ChainCache<'a> {
 impl<'a> Chain<'a> {
     /// Leaves the sites of the `new_lines` lines to be added.
     #[inline]
-    fn change_to(&mut self, text: &'a [u8], new_lines: &mut Vec<&'a [u8]>) -> Option<()> {
+    fn change_to(
+        &mut self,
+        text: &'a [u8],
+        line_start: impl Fn(usize) -> usize,
+        new_lines: &mut Vec<&'a [u8]>,
+    ) -> Option<()> {
         new_lines.clear();
         let blocks = self.text.as_rchunks::<32>().1.iter().rev().zip(text.as_rchunks::<32>().1.iter().rev());
         let same = 32 * blocks.take_while(|(old, new)| old == new).count();
@@ -90,7 +90,7 @@ impl<'a> Chain<'a> {
         self.text = text;
         let mut end = text.len() - self.suffix_lens.last().unwrap_or(&0);
         while end > 0 {
-            let start = memchr::memrchr(b'\n', &text[..end - 1]).map_or(0, |newline| newline + 1);
+            let start = line_start(end - 1);
             let line = &text[start..end - 1];
             if !matches!(line, [b'\t', .., last] if !last.is_ascii_whitespace())
                 || self.suffix_lens.len() == MAX_FRAMES

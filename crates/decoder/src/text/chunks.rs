@@ -1,6 +1,6 @@
 //! Splits a log into chunks that can be parsed apart.
 //!
-//! No chunk holds a NUL. Those at the start of a log are a hole that `copytruncate` has left, and are skipped.
+//! No parser sees a NUL. Those at the start of a log are a hole that `copytruncate` has left, and are skipped.
 //! Any others have taken the place of text, as after a crash, so the record that they lie in is rejected.
 
 use bstr::ByteSlice;
@@ -14,6 +14,8 @@ use crate::{DecodeError, Decoder, Findings, Step, Trace, TraceHeader};
 pub const CHUNK_BYTES: usize = 1 << 20;
 /// A record longer than this ends the reading.
 pub const MAX_RECORD: usize = 256 << 20;
+/// How much of a chunk's end is searched for its split point, where the rest is left to a worker.
+const CHUNK_END_BYTES: usize = 16 << 10;
 /// The most bytes that [`Splitter::resume_point`] has to see at once.
 const RESUME_BYTES: usize = 8;
 
@@ -40,6 +42,12 @@ pub trait Splitter {
         // One whole line waits only because frames could follow it.
         rest.is_empty()
             || memchr::memchr(b'\n', rest) == Some(rest.len() - 1) && rest.trim_ascii_end().ends_with(b")")
+    }
+
+    /// Whether its batches hand a chunk with NULs to `late_nuls`. Such a splitter has to find a sound split point in
+    /// the last lines of a text alone.
+    fn batches_find_nuls(&self) -> bool {
+        false
     }
 
     /// The chunks come in order. The last one is empty, and marks the end.
@@ -95,6 +103,8 @@ struct ChunkDecoder {
     /// Set until the first lines have shown whether they lie in envelopes.
     new_splitter: Option<NewSplitter>,
     is_live: bool,
+    /// Not for a live input, whose batches have to be the same when it is read again.
+    may_leave_nuls: bool,
     /// Set from a flush until the input has nothing more to give.
     is_paused: bool,
     /// The offset up to which the input has been searched in vain for a split point.
@@ -148,7 +158,12 @@ pub fn decoder<S: Splitter + 'static>(
 ) -> Box<dyn Decoder> {
     let bare = ChunkDecoder::new(trace.source, Box::new(new_splitter()));
     let new_splitter: NewSplitter = Box::new(move || Box::new(new_splitter()));
-    Box::new(ChunkDecoder { new_splitter: Some(new_splitter), is_live: trace.is_live, ..bare })
+    Box::new(ChunkDecoder {
+        new_splitter: Some(new_splitter),
+        is_live: trace.is_live,
+        may_leave_nuls: !trace.is_live,
+        ..bare
+    })
 }
 
 /// A decoder that takes the lines as they stand, as the tools that `collapse` imitates do.
@@ -180,6 +195,7 @@ impl ChunkDecoder {
             splitter,
             new_splitter: None,
             is_live: false,
+            may_leave_nuls: false,
             is_paused: false,
             searched: 0,
             has_ended: false,
@@ -228,6 +244,10 @@ impl ChunkDecoder {
         if self.is_stopped {
             return Next::Chunk(0);
         }
+        if let Some(len) = self.unsearched_chunk() {
+            self.cursor.source_mut().page_on_demand();
+            return Next::Chunk(len);
+        }
         let mut reach = CHUNK_BYTES;
         loop {
             let (rest, received) = (self.cursor.rest(), self.cursor.received());
@@ -270,6 +290,22 @@ impl ChunkDecoder {
                 Availability::Waiting | Availability::End => return Next::Chunk(self.cursor.rest().len()),
             }
         }
+    }
+
+    /// The length of a chunk of which only the ends have been looked at, since reading all would hold up the workers.
+    fn unsearched_chunk(&self) -> Option<usize> {
+        if !self.may_leave_nuls || !self.splitter.batches_find_nuls() {
+            return None;
+        }
+        let rest = self.cursor.rest();
+        let text = &rest[..rest.len().min(CHUNK_BYTES)];
+        let end = text.len().checked_sub(CHUNK_END_BYTES).filter(|&end| end > 0)?;
+        if text[0] == 0 || memchr::memchr(0, &text[end..]).is_some() {
+            return None;
+        }
+        let last_lines = end + after_first_line(&text[end..])?;
+        let len = self.splitter.split_point(&text[last_lines..]);
+        (len > 0).then_some(last_lines + len)
     }
 
     fn report_too_long(&mut self, offset: u64) {

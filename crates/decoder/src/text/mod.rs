@@ -15,6 +15,7 @@ pub mod frame;
 pub mod gdb;
 pub mod ghcprof;
 mod json_value;
+mod late_nuls;
 pub mod lines;
 pub mod macos_sample;
 pub mod massif;

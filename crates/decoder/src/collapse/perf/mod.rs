@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use stackmill_model::{Batch, Event, Frame, Location, Sample, SiteId, Stack, Visitor};
+use stackmill_sys::Newlines;
 
 use self::frame::FrameLine;
 use self::header::Header;
@@ -97,7 +98,7 @@ impl Batch for TextChunk {
             lines: Lines::new(&self.text),
             visitor,
             event: Arc::new(Event::unnamed()),
-            chains: ChainCache::default(),
+            chains: ChainCache::new(Newlines::of(&self.text)),
             key: Vec::new(),
             sites: Vec::new(),
             losses: BTreeMap::new(),

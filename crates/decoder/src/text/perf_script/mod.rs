@@ -9,11 +9,13 @@ mod reader;
 
 use bytes::Bytes;
 use stackmill_model::{Batch, Visitor};
+use stackmill_sys::Newlines;
 
 use self::frame::{has_module, is_frame};
 use self::header::Header;
 use self::preamble::Preamble;
 use super::chunks::{self, Splitter, after_last_line};
+use super::late_nuls;
 use super::syntax::{Lines, first_word};
 use crate::{Dialect, Format, TraceHeader};
 
@@ -158,6 +160,10 @@ impl Splitter for PerfScript {
         }))
     }
 
+    fn batches_find_nuls(&self) -> bool {
+        self.layout == Some(Layout::Timed) && self.preamble.has_ended
+    }
+
     /// Without times, the layout depends on the first records.
     fn replay_len(&self) -> Option<u64> {
         (self.layout == Some(Layout::Timed)).then_some(0)
@@ -185,6 +191,16 @@ impl Batch for TextChunk {
     }
 
     fn decode(&self, visitor: &mut dyn Visitor) {
-        reader::read(&self.text, self.layout, self.has_only_dates, visitor);
+        let newlines = Newlines::of(&self.text);
+        // Zeros at the end are those of a file that has been cut short since, which the reader reports.
+        if newlines.has_nul && self.text.last() != Some(&0) {
+            let splitter = PerfScript {
+                layout: Some(self.layout),
+                preamble: Preamble::ended(self.has_only_dates),
+                has_text: true,
+            };
+            return late_nuls::decode(self.text.clone(), splitter, visitor);
+        }
+        reader::read(&self.text, newlines, self.layout, self.has_only_dates, visitor);
     }
 }

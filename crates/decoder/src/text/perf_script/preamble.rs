@@ -19,10 +19,15 @@ pub struct Preamble {
     /// Whether the samples have dates but no times, so that no clock can give their dates.
     pub has_only_dates: bool,
     other_lines: usize,
-    has_ended: bool,
+    pub has_ended: bool,
 }
 
 impl Preamble {
+    /// As it is after the first sample.
+    pub fn ended(has_only_dates: bool) -> Self {
+        Self { has_only_dates, has_ended: true, ..Self::default() }
+    }
+
     /// Reads the lines up to the first sample. It may take several chunks to get there.
     pub fn read(&mut self, text: &[u8]) {
         for line in Lines::new(text) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use stackmill_model::{Event, Place, Sample, SiteId, Stack, Unit, Visitor};
+use stackmill_sys::Newlines;
 
 use super::frame::{has_module, is_frame, is_source_line, location};
 use super::header::Header;
@@ -16,14 +17,20 @@ use crate::text::chain_cache::ChainCache;
 use crate::text::chunks::reject_if_truncated;
 use crate::text::syntax::{Lines, first_word};
 
-pub(super) fn read(text: &[u8], layout: Layout, has_only_dates: bool, visitor: &mut dyn Visitor) {
+pub(super) fn read(
+    text: &[u8],
+    newlines: Newlines,
+    layout: Layout,
+    has_only_dates: bool,
+    visitor: &mut dyn Visitor,
+) {
     let mut reader = Reader {
         lines: Lines::new(text),
         layout,
         has_only_dates,
         visitor,
         headers: HeaderCache::default(),
-        chains: ChainCache::default(),
+        chains: ChainCache::new(newlines),
         sites: Vec::new(),
         skipped: 0,
     };
