@@ -61,7 +61,7 @@ impl Breakdown {
         let add_root = |table: &mut KeyTable<Key, FrameName>, part: usize, root: &Root| {
             let value = root.labels.get(key).map(|value| Text::from(value.text()));
             let name = FrameName::root(value.clone().unwrap_or_else(|| key.placeholder()));
-            table.push_name(Key::Group(profile_of_part[part], value), name);
+            table.push(Key::Group(profile_of_part[part], value), name);
         };
         let (inputs, keys) =
             all.named_inputs_under(add_root, naming, |name| Key::Function(name.text.clone()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stackmill_model::{Counts, Event, LabelSet, SiteId};
 
-use crate::nodes::{ChildLinks, NONE, Nodes};
+use crate::nodes::{ChildLinks, NONE, Nodes, RawNode};
 use crate::sample_log::SampleLog;
 
 /// The event and the labels of the stacks under one root. It has only the labels that some output tells
@@ -29,9 +29,8 @@ pub struct FrozenTrie {
     /// Each root with its node.
     pub(crate) roots: Vec<(Root, u32)>,
     hits: Vec<(SiteId, u64)>,
-    /// For each node, the share of the samples that lie under it, rounded up. The merge divides its work by
-    /// these.
-    pub(crate) work: Vec<u16>,
+    /// For each node, the number of nodes in its subtree. The merge divides its work by these.
+    pub(crate) sizes: Vec<u32>,
     pub(crate) log: Option<SampleLog>,
     /// Weights are in units of `10^-decimals`.
     pub(crate) decimals: u8,
@@ -46,15 +45,10 @@ impl FrozenTrie {
         decimals: u8,
         total_weight: u128,
     ) -> Self {
-        let total_samples = nodes.totals(|own| own.samples);
-        let hits = hits_by_site(&nodes, &total_samples);
-        let all_samples: f64 = roots.iter().map(|&(_, root)| total_samples[root as usize] as f64).sum();
-        let scale = f64::from(u16::MAX) / all_samples;
-        let work = total_samples.iter().map(|&samples| (samples as f64 * scale + 1.0) as u16).collect();
-        drop(total_samples);
+        let (hits, sizes) = hits_and_sizes(&nodes);
         // The links are worked out here, where each trie has a thread of its own.
         nodes.child_links();
-        Self { nodes, roots, hits, work, log, decimals, total_weight }
+        Self { nodes, roots, hits, sizes, log, decimals, total_weight }
     }
 
     /// The sites that have a node, in rising order, each with how many frames of the samples lay at it.
@@ -83,16 +77,23 @@ impl FrozenTrie {
     }
 }
 
-/// `total_samples` has, for each node, the samples that end there or pass through.
-fn hits_by_site(nodes: &Nodes, total_samples: &[u64]) -> Vec<(SiteId, u64)> {
+/// The fields of these names, in one pass from the leaves up.
+fn hits_and_sizes(nodes: &Nodes) -> (Vec<(SiteId, u64)>, Vec<u32>) {
     let mut by_site = HashMap::<u32, u64>::default();
-    for (node, &samples) in (0..).zip(total_samples) {
-        if nodes[node].parent != node {
-            let hits = by_site.entry(nodes[node].site).or_default();
-            *hits = hits.saturating_add(samples);
+    let (mut samples_below, mut sizes) = (vec![0u64; nodes.len()], vec![1u32; nodes.len()]);
+    // A parent lies before its children.
+    for node in (0..nodes.len() as u32).rev() {
+        let RawNode { site, parent, .. } = nodes[node];
+        if parent == node {
+            continue;
         }
+        let samples = samples_below[node as usize].saturating_add(nodes.own(node).samples);
+        samples_below[parent as usize] = samples_below[parent as usize].saturating_add(samples);
+        sizes[parent as usize] += sizes[node as usize];
+        let hits = by_site.entry(site).or_default();
+        *hits = hits.saturating_add(samples);
     }
     let mut hits = Vec::from_iter(by_site.into_iter().map(|(site, hits)| (SiteId(site), hits)));
     hits.sort_unstable_by_key(|(site, _)| site.0);
-    hits
+    (hits, sizes)
 }

@@ -1,5 +1,6 @@
 //! Numbers the keys of a tree's nodes in the order in which they come, and ranks them afterwards.
 
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::ops::Range;
 
@@ -18,13 +19,55 @@ impl<K, V> Default for KeyTable<K, V> {
     }
 }
 
-impl<K: Hash + Ord, V> KeyTable<K, V> {
-    /// Returns the key's number, and the value that it first came with.
-    pub fn push(&mut self, key: K, value: V) -> &mut (u32, V) {
+/// What a table keeps beside each key.
+pub(crate) trait KeyValue {
+    /// Takes in the value that an equal key has come with. The order in which values come does not matter.
+    fn merge(&mut self, other: Self);
+}
+
+impl KeyValue for () {
+    fn merge(&mut self, (): Self) {}
+}
+
+impl KeyValue for FrameName {
+    fn merge(&mut self, other: Self) {
+        self.origin = self.origin.max(other.origin);
+        self.is_always_inlined &= other.is_always_inlined;
+        self.is_unnamed &= other.is_unnamed;
+        self.linkage_name = self.linkage_name.take().into_iter().chain(other.linkage_name).min();
+        self.module = self.module.take().into_iter().chain(other.module).min();
+    }
+}
+
+impl<K: Hash + Ord, V: KeyValue> KeyTable<K, V> {
+    /// Adds a key to the current run, and returns its number.
+    pub fn push(&mut self, key: K, value: V) -> u32 {
+        let number = self.number_of(key, value);
+        self.runs.push(number);
+        number
+    }
+
+    fn number_of(&mut self, key: K, value: V) -> u32 {
         let next = self.known.len() as u32;
-        let known = self.known.entry(key).or_insert((next, value));
-        self.runs.push(known.0);
-        known
+        match self.known.entry(key) {
+            Entry::Vacant(new) => new.insert((next, value)).0,
+            Entry::Occupied(known) => {
+                let (number, known) = known.into_mut();
+                known.merge(value);
+                *number
+            }
+        }
+    }
+
+    /// Adds another table's keys and runs, and returns where its runs start.
+    pub fn append(&mut self, other: Self) -> u32 {
+        let mut numbers = vec![0; other.known.len()];
+        for (key, (number, value)) in other.known {
+            numbers[number as usize] = self.number_of(key, value);
+        }
+        let start = self.runs.len() as u32;
+        self.runs.extend(other.runs.iter().map(|&number| numbers[number as usize]));
+        start
     }
 
     pub fn push_number(&mut self, number: u32) {
@@ -49,18 +92,5 @@ impl<K: Hash + Ord, V> KeyTable<K, V> {
             *number = ranks[*number as usize];
         }
         (self.runs, sorted.into_iter().map(|(key, (_, value))| (key, value)).collect())
-    }
-}
-
-impl<K: Hash + Ord> KeyTable<K, FrameName> {
-    pub fn push_name(&mut self, key: K, name: FrameName) -> u32 {
-        let FrameName { origin, is_always_inlined, is_unnamed, linkage_name, module, .. } = name.clone();
-        let (number, known) = self.push(key, name);
-        known.origin = known.origin.max(origin);
-        known.is_always_inlined &= is_always_inlined;
-        known.is_unnamed &= is_unnamed;
-        known.linkage_name = known.linkage_name.take().into_iter().chain(linkage_name).min();
-        known.module = known.module.take().into_iter().chain(module).min();
-        *number
     }
 }

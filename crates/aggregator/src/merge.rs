@@ -17,7 +17,9 @@ use crate::splice::Splice;
 /// Smaller tries are not worth a thread.
 const NODES_PER_JOB: usize = 1 << 14;
 /// Subtrees are shared out in about this many tasks for each thread, so that few wait to be copied.
-const TASKS_PER_JOB: u64 = 64;
+const TASKS_PER_JOB: u64 = 16;
+/// Each round that makes the top of the tree leaves subtrees this many times as small as the round before.
+const ROUND_FACTOR: u64 = 4;
 
 /// A trie, and the keys that its roots and sites stand for: ranges of the shared list of keys.
 pub(crate) struct MergeInput<'a> {
@@ -52,6 +54,12 @@ struct DeferredSubtree {
     node: usize,
     group: Vec<MergeCursor>,
     work: u64,
+}
+
+/// The top of a tree or subtree, and the subtrees that it lacks in the order of their nodes.
+struct Top {
+    nodes: Vec<Node>,
+    deferred: Vec<DeferredSubtree>,
 }
 
 struct TrieMerger<'a, P> {
@@ -92,18 +100,16 @@ impl MergeInputs<'_> {
             return self.merge_with(|_, _, _| {});
         }
         let roots = self.roots();
-        let mut deferred = Vec::new();
-        let task_work = self.work_of(&roots) / (TASKS_PER_JOB * jobs as u64);
-        let mut top = TrieMerger::new(self, |_, _, _| {});
-        top.add_subtree(0, &roots, |node, group| {
-            let work = self.work_of(group);
-            if work <= task_work {
-                deferred.push(DeferredSubtree { node, group: group.to_vec(), work });
-            }
-            work <= task_work
-        });
+        let all_work = self.work_of(&roots);
+        let task_work = all_work / (TASKS_PER_JOB * jobs as u64);
+        let mut max_work = all_work / ROUND_FACTOR;
+        let mut top = self.top_of(0, &roots, max_work);
+        while max_work > task_work {
+            max_work = task_work.max(max_work / ROUND_FACTOR);
+            top = self.deepen(top, max_work, jobs);
+        }
         let mut work_so_far = 0;
-        let tasks = Vec::from_iter(deferred.split_inclusive(|subtree| {
+        let tasks = Vec::from_iter(top.deferred.split_inclusive(|subtree| {
             work_so_far = if work_so_far > task_work { subtree.work } else { work_so_far + subtree.work };
             work_so_far > task_work
         }));
@@ -119,7 +125,47 @@ impl MergeInputs<'_> {
             splice.replace(deferred.iter().map(|subtree| subtree.node), &subtrees);
             ControlFlow::Continue(())
         });
-        splice.finish()
+        splice.finish().0
+    }
+
+    /// Merges a group down to the subtrees that take no more than `max_work`.
+    fn top_of(&self, key_id: u32, group: &[MergeCursor], max_work: u64) -> Top {
+        let mut deferred = Vec::new();
+        let mut merger = TrieMerger::new(self, |_, _, _| {});
+        merger.add_subtree(key_id, group, |node, group| {
+            let work = self.work_of(group);
+            // Leaves are made more quickly than they are put off.
+            let is_deferred = work <= max_work && work > group.len() as u64;
+            if is_deferred {
+                deferred.push(DeferredSubtree { node, group: group.to_vec(), work });
+            }
+            is_deferred
+        });
+        Top { nodes: merger.nodes, deferred }
+    }
+
+    /// Puts their own tops in place of the subtrees that take more than `max_work`.
+    fn deepen(&self, top: Top, max_work: u64, jobs: usize) -> Top {
+        let (large, mut deferred): (Vec<_>, Vec<_>) =
+            top.deferred.into_iter().partition(|subtree| subtree.work > max_work);
+        let tops = threads::map(jobs, large, |subtree| {
+            (subtree.node, self.top_of(top.nodes[subtree.node].key_id, &subtree.group, max_work))
+        });
+        let mut splice = Splice::new(&top.nodes, 0);
+        for (leaf, own) in &tops {
+            splice.replace([*leaf].into_iter(), &own.nodes);
+        }
+        let (tree, new_indexes) = splice.finish();
+        for subtree in &mut deferred {
+            subtree.node = new_indexes[subtree.node];
+        }
+        for (leaf, own) in tops {
+            for subtree in own.deferred {
+                deferred.push(DeferredSubtree { node: new_indexes[leaf] + subtree.node, ..subtree });
+            }
+        }
+        deferred.sort_by_key(|subtree| subtree.node);
+        Top { nodes: tree.nodes, deferred }
     }
 
     fn raw_nodes(&self) -> usize {
@@ -128,7 +174,7 @@ impl MergeInputs<'_> {
 
     fn work_of(&self, group: &[MergeCursor]) -> u64 {
         let work =
-            |cursor: &MergeCursor| self.sources[cursor.source as usize].trie.work.get(cursor.node as usize);
+            |cursor: &MergeCursor| self.sources[cursor.source as usize].trie.sizes.get(cursor.node as usize);
         group.iter().filter_map(work).copied().map(u64::from).sum()
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -13,11 +13,14 @@ use stackmill_model::{
 use stackmill_sys::threads;
 
 use crate::frozen_trie::Root;
-use crate::key_table::KeyTable;
+use crate::key_table::{KeyTable, KeyValue};
 use crate::merge::{MergeInput, MergeInputs};
 use crate::named_trie::NamedTrie;
 use crate::naming::Naming;
 use crate::transform::Transforms;
+
+/// Fewer sites are not worth a thread.
+const SITES_PER_JOB: usize = 4096;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the weights add up to more than 2^64 (counted in their smallest decimal place), which is the limit")]
@@ -143,7 +146,7 @@ impl Profile {
                 let event = *event_indexes.entry(Arc::as_ptr(&root.event)).or_insert_with(index);
                 table.push(NodeKey::Root { event, labels: root.labels.clone() }, ());
             },
-            |table, location| {
+            |table, (), location| {
                 table.push(NodeKey::Location(location.clone()), ());
             },
         );
@@ -157,14 +160,14 @@ impl Profile {
 
     /// The inputs for a merge by name, and the names. Names with equal keys are merged, and are sorted by
     /// key.
-    pub(crate) fn named_inputs<K: Hash + Ord>(
+    pub(crate) fn named_inputs<K: Hash + Ord + Send>(
         &self,
         naming: &Naming,
-        key_of: impl Fn(&FrameName) -> K,
+        key_of: impl Fn(&FrameName) -> K + Sync,
     ) -> (MergeInputs<'_>, Vec<FrameName>) {
         let add_root = |table: &mut KeyTable<K, FrameName>, _, root: &Root| {
             for name in naming.roots_of(root, &self.header) {
-                table.push_name(key_of(&name), name);
+                table.push(key_of(&name), name);
             }
         };
         let (inputs, names) = self.named_inputs_under(add_root, naming, &key_of);
@@ -172,16 +175,15 @@ impl Profile {
     }
 
     /// The same with roots of the caller's own. `add_root` gets the index of the root's part.
-    pub(crate) fn named_inputs_under<K: Hash + Ord>(
+    pub(crate) fn named_inputs_under<K: Hash + Ord + Send>(
         &self,
         add_root: impl FnMut(&mut KeyTable<K, FrameName>, usize, &Root),
         naming: &Naming,
-        key_of: impl Fn(&FrameName) -> K,
+        key_of: impl Fn(&FrameName) -> K + Sync,
     ) -> (MergeInputs<'_>, Vec<(K, FrameName)>) {
-        let add = |table: &mut KeyTable<K, FrameName>, name| table.push_name(key_of(&name), name);
+        let add = |table: &mut KeyTable<K, FrameName>, name| table.push(key_of(&name), name);
         // Many locations share a function's text, which is then not read again.
-        let mut numbers = HashMap::default();
-        self.inputs(add_root, |table, location| {
+        self.inputs(add_root, |table, numbers: &mut HashMap<_, _>, location| {
             for frame in location.frames.iter().rev() {
                 match numbers.entry(naming.cache_key(location, frame)) {
                     Entry::Occupied(number) => table.push_number(*number.get()),
@@ -193,25 +195,45 @@ impl Profile {
         })
     }
 
-    fn inputs<K: Hash + Ord, V>(
+    /// `add_location` runs on several threads, and has a state of its own for each part.
+    fn inputs<K: Hash + Ord + Send, V: KeyValue + Send, S: Default>(
         &self,
         mut add_root: impl FnMut(&mut KeyTable<K, V>, usize, &Root),
-        mut add_location: impl FnMut(&mut KeyTable<K, V>, &Arc<Location>),
+        add_location: impl Fn(&mut KeyTable<K, V>, &mut S, &Arc<Location>) + Sync,
     ) -> (MergeInputs<'_>, Vec<(K, V)>) {
-        let mut table = KeyTable::default();
-        // Workers share most locations, so each is spelled out once.
-        let mut runs: HashMap<*const Location, Range<u32>> = HashMap::default();
+        let keys_of = |part: &NamedTrie| {
+            let (mut table, mut state, hits) = (KeyTable::default(), S::default(), part.trie.hits());
+            // Sites share locations, and each is spelled out once.
+            let mut runs: HashMap<*const Location, Range<u32>> = HashMap::default();
+            let mut sites = vec![0..0; hits.last().map_or(0, |(last, _)| last.0 as usize + 1)];
+            for &(site, _) in hits {
+                let location = part.location(site);
+                let add_run = || table.run(|table| add_location(table, &mut state, location));
+                sites[site.0 as usize] = runs.entry(Arc::as_ptr(location)).or_insert_with(add_run).clone();
+            }
+            (table, sites)
+        };
+        let all_sites: usize = self.parts.iter().map(|part| part.trie.hits().len()).sum();
+        let jobs = self.jobs.min(all_sites / SITES_PER_JOB);
+        let (mut table, mut site_runs) = (KeyTable::default(), Vec::new());
+        threads::for_each_in_order(
+            jobs,
+            self.parts.len(),
+            |part| keys_of(&self.parts[part]),
+            |(own, mut sites)| {
+                let start = table.append(own);
+                for run in &mut sites {
+                    *run = start + run.start..start + run.end;
+                }
+                site_runs.push(sites);
+                ControlFlow::Continue(())
+            },
+        );
         let mut sources = Vec::new();
-        for (index, part) in self.parts.iter().enumerate() {
+        for (index, (part, sites)) in self.parts.iter().zip(site_runs).enumerate() {
             let trie = &part.trie;
             let roots =
                 trie.roots.iter().map(|(root, _)| table.run(|table| add_root(table, index, root))).collect();
-            let mut sites = vec![0..0; trie.hits().last().map_or(0, |(last, _)| last.0 as usize + 1)];
-            for &(site, _) in trie.hits() {
-                let location = part.location(site);
-                let add_run = || table.run(|table| add_location(table, location));
-                sites[site.0 as usize] = runs.entry(Arc::as_ptr(location)).or_insert_with(add_run).clone();
-            }
             sources.push(MergeInput { trie, roots, sites, totals: Vec::new() });
         }
         let (key_ids, sorted) = table.rank();

@@ -32,7 +32,8 @@ impl<'a> Splice<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Tree {
+    /// Also returns where each node of the top has gone.
+    pub fn finish(mut self) -> (Tree, Vec<usize>) {
         self.copy_until(self.top.len());
         self.new_indexes.push(self.nodes.len());
         let mut tree = Tree { nodes: self.nodes };
@@ -42,6 +43,6 @@ impl<'a> Splice<'a> {
             let below: u64 = tree.children(new_index).map(|child| tree.nodes[child].total).sum();
             tree.nodes[new_index].total = node.own.weight + below;
         }
-        tree
+        (tree, self.new_indexes)
     }
 }

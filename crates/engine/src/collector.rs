@@ -8,6 +8,7 @@ use stackmill_aggregator::{NamedTrie, Profile};
 use stackmill_decoder::StackRecording;
 use stackmill_model::{DateRange, Diagnostic, LabelKey, ProfileHeader, Stats, Unit};
 use stackmill_symbolizer::ModuleRegistry;
+use stackmill_sys::threads;
 
 use crate::advice::{Evidence, advise};
 use crate::dispatcher::InputEnd;
@@ -20,6 +21,9 @@ use crate::requirements::Requirements;
 use crate::result::{Delivery, TraceResult, Window, WindowKey};
 use crate::site_names::SiteNames;
 use crate::tally::{ChainCounts, Tally};
+
+/// Fewer sites are not worth a thread.
+const SITES_PER_JOB: usize = 4096;
 
 /// What has been collected of a window that has not closed.
 #[derive(Default)]
@@ -149,9 +153,12 @@ impl<'a> Collector<'a> {
         deliver(Delivery::Batch { samples: result.samples })
     }
 
-    fn collect(&mut self, epochs: Vec<Epoch>, cut: &Cut) {
-        let locations = self.names.name(&epochs, !cut.is_last);
-        for (epoch, locations) in epochs.into_iter().zip(locations) {
+    fn collect(&mut self, mut epochs: Vec<Epoch>, cut: &Cut) {
+        self.names.name(&mut epochs, !cut.is_last);
+        let sites: usize = epochs.iter().map(|epoch| epoch.sites.len()).sum();
+        let registry = self.registry;
+        let jobs = self.jobs.min(sites / SITES_PER_JOB);
+        for epoch in threads::map(jobs, epochs, |epoch| epoch.into_named(registry)) {
             self.rejections.count += epoch.tally.stats.samples.rejected;
             self.untold_rejections.count += epoch.tally.stats.samples.rejected;
             self.tally.merge(epoch.tally);
@@ -159,16 +166,11 @@ impl<'a> Collector<'a> {
                 self.inventory.merge(inventory);
             }
             for counts in epoch.windows {
-                let window = self.open_windows.entry(counts.key.clone()).or_default();
-                window.origin.get_or_insert_with(|| counts.origin.clone());
+                let window = self.open_windows.entry(counts.key).or_default();
+                window.origin.get_or_insert(counts.origin);
                 window.stats += counts.stats;
-                window.usage.merge(
-                    ModuleUsage::of(counts.hits(), &epoch.sites, &locations, self.registry),
-                    !cut.is_last,
-                );
-                for (branch, trie) in counts.tries.into_iter().enumerate() {
-                    window.parts.extend(trie.map(|trie| (branch, NamedTrie::new(trie, locations.clone()))));
-                }
+                window.usage.merge(counts.usage, !cut.is_last);
+                window.parts.extend(counts.parts);
             }
         }
     }

@@ -43,7 +43,7 @@ impl ModuleUsage {
     /// `hits` and `sites` are in rising order, and `locations` is by site.
     pub fn of(
         hits: &[(SiteId, u64)],
-        sites: &[(SiteId, Site)],
+        mut sites: &[(SiteId, Site)],
         locations: &[Arc<Location>],
         registry: &ModuleRegistry,
     ) -> Self {
@@ -57,7 +57,11 @@ impl ModuleUsage {
             usage.frames += frames;
             usage.note_interpreter(location, samples);
 
-            let site = &sites[sites.partition_point(|(other, _)| other.0 < id.0)].1;
+            // A window mostly has all the sites of its epoch.
+            if sites.first().is_some_and(|(first, _)| *first != id) {
+                sites = &sites[sites.partition_point(|(other, _)| other.0 < id.0)..];
+            }
+            let Some((_, site)) = sites.split_off_first() else { break };
             let key = match (site, &location.module) {
                 (Site::Code(code), _) => (code.module.id, None),
                 (_, Some(module)) => (0, Some(module)),

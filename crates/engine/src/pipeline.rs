@@ -17,8 +17,9 @@ use crate::live::{LiveDispatcher, LiveInput};
 use crate::requirements::Requirements;
 use crate::result::{Delivery, Failure, TraceResult};
 
-/// Batches are cut at about 2 MiB, so this budgets the input in flight.
-const BATCHES_PER_WORKER: usize = 3;
+/// Batches are cut at about 2 MiB, so these budget the input in flight.
+const BATCHES_PER_WORKER: usize = 2;
+const SPARE_BATCHES: usize = 2;
 const MODULES_AHEAD: usize = 256;
 
 pub struct Pipeline {
@@ -104,9 +105,10 @@ impl Pipeline {
         open: impl FnOnce() -> Result<D, Failure<E>> + Send + 'static,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
-        let (task_sender, tasks) = bounded(BATCHES_PER_WORKER * self.jobs);
+        let in_flight = BATCHES_PER_WORKER * self.jobs + SPARE_BATCHES;
+        let (task_sender, tasks) = bounded(in_flight);
         // The receipts let the collector take results in order. Since they are bounded, a slow output stops the reader.
-        let (receipt_sender, receipts) = bounded(BATCHES_PER_WORKER * self.jobs);
+        let (receipt_sender, receipts) = bounded(in_flight);
         let (end_sender, end) = bounded(1);
         let registry = self.registry.clone();
         let dispatch = move || {

@@ -30,27 +30,27 @@ impl<'a> SiteNames<'a> {
         Self { registry, jobs, known: HashMap::default() }
     }
 
-    /// For each epoch, the locations by site. They are remembered if `more_will_come`.
-    pub fn name(&mut self, epochs: &[Epoch], more_will_come: bool) -> Vec<Arc<[Arc<Location>]>> {
-        let placeholder = Arc::new(Location::unknown());
+    /// Fills in the locations that the epochs lack. They are remembered if `more_will_come`.
+    pub fn name(&mut self, epochs: &mut [Epoch], more_will_come: bool) {
+        let used = epochs.iter().map(|epoch| epoch.sites.len()).sum();
         let mut locations = Vec::new();
         let mut wanted = Vec::new();
-        for (index, epoch) in epochs.iter().enumerate() {
-            let len = epoch.sites.last().map_or(0, |(last, _)| last.0 as usize + 1);
-            let mut by_site = vec![placeholder.clone(); len];
-            for (id, site) in &epoch.sites {
-                let key = key_of(site);
-                match self.known.get(&key) {
-                    Some(location) => by_site[id.0 as usize] = location.clone(),
-                    None => wanted.push((key, index, id.0 as usize, site)),
+        for (index, Epoch { sites, locations: by_site, .. }) in epochs.iter_mut().enumerate() {
+            for (id, site) in &*sites {
+                let location = &mut by_site[id.0 as usize];
+                if location.is_none() {
+                    let key = key_of(site);
+                    *location = self.known.get(&key).cloned();
+                    if location.is_none() {
+                        wanted.push((key, index, id.0 as usize, site));
+                    }
                 }
             }
             locations.push(by_site);
         }
-        if is_mostly_unused(self.known.len(), epochs.iter().map(|epoch| epoch.sites.len()).sum()) {
+        if is_mostly_unused(self.known.len(), used) {
             self.known = HashMap::default();
         }
-
         wanted.sort_unstable_by_key(|&(key, ..)| key);
         let distinct: Vec<_> = wanted.chunk_by(|a, b| a.0 == b.0).collect();
         // Tasks that run together should not wait for the same unit, so they are taken far apart.
@@ -67,7 +67,7 @@ impl<'a> SiteNames<'a> {
         );
         for (same, location) in results.into_iter().flatten() {
             for &(_, epoch, site, _) in same {
-                locations[epoch][site] = location.clone();
+                locations[epoch][site] = Some(location.clone());
             }
             let (key, _, _, site) = same[0];
             // A described site's key is an address in our own memory, which may be used again.
@@ -75,7 +75,6 @@ impl<'a> SiteNames<'a> {
                 self.known.insert(key, location);
             }
         }
-        locations.into_iter().map(Arc::from).collect()
     }
 }
 

@@ -176,8 +176,12 @@ impl<'a> Builder<'a> {
         used.sort_by_key(|site| site.0);
         used.dedup();
         let sites = used.iter().map(|&site| (site, self.sites.table.get(site).clone())).collect();
+        let mut locations = vec![None; used.last().map_or(0, |last| last.0 as usize + 1)];
+        for &site in &used {
+            locations[site.0 as usize] = self.sites.aliases.location_of(site);
+        }
         let inventory = self.requirements.inventory.then(|| open.inventory.finish());
-        self.finished.push(Epoch { number: open.number, tally, inventory, windows, sites });
+        self.finished.push(Epoch { number: open.number, tally, inventory, windows, sites, locations });
         used.len()
     }
 
