@@ -13,6 +13,8 @@ use clap::Parser;
 
 use crate::commands::Command;
 
+const PURGE_DELAY_MS: std::ffi::c_long = 50;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -34,8 +36,9 @@ Exit codes:
   record -- COMMAND exits as the command did";
 
 fn main() -> ExitCode {
-    // Tables that were outgrown would otherwise stay resident for a second, which is most of a run.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    // Tables that were outgrown would otherwise stay resident for a second, which is most of a run. With no delay
+    // at all, each batch's buffers would be fresh pages.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     signals::ignore_file_size_signal();
     Arguments::parse().command.run().into()
 }

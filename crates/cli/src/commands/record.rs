@@ -92,7 +92,6 @@ pub fn record(
         config.output = DEFAULT_OUTPUTS.map(Into::into).into();
     }
     let shows_table = shows_table && config.format.is_none();
-    super::tail::keep_buffers();
     let pipeline = match Pipeline::new(config) {
         Ok(pipeline) => pipeline,
         Err(error) => return console.finish(Err(error)),

@@ -17,8 +17,6 @@ use crate::{live_table, signals};
 /// A table that changed only every ten seconds would not look live.
 const TABLE_WINDOW: Duration = Duration::from_secs(1);
 
-const PURGE_DELAY_MS: std::ffi::c_long = 50;
-
 /// The summary lists fewer notices than this, so no more have to be kept from being printed twice.
 const MAX_REMEMBERED: usize = 64;
 
@@ -67,7 +65,6 @@ fn shows_table(config: &Config) -> bool {
 }
 
 pub fn follow_until_signalled(config: Config, console: Console) -> Exit {
-    keep_buffers();
     let shows_table = shows_table(&config);
     let pipeline = match Pipeline::new(config) {
         Ok(pipeline) => pipeline,
@@ -94,9 +91,4 @@ pub fn follow_until_signalled(config: Config, console: Console) -> Exit {
     }
     let exit = console.finish(result);
     if is_partial { Exit::Partial } else { exit }
-}
-
-/// The buffers of one read serve the next, and returning them in between would double the time in the kernel.
-pub fn keep_buffers() {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
 }
