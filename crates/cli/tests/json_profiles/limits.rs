@@ -1,4 +1,4 @@
-//! Input past the limits of docs/json-profiles.md, under a cap of 1 GB.
+//! Input past the limits of docs/limits.md, under a cap of 1 GB.
 
 use std::process::Command;
 

@@ -1,4 +1,9 @@
-//! The help, the manual pages and the completions.
+//! The help, the manual pages, the completions, and the manual in `docs/`.
+
+mod examples;
+mod links;
+mod pages;
+mod shell;
 
 use stackmill_testkit::{Folder, stackmill};
 
