@@ -31,7 +31,7 @@ done
 # The new release comes on the 10th, and web3 logs every request throughout.
 for day in {01..14}; do
     for host in web1 web2 web3 web4; do
-        if [[ $day < 10 ]]; then release=old; else release=new; fi
+        if ((10#$day < 10)); then release=old; else release=new; fi
         if [[ $host == web3 ]]; then release+=-verbose; fi
         record "fleet/$host/2026-12-$day.folded" "$release" --weight samples
     done
