@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from batches import batch
+from cores import cores
 from cpuprofile import cpuprofile, read_back
 from following import tail
 from history import history
@@ -35,6 +36,22 @@ def samply() -> None:
         peer = f"samply import --save-only --unstable-presymbolicate -o scratch/samply.json {trace}"
         ours, theirs = race([fold(trace), peer], [trace])
         row(sized(trace), ours, against(ours, theirs))
+
+
+def first_release() -> None:
+    heading("Work", "stackmill", "With `--no-cache`", "The first release")
+    cases = {
+        "`fold` on go-fp": ("go-fp.data", "/dev/null"),
+        "`fold` on its text": ("go-fp.txt", "/dev/null"),
+        "go-fp to pprof": ("go-fp.data", "scratch/go.pb.gz"),
+        "go-fp to Parquet": ("go-fp.data", "scratch/go.parquet"),
+    }
+    for case, (trace, output) in cases.items():
+        work = f"fold {trace} -o {output}"
+        run_once(f"stackmill {work}")
+        commands = [f"stackmill {work}", f"stackmill {work} --no-cache", f"{os.environ['FIRST_RELEASE']} {work}"]
+        warm, cold, first = race(commands, [trace])
+        row(case, warm, cold, f"{first}, **{first.seconds / warm.seconds:.1f}×** and {first.seconds / cold.seconds:.1f}×")
 
 
 def scaling() -> None:
@@ -143,7 +160,7 @@ def depth() -> None:
 def main() -> None:
     every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
     every += [logs, tail, batch, history, mono, jfr, cpuprofile, read_back, probes, agreement, viewer]
-    every += [record, gate]
+    every += [record, gate, first_release, cores]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
