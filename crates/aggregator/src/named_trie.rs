@@ -69,7 +69,7 @@ impl NamedTrie {
         Self { trie: trie.freeze(), locations: self.locations.clone() }
     }
 
-    /// The same stacks with weights of at least this many decimals.
+    /// A copy whose weights have at least this many decimals.
     pub(crate) fn rescaled(&self, decimals: u8) -> Self {
         let mut trie = Trie::with_decimals(decimals);
         trie.add_trie(

@@ -174,7 +174,7 @@ impl Profile {
         (inputs, names.into_iter().map(|(_, name)| name).collect())
     }
 
-    /// The same with roots of the caller's own. `add_root` gets the index of the root's part.
+    /// As [`Self::named_inputs`], with roots of the caller's own. `add_root` gets the index of the root's part.
     pub(crate) fn named_inputs_under<K: Hash + Ord + Send>(
         &self,
         add_root: impl FnMut(&mut KeyTable<K, FrameName>, usize, &Root),

@@ -193,7 +193,7 @@ struct FrameEntry {
     position: u32,
     /// The frame's index in the location's frames.
     frame: u32,
-    /// Its index in [`Transformer::frames`].
+    /// The frame's index in [`Transformer::frames`].
     number: u32,
 }
 

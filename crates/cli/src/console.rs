@@ -21,7 +21,7 @@ pub enum Exit {
     Usage,
     Partial,
     Regression,
-    /// That of a recorded command, or the one that a shell gives for a command that it cannot run.
+    /// A recorded command's exit code, or the one that a shell gives for a command that it cannot run.
     Command(u8),
 }
 

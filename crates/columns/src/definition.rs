@@ -15,7 +15,7 @@ pub struct FrameValues {
 
 /// A location as it is stored.
 pub struct Definition {
-    /// The same for the same content, in any file.
+    /// A hash of the content, and so the same in any file.
     pub id: i64,
     /// Outermost first.
     pub frames: Vec<FrameValues>,

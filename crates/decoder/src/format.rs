@@ -101,7 +101,7 @@ impl Format {
         others.find(|format| (format.recognises)(head)).or_else(|| text::recognition::recognise(head, false))
     }
 
-    /// The same for whole lines of a log in whose earlier lines nothing was found.
+    /// Recognises whole lines of a log in whose earlier lines nothing was found.
     pub fn of_later_lines(lines: &[u8]) -> Option<&'static Self> {
         text::recognition::recognise(&lines[..lines.len().min(WINDOW)], true)
     }

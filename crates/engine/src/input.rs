@@ -13,7 +13,7 @@ pub struct OpenTrace {
     pub lines_before: u64,
     /// What was found wrong while it was opened.
     pub diagnostics: Vec<Diagnostic>,
-    /// Those that its header records are added later.
+    /// The labels that the trace's header records are added later.
     pub labels: TraceLabels,
     pub dates: DateHints,
     /// Where its samples end, if that can be found without reading it all. It is asked only where a date depends on it.

@@ -10,7 +10,7 @@ use crate::tally::{MAX_LABEL_KEYS, SamplePosition, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadCount {
-    /// Its name at its last sample.
+    /// The thread's name at its last sample.
     pub comm: Option<Text>,
     pub samples: u64,
     last_seen: SamplePosition,
@@ -22,20 +22,20 @@ pub struct LabelValues {
     /// The first in sorted order, so that they do not depend on which worker saw what.
     pub values: BTreeSet<Text>,
     pub has_more: bool,
-    /// Those that bear the label.
+    /// The samples that bear the label.
     pub samples: u64,
 }
 
 impl LabelValues {
-    pub const MAX: usize = 1000;
+    pub const MAX_LISTED: usize = 1000;
 
     fn insert(&mut self, value: &[u8]) {
-        if self.values.len() == Self::MAX && self.values.last().is_some_and(|last| **last < *value) {
+        if self.values.len() == Self::MAX_LISTED && self.values.last().is_some_and(|last| **last < *value) {
             self.has_more = true;
         } else if !self.values.contains(value) {
             self.values.insert(value.into());
         }
-        if self.values.len() > Self::MAX {
+        if self.values.len() > Self::MAX_LISTED {
             self.values.pop_last();
             self.has_more = true;
         }

@@ -30,7 +30,7 @@ pub(crate) struct Job {
     pub filters: Option<Arc<ResolvedFilters>>,
     /// The epoch of the batch, which is the number of cuts before it.
     pub epoch: u64,
-    /// It lies after the batch.
+    /// The cut lies after the batch.
     pub cut: Option<Cut>,
     pub attachment: Option<Attachment>,
     pub timing: Timing,

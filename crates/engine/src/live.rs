@@ -16,7 +16,7 @@ use crate::requirements::Requirements;
 pub type Attachment = Arc<dyn Any + Send + Sync>;
 
 pub trait LiveInput {
-    /// It may wait a moment. Before it ends or fails, it has to close the windows that are to be kept.
+    /// A step may wait a moment. Before the input ends or fails, it has to close the windows that are to be kept.
     fn step(&mut self) -> Result<LiveStep, DecodeError>;
 
     /// Returns the events that the traces declared, too.
@@ -83,7 +83,7 @@ pub struct TraceFilters(pub(crate) Arc<ResolvedFilters>);
 /// What is known of a live trace when its filters are settled.
 pub struct LiveFacts<'a> {
     pub header: &'a TraceHeader,
-    /// Of its latest samples.
+    /// The prescan of the trace's latest samples.
     pub prescan: Prescan,
     /// The events of its earlier samples.
     pub earlier_events: &'a [Arc<Event>],

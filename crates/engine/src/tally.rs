@@ -126,7 +126,7 @@ pub(crate) struct Tally {
     pub stats: Stats,
     pub events: EventCounts,
     pub times: Span<u64>,
-    /// Of the samples that bear a date themselves.
+    /// The dates of the samples that bear one themselves.
     pub dates: Span<i64>,
     pub label_keys: HashSet<Text>,
     pub remarks: BTreeMap<String, u64>,

@@ -86,7 +86,7 @@ impl Response {
 
 type Handler = Arc<dyn Fn(&Request) -> Response + Send + Sync>;
 
-/// It serves until it is dropped.
+/// An HTTP server, which serves until it is dropped.
 pub struct Server {
     address: SocketAddr,
     runtime: Option<Runtime>,

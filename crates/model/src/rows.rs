@@ -8,7 +8,7 @@ use crate::{Event, LabelSet, Location, Text};
 
 #[derive(Clone, Debug)]
 pub struct Row {
-    /// Its place among all samples of its batch, kept or not, from 1.
+    /// The row's place among all samples of its batch, kept or not, from 1.
     pub ordinal: u64,
     pub time: Option<u64>,
     /// Whether the weight is the length of an interval that starts at `time`.
@@ -38,7 +38,7 @@ pub struct RowBlock {
     pub stacks: Vec<u32>,
     /// The run-time address of each entry of `stacks`. Empty unless an output shows them.
     pub addresses: Vec<Option<u64>>,
-    /// They have files and lines if any output needs those.
+    /// Locations have files and lines if any output needs those.
     pub locations: Vec<Arc<Location>>,
     /// Whether `--lines` asks for them in the outputs that do not always store them.
     pub shows_lines: bool,

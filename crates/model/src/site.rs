@@ -141,7 +141,7 @@ impl SiteTable {
         site
     }
 
-    /// The same for a site that is at hand.
+    /// As [`Self::intern_in_trace`], for a site that is at hand.
     #[inline]
     pub fn intern(&mut self, key: &[u8], site: &Site) -> SiteId {
         self.intern_in_trace(key, || Some(site.clone())).unwrap_or_else(|| self.push(site.clone()))

@@ -98,13 +98,13 @@ pub struct UserState<'a> {
 /// Why an unwound stack ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StackEnd {
-    /// It reached the outermost frame.
+    /// Unwinding reached the outermost frame.
     Complete,
-    /// It ran out of copied stack.
+    /// Unwinding ran out of copied stack.
     Truncated,
-    /// It met code without unwind information.
+    /// Unwinding met code without unwind information.
     Broken,
-    /// It ran out of copied stack, and other samples completed it.
+    /// Unwinding ran out of copied stack, and other samples completed it.
     Joined,
 }
 

@@ -43,7 +43,7 @@ impl PipeWriter {
 }
 
 impl Source for PipeSource {
-    /// Its only reader leaves nothing unread.
+    /// The pipe's only reader leaves nothing unread.
     fn refill(&mut self, _: &[u8]) -> io::Result<Fill> {
         self.0.recv().map_or(Ok(Fill::End), |chunk| chunk.map(Fill::More))
     }

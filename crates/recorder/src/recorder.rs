@@ -38,7 +38,7 @@ pub struct Options {
 
 /// The recording ends when it is dropped. The target is never stopped, so nothing has to be undone.
 pub struct Recorder {
-    /// Its time is that of the start.
+    /// The clock's time is the start of the recording.
     pub clock: Clock,
     settings: Settings,
     shared: Arc<Shared>,

@@ -24,7 +24,7 @@ pub(crate) struct Shared {
     /// The samples of Python's threads, and those of them whose frames could not be read.
     pub python_samples: AtomicU64,
     pub python_misses: AtomicU64,
-    /// Its other end is closed when the threads are to end.
+    /// The pipe's other end is closed when the threads are to end.
     end: PipeReader,
 }
 

@@ -37,7 +37,7 @@ pub struct Chart {
 }
 
 pub struct Panel {
-    /// It starts a group of panels.
+    /// A heading starts a group of panels.
     pub heading: Option<&'static str>,
     pub name: String,
     pub whole_name: String,

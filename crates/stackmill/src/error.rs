@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Stopped,
     /// The command that was to be recorded does not exist.
     CommandNotFound,
-    /// It exists, but cannot be run.
+    /// The command exists, but cannot be run.
     CommandNotRunnable,
     /// A fault in stackmill, or a thread that could not be started.
     Internal,

@@ -52,7 +52,7 @@ pub struct Info {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct EventInfo {
-    /// Its name, as `--event` takes it.
+    /// The event's name, as `--event` takes it.
     pub name: String,
     /// The number of its samples.
     pub samples: u64,
@@ -68,11 +68,11 @@ pub struct EventInfo {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ThreadInfo {
-    /// Its process.
+    /// The thread's process.
     pub pid: Option<i64>,
-    /// Its id.
+    /// The thread's id.
     pub tid: Option<i64>,
-    /// Its name at its last sample.
+    /// The thread's name at its last sample.
     pub comm: Option<String>,
     /// The number of its samples, of all events.
     pub samples: u64,
@@ -82,9 +82,9 @@ pub struct ThreadInfo {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ModuleInfo {
-    /// Its path on the recording machine.
+    /// The module's path on the recording machine.
     pub path: String,
-    /// Its recorded build ID, in hexadecimal.
+    /// The recorded build ID, in hexadecimal.
     pub build_id: Option<String>,
     /// Where its names come from, such as `dwarf` or `symbols`; or `missing`, `mismatch` or `stripped`.
     pub status: String,

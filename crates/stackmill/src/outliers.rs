@@ -28,7 +28,7 @@ pub struct Outliers {
     pub group: String,
     /// How many of its values have samples.
     pub values: u64,
-    /// Those that neither sampling noise nor ordinary variation explains, the most unusual first.
+    /// The groups that neither sampling noise nor ordinary variation explains, the most unusual first.
     pub outliers: Vec<Outlier>,
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct TraceJob<'a> {
     /// `None` for a stream.
     pub size: Option<u64>,
     pub modified: Option<SystemTime>,
-    /// Its file, if that is a regular one, and its dates matter enough for a look at its end.
+    /// The trace's file, if that is a regular one, and its dates matter enough for a look at its end.
     pub dated_file: Option<PathBuf>,
     pub requirements: Arc<Requirements>,
     pub registry: Arc<ModuleRegistry>,

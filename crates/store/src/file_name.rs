@@ -85,12 +85,12 @@ impl FileName {
         (name.to_string() == path).then_some(name)
     }
 
-    /// Its name in the work folder before it is published.
+    /// The file's name in the work folder before it is published.
     pub(crate) fn staged(self) -> String {
         format!("{:032x}.{}.new", self.id, self.table.folder())
     }
 
-    /// Its name there once it has been removed, while a reader may still need it.
+    /// The file's name there once it has been removed, while a reader may still need it.
     pub(crate) fn removed(self) -> String {
         format!("{:032x}.{}.old", self.id, self.table.folder())
     }

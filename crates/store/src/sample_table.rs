@@ -62,7 +62,7 @@ impl SampleTable {
         self.rows.is_empty()
     }
 
-    /// Its size in segments.
+    /// The table's size in segments.
     pub fn fullness(&self) -> f64 {
         let part = |count: usize, limit: usize| count as f64 / limit as f64;
         part(self.rows.len(), MAX_ROWS)

@@ -24,7 +24,7 @@ pub(crate) const MAX_RECORDS: usize = 1 << 20;
 pub struct TraceRecord {
     /// A digest of its content and its labels.
     pub id: u128,
-    /// The same for only its start, which stays when a log grows.
+    /// An id for only the trace's start, which stays when a log grows.
     pub head_id: i64,
     pub bytes: u64,
     /// How many samples it has, kept or not.

@@ -21,7 +21,7 @@ pub struct HeldFile {
     pub copied_bytes: u64,
 }
 
-/// Those that were used longest ago are closed first.
+/// Open files, of which those that were used longest ago are closed first.
 #[derive(Debug, Default)]
 pub struct HeldFiles(Mutex<VecDeque<Arc<HeldFile>>>);
 

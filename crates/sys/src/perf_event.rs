@@ -54,7 +54,7 @@ impl PerfEvent {
         }
     }
 
-    /// It holds for the copies that new threads have inherited, too.
+    /// The setting also holds for the copies that new threads have inherited.
     pub fn set_enabled(&self, is_enabled: bool) -> io::Result<()> {
         self.control(if is_enabled { IOCTL_ENABLE } else { IOCTL_DISABLE }, 0)
     }

@@ -49,7 +49,7 @@ pub fn ask_to_run_first() {
 
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
-/// It runs before `main`, where Rust's runtime begins to ignore SIGPIPE.
+/// The loader runs this before `main`, where Rust's runtime begins to ignore SIGPIPE.
 #[used]
 // SAFETY: The loader calls each entry of this section as a C function, and this one needs nothing to be set up.
 #[unsafe(link_section = ".init_array")]

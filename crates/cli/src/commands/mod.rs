@@ -108,7 +108,7 @@ fn prints_data(config: &Config) -> bool {
         || config.output.iter().any(|path| path.as_os_str() == "-")
 }
 
-/// That of the terminal. A pipe gets the widest that a format can state, so that nothing is cut.
+/// The terminal's width. A pipe gets the widest that a format can state, so that nothing is cut.
 fn table_width(stream: &(impl IsTerminal + std::os::fd::AsFd)) -> usize {
     if !stream.is_terminal() {
         return u16::MAX.into();

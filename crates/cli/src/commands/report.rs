@@ -20,7 +20,7 @@ Examples:
   stackmill report fleet/ --path-labels '{service}/*' --group service --focus '^gzip'
   stackmill report out.mlpd --reports call,alloc,gc --time 2..5")]
 pub struct Report {
-    /// The traces, folders and archives to merge; - is standard input [default: perf.data]
+    /// The traces, folders, archives and stores to merge; - is standard input [default: perf.data]
     #[arg(value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Show this many rows; 0 is all [default: 30; in JSON all; in the tree those of 1% or more]

@@ -13,7 +13,7 @@ Examples:
   stackmill run pipelines/convert-log.toml
   stackmill run --check services.toml")]
 pub struct Run {
-    /// A TOML file whose keys are the options of fold, tail and batch
+    /// A TOML file whose keys are the options of fold, tail, batch and record
     #[arg(value_name = "PIPELINE.toml")]
     file: PathBuf,
     /// Only check the file; read and write nothing else

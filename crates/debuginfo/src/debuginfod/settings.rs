@@ -24,7 +24,7 @@ pub(super) struct Settings {
     pub ignored: Vec<String>,
 }
 
-/// It is displayed without its user name and password.
+/// A server's URL, which is displayed without its user name and password.
 pub(super) struct ServerUrl {
     text: String,
     /// Whether it is listed after `ima:enforcing`.

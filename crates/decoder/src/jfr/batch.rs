@@ -118,7 +118,7 @@ struct StackEntry<'a> {
     /// `None` if it has no frames.
     is_truncated: Option<bool>,
     is_lost: bool,
-    /// Its place in [`StackCache::sites`], once a sample with it has been kept.
+    /// The stack's place in [`StackCache::sites`], once a sample with it has been kept.
     sites: Option<Range<usize>>,
 }
 

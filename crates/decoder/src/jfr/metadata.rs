@@ -23,7 +23,7 @@ pub(super) enum Storage {
     Key(u32),
     /// The fields of the type with this index.
     Structure(u32),
-    /// Of a type that the chunk does not declare.
+    /// The chunk does not declare the type.
     Undeclared,
 }
 

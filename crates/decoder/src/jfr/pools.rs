@@ -116,7 +116,7 @@ pub(super) struct Value<'a> {
     pools: &'a Pools,
     storage: Storage,
     is_array: bool,
-    /// They start with the value. Those of a field or an element end with it too, and so identify it.
+    /// The bytes from the value's start. For a field or an element they also end with it, and so identify it.
     pub bytes: &'a [u8],
 }
 

@@ -45,7 +45,7 @@ pub(super) struct AsyncSettings {
 pub(super) enum Sampling {
     Cpu,
     Wall,
-    /// Those with a thread's state are of the wall clock, and the others of the event.
+    /// Samples with a thread's state are of the wall clock, and the others of the event.
     EventAndWall,
 }
 

@@ -49,7 +49,7 @@ impl TypeSet {
 /// Why a span ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum SpanEnd {
-    /// It has the length that was asked for.
+    /// The span has the length that was asked for.
     Full,
     /// The JVM ended a flush here, and has defined all that the events so far refer to.
     Flush,

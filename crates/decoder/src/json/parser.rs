@@ -37,7 +37,7 @@ pub struct Parser {
     at: usize,
     /// The chunk's offset in the input.
     chunk_offset: u64,
-    /// It stands at the start of `chunk`. `None` if that is all the input.
+    /// The cursor stands at the start of `chunk`. `None` if that is all the input.
     cursor: Option<Cursor>,
     /// Whether an object or an array has just begun, so that no comma is due.
     is_at_first: bool,

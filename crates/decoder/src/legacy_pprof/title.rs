@@ -13,7 +13,7 @@ const MAX_TITLE: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Title {
-    /// Of gperftools or Go. `rate` is the mean number of bytes between two samples, or 0 if there was no sampling.
+    /// A heap profile of gperftools or Go. `rate` is the mean number of bytes between two samples, or 0 without sampling.
     Heap {
         rate: u64,
         live_objects: u64,
@@ -24,7 +24,7 @@ pub(super) enum Title {
         rate: u64,
     },
     JavaHeap,
-    /// Of C++, Java or Go.
+    /// A contention profile of C++, Java or Go.
     Contention {
         is_go_mutex: bool,
     },

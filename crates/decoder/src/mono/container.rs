@@ -20,7 +20,7 @@ pub struct LogHeader {
     pub len: u64,
     pub version: u8,
     pub started_ms: u64,
-    /// The same moment on the events' clock. Old logs lack it.
+    /// The log's start on the events' clock. Old logs lack it.
     pub start_time: Option<u64>,
     pub timer_cost: u32,
     pub pid: u32,

@@ -27,7 +27,7 @@ pub struct LiveSetup {
     pub attrs: Vec<Vec<u8>>,
     pub host: Host,
     pub host_name: Vec<u8>,
-    /// Its time is that at which the recording starts.
+    /// The clock's time is the start of the recording.
     pub clock: Clock,
     pub wall: bool,
 }

@@ -27,7 +27,7 @@ pub struct SystemTime {
     double: u64,
     whole: u64,
     broken: u64,
-    /// Those of the rest that are nearest to two periods.
+    /// The broken gaps that are nearest to two periods.
     nearly_double: u64,
     /// The samples that are missing in the gaps of whole periods.
     missing: u64,

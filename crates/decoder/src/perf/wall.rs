@@ -117,7 +117,7 @@ pub struct Weighed {
 /// Where the fields of the scheduler's tracepoints lie.
 #[derive(Clone, Copy, Debug, Default)]
 struct Tracepoints {
-    /// Of `next_pid` and `prev_state`. Set only if there are no switch records.
+    /// The offsets of `next_pid` and `prev_state`. Set only if there are no switch records.
     switch: Option<(usize, usize)>,
     waking: Option<(EventIndex, usize)>,
 }

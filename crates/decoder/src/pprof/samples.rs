@@ -19,7 +19,7 @@ const MAX_SAMPLE: usize = 8 << 20;
 
 pub(super) struct SampleRun {
     pub tables: Arc<ProfileTables>,
-    /// Its bytes in the profile.
+    /// The run's bytes in the profile.
     pub place: Range<usize>,
 }
 

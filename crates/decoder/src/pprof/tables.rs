@@ -28,7 +28,7 @@ const KINDS: [(&str, EventKind); 10] = [
 /// One type of value.
 pub(super) struct Column {
     pub event: Arc<Event>,
-    /// Its place among a sample's values.
+    /// The column's place among a sample's values.
     pub index: usize,
 }
 

@@ -120,7 +120,7 @@ impl SampleBuilder {
         self.frame(FrameText::literal(name))
     }
 
-    /// The same frame, known to be inlined into the next.
+    /// A copy of a frame that is known to be inlined into the next.
     pub fn inlined(&mut self, frame: &FrameRef) -> FrameRef {
         self.frame(FrameText { inlined: true, ..frame.text() })
     }

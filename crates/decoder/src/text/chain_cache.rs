@@ -23,7 +23,7 @@ struct Chain<'a> {
 }
 
 pub struct ChainCache<'a> {
-    /// Those of the whole chunk.
+    /// The whole chunk's newlines.
     newlines: Newlines,
     recent: [Chain<'a>; THREADS],
     misses: u32,

@@ -32,7 +32,7 @@ pub trait Splitter {
     /// The end of the last whole record in `text`, or 0 if more is needed.
     fn split_point(&self, text: &[u8]) -> usize;
 
-    /// The same where what follows `text` cannot be waited for. Records that look whole count as whole.
+    /// A split point where what follows `text` cannot be waited for. Records that look whole count as whole.
     fn early_split_point(&self, text: &[u8], _reason: EarlySplit) -> usize {
         self.split_point(text)
     }

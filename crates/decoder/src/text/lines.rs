@@ -94,7 +94,7 @@ pub fn is_plain(text: &[u8]) -> bool {
     memchr::memchr2(0x1b, 0xa0, text).is_none()
 }
 
-/// The same lines, without colours and no-break spaces.
+/// The text without colours and no-break spaces.
 pub fn plain(text: &[u8]) -> Cow<'_, [u8]> {
     if is_plain(text) {
         return text.into();

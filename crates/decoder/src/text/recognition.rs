@@ -24,12 +24,12 @@ const WITH_TITLE: &[Format] = &[
     bpftrace::JSON_FORMAT,
     bpftrace::FORMAT,
 ];
-/// Those that [`Evidence`] tells apart.
+/// The formats that [`Evidence`] tells apart.
 const OF_SERVICES: &[Format] = &[service::FORMAT, service::JSTACK, service::GO, service::PYTHON];
-/// Those that are known by their frames.
+/// The formats that are known by their frames.
 const WITH_FRAMES: &[Format] =
     &[eu_stack::FORMAT, gdb::FORMAT, bcc::FORMAT, systemtap::FORMAT, dtrace::FORMAT];
-/// Those that other text can resemble.
+/// The formats that other text can resemble.
 const PLAIN: &[Format] = &[perf_script::FORMAT, folded::DIFFERENTIAL, folded::FORMAT];
 
 pub const FORMATS: [&[Format]; 4] = [WITH_TITLE, OF_SERVICES, WITH_FRAMES, PLAIN];

@@ -24,7 +24,7 @@ const MAX_TIME_OFFSET: usize = 64;
 pub enum Stamp {
     /// Nanoseconds since 1970.
     Exact(i64),
-    /// The same as if the local zone were UTC. It is converted only if a sample needs it.
+    /// A date as if the local zone were UTC. It is converted only if a sample needs it.
     Local(i64),
     /// As `Local`, in [`LEAP_YEAR`].
     WithoutYear(i64),

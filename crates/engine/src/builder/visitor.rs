@@ -194,11 +194,11 @@ struct KeptSample<'a> {
     sites: &'a SiteTable,
     row_names: &'a mut RowNames,
     frames: &'a [SiteId],
-    /// The same, but never empty.
+    /// As `frames`, but never empty.
     tree_frames: &'a [SiteId],
     addresses: &'a [u64],
     stack_end: Option<StackEnd>,
-    /// The same, but only for a stack that was unwound here.
+    /// As `stack_end`, but only for a stack that was unwound here.
     unwound: Option<StackEnd>,
     ordinal: u64,
 }

@@ -24,7 +24,7 @@ pub fn without_build_marks(name: &[u8]) -> Text {
     MARKS.replace_all(name, b"${1}${2}${3}").into()
 }
 
-/// The same, and also without JIT tiers, the numbers of lambdas, and line numbers.
+/// A name without build marks, JIT tiers, the numbers of lambdas, and line numbers.
 pub fn stable_name(name: &[u8]) -> Text {
     // Each alternative has one group, for the part that stays.
     static MARKS: LazyLock<Regex> = LazyLock::new(|| {

@@ -106,7 +106,7 @@ impl LiveContent {
         matches!(self.kind, Kind::Plain(0))
     }
 
-    /// Its length in a file of this length, unless only reading would tell.
+    /// The content's length in a file of this length, unless only reading would tell.
     pub fn len_in(&self, file_len: u64) -> Option<u64> {
         if let Kind::Plain(start) = self.kind { Some(file_len.saturating_sub(start)) } else { None }
     }

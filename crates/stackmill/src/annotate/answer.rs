@@ -27,7 +27,7 @@ pub struct Annotation {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AnnotatedFunction {
-    /// Its whole name.
+    /// The function's whole name.
     pub name: String,
     /// The file name of its program or library.
     pub module: Option<String>,
@@ -36,7 +36,7 @@ pub struct AnnotatedFunction {
     pub own: Amount,
     /// The weight of the stacks that hold it.
     pub total: Amount,
-    /// Its lines that have weight, and those around them.
+    /// The lines that have weight, and the lines around them.
     pub lines: Vec<AnnotatedLine>,
     /// Empty unless they were asked for, or there is no source.
     pub instructions: Vec<AnnotatedInstruction>,
@@ -48,9 +48,9 @@ pub struct AnnotatedFunction {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AnnotatedLine {
-    /// Its file's path, as it was recorded.
+    /// The file's path, as it was recorded.
     pub file: String,
-    /// Its number; 0 for code that the compiler gave no line.
+    /// The line's number; 0 for code that the compiler gave no line.
     pub line: u32,
     /// `None` if the file was not found.
     pub text: Option<String>,
@@ -68,9 +68,9 @@ pub struct AnnotatedLine {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct InlinedCall {
-    /// Its short name.
+    /// The inlined function's short name.
     pub name: String,
-    /// Its lines that have weight under this call.
+    /// The lines that have weight under this call.
     pub lines: Vec<AnnotatedLine>,
 }
 
@@ -81,19 +81,19 @@ pub struct AnnotatedInstruction {
     /// As `nm` and `objdump` show it. It is serialised as text, such as `0x1139`.
     #[serde(serialize_with = "as_hexadecimal")]
     pub address: u64,
-    /// Its mnemonic and operands.
+    /// The mnemonic and the operands.
     pub text: String,
     /// The weight of the stacks that end at it.
     #[serde(rename = "self")]
     pub own: Amount,
-    /// The same, together with that of the calls that it makes.
+    /// The instruction's weight, together with that of the calls that it makes.
     pub total: Amount,
     /// Where it jumps or calls to.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_optional_hexadecimal")]
     pub target: Option<u64>,
     /// The file of the innermost function that it belongs to.
     pub file: Option<String>,
-    /// Its line in that file.
+    /// The instruction's line in that file.
     pub line: u32,
 }
 

@@ -7,26 +7,23 @@ mod sources;
 mod text;
 mod weights;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stackmill_aggregator::Profile;
 use stackmill_model::names::short_name;
-use stackmill_model::{Diagnostic, Frame, folder_of};
+use stackmill_model::{Diagnostic, Frame};
 
 use self::answer::{AnnotatedFunction, Annotation};
 use self::sources::Sources;
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::error::Error;
+use crate::input::folders_beside;
 use crate::output::Outputs;
 use crate::plan::{Plan, patterns};
 use crate::query_input::QueryInput;
 use crate::report::answer::row_limit;
 use crate::summary::Summary;
-
-/// Binaries are sought beside the first inputs only.
-const MAX_SEARCHED_FOLDERS: usize = 16;
 
 /// What [`Pipeline::annotate`](crate::Pipeline::annotate) is to show.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -80,7 +77,7 @@ pub(crate) fn annotate(
     let omitted = weighed.len().saturating_sub(row_limit(query.top));
     weighed.truncate(row_limit(query.top));
 
-    let registry = plan.registry(folders_beside(&plan.config.traces), None, true);
+    let registry = plan.registry(folders_beside(plan.config.traces.iter().cloned()), None, true);
     let mut sources = Sources::new(&plan.config, stacks.header.dates.map(|dates| dates.end));
     let (mut functions, mut without_code) = (Vec::new(), Vec::new());
     for function in &weighed {
@@ -111,11 +108,6 @@ pub(crate) fn annotate(
         omitted,
     };
     (annotation, [sources.into_diagnostics(), without_code].concat())
-}
-
-fn folders_beside(traces: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-    let folders = traces.iter().take(MAX_SEARCHED_FOLDERS).flat_map(|path| [folder_of(path), path]);
-    folders.filter(|folder| folder.is_dir()).map(Path::to_owned)
 }
 
 fn lossy(text: &[u8]) -> String {

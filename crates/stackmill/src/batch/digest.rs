@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-/// The same in every release.
+/// A digest that stays the same in every release.
 pub(super) fn digest(bytes: &[u8]) -> String {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let nibbles = Sha256::digest(bytes).into_iter().take(12).flat_map(|byte| [byte >> 4, byte & 15]);

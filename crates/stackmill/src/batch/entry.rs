@@ -13,7 +13,7 @@ use crate::store::Identity;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Kind {
-    /// It may be a trace.
+    /// The file may be a trace.
     Candidate,
     /// One part of a store, whose key is its position.
     StorePart,

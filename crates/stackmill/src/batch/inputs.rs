@@ -203,7 +203,7 @@ fn copy_stream(stream: &Path, copy: &Path) -> io::Result<u64> {
     }
 }
 
-/// Of the files that make up one trace.
+/// The stamp of the files that make up one trace.
 fn stamp_of(files: impl IntoIterator<Item = io::Result<Metadata>>) -> Result<Stamp, Refusal> {
     let mut stamp = Stamp::default();
     for file in files {

@@ -26,7 +26,7 @@ const MAX_WARNINGS: usize = 6;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ManifestEntry {
-    /// Its path, in which an archive stands like a folder.
+    /// The file's path, in which an archive stands like a folder.
     pub path: String,
     /// What became of it.
     pub status: FileStatus,
@@ -40,7 +40,7 @@ pub struct ManifestEntry {
     pub unit: Option<String>,
     /// All its events that have samples.
     pub events: Vec<String>,
-    /// Its own profile, if `each` is set.
+    /// The file's own profile, if `each` is set.
     pub output: Option<String>,
     /// Whether its result came from the state folder, or the store had it already.
     pub reused: bool,

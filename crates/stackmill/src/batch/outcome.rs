@@ -15,13 +15,13 @@ use crate::branches::Branches;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum FileStatus {
-    /// It was read whole, and merged.
+    /// The file was read whole, and merged.
     Ok,
-    /// It is damaged, and what was readable was merged.
+    /// The file is damaged, and what was readable was merged.
     Partial,
     /// Nothing of it could be read.
     Failed,
-    /// It is no trace, or has only other events than the merged one.
+    /// The file is no trace, or has only other events than the merged one.
     Skipped,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Outcome {
     #[serde(with = "StoredStatus")]
     pub status: FileStatus,
     pub error: Option<String>,
-    /// Those of the severity of a warning.
+    /// The diagnostics that are warnings.
     pub diagnostics: Vec<Diagnostic>,
     /// Before the transforms.
     #[serde(flatten, with = "stored_stats")]

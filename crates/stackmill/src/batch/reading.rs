@@ -59,7 +59,7 @@ pub(super) struct Round<'a> {
     pub branches: &'a Branches,
     pub requirements: Arc<Requirements>,
     pub purpose: Purpose<'a>,
-    /// Of all options that a stored result depends on.
+    /// The digest of all options that a stored result depends on.
     pub options_digest: String,
     pub workers: Semaphore,
     pub min_workers: usize,

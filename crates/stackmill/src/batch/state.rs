@@ -89,7 +89,7 @@ pub(super) struct StoredTrace {
     pub found: String,
 }
 
-/// Of the options that decide what is stored for a trace. A new one joins only when it is set, so that old results hold.
+/// The digest of the options that decide what is stored. A new one joins only when it is set, so old results hold.
 pub(super) fn options_digest(plan: &Plan, branches: &Branches) -> String {
     let Config { input_format, filters, shape, names, .. } = &plan.config;
     let Filters { time, time_abs, pid, tid, cpu, comm, event, .. } = filters;

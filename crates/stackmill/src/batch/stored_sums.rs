@@ -78,7 +78,7 @@ pub(super) struct StoredSums {
     profiles: Vec<u8>,
 }
 
-/// Of all that the sums depend on besides the traces. `None` for a run that pprof files of sums cannot serve.
+/// The digest of all that the sums depend on besides the traces. `None` for a run that stored sums cannot serve.
 pub(super) fn options_digest(plan: &Plan, branches: &Branches, of_trace: &Branches) -> Option<String> {
     let requirements = &branches.requirements;
     let mut options = vec![json!([

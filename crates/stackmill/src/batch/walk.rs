@@ -19,9 +19,9 @@ const MAX_NESTING: usize = 8;
 /// A file, or a member of an archive.
 #[derive(Clone, Debug)]
 pub(super) struct Found {
-    /// Its number in each archive around it, outermost first.
+    /// The file's number in each archive around it, outermost first.
     pub position: Vec<u64>,
-    /// Its name in each of those.
+    /// The file's name in each of those archives.
     pub names: Vec<String>,
     pub size: u64,
     /// The time that its archive gives it.

@@ -143,7 +143,7 @@ options! {
     /// A sample has to pass every filter, by matching any of that filter's values.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Filters {
-        /// Keep `FROM <= t < TO`, from the earliest sample; in seconds, or with ns, us, ms, s, m or h.
+        /// Keep `FROM <= t < TO`, from the earliest sample; in seconds, or with ns, us, ms, s, m, h, d or w.
         pub time: Option<TimeRange> => Filters.value("FROM..TO"),
         /// The same on the trace's own clock, as `perf script` prints it.
         pub time_abs: Option<TimeRange> => Filters.value("FROM..TO"),

@@ -74,7 +74,7 @@ pub struct Whole {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct FunctionChange {
-    /// Its name, without what differs from build to build.
+    /// The function's name, without what differs from build to build.
     pub name: String,
     /// The stacks that held it.
     pub before: f64,
@@ -86,9 +86,9 @@ pub struct FunctionChange {
     pub self_after: f64,
     /// Whether sampling noise fails to explain the change of either figure.
     pub significant: bool,
-    /// The same for the total alone.
+    /// Whether the change of the total alone is significant.
     pub total_significant: bool,
-    /// The same for self alone.
+    /// Whether the change of self alone is significant.
     pub self_significant: bool,
     #[serde(skip)]
     pub(super) frame: FrameName,
@@ -105,10 +105,10 @@ impl FunctionChange {
 
     /// The change that matters most: a significant one, and then the larger.
     pub(super) fn main_change(&self) -> f64 {
-        let [total, own] = self
-            .figures()
-            .map(|(before, after, is_significant)| (is_significant, (after - before).abs(), after - before));
-        if (own.0, own.1) > (total.0, total.1) { own.2 } else { total.2 }
+        let [(total_rank, total), (own_rank, own)] = self.figures().map(|(before, after, is_significant)| {
+            ((is_significant, (after - before).abs()), after - before)
+        });
+        if own_rank > total_rank { own } else { total }
     }
 }
 

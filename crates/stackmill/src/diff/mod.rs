@@ -66,7 +66,12 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
     log.diagnostics.extend(caveats.iter().cloned());
     for ((paths, side), tree) in paths.iter().zip(&sides).zip(&trees) {
         log.merge(side.log.clone());
-        log.diagnostics.extend(on_counting(tree).map(|found| found.in_trace(&input_name(&paths[0]))));
+        // Both sides can be parts of one trace.
+        if let Some(found) = on_counting(tree).map(|found| found.in_trace(&input_name(&paths[0])))
+            && !log.diagnostics.contains(&found)
+        {
+            log.diagnostics.push(found);
+        }
     }
     let layout = Layout {
         has_runs,

@@ -50,11 +50,11 @@ pub struct TotalChange {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Cause {
-    /// Its name, without what differs from run to run.
+    /// The function's name, without what differs from run to run.
     pub name: String,
-    /// Its mean weight before.
+    /// The function's mean weight before.
     pub before: f64,
-    /// Its mean weight after.
+    /// The function's mean weight after.
     pub after: f64,
     /// Whether the variation between runs fails to explain its change.
     pub significant: bool,

@@ -14,7 +14,7 @@ use crate::store::is_store;
 /// How to stand in for another tool.
 #[derive(Clone, Default)]
 pub struct Imitation {
-    /// Its flags, and which tool it is.
+    /// The tool that is imitated, and its flags.
     pub flags: Collapse,
     /// Let the content choose the dialect.
     pub guesses: bool,

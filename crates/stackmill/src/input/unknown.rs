@@ -55,7 +55,7 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"#!", "a script", "record it, as with `perf record -g`, and give the recording"),
 ];
 
-/// The same for words near the start of a text.
+/// Files that are known by words near the start of their text.
 const TELLING_WORDS: &[(&[u8], &str, &str)] = &[
     (b"<svg", "an SVG picture", GIVE_THE_TRACE),
     (b"<html", "a web page", "if it was downloaded, the server sent a page in place of the trace"),
@@ -84,7 +84,7 @@ pub(crate) fn is_foreign(head: &[u8]) -> bool {
         || is_binary && SIGNATURES.iter().any(|(signature, ..)| head.starts_with(signature))
 }
 
-/// Its lines of costs end in numbers, as those of folded text do. Older files and Xdebug's lack the first line.
+/// Callgrind's lines of costs end in numbers, as folded text does. Older files and Xdebug's lack the first line.
 fn is_callgrind(head: &[u8]) -> bool {
     let start = &head[..head.len().min(SEARCHED_BYTES)];
     start.starts_with(b"# callgrind format")

@@ -88,7 +88,7 @@ pub(super) struct Omitted {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its name.
+    /// The function's name.
     pub name: String,
     /// The weight of the stacks that end in it.
     #[serde(rename = "self")]

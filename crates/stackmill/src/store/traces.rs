@@ -195,7 +195,7 @@ pub(crate) struct TraceRows<'a> {
     identity: Identity,
     table: SampleTable,
     change: Option<Change>,
-    /// Those of the batches before the current one.
+    /// The samples of the batches before the current one.
     samples: u64,
     last_date: i64,
 }

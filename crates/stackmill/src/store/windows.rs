@@ -22,7 +22,7 @@ pub(crate) struct WindowStore {
     /// The rows since the last cut, by the events of their traces.
     tables: HashMap<Arc<[Arc<Event>]>, SampleTable>,
     warnings: Vec<Diagnostic>,
-    /// It keeps others from cleaning the work folder until its journal has its name.
+    /// An open change keeps others from cleaning the work folder until its journal has its name.
     change: Option<Change>,
     /// The days that have been added to, and have not been compacted whole since.
     days: BTreeSet<i64>,
@@ -63,7 +63,7 @@ impl WindowStore {
         Ok(())
     }
 
-    /// They go with the next rows that are written.
+    /// Warnings go with the next rows that are written.
     pub fn add_warnings(&mut self, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
             if self.warnings.iter().all(|known| known.group_key() != diagnostic.group_key()) {

@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 
 use regex::bytes::RegexSet;
 use stackmill_engine::{Attachment, Delivery, LiveInput, Pipeline, Requirements, TraceResult, Windowing};
-use stackmill_model::{Diagnostic, LabelSelection, folder_of};
+use stackmill_model::{Diagnostic, LabelSelection};
 
 use self::checkpoint::{Checkpoint, Resumed, absolute};
 use self::files::{folder_of_input, is_pattern};
@@ -39,6 +39,7 @@ use self::windows::{WindowTarget, WindowWriter};
 use crate::branches::Branches;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind};
+use crate::input::folders_beside;
 use crate::merge::on_other_events;
 use crate::output::window_name::WindowName;
 use crate::output::{Outputs, on_targets};
@@ -48,9 +49,6 @@ use crate::sink::{Sink, branches_with};
 use crate::store::WindowStore;
 use crate::summary::Summary;
 use crate::trace::{Deliver, check_readable, error_of, on_absent_roots};
-
-/// Binaries are sought beside the first inputs only.
-const MAX_SEARCHED_FOLDERS: usize = 16;
 
 /// How the files of a run are followed.
 pub(crate) struct Following {
@@ -180,12 +178,9 @@ fn follow_with(
         quiet_period: config.follow.clone().unwrap_or_default().quiet_period(),
         run: Arc::downgrade(&run),
     };
-    let mut folders = Vec::from_iter(
-        config.traces.iter().flat_map(|path| [folder_of(path).to_owned(), folder_of_input(path)]),
-    );
-    folders.dedup();
-    folders.truncate(MAX_SEARCHED_FOLDERS);
-    let registry = plan.registry(folders, None, requirements.addresses);
+    let inputs =
+        config.traces.iter().map(|path| if is_pattern(path) { folder_of_input(path) } else { path.clone() });
+    let registry = plan.registry(folders_beside(inputs), None, requirements.addresses);
     let pipeline = Pipeline { requirements, registry, jobs: plan.jobs, is_small: is_on_one_thread };
 
     let open = move || Ok(wrap(Follower::new(setting, refresh, own_files, start, Instant::now())?));

@@ -40,9 +40,9 @@ pub struct Trend {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Step {
-    /// Its start, by RFC 3339 in UTC.
+    /// The step's start, by RFC 3339 in UTC.
     pub start: String,
-    /// The same in nanoseconds since 1970.
+    /// The step's start in nanoseconds since 1970.
     pub start_unix_ns: i64,
     /// The weight of all its stacks.
     pub total: Amount,
@@ -74,7 +74,7 @@ pub(crate) struct Row {
     pub frame: FrameName,
     /// In percent, for each step.
     pub shares: Vec<f64>,
-    /// Its share of all steps together.
+    /// The function's share of all steps together.
     pub share: f64,
     /// The index of the step at which it changed.
     pub change: Option<usize>,

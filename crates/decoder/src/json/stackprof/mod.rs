@@ -62,7 +62,7 @@ struct Stackprof {
     functions: Vec<(u64, Function)>,
     /// For each run of equal samples: the depth, the ids from the outermost, and the number of samples.
     raw: Vec<u64>,
-    /// The same with lines in place of ids.
+    /// The raw stacks with lines in place of ids.
     raw_lines: Vec<u32>,
     timestamps: Vec<i64>,
     deltas: Vec<i64>,

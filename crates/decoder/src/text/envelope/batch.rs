@@ -39,7 +39,7 @@ struct PieceVisitor<'a> {
     /// The lines of the piece's earlier batches.
     lines_done: u64,
     stamp: Option<Stamp>,
-    /// That of the sample that was admitted last.
+    /// The date of the sample that was admitted last.
     unix_ns: Option<i64>,
 }
 

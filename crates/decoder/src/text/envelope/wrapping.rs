@@ -14,7 +14,7 @@ pub(super) enum Field {
     Container,
     Pod,
     Pid,
-    /// It keeps streams apart and is no label, such as `stderr`.
+    /// A field that keeps streams apart and is no label, such as `stderr`.
     Other,
 }
 

@@ -26,7 +26,7 @@ pub struct Events {
 pub struct LogChunk {
     pub text: Bytes,
     pub start: Start,
-    /// That of the last dated line before the chunk.
+    /// The date of the last dated line before the chunk.
     pub date: LineDate,
     pub languages: Languages,
     pub events: Arc<Events>,

@@ -189,7 +189,7 @@ impl<'a> Log<'a> {
         near.take_while(move |line| line.start >= floor).filter(|line| !line.is_blank())
     }
 
-    /// The same, up to and with the first line of the logger's record.
+    /// The lines above, up to and with the first line of the logger's record.
     pub fn message_above(&self, line: Line<'a>) -> impl Iterator<Item = Line<'a>> + use<'a> {
         let mut is_done = false;
         self.above(line).take_while(move |line| !std::mem::replace(&mut is_done, line.starts_record()))

@@ -150,7 +150,7 @@ struct LogSplitter {
     /// What comes before the next chunk.
     start: Start,
     date: LineDate,
-    /// That of a JVM's dumps, which alone have times.
+    /// The clock of a JVM's dumps, which alone have times.
     clock: Option<Clock>,
 }
 

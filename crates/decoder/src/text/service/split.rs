@@ -53,7 +53,7 @@ fn find_split(text: &[u8], languages: Languages, early: Option<EarlySplit>) -> S
     Split { point, is_sure: is_sure || last_end == 0 && has_long_gap() }
 }
 
-/// The same in text that may have colours, whose offsets differ from those of its plain form.
+/// Finds a split in text that may have colours, whose offsets differ from those of its plain form.
 fn find_split_in_raw(text: &[u8], languages: Languages, early: Option<EarlySplit>) -> Split {
     let plain = plain(text);
     let mut split = find_split(&plain, languages, early);

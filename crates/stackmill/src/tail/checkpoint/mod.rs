@@ -36,7 +36,7 @@ struct Stored {
     staged: Vec<StagedFile>,
 }
 
-/// The same, for writing.
+/// A checkpoint as it is written.
 #[derive(Serialize)]
 struct Saved<'a> {
     stackmill_checkpoint: u32,

@@ -217,7 +217,7 @@ impl FileSet {
 struct Originals {
     by_path: HashMap<PathBuf, u64>,
     live_by_name: HashMap<PathBuf, Vec<u64>>,
-    /// Those that have been deleted but are still open, by family and by its file name.
+    /// The files that have been deleted but are still open, by family and by file name.
     deleted: HashMap<PathBuf, Vec<u64>>,
     deleted_by_name: HashMap<OsString, Vec<u64>>,
 }

@@ -17,7 +17,7 @@ const FIRST_BINARY_BYTES: usize = 256;
 pub(crate) struct CheckedContent {
     pub content: LiveContent,
     pub fingerprint: Fingerprint,
-    /// Of a compressed file's own bytes, which can be checked without decompressing it.
+    /// The fingerprint of a compressed file's own bytes, which can be checked without decompressing it.
     pub packed: Option<Fingerprint>,
     /// Whether the writer may yet change the last bytes that were read.
     pub is_rewritten: bool,

@@ -34,7 +34,7 @@ pub(super) struct Entry {
     pub date: Option<Vec<u8>>,
     /// As the user would write it.
     pub name: PathBuf,
-    /// The same for `origin`, if the inputs match that.
+    /// The name of `origin`, if the inputs match that.
     pub origin_name: Option<PathBuf>,
     /// Whether the inputs match it. Otherwise they match only its origin.
     pub is_matched: bool,
@@ -223,7 +223,7 @@ struct Child {
 }
 
 struct Rotated {
-    /// Its path below the folder.
+    /// The file's path below the folder.
     below: PathBuf,
     date: Option<Vec<u8>>,
 }

@@ -53,9 +53,9 @@ pub(super) struct FileSet {
     files: BTreeMap<u64, FollowedFile>,
     by_inode: HashMap<Inode, u64>,
     next_id: u64,
-    /// Those that get a turn in each round.
+    /// The files that get a turn in each round.
     pub active: BTreeSet<u64>,
-    /// Those that are open, and those that hold a thread or a whole profile.
+    /// The files that are open, and those that hold a thread or a whole profile.
     descriptors: HashSet<u64>,
     costly: HashSet<u64>,
     sightings: HashMap<Inode, Sighting>,

@@ -23,7 +23,7 @@ pub(crate) struct Version1Position {
     /// The decoder was flushed here, and this many samples after that are done too.
     done_bytes: u64,
     done_samples: u64,
-    /// It was being flushed again at this point, which decides the order of those samples.
+    /// The point at which the trace was being flushed again, which decides the order of those samples.
     flushing_at: Option<u64>,
     origin: Option<u64>,
     #[serde(default)]

@@ -55,7 +55,7 @@ struct Rotated {
     stamp: usize,
     is_compressed: bool,
     samples: Vec<u64>,
-    /// Those that a second writer added after the rotation.
+    /// The samples that a second writer added after the rotation.
     late_samples: Vec<u64>,
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Outside<'a> {
     pub path: Option<&'a Path>,
     pub modified: Option<SystemTime>,
     pub created: Option<SystemTime>,
-    /// Of the file that it took the place of.
+    /// The time base of the file that this one took the place of.
     pub earlier: TimeBase,
 }
 

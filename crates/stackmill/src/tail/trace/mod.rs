@@ -96,7 +96,7 @@ pub(super) struct Request {
 
 pub(super) enum Outcome {
     Nothing,
-    /// It has read something that gives no turn.
+    /// The reader has read something that gives no turn.
     Advanced,
     Turn(Box<Turn>),
     /// The content is a copy that ends before what was read from the original.
@@ -105,7 +105,7 @@ pub(super) enum Outcome {
 
 #[derive(Default)]
 pub(super) struct TraceReader {
-    /// Of what has been passed on to the engine.
+    /// The end of what has been passed on to the engine.
     pub position: Position,
     /// Set once this run has seen the bytes that show it.
     format: Option<&'static Format>,
@@ -120,7 +120,7 @@ pub(super) struct TraceReader {
     has_caught_up: bool,
     /// What the decoder of the part before this one knew.
     pub inherited: Option<Box<dyn Any>>,
-    /// Of decoders that have been closed, until the run takes them.
+    /// The findings of decoders that have been closed, until the run takes them.
     pub findings: Vec<Findings>,
     pub declared: Arc<[Arc<Event>]>,
 }
