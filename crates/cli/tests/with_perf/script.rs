@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use stackmill_testkit::{Folder, output_of, stackmill};
 
+const KERNEL: &str = "[kernel.kallsyms]";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Head {
     pub time: u64,
@@ -68,6 +70,8 @@ fn head_of(sample: &Value) -> Head {
 /// Checks each sample and frame of the folder's `perf.data`, and returns the number of samples.
 #[track_caller]
 pub fn assert_agreement(folder: &Folder) -> usize {
+    let attributes = output_of(&mut folder.perf("evlist -v -i perf.data"));
+    let is_deferred = String::from_utf8(attributes).unwrap().contains("defer_callchain: 1");
     let (theirs, trace) = (perf_samples(folder), folder.path("perf.data"));
     let mut totals = BTreeMap::<&str, (u64, u64)>::new();
     for (head, _) in &theirs {
@@ -88,12 +92,19 @@ pub fn assert_agreement(folder: &Folder) -> usize {
     ours.sort_by_cached_key(head_of);
     assert_eq!(ours.len(), theirs.len());
     for (sample, (head, frames)) in ours.iter().zip(&theirs) {
-        assert_eq!(head_of(sample), *head);
+        let mut our_head = head_of(sample);
+        // perf gives such a sample the name that its thread has when the chain comes, which may be after an exec.
+        if is_deferred && frames.first().is_some_and(|leaf| leaf.module == KERNEL) {
+            our_head.comm.clone_from(&head.comm);
+        }
+        assert_eq!(our_head, *head);
         // perf shows the zeros that end a chain.
         let depth = frames.iter().rposition(|frame| frame.place != 0).map_or(0, |last| last + 1);
         let our_frames = sample["frames"].as_array().unwrap();
         let (frames, has_all) = match &frames[..depth] {
-            [kernel @ .., last] if is_cookie(last, kernel) => (kernel, our_frames.len() >= kernel.len()),
+            [kernel @ .., last] if is_deferred && is_cookie(last, kernel) => {
+                (kernel, our_frames.len() >= kernel.len())
+            }
             all => (all, our_frames.len() == depth),
         };
         let agree = our_frames.iter().zip(frames).all(|(ours, theirs)| is_same_frame(folder, ours, theirs));
@@ -104,13 +115,14 @@ pub fn assert_agreement(folder: &Folder) -> usize {
 
 /// Where a deferred chain comes before its sample, or never, perf shows the cookie in its place.
 fn is_cookie(last: &Frame, inner: &[Frame]) -> bool {
-    last.module == "[unknown]" && inner.last().is_some_and(|frame| frame.module == "[kernel.kallsyms]")
+    last.module == "[unknown]" && inner.last().is_some_and(|frame| frame.module == KERNEL)
 }
 
-/// Names count only in our own program, since other code has aliases that perf picks otherwise.
+/// Names count only in our own program, since other code has aliases that perf picks otherwise. It also
+/// takes a section's name, such as `.plt`, for code without one.
 fn is_same_frame(folder: &Folder, ours: &Value, theirs: &Frame) -> bool {
     let is_at = |key: &str| ours[key].as_str().map(hexadecimal) == Some(theirs.place);
     let is_named = std::path::Path::new(&theirs.module).starts_with(folder.root())
-        && !theirs.function.contains(['[', '@']);
+        && !theirs.function.contains(['[', '@', '.']);
     (is_at("address") || is_at("offset")) && (!is_named || ours["function"] == *theirs.function)
 }
