@@ -13,6 +13,7 @@ mod key_table;
 mod merge;
 mod named_trie;
 mod naming;
+mod narrowing;
 mod nodes;
 mod path_index;
 mod profile;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use stackmill_model::names::{stable_name, without_build_marks};
+use stackmill_model::names::{is_standard, stable_name, without_build_marks};
 use stackmill_model::text::{base_name, foldable};
 use stackmill_model::{Frame, FrameName, LabelKey, Location, Origin, ProfileHeader, StackEnd, Text};
 
@@ -21,6 +21,8 @@ pub struct Naming {
     pub matching: Matching,
     /// Put a frame that says so above each stack that lacks its outermost callers.
     pub marks_cuts: bool,
+    /// Work out [`FrameName::is_standard`].
+    pub tells_standard: bool,
 }
 
 /// Which differences between two names count.
@@ -61,7 +63,8 @@ impl Naming {
 
     /// A key that is equal only for frames that get the same name. It is valid while the frame lives.
     pub(crate) fn cache_key(&self, location: &Location, frame: &Frame) -> impl Hash + Eq + use<> {
-        let position = frame.file.as_ref().filter(|_| self.lines).map(|file| (file.as_ptr(), frame.line));
+        let file = frame.file.as_ref().filter(|_| self.lines || self.tells_standard);
+        let position = file.map(|file| (file.as_ptr(), if self.lines { frame.line } else { 0 }));
         let module = location.module.as_ref().map(Arc::as_ptr);
         (frame.function.as_ptr(), position, module, frame.inlined, location.origin, location.is_unnamed)
     }
@@ -89,7 +92,8 @@ impl Naming {
         if !text.ends_with(mark) {
             text = [&text, mark].concat().into();
         }
-        FrameName { text: self.escape(text), function, ..FrameName::of(location, frame) }
+        let is_standard = self.tells_standard && is_standard(location, frame);
+        FrameName { text: self.escape(text), function, is_standard, ..FrameName::of(location, frame) }
     }
 
     fn escape(&self, text: Text) -> Text {

@@ -58,6 +58,8 @@ pub(crate) struct PathIndex {
     last_stacks: Vec<LastStack>,
     queue: Vec<QueuedStack>,
     steps: Vec<PathStep>,
+    /// The node of each stack that the last flush has counted.
+    counted: Vec<u32>,
     /// For each site, the one that stands for it in new nodes.
     aliases: Vec<u32>,
 }
@@ -71,6 +73,7 @@ impl Default for PathIndex {
             last_stacks: vec![LastStack::default(); THREAD_SLOTS],
             queue: Vec::new(),
             steps: Vec::new(),
+            counted: Vec::new(),
             aliases: Vec::new(),
         }
     }
@@ -81,12 +84,18 @@ impl PathIndex {
         self.aliases.extend(aliases[self.aliases.len()..].iter().map(|site| site.0));
     }
 
-    /// Queues a stack, root first, and flushes the queue if that was full.
+    pub fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Whether it is time for a flush.
+    pub fn is_full(&self) -> bool {
+        self.queue.len() >= QUEUE_LEN
+    }
+
+    /// Queues a stack, root first.
     #[inline]
-    pub fn add(&mut self, nodes: &mut Nodes, root: u32, thread: u64, stack: &[SiteId], counts: Counts) {
-        if self.queue.len() >= QUEUE_LEN {
-            self.flush(nodes);
-        }
+    pub fn add(&mut self, root: u32, thread: u64, stack: &[SiteId], counts: Counts) {
         let thread = thread as usize % THREAD_SLOTS;
         let start = self.steps.len();
         let path = &mut self.last_stacks[thread];
@@ -145,8 +154,8 @@ impl PathIndex {
         }
     }
 
-    /// Counts the queued stacks, and returns the node of the last.
-    pub fn flush(&mut self, nodes: &mut Nodes) -> u32 {
+    /// Counts the queued stacks, and returns their nodes.
+    pub fn flush(&mut self, nodes: &mut Nodes) -> &[u32] {
         self.index.reserve(nodes.len() + self.steps.len());
         self.hash();
         if self.queue.len() > 1 {
@@ -154,7 +163,7 @@ impl PathIndex {
                 self.prefetch(nodes);
             }
         }
-        let mut node = NONE;
+        self.counted.clear();
         for QueuedStack { thread, root, shared, steps, counts, .. } in self.queue.drain(..) {
             let path = &mut self.last_stacks[thread].nodes;
             let steps = &self.steps[steps];
@@ -166,16 +175,17 @@ impl PathIndex {
                 self.index.find(steps[len - 1].tag, leads_to_base).is_some()
             };
             let known = (1..steps.len() + 1).rev().find(is_known).unwrap_or(0);
-            node = found[..known].last().copied().unwrap_or(base);
+            let mut node = found[..known].last().copied().unwrap_or(base);
             for (step, found) in steps[known..].iter().zip(&mut found[known..]) {
                 node = nodes.add_child(node, step.site);
                 self.index.insert(step.tag, node);
                 *found = node;
             }
             nodes.count(node, counts);
+            self.counted.push(node);
         }
         self.steps.clear();
-        node
+        &self.counted
     }
 }
 
@@ -224,7 +234,10 @@ mod tests {
             let roots = [nodes.add_root(), nodes.add_root()];
             for (root, thread, stack) in stacks {
                 let sites: Vec<_> = stack.iter().copied().map(SiteId).collect();
-                paths.add(&mut nodes, roots[root], thread, &sites, Counts { weight: 1, samples: 1 });
+                if paths.is_full() {
+                    paths.flush(&mut nodes);
+                }
+                paths.add(roots[root], thread, &sites, Counts { weight: 1, samples: 1 });
                 *expected.entry((roots[root], stack)).or_insert(0) += 1;
             }
             paths.flush(&mut nodes);

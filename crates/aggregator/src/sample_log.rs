@@ -17,6 +17,8 @@ pub(crate) struct SampleLog {
     numbers: HashMap<Thread, u32>,
     pub resolution: u64,
     limit: usize,
+    /// The stacks of this many samples at the end are still queued. Their `node` is their place in the queue.
+    unsettled: usize,
 }
 
 impl Default for SampleLog {
@@ -27,6 +29,7 @@ impl Default for SampleLog {
             numbers: HashMap::default(),
             resolution: 1,
             limit: EXACT_SAMPLES,
+            unsettled: 0,
         }
     }
 }
@@ -37,13 +40,14 @@ pub(crate) fn key_of(thread: &Thread) -> Thread {
 }
 
 impl SampleLog {
+    /// `place` is that of the sample's stack in the trie's queue.
     #[inline]
-    pub fn add(&mut self, sample: &Sample<'_>, time_zero: u64, node: u32, mut weight: u64) {
+    pub fn add(&mut self, sample: &Sample<'_>, time_zero: u64, place: u32, mut weight: u64) {
         let time = sample.time.map_or(NO_TIME, |time| time.saturating_sub(time_zero).min(NO_TIME - 1));
         let thread = self.thread(sample.pid, sample.tid, sample.comm, time);
         let is_interval = sample.is_interval && time != NO_TIME;
         let mut timed = TimedSample {
-            node,
+            node: place,
             thread,
             time,
             weight,
@@ -61,6 +65,15 @@ impl SampleLog {
             timed = TimedSample { weight, samples: 0, ..timed };
         }
         self.timed_samples.push(timed);
+        self.unsettled += 1 + usize::from(early > 0);
+    }
+
+    /// Takes the nodes of the stacks that were queued.
+    pub fn settle(&mut self, nodes: &[u32]) {
+        let settled = self.timed_samples.len() - std::mem::take(&mut self.unsettled);
+        for timed in &mut self.timed_samples[settled..] {
+            timed.node = nodes[timed.node as usize];
+        }
         if self.timed_samples.len() >= self.limit {
             self.coarsen();
         }

@@ -1,7 +1,6 @@
 //! The part of a timeline that some times, threads and patterns select. Its cost grows with the samples
 //! selected.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use stackmill_model::{Counts, NO_TIME, Node, StackTree, TimedSample, Timeline, Tree};
@@ -18,7 +17,17 @@ pub struct Selection<'a> {
 pub struct Shaping {
     /// A flag for each name.
     pub hidden: Vec<bool>,
+    pub hides_standard: bool,
     pub merges_recursion: bool,
+}
+
+impl Shaping {
+    /// Whether it leaves out a node of the timeline's tree.
+    #[inline]
+    pub fn hides(&self, timeline: &Timeline, node: usize) -> bool {
+        self.hidden[timeline.stacks.tree.nodes[node].key_id as usize]
+            || self.hides_standard && timeline.standard_nodes[node]
+    }
 }
 
 /// A selected sample with the node that it has in the tree of the selection.
@@ -35,10 +44,20 @@ impl<'a> Selection<'a> {
 
     /// Keeps only the stacks that hold a name which `focus` flags.
     pub fn within(&self, focus: &[bool]) -> Self {
+        self.through(|node| focus[self.timeline.stacks.tree.nodes[node].key_id as usize])
+    }
+
+    /// Keeps only the stacks that pass through a marked node of the timeline's tree.
+    pub fn through(&self, is_marked: impl Fn(usize) -> bool) -> Self {
         let Timeline { stacks: StackTree { tree, .. }, timed_samples, .. } = self.timeline;
-        let first_at = |node: usize| timed_samples.partition_point(|timed| (timed.node as usize) < node);
+        // Nodes are asked for in rising order, and mostly lie close together.
+        let mut passed = 0;
+        let mut first_at = |node: usize| {
+            passed += timed_samples[passed..].iter().take_while(|timed| (timed.node as usize) < node).count();
+            passed
+        };
         let mut runs = Vec::new();
-        for node in outermost(tree, focus) {
+        for node in outermost(tree, is_marked) {
             let (start, end) = (first_at(node), first_at(tree.end(node)));
             let later = &self.runs[self.runs.partition_point(|run| run.end <= start)..];
             runs.extend(
@@ -57,11 +76,9 @@ impl<'a> Selection<'a> {
 
     /// The samples of all tracks, each with its counts within `times`.
     pub fn clipped(&self, times: Option<&Range<u64>>) -> impl Iterator<Item = (&'a TimedSample, Counts)> {
-        let counts_of = move |timed: &TimedSample| match times {
-            Some(times) => timed.within(times),
-            None => Counts { weight: timed.weight, samples: timed.samples.into() },
-        };
-        self.samples().map(move |timed| (timed, counts_of(timed))).filter(|(_, counts)| !counts.is_empty())
+        self.samples()
+            .map(move |timed| (timed, timed.clipped(times)))
+            .filter(|(_, counts)| !counts.is_empty())
     }
 
     /// Cuts the time after `from` into `count` steps, and calls `visit` with each sample's weight in each step.
@@ -79,6 +96,13 @@ impl<'a> Selection<'a> {
             tracks[timed.thread as usize] && timed.time != NO_TIME && timed.end() > from
         };
         for timed in self.samples().filter(is_shown) {
+            if !timed.is_interval {
+                let index = index_at(timed.time);
+                if index < count && timed.weight > 0 {
+                    visit(timed, index, timed.weight);
+                }
+                continue;
+            }
             for index in index_at(timed.time)..count.min(index_at(timed.end() - 1) + 1) {
                 let weight = timed.within(&(start_of(index)..start_of(index + 1))).weight;
                 if weight > 0 {
@@ -107,7 +131,9 @@ impl<'a> Selection<'a> {
 
     /// The tree of the selected samples. Where frames are left out, siblings can share a name and are not sorted.
     pub fn stacks(&self, times: Option<&Range<u64>>, tracks: &[bool], shaping: &Shaping) -> StackTree {
-        self.with_names(self.nodes_of(self.on_tracks(times, tracks), shaping, |_| ()))
+        let mut nodes = vec![Node::default()];
+        self.add_nodes(&mut nodes, self.on_tracks(times, tracks), shaping, |_| ());
+        self.with_names(nodes)
     }
 
     /// The same with its samples.
@@ -117,8 +143,8 @@ impl<'a> Selection<'a> {
         tracks: &[bool],
         shaping: &Shaping,
     ) -> (StackTree, Vec<PlacedSample>) {
-        let mut samples = Vec::new();
-        let nodes = self.nodes_of(self.on_tracks(times, tracks), shaping, |placed| samples.push(placed));
+        let (mut nodes, mut samples) = (vec![Node::default()], Vec::new());
+        self.add_nodes(&mut nodes, self.on_tracks(times, tracks), shaping, |placed| samples.push(placed));
         (self.with_names(nodes), samples)
     }
 
@@ -130,19 +156,17 @@ impl<'a> Selection<'a> {
         shaping: &Shaping,
         label: usize,
     ) -> StackTree {
-        let mut groups = BTreeMap::<u32, Vec<_>>::new();
-        for (timed, counts) in self.on_tracks(times, tracks) {
-            groups
-                .entry(self.timeline.tracks[timed.thread as usize].values[label])
-                .or_default()
-                .push((timed, counts));
+        let mut groups = vec![Vec::new(); self.timeline.stacks.names.len()];
+        for (timed, _) in self.on_tracks(times, tracks) {
+            groups[self.timeline.tracks[timed.thread as usize].values[label] as usize].push(timed);
         }
         let mut nodes = vec![Node::default()];
-        for (value, samples) in groups {
-            let mut group = self.nodes_of(samples.into_iter(), shaping, |_| ());
-            group[0].key_id = value;
-            nodes[0].total += group[0].total;
-            nodes.append(&mut group);
+        for (value, samples) in (0..).zip(groups).filter(|(_, samples)| !samples.is_empty()) {
+            let top = nodes.len();
+            nodes.push(Node { key_id: value, ..Node::default() });
+            let samples = samples.into_iter().map(|timed| (timed, timed.clipped(times)));
+            self.add_nodes(&mut nodes, samples, shaping, |_| ());
+            nodes[0].total += nodes[top].total;
         }
         nodes[0].size = nodes.len() as u32;
         self.with_names(nodes)
@@ -153,19 +177,21 @@ impl<'a> Selection<'a> {
         StackTree { tree: Tree { nodes }, names: names.clone(), value_type: value_type.clone() }
     }
 
-    /// `samples` are sorted by node.
-    fn nodes_of(
+    /// Adds stacks under the last of the `nodes`. `samples` are sorted by node.
+    fn add_nodes(
         &self,
+        nodes: &mut Vec<Node>,
         samples: impl Iterator<Item = (&'a TimedSample, Counts)>,
         shaping: &Shaping,
         mut place: impl FnMut(PlacedSample),
-    ) -> Vec<Node> {
+    ) {
         let Timeline { stacks: StackTree { tree, names, .. }, source_info, unknown, .. } = self.timeline;
+        let is_function = Vec::from_iter(names.iter().map(|name| name.origin.is_some()));
         let function_of =
-            |name: u32| names[name as usize].origin.map(|_| &source_info[name as usize].function);
-        let mut nodes = vec![Node::default()];
+            |name: u32| is_function[name as usize].then(|| &source_info[name as usize].function);
+        let top = nodes.len() - 1;
         // Each open node of the whole tree: its end, and the node that takes its stacks here.
-        let mut open = vec![(tree.nodes.len(), 0)];
+        let mut open = vec![(tree.nodes.len(), top)];
         let mut next = 1;
         let close_until = |open: &mut Vec<(usize, usize)>, nodes: &mut Vec<Node>, leaf: usize| {
             while let Some((_, own)) = open.pop_if(|&mut (end, _)| end <= leaf) {
@@ -175,11 +201,12 @@ impl<'a> Selection<'a> {
                 nodes[own].size = (nodes.len() - own) as u32;
             }
         };
-        let function_at = |nodes: &[Node], node: usize| function_of(nodes[node].key_id).filter(|_| node > 0);
+        let function_at =
+            |nodes: &[Node], node: usize| function_of(nodes[node].key_id).filter(|_| node > top);
         for (timed, counts) in samples {
             let leaf = timed.node as usize;
-            close_until(&mut open, &mut nodes, leaf);
-            let mut own = open.last().map_or(0, |&(_, own)| own);
+            close_until(&mut open, nodes, leaf);
+            let mut own = open.last().map_or(top, |&(_, own)| own);
             while next <= leaf {
                 let end = tree.end(next);
                 let key_id = tree.nodes[next].key_id;
@@ -188,15 +215,15 @@ impl<'a> Selection<'a> {
                     continue;
                 }
                 let is_repeat = shaping.merges_recursion
-                    && function_of(key_id).is_some_and(|function| function_at(&nodes, own) == Some(function));
-                if !shaping.hidden[key_id as usize] && !is_repeat {
+                    && function_of(key_id).is_some_and(|function| function_at(nodes, own) == Some(function));
+                if !shaping.hides(self.timeline, next) && !is_repeat {
                     own = nodes.len();
                     nodes.push(Node { key_id, ..Node::default() });
                 }
                 open.push((end, own));
                 next += 1;
             }
-            if function_at(&nodes, own).is_none() {
+            if function_at(nodes, own).is_none() {
                 own = nodes.len();
                 nodes.push(Node { key_id: *unknown, ..Node::default() });
                 open.push((leaf + 1, own));
@@ -205,20 +232,19 @@ impl<'a> Selection<'a> {
             nodes[own].total += counts.weight;
             place(PlacedSample { timed: *timed, weight: counts.weight, node: own as u32 });
         }
-        close_until(&mut open, &mut nodes, usize::MAX);
-        nodes
+        close_until(&mut open, nodes, usize::MAX);
     }
 }
 
-/// The nodes with a marked name that lie under no other.
-pub fn outermost<'a>(tree: &'a Tree, marks: &'a [bool]) -> impl Iterator<Item = usize> + 'a {
-    let from =
-        move |start: usize| (start..tree.nodes.len()).find(|&node| marks[tree.nodes[node].key_id as usize]);
+/// The marked nodes that lie under no other.
+pub fn outermost(tree: &Tree, is_marked: impl Fn(usize) -> bool) -> impl Iterator<Item = usize> {
+    let from = move |start: usize| (start..tree.nodes.len()).find(|&node| is_marked(node));
     std::iter::successors(from(1), move |&node| from(tree.end(node)))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
     use std::sync::Arc;
 
     use proptest::prelude::*;
@@ -282,7 +308,7 @@ mod tests {
             let mut timeline = timeline(&seen);
             coarsen(&mut timeline.timed_samples, resolution);
             let selection = focus.iter().fold(Selection::new(&timeline), |selection, marks| selection.within(marks));
-            let tree = selection.stacks(Some(&times), &threads, &Shaping { hidden: [&hidden[..], &[false]].concat(), merges_recursion }).tree;
+            let tree = selection.stacks(Some(&times), &threads, &Shaping { hidden: [&hidden[..], &[false]].concat(), hides_standard: false, merges_recursion }).tree;
             let mut found = BTreeMap::from([(Vec::new(), tree.nodes[0].own.weight)]);
             tree.try_for_each_stack(|path, counts| {
                 *found.entry(path.to_vec()).or_default() += counts.weight;

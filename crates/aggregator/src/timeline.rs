@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stackmill_model::names::is_standard;
 use stackmill_model::text::UNKNOWN;
 use stackmill_model::{
-    Comparison, Counts, Frame, FrameName, Location, NO_TIME, SourceInfo, StackTree, Text, Thread,
-    TimedSample, Timeline, Track,
+    Frame, FrameName, Location, NO_TIME, SourceInfo, StackTree, Text, Thread, TimedSample, Timeline, Tree,
+    ValueType,
 };
+use stackmill_sys::threads;
 
 use crate::frozen_trie::FrozenTrie;
 use crate::naming::Naming;
-use crate::profile::Profile;
+use crate::profile::{Profile, WeightOverflow};
 use crate::sample_log::{SampleLog, coarsen, key_of, span_of};
 use crate::tracks::Tracks;
 
@@ -21,9 +21,48 @@ fn log_of(trie: &FrozenTrie) -> Option<&SampleLog> {
     trie.log.as_ref().filter(|log| !log.threads.is_empty())
 }
 
-fn sum_at(node: u32, time: u64, own: Counts) -> TimedSample {
-    let samples = own.samples.try_into().unwrap_or(u32::MAX);
-    TimedSample { node, thread: 0, time, weight: own.weight, samples, is_interval: false }
+/// A trie's samples, each with the index of its thread among `threads`. Without a log, each stack is one sample.
+pub(crate) fn samples_of<'a>(
+    trie: &'a FrozenTrie,
+    threads: &[Thread],
+) -> impl Iterator<Item = TimedSample> + use<'a> {
+    let log = log_of(trie);
+    let number = |(thread, _): &(Thread, u64)| {
+        let key = key_of(thread);
+        threads.partition_point(|other| key_of(other) < key) as u32
+    };
+    let numbers = Vec::from_iter(log.iter().flat_map(|log| &log.threads).map(number));
+    let logged = log.map_or(&[][..], |log| &log.timed_samples).iter();
+    let sum_at = |node: u32| {
+        let own = Some(trie.nodes.own(node)).filter(|own| !own.is_empty())?;
+        let samples = own.samples.try_into().unwrap_or(u32::MAX);
+        Some(TimedSample { node, thread: 0, time: NO_TIME, weight: own.weight, samples, is_interval: false })
+    };
+    let unlogged_nodes = if log.is_some() { 0 } else { trie.nodes.len() as u32 };
+    logged
+        .map(move |&timed| TimedSample { thread: numbers[timed.thread as usize], ..timed })
+        .chain((0..unlogged_nodes).filter_map(sum_at))
+}
+
+/// Makes one name of two neighbours that differ only in being standard. Returns for each node whether it is.
+fn join_namesakes(tree: &mut Tree, names: &mut Vec<FrameName>) -> Vec<bool> {
+    let mut joined = Vec::<FrameName>::new();
+    let mut renumbered = Vec::new();
+    for name in names.drain(..) {
+        let is_standard = name.is_standard;
+        match joined.last_mut().filter(|last| is_standard && last.origin.is_some() && last.text == name.text)
+        {
+            Some(own) => own.is_always_inlined &= name.is_always_inlined,
+            None => joined.push(name),
+        }
+        renumbered.push((joined.len() as u32 - 1, is_standard));
+    }
+    *names = joined;
+    let mut standard_nodes = vec![false; tree.nodes.len()];
+    for (node, is_standard) in tree.nodes.iter_mut().zip(&mut standard_nodes).skip(1) {
+        (node.key_id, *is_standard) = renumbered[node.key_id as usize];
+    }
+    standard_nodes
 }
 
 /// The index of `[unknown]`, which is added if need be.
@@ -38,37 +77,44 @@ fn unknown_among(names: &mut Vec<FrameName>) -> u32 {
 impl Profile {
     /// Stacks that were counted without a log have no time and no thread.
     pub fn timeline(&self, naming: &Naming) -> Timeline {
+        self.timeline_with(naming, |_, time| time)
+    }
+
+    /// `time_of` gets the index of a sample's part and its time, and gives the time that it is to have.
+    fn timeline_with(&self, naming: &Naming, time_of: impl Fn(usize, u64) -> u64) -> Timeline {
+        let (sources, mut timeline) =
+            threads::both(|| self.sources(naming), || self.samples(naming, time_of));
+        let of_name = |name: &FrameName| {
+            let known = sources.get(&name.text).filter(|_| name.origin.is_some()).cloned();
+            known.unwrap_or_else(|| SourceInfo { function: name.text.clone(), ..SourceInfo::default() })
+        };
+        timeline.source_info = timeline.stacks.names.iter().map(of_name).collect();
+        timeline
+    }
+
+    /// All of a timeline but its sources.
+    fn samples(&self, naming: &Naming, time_of: impl Fn(usize, u64) -> u64) -> Timeline {
         let mut new_nodes = Vec::from_iter(self.parts.iter().map(|part| vec![0; part.trie.nodes.len()]));
+        let naming = Naming { tells_standard: true, ..naming.clone() };
         let (inputs, mut names) =
-            self.named_inputs(naming, |name| (name.text.clone(), name.origin.is_some()));
-        let tree = inputs.merge_with(|part, old, new| new_nodes[part as usize][old as usize] = new);
+            self.named_inputs(&naming, |name| (name.text.clone(), name.origin.is_some(), name.is_standard));
+        let mut tree = inputs.merge_with(|part, old, new| new_nodes[part as usize][old as usize] = new);
+        let standard_nodes = join_namesakes(&mut tree, &mut names);
         let tries = || self.parts.iter().map(|part| &part.trie);
         let mut tracks = Tracks::new(tries(), &mut names);
         let unknown = unknown_among(&mut names);
 
         let threads = self.threads();
-        let keys = Vec::from_iter(threads.iter().map(key_of));
         let mut timed_samples =
             Vec::with_capacity(tries().filter_map(log_of).map(|log| log.timed_samples.len()).sum());
-        for (trie, nodes) in tries().zip(&new_nodes) {
+        for (part, (trie, nodes)) in tries().zip(&new_nodes).enumerate() {
             let value_sets = tracks.value_sets_of(trie);
-            let mut add = |timed: TimedSample, thread: u32| {
-                let node = timed.node as usize;
-                timed_samples.push(TimedSample {
-                    node: nodes[node],
-                    thread: tracks.number(thread, value_sets[node]),
-                    ..timed
-                });
-            };
-            if let Some(log) = log_of(trie) {
-                let number =
-                    |(thread, _): &(Thread, u64)| keys.partition_point(|key| *key < key_of(thread)) as u32;
-                let numbers = Vec::from_iter(log.threads.iter().map(number));
-                log.timed_samples.iter().for_each(|&timed| add(timed, numbers[timed.thread as usize]));
-            } else {
-                let counted = (0..nodes.len() as u32).filter(|&node| !trie.nodes.own(node).is_empty());
-                counted.for_each(|node| add(sum_at(node, NO_TIME, trie.nodes.own(node)), 0));
-            }
+            timed_samples.extend(samples_of(trie, &threads).map(|timed| TimedSample {
+                node: nodes[timed.node as usize],
+                thread: tracks.number(timed.thread, value_sets[timed.node as usize]),
+                time: time_of(part, timed.time),
+                ..timed
+            }));
         }
         let label_keys = tracks.keys.clone();
         let tracks = tracks.finish(&mut timed_samples);
@@ -76,7 +122,8 @@ impl Profile {
         coarsen(&mut timed_samples, resolution);
         Timeline {
             span: span_of(&timed_samples).filter(|span| span.end - span.start > 1),
-            source_info: self.source_info(&names, naming),
+            source_info: Vec::new(),
+            standard_nodes,
             stacks: StackTree { tree, names, value_type: self.value_type() },
             timed_samples,
             threads,
@@ -105,7 +152,8 @@ impl Profile {
         last_names.into_values().map(|(_, thread)| thread.clone()).collect()
     }
 
-    fn source_info(&self, names: &[FrameName], naming: &Naming) -> Vec<SourceInfo> {
+    /// By name, the place at which it was seen most often.
+    fn sources(&self, naming: &Naming) -> HashMap<Text, SourceInfo> {
         let mut hits = HashMap::<*const Location, (&Location, u64)>::default();
         for part in &self.parts {
             for &(site, frames) in part.trie.hits() {
@@ -114,68 +162,42 @@ impl Profile {
                 *count = count.saturating_add(frames);
             }
         }
-        // Each source comes with one of its frames.
-        let mut source_hits = HashMap::<(Text, SourceInfo), (u64, &Location, &Frame)>::default();
+        let mut source_hits = HashMap::<(Text, SourceInfo), u64>::default();
         for (location, count) in hits.into_values() {
             for frame in &location.frames {
+                let name = naming.name_of(location, frame);
                 let source = SourceInfo {
-                    function: frame.function.clone(),
+                    function: name.function,
                     module: location.module.as_ref().map(|module| module.path.clone()),
                     file: frame.file.clone(),
                     line: frame.line,
-                    is_standard: false,
                 };
-                let key = (naming.name_of(location, frame).text, source);
-                let (sum, ..) = source_hits.entry(key).or_insert((0, location, frame));
+                let sum = source_hits.entry((name.text, source)).or_default();
                 *sum = sum.saturating_add(count);
             }
         }
-        let mut best = HashMap::<Text, ((u64, SourceInfo), &Location, &Frame)>::default();
-        for ((name, source), (count, location, frame)) in source_hits {
+        let mut best = HashMap::<Text, (u64, SourceInfo)>::default();
+        for ((name, source), count) in source_hits {
             let candidate = (count, source);
-            if best.get(&name).is_none_or(|(known, ..)| candidate > *known) {
-                best.insert(name, (candidate, location, frame));
+            if best.get(&name).is_none_or(|known| candidate > *known) {
+                best.insert(name, candidate);
             }
         }
-        let of_name = |name: &FrameName| match best.get(&name.text).filter(|_| name.origin.is_some()) {
-            Some(((_, source), location, frame)) => {
-                SourceInfo { is_standard: is_standard(location, frame), ..source.clone() }
-            }
-            None => SourceInfo { function: name.text.clone(), ..SourceInfo::default() },
-        };
-        names.iter().map(of_name).collect()
+        best.into_iter().map(|(name, (_, source))| (name, source)).collect()
     }
 }
 
-/// Two profiles as one timeline without a span, in which the first lies at time 0 and the second at time 1.
-pub fn timeline_of_sides(comparison: &Comparison) -> Timeline {
-    let mut stacks = comparison.union.clone();
-    let decimals = comparison.value_types.each_ref().map(|value_type| value_type.decimals);
-    stacks.value_type = comparison.value_types[1].clone();
-    stacks.value_type.decimals = decimals[0].max(decimals[1]);
-    let factors = decimals.map(|own| 10u64.pow((stacks.value_type.decimals - own).into()));
-    let mut timed_samples = Vec::new();
-    for (node, sides) in (0..).zip(&comparison.sides) {
-        for side in [0, 1].into_iter().filter(|&side| sides[side].own > 0) {
-            let weight = sides[side].own.saturating_mul(factors[side]);
-            timed_samples.push(sum_at(node, side as u64, Counts { weight, samples: 0 }));
-        }
-    }
-    let unknown = unknown_among(&mut stacks.names);
-    let source_of = |name: &FrameName| SourceInfo {
-        function: name.function.clone(),
-        module: name.module.as_ref().map(|module| module.path.clone()),
-        ..SourceInfo::default()
-    };
-    Timeline {
-        source_info: stacks.names.iter().map(source_of).collect(),
-        stacks,
-        timed_samples,
-        threads: vec![Thread::default()],
-        tracks: vec![Track::default()],
-        label_keys: Vec::new(),
-        unknown,
-        span: None,
-        resolution: 1,
-    }
+/// Two profiles without times as one timeline without a span, in which the first lies at time 0 and the second at
+/// time 1.
+pub fn timeline_of_sides(
+    [before, after]: [&Profile; 2],
+    naming: &Naming,
+) -> Result<Timeline, WeightOverflow> {
+    let mut both = before.clone();
+    both.append(after.clone());
+    both.total_weight()?;
+    let mut timeline = both.timeline_with(naming, |part, _| u64::from(part >= before.part_count()));
+    let ValueType { event, unit, .. } = after.value_type();
+    timeline.stacks.value_type = ValueType { event, unit, ..both.value_type() };
+    Ok(Timeline { span: None, ..timeline })
 }

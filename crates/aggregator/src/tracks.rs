@@ -20,7 +20,7 @@ pub(crate) struct Tracks {
     name_indexes: HashMap<Text, u32>,
 }
 
-fn value_of(labels: &LabelSet, key: &LabelKey) -> Text {
+pub(crate) fn value_of(labels: &LabelSet, key: &LabelKey) -> Text {
     labels.get(key).map_or_else(|| key.placeholder(), |value| Text::from(value.text()))
 }
 

@@ -45,7 +45,19 @@ impl Trie {
             counts.weight = weight as u64;
         }
         self.total_weight = self.total_weight.saturating_add(counts.weight.into());
-        self.path_index.add(&mut self.nodes, root.0, thread, stack, counts);
+        if self.path_index.is_full() {
+            self.flush();
+        }
+        self.path_index.add(root.0, thread, stack, counts);
+    }
+
+    /// Counts the queued stacks, and returns the node of the last.
+    fn flush(&mut self) -> u32 {
+        let counted = self.path_index.flush(&mut self.nodes);
+        if let Some(log) = &mut self.log {
+            log.settle(counted);
+        }
+        counted.last().copied().unwrap_or(NONE)
     }
 
     /// Counts a sample's stack, and also keeps its thread and its time from `time_zero`.
@@ -53,9 +65,9 @@ impl Trie {
     pub fn add_timed(&mut self, root: RootId, stack: &[SiteId], sample: &Sample<'_>, time_zero: u64) {
         let counts = Counts { weight: sample.weight, samples: sample.count };
         self.enqueue(root, sample.tid.unwrap_or(0) as u64, stack, counts, sample.decimals);
-        let node = self.path_index.flush(&mut self.nodes);
+        let place = self.path_index.queued() as u32 - 1;
         let weight = sample.weight.wrapping_mul(self.factor_for(sample.decimals));
-        self.log.get_or_insert_default().add(sample, time_zero, node, weight);
+        self.log.get_or_insert_default().add(sample, time_zero, place, weight);
     }
 
     /// Adds the stacks of another trie, with their times. `convert` puts each into the sites of this trie, or returns
@@ -81,11 +93,12 @@ impl Trie {
                 let new_root = *new_root.get_or_insert_with(|| self.root(root.clone()));
                 self.enqueue(new_root, 0, &stack, counts, other.decimals);
                 if let Some(new_node) = new_nodes.get_mut(node as usize) {
-                    *new_node = self.path_index.flush(&mut self.nodes);
+                    *new_node = self.flush();
                 }
             });
         }
         if let Some(log) = &other.log {
+            self.flush();
             let factor = self.factor_for(other.decimals);
             self.log.get_or_insert_default().extend(log, &new_nodes, factor);
         }
@@ -113,7 +126,7 @@ impl Trie {
     /// Changes to at least this many decimals.
     fn rescale(&mut self, decimals: u8) {
         if decimals > self.decimals {
-            self.path_index.flush(&mut self.nodes);
+            self.flush();
             let factor = 10u64.pow((decimals - self.decimals).into());
             self.nodes.scale_weights(factor);
             if let Some(log) = &mut self.log {
@@ -125,7 +138,7 @@ impl Trie {
     }
 
     pub fn freeze(mut self) -> FrozenTrie {
-        self.path_index.flush(&mut self.nodes);
+        self.flush();
         // The hash table goes before the links to children come, which keeps the peak of memory low.
         drop(self.path_index);
         let mut roots = Vec::from_iter(self.roots);

@@ -120,6 +120,8 @@ pub struct FrameName {
     pub origin: Option<Origin>,
     pub is_always_inlined: bool,
     pub is_unnamed: bool,
+    /// Whether `--hide-std` removes it. Only a timeline's names say so.
+    pub is_standard: bool,
     /// The start of `text`, without what `--lines` and `--annotate` add; and its mangled form.
     pub function: Text,
     pub linkage_name: Option<Text>,
@@ -147,6 +149,7 @@ impl FrameName {
             origin: None,
             is_always_inlined: false,
             is_unnamed: false,
+            is_standard: false,
             linkage_name: None,
             module: None,
         }

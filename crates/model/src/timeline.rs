@@ -27,6 +27,12 @@ impl TimedSample {
         self.time.saturating_add(if self.is_interval { self.weight.max(1) } else { 1 })
     }
 
+    /// The sample's counts within a range of times, or all of them.
+    #[inline]
+    pub fn clipped(&self, times: Option<&Range<u64>>) -> Counts {
+        times.map_or(Counts { weight: self.weight, samples: self.samples.into() }, |times| self.within(times))
+    }
+
     /// The sample's counts within a range of times. An interval is clipped, and counts as a sample where it
     /// starts.
     #[inline]
@@ -66,8 +72,6 @@ pub struct SourceInfo {
     pub module: Option<Text>,
     pub file: Option<Text>,
     pub line: u32,
-    /// Whether `--hide-std` removes it.
-    pub is_standard: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +79,9 @@ pub struct Timeline {
     /// A root of `--by` and a function never share a name here. The sorted names are followed by some that no node
     /// has: the values of labels, and perhaps `[unknown]`.
     pub stacks: StackTree,
+    /// For each node, whether `--hide-std` removes it. That goes by where the code lies, so two siblings that differ
+    /// in this can share a name.
+    pub standard_nodes: Vec<bool>,
     /// One entry for each of the names in `stacks`.
     pub source_info: Vec<SourceInfo>,
     /// Sorted by node, track and time.

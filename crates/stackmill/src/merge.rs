@@ -31,6 +31,8 @@ pub(crate) struct Merged {
     pub profiles: Vec<Profile>,
     pub log: RunLog,
     pub label_keys: BTreeSet<LabelKey>,
+    /// Those that have samples, whether or not they were chosen. One can come several times.
+    pub events: Vec<Arc<Event>>,
     /// If not, it is unknown whether the samples have the label `stack`.
     pub has_read_stacks: bool,
     /// Whether some trace's stacks may begin with frames that stand for its threads.
@@ -239,6 +241,7 @@ impl Merger<'_> {
             diagnostics.push(Diagnostic::MoreWarnings { has_manifest: false });
         }
         diagnostics.extend(on_other_events(branches, &events));
+        merged.events = events.iter().map(|count| count.event.clone()).collect();
         Ok(merged)
     }
 }

@@ -21,7 +21,7 @@ const ALLOWED: [(&str, &str); 18] = [
     ("symbolizer", "model sys debuginfo"),
     ("aggregator", "model sys"),
     ("sink", "model sys columns"),
-    ("viewer", "model aggregator http"),
+    ("viewer", "model sys aggregator http"),
     ("engine", "model sys decoder filter symbolizer aggregator"),
     (
         "stackmill",

@@ -7,6 +7,7 @@
 mod file_id;
 mod guard;
 mod held_files;
+mod lease;
 mod mapping;
 pub mod perf_event;
 mod prefetch;
@@ -16,6 +17,7 @@ pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
 pub use held_files::{HeldFile, HeldFiles};
+pub use lease::lacks_writer;
 pub use mapping::{Paging, map, map_or_read};
 pub use prefetch::{prefetch, prefetch_value};
 pub use tag_index::{Tag, TagIndex};

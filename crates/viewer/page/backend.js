@@ -27,10 +27,11 @@ async function fetchApi(route, event, parameters) {
 /** @returns {Backend} */
 export function serverBackend() {
   return {
-    news: (event, version) => fetchApi("overview", event, { after: `${version}` }),
+    news: (event, version, takesPreview) => fetchApi("overview", event, { after: `${version}`, ...(takesPreview && { preview: "1" }) }),
     selection: (query) => fetchApi("selection", null, query),
     hasSource: (name) => Boolean(name.source ?? name.module),
-    source: (event, name) => fetchApi("source", event, { function: name.key.toString(36) }),
+    sourceScope: "the selection",
+    source: (state) => fetchApi("source", null, state),
     outliers: async (event, label) => (await fetchApi("outliers", event, { label })).outliers,
   };
 }
@@ -42,9 +43,10 @@ export function serverBackend() {
 export function fileBackend(data) {
   const sources = new Map(Object.entries(data.overview.about.sources ?? {}));
   return {
-    news: async () => ({ version: 1, activity: "", live: null, overview: data.overview }),
+    news: async () => ({ version: 1, activity: "", live: null, preview: false, overview: data.overview }),
     selection: async (query) => answerOffline(data, query),
     hasSource: (name) => sources.has(functionOf(name)),
+    sourceScope: data.overview.about.compared ? "the whole profile after" : "the whole profile",
     source: async (_, name) => sources.get(functionOf(name)) ?? { function: null, notices: [] },
     outliers: async () => [],
   };

@@ -10,10 +10,11 @@ import { setState } from "./state.js";
 
 const BAR_HEIGHT = 18;
 const FLAME_INSET = 4;
-/** For each kind of frame, the ends of its range of shades. They are those of the SVG. */
+/** For each kind of frame, the ends of its range of shades. They are those of the SVG, which lacks `standard`. */
 const SHADES = {
   user: [[240, 118, 84], [250, 178, 72]],
   inlined: [[252, 206, 130], [253, 230, 160]],
+  standard: [[232, 196, 184], [242, 218, 204]],
   kernel: [[126, 174, 232], [170, 206, 244]],
   jit: [[118, 200, 120], [176, 226, 140]],
   unnamed: [[196, 192, 188], [216, 212, 208]],
@@ -22,6 +23,7 @@ const SHADES = {
 };
 const CHANGE = [[84, 150, 246], [232, 229, 224], [246, 96, 84]];
 const MATCH = "#e58cf5";
+const LEGEND = /** @type {const} */ ([["user", "user"], ["inlined", "inlined"], ["jit", "JIT"], ["standard", "std"], ["kernel", "kernel"], ["unnamed", "unnamed"], ["cut", "cut"]]);
 const KIND_WORDS = { user: "", root: "", kernel: "kernel", jit: "JIT", unnamed: "no name" };
 
 export class FlameGraph {
@@ -117,7 +119,7 @@ export class FlameGraph {
     };
     // Inverted, the stacks that end in a function are those of the first row.
     const self = !state.has("inverted") ? [own, ownBefore] : bar.depth === 1 ? [total, totalBefore] : [0, 0];
-    const kind = name && [name.inlined && "inlined", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
+    const kind = name && [name.inlined && "inlined", name.standard && "std", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
     const facts = [kind, name?.source, name && causeOf(name, overview)].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
     return [make("b", {}, shortened(name?.text ?? "all", 600)), figure("Total", total, totalBefore), figure("Self", self[0], self[1]), ...facts];
   }
@@ -143,7 +145,7 @@ export class FlameGraph {
     const kinds = new Set(this.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
     const swatches = answer.before !== null
       ? [["shrank", blend(CHANGE, 0)], [answer.significant ? "same, or within noise" : "same", blend(CHANGE, 0.5)], ["grew", blend(CHANGE, 1)]]
-      : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed", "cut"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
+      : LEGEND.filter(([kind]) => kinds.has(kind)).map(([kind, word]) => [word, blend(SHADES[kind], 0.5)]);
     byId("legend").replaceChildren(...swatches.map(([word, colour]) => {
       const swatch = make("i", {});
       swatch.style.background = colour;
@@ -166,6 +168,7 @@ export class FlameGraph {
   /** @param {Name | undefined} name */
   shadeOf(name) {
     if (name && isCutMark(name)) return "cut";
+    if (name?.standard && name.kind !== "unnamed") return "standard";
     return name?.kind === "user" && name.inlined ? "inlined" : (name?.kind ?? "root");
   }
 
@@ -194,9 +197,11 @@ export class FlameGraph {
       const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest) * (isNoise ? 0.2 : 1);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
       const isMatch = matches.has(bar.name ?? -1);
+      // Where it was chosen by a click, the zoom shows it.
+      const isChosen = answer.matched === null && answer.zoomed === 0 && bar.name === answer.neighbours?.name;
       const isDim = !isMatch && (bar.depth < answer.zoomed || answer.matched !== null);
       context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
-      context.fillStyle = isMatch && answer.before === null ? MATCH : colour;
+      context.fillStyle = (isMatch || isChosen) && answer.before === null ? MATCH : colour;
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
       Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);

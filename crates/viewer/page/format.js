@@ -4,6 +4,8 @@
 
 /** From ten minutes on, dates say more than seconds. */
 const DATED_AXIS = 600e9;
+/** Round distances between dates, in seconds. */
+const DATE_STEPS = [1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, ...[1, 2, 7, 14, 28, 91, 364].map((days) => days * 86400)];
 
 /** @param {number} number */
 export function grouped(number) {
@@ -98,9 +100,34 @@ export function rangeOf([from, to], overview) {
  * @param {number} length that of the axis
  * @param {Overview} overview
  */
+function dateOnAxis(time, length, overview) {
+  return Math.max(time, length) >= DATED_AXIS && length >= 10e9 ? dateOf(time, overview) : null;
+}
+
+/**
+ * @param {number} time
+ * @param {number} length that of the axis
+ * @param {Overview} overview
+ */
 export function axisLabel(time, length, overview) {
-  const date = Math.max(time, length) >= DATED_AXIS && length >= 10e9 && dateOf(time, overview);
+  const date = dateOnAxis(time, length, overview);
   return !date ? `${seconds(time)} s` : length > 6 * 3600e9 ? date.slice(5, 16) : date.slice(11);
+}
+
+/**
+ * The round times or dates of an axis.
+ * @param {Span} span
+ * @param {number} least the distance that a label needs
+ * @param {Overview} overview
+ */
+export function axisMarks([from, to], least, overview) {
+  const hasDates = dateOnAxis(from, to - from, overview) !== null;
+  const decimal = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least)));
+  const every = [...(hasDates ? DATE_STEPS.map((step) => step * 1e9) : []), ...decimal].find((step) => step >= least);
+  if (!every) return [];
+  const zero = hasDates ? (Math.floor(overview.about.date_of_zero ?? 0) % (every / 1e6)) * 1e6 : 0;
+  const first = Math.ceil((from + zero) / every) * every - zero;
+  return Array.from({ length: Math.ceil((to - first) / every) }, (_, index) => first + index * every);
 }
 
 /**

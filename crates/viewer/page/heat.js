@@ -8,8 +8,8 @@ import { setState } from "./state.js";
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
 const HEAT_DARK = [[48, 36, 34], [122, 42, 38], [208, 84, 50], [255, 166, 82]];
-const MARK_LIGHT = [[243, 214, 250], [210, 107, 230], [110, 24, 130]];
-const MARK_DARK = [[66, 36, 76], [160, 70, 182], [240, 170, 252]];
+const MARK_LIGHT = [[232, 176, 244], [210, 107, 230], [110, 24, 130]];
+const MARK_DARK = [[112, 52, 130], [160, 70, 182], [240, 170, 252]];
 const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {

@@ -1,7 +1,7 @@
 // A timeline for all threads together, and one for each of the busiest.
 
 import { byId, hideTooltip, isDark, make, resetCanvas, showTooltip } from "./dom.js";
-import { amount, axisLabel, duration, momentOf, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
+import { amount, axisLabel, axisMarks, duration, momentOf, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
 import { setState } from "./state.js";
 
 /** @import { Lanes, Span, Step, View } from "./types" */
@@ -13,12 +13,22 @@ function weightOfStep([running, preempted, blocked]) {
   return running + preempted + blocked;
 }
 
+/**
+ * @param {number} position
+ * @param {number} count
+ */
+function indexBelow(position, count) {
+  return Math.min(Math.max(Math.floor(position), 0), count - 1);
+}
+
 export class LaneChart {
   canvas = /** @type {HTMLCanvasElement} */ (byId("lanes"));
   /** @type {View | undefined} */
   view;
   /** The steps at which a selection began and has got to. @type {number[] | null} */
   dragged = null;
+  /** Where the keyboard is. @type {{ index: number, lane: number } | null} */
+  cursor = null;
 
   constructor() {
     this.canvas.onpointerdown = (event) => {
@@ -27,7 +37,7 @@ export class LaneChart {
       this.dragged = [0, 1].map(() => this.placeOf(event).index);
     };
     this.canvas.onpointermove = (event) => {
-      this.describe(event);
+      this.describe(this.placeOf(event), event.clientX, event.clientY);
       if (!this.dragged || event.buttons === 0) return;
       this.dragged[1] = this.placeOf(event).index;
       this.draw();
@@ -36,7 +46,31 @@ export class LaneChart {
       if (this.dragged) setState({ time: this.draggedSpan()?.join("..") ?? null });
       this.dragged = null;
     };
-    this.canvas.onpointerleave = hideTooltip;
+    this.canvas.onpointerleave = this.canvas.onblur = () => {
+      hideTooltip();
+      this.cursor = null;
+      this.draw();
+    };
+    this.canvas.onkeydown = (event) => this.move(event);
+    this.canvas.onkeyup = (event) => {
+      if (event.key === "Shift") this.dragged = null;
+    };
+  }
+
+  /** @param {KeyboardEvent} event */
+  move(event) {
+    const { count, x, y } = this.geometry();
+    const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], PageUp: [-10, 0], PageDown: [10, 0], Home: [-count, 0], End: [count, 0] }[event.key];
+    if (!way || event.altKey) return;
+    event.preventDefault();
+    const earlier = this.cursor ?? { index: 0, lane: 0 };
+    const isGoingOn = this.dragged !== null;
+    this.cursor = { index: indexBelow(earlier.index + way[0], count), lane: indexBelow(earlier.lane + way[1], this.timeline.lanes.length) };
+    this.dragged = event.shiftKey ? [this.dragged?.[0] ?? earlier.index, this.cursor.index] : null;
+    if (this.dragged) setState({ time: this.draggedSpan()?.join("..") ?? null }, isGoingOn);
+    const box = this.canvas.getBoundingClientRect();
+    this.describe(this.cursor, box.left + x(this.cursor.index), box.top + y(this.cursor.lane + 1));
+    this.draw();
   }
 
   get timeline() {
@@ -61,8 +95,7 @@ export class LaneChart {
   /** @param {PointerEvent} event */
   placeOf({ offsetX, offsetY }) {
     const { count, across, down, x, y } = this.geometry();
-    const within = (/** @type {number} */ index, /** @type {number} */ end) => Math.min(Math.max(Math.floor(index), 0), end - 1);
-    return { index: within((offsetX - x(0)) / across, count), lane: within((offsetY - y(0)) / down, this.timeline.lanes.length) };
+    return { index: indexBelow((offsetX - x(0)) / across, count), lane: indexBelow((offsetY - y(0)) / down, this.timeline.lanes.length) };
   }
 
   /** @param {number | null} thread */
@@ -71,15 +104,18 @@ export class LaneChart {
     return [comm, tid].filter(Boolean).join(" ");
   }
 
-  /** @param {PointerEvent} event */
-  describe(event) {
+  /**
+   * @param {{ index: number, lane: number }} place
+   * @param {number} x
+   * @param {number} y
+   */
+  describe({ index, lane }, x, y) {
     const { overview, answer } = /** @type {View} */ (this.view);
     const { from, step, lanes } = this.timeline;
-    const { index, lane } = this.placeOf(event);
     const figures = lanes[lane].steps[index];
     const [running, preempted, blocked, marked, hottest] = figures;
     const states = Object.entries({ running, preempted, blocked }).filter(([, weight]) => weight > 0).map(([word, weight]) => `${amount(weight, overview)} ${word}`);
-    showTooltip(event.clientX, event.clientY, [
+    showTooltip(x, y, [
       make("b", {}, this.titleOf(lanes[lane].thread)),
       `${duration(step)} from ${momentOf(from + index * step, overview)}`,
       preempted + blocked > 0 ? states.join(", ") : amount(running, overview),
@@ -131,11 +167,18 @@ export class LaneChart {
     };
     outline(spanIn(state, "versus"), ink, [5, 3]);
     outline(this.draggedSpan() ?? spanIn(state, "time"), accent, []);
+    if (this.cursor) {
+      Object.assign(context, { strokeStyle: ink, lineWidth: 1.5 });
+      context.strokeRect(x(this.cursor.index), y(this.cursor.lane), x(this.cursor.index + 1) - x(this.cursor.index), down - 2);
+    }
 
     context.fillStyle = faint;
-    const label = (/** @type {number} */ index) => axisLabel(from + index * step, count * step, overview);
-    const needed = context.measureText(label(count - 1)).width + 24;
-    const every = [5, 10, 25, 50, 100, 150].find((steps) => steps * across >= needed) ?? count;
-    for (let index = 0; index === 0 || x(index) + needed - 24 < x(count); index += every) context.fillText(label(index), x(index), y(lanes.length) + 9);
+    const label = (/** @type {number} */ time) => axisLabel(time, count * step, overview);
+    const room = context.measureText(label(from + (count - 1) * step)).width + 24;
+    for (const time of axisMarks([from, from + count * step], (room / across) * step, overview)) {
+      const left = x((time - from) / step);
+      context.fillRect(left, y(lanes.length) - 2, 1, 5);
+      if (left + context.measureText(label(time)).width < x(count)) context.fillText(label(time), left, y(lanes.length) + 10);
+    }
   }
 }

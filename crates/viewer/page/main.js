@@ -19,6 +19,8 @@ import { kindOfWhen, WhenPanel } from "./when.js";
 /** In milliseconds: between two looks at a server that has nothing more to come, or that did not answer. */
 const IDLE_PAUSE = 2000;
 const RETRY_PAUSE = 500;
+/** A preview can answer these parameters. */
+const PREVIEWED = ["zoom", "function", "inverted", "sort", "find", "search", "focus", "within", "hide", "collapse-recursion"];
 
 const packed = document.getElementById("data")?.textContent;
 const backend = packed ? fileBackend(await unpack(packed)) : serverBackend();
@@ -30,9 +32,9 @@ const sourcePanel = new SourcePanel(backend);
 
 /**
  * `version` and `overview` are those of `event`.
- * @type {{ event: string | null, version: number, overview?: Overview, view?: View, isLive: boolean, isLost: boolean, isFetching: boolean, isStale: boolean }}
+ * @type {{ event: string | null, version: number, overview?: Overview, view?: View, isPreview: boolean, isLive: boolean, isLost: boolean, isFetching: boolean, isStale: boolean }}
  */
-const page = { event: null, version: 0, isLive: false, isLost: false, isFetching: false, isStale: false };
+const page = { event: null, version: 0, isPreview: false, isLive: false, isLost: false, isFetching: false, isStale: false };
 
 /** @param {unknown} error `null` for none */
 function showError(error) {
@@ -43,16 +45,20 @@ function showError(error) {
   byId("problem").replaceChildren(error instanceof Error ? `${error.message} ` : "", ...reset);
 }
 
+function takesPreview() {
+  return [...currentState().keys()].every((key) => PREVIEWED.includes(key));
+}
+
 /** Returns whether there is something new. */
 async function takeNews() {
   const event = currentState().get("event");
   if (event !== page.event) Object.assign(page, { event, version: 0, overview: undefined });
-  const { version, activity, live, overview } = await backend.news(event, page.version);
+  const { version, activity, live, preview, overview } = await backend.news(event, page.version, takesPreview());
   page.isLive = live !== null;
   showLiveState(live);
   if (!page.overview) byId("summary-line").textContent = page.isLive ? "" : activity;
   if (!overview || event !== page.event || version <= page.version) return false;
-  Object.assign(page, { version, overview });
+  Object.assign(page, { version, overview, isPreview: preview });
   showOverview(overview);
   showVerdict(overview);
   return true;
@@ -67,6 +73,7 @@ async function fetchView(overview) {
   const [state, query] = [currentState(), currentState()];
   query.set("pixels", `${Math.max(100, byId("flame-scroll").clientWidth || innerWidth)}`);
   query.set("when", kindOfWhen(overview, state));
+  if (page.isPreview) query.set("preview", "1");
   try {
     return { overview, state, answer: await backend.selection(query), searchError: "" };
   } catch (error) {
@@ -85,7 +92,7 @@ async function refresh() {
   while (page.isStale) {
     page.isStale = false;
     try {
-      while (!page.overview || page.event !== currentState().get("event")) await takeNews();
+      while (!page.overview || page.event !== currentState().get("event") || (page.isPreview && !takesPreview())) await takeNews();
       const view = await fetchView(page.overview);
       // The trace has grown since its threads were listed.
       if (view.answer.version > page.version) await takeNews();
@@ -97,7 +104,7 @@ async function refresh() {
     }
   }
   page.isFetching = false;
-  document.body.ariaBusy = "false";
+  document.body.ariaBusy = String(page.isPreview && !page.isLost);
 }
 
 /** @param {View} view */
@@ -107,9 +114,11 @@ async function show(view) {
   page.view = view;
   const { overview, answer } = view;
   const hasChoice = overview.threads.length > 1 || overview.labels.length > 0;
-  byId("heat-panel").hidden = !answer.heat;
+  // A preview keeps the room, so that nothing moves when the times come.
+  const hasTimes = answer.heat !== null || page.isPreview;
+  byId("heat-panel").hidden = !hasTimes;
   byId("thread-panel").hidden = !hasChoice && overview.threads.every((thread) => !(thread.pid ?? thread.tid ?? thread.comm));
-  Object.assign(byId("when"), { hidden: !answer.heat && !hasChoice, className: answer.heat ? "" : "timeless" });
+  Object.assign(byId("when"), { hidden: !hasTimes && !hasChoice, className: hasTimes ? "" : "timeless" });
   byId("selection").hidden = byId("why").hidden = false;
   showSelection(view);
   whenPanel.show(view);
@@ -126,7 +135,7 @@ async function watchServer() {
   for (;;) {
     try {
       if ((await takeNews()) || page.isLost) await refresh();
-      if (!page.isLive) await pause(IDLE_PAUSE);
+      if (!page.isLive && !page.isPreview) await pause(IDLE_PAUSE);
     } catch (error) {
       showError(error);
       await pause(RETRY_PAUSE);

@@ -28,15 +28,15 @@ export function endOf({ times, weights, packedCounts }, sample) {
 }
 
 /**
- * Of the nodes `inFocus`, those whose stacks hold a flagged name.
+ * Of the nodes `inFocus`, those whose stacks pass through a marked one.
  * @param {Data} data
  * @param {Uint8Array} inFocus
- * @param {boolean[]} flags
+ * @param {(node: number) => boolean} isMarked
  */
-export function narrowed({ nameIds, sizes }, inFocus, flags) {
+export function narrowed({ sizes }, inFocus, isMarked) {
   let until = 0;
   return inFocus.map((isIn, node) => {
-    if (node > 0 && flags[nameIds[node]]) until = Math.max(until, node + sizes[node]);
+    if (node > 0 && isMarked(node)) until = Math.max(until, node + sizes[node]);
     return node < until ? isIn : 0;
   });
 }
@@ -72,7 +72,7 @@ function addNode(stacks, parent, name) {
  * @param {number} top
  * @param {Stacks["placed"]} samples sorted by their nodes in the whole tree, which become those in `stacks`
  */
-function addStacks({ names, nameIds, sizes, unknown }, { hidden, mergesRecursion }, stacks, top, samples) {
+function addStacks({ names, nameIds, sizes, unknown }, { hides, mergesRecursion }, stacks, top, samples) {
   const functionAt = (/** @type {number} */ node) => (node === 0 || names[stacks.nameIds[node]].kind === "root" ? null : functionOf(names[stacks.nameIds[node]]));
   const open = [{ end: Infinity, own: top }];
   let next = 1;
@@ -86,10 +86,11 @@ function addStacks({ names, nameIds, sizes, unknown }, { hidden, mergesRecursion
         next = end;
         continue;
       }
-      const name = nameIds[next++];
+      const name = nameIds[next];
       const isRepeat = mergesRecursion && names[name].kind !== "root" && functionAt(own) === functionOf(names[name]);
-      if (!hidden[name] && !isRepeat) own = addNode(stacks, own, name);
+      if (!hides(next) && !isRepeat) own = addNode(stacks, own, name);
       open.push({ end, own });
+      next++;
     }
     if (functionAt(own) === null) {
       own = addNode(stacks, own, unknown);

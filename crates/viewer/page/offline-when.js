@@ -7,6 +7,8 @@ import { endOf, forEachSample, weightIn } from "./offline-stacks.js";
 const HEAT_ROWS = 50;
 const MAX_STEPS = 300;
 const MAX_LANES = 10;
+const MINUTE = 60e9;
+const ROUND_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 const STATES = ["running", "preempted", "blocked"];
 
 /**
@@ -52,11 +54,11 @@ export function heatOver(data, { inFocus, marked, tracks }, [start, end]) {
  * For each node, the innermost function of its stack that is the program's own, or -1.
  * @param {Data} data
  */
-function ownFunctions({ names, nameIds, sizes }) {
+function ownFunctions({ names, nameIds, sizes, standardNodes }) {
   const open = [{ end: Infinity, name: -1 }];
   return nameIds.map((name, node) => {
     while (open[open.length - 1].end <= node) open.pop();
-    const isOwn = node > 0 && ["user", "jit"].includes(names[name].kind) && !names[name].standard;
+    const isOwn = node > 0 && ["user", "jit"].includes(names[name].kind) && standardNodes[node] === 0;
     if (isOwn) open.push({ end: node + sizes[node], name });
     return open[open.length - 1].name;
   });
@@ -70,8 +72,9 @@ function ownFunctions({ names, nameIds, sizes }) {
  */
 export function lanesOver(data, { inFocus, marked, tracks }, { from, cell, cells }) {
   const { overview, nameIds, scale } = data;
-  const cellsPerStep = Math.ceil(cells.length / MAX_STEPS);
-  const steps = { from, step: cell * cellsPerStep, count: Math.ceil(cells.length / cellsPerStep) };
+  const shortest = cell * Math.ceil(cells.length / MAX_STEPS);
+  const step = ROUND_MINUTES.map((minutes) => minutes * MINUTE).find((own) => shortest > MINUTE / 2 && own >= shortest && own % data.resolution === 0) ?? shortest;
+  const steps = { from, step, count: Math.ceil((cells.length * cell) / step) };
   const weights = overview.threads.map(() => 0);
   forEachStep(data, inFocus, tracks, steps, (track, _, weight) => (weights[overview.tracks[track].thread] += weight));
   const busy = [...weights.keys()].filter((thread) => weights[thread] > 0).sort((a, b) => weights[b] - weights[a]);
@@ -93,5 +96,5 @@ export function lanesOver(data, { inFocus, marked, tracks }, { from, cell, cells
     const [hottest] = [...byName].sort((a, b) => b[1] - a[1] || a[0] - b[0]);
     return /** @type {Step} */ ([...figures.map((weight) => weight / scale), hottest?.[0] ?? null]);
   });
-  return { from, step: steps.step, lanes: threads.map((thread, lane) => ({ thread, steps: stepsOf(lane) })) };
+  return { from, step, lanes: threads.map((thread, lane) => ({ thread, steps: stepsOf(lane) })) };
 }

@@ -44,17 +44,19 @@ function passingTracks({ overview: { threads, tracks, labels } }, state) {
  * @returns {Choice}
  */
 function choiceOf(data, state) {
-  const { names } = data;
-  let inFocus = new Uint8Array(data.nameIds.length).fill(1);
-  if (state.has("focus")) inFocus = narrowed(data, inFocus, matchingNames(data, "focus", state.getAll("focus")));
-  for (const pattern of state.getAll("within")) inFocus = narrowed(data, inFocus, matchingNames(data, "within", [pattern]));
-  const hidden = matchingNames(data, "hide", state.getAll("hide")).map((isMatch, name) => isMatch || (state.has("hide-std") && names[name].standard));
+  const { names, nameIds, standardNodes } = data;
+  const holding = (/** @type {boolean[]} */ flags) => (/** @type {number} */ node) => flags[nameIds[node]];
+  let inFocus = new Uint8Array(nameIds.length).fill(1);
+  if (state.has("focus")) inFocus = narrowed(data, inFocus, holding(matchingNames(data, "focus", state.getAll("focus"))));
+  for (const pattern of state.getAll("within")) inFocus = narrowed(data, inFocus, holding(matchingNames(data, "within", [pattern])));
+  const [hidden, hidesStandard] = [matchingNames(data, "hide", state.getAll("hide")), state.has("hide-std")];
+  const hides = (/** @type {number} */ node) => hidden[nameIds[node]] || (hidesStandard && standardNodes[node] === 1);
   const text = state.get("find");
   const search = text !== null ? names.map(textTest(text)) : state.has("search") ? matchingNames(data, "search", state.getAll("search")) : null;
   const key = parseInt(state.get("function") ?? "", 36);
   const chosen = names.findIndex((name) => name.key === key);
-  const marked = search || chosen >= 0 ? narrowed(data, inFocus, hidden.map((isHidden, name) => !isHidden && (search ? search[name] : name === chosen))) : null;
-  return { inFocus, marked, hidden, mergesRecursion: state.has("collapse-recursion"), tracks: passingTracks(data, state), search, chosen };
+  const marked = search || chosen >= 0 ? narrowed(data, inFocus, (node) => !hides(node) && (search ? search[nameIds[node]] : nameIds[node] === chosen)) : null;
+  return { inFocus, marked, hides, mergesRecursion: state.has("collapse-recursion"), tracks: passingTracks(data, state), search, chosen };
 }
 
 /**
@@ -76,8 +78,7 @@ function trackWeights(data, inFocus, spans) {
 function significantIn(data, [now, before], state) {
   const { compared } = data.overview.about;
   if (!compared) return before ? significantChanges(data, [before, now]) : null;
-  // The file has neither the runs nor the samples to test other stacks than those that `diff` saw.
-  if (RESHAPING.some((key) => state.has(key))) return null;
+  if (RESHAPING.some((key) => state.has(key))) return compared.can_repeat_test ? significantChanges(data, [before, now]) : null;
   const found = new Map(Object.entries(compared.significant));
   return Object.fromEntries(data.names.flatMap(({ text }, name) => (found.has(text) ? [[name, found.get(text) ?? []]] : [])));
 }

@@ -8,6 +8,8 @@ import { currentState, setState } from "./state.js";
 
 /** More would only stall the page. Of a longer function, only the instructions with weight are listed. */
 const MAX_INSTRUCTIONS = 5000;
+/** The parameters that a source's weights depend on. */
+const WEIGHING = ["event", "function", "time", "pid", "tid", "comm", "where", "focus", "within", "hide", "hide-std", "collapse-recursion"];
 
 /**
  * @param {{ self: number, total: number }} weights
@@ -57,7 +59,7 @@ function instructionRows(instructions, whole) {
 }
 
 export class SourcePanel {
-  /** The event and the function that were last asked for. */
+  /** The query that was last asked. */
   asked = "";
   /** @type {Promise<Source> | undefined} */
   source;
@@ -86,11 +88,12 @@ export class SourcePanel {
     if (!isOpen) this.asked = this.drawn = "";
     if (!isOpen) return;
 
-    const asked = `${state.get("event")} ${name.key}`;
+    const query = new URLSearchParams([...state].filter(([key]) => WEIGHING.includes(key)));
+    const asked = `${query}`;
     const drawn = `${asked} ${state.get("code")}`;
     if (drawn === this.drawn) return;
     this.drawn = drawn;
-    if (asked !== this.asked) this.source = this.backend.source(state.get("event"), name).catch((error) => ({ function: null, notices: [{ severity: "warning", message: error.message }] }));
+    if (asked !== this.asked) this.source = this.backend.source(query, name).catch((error) => ({ function: null, notices: [{ severity: "warning", message: error.message }] }));
     this.asked = asked;
     byId("source-name").textContent = shortName(name);
     byId("code").replaceChildren(make("p", {}, "Reading…"));
@@ -108,10 +111,11 @@ export class SourcePanel {
     const showsInstructions = instructions.length > 0 && (wantsInstructions || lines.every((line) => line.text === null));
     Object.assign(byId("instructions"), { hidden: instructions.length === 0, ariaPressed: String(showsInstructions) });
     const rows = showsInstructions ? instructionRows(instructions, total) : lineRows(lines, total);
-    const head = ["Self", "Total", showsInstructions ? "Address" : "Line", "Shares of this function, in the whole profile"].map((text) => make("th", { scope: "col" }, text));
+    const head = ["Self", "Total", showsInstructions ? "Address" : "Line", `Shares of this function, in ${this.backend.sourceScope}`].map((text) => make("th", { scope: "col" }, text));
     const table = make("table", {}, make("thead", {}, make("tr", {}, ...head)), make("tbody", {}, ...rows));
+    const lack = found ? "The profile has no lines for this function, and its binary was not found." : `This function has no samples in ${this.backend.sourceScope}.`;
     const remarks = notices.map(({ severity, message }) => make("p", { className: severity }, message));
-    byId("code").replaceChildren(...remarks, rows.length > 0 ? table : make("p", {}, "The profile has no lines for this function, and its binary was not found."));
+    byId("code").replaceChildren(...remarks, rows.length > 0 ? table : make("p", {}, lack));
     const [hottest] = rows.filter((row) => row.dataset.total).sort((a, b) => Number(b.dataset.total) - Number(a.dataset.total));
     byId("code").scrollTop = hottest ? hottest.offsetTop - byId("code").clientHeight / 2 : 0;
   }

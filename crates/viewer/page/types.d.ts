@@ -11,7 +11,7 @@ export interface Name {
   function: string | null;
   kind: "root" | "unnamed" | "kernel" | "jit" | "user";
   inlined: boolean;
-  /** Whether `--hide-std` removes it. */
+  /** Whether `--hide-std` removes all its frames. */
   standard: boolean;
   module: string | null;
   source: string | null;
@@ -76,6 +76,8 @@ export interface News {
   activity: string;
   /** The state of an input that is followed or recorded, in words. */
   live: string | null;
+  /** Whether this version lacks times and labels, which are still being read. */
+  preview: boolean;
   overview: Overview | null;
 }
 
@@ -85,6 +87,8 @@ export interface Compared {
   lines: string[];
   causes: string[][];
   significant: Record<string, boolean[]>;
+  /** Whether the page has all that the test needs, and so can repeat it on other stacks. */
+  can_repeat_test: boolean;
   is_absolute: boolean;
   runs: [before: number, after: number];
 }
@@ -197,10 +201,12 @@ export interface View {
 
 /** An event of null is the default one. */
 export interface Backend {
-  news(event: string | null, version: number): Promise<News>;
+  news(event: string | null, version: number, takesPreview: boolean): Promise<News>;
   selection(query: URLSearchParams): Promise<Answer>;
   hasSource(name: Name): boolean;
-  source(event: string | null, name: Name): Promise<Source>;
+  /** What a source's lines are weighed in, in words. */
+  sourceScope: string;
+  source(state: URLSearchParams, name: Name): Promise<Source>;
   outliers(event: string | null, label: string): Promise<Outlier[]>;
 }
 
@@ -220,6 +226,8 @@ export interface Data {
   scale: number;
   nameIds: Float64Array;
   sizes: Float64Array;
+  /** For each node, 1 if `--hide-std` removes it. */
+  standardNodes: Float64Array;
   /** For each node, the index of its first sample; then their number. */
   firstSamples: Uint32Array;
   times: Float64Array;
@@ -234,7 +242,8 @@ export interface Choice {
   /** For each node, whether its stacks are selected; and whether they are marked too. */
   inFocus: Uint8Array;
   marked: Uint8Array | null;
-  hidden: boolean[];
+  /** Whether a node of the whole tree is left out. */
+  hides: (node: number) => boolean;
   mergesRecursion: boolean;
   tracks: boolean[];
   search: boolean[] | null;

@@ -23,7 +23,7 @@ export async function unpack(base64) {
       for (; bytes[at] >= 128; factor *= 128) number += (bytes[at++] - 128) * factor;
       return number + bytes[at++] * factor;
     });
-  const [nameIds, sizes, counts] = [nodes, nodes, nodes].map(column);
+  const [nameIds, sizes, standardNodes, counts] = [nodes, nodes, nodes, nodes].map(column);
   const [times, tracks, units, packedCounts] = [samples, samples, samples, samples].map(column);
 
   const firstSamples = new Uint32Array(nodes + 1);
@@ -38,5 +38,5 @@ export async function unpack(base64) {
       }
     }
   }
-  return { overview, names, unknown, values, lacksCounts, resolution, scale: 10 ** decimals, nameIds, sizes, firstSamples, times, tracks, weights: units.map((count) => count * unit), packedCounts };
+  return { overview, names, unknown, values, lacksCounts, resolution, scale: 10 ** decimals, nameIds, sizes, standardNodes, firstSamples, times, tracks, weights: units.map((count) => count * unit), packedCounts };
 }

@@ -26,6 +26,7 @@ function canEnlarge(state) {
 
 /** @param {View} view */
 function hintFor({ overview, answer, state }) {
+  if (!answer.heat) return "Reading the times…";
   if (answer.marked_tracks) return `Purple shows when ${state.has("find") || state.has("search") ? "the matches" : "the chosen function"} ran.`;
   const legend = overview.labels.includes("state") ? "Red is preempted, grey blocked, and other colours are functions." : "Each colour is one of the program's own functions.";
   return `Drag to select. ${answer.lanes ? legend : "Time runs up each column."} Search or choose a function to see when it ran.`;

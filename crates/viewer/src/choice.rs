@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use stackmill_aggregator::{Selection, Shaping};
 use stackmill_model::{StackTree, Timeline};
+use stackmill_sys::threads;
 
 use crate::names::PageNames;
 use crate::query::PageQuery;
@@ -34,19 +35,18 @@ impl<'a> Choice<'a> {
         for pattern in query.all("within") {
             selection = selection.within(&query.matches("within", &[pattern], timeline)?.unwrap_or_default());
         }
-        let mut hidden = query.matches("hide", &query.all("hide"), timeline)?.unwrap_or(vec![false; count]);
-        if query.has("hide-std") {
-            for (is_hidden, source) in hidden.iter_mut().zip(&timeline.source_info) {
-                *is_hidden |= source.is_standard;
-            }
-        }
+        let shaping = Shaping {
+            hidden: query.matches("hide", &query.all("hide"), timeline)?.unwrap_or(vec![false; count]),
+            hides_standard: query.has("hide-std"),
+            merges_recursion: query.has("collapse-recursion"),
+        };
         let search = match query.last("find") {
             Some(text) => Some(names.containing(timeline, text)?),
             None => query.matches("search", &query.all("search"), timeline)?,
         };
         Ok(Self {
             selection,
-            shaping: Shaping { hidden, merges_recursion: query.has("collapse-recursion") },
+            shaping,
             times: query.range("time")?,
             versus: query.range("versus")?,
             tracks: query.tracks(timeline),
@@ -66,16 +66,27 @@ impl<'a> Choice<'a> {
             Some(label) => self.selection.grouped_stacks(times, &self.tracks, &self.shaping, label),
             None => self.selection.stacks(times, &self.tracks, &self.shaping),
         };
-        self.ranges().map(stacks).collect()
+        threads::map(2, self.ranges().collect(), stacks)
+    }
+
+    /// The weight that some samples have on each track, within all ranges.
+    pub fn track_weights(&self, selection: &Selection<'_>) -> Vec<u64> {
+        let mut weights = vec![0u64; self.tracks.len()];
+        for times in self.ranges() {
+            selection.clipped(times).for_each(|(timed, counts)| {
+                weights[timed.thread as usize] = weights[timed.thread as usize].saturating_add(counts.weight);
+            });
+        }
+        weights
     }
 
     /// The part of the selection that holds a match of the search, or else the chosen function.
-    pub fn marked(&self) -> Option<Selection<'a>> {
+    pub fn marked(&self, timeline: &Timeline) -> Option<Selection<'a>> {
         if self.search.is_none() && self.function.is_none() {
             return None;
         }
         let is_marked = |name| self.search.as_ref().map_or(self.function == Some(name), |flags| flags[name]);
-        let flags = self.shaping.hidden.iter().enumerate().map(|(name, hidden)| !hidden && is_marked(name));
-        Some(self.selection.within(&Vec::from_iter(flags)))
+        let name_at = |node: usize| timeline.stacks.tree.nodes[node].key_id as usize;
+        Some(self.selection.through(|node| is_marked(name_at(node)) && !self.shaping.hides(timeline, node)))
     }
 }

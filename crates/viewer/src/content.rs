@@ -4,8 +4,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
+use stackmill_aggregator::Profile;
 use stackmill_model::{LabelKey, Timeline};
 
+use crate::answer::Memos;
 use crate::names::PageNames;
 use crate::overview::About;
 
@@ -14,8 +16,9 @@ const LONG_POLL_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What takes more than a timeline to answer. The arguments come from the timeline, never from a request.
 pub trait Details: Send + Sync {
-    /// The source and the instructions of the function with this whole name.
-    fn source(&self, function: &[u8]) -> Value;
+    /// The source and the instructions of the function with this whole name, in what `narrow` leaves of the
+    /// timeline's profile.
+    fn source(&self, function: &[u8], narrow: &dyn Fn(&Profile) -> Profile) -> Value;
 
     /// The values of a label that are unlike the others.
     fn outliers(&self, key: &LabelKey) -> Value;
@@ -29,6 +32,7 @@ pub(crate) struct Content {
     pub names: PageNames,
     pub about: About,
     pub details: Box<dyn Details>,
+    pub memos: Memos,
 }
 
 /// What the page shows at one time.
@@ -38,6 +42,8 @@ pub(crate) struct Snapshot {
     pub version: u64,
     /// `None` while the trace is being read for the first time.
     pub content: Option<Arc<Content>>,
+    /// Whether the content lacks times, and holds the place of one that is still being read.
+    pub is_preview: bool,
     /// Why there will be no content.
     pub failure: Option<String>,
 }
@@ -50,11 +56,24 @@ pub struct SharedState {
 
 impl SharedState {
     pub fn show(&self, timeline: Timeline, about: About, details: impl Details + 'static) {
+        self.replace(timeline, about, Box::new(details), false);
+    }
+
+    /// Shows the stacks before their times are known, but only to a request that asks for a preview.
+    pub fn preview(&self, timeline: Timeline, about: About, details: impl Details + 'static) {
+        self.replace(timeline, about, Box::new(details), true);
+    }
+
+    fn replace(&self, timeline: Timeline, about: About, details: Box<dyn Details>, is_preview: bool) {
         let content =
-            Content { names: PageNames::of(&timeline), timeline, about, details: Box::new(details) };
+            Content { names: PageNames::of(&timeline), timeline, about, details, memos: Memos::default() };
         let mut snapshot = self.lock();
-        *snapshot =
-            Snapshot { version: snapshot.version + 1, content: Some(Arc::new(content)), failure: None };
+        *snapshot = Snapshot {
+            version: snapshot.version + 1,
+            content: Some(Arc::new(content)),
+            is_preview,
+            failure: None,
+        };
         self.changed.notify_all();
     }
 
@@ -63,12 +82,15 @@ impl SharedState {
     }
 
     /// Waits a moment for a snapshot that is newer than `version`.
-    pub(crate) fn snapshot_after(&self, version: u64) -> Snapshot {
+    pub(crate) fn snapshot_after(&self, version: u64, takes_preview: bool) -> Snapshot {
+        let is_withheld = |snapshot: &Snapshot| snapshot.is_preview && !takes_preview;
         let (snapshot, _) = self
             .changed
-            .wait_timeout_while(self.lock(), LONG_POLL_TIMEOUT, |snapshot| snapshot.version <= version)
+            .wait_timeout_while(self.lock(), LONG_POLL_TIMEOUT, |snapshot| {
+                snapshot.version <= version || is_withheld(snapshot)
+            })
             .unwrap_or_else(PoisonError::into_inner);
-        snapshot.clone()
+        if is_withheld(&snapshot) { Snapshot::default() } else { snapshot.clone() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Snapshot> {

@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
 use stackmill_aggregator::{HeatGrid, Selection};
-use stackmill_model::{LabelKey, Origin, Timeline};
-
-use crate::flame::parents;
+use stackmill_model::{LabelKey, Origin, Timeline, Track};
 
 const MAX_STEPS: u64 = 300;
 const MAX_THREADS: usize = 10;
+const MINUTE: u64 = 60_000_000_000;
+/// Recordings recur by the clock. Steps of other lengths would hold now more of them and now fewer, and show a false rhythm.
+const ROUND_MINUTES: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 /// The values of the label `state`. Any other counts as the first.
 const STATES: [&[u8]; 3] = [b"running", b"preempted", b"blocked"];
 
@@ -35,10 +35,7 @@ impl Lanes {
         tracks: &[bool],
         grid: HeatGrid,
     ) -> Self {
-        let cells = grid.columns.saturating_mul(HeatGrid::ROWS);
-        let cells_per_step = cells.div_ceil(MAX_STEPS);
-        let (step, count) =
-            (grid.cell.saturating_mul(cells_per_step), cells.div_ceil(cells_per_step) as usize);
+        let (step, count) = steps_of(grid, timeline.resolution);
         let thread_of = |track: u32| timeline.tracks[track as usize].thread;
 
         let mut weights = vec![0; timeline.threads.len()];
@@ -48,26 +45,35 @@ impl Lanes {
         let mut threads = Vec::from_iter((0..weights.len() as u32).filter(|&own| weights[own as usize] > 0));
         threads.sort_by_key(|&thread| Reverse(weights[thread as usize]));
         threads.truncate(if threads.len() > 1 { MAX_THREADS } else { 0 });
-        let lanes_of = |track: u32| {
-            let own = threads.iter().position(|&thread| thread == thread_of(track));
-            [0].into_iter().chain(own.map(|position| position + 1))
-        };
+        let own_lane =
+            |track: &Track| threads.iter().position(|&thread| thread == track.thread).map(|at| at + 1);
+        let own_lanes = Vec::from_iter(timeline.tracks.iter().map(own_lane));
+        let lanes_of = |track: u32| [0].into_iter().chain(own_lanes[track as usize]);
 
         let (states, own_functions) = (states_of(timeline), own_functions(timeline));
         let mut lanes = vec![vec![Step::default(); count]; threads.len() + 1];
-        let mut by_function = HashMap::<(usize, usize, u32), u64>::default();
+        let mut by_step = vec![Vec::new(); count];
         selection.for_each_step(grid.from, step, count, tracks, |timed, index, weight| {
-            let leaf = timed.node as usize;
-            let function = own_functions[leaf].unwrap_or(timeline.stacks.tree.nodes[leaf].key_id);
-            for lane in lanes_of(timed.thread) {
-                lanes[lane][index].by_state[states[timed.thread as usize]] += weight;
-                *by_function.entry((lane, index, function)).or_default() += weight;
-            }
+            lanes_of(timed.thread)
+                .for_each(|lane| lanes[lane][index].by_state[states[timed.thread as usize]] += weight);
+            by_step[index].push((timed.thread, own_functions[timed.node as usize], weight));
         });
-        let mut ranked = Vec::from_iter(by_function);
-        ranked.sort_unstable_by_key(|&((_, _, function), weight)| (weight, Reverse(function)));
-        for ((lane, index, function), _) in ranked {
-            lanes[lane][index].hottest = Some(function);
+        let mut sums = vec![vec![0u64; timeline.stacks.names.len()]; lanes.len()];
+        for (index, samples) in by_step.iter().enumerate() {
+            let mut hottest = vec![None; lanes.len()];
+            for &(track, function, weight) in samples {
+                for lane in lanes_of(track) {
+                    sums[lane][function as usize] += weight;
+                    hottest[lane] =
+                        hottest[lane].max(Some((sums[lane][function as usize], Reverse(function))));
+                }
+            }
+            for &(track, function, _) in samples {
+                lanes_of(track).for_each(|lane| sums[lane][function as usize] = 0);
+            }
+            for (steps, hottest) in lanes.iter_mut().zip(hottest) {
+                steps[index].hottest = hottest.map(|(_, Reverse(function))| function);
+            }
         }
         if let Some(marked) = marked {
             marked.for_each_step(grid.from, step, count, tracks, |timed, index, weight| {
@@ -78,16 +84,32 @@ impl Lanes {
     }
 }
 
-/// For each node, the innermost function of its stack that has a name, and is not of the kernel or a standard library.
-/// Those tell phases apart far better than leaves do.
-fn own_functions(timeline: &Timeline) -> Vec<Option<u32>> {
-    let mut functions = vec![None; timeline.stacks.tree.nodes.len()];
-    for (node, parent) in parents(&timeline.stacks).into_iter().enumerate().skip(1) {
-        let (name, index) = (timeline.stacks.name(node), timeline.stacks.tree.nodes[node].key_id);
-        let is_own = matches!(name.origin, Some(Origin::User | Origin::Jit))
-            && !name.is_unnamed
-            && !timeline.source_info[index as usize].is_standard;
-        functions[node] = if is_own { Some(index) } else { functions[parent as usize] };
+/// The length and the number of the steps that cover a grid.
+fn steps_of(grid: HeatGrid, resolution: u64) -> (u64, usize) {
+    let cells = grid.columns.saturating_mul(HeatGrid::ROWS);
+    let shortest = grid.cell.saturating_mul(cells.div_ceil(MAX_STEPS));
+    let fits = |&step: &u64| shortest > MINUTE / 2 && step >= shortest && step.is_multiple_of(resolution);
+    let step = ROUND_MINUTES.iter().map(|minutes| minutes * MINUTE).find(fits).unwrap_or(shortest);
+    (step, cells.saturating_mul(grid.cell).div_ceil(step) as usize)
+}
+
+/// For each node, the innermost function of its stack that has a name, and is not of the kernel or a standard library;
+/// or else the node's own. Those tell phases apart far better than leaves do.
+fn own_functions(timeline: &Timeline) -> Vec<u32> {
+    let (tree, names) = (&timeline.stacks.tree, timeline.stacks.names.iter());
+    let can_be_own = Vec::from_iter(
+        names.map(|name| matches!(name.origin, Some(Origin::User | Origin::Jit)) && !name.is_unnamed),
+    );
+    let mut functions = vec![0; tree.nodes.len()];
+    // The own functions above a node, each with the end of its subtree.
+    let mut open = Vec::new();
+    for (node, function) in functions.iter_mut().enumerate().skip(1) {
+        while open.pop_if(|&mut (_, end)| end <= node).is_some() {}
+        let name = tree.nodes[node].key_id;
+        if can_be_own[name as usize] && !timeline.standard_nodes[node] {
+            open.push((name, tree.end(node)));
+        }
+        *function = open.last().map_or(name, |&(own, _)| own);
     }
     functions
 }

@@ -4,6 +4,7 @@ mod choice;
 mod content;
 mod flame;
 mod lanes;
+mod memo;
 mod names;
 mod overview;
 mod pack;

@@ -94,7 +94,7 @@ impl PageNames {
             function: (source.function != name.text).then(|| printable(&source.function)),
             kind,
             inlined: name.is_always_inlined,
-            standard: source.is_standard,
+            standard: name.is_standard,
             module: source.module.as_deref().map(printable),
             source: position,
         }

@@ -37,6 +37,8 @@ pub struct Compared {
     pub causes: Vec<[String; 5]>,
     /// By name, whether its self and its total changed by more than noise.
     pub significant: BTreeMap<String, [bool; 2]>,
+    /// Whether the page has all that the test needs, and so can repeat it on other stacks.
+    pub can_repeat_test: bool,
     pub is_absolute: bool,
     /// Before and after.
     pub runs: [usize; 2],
@@ -67,7 +69,7 @@ pub(crate) fn overview(timeline: &Timeline, about: &About) -> Value {
     json!({
         "labels": Vec::from_iter(timeline.label_keys.iter().map(|key| printable(key.name()))),
         "tracks": Vec::from_iter(tracks),
-        "has_standard": timeline.source_info.iter().any(|source| source.is_standard),
+        "has_standard": timeline.standard_nodes.contains(&true),
         "about": about,
         "event": printable(timeline.stacks.value_type.event.as_bytes()),
         "unit": timeline.stacks.value_type.unit,

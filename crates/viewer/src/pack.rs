@@ -1,6 +1,6 @@
 //! A timeline as the offline page holds it, thinned if need be. `page/unpack.js` reads it.
 //!
-//! It is gzip of a line of JSON, a line of JSON for each name, and then columns of LEB128 numbers: three for the nodes, and four for
+//! It is gzip of a line of JSON, a line of JSON for each name, and then columns of LEB128 numbers: four for the nodes, and four for
 //! their samples.
 
 use std::collections::BTreeMap;
@@ -115,6 +115,7 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
     let mut thinned = timeline.clone();
     let stand_in = thinned.stacks.names.len() as u32 - 1;
     let mut nodes = Vec::<Node>::new();
+    let mut standard_nodes = Vec::new();
     let mut new_nodes = vec![0; tree.nodes.len()];
     let is_kept = |&node: &usize| tree.nodes[node].total >= min_weight;
     let new = |key_id| Node { key_id, size: 1, ..Node::default() };
@@ -127,6 +128,7 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
         }
         new_nodes[node] = nodes.len() as u32;
         nodes.push(Node { total: tree.nodes[node].total, ..new(tree.nodes[node].key_id) });
+        standard_nodes.push(timeline.standard_nodes[node]);
         let omitted =
             tree.children(node).filter(|child| !is_kept(child)).flat_map(|child| child..tree.end(child));
         let top = nodes.len();
@@ -134,14 +136,18 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
         for leaf in omitted.filter(|&leaf| !tree.nodes[leaf].own.is_empty()) {
             if nodes.len() == top {
                 nodes.push(new(stand_in));
+                standard_nodes.push(false);
             }
             let add_leaf = || {
                 if keeps_leaves {
                     nodes.push(new(tree.nodes[leaf].key_id));
+                    standard_nodes.push(timeline.standard_nodes[leaf]);
                 }
                 nodes.len() as u32 - 1
             };
-            new_nodes[leaf] = *leaves.entry(tree.nodes[leaf].key_id).or_insert_with(add_leaf);
+            new_nodes[leaf] = *leaves
+                .entry((tree.nodes[leaf].key_id, timeline.standard_nodes[leaf]))
+                .or_insert_with(add_leaf);
             nodes[top].size = (nodes.len() - top) as u32;
         }
         pending.push((node, true));
@@ -151,6 +157,7 @@ fn thin(timeline: &Timeline, min_weight: u64, keeps_leaves: bool) -> Timeline {
         timed.node = new_nodes[timed.node as usize];
     }
     thinned.stacks.tree = Tree { nodes };
+    thinned.standard_nodes = standard_nodes;
     thinned
 }
 
@@ -191,9 +198,10 @@ fn encode(timeline: &Timeline, names: &PageNames, about: &About) -> io::Result<V
         last_time = timed.time / timeline.resolution;
         if timed.time == NO_TIME { 0 } else { last_time - earlier + 1 }
     };
-    let columns: [&mut dyn Iterator<Item = u64>; 7] = [
+    let columns: [&mut dyn Iterator<Item = u64>; 8] = [
         &mut nodes.iter().map(|node| new_index(node.key_id)),
         &mut nodes.iter().map(|node| node.size.into()),
+        &mut timeline.standard_nodes.iter().map(|&is_standard| is_standard.into()),
         &mut counts.into_iter(),
         &mut timed_samples.iter().map(step),
         &mut timed_samples.iter().map(|timed| timed.thread.into()),
@@ -256,7 +264,7 @@ mod tests {
         let stacks = Selection::new(&thinned).stacks(
             None,
             &[true],
-            &Shaping { hidden: vec![false; 11], merges_recursion: false },
+            &Shaping { hidden: vec![false; 11], hides_standard: false, merges_recursion: false },
         );
         let own = Vec::from_iter(functions(&stacks).iter().map(|totals| totals.own.weight));
         assert_eq!(own, [1_000_512, 512, 512, 512, 512, 512, 512, 512, 0, 0, 0]);

@@ -4,9 +4,12 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use regex::RegexSet;
+use stackmill_aggregator::Transforms;
 use stackmill_http::Request;
 use stackmill_model::text::printable;
 use stackmill_model::{LabelKey, Thread, Timeline, Track};
+
+use crate::memo::MemoKey;
 
 /// How long the patterns of one parameter may take on all names.
 const MAX_MATCHING_TIME: Duration = Duration::from_secs(5);
@@ -31,6 +34,32 @@ impl<'a> PageQuery<'a> {
 
     pub fn has(&self, key: &str) -> bool {
         self.last(key).is_some()
+    }
+
+    /// All parameters but those that are `ignored`, in an order of their own.
+    pub fn without(&self, ignored: &[&str]) -> MemoKey {
+        let mut pairs =
+            Vec::from_iter(self.pairs.iter().filter(|(key, _)| !ignored.contains(&&**key)).cloned());
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs
+    }
+
+    /// The transforms of the command that gives the same stacks.
+    pub fn transforms(&self) -> Result<Vec<Transforms>, String> {
+        let set_of =
+            |patterns: Vec<&str>| regex::bytes::RegexSet::new(patterns).map_err(|cause| cause.to_string());
+        let mut stages = Vec::new();
+        for patterns in self.all("within").into_iter().map(|pattern| vec![pattern]).chain([self.all("focus")])
+        {
+            stages.push(Transforms { focus: set_of(patterns)?, ..Transforms::default() });
+        }
+        stages.push(Transforms {
+            hide: set_of(self.all("hide"))?,
+            hide_std: self.has("hide-std"),
+            collapse_recursion: self.has("collapse-recursion"),
+            ..Transforms::default()
+        });
+        Ok(stages)
     }
 
     /// A parameter that is `FROM..TO` in nanoseconds.

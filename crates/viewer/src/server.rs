@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use stackmill_http::{Request, Response};
 
 use crate::answer::answer;
+use crate::choice::Choice;
 use crate::content::{Content, SharedState, Snapshot};
 use crate::overview::overview;
 use crate::page;
@@ -83,15 +84,11 @@ impl App {
             "/" => reply(HTML, page::html(None)),
             "/api/overview" => self.overview(&query),
             "/api/selection" => self.with_content(&query, |content, version| {
-                let mut answer = answer(&content.timeline, &content.names, &query)?;
+                let mut answer = answer(content, &query)?;
                 answer["version"] = version.into();
                 Ok(answer)
             }),
-            "/api/source" => self.with_content(&query, |content, _| {
-                let name = query.last("function").and_then(|key| content.names.find(key));
-                let name = name.ok_or("function: there is no such function")?;
-                Ok(content.details.source(&content.timeline.source_info[name].function))
-            }),
+            "/api/source" => self.with_content(&query, |content, _| source(content, &query)),
             "/api/outliers" => self.with_content(&query, |content, _| {
                 let label = query.label("label", &content.timeline).ok_or("label: there is no such label")?;
                 Ok(content.details.outliers(&content.timeline.label_keys[label]))
@@ -102,12 +99,16 @@ impl App {
 
     /// Waits a moment for a snapshot of the query's event that is newer than `version`.
     fn snapshot(&self, query: &PageQuery<'_>, version: u64) -> Snapshot {
-        let Some(event) = query.last("event") else { return self.state.snapshot_after(version) };
-        let first = self.state.snapshot_after(0);
+        let Some(event) = query.last("event") else {
+            return self.state.snapshot_after(version, query.has("preview"));
+        };
+        let first = self.state.snapshot_after(0, false);
         let Some(content) = &first.content else { return first };
         match content.about.events.iter().position(|own| own == event) {
-            Some(0) => self.state.snapshot_after(version),
-            Some(index) => content.details.with_event(&content.about.events[index]).snapshot_after(version),
+            Some(0) => self.state.snapshot_after(version, false),
+            Some(index) => {
+                content.details.with_event(&content.about.events[index]).snapshot_after(version, false)
+            }
             None => {
                 Snapshot { failure: Some("event: there is no such event".to_owned()), ..Snapshot::default() }
             }
@@ -116,7 +117,7 @@ impl App {
 
     fn overview(&self, query: &PageQuery<'_>) -> Response {
         let known = query.last("after").and_then(|version| version.parse().ok()).unwrap_or(0);
-        let Snapshot { version, content, failure } = self.snapshot(query, known);
+        let Snapshot { version, content, is_preview, failure } = self.snapshot(query, known);
         if let Some(cause) = failure {
             return error(400, &cause);
         }
@@ -125,7 +126,7 @@ impl App {
         let Activity { reading, live } = (self.activity)();
         reply(
             JSON,
-            json!({ "version": version, "activity": reading, "live": live, "overview": overview })
+            json!({ "version": version, "activity": reading, "live": live, "preview": is_preview, "overview": overview })
                 .to_string(),
         )
     }
@@ -135,13 +136,27 @@ impl App {
         query: &PageQuery<'_>,
         answer: impl FnOnce(&Content, u64) -> Result<Value, String>,
     ) -> Response {
-        let Snapshot { version, content, failure } = self.snapshot(query, 0);
+        let Snapshot { version, content, failure, .. } = self.snapshot(query, 0);
         match content.map(|content| answer(&content, version)).or(failure.map(Err)) {
             Some(Ok(value)) => reply(JSON, value.to_string()),
             Some(Err(cause)) => error(400, &cause),
             None => error(503, "the trace is still being read"),
         }
     }
+}
+
+/// The source of the chosen function, weighed in the selection.
+fn source(content: &Content, query: &PageQuery<'_>) -> Result<Value, String> {
+    let Content { timeline, names, details, .. } = content;
+    let choice = Choice::of(timeline, names, query)?;
+    let function =
+        &timeline.source_info[choice.function.ok_or("function: there is no such function")?].function;
+    let stages = query.transforms()?;
+    Ok(details.source(function, &|profile| {
+        let mut narrowed = profile.narrowed(function, timeline, choice.times.as_ref(), &choice.tracks);
+        narrowed.transform(&stages);
+        narrowed
+    }))
 }
 
 fn error(status: u16, cause: &str) -> Response {

@@ -6,7 +6,7 @@ use clap::Args;
 use stackmill::{Basis, DiffQuery, TimeRange, Verdict};
 
 use crate::console::{Exit, fail};
-use crate::options::{FILES, OUTPUT, Options, PROFILING};
+use crate::options::{FILES, OUTPUT, Options, PAGES, PROFILING};
 
 const OUTPUT_HELP: &str = "Also write a differential flame graph (.svg), a page to explore (.html), two-column folded text (.folded) or a summary for a pull request (.md). May be repeated";
 const FORMAT_HELP: &str =
@@ -55,7 +55,7 @@ pub struct Diff {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: Options<{ OUTPUT | FILES | PROFILING }>,
+    options: Options<{ OUTPUT | FILES | PROFILING | PAGES }>,
 
     #[command(flatten)]
     parts: Parts,

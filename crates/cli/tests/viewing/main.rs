@@ -1,5 +1,6 @@
 //! The viewer's server, asked as its page asks it. The page itself is tested in `with_consumers`.
 
+mod details;
 mod limits;
 
 use std::io::Write;
@@ -19,6 +20,12 @@ fn figures(answer: &Value, list: &Value) -> Figures {
         .iter()
         .map(|row| (name(&row[0]), (weight(&row[1]), weight(&row[2]))))
         .collect()
+}
+
+fn base36(key: u64) -> String {
+    String::from_iter(
+        (0..7).rev().filter_map(|place| char::from_digit((key / 36u64.pow(place) % 36) as u32, 36)),
+    )
 }
 
 fn ticks(answer: &Value) -> u64 {
@@ -118,11 +125,6 @@ fn only_bars_that_are_wide_enough_are_sent_and_zooming_brings_the_rest() {
     let whole = served.selection("pixels=1000");
     assert_eq!((whole["bars"].as_array().unwrap().len(), &whole["heat"]), (4, &Value::Null));
 
-    let base36 = |key: u64| {
-        String::from_iter(
-            (0..7).rev().filter_map(|place| char::from_digit((key / 36u64.pow(place) % 36) as u32, 36)),
-        )
-    };
     let key = |bar: usize| base36(whole["names"][whole["bars"][bar][0].to_string()]["key"].as_u64().unwrap());
     let zoomed = served.selection(&format!("pixels=1000&zoom={}.{}", key(1), key(2)));
     assert_eq!((zoomed["bars"].as_array().unwrap().len(), &zoomed["zoomed"]), (503, &json!(2)));

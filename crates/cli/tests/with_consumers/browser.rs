@@ -1,10 +1,10 @@
-//! speedscope's page and our flame graph, in Chromium.
+//! speedscope's page and our flame graph, in a browser.
 
 use serde_json::json;
 use stackmill_testkit::Folder;
 use stackmill_testkit::demo::{DEMO_PERIOD, demo_stacks, figures_of};
 
-use crate::consumers::{installed, node, python};
+use crate::consumers::{BROWSERS, installed, node, node_with, python};
 
 #[test]
 fn speedscope_accepts_the_file_and_shows_its_figures() {
@@ -58,5 +58,7 @@ fn a_narrow_dark_flame_graph_stays_readable() {
     let folder = Folder::empty().with("a-log-with-a-rather-long-name.folded", log);
     folder.stackmill("fold a-log-with-a-rather-long-name.folded -o graph.svg").ok();
     let expected = json!({ "overlaps": [], "figures": "3 samples, 75.00%)", "callerInk": "rgb(238, 234, 229)", "cutsLetters": false });
-    assert_eq!(node(&folder, "narrow-graph.mjs", "graph.svg"), expected);
+    for browser in BROWSERS {
+        assert_eq!(node_with(&folder, "narrow-graph.mjs", &["graph.svg", browser]), expected, "{browser}");
+    }
 }

@@ -9,10 +9,13 @@ use crate::consumers::{BROWSERS, node, node_with};
 /// 2026-12-14 00:00 UTC.
 const START: i64 = 1_797_206_400;
 
-/// A line of JSON Lines. A frame that starts with `lib` lies in the C library.
+/// A line of JSON Lines. A frame that starts with `lib` lies in the C library, and so does one with a `*`,
+/// which is no part of its name.
 fn sample(stack: &str, weight: u64, mut fields: Value) -> String {
-    let module = |name: &str| if name.starts_with("lib") { "/lib/libc.so.6" } else { "/srv/app" };
-    let frame = |name: &str| json!({ "function": name, "module": module(name), "inlined": false });
+    let module = |name: &str| {
+        if name.starts_with("lib") || name.ends_with('*') { "/lib/libc.so.6" } else { "/srv/app" }
+    };
+    let frame = |name: &str| json!({ "function": name.trim_end_matches('*'), "module": module(name), "inlined": false });
     let mut line = json!({
         "comm": "app", "event": "cpu", "unit": "nanoseconds", "kind": "cpu", "weight": weight,
         "frames": Vec::from_iter(stack.rsplit(';').map(frame)),
@@ -35,6 +38,14 @@ fn waiting_threads() -> String {
         };
     }
     log
+}
+
+/// The program and the C library both have a `copy` and an `open`, and each has more of one.
+fn namesakes() -> String {
+    let stacks =
+        ["main;copy", "main;copy", "main;copy*", "main;open*;walk", "main;open*", "main;open;walk;copy*"];
+    let at = |tick: usize| json!({ "time_ns": tick * 1000, "pid": 1, "tid": 1 });
+    (0..60).map(|tick| sample(stacks[tick % 6], 1000, at(tick))).collect()
 }
 
 /// Six hosts for three days. From the second day on all encode more, and host 4 always spends a third in `spin`.
@@ -63,6 +74,10 @@ fn the_page_shows_the_lines_and_instructions_that_annotate_gives() {
     let sources = format!("--source-dir {}", testdata("demo").display());
     folder.stackmill(&format!("fold -o with.html --embed-sources {sources}")).ok().says("demo.c");
     folder.stackmill(&format!("fold -o without.html {sources}")).ok();
+    folder
+        .stackmill(&format!("diff perf.data perf.data -o diff.html --embed-sources {sources}"))
+        .ok()
+        .says("demo.c");
     let annotation = folder.stackmill(&format!("annotate ^merge_sort$ --asm --json {sources}")).ok().json();
     let weighed = |list: &str| {
         annotation["functions"][0][list].as_array().unwrap().iter().filter(|row| row["total"] != 0)
@@ -76,7 +91,7 @@ fn the_page_shows_the_lines_and_instructions_that_annotate_gives() {
     for browser in BROWSERS {
         assert_eq!(
             node_with(&folder, "source.mjs", &[&served.url, browser]),
-            json!([expected, expected, null]),
+            json!([expected, expected, expected, null]),
             "{browser}"
         );
     }
@@ -112,12 +127,34 @@ fn a_difference_shows_its_verdict_and_what_is_more_than_noise() {
 }
 
 #[test]
+fn a_difference_keeps_its_marks_when_frames_are_hidden() {
+    let log = |counts: [usize; 4]| {
+        let stacks = ["main;parse;lib_read", "main;parse", "main;draw;fill", "main;draw;line"];
+        String::from_iter(
+            stacks.iter().zip(counts).map(|(stack, count)| sample(stack, 1000, json!({})).repeat(count)),
+        )
+    };
+    // `parse` takes the place of `fill`, but only through what it calls.
+    let folder = Folder::empty().with("a", log([100, 100, 400, 200])).with("b", log([400, 100, 100, 200]));
+    let marks = [
+        [vec!["fill", "parse"], vec!["fill", "lib_read"], vec!["fill", "line"]],
+        [vec!["fill", "parse"], vec!["fill", "lib_read"], vec!["fill"]],
+    ];
+    for (basis, marks) in ["", "--absolute"].into_iter().zip(marks) {
+        folder.stackmill(&format!("diff a b -o page.html {basis}")).ok();
+        let seen = node(&folder, "reshaped-difference.mjs", &binary().parent().unwrap().to_string_lossy());
+        assert_eq!(seen, json!({ "page": marks, "command": marks }), "{basis}");
+    }
+}
+
+#[test]
 fn threads_have_timelines_and_a_flame_chart() {
     let folder = Folder::empty().with("log", waiting_threads());
     folder.stackmill("fold log -o page.html").ok();
     let served = Served::new(&folder, "log");
     let expected = json!({
         "lanes": [["app 1", "10 ms", "Most in walk"], ["app 1", "10 ms blocked", "Most in wait"]],
+        "byKeys": ["time=100000000..200000000", "app 1"],
         "whole": ["walk 50.00%", "lib_read 25.00%", "spin 25.00%"],
         "withoutStd": ["walk 50.00%", "spin 25.00%", "wait 25.00%"],
         "order": ["walk", "wait", "walk"],
@@ -155,11 +192,13 @@ fn for_random_states_the_shown_command_gives_the_pages_stacks() {
     let folder = Folder::demo()
         .with("threads", waiting_threads())
         .with("logs/threads", waiting_threads())
+        .with("namesakes", namesakes())
         .with("branch.toml", branch);
     let window = "00000000001000000000.html";
     for words in [
         "fold --lines --annotate --ignore count -o page.html",
         "fold threads -o page.html",
+        "fold namesakes -o page.html",
         "batch logs --by tid --hide spin -o page.html",
         "run branch.toml",
         "tail threads --window 1s --idle-exit 100ms -o {start}.html",
@@ -192,14 +231,17 @@ fn cuts_and_nameless_frames_say_why_and_a_comparison_marks_what_is_no_noise() {
     let nameless = "worker 10/11 109.990000: 10000000 cpu-clock:\n\t1000 [unknown] (/lib/libz.so)\n\n";
     let folder = Folder::empty().with("log", phases(0..1000) + &nameless.repeat(3));
     let served = Served::new(&folder, "log --label stack=truncated");
-    let mut seen = node(&folder, "causes.mjs", &served.url);
-    let cause = seen["cause"].take();
-    assert!(
-        cause.as_str().unwrap().contains("libz.so") || cause.as_str().unwrap().contains("--debug-dir"),
-        "{cause}"
-    );
-    assert_eq!(
-        seen,
-        json!({ "mark": ["[truncated stack]", true], "cause": null, "significant": ["draw", "fill", "lex", "parse"] })
-    );
+    for browser in BROWSERS {
+        let mut seen = node_with(&folder, "causes.mjs", &[&served.url, browser]);
+        let cause = seen["cause"].take();
+        assert!(
+            cause.as_str().unwrap().contains("libz.so") || cause.as_str().unwrap().contains("--debug-dir"),
+            "{cause}"
+        );
+        assert_eq!(
+            seen,
+            json!({ "mark": ["[truncated stack]", true], "cause": null, "significant": ["draw", "fill", "lex", "parse"] }),
+            "{browser}"
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! The viewer's page in a browser: served, followed, and as a file.
 
 use std::process::Command;
+use std::thread;
 
 use serde_json::{Value, json};
 use stackmill_testkit::viewer::{MARKUP, PERIOD, Served, phases};
@@ -67,35 +68,24 @@ fn the_served_page_and_the_file_show_what_the_log_holds() {
 #[test]
 fn names_are_short_and_the_whole_one_is_a_click_away() {
     let whole = "std::vector<int, std::allocator<int> >::push_back(int const&)";
-    let folder = Folder::demo().with("log", format!("main;{whole} 3\nmain;draw(Shape*) 1\n"));
+    let folder = Folder::demo().with("log", format!("main;{whole} 3\nmain;draw(Shape*) 1.5\n"));
     folder.stackmill("fold log -o page.html -o graph.svg").ok();
     let served = Served::new(&folder, "log");
-    for url in [served.url.clone(), format!("file://{}", folder.path("page.html").display())] {
-        let expected = json!({
-            "rows": ["std::vector::push_back", "draw", "main"],
-            "whole": whole,
-            "copied": whole,
-            "labels": ["all", "main", "draw", "std::vector::push_back"],
-            "tooltip": format!("{whole} (3 samples, 75.00%)"),
-        });
-        assert_eq!(node(&folder, "names.mjs", &url), expected, "{url}");
+    let page = json!({
+        "rows": ["std::vector::push_back", "draw", "main"],
+        "hasHeat": false,
+        "total": "4.5 samples",
+        "whole": whole,
+        "pasted": whole,
+    });
+    let expected = json!({
+        "pages": [page, page],
+        "labels": ["all", "main", "draw", "std::vector::push_back"],
+        "tooltip": format!("{whole} (3 samples, 66.67%)"),
+    });
+    for browser in BROWSERS {
+        assert_eq!(node_with(&folder, "names.mjs", &[&served.url, browser]), expected, "{browser}");
     }
-}
-
-#[test]
-fn the_page_follows_a_growing_trace() {
-    let folder = Folder::demo().with("log", phases(0..400)).with("more", phases(400..1000));
-    let served = Served::new(&folder, "--follow log");
-    let expected = json!({ "badge": "Live, keeps the last 10 min", "before": ["lex", MARKUP], "after": ["fill", "lex"] });
-    assert_eq!(node(&folder, "live.mjs", &served.url), expected);
-}
-
-#[test]
-fn a_trace_without_times_has_no_heat_map() {
-    let folder = Folder::demo().with("log", "main;a 1.5\nmain;b 2\n");
-    folder.stackmill("fold log -o page.html").ok();
-    let seen = node(&folder, "timeless.mjs", &format!("file://{}", folder.path("page.html").display()));
-    assert_eq!(seen, json!({ "hasHeat": false, "total": "3.5 samples" }));
 }
 
 #[test]
@@ -157,9 +147,19 @@ fn steps_are_undone_one_by_one_and_the_keyboard_and_a_narrow_window_suffice() {
 
 #[test]
 fn a_live_page_says_its_state_loses_no_click_and_reconnects() {
+    // Both mostly wait.
+    thread::scope(|scope| {
+        for browser in BROWSERS {
+            scope.spawn(move || watch_live_page(browser));
+        }
+    });
+}
+
+fn watch_live_page(browser: &str) {
     let folder = Folder::demo().with("all", phases(0..1000));
     let served = Served::new(&folder, "--follow --retention 4s log");
-    let mut seen = node_with(&folder, "states.mjs", &[&served.url, &served.process.id().to_string()]);
+    let mut seen =
+        node_with(&folder, "states.mjs", &[&served.url, browser, &served.process.id().to_string()]);
     let total = seen["total"].take().as_str().unwrap().replace(|letter: char| !letter.is_ascii_digit(), "");
     assert_eq!((ticks_of(&shell(&folder, &seen["command"].take())) * PERIOD).to_string(), total);
     let expected = json!({
@@ -170,9 +170,10 @@ fn a_live_page_says_its_state_loses_no_click_and_reconnects() {
         "agedOut": "This range is older than what is kept. Select another, or press All times.",
         "hasProblem": false,
         "quiet": "No samples for N s: the program is idle, or the recorder has stopped",
+        "closed": "No samples for N s: no recorder has the file open",
         "command": null,
         "total": null,
         "stopped": "stackmill has stopped, or cannot be reached. What is shown stays, and the page keeps trying. ",
     });
-    assert_eq!(seen, expected);
+    assert_eq!(seen, expected, "{browser}");
 }

@@ -180,6 +180,7 @@ fn read(
         label_keys: outcomes.iter().flat_map(Outcome::label_keys).collect(),
         has_roots_as_frames: outcomes.iter().any(|outcome| outcome.has_roots_as_frames),
         has_read_stacks: outcomes.iter().any(|outcome| outcome.has_read_stacks),
+        events: outcomes.iter().flat_map(|outcome| &outcome.all_events).cloned().collect(),
         only_trace: None,
     };
     merged.conclude(plan, branches)?;

@@ -50,6 +50,12 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
         // Source paths tell the program's own functions from those of libraries.
         branches.requirements.addresses = true;
     }
+    // A page tells those apart too, and can hold sources.
+    let is_page = |path: &PathBuf| {
+        Target::new(path.as_path(), config.format.as_deref())
+            .is_ok_and(|target| matches!(target.format.writer, Writer::Page))
+    };
+    branches.requirements.addresses |= config.output.iter().any(is_page);
     let before = SideInput::new(plan, &query.before, paths[0], has_runs, &branches)?;
     let after = SideInput::new(plan, &query.after, paths[1], has_runs, &branches)?;
     let title = format!("{} → {}", title_of(&before.paths), title_of(&after.paths));
@@ -94,11 +100,17 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
         compare(trees.each_ref(), is_absolute, [diff.before.runs, diff.after.runs])
     };
     let caption = caption(title, &log);
+    let mut of_sources = Vec::<Diagnostic>::new();
     outputs.write_comparison(&caption, comparison, |writer, out| match writer {
         #[cfg(feature = "viewer")]
-        Writer::Page => diff.write_page(config, query, &comparison(false), &caption, out),
+        Writer::Page => {
+            let (found, thinning) = diff.write_page(plan, query, &sides, &naming, &caption, out)?;
+            of_sources = found;
+            Ok(thinning)
+        }
         _ => diff.write_markdown(&log, out).map(|()| None),
     })?;
+    log.diagnostics.extend(of_sources);
     Ok((diff, outputs.finish(config, log)?))
 }
 

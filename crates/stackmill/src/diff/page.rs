@@ -3,36 +3,46 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use stackmill_aggregator::timeline_of_sides;
+use stackmill_aggregator::{Naming, timeline_of_sides};
+use stackmill_model::Diagnostic;
 use stackmill_model::names::display_names;
 use stackmill_model::text::printable;
-use stackmill_model::{Comparison, Diagnostic};
 use stackmill_sink::Caption;
 use stackmill_viewer::{Command, Compared};
 
 use super::answer::{Basis, Diff};
 use super::query::DiffQuery;
+use super::side::ReadSide;
 use super::tables::Table;
-use crate::config::{Branch, Config};
+use crate::config::Branch;
 use crate::output::about::about_offline;
+use crate::output::sources::hottest_sources;
+use crate::plan::Plan;
 
 impl Diff {
-    /// Returns the warning that the page shows, if it had to drop detail.
+    /// Returns what is to be said of the sources that the page holds, and of the detail that it had to drop.
     pub(super) fn write_page(
         &self,
-        config: &Config,
+        plan: &Plan,
         query: &DiffQuery,
-        comparison: &Comparison,
+        [before, after]: &[ReadSide; 2],
+        naming: &Naming,
         caption: &Caption,
         out: &mut dyn Write,
-    ) -> io::Result<Option<Diagnostic>> {
-        let mut about = about_offline(config, &Branch::default(), caption);
+    ) -> io::Result<(Vec<Diagnostic>, Option<Diagnostic>)> {
+        let timeline = timeline_of_sides([&before.sum, &after.sum], naming).map_err(io::Error::other)?;
+        let mut about = about_offline(&plan.config, &Branch::default(), caption);
         add_options(&mut about.command, query);
-        about.compared = Some(self.compared());
-        stackmill_viewer::write_offline(timeline_of_sides(comparison), about, out)
+        about.compared = Some(self.compared(before.sum.value_type().unit == after.sum.value_type().unit));
+        let mut diagnostics = Vec::new();
+        if plan.config.sources.embed_sources {
+            let (sources, found) = hottest_sources(plan, &after.sum, &timeline);
+            (about.sources, diagnostics) = (Some(sources), found);
+        }
+        Ok((diagnostics, stackmill_viewer::write_offline(timeline, about, out)?))
     }
 
-    fn compared(&self) -> Compared {
+    fn compared(&self, has_one_unit: bool) -> Compared {
         let has_runs = self.layout.has_runs;
         let mut lines = Vec::from_iter(self.layout.caveat.iter().map(|caveat| format!("Caution: {caveat}.")));
         lines.extend(if has_runs { self.explanation() } else { Vec::new() });
@@ -56,6 +66,7 @@ impl Diff {
                     (printable(&function.frame.text), [function.self_significant, function.total_significant])
                 })
                 .collect(),
+            can_repeat_test: has_one_unit && self.before.runs == 1 && self.after.runs == 1,
             is_absolute: self.basis == Basis::Absolute,
             runs: [self.before.runs, self.after.runs],
         }

@@ -197,7 +197,7 @@ impl Outputs {
         &mut self,
         caption: &Caption,
         comparison: impl Fn(bool) -> Comparison,
-        answer: impl Fn(&Writer, &mut dyn Write) -> io::Result<Option<Diagnostic>>,
+        mut answer: impl FnMut(&Writer, &mut dyn Write) -> io::Result<Option<Diagnostic>>,
     ) -> Result<(), Error> {
         for Output { target, .. } in std::mem::take(&mut self.list) {
             let write = |out: &mut dyn Write| match &target.format.writer {

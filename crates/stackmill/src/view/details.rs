@@ -33,8 +33,8 @@ impl ProfileDetails {
 }
 
 impl Details for ProfileDetails {
-    fn source(&self, function: &[u8]) -> Value {
-        source_of(&self.plan, &lock(&self.profile), function)
+    fn source(&self, function: &[u8], narrow: &dyn Fn(&Profile) -> Profile) -> Value {
+        source_of(&self.plan, &narrow(&lock(&self.profile)), function)
     }
 
     fn outliers(&self, key: &LabelKey) -> Value {
@@ -66,7 +66,7 @@ impl Details for ProfileDetails {
 
 fn read_event(first: &Plan, event: String, events: Vec<String>, page: &SharedState) -> Result<(), Error> {
     let mut config = first.config.clone();
-    config.filters.event = vec![event];
+    (config.filters.event, config.follow) = (vec![event], None);
     let plan = first.for_pass(config)?;
     let branches = super::branches_of(&plan)?;
     let input = QueryInput::new(&plan, &plan.config.traces)?;

@@ -2,28 +2,28 @@
 
 use std::sync::Arc;
 
-use stackmill_model::Diagnostic;
-use stackmill_reader::is_stream;
+use stackmill_model::LabelKey;
 use stackmill_viewer::{About, SharedState};
 
 use super::details::ProfileDetails;
 use crate::branches::Branches;
+use crate::error::Error;
 use crate::merge::Merged;
 use crate::output::about::{about, date_of_zero};
 use crate::output::caption::{caption, title_of};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 
-/// The event that is shown and the input's others, if it has any and can be read again.
-pub(super) fn events_of(plan: &Plan, merged: &Merged) -> Vec<String> {
-    let listed = merged.log.diagnostics.iter().find_map(|diagnostic| match diagnostic {
-        Diagnostic::OtherEvents { shown, others } => {
-            Some([shown].into_iter().chain(others.iter().map(|other| &other.name)))
-        }
-        _ => None,
-    });
-    let can_read_again = !plan.config.traces.iter().any(|path| is_stream(path));
-    listed.filter(|_| can_read_again).into_iter().flatten().cloned().collect()
+/// Shows a store's stacks from its sums, which takes a fraction of the time that the samples behind them do.
+pub(super) fn preview(plan: &Arc<Plan>, input: &QueryInput, page: &SharedState) -> Result<(), Error> {
+    let mut branches = Branches::for_query(plan)?;
+    branches.require_rooted_tree(0)?.add(&[LabelKey::Stack]);
+    let mut merged = input.read(plan, &branches, &mut |_| plan.progress.check_not_stopped())?;
+    let profile = merged.profiles.swap_remove(0);
+    let about = about(&plan.config, input.is_batch, &caption(title_of(&plan.config.traces), &merged.log));
+    let timeline = profile.timeline(&branches.plans[0].naming_with_cuts());
+    page.preview(timeline, about, ProfileDetails::new(plan.clone(), profile, Vec::new()));
+    Ok(())
 }
 
 pub(super) fn show(

@@ -13,6 +13,7 @@ use stackmill_sink::Caption;
 use stackmill_viewer::{About, SharedState};
 
 use super::details::ProfileDetails;
+use super::events;
 use super::status::{LiveStatus, Phase};
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
@@ -82,6 +83,14 @@ pub(super) fn follow(
     let mut last = about(&plan.config, false, &caption(title_of(&plan.config.traces), &log));
     if recent.has_dropped {
         last.notices.push(Diagnostic::Retention { seconds: retention.as_secs_f64() }.notice());
+    }
+    // Another event is had by reading all of the input again, which would not show the same times.
+    if let Some(shown) = recent.windows.values().next().filter(|_| !recent.has_dropped) {
+        let others = log.diagnostics.iter().flat_map(|diagnostic| match diagnostic {
+            Diagnostic::OtherEvents { others, .. } => &others[..],
+            _ => &[],
+        });
+        last.events = events::to_offer(plan, branches, shown, others.map(|other| &other.name));
     }
     recent.show(page, last)?;
     status.set(Phase::Ended);
@@ -186,7 +195,8 @@ impl<'a> Recent<'a> {
         if let Some(span) = timeline.span.as_ref().filter(|_| self.has_dropped) {
             about.command.time.0 = span.start;
         }
-        page.show(timeline, about, ProfileDetails::new(self.plan.clone(), all, Vec::new()));
+        let details = ProfileDetails::new(self.plan.clone(), all, about.events.clone());
+        page.show(timeline, about, details);
         Ok(())
     }
 }

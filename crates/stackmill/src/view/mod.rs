@@ -1,6 +1,7 @@
 //! `view`: reads traces into a timeline, and serves the page that explores it.
 
 mod details;
+mod events;
 mod finished;
 mod live;
 mod status;
@@ -22,6 +23,7 @@ use crate::pipeline::{Pipeline, on_own_thread};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 use crate::report::answer::Report;
+use crate::store::is_store;
 use crate::summary::Summary;
 
 /// How often a trace that has ended is looked at.
@@ -100,13 +102,19 @@ impl Viewer {
             if input.is_batch {
                 announce_once();
             }
+            if plan.config.traces.iter().all(|path| is_store(path)) {
+                finished::preview(plan, input, page)?;
+                announce_once();
+            }
             let merged = input.read(plan, branches, &mut |delivery| {
                 if matches!(delivery, Delivery::Batch { samples: 1.. }) {
                     announce_once();
                 }
                 plan.progress.check_not_stopped()
             })?;
-            finished::show(plan, branches, input, &merged, finished::events_of(plan, &merged), page);
+            let families = merged.events.iter().map(|event| &event.family);
+            let events = events::to_offer(plan, branches, &merged.profiles[0], families);
+            finished::show(plan, branches, input, &merged, events, page);
             let summary = outputs.finish(&plan.config, merged.log)?;
             announce_once();
             Ok(summary)

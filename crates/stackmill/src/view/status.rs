@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use stackmill_model::text::printable;
+use stackmill_sys::lacks_writer;
 use stackmill_sys::threads::lock;
 
 /// A busy recorder writes far more often.
@@ -41,6 +42,11 @@ impl LiveStatus {
                 )
             }
             (Phase::Waiting, _) => "Waiting for the first samples".to_owned(),
+            (Phase::Flowing { last_news, .. }, [only])
+                if last_news.elapsed() > QUIET && lacks_writer(only) =>
+            {
+                format!("No samples for {}: no recorder has the file open", length(last_news.elapsed()))
+            }
             (Phase::Flowing { last_news, .. }, _) if last_news.elapsed() > QUIET => {
                 format!(
                     "No samples for {}: the program is idle, or the recorder has stopped",

@@ -100,6 +100,18 @@ pub fn wait<'a, T>(condition: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<
     condition.wait(guard).unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Runs two pieces of work side by side, if a thread can be had. A panic in either goes on in this thread.
+pub fn both<A: Send, B>(first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let handle = spawn_joinable(scope, "worker", &first);
+        let second = second();
+        match handle {
+            Ok(handle) => (handle.join().unwrap_or_else(|payload| resume_unwind(payload)), second),
+            Err(_) => (first(), second),
+        }
+    })
+}
+
 /// Runs `work` on each item in up to `jobs` threads, this one among them, and returns the results in order.
 pub fn map<I: Send, T: Send>(jobs: usize, items: Vec<I>, work: impl Fn(I) -> T + Sync) -> Vec<T> {
     map_with(jobs, items, || (), |(), item| work(item))

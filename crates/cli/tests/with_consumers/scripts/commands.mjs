@@ -44,7 +44,8 @@ function run(command) {
 
 const [asked, differing] = [8, []];
 for (let round = 0; round < asked; round++) {
-  const state = new URLSearchParams([["pixels", "1e15"], ...choices.filter(() => round > 0 && random(5) < 2).map((choose) => choose())]);
+  const chosen = [[], [["hide-std", "1"]]][round] ?? choices.filter(() => random(5) < 2).map((choose) => choose());
+  const state = new URLSearchParams([["pixels", "1e15"], ...chosen]);
   const command = commandFor(overview, state);
   const folded = run(command);
   const stacks = new Map(folded.split("\n").filter(Boolean).map((line) => [line.replace(/ \S+$/, ""), Number(line.split(" ").pop())]));

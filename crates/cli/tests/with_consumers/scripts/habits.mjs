@@ -12,7 +12,10 @@ await withViewer(async ({ page, open, click, press, type, settled, text, texts, 
   await press("i");
   await press("/");
   await type("fill");
-  await settled(page.evaluate(() => history.back()));
+  await settled(page.evaluate(() => new Promise((resolve) => {
+    addEventListener("hashchange", () => resolve());
+    history.back();
+  })));
   seen.back = [await state(), await page.inputValue("#search")];
   await press("Escape");
   seen.escaped = [await state(), await page.inputValue("#search")];

@@ -4,7 +4,6 @@ import { withPage } from "./browser.mjs";
 
 await withPage(async (page) => {
   await page.setViewportSize({ width: 400, height: 600 });
-  await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(fileUrl(process.argv[2]));
   await page.fill("#search", "main");
   const labels = await page.locator("#frames text").allTextContents();
@@ -18,4 +17,4 @@ await withPage(async (page) => {
       cutsLetters: !labels.every((label) => label.isWellFormed()) || !labels.some((label) => label.endsWith("🦀…")),
     };
   }, labels);
-});
+}, { isDark: true });

@@ -11,8 +11,7 @@ export function withViewer(use) {
     page.on("pageerror", (error) => errors.push(error.message));
     const settled = async (action) => {
       await action;
-      await page.evaluate(() => new Promise((resolve) => setTimeout(resolve, 30)));
-      await page.waitForSelector("body[aria-busy=false]");
+      await page.waitForFunction(() => document.body?.ariaBusy === "false");
     };
     const seen = await use({
       page,
@@ -25,6 +24,11 @@ export function withViewer(use) {
       press: (key) => settled(page.keyboard.press(key)),
       type: (text) => settled(page.keyboard.type(text)),
       text: (selector) => page.textContent(selector),
+      /** Waits until an element holds some words, and gives all that it then holds. */
+      textWith: async (selector, words) => {
+        const read = ([selector, words]) => [document.querySelector(selector).textContent].find((text) => text.includes(words));
+        return (await page.waitForFunction(read, [selector, words])).jsonValue();
+      },
       texts: (selector) => page.locator(selector).allTextContents(),
       rows: (id) => page.$$eval(`#${id} tbody tr`, (lines) => lines.map((line) => [...line.cells].map((cell) => cell.textContent))),
       state: () => page.evaluate(() => decodeURIComponent(location.hash.slice(1))),

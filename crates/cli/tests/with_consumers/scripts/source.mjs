@@ -1,9 +1,9 @@
-// Reads a function's source and instructions in the served page, in `with.html` and in `without.html`.
+// Reads a function's source and instructions in the served page, in `with.html`, in `diff.html` and in `without.html`.
 import { fileUrl, withViewer } from "./page.mjs";
 
 await withViewer(async ({ page, open, click, press, rows, seriousFaults }) => {
   const seen = [];
-  for (const url of [process.argv[2], fileUrl("with.html"), fileUrl("without.html")]) {
+  for (const url of [process.argv[2], ...["with.html", "diff.html", "without.html"].map(fileUrl)]) {
     await open(`${url}#search=^merge_sort$`);
     await click("#functions tbody tr");
     if (!(await page.isVisible("#show-source"))) {

@@ -1,5 +1,5 @@
-// Watches a followed log through a relay that can drop its connections. The second argument is the server's process id.
-import { appendFileSync, readFileSync } from "node:fs";
+// Watches a followed log through a relay that can drop its connections. The third argument is the server's process id.
+import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
 import { connect, createServer } from "node:net";
 
 import { withViewer } from "./page.mjs";
@@ -19,44 +19,46 @@ await new Promise((resolve) => relay.listen(0, "127.0.0.1", resolve));
 address.port = relay.address().port;
 
 const records = readFileSync("all", "utf8").split(/(?<=\n\n)/);
-const write = (count) => appendFileSync("log", records.splice(0, count).join(""));
+let log;
+const write = (count) => writeSync(log, records.splice(0, count).join(""));
 
-await withViewer(async ({ page, text }) => {
-  const until = async (selector, words) => {
-    await page.waitForSelector(`${selector}:has-text("${words}")`);
-    return text(selector);
-  };
+await withViewer(async ({ page, textWith }) => {
   const seen = { clicks: [] };
   await page.goto(`${address}#time=0..500000000`);
-  seen.missing = await until("#live", "Waiting");
+  seen.missing = await textWith("#live", "Waiting");
+  log = openSync("log", "a");
   write(100);
-  seen.flowing = await until("#live", "Live");
-  await until("#functions", "lex");
+  const writer = setInterval(() => write(1), 300).unref();
+  seen.flowing = await textWith("#live", "Live");
+  await textWith("#total", "630 ms");
 
-  const writer = setInterval(() => write(1), 100);
   for (const name of ["lex", "main", "parse"]) {
-    await page.locator("#functions tbody tr", { hasText: name }).click({ delay: 1200 });
-    seen.clicks.push(await until("#chosen", name));
+    await page.locator("#functions tbody tr", { hasText: name }).hover();
+    // The button is held until new rows have come.
+    await page.evaluate(() => performance.clearResourceTimings());
+    await page.mouse.down();
+    await page.waitForFunction(() => performance.getEntriesByType("resource").some((entry) => entry.name.includes("/api/selection")));
+    await page.mouse.up();
+    seen.clicks.push(await textWith("#chosen", name));
   }
   clearInterval(writer);
 
   isDown = true;
   sockets.forEach((socket) => socket.destroy());
-  seen.dropped = await until("#live", "Not connected");
+  seen.dropped = await textWith("#live", "Not connected");
   write(records.length);
   isDown = false;
-  seen.agedOut = await until("#status", "older");
+  seen.agedOut = await textWith("#status", "older");
   seen.hasProblem = await page.isVisible("#problem");
-  seen.quiet = (await until("#live", "No samples")).replace(/\d+/, "N");
+  seen.quiet = (await textWith("#live", "No samples")).replace(/\d+/, "N");
+  closeSync(log);
+  seen.closed = (await textWith("#live", "no recorder")).replace(/\d+/, "N");
   await page.click("#heat-clear");
-  await until("#command", "..");
-  await until("#functions", "fill");
-  seen.command = await text("#command");
-  seen.total = await page.getAttribute("#total", "title");
+  await textWith("#functions", "fill");
+  [seen.command, seen.total] = await page.evaluate(() => [document.getElementById("command").textContent, document.getElementById("total").title]);
 
-  process.kill(Number(process.argv[3]));
-  await page.waitForSelector("#problem");
-  seen.stopped = await text("#problem");
+  process.kill(Number(process.argv[4]));
+  seen.stopped = await textWith("#problem", "stopped");
   return seen;
 });
 sockets.forEach((socket) => socket.destroy());
