@@ -200,7 +200,8 @@ export class FlameGraph {
       // Where it was chosen by a click, the zoom shows it.
       const isChosen = answer.matched === null && answer.zoomed === 0 && bar.name === answer.neighbours?.name;
       const isDim = !isMatch && (bar.depth < answer.zoomed || answer.matched !== null);
-      context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
+      const isFaded = name?.standard && !isMatch && !isChosen && answer.before === null;
+      context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? (isFaded ? 0.66 : 0.9) : 1;
       context.fillStyle = (isMatch || isChosen) && answer.before === null ? MATCH : colour;
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
       Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });

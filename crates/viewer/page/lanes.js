@@ -132,7 +132,11 @@ export class LaneChart {
     const { count, across, down, x, y } = this.geometry();
     const [faint, track, plain, ink, accent] = isDark() ? ["#a49d95", "#262523", "#6e6861", "#ece8e3", "#86b8f7"] : ["#6b635c", "#f4f2ef", "#b9b2aa", "#1f1b18", "#1259b3"];
     const hasMarks = answer.marked_tracks !== null;
-    const heaviest = (/** @type {Lanes["lanes"]} */ some) => Math.max(...some.flatMap(({ steps }) => steps.map(weightOfStep)));
+    // One outlier must not flatten the rest, so it is cut off.
+    const heaviest = (/** @type {Lanes["lanes"]} */ some) => {
+      const weights = some.flatMap(({ steps }) => steps.map(weightOfStep)).filter((weight) => weight > 0).sort((a, b) => a - b);
+      return Math.min(weights[weights.length - 1], 2 * weights[Math.floor(weights.length * 0.98)]);
+    };
     const fullOfThreads = heaviest(lanes.slice(1));
     Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
     lanes.forEach(({ thread, steps }, lane) => {
@@ -148,7 +152,8 @@ export class LaneChart {
       steps.forEach(([running, preempted, blocked, marked, hottest], index) => {
         const fill = (/** @type {string} */ colour, /** @type {number} */ low, /** @type {number} */ size) => {
           context.fillStyle = colour;
-          context.fillRect(x(index), floor - shareOf(low + size, full) * room, x(index + 1) - x(index), shareOf(size, full) * room);
+          const [bottom, top] = [low, low + size].map((weight) => floor - Math.min(shareOf(weight, full), 1) * room);
+          context.fillRect(x(index), top, x(index + 1) - x(index), bottom - top);
         };
         if (isTrend) return fill("#d26be6", 0, shares[index]);
         // Hues keep clear of the red of preemption and the purple of marks.

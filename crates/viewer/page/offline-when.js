@@ -7,6 +7,7 @@ import { endOf, forEachSample, weightIn } from "./offline-stacks.js";
 const HEAT_ROWS = 50;
 const MAX_STEPS = 300;
 const MAX_LANES = 10;
+const MAX_RATIO = 100;
 const MINUTE = 60e9;
 const ROUND_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 const STATES = ["running", "preempted", "blocked"];
@@ -77,7 +78,8 @@ export function lanesOver(data, { inFocus, marked, tracks }, { from, cell, cells
   const steps = { from, step, count: Math.ceil((cells.length * cell) / step) };
   const weights = overview.threads.map(() => 0);
   forEachStep(data, inFocus, tracks, steps, (track, _, weight) => (weights[overview.tracks[track].thread] += weight));
-  const busy = [...weights.keys()].filter((thread) => weights[thread] > 0).sort((a, b) => weights[b] - weights[a]);
+  const least = Math.max(1, weights.reduce((most, weight) => Math.max(most, weight), 0) / MAX_RATIO);
+  const busy = [...weights.keys()].filter((thread) => weights[thread] >= least).sort((a, b) => weights[b] - weights[a]);
   const threads = [null, ...busy.slice(0, busy.length > 1 ? MAX_LANES : 0)];
   const lanesOf = overview.tracks.map(({ thread }) => (threads.includes(thread) ? [0, threads.indexOf(thread)] : [0]));
   const stateOf = overview.tracks.map(({ values }) => Math.max(0, STATES.indexOf(values[overview.labels.indexOf("state")])));

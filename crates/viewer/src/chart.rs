@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use stackmill_model::{TimedSample, Timeline};
+use stackmill_model::{StackTree, TimedSample, Timeline, WalkStep};
 
 use crate::choice::Choice;
-use crate::flame::{FlameBar, FlameLayout, MAX_BARS, parents};
+use crate::flame::{FlameBar, FlameLayout, MAX_BARS};
 
 /// With more, single samples are far too narrow to see.
 pub(crate) const MAX_CHART_SAMPLES: u64 = 50_000;
@@ -81,4 +81,16 @@ pub(crate) fn lay_out_chart(timeline: &Timeline, choice: &Choice<'_>, narrowest:
     let is_cut = frames > MAX_FRAMES || bars.len() > MAX_BARS;
     bars.truncate(MAX_BARS);
     FlameLayout { bars, zoomed: 0, is_cut }
+}
+
+fn parents(stacks: &StackTree) -> Vec<u32> {
+    let mut parents = vec![0; stacks.tree.nodes.len()];
+    let mut current = 0;
+    for step in stacks.tree.walk() {
+        match step {
+            WalkStep::Enter(node) => parents[node] = std::mem::replace(&mut current, node as u32),
+            WalkStep::Leave(node) => current = parents[node],
+        }
+    }
+    parents
 }

@@ -1,6 +1,6 @@
 //! Lays out the bars of a flame graph that are wide enough to see. Narrower parts are never visited.
 
-use stackmill_model::{StackTree, WalkStep};
+use stackmill_model::{Node, StackTree};
 
 /// More would only stall the page.
 pub(crate) const MAX_BARS: usize = 60_000;
@@ -24,16 +24,46 @@ pub(crate) struct FlameBar {
 #[derive(Clone, Copy)]
 struct NodeRef {
     name: u32,
-    side: usize,
-    node: usize,
+    side: u8,
+    node: u32,
     weight: u64,
+}
+
+/// One side as an inverted graph reads it. It is far smaller than the tree, which that would visit out of order.
+struct InvertedTree {
+    /// Where stacks end.
+    leaves: Vec<NodeRef>,
+    /// For each node, the node and the name of its caller. The node is 0 if there is none.
+    callers: Vec<(u32, u32)>,
+}
+
+impl InvertedTree {
+    fn of(side: u8, StackTree { tree, names, .. }: &StackTree) -> Self {
+        // The roots of `--by` are nobody's callers.
+        let is_frame = Vec::from_iter(names.iter().map(|name| name.origin.is_some()));
+        let (mut leaves, mut callers) = (Vec::new(), vec![(0, 0); tree.nodes.len()]);
+        // The frames above a node, each with the end of its subtree.
+        let mut open = Vec::new();
+        for (index, node) in tree.nodes.iter().enumerate().skip(1) {
+            while open.pop_if(|&mut (_, end)| end <= index).is_some() {}
+            if !is_frame[node.key_id as usize] {
+                continue;
+            }
+            callers[index] = open.last().map_or((0, 0), |&(caller, _)| caller);
+            open.push(((index as u32, node.key_id), tree.end(index)));
+            if node.own.weight > 0 {
+                leaves.push(NodeRef { name: node.key_id, side, node: index as u32, weight: node.own.weight });
+            }
+        }
+        Self { leaves, callers }
+    }
 }
 
 pub(crate) struct FlameGraph<'a> {
     /// The selection, and the one that it is compared with.
     sides: &'a [StackTree],
-    /// For each side, each node's parent. Set if the graph is inverted.
-    parents: Option<Vec<Vec<u32>>>,
+    /// One for each side, if the graph is inverted.
+    inverted: Option<Vec<InvertedTree>>,
 }
 
 pub(crate) struct FlameLayout {
@@ -46,12 +76,13 @@ pub(crate) struct FlameLayout {
 
 impl<'a> FlameGraph<'a> {
     pub fn new(sides: &'a [StackTree], is_inverted: bool) -> Self {
-        Self { sides, parents: is_inverted.then(|| sides.iter().map(parents).collect()) }
+        let invert = |(side, stacks)| InvertedTree::of(side, stacks);
+        Self { sides, inverted: is_inverted.then(|| (0..).zip(sides).map(invert).collect()) }
     }
 
     /// `path` leads to the bar that fills the width, with a test of the name for each depth.
     pub fn lay_out(&self, path: &[impl Fn(u32) -> bool], narrowest: f64) -> FlameLayout {
-        let whole = Vec::from_iter(self.sides.iter().enumerate().map(|(side, stacks)| NodeRef {
+        let whole = Vec::from_iter((0..).zip(self.sides).map(|(side, stacks)| NodeRef {
             name: 0,
             side,
             node: 0,
@@ -113,28 +144,21 @@ impl<'a> FlameGraph<'a> {
 
     /// The nodes of the row under a bar, sorted by name.
     fn next_row(&self, node_refs: &[NodeRef]) -> Vec<NodeRef> {
-        let mut next_row = Vec::new();
+        let mut next_row = Vec::with_capacity(node_refs.len());
         for &NodeRef { side, node, weight, .. } in node_refs {
-            let StackTree { tree, names, .. } = &self.sides[side];
-            let node_ref =
-                |node: usize, weight| NodeRef { name: tree.nodes[node].key_id, side, node, weight };
-            // The roots of `--by` are nobody's callers.
-            let is_frame =
-                |&node: &usize| node > 0 && names[tree.nodes[node].key_id as usize].origin.is_some();
-            match &self.parents {
+            match self.inverted.as_ref().map(|sides| &sides[usize::from(side)]) {
                 None => {
-                    next_row.extend(tree.children(node).map(|child| node_ref(child, tree.nodes[child].total)))
+                    let tree = &self.sides[usize::from(side)].tree;
+                    next_row.extend(tree.children(node as usize).map(|child| {
+                        let Node { key_id, total, .. } = tree.nodes[child];
+                        NodeRef { name: key_id, side, node: child as u32, weight: total }
+                    }));
                 }
-                Some(_) if node == 0 => {
-                    let leaves = (1..tree.nodes.len())
-                        .filter(|&leaf| tree.nodes[leaf].own.weight > 0)
-                        .filter(is_frame);
-                    next_row.extend(leaves.map(|leaf| node_ref(leaf, tree.nodes[leaf].own.weight)));
-                }
-                Some(parents) => {
-                    let parent = parents[side][node] as usize;
-                    if is_frame(&parent) {
-                        next_row.push(node_ref(parent, weight));
+                Some(inverted) if node == 0 => next_row.extend(&inverted.leaves),
+                Some(inverted) => {
+                    let (caller, name) = inverted.callers[node as usize];
+                    if caller > 0 {
+                        next_row.push(NodeRef { name, side, node: caller, weight });
                     }
                 }
             }
@@ -147,19 +171,7 @@ impl<'a> FlameGraph<'a> {
 fn sums(node_refs: &[NodeRef]) -> [u64; 2] {
     let mut sums = [0; 2];
     for node_ref in node_refs {
-        sums[node_ref.side] += node_ref.weight;
+        sums[usize::from(node_ref.side)] += node_ref.weight;
     }
     sums
-}
-
-pub(crate) fn parents(stacks: &StackTree) -> Vec<u32> {
-    let mut parents = vec![0; stacks.tree.nodes.len()];
-    let mut current = 0;
-    for step in stacks.tree.walk() {
-        match step {
-            WalkStep::Enter(node) => parents[node] = std::mem::replace(&mut current, node as u32),
-            WalkStep::Leave(node) => current = parents[node],
-        }
-    }
-    parents
 }

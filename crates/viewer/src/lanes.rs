@@ -7,6 +7,8 @@ use stackmill_model::{LabelKey, Origin, Timeline, Track};
 
 const MAX_STEPS: u64 = 300;
 const MAX_THREADS: usize = 10;
+/// A thread gets no lane if the busiest weighs more than this many times as much.
+const MAX_RATIO: u64 = 100;
 const MINUTE: u64 = 60_000_000_000;
 /// Recordings recur by the clock. Steps of other lengths would hold now more of them and now fewer, and show a false rhythm.
 const ROUND_MINUTES: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
@@ -42,7 +44,9 @@ impl Lanes {
         selection.for_each_step(grid.from, step, count, tracks, |timed, _, weight| {
             weights[thread_of(timed.thread) as usize] += weight;
         });
-        let mut threads = Vec::from_iter((0..weights.len() as u32).filter(|&own| weights[own as usize] > 0));
+        let least = weights.iter().max().map_or(0, |most| most.div_ceil(MAX_RATIO)).max(1);
+        let mut threads =
+            Vec::from_iter((0..weights.len() as u32).filter(|&own| weights[own as usize] >= least));
         threads.sort_by_key(|&thread| Reverse(weights[thread as usize]));
         threads.truncate(if threads.len() > 1 { MAX_THREADS } else { 0 });
         let own_lane =

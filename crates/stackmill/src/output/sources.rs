@@ -20,7 +20,13 @@ const EMBEDDED_BYTES: usize = 16 << 20;
 pub(crate) fn source_of(plan: &Plan, profile: &Profile, function: &[u8]) -> Value {
     let query = AnnotateQuery { asm: true, ..AnnotateQuery::default() };
     let (annotation, diagnostics) = annotate(plan, profile, &|frame| *frame.function == *function, &query);
-    let worth_saying = diagnostics.iter().filter(|found| !matches!(found, Diagnostic::SourcesRead { .. }));
+    // An interpreted function has source, and no instructions to miss.
+    let has_text = annotation.functions.iter().flat_map(|found| &found.lines).any(|line| line.text.is_some());
+    let worth_saying = diagnostics.iter().filter(|found| match found {
+        Diagnostic::SourcesRead { .. } => false,
+        Diagnostic::NoCode { .. } => !has_text,
+        _ => true,
+    });
     json!({ "function": annotation.functions.first(), "notices": Vec::from_iter(worth_saying.map(Diagnostic::notice)) })
 }
 
