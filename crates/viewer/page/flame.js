@@ -187,12 +187,13 @@ export class FlameGraph {
     const room = width - 2 * FLAME_INSET;
     const change = (/** @type {FlameBar} */ bar) => changeOf(view, bar.total, bar.totalBefore);
     const largest = this.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
-    const first = Math.floor(this.scroller.scrollTop / BAR_HEIGHT);
+    const { scrollTop } = this.scroller;
+    const placeOf = (/** @type {FlameBar} */ bar) => ({ x: FLAME_INSET + bar.start * room, y: FLAME_INSET + bar.depth * BAR_HEIGHT - scrollTop, across: bar.width * room });
+    const first = Math.floor(scrollTop / BAR_HEIGHT);
+    const labels = [];
     for (const bar of this.rows.slice(Math.max(0, first - 1), first + Math.ceil(height / BAR_HEIGHT) + 1).flat()) {
       const name = this.nameOf(bar);
-      const x = FLAME_INSET + bar.start * room;
-      const y = FLAME_INSET + bar.depth * BAR_HEIGHT - this.scroller.scrollTop;
-      const across = bar.width * room;
+      const { x, y, across } = placeOf(bar);
       const isNoise = answer.significant !== null && !answer.significant[bar.name ?? -1];
       const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest) * (isNoise ? 0.2 : 1);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
@@ -204,10 +205,21 @@ export class FlameGraph {
       context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? (isFaded ? 0.66 : 0.9) : 1;
       context.fillStyle = (isMatch || isChosen) && answer.before === null ? MATCH : colour;
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
-      Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);
-      if (letters >= 4) context.fillText(barLabel(name ? shortName(name) : "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
-      if (bar === this.current) context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
+      if (letters >= 4) labels.push({ name, x, y, across, letters, isDim });
     }
+    context.globalAlpha = 1;
+    // Setting a font is slow.
+    for (const isItalic of [false, true]) {
+      context.font = isItalic ? `italic ${font}` : font;
+      for (const { name, x, y, across, letters, isDim } of labels.filter((label) => Boolean(label.name?.inlined) === isItalic)) {
+        context.fillStyle = isDim && dark ? "#d8d3cd" : "#1f1b18";
+        context.fillText(barLabel(name ? shortName(name) : "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      }
+    }
+    if (!this.current) return;
+    const { x, y, across } = placeOf(this.current);
+    Object.assign(context, { strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+    context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
   }
 }

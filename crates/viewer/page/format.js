@@ -6,10 +6,13 @@
 const DATED_AXIS = 600e9;
 /** Round distances between dates, in seconds. */
 const DATE_STEPS = [1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, ...[1, 2, 7, 14, 28, 91, 364].map((days) => days * 86400)];
+// Making a format takes far longer than using it.
+const THREE_PLACES = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 });
+const FOUR_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 4 });
 
 /** @param {number} number */
 export function grouped(number) {
-  return number.toLocaleString("en-US", { maximumFractionDigits: 3 });
+  return THREE_PLACES.format(number);
 }
 
 /**
@@ -18,7 +21,7 @@ export function grouped(number) {
  */
 function scaled(number, units) {
   const step = Math.min(Math.floor(Math.log10(Math.max(number, 1)) / 3), units.length - 1);
-  return `${(number / 1000 ** step).toLocaleString("en-US", { maximumSignificantDigits: 4 })} ${units[step]}`;
+  return `${FOUR_DIGITS.format(number / 1000 ** step)} ${units[step]}`;
 }
 
 /** @param {number} nanoseconds */

@@ -71,7 +71,8 @@ export class HeatMap {
     const { width, height } = this.canvas.getBoundingClientRect();
     const { left, right, top, bottom } = HEAT_MARGIN;
     const columns = cells.length / rows;
-    const snap = (/** @type {number} */ position) => Math.round(position * devicePixelRatio) / devicePixelRatio;
+    const ratio = devicePixelRatio;
+    const snap = (/** @type {number} */ position) => Math.round(position * ratio) / ratio;
     const across = (width - left - right) / columns;
     const up = (height - top - bottom) / rows;
     return { columns, across, up, x: (/** @type {number} */ column) => snap(left + column * across), y: (/** @type {number} */ row) => snap(height - bottom - row * up) };

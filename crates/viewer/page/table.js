@@ -8,12 +8,17 @@ import { setState } from "./state.js";
 
 /** @import { List, Row, View } from "./types" */
 
+const ROW_HEIGHT = 21;
+/** In milliseconds. Rows that are out of view come this much later, since they would double the time that a step takes. */
+const LATE_ROWS_DELAY = 200;
+
 /**
  * @param {View} view
  * @param {string} heading
  * @param {List} list
+ * @param {number} early how many rows are needed at once
  */
-function tableOf(view, heading, { count, rows }) {
+function tableOf(view, heading, { count, rows }, early) {
   const { overview, answer, state } = view;
   const isSortable = heading === "Function";
   // The test is of functions, and says nothing of single calls.
@@ -41,27 +46,36 @@ function tableOf(view, heading, { count, rows }) {
   const line = (/** @type {Row} */ [index, own, total, ownBefore, totalBefore]) => {
     const name = answer.names[index];
     const title = [shortened(name.text, 600), name.module, name.source, causeOf(name, overview)].filter(Boolean).join("\n");
-    const button = make("button", { id: `${heading}-${name.key}`, className: "item", title }, ...splitName(shortened(shortName(name), 300)).map((part) => make("span", {}, part)));
+    const button = make("button", { id: `${heading}-${name.key}`, className: "item", tabIndex: -1, title }, ...splitName(shortened(shortName(name), 300)).map((part) => make("span", {}, part)));
     const className = isSortable && index === answer.neighbours?.name ? "chosen" : "";
     const [isOwnSignificant, isTotalSignificant] = answer.significant?.[index] ?? [];
     return make("tr", { className, onclick: () => setState({ function: name.key.toString(36) }) }, cell(own, ownBefore, isOwnSignificant), cell(total, totalBefore, isTotalSignificant), make("td", {}, button));
   };
 
   const note = count === 0 ? "None." : count > rows.length ? `and ${grouped(count - rows.length)} more${isSortable ? ", which a search reaches" : ""}` : "";
-  return [make("table", {}, make("thead", {}, make("tr", {}, ...head)), make("tbody", {}, ...rows.map(line))), ...(note ? [make("p", {}, note)] : [])];
+  const body = make("tbody", {}, ...rows.slice(0, early).map(line));
+  const table = make("table", {}, make("thead", {}, make("tr", {}, ...head)), body);
+  const late = rows.slice(early);
+  // Their room is kept, so that the scroll bar stays still.
+  table.style.marginBottom = `${late.length * ROW_HEIGHT}px`;
+  setTimeout(() => {
+    if (table.isConnected) body.append(...late.map(line));
+    table.style.marginBottom = "";
+  }, LATE_ROWS_DELAY);
+  return [table, ...(note ? [make("p", {}, note)] : [])];
 }
 
 /**
  * A list with another subject than before starts at its top. Returns whether it does.
  * @param {string} id
  * @param {string} subject
- * @param {Node[]} children
+ * @param {(early: number) => Node[]} childrenWith
  */
-function showList(id, subject, children) {
+function showList(id, subject, childrenWith) {
   const list = byId(id);
   const hasChanged = list.dataset.subject !== subject;
   list.dataset.subject = subject;
-  replaceKeepingFocus(list, children);
+  replaceKeepingFocus(list, childrenWith(Math.ceil((list.scrollTop + innerHeight) / ROW_HEIGHT)));
   if (hasChanged) list.scrollTop = 0;
   return hasChanged;
 }
@@ -70,7 +84,7 @@ function showList(id, subject, children) {
 export function showTables(view) {
   const { functions, neighbours, names } = view.answer;
   const order = ["sort", "find", "search"].map((key) => view.state.get(key)).join("\n");
-  showList("functions", order, tableOf(view, "Function", functions));
+  showList("functions", order, (early) => tableOf(view, "Function", functions, early));
   const panel = byId("neighbour-panel");
   const isOpening = panel.hidden;
   panel.hidden = !neighbours;
@@ -82,7 +96,7 @@ export function showTables(view) {
   byId("whole-name").hidden = name.short === null;
   const cause = causeOf(name, view.overview);
   Object.assign(byId("cause"), { textContent: cause, hidden: !cause });
-  const hasChanged = showList("callers", name.text, tableOf(view, "Caller", neighbours.callers));
-  showList("callees", name.text, tableOf(view, "Callee", neighbours.callees));
+  const hasChanged = showList("callers", name.text, (early) => tableOf(view, "Caller", neighbours.callers, early));
+  showList("callees", name.text, (early) => tableOf(view, "Callee", neighbours.callees, early));
   if ((isOpening || hasChanged) && !view.state.has("zoom")) panel.scrollIntoView({ block: "nearest" });
 }

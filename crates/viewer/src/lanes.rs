@@ -56,17 +56,21 @@ impl Lanes {
 
         let (states, own_functions) = (states_of(timeline), own_functions(timeline));
         let mut lanes = vec![vec![Step::default(); count]; threads.len() + 1];
-        let mut by_step = vec![Vec::new(); count];
+        let mut by_step = vec![Vec::<(u32, u32, u64)>::new(); count];
         selection.for_each_step(grid.from, step, count, tracks, |timed, index, weight| {
-            lanes_of(timed.thread)
-                .for_each(|lane| lanes[lane][index].by_state[states[timed.thread as usize]] += weight);
-            by_step[index].push((timed.thread, own_functions[timed.node as usize], weight));
+            let function = own_functions[timed.node as usize];
+            // Samples come in the order of their stacks, so many are like the one before.
+            match by_step[index].last_mut().filter(|last| (last.0, last.1) == (timed.thread, function)) {
+                Some((_, _, sum)) => *sum += weight,
+                None => by_step[index].push((timed.thread, function, weight)),
+            }
         });
         let mut sums = vec![vec![0u64; timeline.stacks.names.len()]; lanes.len()];
         for (index, samples) in by_step.iter().enumerate() {
             let mut hottest = vec![None; lanes.len()];
             for &(track, function, weight) in samples {
                 for lane in lanes_of(track) {
+                    lanes[lane][index].by_state[states[track as usize]] += weight;
                     sums[lane][function as usize] += weight;
                     hottest[lane] =
                         hottest[lane].max(Some((sums[lane][function as usize], Reverse(function))));
