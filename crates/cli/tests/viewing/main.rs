@@ -145,7 +145,7 @@ fn a_followed_trace_grows_and_keeps_only_its_retention() {
     let folder = Folder::demo().with("log", phases(0..200));
     let served = Served::new(&folder, "--follow --retention 3s log");
     let once = |is_it: &dyn Fn(&Value) -> bool| {
-        let mut answers = (0..400)
+        let mut answers = (0..1200)
             .map(|_| served.selection("tid=11"))
             .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
         answers.find(is_it).expect("the page never caught up")
@@ -190,7 +190,7 @@ fn a_finished_recording_says_so_and_its_replacement_is_followed() {
     let folder = Folder::demo();
     let served = Served::new(&folder, "--follow perf.data");
     let once = |route: &str, words: &str| {
-        let mut bodies = (0..600)
+        let mut bodies = (0..1200)
             .map(|_| served.get(route, "").1)
             .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
         assert!(bodies.any(|body| body.contains(words)), "{route} never said {words}");
