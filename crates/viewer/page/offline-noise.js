@@ -73,7 +73,9 @@ export function significantChanges(data, sides) {
   const all = sides.map(({ totals, totalSamples }, side) => recount(side, totals[0], totalSamples[0]));
   const isOfShares = !data.overview.about.compared?.is_absolute;
   const test = { all: all.map((samples, side) => (isOfShares ? samples : samples / sides[side].totals[0])), isOfShares };
-  const sums = sides.map((side) => totalsBy(side, (_, name) => name));
+  // `diff` tests no roots.
+  const isTested = (/** @type {number} */ name) => !data.overview.about.compared || data.names[name].kind !== "root";
+  const sums = sides.map((side) => totalsBy(side, (_, name) => (isTested(name) ? name : null)));
   const functions = [...new Set([...sums[0].keys(), ...sums[1].keys()])].map((name) => {
     const figures = /** @type {const} */ (["own", "total"]).map((kind) => {
       const weights = sums.map((side) => side.get(name)?.[kind] ?? 0);

@@ -54,7 +54,7 @@ export class WhenPanel {
       ? `Baseline ${words(versus)}, against ${time ? words(time) : "all times; now drag the other range"}`
       : time ? `${words(time)} (${duration(time[1] - time[0])})` : hintFor(view);
     Object.assign(byId("heat-words"), { textContent: text, title: text });
-    byId("heat").hidden = answer.lanes !== null;
+    byId("heat").hidden = answer.heat === null || answer.lanes !== null;
     byId("lanes").hidden = answer.lanes === null;
     byId("threadwise").ariaPressed = String(answer.lanes !== null);
     byId("compare").ariaPressed = String(versus !== null);

@@ -56,7 +56,7 @@ pub(crate) fn hottest_sources(
             .map(|found| found.without_folders().notice()),
     );
     let (mut sources, mut room) = (BTreeMap::new(), EMBEDDED_BYTES);
-    for function in &annotation.functions {
+    for function in annotation.functions.iter().filter(|own| own.lines.len() + own.instructions.len() > 0) {
         let source = json!({ "function": function, "notices": notices });
         if let Some(left) = room.checked_sub(source.to_string().len()) {
             sources.insert(printable(function.name.as_bytes()), source);
