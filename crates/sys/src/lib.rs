@@ -7,6 +7,7 @@
 mod file_id;
 mod guard;
 mod held_files;
+mod lease;
 mod mapping;
 mod newlines;
 pub mod perf_event;
@@ -17,6 +18,7 @@ pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
 pub use held_files::{HeldFile, HeldFiles};
+pub use lease::lacks_writer;
 pub use mapping::{Paging, map, map_or_read};
 pub use newlines::Newlines;
 pub use prefetch::{prefetch, prefetch_value};

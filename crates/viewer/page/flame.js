@@ -10,10 +10,11 @@ import { setState } from "./state.js";
 
 const BAR_HEIGHT = 18;
 const FLAME_INSET = 4;
-/** For each kind of frame, the ends of its range of shades. They are those of the SVG. */
+/** For each kind of frame, the ends of its range of shades. They are those of the SVG, which lacks `standard`. */
 const SHADES = {
   user: [[240, 118, 84], [250, 178, 72]],
   inlined: [[252, 206, 130], [253, 230, 160]],
+  standard: [[232, 196, 184], [242, 218, 204]],
   kernel: [[126, 174, 232], [170, 206, 244]],
   jit: [[118, 200, 120], [176, 226, 140]],
   unnamed: [[196, 192, 188], [216, 212, 208]],
@@ -22,6 +23,7 @@ const SHADES = {
 };
 const CHANGE = [[84, 150, 246], [232, 229, 224], [246, 96, 84]];
 const MATCH = "#e58cf5";
+const LEGEND = /** @type {const} */ ([["user", "user"], ["inlined", "inlined"], ["jit", "JIT"], ["standard", "std"], ["kernel", "kernel"], ["unnamed", "unnamed"], ["cut", "cut"]]);
 const KIND_WORDS = { user: "", root: "", kernel: "kernel", jit: "JIT", unnamed: "no name" };
 
 export class FlameGraph {
@@ -117,7 +119,7 @@ export class FlameGraph {
     };
     // Inverted, the stacks that end in a function are those of the first row.
     const self = !state.has("inverted") ? [own, ownBefore] : bar.depth === 1 ? [total, totalBefore] : [0, 0];
-    const kind = name && [name.inlined && "inlined", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
+    const kind = name && [name.inlined && "inlined", name.standard && "std", KIND_WORDS[name.kind], name.module].filter(Boolean).join(" · ");
     const facts = [kind, name?.source, name && causeOf(name, overview)].filter(Boolean).map((text) => make("span", { className: "faint" }, String(text)));
     return [make("b", {}, shortened(name?.text ?? "all", 600)), figure("Total", total, totalBefore), figure("Self", self[0], self[1]), ...facts];
   }
@@ -143,7 +145,7 @@ export class FlameGraph {
     const kinds = new Set(this.bars.map((bar) => this.shadeOf(this.nameOf(bar))));
     const swatches = answer.before !== null
       ? [["shrank", blend(CHANGE, 0)], [answer.significant ? "same, or within noise" : "same", blend(CHANGE, 0.5)], ["grew", blend(CHANGE, 1)]]
-      : /** @type {const} */ (["user", "inlined", "kernel", "jit", "unnamed", "cut"]).filter((kind) => kinds.has(kind)).map((kind) => [kind === "jit" ? "JIT" : kind, blend(SHADES[kind], 0.5)]);
+      : LEGEND.filter(([kind]) => kinds.has(kind)).map(([kind, word]) => [word, blend(SHADES[kind], 0.5)]);
     byId("legend").replaceChildren(...swatches.map(([word, colour]) => {
       const swatch = make("i", {});
       swatch.style.background = colour;
@@ -166,6 +168,7 @@ export class FlameGraph {
   /** @param {Name | undefined} name */
   shadeOf(name) {
     if (name && isCutMark(name)) return "cut";
+    if (name?.standard && name.kind !== "unnamed") return "standard";
     return name?.kind === "user" && name.inlined ? "inlined" : (name?.kind ?? "root");
   }
 
@@ -184,24 +187,39 @@ export class FlameGraph {
     const room = width - 2 * FLAME_INSET;
     const change = (/** @type {FlameBar} */ bar) => changeOf(view, bar.total, bar.totalBefore);
     const largest = this.bars.reduce((most, bar) => Math.max(most, Math.abs(change(bar))), 1e-9);
-    const first = Math.floor(this.scroller.scrollTop / BAR_HEIGHT);
+    const { scrollTop } = this.scroller;
+    const placeOf = (/** @type {FlameBar} */ bar) => ({ x: FLAME_INSET + bar.start * room, y: FLAME_INSET + bar.depth * BAR_HEIGHT - scrollTop, across: bar.width * room });
+    const first = Math.floor(scrollTop / BAR_HEIGHT);
+    const labels = [];
     for (const bar of this.rows.slice(Math.max(0, first - 1), first + Math.ceil(height / BAR_HEIGHT) + 1).flat()) {
       const name = this.nameOf(bar);
-      const x = FLAME_INSET + bar.start * room;
-      const y = FLAME_INSET + bar.depth * BAR_HEIGHT - this.scroller.scrollTop;
-      const across = bar.width * room;
+      const { x, y, across } = placeOf(bar);
       const isNoise = answer.significant !== null && !answer.significant[bar.name ?? -1];
       const shift = Math.sign(change(bar)) * Math.sqrt(Math.abs(change(bar)) / largest) * (isNoise ? 0.2 : 1);
       const colour = answer.before === null ? blend(SHADES[this.shadeOf(name)], ((name?.key ?? 0) % 256) / 255) : blend(CHANGE, (shift + 1) / 2);
       const isMatch = matches.has(bar.name ?? -1);
+      // Where it was chosen by a click, the zoom shows it.
+      const isChosen = answer.matched === null && answer.zoomed === 0 && bar.name === answer.neighbours?.name;
       const isDim = !isMatch && (bar.depth < answer.zoomed || answer.matched !== null);
-      context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? 0.9 : 1;
-      context.fillStyle = isMatch && answer.before === null ? MATCH : colour;
+      const isFaded = name?.standard && !isMatch && !isChosen && answer.before === null;
+      context.globalAlpha = isDim ? (dark ? 0.28 : 0.45) : dark ? (isFaded ? 0.66 : 0.9) : 1;
+      context.fillStyle = (isMatch || isChosen) && answer.before === null ? MATCH : colour;
       context.fillRect(x, y, across - (across > 3 ? 0.75 : 0), BAR_HEIGHT - 1);
-      Object.assign(context, { globalAlpha: 1, fillStyle: isDim && dark ? "#d8d3cd" : "#1f1b18", font: name?.inlined ? `italic ${font}` : font, strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
       const letters = Math.floor((across - 7) / letter);
-      if (letters >= 4) context.fillText(barLabel(name ? shortName(name) : "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
-      if (bar === this.current) context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
+      if (letters >= 4) labels.push({ name, x, y, across, letters, isDim });
     }
+    context.globalAlpha = 1;
+    // Setting a font is slow.
+    for (const isItalic of [false, true]) {
+      context.font = isItalic ? `italic ${font}` : font;
+      for (const { name, x, y, across, letters, isDim } of labels.filter((label) => Boolean(label.name?.inlined) === isItalic)) {
+        context.fillStyle = isDim && dark ? "#d8d3cd" : "#1f1b18";
+        context.fillText(barLabel(name ? shortName(name) : "all", letters), x + 3, y + BAR_HEIGHT / 2, across - 6);
+      }
+    }
+    if (!this.current) return;
+    const { x, y, across } = placeOf(this.current);
+    Object.assign(context, { strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+    context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
   }
 }

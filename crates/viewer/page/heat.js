@@ -8,8 +8,8 @@ import { setState } from "./state.js";
 
 const HEAT_LIGHT = [[253, 240, 213], [250, 178, 72], [226, 84, 52], [128, 18, 32]];
 const HEAT_DARK = [[48, 36, 34], [122, 42, 38], [208, 84, 50], [255, 166, 82]];
-const MARK_LIGHT = [[243, 214, 250], [210, 107, 230], [110, 24, 130]];
-const MARK_DARK = [[66, 36, 76], [160, 70, 182], [240, 170, 252]];
+const MARK_LIGHT = [[232, 176, 244], [210, 107, 230], [110, 24, 130]];
+const MARK_DARK = [[112, 52, 130], [160, 70, 182], [240, 170, 252]];
 const HEAT_MARGIN = { left: 64, right: 10, top: 8, bottom: 22 };
 
 export class HeatMap {
@@ -71,7 +71,8 @@ export class HeatMap {
     const { width, height } = this.canvas.getBoundingClientRect();
     const { left, right, top, bottom } = HEAT_MARGIN;
     const columns = cells.length / rows;
-    const snap = (/** @type {number} */ position) => Math.round(position * devicePixelRatio) / devicePixelRatio;
+    const ratio = devicePixelRatio;
+    const snap = (/** @type {number} */ position) => Math.round(position * ratio) / ratio;
     const across = (width - left - right) / columns;
     const up = (height - top - bottom) / rows;
     return { columns, across, up, x: (/** @type {number} */ column) => snap(left + column * across), y: (/** @type {number} */ row) => snap(height - bottom - row * up) };

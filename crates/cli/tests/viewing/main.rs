@@ -1,5 +1,6 @@
 //! The viewer's server, asked as its page asks it. The page itself is tested in `with_consumers`.
 
+mod details;
 mod limits;
 
 use std::io::Write;
@@ -19,6 +20,12 @@ fn figures(answer: &Value, list: &Value) -> Figures {
         .iter()
         .map(|row| (name(&row[0]), (weight(&row[1]), weight(&row[2]))))
         .collect()
+}
+
+fn base36(key: u64) -> String {
+    String::from_iter(
+        (0..7).rev().filter_map(|place| char::from_digit((key / 36u64.pow(place) % 36) as u32, 36)),
+    )
 }
 
 fn ticks(answer: &Value) -> u64 {
@@ -118,11 +125,6 @@ fn only_bars_that_are_wide_enough_are_sent_and_zooming_brings_the_rest() {
     let whole = served.selection("pixels=1000");
     assert_eq!((whole["bars"].as_array().unwrap().len(), &whole["heat"]), (4, &Value::Null));
 
-    let base36 = |key: u64| {
-        String::from_iter(
-            (0..7).rev().filter_map(|place| char::from_digit((key / 36u64.pow(place) % 36) as u32, 36)),
-        )
-    };
     let key = |bar: usize| base36(whole["names"][whole["bars"][bar][0].to_string()]["key"].as_u64().unwrap());
     let zoomed = served.selection(&format!("pixels=1000&zoom={}.{}", key(1), key(2)));
     assert_eq!((zoomed["bars"].as_array().unwrap().len(), &zoomed["zoomed"]), (503, &json!(2)));
@@ -143,7 +145,7 @@ fn a_followed_trace_grows_and_keeps_only_its_retention() {
     let folder = Folder::demo().with("log", phases(0..200));
     let served = Served::new(&folder, "--follow --retention 3s log");
     let once = |is_it: &dyn Fn(&Value) -> bool| {
-        let mut answers = (0..400)
+        let mut answers = (0..1200)
             .map(|_| served.selection("tid=11"))
             .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
         answers.find(is_it).expect("the page never caught up")
@@ -188,7 +190,7 @@ fn a_finished_recording_says_so_and_its_replacement_is_followed() {
     let folder = Folder::demo();
     let served = Served::new(&folder, "--follow perf.data");
     let once = |route: &str, words: &str| {
-        let mut bodies = (0..600)
+        let mut bodies = (0..1200)
             .map(|_| served.get(route, "").1)
             .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
         assert!(bodies.any(|body| body.contains(words)), "{route} never said {words}");

@@ -20,7 +20,13 @@ const EMBEDDED_BYTES: usize = 16 << 20;
 pub(crate) fn source_of(plan: &Plan, profile: &Profile, function: &[u8]) -> Value {
     let query = AnnotateQuery { asm: true, ..AnnotateQuery::default() };
     let (annotation, diagnostics) = annotate(plan, profile, &|frame| *frame.function == *function, &query);
-    let worth_saying = diagnostics.iter().filter(|found| !matches!(found, Diagnostic::SourcesRead { .. }));
+    // An interpreted function has source, and no instructions to miss.
+    let has_text = annotation.functions.iter().flat_map(|found| &found.lines).any(|line| line.text.is_some());
+    let worth_saying = diagnostics.iter().filter(|found| match found {
+        Diagnostic::SourcesRead { .. } => false,
+        Diagnostic::NoCode { .. } => !has_text,
+        _ => true,
+    });
     json!({ "function": annotation.functions.first(), "notices": Vec::from_iter(worth_saying.map(Diagnostic::notice)) })
 }
 
@@ -50,7 +56,7 @@ pub(crate) fn hottest_sources(
             .map(|found| found.without_folders().notice()),
     );
     let (mut sources, mut room) = (BTreeMap::new(), EMBEDDED_BYTES);
-    for function in &annotation.functions {
+    for function in annotation.functions.iter().filter(|own| own.lines.len() + own.instructions.len() > 0) {
         let source = json!({ "function": function, "notices": notices });
         if let Some(left) = room.checked_sub(source.to_string().len()) {
             sources.insert(printable(function.name.as_bytes()), source);
