@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from batches import batch
+from caching import caching
 from cpuprofile import cpuprofile, read_back
 from following import tail
 from history import history
@@ -143,12 +144,14 @@ def depth() -> None:
 def main() -> None:
     every: list[Callable[[], None]] = [samply, scaling, length, perf, containers, caches, text, answers, builder, depth]
     every += [logs, tail, batch, history, mono, jfr, cpuprofile, read_back, probes, agreement, viewer]
-    every += [record, gate]
+    every += [record, gate, caching]
     sections = {section.__name__: section for section in every}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
     os.chdir(sys.argv[1])
     os.environ.pop("DEBUGINFOD_URLS", None)
+    # No folder can be made here, so only the sections that bring a cache of their own have one.
+    os.environ["XDG_CACHE_HOME"] = os.devnull
     Path("scratch").mkdir(exist_ok=True)
     for name in sys.argv[2:] or sections:
         sections[name]()

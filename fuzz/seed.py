@@ -186,6 +186,12 @@ def batch_state() -> Seeds:
         yield whole.replace(b'"candidate"}]', kind + b"}]")
 
 
+def cache_entries() -> Iterator[bytes]:
+    """A table with one address and its frame, and a copy of two kernel symbols."""
+    yield struct.pack("<16I", 0, 1, 1, 1, 0, 0x1000, 1, 0, 0, 1, 0, 4, 4, 7, 12, 0) + b"maina.c"
+    yield struct.pack("<QQIQI", 24, 0x1000, 0, 0x1100, 8) + b"T _text\nt probe\t[ext4]\n"
+
+
 def main() -> None:
     logs, elves = files("logs/recorded/*", "logs/written/*"), binaries()
     seeds = {
@@ -217,6 +223,7 @@ def main() -> None:
         "viewer": questions(),
         "checkpoint": iter(files("checkpoints/*.json")),
         "batch_state": batch_state(),
+        "cache": cache_entries(),
     }
     for target, inputs in seeds.items():
         folder = Path(sys.argv[1], target)

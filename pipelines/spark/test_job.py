@@ -25,6 +25,8 @@ HERE = Path(__file__).absolute().parent
 DEMO = HERE.parents[1] / "testdata/demo"
 STACKMILL = Path(os.environ["STACKMILL"]).absolute()
 SPARK_HOME = Path(pyspark.__file__).parent
+# No folder can be made here, so the user's cache is left alone.
+os.environ["XDG_CACHE_HOME"] = os.devnull
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
 EVENT = "cpu-clock:u"
 

@@ -37,8 +37,6 @@ pub enum Refusal {
     /// Holds the operating system's message.
     #[error("{0}")]
     Unreadable(String),
-    #[error("not a regular file")]
-    NotRegular,
     #[error("not a readable ELF file")]
     NotElf,
     #[error("it is larger than the limit of {} MiB", limit >> 20)]
@@ -181,7 +179,6 @@ impl From<ElfError> for Refusal {
     fn from(error: ElfError) -> Self {
         match error {
             ElfError::Io(error) => error.into(),
-            ElfError::NotRegular => Self::NotRegular,
             ElfError::TooLarge => Self::TooLarge { limit: crate::decompress::MAX_BYTES },
             ElfError::Malformed(_) => Self::NotElf,
         }

@@ -7,9 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::cfi::{self, Cfi, RuleContext, RuleRange};
-use crate::dwarf::{DwarfIndex, UnitCounts};
+use crate::dwarf::{DwarfIndex, Supplement, UnitCounts};
 use crate::elf::{Elf, ElfMachine, LinkAddr};
 use crate::finder::Finder;
+use crate::frame_cache::FrameCache;
+use crate::frame_table::{Found, FrameTable, Lookup};
 use crate::go::{self, GoTable};
 use crate::symbols::SymbolTable;
 
@@ -49,6 +51,8 @@ pub struct Binary {
     installed_at: PathBuf,
     finder: Arc<Finder>,
     debug: OnceLock<Result<Arc<Elf>, Vec<Attempt>>>,
+    supplement: OnceLock<Supplement>,
+    frame_cache: OnceLock<Option<FrameCache>>,
     dwarf: OnceLock<Option<DwarfIndex>>,
     symbols: OnceLock<SymbolTable>,
     go_table: OnceLock<Option<GoTable>>,
@@ -58,10 +62,12 @@ pub struct Binary {
 impl Binary {
     pub fn new(elf: Elf, installed_at: PathBuf, finder: Arc<Finder>) -> Self {
         Self {
-            elf: Arc::new(elf),
+            elf: Arc::new(elf.cached_in(finder.cache.clone())),
             installed_at,
             finder,
             debug: OnceLock::new(),
+            supplement: OnceLock::new(),
+            frame_cache: OnceLock::new(),
             dwarf: OnceLock::new(),
             symbols: OnceLock::new(),
             go_table: OnceLock::new(),
@@ -75,13 +81,49 @@ impl Binary {
             if self.elf.has_dwarf() {
                 return Ok(self.elf.clone());
             }
-            self.finder.debug_file(&self.elf, &self.installed_at).map(Arc::new)
+            self.finder.debug_file(&self.elf, &self.installed_at).map(|elf| self.adopt(elf))
         };
         self.debug.get_or_init(find).as_ref().map_err(Vec::as_slice)
     }
 
+    fn adopt(&self, elf: Elf) -> Arc<Elf> {
+        Arc::new(elf.cached_in(self.finder.cache.clone()))
+    }
+
+    fn supplement(&self) -> &Supplement {
+        let find = || Some(self.finder.supplement(self.debug_file().ok()?)?.map(|elf| self.adopt(elf)));
+        self.supplement.get_or_init(find)
+    }
+
+    /// Files are sought as without a cache, since which of them are found decides the frames.
+    fn frame_cache(&self) -> Option<&FrameCache> {
+        let open = || {
+            let supplement = self.supplement().as_ref().map(Result::as_ref).transpose().ok()?;
+            FrameCache::open(&self.elf, self.debug_file().into_iter().chain(supplement).map(|elf| &**elf))
+        };
+        self.frame_cache.get_or_init(open).as_ref()
+    }
+
+    fn stored_frames(&self) -> Option<&FrameTable> {
+        self.frame_cache()?.stored.as_ref()
+    }
+
+    /// Hands the frames that were found to the cache on disk. If any lacked something, none are kept, since only
+    /// looking them up again gives the warning.
+    pub fn save(&self) {
+        let Some(Some(frame_cache)) = self.frame_cache.get() else { return };
+        frame_cache.save(|| {
+            let dwarf = self.dwarf();
+            let is_complete = self.damage().is_none() && !dwarf.is_some_and(DwarfIndex::uses_split_units);
+            is_complete.then(|| (self.name_source(), dwarf.map_or(0, DwarfIndex::unit_count)))
+        });
+    }
+
     pub(crate) fn dwarf(&self) -> Option<&DwarfIndex> {
-        let load = || DwarfIndex::new(self.debug_file().ok()?.clone(), &self.elf.path, self.finder.clone());
+        let load = || {
+            let debug = self.debug_file().ok()?.clone();
+            DwarfIndex::new(debug, self.supplement().clone(), &self.elf.path, self.finder.clone())
+        };
         self.dwarf.get_or_init(load).as_ref()
     }
 
@@ -95,11 +137,15 @@ impl Binary {
 
     /// Does ahead of time what the first look-up would have to wait for.
     pub fn prepare(&self) {
-        self.dwarf();
+        if self.stored_frames().is_none() {
+            self.dwarf();
+        }
     }
 
     pub fn name_source(&self) -> NameSource {
-        if self.dwarf().is_some() {
+        if let Some(stored) = self.stored_frames() {
+            stored.name_source
+        } else if self.dwarf().is_some() {
             NameSource::Dwarf
         } else if self.go_table().is_some() {
             NameSource::GoTable
@@ -114,7 +160,16 @@ impl Binary {
 
     /// The functions at an address, innermost first; none if it has no name.
     pub fn frames(&self, address: LinkAddr, detail: Detail) -> Vec<SourceFrame<'_>> {
-        let mut frames = self.dwarf().map(|dwarf| dwarf.frames(address, detail)).unwrap_or_default();
+        let find = || self.find_frames(address, detail);
+        match self.frame_cache().filter(|_| detail.indexed) {
+            Some(frame_cache) => frame_cache.frames(Lookup::new(address, detail), find),
+            None => find().frames,
+        }
+    }
+
+    fn find_frames(&self, address: LinkAddr, detail: Detail) -> Found<'_> {
+        let Found { mut frames, unit } =
+            self.dwarf().map(|dwarf| dwarf.frames(address, detail)).unwrap_or_default();
         if frames.is_empty() {
             let from_go = self
                 .go_table()
@@ -125,10 +180,10 @@ impl Binary {
             self.improve_from_symbols(outermost, address);
         }
         if frames.last().is_some_and(|outermost| outermost.name.is_empty()) {
-            return Vec::new();
+            frames.clear();
         }
         frames.retain(|frame| !frame.name.is_empty() && (detail.inlines || !frame.inlined));
-        frames
+        Found { frames, unit }
     }
 
     /// GCC gives C++ functions with internal linkage no qualified name in DWARF, and glibc's DWARF
@@ -198,7 +253,7 @@ impl Binary {
     /// then the places for a debug file.
     pub fn attempts(&self) -> Vec<Attempt> {
         let mut attempts = Vec::new();
-        if self.dwarf().is_none() && go::is_go(&self.elf) {
+        if self.name_source() != NameSource::Dwarf && go::is_go(&self.elf) {
             let unread = match self.go_table() {
                 None => Some(SearchPlace::GoTable),
                 Some(table) if table.lacks_inline_trees => Some(SearchPlace::GoInlineTrees),
@@ -235,9 +290,15 @@ impl Binary {
         is_same_copy && (self.finder.folders == other.finder.folders || finds_the_same())
     }
 
-    /// The counts of DWARF units, which are 0 until the DWARF has been loaded.
+    /// The counts of DWARF units, which are 0 until the DWARF or its stored frames have been loaded.
     pub fn unit_counts(&self) -> UnitCounts {
-        self.dwarf.get().and_then(Option::as_ref).map(DwarfIndex::counts).unwrap_or_default()
+        let dwarf = self.dwarf.get().and_then(Option::as_ref);
+        let frame_cache = self.frame_cache.get().and_then(Option::as_ref);
+        let stored_units = || Some(frame_cache?.stored.as_ref()?.units);
+        let units = dwarf.map(DwarfIndex::unit_count).or_else(stored_units).unwrap_or(0);
+        let mut indexed = frame_cache.map(FrameCache::used_units).unwrap_or_default();
+        indexed.extend(dwarf.into_iter().flat_map(DwarfIndex::indexed_units));
+        UnitCounts { units: units.into(), indexed: indexed.len() as u64 }
     }
 
     /// The first offset into `.debug_info` that was needed and could not be read.
@@ -257,6 +318,13 @@ impl Binary {
     pub fn footprint(&self) -> u64 {
         let debug = self.debug.get().and_then(|debug| debug.as_ref().ok());
         self.elf.footprint()
+            + self.frame_cache.get().and_then(Option::as_ref).map_or(0, FrameCache::footprint)
             + debug.filter(|debug| !Arc::ptr_eq(debug, &self.elf)).map_or(0, |debug| debug.footprint())
+    }
+}
+
+impl Drop for Binary {
+    fn drop(&mut self) {
+        self.save();
     }
 }

@@ -1,21 +1,23 @@
 //! One ELF file: its identity, segments and sections.
 
 use std::borrow::Cow;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use gimli::RunTimeEndian;
 use object::{CompressedFileRange, CompressionFormat, Object, ObjectSection, ObjectSegment, SectionFlags};
+use stackmill_cache::{Cache, FileStamp, Key};
 
 use crate::{decompress, relocate};
 
 /// zlib cannot expand by more than this, and real zstd sections stay far below it.
 const MAX_EXPANSION: u64 = 1100;
+/// A smaller section is decompressed about as fast as it is found in the cache.
+const MIN_CACHED_BYTES: u64 = 64 << 10;
 
 /// An address as the binary's own symbol table and DWARF state it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,8 +35,6 @@ pub enum ElfMachine {
 pub enum ElfError {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("not a regular file")]
-    NotRegular,
     #[error("it decompresses to more than the limit of {} MiB", decompress::MAX_BYTES >> 20)]
     TooLarge,
     #[error("not a readable ELF file")]
@@ -77,29 +77,33 @@ pub struct Elf {
     pub(crate) sections: Vec<Section>,
     /// The sorted address ranges of code.
     code: Vec<Range<u64>>,
+    /// `None` if nothing would tell that the bytes have changed.
+    pub(crate) stamp: Option<FileStamp>,
+    cache: Option<Arc<Cache>>,
 }
 
 impl Elf {
-    /// Opens a path that came from a trace or a binary, and so could name a device or a FIFO.
-    pub fn open_regular(path: &Path) -> Result<File, ElfError> {
-        if !path.metadata()?.is_file() {
-            return Err(ElfError::NotRegular);
-        }
-        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        if file.metadata()?.is_file() { Ok(file) } else { Err(ElfError::NotRegular) }
-    }
-
     pub fn open(path: &Path) -> Result<Self, ElfError> {
-        Self::from_file(&Self::open_regular(path)?, path)
+        Self::from_file(&stackmill_sys::open_regular(path)?, path)
     }
 
     pub fn from_file(file: &File, path: &Path) -> Result<Self, ElfError> {
+        let stamp = FileStamp::of(file);
         let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
         let bytes = stackmill_sys::map_or_read(file, 0, len)?;
         match decompress::elf_in(&bytes)? {
-            Some(content) => Ok(Self { is_compressed: true, ..Self::parse(content.into(), path)? }),
-            None => Self::parse(bytes, path),
+            Some(content) => Ok(Self { is_compressed: true, stamp, ..Self::parse(content.into(), path)? }),
+            None => Ok(Self { stamp, ..Self::parse(bytes, path)? }),
         }
+    }
+
+    pub(crate) fn cached_in(self, cache: Option<Arc<Cache>>) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// The cache and the key for something that is derived from this file, if it can be kept.
+    pub(crate) fn cache_key(&self, kind: &str) -> Option<(&Arc<Cache>, Key)> {
+        Some((self.cache.as_ref()?, Key::new(kind, self.build_id.as_ref()?).with(self.stamp.as_ref()?)))
     }
 
     pub fn parse(bytes: Bytes, path: &Path) -> Result<Self, ElfError> {
@@ -136,6 +140,8 @@ impl Elf {
             sections,
             code,
             bytes: bytes.clone(),
+            stamp: None,
+            cache: None,
         })
     }
 
@@ -170,6 +176,22 @@ impl Elf {
     }
 
     fn load(&self, section: &Section) -> Option<Bytes> {
+        let stored = section.stored?;
+        let is_costly =
+            stored.format != CompressionFormat::None && stored.uncompressed_size >= MIN_CACHED_BYTES;
+        let Some((cache, key)) = is_costly.then(|| self.cache_key("section")).flatten() else {
+            return self.unpack(section);
+        };
+        let key = key.with(section.index.to_le_bytes());
+        cache.get(&key).or_else(|| {
+            let data = self.unpack(section)?;
+            let parts = vec![data.clone()];
+            cache.put(key, || parts);
+            Some(data)
+        })
+    }
+
+    fn unpack(&self, section: &Section) -> Option<Bytes> {
         let stored = section.stored?;
         if stored.uncompressed_size / MAX_EXPANSION > stored.compressed_size {
             return None;

@@ -6,8 +6,10 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::Object;
+use stackmill_cache::Cache;
 
 use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::debuginfod::{Artifact, Debuginfod};
@@ -42,7 +44,9 @@ pub struct Finder {
     pub sysroot: Option<PathBuf>,
     /// The folders that are searched, by file name and by build ID.
     pub folders: Vec<PathBuf>,
-    pub debuginfod: Option<std::sync::Arc<Debuginfod>>,
+    pub debuginfod: Option<Arc<Debuginfod>>,
+    /// Where to keep what is costly to derive from the files that are found.
+    pub cache: Option<Arc<Cache>>,
 }
 
 /// The build that a file is of, and which parts of it the file holds.
@@ -75,7 +79,9 @@ impl FileSearch {
         if self.attempts.iter().any(|attempt| attempt.path() == Some(path)) {
             return None;
         }
-        let opened = Elf::open_regular(path).and_then(|file| Ok((Elf::from_file(&file, path)?, file)));
+        let opened = stackmill_sys::open_regular(path)
+            .map_err(ElfError::from)
+            .and_then(|file| Ok((Elf::from_file(&file, path)?, file)));
         let refusal = match opened {
             Ok((elf, file)) => match check(&file, &elf) {
                 Ok(()) => return Some(elf),
@@ -86,7 +92,7 @@ impl FileSearch {
             {
                 None
             }
-            Err(ElfError::NotRegular) if path.is_dir() => None,
+            Err(_) if path.is_dir() => None,
             Err(error) => Some(error.into()),
         };
         self.attempts.push(Attempt { place: path.into(), refusal });

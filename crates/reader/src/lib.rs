@@ -16,8 +16,6 @@ mod tar_header;
 
 pub use archive::{Archive, Content, Member};
 pub use input::{Input, is_stream, read_text};
-pub use live::{
-    Feed, FeedChunk, FileHandle, Fingerprint, LiveContent, RotatedName, is_compression_ending, open_regular,
-};
+pub use live::{Feed, FeedChunk, FileHandle, Fingerprint, LiveContent, RotatedName, is_compression_ending};
 pub use pipe::PipeWriter;
 pub use progress::Progress;

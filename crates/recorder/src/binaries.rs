@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use object::Object;
-use rustix::fs::{MemfdFlags, OFlags, memfd_create};
+use rustix::fs::{MemfdFlags, memfd_create};
 use stackmill_model::{BuildId, Inode};
 use stackmill_sys::{HeldFile, HeldFiles};
 
@@ -67,7 +67,7 @@ impl Binaries {
 
     fn open(&mut self, mapped: &mut Mapped) -> Option<Arc<HeldFile>> {
         let (file, path, identity) = candidates(mapped).into_iter().find_map(|path| {
-            let file = open_regular(&path)?;
+            let file = stackmill_sys::open_regular(&path).ok()?;
             let identity = self.identity_of(&file)?;
             mapped
                 .identity
@@ -135,11 +135,6 @@ fn candidates(mapped: &Mapped) -> Vec<PathBuf> {
     paths.extend(is_program.then_some(program));
     paths.push(format!("/proc/{pid}/map_files/{start:x}-{:x}", start + len).into());
     paths
-}
-
-fn open_regular(path: &Path) -> Option<File> {
-    path.metadata().ok().filter(|found| found.is_file())?;
-    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path).ok()
 }
 
 fn copy_of(mut file: &File) -> io::Result<File> {

@@ -2,41 +2,11 @@
 
 use std::fs;
 use std::io;
-use std::ops::Range;
 
 use bstr::ByteSlice;
 
-/// One line of `/proc/PID/maps`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct MapsLine {
-    pub addresses: Range<u64>,
-    pub permissions: [u8; 4],
-    pub offset: u64,
-    pub path: Vec<u8>,
-}
-
 fn hexadecimal(text: &[u8]) -> Option<u64> {
     u64::from_str_radix(text.to_str().ok()?.trim().trim_start_matches("0x"), 16).ok()
-}
-
-fn parse_maps_line(line: &[u8]) -> Option<MapsLine> {
-    let [range, permissions, offset, _device, _inode, ref path @ ..] =
-        Vec::from_iter(line.splitn_str(6, " "))[..]
-    else {
-        return None;
-    };
-    let (start, end) = range.split_once_str("-")?;
-    Some(MapsLine {
-        addresses: hexadecimal(start)?..hexadecimal(end)?,
-        permissions: permissions.try_into().ok()?,
-        offset: hexadecimal(offset)?,
-        path: path.concat().trim_ascii_start().to_vec(),
-    })
-}
-
-/// Any of a process's threads has its mappings.
-pub(crate) fn maps(tid: i32) -> Vec<MapsLine> {
-    fs::read(format!("/proc/{tid}/maps")).unwrap_or_default().lines().filter_map(parse_maps_line).collect()
 }
 
 pub(crate) fn threads(pid: i32) -> io::Result<Vec<i32>> {
@@ -85,19 +55,4 @@ pub(crate) fn waiting_at(pid: i32, tid: i32) -> io::Result<Option<(u64, u64)>> {
 /// A process's arguments and its environment, where a runtime's flags can be.
 pub(crate) fn arguments_and_environment(pid: i32) -> Vec<u8> {
     ["cmdline", "environ"].map(|name| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_line_of_maps_keeps_the_spaces_in_its_path() {
-        let line =
-            parse_maps_line(b"55d0c0a1e000-55d0c0a23000 r-xp 00002000 fe:00 1311    /srv/my app (deleted)")
-                .unwrap();
-        assert_eq!((line.addresses, line.offset), (0x55d0_c0a1_e000..0x55d0_c0a2_3000, 0x2000));
-        assert_eq!(line.path, b"/srv/my app (deleted)");
-        assert_eq!(parse_maps_line(b"7f00-8f00 rwxp 00000000 00:00 0 ").unwrap().path, b"");
-    }
 }

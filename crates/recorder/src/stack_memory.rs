@@ -6,8 +6,6 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use stackmill_sys::process::read_memory;
 
-use crate::procfs;
-
 const MAX_STACK_BYTES: u64 = 32 << 20;
 /// How much is read of a stack whose end is unknown, such as a goroutine's.
 const UNBOUNDED_BYTES: u64 = 64 << 10;
@@ -79,7 +77,7 @@ impl StackMemory {
 }
 
 fn mapping_at(tid: i32, address: u64) -> Option<KnownMapping> {
-    let maps = procfs::maps(tid);
+    let maps = stackmill_sys::maps_of(tid);
     let index = maps.iter().position(|line| line.addresses.contains(&address))?;
     let (line, below) = (&maps[index], index.checked_sub(1).map(|below| &maps[below]));
     if line.path == b"[stack]" {

@@ -68,8 +68,9 @@ impl Watcher {
     /// Tells of the code that a process has mapped so far.
     pub fn introduce_mappings(&mut self, pid: i32, shared: &Shared) {
         let any_thread = self.processes.get(&pid).and_then(|threads| threads.iter().min().copied());
-        for line in
-            procfs::maps(any_thread.unwrap_or(pid)).into_iter().filter(|line| line.permissions[2] == b'x')
+        for line in stackmill_sys::maps_of(any_thread.unwrap_or(pid))
+            .into_iter()
+            .filter(|line| line.permissions[2] == b'x')
         {
             let path = if line.path.is_empty() { b"//anon".to_vec() } else { line.path };
             let (start, len) = (line.addresses.start, line.addresses.end - line.addresses.start);

@@ -14,7 +14,7 @@ pub use crate::config::option::{Declaration, OptionOf, Section};
 pub use crate::config::pipeline_options;
 pub use crate::config::value::{Arity, ValueKind, parse_duration, parse_word};
 use crate::output::Outputs;
-use crate::pipeline::on_own_thread;
+use crate::pipeline::run_command;
 #[cfg(feature = "viewer")]
 pub use crate::view::Viewer;
 use crate::{Error, ErrorKind, Notice, Pipeline, Progress, Summary};
@@ -53,7 +53,7 @@ pub fn with_binary(
     let binary = plan
         .registry([folder_of(&real).to_owned()], modified, true)
         .share_binary(elf, in_root.unwrap_or(real));
-    let mut summary = on_own_thread(|| answer(&binary, plan.jobs))?;
+    let mut summary = run_command(plan, || answer(&binary, plan.jobs))?;
     std::mem::forget(binary);
     summary.notices.extend(plan.take_download_diagnostics().iter().map(Diagnostic::notice));
     summary.notices.sort_by_key(|notice| notice.severity);

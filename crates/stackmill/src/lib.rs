@@ -55,6 +55,7 @@
 //!
 //! It starts threads, on one of which a [`Sink`] is called, and installs a handler for SIGBUS so that a file which shrinks does not end the process.
 //! While it records, it raises the limit on open files and turns transparent huge pages off.
+//! Unless [`Config::no_cache`] is set, it keeps what it derives from binaries in `$XDG_CACHE_HOME/stackmill`.
 //! It uses the network only if `DEBUGINFOD_URLS`, [`Follow::push`] or [`Follow::metrics`] is set. Without an output or a sink, [`Pipeline::fold`],
 //! [`Pipeline::tail`] and [`Pipeline::batch`] write to standard output.
 

@@ -77,7 +77,7 @@ impl Pipeline {
             let follow = plan.config.follow.get_or_insert_default().clone();
             plan::check_following(&plan.config, &follow)?;
         }
-        on_own_thread(|| tail::run(&self.plan, self.sink))
+        run_command(&self.plan, || tail::run(&self.plan, self.sink))
     }
 
     /// Records what [`Config::record`] says until it ends, its duration passes, or [`Progress::stop`] is called. A command
@@ -90,7 +90,7 @@ impl Pipeline {
             "record",
             &[Part::Record, Part::Output, Part::Branches, Part::Sink, Part::Follow, Part::Store],
         )?;
-        on_own_thread(|| record::run(&self.plan, self.sink, None))
+        run_command(&self.plan, || record::run(&self.plan, self.sink, None))
     }
 
     /// A handle through which another thread can watch the run.
@@ -103,20 +103,20 @@ impl Pipeline {
     /// Damage that leaves something to read is no error: see [`Summary::is_partial`].
     pub fn fold(self) -> Result<Summary, Error> {
         self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
-        on_own_thread(|| fold::run(&self.plan, self.sink))
+        run_command(&self.plan, || fold::run(&self.plan, self.sink))
     }
 
     /// Merges the traces in files, folders and archives, and tells what became of each.
     ///
     /// A bad file is no error unless all are: see [`Summary::is_partial`].
     pub fn batch(self) -> Result<(Vec<ManifestEntry>, Summary), Error> {
-        on_own_thread(|| batch::run(&self.plan, self.sink))
+        run_command(&self.plan, || batch::run(&self.plan, self.sink))
     }
 
     /// Reads the traces, which may be folders and archives, and sums up their functions.
     pub fn report(self, query: &Query) -> Result<(Report, Summary), Error> {
         self.check_uses("report", &[])?;
-        on_own_thread(|| report::run(&self.plan, query))
+        run_command(&self.plan, || report::run(&self.plan, query))
     }
 
     /// Shows the source and the instructions of some functions, each line with its weight. It reads the source files
@@ -126,7 +126,7 @@ impl Pipeline {
         if let Some(plan) = Arc::get_mut(&mut self.plan) {
             plan.config.names.split_unnamed = true;
         }
-        on_own_thread(|| annotate::run(&self.plan, query))
+        run_command(&self.plan, || annotate::run(&self.plan, query))
     }
 
     /// Compares the second of two traces, folders or archives with the first. The outputs, if any, show the difference.
@@ -137,31 +137,31 @@ impl Pipeline {
     /// Like [`Self::diff`], and also for several runs a side, or for two parts of one input.
     pub fn compare(self, query: &DiffQuery) -> Result<(Diff, Summary), Error> {
         self.check_uses("diff", &[Part::Output])?;
-        on_own_thread(|| diff::run(&self.plan, query))
+        run_command(&self.plan, || diff::run(&self.plan, query))
     }
 
     /// Follows the shares of functions over time. The outputs, if any, are charts in SVG.
     pub fn trend(self, query: &TrendQuery) -> Result<(Trend, Summary), Error> {
         self.check_uses("trend", &[Part::Output])?;
-        on_own_thread(|| trend::run(&self.plan, query))
+        run_command(&self.plan, || trend::run(&self.plan, query))
     }
 
     /// Finds the values of the label `group` whose profile is unlike the others'.
     pub fn outliers(self, group: &str) -> Result<(Outliers, Summary), Error> {
         self.check_uses("outliers", &[])?;
-        on_own_thread(|| outliers::run(&self.plan, group))
+        run_command(&self.plan, || outliers::run(&self.plan, group))
     }
 
     /// Merges the small files of the one store among the traces, and with [`Config::keep`] drops its old dates.
     pub fn compact(self) -> Result<(Compaction, Summary), Error> {
         self.check_uses("compact", &[Part::Store])?;
-        on_own_thread(|| compact::run(&self.plan))
+        run_command(&self.plan, || compact::run(&self.plan))
     }
 
     /// Reads one trace and tells what it holds.
     pub fn info(self) -> Result<(Info, Summary), Error> {
         self.check_uses("info", &[])?;
-        on_own_thread(|| info::run(&self.plan))
+        run_command(&self.plan, || info::run(&self.plan))
     }
 
     fn check_uses(&self, command: &str, used: &[Part]) -> Result<(), Error> {
@@ -182,7 +182,12 @@ impl Pipeline {
     }
 }
 
-/// Names are demangled by recursion, for which the caller's thread may have too little room.
-pub(crate) fn on_own_thread<T: Send>(command: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    threads::with_large_stack("collector", command)?
+/// It gets a thread of its own: names are demangled by recursion, for which the caller's may have too little room.
+pub(crate) fn run_command<T: Send>(
+    plan: &Plan,
+    command: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    let result = threads::with_large_stack("collector", command);
+    plan.binary_cache.flush();
+    result?
 }

@@ -10,7 +10,7 @@ use stackmill_decoder::{Format, PerfOptions};
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, Event, LabelKey};
 use stackmill_reader::is_stream;
-use stackmill_symbolizer::{BinaryCache, Debuginfod, ModuleRegistry, Options};
+use stackmill_symbolizer::{BinaryCache, Cache, Debuginfod, ModuleRegistry, Options};
 use stackmill_sys::HeldFiles;
 
 use crate::config::file_globs::FileGlobs;
@@ -71,6 +71,7 @@ impl Plan {
         let is_for_many = config.batch.is_some()
             || config.traces.len() > 2
             || config.traces.iter().any(|path| path.is_dir());
+        let on_disk = Cache::from_env().filter(|_| !config.no_cache);
         Ok(Self {
             format: config
                 .input_format
@@ -92,7 +93,7 @@ impl Plan {
             },
             started,
             jobs: jobs.min(MAX_JOBS),
-            binary_cache: Arc::new(BinaryCache::new(debuginfod, is_for_many)),
+            binary_cache: Arc::new(BinaryCache::new(debuginfod, is_for_many).with_cache_on_disk(on_disk)),
             held_files: Arc::default(),
             progress,
             config,

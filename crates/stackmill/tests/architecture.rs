@@ -7,18 +7,19 @@ use std::path::Path;
 use toml::Table;
 
 /// Each crate, and those that it may know.
-const ALLOWED: [(&str, &str); 18] = [
+const ALLOWED: [(&str, &str); 19] = [
     ("model", "sys"),
     ("sys", ""),
     ("http", "sys"),
-    ("debuginfo", "model sys http"),
+    ("cache", "sys"),
+    ("debuginfo", "model sys http cache"),
     ("reader", "model sys"),
     ("recorder", "model sys"),
     ("columns", "model"),
     ("store", "model sys columns"),
     ("decoder", "model sys columns"),
     ("filter", "model sys"),
-    ("symbolizer", "model sys debuginfo"),
+    ("symbolizer", "model sys cache debuginfo"),
     ("aggregator", "model sys"),
     ("sink", "model sys columns"),
     ("viewer", "model aggregator http"),
@@ -63,7 +64,7 @@ fn dependencies(table: &Table) -> Vec<&str> {
 fn no_stage_knows_another() {
     let (allowed, manifests) = (BTreeMap::from(ALLOWED), manifests());
     assert_eq!(Vec::from_iter(manifests.keys()), Vec::from_iter(allowed.keys()));
-    assert_eq!(dependencies(&manifests["symbolizer"]), ["debuginfo", "model", "sys"]);
+    assert_eq!(dependencies(&manifests["symbolizer"]), ["cache", "debuginfo", "model", "sys"]);
     for (name, manifest) in &manifests {
         for other in dependencies(manifest) {
             assert!(allowed[&**name].split(' ').any(|known| known == other), "{name} depends on {other}");

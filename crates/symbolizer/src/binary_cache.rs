@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
+use stackmill_cache::Cache;
 use stackmill_debuginfo::{Binary, Debuginfod, Refusal, UnitCounts};
 use stackmill_model::{BuildId, Text};
 use stackmill_sys::threads::lock;
@@ -60,6 +61,7 @@ pub struct BinaryCache {
     kallsyms: Mutex<HashMap<FileVersion, Arc<OnceLock<KallsymsResult>>>>,
     pub(crate) running_kernel: OnceLock<KallsymsResult>,
     pub debuginfod: Option<Arc<Debuginfod>>,
+    pub(crate) on_disk: Option<Arc<Cache>>,
 }
 
 impl BinaryCache {
@@ -67,8 +69,28 @@ impl BinaryCache {
         Self { debuginfod: debuginfod.map(Arc::new), is_for_many, ..Self::default() }
     }
 
+    /// Also keeps what is costly to derive for later runs.
+    pub fn with_cache_on_disk(self, cache: Option<Cache>) -> Self {
+        Self { on_disk: cache.map(Arc::new), ..self }
+    }
+
+    /// Starts writing what has been found to the cache on disk.
+    fn save(&self) {
+        let binaries = Vec::from_iter(lock(&self.binaries).iter().map(|cached| cached.binary.clone()));
+        binaries.iter().for_each(|binary| binary.save());
+    }
+
+    /// Returns once the cache on disk has all that has been found.
+    pub fn flush(&self) {
+        if let Some(cache) = &self.on_disk {
+            self.save();
+            cache.flush();
+        }
+    }
+
     /// Removes all binaries, for the caller to free.
     pub fn clear(&self) -> impl Send + use<> {
+        self.save();
         std::mem::take(&mut *lock(&self.binaries))
     }
 

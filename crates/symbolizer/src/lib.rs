@@ -24,8 +24,10 @@ mod vdso;
 mod walker;
 
 pub use binary_cache::BinaryCache;
+pub use kernel::Kallsyms;
 pub use registry::{ModuleRegistry, Options};
 pub use rule_cache::CacheCounts;
+pub use stackmill_cache::Cache;
 pub use stackmill_debuginfo::{
     Attempt, Debuginfod, DownloadProgress, Identity, Refusal, SearchPlace, UnitCounts,
 };

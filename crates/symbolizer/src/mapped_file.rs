@@ -2,14 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use stackmill_debuginfo::{Elf, Refusal, Route, WantedBinary};
 use stackmill_model::{Inode, Module};
+use stackmill_sys::{MapsLine, maps_of};
 
 use crate::kernel;
 use crate::registry::ModuleRegistry;
@@ -118,17 +119,13 @@ fn is_recorded_file(
 
 /// Where a process that still runs keeps the file: in its own root, or, if deleted, only in its maps.
 fn in_live_process(pid: i32, path: &[u8]) -> Vec<PathBuf> {
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let is_of_file = |line: &&[u8]| line.strip_suffix(DELETED).unwrap_or(line).ends_with(path);
-    let Some(range) =
-        maps.lines().find(is_of_file).and_then(|line| line.split_str(" ").next()?.split_once_str("-"))
-    else {
+    let is_of_file = |line: &MapsLine| line.path.strip_suffix(DELETED).unwrap_or(&line.path).ends_with(path);
+    let Some(MapsLine { addresses, .. }) = maps_of(pid).into_iter().find(is_of_file) else {
         return Vec::new();
     };
-    let [start, end] =
-        [range.0, range.1].map(|address| address.to_str_lossy().trim_start_matches('0').to_owned());
+    let Range { start, end } = addresses;
     let in_root = [format!("/proc/{pid}/root").as_bytes(), path].concat();
-    let mapped = [format!("/proc/{pid}/map_files/{start}-{end}"), format!("/proc/{pid}/exe")];
+    let mapped = [format!("/proc/{pid}/map_files/{start:x}-{end:x}"), format!("/proc/{pid}/exe")];
     [path_of(&in_root).to_owned()].into_iter().chain(mapped.map(PathBuf::from)).collect()
 }
 

@@ -68,6 +68,7 @@ impl ModuleRegistry {
             sysroot: options.sysroot.clone(),
             folders: options.folders.clone(),
             debuginfod: binary_cache.debuginfod.clone(),
+            cache: binary_cache.on_disk.clone(),
         });
         Self {
             options,

@@ -199,8 +199,7 @@ impl Symbolizer {
                 kernel.symbol(offset)
             }
             SymbolSource::KernelModule { symbols, name, start } => {
-                let symbol = symbols.find(start.wrapping_add(offset));
-                symbol.filter(|symbol| symbol.module == Some(name)).map(|symbol| symbol.name)
+                symbols.find_in(name, start.wrapping_add(offset)).map(|symbol| symbol.name)
             }
             SymbolSource::Jit(jit) => {
                 let frame = jit.frame(offset, site.generation);

@@ -7,15 +7,20 @@
 mod file_id;
 mod guard;
 mod held_files;
+pub mod limits;
 mod mapping;
+mod maps;
 pub mod perf_event;
 mod prefetch;
 pub mod process;
+mod regular_file;
 mod tag_index;
 pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
 pub use held_files::{HeldFile, HeldFiles};
 pub use mapping::{Paging, map, map_or_read};
+pub use maps::{MapsLine, maps_of};
 pub use prefetch::{prefetch, prefetch_value};
+pub use regular_file::open_regular;
 pub use tag_index::{Tag, TagIndex};

@@ -2,6 +2,7 @@
 //!
 //! This crate depends on no other crate of the workspace, so that a mistake there cannot cancel out here.
 
+mod cache;
 pub mod debuginfod;
 pub mod demo;
 mod folder;
@@ -20,6 +21,7 @@ mod stacks;
 mod tail;
 pub mod viewer;
 
+pub use cache::{cache_entries, cache_folder, home, settle};
 pub use folder::{Folder, files_under, testdata};
 pub use process::{Running, output_of, text_of, wait_until};
 pub use random::Random;

@@ -4,15 +4,16 @@ use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use crate::cache::home;
 use crate::folder::Folder;
 use crate::process::{output_of, text_of};
 
 impl Folder {
-    /// A bash script that stops at its first failure, and asks no debuginfod server of the user's.
+    /// A bash script that stops at its first failure, and uses no debuginfod server or cache of the user's.
     pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
         command.args(["-euo", "pipefail", "-c", script]).current_dir(self.root());
-        command.env_remove("DEBUGINFOD_URLS");
+        command.env_remove("DEBUGINFOD_URLS").env("XDG_CACHE_HOME", home().join(".cache"));
         command
     }
 

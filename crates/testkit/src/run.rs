@@ -8,6 +8,7 @@ use std::{env, thread};
 
 use serde_json::Value;
 
+use crate::cache::home;
 use crate::stacks::{Stacks, parse_stacks};
 
 /// The binary that was built for this run of the tests. Cargo and nextest tell each test of `stackmill-cli`.
@@ -33,7 +34,7 @@ pub struct Outcome {
 /// `words` are split at spaces; add paths and patterns with [`Run::arg`].
 pub fn stackmill(words: &str) -> Run {
     let mut command = Command::new(binary());
-    command.env_clear().env("HOME", "/nonexistent").args(words.split_whitespace());
+    command.env_clear().env("HOME", home()).args(words.split_whitespace());
     Run { command, input: Vec::new(), piece: usize::MAX }
 }
 

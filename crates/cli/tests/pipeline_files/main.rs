@@ -117,7 +117,12 @@ fn a_sink_gets_the_stacks_and_its_error_ends_the_run() {
     let sink = move |profile: &Profile<'_>| {
         profile.for_each_stack(|_, weight| sender.send(weight.as_u64()).map_err(io::Error::other))
     };
-    let pipeline = |name| Pipeline::new(Config::new([testdata(name)])).unwrap();
+    let pipeline = |name| {
+        let mut config = Config::new([testdata(name)]);
+        // This process has the user's own home.
+        config.no_cache = true;
+        Pipeline::new(config).unwrap()
+    };
     pipeline("logs/written/perf-script.txt").sink(sink).fold().unwrap();
     assert_eq!(weights.iter().flatten().sum::<u64>(), 1300);
     for run in [Pipeline::fold, Pipeline::tail] {

@@ -1,7 +1,5 @@
 //! The viewer's page in a browser: served, followed, and as a file.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 use stackmill_testkit::viewer::{MARKUP, PERIOD, Served, phases};
 use stackmill_testkit::{Folder, binary};
@@ -12,7 +10,7 @@ use crate::consumers::{BROWSERS, node, node_with, output};
 fn shell(folder: &Folder, command: &Value) -> String {
     let program =
         format!("stackmill() {{ '{}' \"$@\"; }}; {}", binary().display(), command.as_str().unwrap());
-    output(folder, Command::new("bash").args(["-c", &program]))
+    output(folder, &mut folder.shell(&program))
 }
 
 fn ticks_of(folded: &str) -> u64 {

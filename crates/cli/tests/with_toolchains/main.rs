@@ -2,6 +2,7 @@
 //! to record, and perf (or the one that `PERF` names), gcc, g++, clang-19, lld-19, mold, llvm-19,
 //! binutils, dwz, xz, debuginfod, unshare, nsenter, ip, rustc, go, node and a JDK.
 
+mod cache;
 mod debug_files;
 mod debuginfod;
 mod identity;

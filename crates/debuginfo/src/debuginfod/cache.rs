@@ -2,16 +2,17 @@
 //!
 //! Only a download and the mark of a miss need to write. Upkeep that fails is left to the next run.
 
-use std::fs::{self, DirBuilder, File, FileTimes, Permissions};
+use std::fs::{self, File, FileTimes, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use stackmill_cache::create_private_folder;
 use tempfile::NamedTempFile;
 
 use super::Artifact;
-use crate::elf::{Elf, hex};
+use crate::elf::hex;
 
 /// A setting's file, and its default in seconds.
 type Setting = (&'static str, u64);
@@ -105,7 +106,7 @@ impl Entry<'_> {
 
     /// Other clients cache whatever they receive, so a hit is checked like a download.
     pub fn open<T>(&self, check: Check<'_, T>) -> Option<T> {
-        let file = Elf::open_regular(&self.path()).ok()?;
+        let file = stackmill_sys::open_regular(&self.path()).ok()?;
         let found = check(&file, &self.path())?;
         // Cleaning goes by the time of access, which many file systems do not keep by themselves.
         let _ = file.set_times(FileTimes::new().set_accessed(SystemTime::now()));
@@ -161,11 +162,6 @@ impl Write for Pending<'_> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// The cache shows which programs its owner runs, and may hold private code.
-fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 fn clean_folder(folder: &Path, max_age: Duration) -> io::Result<()> {

@@ -32,6 +32,7 @@ use self::unit::{LazyUnit, UnitRef, Units};
 use crate::binary::{Detail, SourceFrame};
 use crate::elf::{Elf, LinkAddr};
 use crate::finder::Finder;
+use crate::frame_table::Found;
 use crate::range_map::RangeMap;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -64,10 +65,13 @@ impl AddAssign for UnitCounts {
     }
 }
 
+/// The file that dwz has split off, or else the path it should have. `None` if none is needed.
+pub(crate) type Supplement = Option<Result<Arc<Elf>, PathBuf>>;
+
 /// The files that the index borrows from.
 struct DwarfFiles {
     debug: Arc<Elf>,
-    supplement: Option<Elf>,
+    supplement: Option<Arc<Elf>>,
     /// The binary's path, beside which split DWARF lies.
     binary_path: PathBuf,
     finder: Arc<Finder>,
@@ -119,8 +123,13 @@ impl fmt::Debug for DwarfIndex {
 }
 
 impl DwarfIndex {
-    pub fn new(debug: Arc<Elf>, binary_path: &Path, finder: Arc<Finder>) -> Option<Self> {
-        let (supplement, missing) = match finder.supplement(&debug) {
+    pub fn new(
+        debug: Arc<Elf>,
+        supplement: Supplement,
+        binary_path: &Path,
+        finder: Arc<Finder>,
+    ) -> Option<Self> {
+        let (supplement, missing) = match supplement {
             Some(Err(path)) => (None, vec![path]),
             found => (found.and_then(Result::ok), Vec::new()),
         };
@@ -138,7 +147,7 @@ impl DwarfIndex {
     }
 
     /// The functions at an address, innermost first. The outermost may lack a name.
-    pub fn frames(&self, address: LinkAddr, detail: Detail) -> Vec<SourceFrame<'_>> {
+    pub fn frames(&self, address: LinkAddr, detail: Detail) -> Found<'_> {
         self.0.with_dependent(|_, index| index.frames(address.0, detail).unwrap_or_default())
     }
 
@@ -156,13 +165,22 @@ impl DwarfIndex {
         self.0.with_dependent(|_, index| index.units.open(index.unit_at(address.0)?)?.checksum_of(path))
     }
 
-    pub fn counts(&self) -> UnitCounts {
+    pub fn unit_count(&self) -> u32 {
+        self.0.with_dependent(|_, index| index.units.list.len() as u32)
+    }
+
+    /// The positions of the units that have been read.
+    pub fn indexed_units(&self) -> Vec<u32> {
         self.0.with_dependent(|_, index| {
-            let list = &index.units.list;
-            UnitCounts {
-                units: list.len() as u64,
-                indexed: list.iter().filter(|lazy_unit| lazy_unit.is_indexed()).count() as u64,
-            }
+            let units = (0..).zip(&index.units.list);
+            units.filter(|(_, lazy_unit)| lazy_unit.is_indexed()).map(|(position, _)| position).collect()
+        })
+    }
+
+    /// Whether a split unit has been sought, in files that may come and go.
+    pub fn uses_split_units(&self) -> bool {
+        self.0.with_dependent(|_, index| {
+            index.units.list.iter().any(|lazy_unit| lazy_unit.split.get().is_some())
         })
     }
 
@@ -219,12 +237,16 @@ impl<'a> UnitIndex<'a> {
         Self { files, units, listed: RangeMap::new(ranges), is_listed, unlisted: OnceLock::new() }
     }
 
-    fn unit_at(&self, address: u64) -> Option<&LazyUnit<'a>> {
+    fn position_at(&self, address: u64) -> Option<u32> {
         let found = self
             .listed
             .get(address)
             .or_else(|| self.unlisted.get_or_init(|| self.map_unlisted()).get(address))?;
-        self.units.list.get(priority(found as usize) as usize)
+        Some(priority(found as usize))
+    }
+
+    fn unit_at(&self, address: u64) -> Option<&LazyUnit<'a>> {
+        self.units.list.get(self.position_at(address)? as usize)
     }
 
     fn map_unlisted(&self) -> RangeMap {
@@ -257,8 +279,9 @@ impl<'a> UnitIndex<'a> {
         opened
     }
 
-    fn frames(&self, address: u64, detail: Detail) -> Option<Vec<SourceFrame<'_>>> {
-        let lazy_unit = self.unit_at(address)?;
+    fn frames(&self, address: u64, detail: Detail) -> Option<Found<'_>> {
+        let position = self.position_at(address)?;
+        let lazy_unit = self.units.list.get(position as usize)?;
         let unit_ref = self.open(lazy_unit)?;
         let mut frames = match self.split_of(unit_ref) {
             Some(split) => {
@@ -278,7 +301,7 @@ impl<'a> UnitIndex<'a> {
             frames[0].file = unit_ref.file_path(file);
             frames[0].line = line;
         }
-        Some(frames)
+        Some(Found { frames, unit: Some(position) })
     }
 }
 

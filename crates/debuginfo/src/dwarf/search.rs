@@ -119,6 +119,6 @@ impl UnitIndex<'_> {
             && kept_in().is_some_and(|kept_in| kept_in.id() != unit.id())
             && self
                 .frames(body.entry, detail)
-                .is_some_and(|frames| frames.last().is_some_and(|real| is_same(real.name)))
+                .is_some_and(|found| found.frames.last().is_some_and(|real| is_same(real.name)))
     }
 }

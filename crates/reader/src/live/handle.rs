@@ -2,16 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use stackmill_sys::threads::lock;
-
-/// Opens what was a regular file a moment ago. If it has become a FIFO, that does not block.
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)
-}
 
 /// Clones share the file. That lets more files be followed than a process may have open.
 #[derive(Clone, Debug, Default)]

@@ -11,5 +11,5 @@ mod threaded;
 pub use content::LiveContent;
 pub use feed::{Feed, FeedChunk};
 pub use fingerprint::Fingerprint;
-pub use handle::{FileHandle, open_regular};
+pub use handle::FileHandle;
 pub use rotation::{RotatedName, is_compression_ending};

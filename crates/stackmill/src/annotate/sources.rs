@@ -9,7 +9,6 @@ use std::time::SystemTime;
 
 use bstr::ByteSlice;
 use md5::{Digest, Md5};
-use stackmill_debuginfo::Elf;
 use stackmill_model::{Diagnostic, Location, Text};
 use stackmill_symbolizer::ModuleRegistry;
 
@@ -128,7 +127,7 @@ impl<'a> Sources<'a> {
 }
 
 fn read(path: PathBuf, compiled: &Compiled) -> Option<Source> {
-    let file = Elf::open_regular(&path).ok()?;
+    let file = stackmill_sys::open_regular(&path).ok()?;
     // The files of /proc and /sys claim a size that is not theirs, so no more than that is read.
     let metadata =
         file.metadata().ok().filter(|metadata| (1..=MAX_SOURCE_BYTES).contains(&metadata.len()))?;

@@ -53,6 +53,8 @@ options! {
         pub stats: Option<PathBuf> => Running.value("FILE"),
         /// The number of workers; by default, of cores. No byte of the output depends on it.
         pub jobs: Option<NonZeroUsize> => Running.value("N").short('j'),
+        /// Neither read nor write the cache in `$XDG_CACHE_HOME/stackmill`. No byte of the output depends on it.
+        pub no_cache: bool => Running,
         /// Which samples to keep.
         pub filters: Filters,
         /// What their stacks look like.

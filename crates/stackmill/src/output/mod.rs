@@ -173,6 +173,7 @@ impl Outputs {
         if config.sources.embed_sources {
             let plan = crate::plan::Plan::new(config.clone())?;
             let (sources, diagnostics) = sources::hottest_sources(&plan, profile, &timeline);
+            plan.binary_cache.flush();
             about.sources = Some(sources);
             self.diagnostics.extend(diagnostics);
         }

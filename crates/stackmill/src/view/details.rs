@@ -14,7 +14,7 @@ use super::finished;
 use crate::error::Error;
 use crate::outliers::Outliers;
 use crate::output::sources::source_of;
-use crate::pipeline::on_own_thread;
+use crate::pipeline::run_command;
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 
@@ -51,7 +51,7 @@ impl Details for ProfileDetails {
             let (plan, event, events, own_page) =
                 (self.plan.clone(), event.to_owned(), self.events.clone(), page.clone());
             let read = move || {
-                if let Err(error) = on_own_thread(|| read_event(&plan, event, events, &own_page)) {
+                if let Err(error) = run_command(&plan, || read_event(&plan, event, events, &own_page)) {
                     own_page.fail(error.to_string());
                 }
             };

@@ -18,7 +18,7 @@ use self::status::LiveStatus;
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
 use crate::output::Outputs;
-use crate::pipeline::{Pipeline, on_own_thread};
+use crate::pipeline::{Pipeline, run_command};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 use crate::report::answer::Report;
@@ -83,7 +83,7 @@ impl Viewer {
 
     /// Runs the pipeline's recording, and shows it as it grows.
     pub fn record(&self) -> Result<(Option<Report>, Summary), Error> {
-        on_own_thread(|| live::record(&self.plan, &self.branches, &self.page, &self.status))
+        run_command(&self.plan, || live::record(&self.plan, &self.branches, &self.page, &self.status))
     }
 
     /// Returns when the trace has ended. `announce` is called once it is clear that there will be something to see.
@@ -91,7 +91,7 @@ impl Viewer {
         let Self { plan, branches, input, page, status, .. } = self;
         let mut announce = Some(announce);
         let mut announce_once = move || announce.take().map_or((), |announce| announce());
-        on_own_thread(|| {
+        run_command(&self.plan, || {
             let outputs = Outputs::for_stats(&plan.config)?;
             let Some(input) = input else {
                 announce_once();

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use stackmill_debuginfo::Elf;
 use stackmill_model::Text;
 
 /// How much of each end of the text that was read has to be unchanged for a longer file to count as appended to.
@@ -52,7 +51,7 @@ impl PerfMap {
     pub fn open(path: &Path) -> Option<Self> {
         Some(Self {
             path: path.to_owned(),
-            file: Elf::open_regular(path).ok()?,
+            file: stackmill_sys::open_regular(path).ok()?,
             is_damaged: false,
             generation: 1,
             version: None,

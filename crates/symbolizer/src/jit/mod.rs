@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, RwLock};
 
-use stackmill_debuginfo::{Attempt, Elf, Finder, Refusal, SearchPlace};
+use stackmill_debuginfo::{Attempt, Finder, Refusal, SearchPlace};
 use stackmill_model::text::base_name;
 use stackmill_model::{Frame, JitDump};
 use stackmill_sys::threads::{lock, read_lock, write_lock};
@@ -44,7 +44,7 @@ impl Jit {
         if let Some(announced) = announced {
             let recorded = path_of(&announced.path);
             for path in places(recorded).into_iter().chain([in_root(recorded)]) {
-                let Ok(file) = Elf::open_regular(&path) else {
+                let Ok(file) = stackmill_sys::open_regular(&path) else {
                     tried.push(Attempt::not_found(path.as_path()));
                     continue;
                 };

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use bstr::ByteSlice;
+use bytes::Bytes;
 use stackmill_debuginfo::{Refusal, is_local_label};
 
 /// Symbols have no sizes. Past this distance, an address is not taken to be in the one before.
@@ -14,24 +16,35 @@ const MAX_PADDING: usize = 8;
 /// Real files are tens of megabytes at most.
 const MAX_BYTES: u64 = 256 << 20;
 
-#[derive(Clone, Copy, Debug)]
-struct KallsymsLine {
-    address: u64,
-    /// Where the type letter is in the text.
-    at: u32,
-}
+/// A symbol's address, and where its type letter is in the text, both little-endian.
+type KallsymsLine = [u8; 12];
 
 #[derive(Debug)]
-pub(crate) struct Kallsyms {
+pub struct Kallsyms {
     pub source: String,
-    text: Vec<u8>,
-    entries: Vec<KallsymsLine>,
+    text: Bytes,
+    /// The lines, by address.
+    lines: Bytes,
+    /// Set for a copy from the cache on disk. BPF programs and trampolines come and go without a sign, so the copy
+    /// answers only for the code of the kernel and its modules, and this file is read for any other address.
+    original: Option<(PathBuf, OnceLock<Option<Box<Self>>>)>,
 }
 
-pub(crate) struct KernelSymbol<'a> {
+pub struct KernelSymbol<'a> {
     kind: u8,
     pub name: &'a [u8],
     pub module: Option<&'a [u8]>,
+}
+
+impl KernelSymbol<'_> {
+    fn is_code(&self) -> bool {
+        b"tTwW".contains(&self.kind)
+    }
+
+    /// Whether it stays for as long as the same modules are loaded.
+    fn is_lasting(&self) -> bool {
+        self.module.is_none_or(|module| module != b"bpf" && !module.starts_with(b"__builtin__"))
+    }
 }
 
 impl Kallsyms {
@@ -49,7 +62,7 @@ impl Kallsyms {
         if memchr::memchr(0, &text).is_some_and(|nul| text.len() - nul > MAX_PADDING) {
             return Err(Refusal::NulBytes);
         }
-        let mut entries = Vec::new();
+        let mut lines = Vec::new();
         let mut is_hidden = false;
         let mut line_start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         for line_end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
@@ -62,52 +75,119 @@ impl Kallsyms {
                 if address == 0 {
                     is_hidden = true;
                 } else if !is_local_label(name) {
-                    entries.push(KallsymsLine { address, at: (line_start + len + 1) as u32 });
+                    lines.push(line_of(address, (line_start + len + 1) as u32));
                 }
             }
             line_start = line_end + 1;
         }
-        entries.sort_by_key(|entry| entry.address);
-        match (entries.is_empty(), is_hidden) {
-            (false, _) => Ok(Self { source, text, entries }),
+        lines.sort_by_key(address_in);
+        match (lines.is_empty(), is_hidden) {
+            (false, _) => {
+                Ok(Self { source, text: text.into(), lines: lines.into_flattened().into(), original: None })
+            }
             (true, true) => Err(Refusal::HiddenAddresses),
             (true, false) => Err(Refusal::NoSymbols),
         }
     }
 
-    fn symbol(&self, entry: &KallsymsLine) -> KernelSymbol<'_> {
-        let line = self.text[entry.at as usize..].lines().next().unwrap_or_default();
-        let mut words = line[2..].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    /// The length of the lines, the lines and the text.
+    pub fn to_cache_entry(&self) -> Vec<Bytes> {
+        let len = (self.lines.len() as u64).to_le_bytes();
+        vec![Bytes::copy_from_slice(&len), self.lines.clone(), self.text.clone()]
+    }
+
+    pub fn from_cache_entry(entry: Bytes, original: &Path) -> Option<Self> {
+        let (len, rest) = entry.split_first_chunk()?;
+        let (lines, text) = rest.split_at_checked(u64::from_le_bytes(*len).try_into().ok()?)?;
+        Some(Self {
+            source: original.display().to_string(),
+            text: entry.slice_ref(text),
+            lines: entry.slice_ref(lines),
+            original: Some((original.to_owned(), OnceLock::new())),
+        })
+    }
+
+    fn lines(&self) -> &[KallsymsLine] {
+        self.lines.as_chunks().0
+    }
+
+    /// The lines up to an address, and those after it.
+    fn split_at(&self, address: u64) -> (&[KallsymsLine], &[KallsymsLine]) {
+        self.lines().split_at(self.lines().partition_point(|line| address_in(line) <= address))
+    }
+
+    fn symbol(&self, &[.., a, b, c, d]: &KallsymsLine) -> KernelSymbol<'_> {
+        let rest = self.text.get(u32::from_le_bytes([a, b, c, d]) as usize..).unwrap_or_default();
+        let (&kind, line) = rest.lines().next().and_then(<[u8]>::split_first).unwrap_or((&0, &[]));
+        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let name = words.next().unwrap_or_default();
         let module = words.next().and_then(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
-        KernelSymbol { kind: line[0], name, module }
+        KernelSymbol { kind, name, module }
+    }
+
+    /// The symbols as they are now: this table, or the original of a copy.
+    fn current(&self) -> Option<&Self> {
+        let Some((path, table)) = &self.original else { return Some(self) };
+        table.get_or_init(|| Self::read(path).ok().map(Box::new)).as_deref()
+    }
+
+    /// A copy serves between two functions of the kernel itself, or of the module that the address is known to be in.
+    fn table_for(&self, address: u64, module: Option<&[u8]>) -> Option<&Self> {
+        let is_inside = || {
+            let (below, above) = self.split_at(address);
+            [below.last(), above.first()].into_iter().all(|line| {
+                line.map(|line| self.symbol(line))
+                    .is_some_and(|symbol| symbol.is_code() && symbol.is_lasting() && symbol.module == module)
+            })
+        };
+        if self.original.is_some() && is_inside() { Some(self) } else { self.current() }
     }
 
     /// The function at an address.
     pub fn find(&self, address: u64) -> Option<KernelSymbol<'_>> {
-        let below = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
-        let start = below.last().filter(|last| address - last.address < MAX_FUNCTION)?.address;
+        self.table_for(address, None)?.function_at(address)
+    }
+
+    /// The function at an address, if it is one of this module.
+    pub fn find_in(&self, module: &[u8], address: u64) -> Option<KernelSymbol<'_>> {
+        self.table_for(address, Some(module))?
+            .function_at(address)
+            .filter(|symbol| symbol.module == Some(module))
+    }
+
+    fn function_at(&self, address: u64) -> Option<KernelSymbol<'_>> {
+        let (below, _) = self.split_at(address);
+        let start =
+            below.last().map(address_in).filter(|&start| address.wrapping_sub(start) < MAX_FUNCTION)?;
         let aliases =
-            below.iter().rev().take_while(|entry| entry.address == start).map(|entry| self.symbol(entry));
+            below.iter().rev().take_while(|line| address_in(line) == start).map(|line| self.symbol(line));
         let is_boundary =
             |name: &[u8]| matches!(name, b"_etext" | b"_einittext") || name.ends_with(b"_text_end");
-        let code = aliases.filter(|symbol| b"tTwW".contains(&symbol.kind) && !is_boundary(symbol.name));
+        let code = aliases.filter(|symbol| symbol.is_code() && !is_boundary(symbol.name));
         // Of several names for one address, perf shows the last listed.
         code.min_by_key(|symbol| symbol.name.ends_with(b"_text_start"))
     }
 
+    /// It is for the kernel's own symbols, which any copy has.
     pub fn address_of(&self, name: &[u8]) -> Option<u64> {
-        self.entries.iter().find(|entry| self.symbol(entry).name == name).map(|entry| entry.address)
-    }
-
-    /// Whether it lists the function at an address as one of this module.
-    pub fn has_module_at(&self, address: u64, module: &[u8]) -> bool {
-        self.find(address).is_some_and(|symbol| symbol.module == Some(module))
+        self.lines().iter().find(|line| self.symbol(line).name == name).map(address_in)
     }
 
     pub fn has_symbol_at(&self, address: u64) -> bool {
-        self.entries.binary_search_by_key(&address, |entry| entry.address).is_ok()
+        let table = self.table_for(address, None);
+        table.is_some_and(|table| table.lines().binary_search_by_key(&address, address_in).is_ok())
     }
+}
+
+fn line_of(address: u64, at: u32) -> KallsymsLine {
+    let mut line = KallsymsLine::default();
+    line[..8].copy_from_slice(&address.to_le_bytes());
+    line[8..].copy_from_slice(&at.to_le_bytes());
+    line
+}
+
+fn address_in(&[address @ .., _, _, _, _]: &KallsymsLine) -> u64 {
+    u64::from_le_bytes(address)
 }
 
 /// The value of up to 16 digits, and their number. Digits and letters come at random, so neither is a branch.

@@ -1,6 +1,7 @@
 //! Names for the kernel and its modules, from sources that are known to be the recorded kernel's.
 
 mod kallsyms;
+mod running;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,12 +12,12 @@ use stackmill_debuginfo::{Attempt, Elf, NameSource, Refusal, SearchPlace};
 use stackmill_model::text::base_name;
 use stackmill_model::{Host, Module, uncompressed_module_path};
 
-pub(crate) use self::kallsyms::Kallsyms;
+pub use self::kallsyms::Kallsyms;
+use self::running::RUNNING;
 use crate::mapped_file::path_of;
 use crate::registry::ModuleRegistry;
 use crate::symbol_source::{ModuleImage, Status, SymbolSource, SymbolStatus};
 
-const RUNNING: &str = "/proc/kallsyms";
 /// Where `perf record --kcore` copies it to, in the folder that is the trace.
 const KCORE_COPY: &str = "kcore_dir/kallsyms";
 
@@ -59,10 +60,10 @@ impl Kernel {
         };
         self.try_kallsyms(Path::new(RUNNING), table, |table| {
             // Without a build ID, the kernel has to lie exactly where the recorded one did.
-            let ends_alike = host.kernel_end.is_some_and(|end| table.has_symbol_at(end));
+            let ends_alike = || host.kernel_end.is_some_and(|end| table.has_symbol_at(end));
             match shift_in(table, host)? {
                 shift if is_same_build == Some(true) => Ok(shift),
-                0 if ends_alike || host.release.is_some() => Ok(0),
+                0 if host.release.is_some() || ends_alike() => Ok(0),
                 _ => Err(Refusal::OtherBoot),
             }
         });
@@ -166,7 +167,7 @@ impl Kernel {
                     let binary = registry.share_binary(elf, path_of(&path).to_owned());
                     // Without DWARF the file knows no more than kallsyms, which also knows where the code was put.
                     let is_listed =
-                        kallsyms.as_ref().is_some_and(|symbols| symbols.has_module_at(start, &name));
+                        kallsyms.as_ref().is_some_and(|symbols| symbols.find_in(&name, start).is_some());
                     if !is_listed || binary.name_source() == NameSource::Dwarf {
                         return SymbolSource::Image(ModuleImage {
                             binary,
@@ -217,11 +218,8 @@ fn module_file(recorded: &[u8]) -> Vec<u8> {
 }
 
 fn running_symbols(registry: &ModuleRegistry) -> Result<Arc<Kallsyms>, Refusal> {
-    registry
-        .binary_cache
-        .running_kernel
-        .get_or_init(|| Kallsyms::read(Path::new(RUNNING)).map(Arc::new))
-        .clone()
+    let shared = &registry.binary_cache;
+    shared.running_kernel.get_or_init(|| running::symbols(shared.on_disk.as_ref()).map(Arc::new)).clone()
 }
 
 fn shift_in(table: &Kallsyms, host: &Host) -> Result<u64, Refusal> {

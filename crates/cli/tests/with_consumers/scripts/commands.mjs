@@ -38,7 +38,7 @@ function stacksOfBars({ bars, names }) {
 }
 
 function run(command) {
-  const env = { ...process.env, PATH: `${process.argv[2]}:${process.env.PATH}` };
+  const env = { ...process.env, PATH: `${process.argv[2]}:${process.env.PATH}`, XDG_CACHE_HOME: "/dev/null" };
   return execFileSync("bash", ["-c", command], { encoding: "utf8", env, stdio: "pipe", maxBuffer: Infinity });
 }
 

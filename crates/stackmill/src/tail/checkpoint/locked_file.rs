@@ -39,7 +39,7 @@ impl LockedFile {
 
     /// `None` if it does not exist.
     pub fn open(&mut self) -> io::Result<Option<&File>> {
-        let file = match stackmill_reader::open_regular(&self.path) {
+        let file = match stackmill_sys::open_regular(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other?,
         };

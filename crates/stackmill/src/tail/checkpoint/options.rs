@@ -32,6 +32,7 @@ pub(super) fn stored_options(config: &Config, is_calendar: bool) -> Value {
         sources: _,
         stats: _,
         jobs: _,
+        no_cache: _,
     } = config;
     let Follow { window, checkpoint: _, idle_exit: _, metrics: _, push: _, spool: _ } =
         follow.clone().unwrap_or_default();

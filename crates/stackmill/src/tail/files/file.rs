@@ -138,8 +138,10 @@ pub(super) fn family_of(origin: &Path) -> PathBuf {
 
 /// Opens the file that had this path and this inode. `None` if the path has since been given to another, or to none.
 pub(super) fn open_as(path: &Path, stat: &Stat) -> io::Result<Option<File>> {
-    let file = match stackmill_reader::open_regular(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+    let file = match stackmill_sys::open_regular(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
+            return Ok(None);
+        }
         other => other?,
     };
     Ok((Stat::of(&file.metadata()?).inode == stat.inode).then_some(file))
