@@ -8,8 +8,10 @@ mod entry;
 mod folder;
 mod key;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex};
+use std::{fmt, io};
 
 use bytes::Bytes;
 use stackmill_sys::threads::{self, lock};
@@ -19,21 +21,29 @@ pub use self::folder::create_private_folder;
 use self::folder::{Folder, Limits};
 pub use self::key::{FileStamp, Key};
 
-/// More writers than this are a sign of a slow disk, and what they hold would pile up.
-const MAX_WRITERS: usize = 64;
+/// More waiting entries than this are a sign of a slow disk, and what they hold would pile up.
+const MAX_QUEUED: usize = 1024;
 
-#[derive(Debug, Default)]
-struct Writers {
-    running: usize,
-    /// The bytes written since the folder was last trimmed.
-    untrimmed_bytes: u64,
+/// An entry's key, and what makes the parts of its content.
+type Job = (Key, Box<dyn FnOnce() -> Vec<Bytes> + Send>);
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// One thread does all the writing, and lives only while there is some to do.
+    has_writer: bool,
 }
 
-#[derive(Debug)]
 pub struct Cache {
     folder: Folder,
-    writers: Mutex<Writers>,
+    queue: Mutex<Queue>,
     writer_ended: Condvar,
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.folder).finish()
+    }
 }
 
 impl Cache {
@@ -47,7 +57,7 @@ impl Cache {
     }
 
     fn in_folder(folder: Folder) -> Self {
-        Self { folder, writers: Mutex::default(), writer_ended: Condvar::new() }
+        Self { folder, queue: Mutex::default(), writer_ended: Condvar::new() }
     }
 
     /// What was stored under a key, mapped and checked.
@@ -55,58 +65,56 @@ impl Cache {
         content_of(&self.folder.read(&key.file_name())?, key)
     }
 
-    /// Stores the parts that `make` returns as one entry. Both happen on a thread of their own.
+    /// Stores the parts that `make` returns as one entry. Both happen in the background.
     pub fn put(self: &Arc<Self>, key: Key, make: impl FnOnce() -> Vec<Bytes> + Send + 'static) {
-        let Some(writer) = Writer::start(self) else { return };
-        // Without a thread, nothing is stored.
-        let _ = threads::spawn("cache", move || writer.write(&key, make()));
+        let mut queue = lock(&self.queue);
+        if !queue.has_writer {
+            let cache = self.clone();
+            queue.has_writer = threads::spawn("cache", move || cache.write_queued()).is_ok();
+        }
+        if queue.has_writer && queue.jobs.len() < MAX_QUEUED {
+            queue.jobs.push_back((key, Box::new(make)));
+        }
     }
 
-    /// Waits for the entries that are being written.
+    /// Waits until all entries are written.
     pub fn flush(&self) {
-        let mut writers = lock(&self.writers);
-        while writers.running > 0 {
-            writers = threads::wait(&self.writer_ended, writers);
+        let mut queue = lock(&self.queue);
+        while queue.has_writer {
+            queue = threads::wait(&self.writer_ended, queue);
         }
     }
-}
 
-/// Counts as running until it is dropped, so that even a panic cannot hold up [`Cache::flush`].
-struct Writer(Arc<Cache>);
-
-impl Writer {
-    fn start(cache: &Arc<Cache>) -> Option<Self> {
-        let mut writers = lock(&cache.writers);
-        (writers.running < MAX_WRITERS).then(|| {
-            writers.running += 1;
-            Self(cache.clone())
-        })
-    }
-
-    fn write(self, key: &Key, mut parts: Vec<Bytes>) {
-        if self.0.folder.prepare().is_ok() {
-            parts.insert(0, entry::header(key, &parts));
-            let written = self.0.folder.write(&key.file_name(), &parts).unwrap_or(0);
-            lock(&self.0.writers).untrimmed_bytes += written;
+    fn write_queued(&self) {
+        let mut untrimmed_bytes = 0;
+        while let Some(job) = self.next_job() {
+            // Not even a panic may hold up `flush`.
+            untrimmed_bytes += threads::catch(|| self.write(job).unwrap_or(0)).unwrap_or(0);
+            // Trimming lists the whole folder, so it waits for the last entry unless much has been added.
+            let is_last = lock(&self.queue).jobs.is_empty();
+            if untrimmed_bytes > if is_last { 0 } else { self.folder.limits.bytes / 16 } {
+                self.folder.trim();
+                untrimmed_bytes = 0;
+            }
         }
     }
-}
 
-impl Drop for Writer {
-    /// Trimming lists the whole folder, so it is left to the last of several writers unless much has been added.
-    fn drop(&mut self) {
-        let cache = &self.0;
-        let mut writers = lock(&cache.writers);
-        let allowed =
-            |writers: &Writers| if writers.running == 1 { 0 } else { cache.folder.limits.bytes / 16 };
-        while writers.untrimmed_bytes > allowed(&writers) {
-            writers.untrimmed_bytes = 0;
-            drop(writers);
-            cache.folder.trim();
-            writers = lock(&cache.writers);
+    /// After `None`, the writer has to end.
+    fn next_job(&self) -> Option<Job> {
+        let mut queue = lock(&self.queue);
+        let job = queue.jobs.pop_front();
+        if job.is_none() {
+            queue.has_writer = false;
+            self.writer_ended.notify_all();
         }
-        writers.running -= 1;
-        cache.writer_ended.notify_all();
+        job
+    }
+
+    fn write(&self, (key, make): Job) -> io::Result<u64> {
+        self.folder.prepare()?;
+        let mut parts = make();
+        parts.insert(0, entry::header(&key, &parts));
+        self.folder.write(&key.file_name(), &parts)
     }
 }
 

@@ -128,11 +128,13 @@ fn a_reader_sees_only_whole_entries_while_others_replace_and_remove_them() {
     let fixture = Fixture::new(Limits { bytes: 1 << 20, entries: 1 });
     thread::scope(|scope| {
         for writer in 0..4 {
-            let fixture = &fixture;
+            let cache =
+                Arc::new(Cache::in_folder(Folder::new(fixture.folder(), fixture.cache.folder.limits)));
             scope.spawn(move || {
                 for round in 0..20 {
-                    fixture.put(round % 2, &[writer; 20_000]);
-                    assert!(fixture.get(0).is_none_or(|content| content == [content[0]; 20_000]));
+                    cache.put(key(round % 2), move || vec![vec![writer; 20_000].into()]);
+                    assert!(cache.get(&key(0)).is_none_or(|content| *content == [content[0]; 20_000]));
+                    cache.flush();
                 }
             });
         }
