@@ -49,8 +49,9 @@ def first_release() -> None:
     }
     for case, (trace, output) in cases.items():
         work = f"fold {trace} -o {output}"
-        run_once(f"stackmill {work}")
-        commands = [f"stackmill {work}", f"stackmill {work} --no-cache", f"{os.environ['FIRST_RELEASE']} {work}"]
+        cached = f"XDG_CACHE_HOME={Path('scratch/cache').absolute()} stackmill {work}"
+        run_once(cached)
+        commands = [cached, f"stackmill {work} --no-cache", f"{os.environ['FIRST_RELEASE']} {work}"]
         warm, cold, first = race(commands, [trace])
         row(case, warm, cold, f"{first}, **{first.seconds / warm.seconds:.1f}×** and {first.seconds / cold.seconds:.1f}×")
 

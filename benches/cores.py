@@ -29,7 +29,7 @@ def simulated(trace: str, jobs: int) -> Cost:
     allowed = os.sched_getaffinity(0)
     command = ["taskset", "-c", str(min(allowed)), "stackmill", "fold", trace, "-q", "-j", str(jobs), "-o", "/dev/null"]
     os.sched_setaffinity(0, {max(allowed)})
-    process = subprocess.Popen(command)
+    process = subprocess.Popen(command, env={**os.environ, "XDG_CACHE_HOME": str(Path("scratch/cache").absolute())})
     seconds, last, pid = 0.0, time.perf_counter(), 0
     while pid == 0:
         busy_cores = max(1, min(jobs, runnable_threads(process.pid)))
@@ -47,6 +47,7 @@ def cores() -> None:
     heading("Trace", f"{CORES} simulated cores", "One core")
     for trace in ("go-fp.data", "go-fp.txt"):
         run_once(f"cat {trace}")
+        simulated(trace, CORES)  # It fills the cache.
         runs = [(simulated(trace, CORES), simulated(trace, 1)) for _ in range(RUNS)]
         many, one = (sorted(costs, key=lambda cost: cost.seconds)[RUNS // 2] for costs in zip(*runs))
         row(trace, many, against(many, one))
