@@ -26,15 +26,15 @@ pub struct Column<T> {
     pages: Option<SerializedPageReader<Bytes>>,
     is_list: bool,
     /// The level of definition from which a value is there, and that from which a list has a place for one.
-    value_level: u32,
-    place_level: u32,
+    value_level: u8,
+    place_level: u8,
     /// The dictionary, and after it the values of the pages that do without it.
     values: Vec<T>,
     /// Indexes into `values`.
     cells: Vec<u32>,
-    /// Where each row's cells start.
+    /// Where each row's cells start. It is empty if each row has one.
     starts: Vec<u32>,
-    /// The rows of `starts` that are loaded.
+    /// The rows that are loaded.
     loaded: std::ops::Range<usize>,
 }
 
@@ -63,9 +63,10 @@ impl<T: Value> Column<T> {
         };
         let Some(chunk) = group.layout.chunks.iter().find(is_wanted) else { return Ok(Self::absent()) };
         let column = &chunk.column;
-        if column.physical_type() != T::TYPE || column.max_rep_level() > 1 {
+        let has_own_type = column.physical_type() == T::TYPE && column.max_rep_level() <= 1;
+        let Some(value_level) = u8::try_from(column.max_def_level()).ok().filter(|_| has_own_type) else {
             return Err(format!("the column `{name}` has another type than stackmill gives it"));
-        }
+        };
         let place = (chunk.place.start - group.offset) as usize..(chunk.place.end - group.offset) as usize;
         check_pages(group.bytes.get(place.clone()).ok_or(DAMAGED)?)?;
         let metadata = ColumnChunkMetaData::builder(column.clone())
@@ -80,7 +81,6 @@ impl<T: Value> Column<T> {
             pages.map_err(|_| format!("the column `{name}` is compressed with neither zstd nor Snappy"))?;
         let info = column.self_type().get_basic_info();
         let is_optional = info.has_repetition() && info.repetition() == Repetition::OPTIONAL;
-        let value_level = u32::from(column.max_def_level().unsigned_abs());
         let place_level = value_level.saturating_sub(is_optional.into());
         Ok(Self {
             pages: Some(pages),
@@ -113,6 +113,9 @@ impl<T: Value> Column<T> {
     #[inline]
     pub fn cells(&self, row: usize) -> &[u32] {
         let row = self.loaded.start + row;
+        if self.is_flat() {
+            return self.cells.get(row..row + 1).unwrap_or_default();
+        }
         let start_of = |row: usize| self.starts.get(row).map_or(self.cells.len(), |&start| start as usize);
         &self.cells[start_of(row)..start_of(row + 1)]
     }
@@ -138,22 +141,38 @@ impl<T: Value> Column<T> {
     pub fn load(&mut self, rows: usize) -> Result<(), &'static str> {
         self.loaded = self.loaded.end..self.loaded.end + rows;
         // A row's list may go on in the next page, and so is whole only once the next row has begun.
-        while self.starts.len() <= self.loaded.end {
+        while self.row_count() <= self.loaded.end {
             let Some(pages) = &mut self.pages else { return Ok(()) };
             let Some(page) = pages.get_next_page().map_err(|_| DAMAGED)? else { break };
             self.drop_passed_rows();
             self.add_page(&page).ok_or(DAMAGED)?;
         }
-        if self.starts.len() < self.loaded.end { Err(DAMAGED) } else { Ok(()) }
+        if self.row_count() < self.loaded.end { Err(DAMAGED) } else { Ok(()) }
+    }
+
+    /// Whether each row has exactly one cell.
+    #[inline]
+    fn is_flat(&self) -> bool {
+        !self.is_list && self.place_level == 0
+    }
+
+    fn row_count(&self) -> usize {
+        if self.is_flat() { self.cells.len() } else { self.starts.len() }
     }
 
     fn drop_passed_rows(&mut self) {
-        let Some(&first) = self.starts.get(self.loaded.start).filter(|_| self.loaded.start > 0) else {
+        let passed = self.loaded.start;
+        if passed == 0 || passed >= self.row_count() {
             return;
-        };
-        self.cells.drain(..first as usize);
-        self.starts.drain(..self.loaded.start);
-        self.starts.iter_mut().for_each(|start| *start -= first);
+        }
+        if self.is_flat() {
+            self.cells.drain(..passed);
+        } else {
+            let first = self.starts[passed];
+            self.cells.drain(..first as usize);
+            self.starts.drain(..passed);
+            self.starts.iter_mut().for_each(|start| *start -= first);
+        }
         self.loaded = 0..self.loaded.len();
     }
 
@@ -163,24 +182,40 @@ impl<T: Value> Column<T> {
             return T::read_plain(bytes, count, &mut self.values);
         }
         let mut rest = &bytes[..];
-        let mut read_levels = |highest: u32| match highest {
-            0 => Some(vec![0; count]),
-            _ => read_runs(split_sized(&mut rest)?, highest.ilog2() as usize + 1, count),
+        let mut read_levels = |highest: u8| {
+            let Some(bit) = highest.checked_ilog2() else { return Some(vec![0; count]) };
+            let mut levels = Vec::new();
+            read_runs(split_sized(&mut rest)?, bit as usize + 1, count, &mut levels, |level| level as u8)?;
+            Some(levels)
         };
         let (repetitions, definitions) = (read_levels(self.is_list.into())?, read_levels(self.value_level)?);
-        let present = definitions.iter().filter(|&&level| level == self.value_level).count();
-        let known = self.values.len() as u32;
-        let indexes = if page.encoding() == Encoding::PLAIN || present == 0 {
-            T::read_plain(&bytes.slice_ref(rest), present, &mut self.values)?;
-            Vec::from_iter(known..known + present as u32)
+        let present: u32 = definitions.iter().map(|&level| u32::from(level == self.value_level)).sum();
+        let (known, first) = (self.values.len() as u32, self.cells.len());
+        if page.encoding() == Encoding::PLAIN || present == 0 {
+            T::read_plain(&bytes.slice_ref(rest), present as usize, &mut self.values)?;
+            self.cells.extend(known..known + present);
         } else {
             let (&width, runs) = rest.split_first()?;
-            read_runs(runs, width.into(), present)
-                .filter(|indexes| indexes.iter().all(|&index| index < known))?
-        };
-        let mut indexes = indexes.into_iter();
-        for (repetition, definition) in repetitions.into_iter().zip(definitions) {
-            if repetition == 0 {
+            read_runs(runs, width.into(), present as usize, &mut self.cells, |index| index)?;
+            if self.cells[first..].iter().fold(0, |most, &index| index.max(most)) >= known {
+                return None;
+            }
+        }
+        if present as usize != count {
+            return self.add_nulls(first, &repetitions, &definitions);
+        }
+        if !self.is_flat() {
+            let cells = (first as u32..).zip(repetitions);
+            self.starts.extend(cells.filter(|&(_, repetition)| repetition == 0).map(|(cell, _)| cell));
+        }
+        Some(())
+    }
+
+    /// Spreads the cells from `first` on over the places that a page's levels give.
+    fn add_nulls(&mut self, first: usize, repetitions: &[u8], definitions: &[u8]) -> Option<()> {
+        let mut indexes = Vec::from_iter(self.cells.drain(first..)).into_iter();
+        for (&repetition, &definition) in repetitions.iter().zip(definitions) {
+            if repetition == 0 && !self.is_flat() {
                 self.starts.push(self.cells.len() as u32);
             }
             if definition >= self.place_level {
