@@ -27,7 +27,7 @@ mod tracks;
 mod transform;
 mod trie;
 
-pub use breakdown::{Breakdown, Group};
+pub use breakdown::{Breakdown, BreakdownSum, Group, GroupTree, Grouping};
 pub use diff::{CountSource, CountsChange, FunctionDelta, changes, compare};
 pub use frozen_trie::{FrozenTrie, Root};
 pub use heat_grid::HeatGrid;

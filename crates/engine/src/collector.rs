@@ -138,6 +138,9 @@ impl<'a> Collector<'a> {
             }
             self.collect(take_epochs(self.epoch, cut.is_last), &cut);
             self.epoch += 1;
+            if self.requirements.pieces {
+                self.deliver_pieces(deliver)?;
+            }
             let windows = self.close(&cut);
             if let Some(attachment) = &result.attachment {
                 deliver(Delivery::Windows { windows, totals: self.tally.stats, attachment })?;
@@ -171,6 +174,19 @@ impl<'a> Collector<'a> {
                 }
             }
         }
+    }
+
+    fn deliver_pieces<E>(&mut self, deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>) -> Result<(), E> {
+        let Some(whole) = self.open_windows.get_mut(&WindowKey::default()) else { return Ok(()) };
+        for (branch, part) in whole.parts.drain(..) {
+            let mut profile = Profile::new(ProfileHeader::default(), vec![part], self.jobs);
+            let dropped = profile.transform(&self.requirements.branches[branch].transforms);
+            if branch == 0 {
+                whole.stats.samples.drop_kept(dropped);
+            }
+            deliver(Delivery::Piece { branch, profile: &profile })?;
+        }
+        Ok(())
     }
 
     /// Returns the windows that are to be delivered.

@@ -171,7 +171,8 @@ impl Dispatcher {
 
     fn job_of(&mut self, batch: Box<dyn Batch>) -> Job {
         let mut job = Job { batch: Some(batch), ..self.new_job() };
-        if !self.requirements.holds_sites() && job.number.is_multiple_of(BATCHES_PER_CUT * self.workers) {
+        let is_due = job.number.is_multiple_of(BATCHES_PER_CUT * self.workers);
+        if self.requirements.pieces || !self.requirements.holds_sites() && is_due {
             job.cut = Some(Cut::default());
             self.cut_count += 1;
         }

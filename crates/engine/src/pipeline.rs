@@ -104,9 +104,11 @@ impl Pipeline {
         open: impl FnOnce() -> Result<D, Failure<E>> + Send + 'static,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
-        let (task_sender, tasks) = bounded(BATCHES_PER_WORKER * self.jobs);
+        // A piece takes many times the memory of its batch.
+        let in_flight = if self.requirements.pieces { self.jobs } else { BATCHES_PER_WORKER * self.jobs };
+        let (task_sender, tasks) = bounded(in_flight);
         // The receipts let the collector take results in order. Since they are bounded, a slow output stops the reader.
-        let (receipt_sender, receipts) = bounded(BATCHES_PER_WORKER * self.jobs);
+        let (receipt_sender, receipts) = bounded(in_flight);
         let (end_sender, end) = bounded(1);
         let registry = self.registry.clone();
         let dispatch = move || {

@@ -23,6 +23,9 @@ pub struct Requirements {
     /// The keys of the labels that records bear.
     pub label_keys: bool,
     pub windows: Option<Windowing>,
+    /// Whether the trees of each batch are delivered as pieces, and are no part of the result. It keeps few in memory,
+    /// where batches are large and share no roots. Not with windows.
+    pub pieces: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,9 +77,15 @@ impl Requirements {
 
     /// Whether the times of the samples that pass the filters show in an output.
     pub fn uses_times(&self) -> bool {
-        let uses_times = |branch: &BranchRequirements| {
-            branch.rows || branch.timeline || branch.tree.as_ref().is_some_and(LabelSelection::has_dates)
-        };
-        self.inventory || self.windows.is_some() || self.branches.iter().any(uses_times)
+        let has_steps =
+            |branch: &BranchRequirements| branch.tree.as_ref().is_some_and(LabelSelection::has_dates);
+        self.uses_exact_times() || self.branches.iter().any(has_steps)
+    }
+
+    /// Whether they show other than as the steps that a tree tells apart.
+    pub fn uses_exact_times(&self) -> bool {
+        self.inventory
+            || self.windows.is_some()
+            || self.branches.iter().any(|branch| branch.rows || branch.timeline)
     }
 }

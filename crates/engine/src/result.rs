@@ -21,6 +21,8 @@ pub enum Delivery<'a> {
     Batch { samples: u64 },
     /// Without windows, `window` is the default key.
     Rows { window: &'a WindowKey, branch: usize, block: &'a RowBlock },
+    /// Some of a branch's stacks, with [`Requirements::pieces`](crate::Requirements::pieces). The header is in the result.
+    Piece { branch: usize, profile: &'a Profile },
     /// A live input has closed these windows, perhaps none, which come in the order of their starts. Late samples
     /// can open one of them again. `totals` are those of the run so far.
     Windows { windows: Vec<Window>, totals: Stats, attachment: &'a Attachment },

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stackmill_aggregator::{Granularity, Naming};
+use stackmill_aggregator::{Granularity, Grouping, Naming};
 use stackmill_engine::{BranchRequirements, Requirements};
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Event, LabelKey, LabelSelection, NamedCount, Unit};
@@ -59,6 +59,8 @@ pub(crate) struct Branches {
     pub uses_dates: bool,
     /// Whether windows fall on the calendar, and not on the trace's clock.
     pub is_calendar: bool,
+    /// With this, the only branch's stacks go into [`Merged::groups`](crate::merge::Merged::groups) as they come.
+    pub grouping: Option<Grouping>,
 }
 
 impl Branches {
@@ -160,6 +162,7 @@ impl Branches {
             asked_keys,
             asked_roots,
             uses_dates: false,
+            grouping: None,
             is_calendar: false,
         };
         branches.note_asked(&plan.criteria, roots(&plan.config.shape)?.as_deref());

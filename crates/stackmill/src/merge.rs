@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use stackmill_aggregator::{Profile, ProfileSum};
+use stackmill_aggregator::{BreakdownSum, Profile, ProfileSum};
 use stackmill_engine::{Delivery, EventCounts, Requirements, TraceResult};
 use stackmill_filter::WantedEvents;
 use stackmill_model::{Diagnostic, Event, LabelKey, NamedCount, folder_of};
@@ -29,6 +29,8 @@ const MAX_TRACES_NAMED: u64 = 100;
 pub(crate) struct Merged {
     /// By branch.
     pub profiles: Vec<Profile>,
+    /// The stacks, if the branches have a grouping. The profile then has only its header.
+    pub groups: BreakdownSum,
     pub log: RunLog,
     pub label_keys: BTreeSet<LabelKey>,
     /// If not, it is unknown whether the samples have the label `stack`.
@@ -53,6 +55,7 @@ impl Merged {
         if self.only_trace.as_ref().is_none_or(|trace| trace.tables.0.is_empty()) {
             self.log.explain_emptiness();
         }
+        self.groups.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
         for profile in &mut self.profiles {
             profile.total_weight().map_err(|cause| Error::new(ErrorKind::Input, cause))?;
             profile.header.diagnostics = self.log.stored_diagnostics();
@@ -96,14 +99,14 @@ pub(crate) fn merge(
     };
     for path in traces {
         if !is_store(path) {
-            let result = read(plan, path, None, &merger, deliver)?;
+            let result = read(plan, path, None, &mut merger, deliver)?;
             merger.add(path, result)?;
             continue;
         }
         let parts = StorePart::all_of(plan, path, &merger.requirements)?;
         merger.has_many |= parts.len() > 1;
         for part in parts {
-            let result = read(plan, path, Some(part), &merger, deliver)?;
+            let result = read(plan, path, Some(part), &mut merger, deliver)?;
             merger.add(path, result)?;
         }
     }
@@ -117,14 +120,18 @@ fn read(
     plan: &Arc<Plan>,
     path: &Path,
     part: Option<StorePart>,
-    merger: &Merger<'_>,
+    merger: &mut Merger<'_>,
     deliver: Deliver<'_>,
 ) -> Result<TraceResult, Error> {
     plan.progress.set_stage("reading");
     let is_stored = |found: &Metadata| path.as_os_str() != "-" && (found.is_file() || found.is_dir());
     let metadata = path.metadata().ok().filter(is_stored);
     let modified = metadata.as_ref().and_then(|found| found.modified().ok());
-    let (file, requirements) = (metadata.filter(Metadata::is_file), merger.requirements.clone());
+    let (file, mut requirements) = (metadata.filter(Metadata::is_file), merger.requirements.clone());
+    let grouping = merger.branches.grouping.as_ref();
+    if part.is_some() && grouping.is_some() {
+        Arc::make_mut(&mut requirements).pieces = true;
+    }
     let needs_dates = merger.branches.uses_dates || requirements.inventory;
     let job = TraceJob {
         name: path,
@@ -150,6 +157,9 @@ fn read(
     job.run(plan, open, &mut |delivery| {
         if matches!(delivery, Delivery::InputEnd) {
             plan.progress.set_stage("naming");
+        }
+        if let (Delivery::Piece { profile, .. }, Some(grouping)) = (&delivery, grouping) {
+            merger.merged.groups.add(0, &grouping.tree_of(profile));
         }
         deliver(delivery)
     })
@@ -182,7 +192,8 @@ impl Merger<'_> {
                 continue;
             }
             // A trace of which nothing is kept neither settles the event nor stretches the dates.
-            let has_tree = self.requirements.branches[index].tree.is_some();
+            let has_tree =
+                self.requirements.branches[index].tree.is_some() && self.branches.grouping.is_none();
             let is_empty = if has_tree { profile.is_empty() } else { result.stats.samples.kept == 0 };
             if let Some(event) = result.events.selected_by(index).next().filter(|_| !is_empty) {
                 self.branches.restrict(Arc::make_mut(&mut self.requirements), index, event);
@@ -214,6 +225,10 @@ impl Merger<'_> {
 
     fn add_profile(&mut self, index: usize, profile: Profile) {
         let all = &mut self.merged.profiles[index];
+        if let Some(grouping) = &self.branches.grouping {
+            self.merged.groups.add(0, &grouping.tree_of(&profile));
+            return all.header.merge(&profile.header);
+        }
         if let Some(granularity) = self.branches.granularity(index).filter(|_| all.part_count() >= MAX_PARTS)
         {
             self.sums[index].get_or_insert_with(|| ProfileSum::new(granularity)).add(all);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stackmill_model::{Counts, StackTree, Unit};
+use stackmill_model::{Counts, StackTree, Unit, ValueType};
 
 /// So many different counts, all multiples of so large a number, are no coincidence.
 const CONVINCING_COUNTS: usize = 8;
@@ -22,15 +22,20 @@ pub enum CountSource {
 
 impl CountSource {
     pub fn of(profile: &StackTree) -> Self {
-        if profile.value_type.lacks_counts {
+        Self::of_weights(&profile.value_type, profile.tree.nodes.iter().map(|node| node.own.weight))
+    }
+
+    /// `weights` are those of the distinct stacks.
+    pub(crate) fn of_weights(value_type: &ValueType, weights: impl Iterator<Item = u64>) -> Self {
+        if value_type.lacks_counts {
             return Self::Unknown;
         }
-        if profile.value_type.unit != Unit::Samples {
+        if value_type.unit != Unit::Samples {
             return Self::Recorded;
         }
         let mut divisor = 0;
         let mut distinct = BTreeSet::new();
-        for mut weight in profile.tree.nodes.iter().map(|node| node.own.weight).filter(|&weight| weight > 0) {
+        for mut weight in weights.filter(|&weight| weight > 0) {
             if distinct.len() < CONVINCING_COUNTS {
                 distinct.insert(weight);
             }
@@ -39,7 +44,7 @@ impl CountSource {
                 (divisor, weight) = (weight, divisor % weight);
             }
         }
-        let one = 10u64.pow(profile.value_type.decimals.into());
+        let one = 10u64.pow(value_type.decimals.into());
         if distinct.len() == CONVINCING_COUNTS && divisor / one >= SHORTEST_PERIOD {
             Self::Periods { per_sample: divisor }
         } else {

@@ -3,6 +3,7 @@
 use super::median;
 use super::series::{
     Evidence, FALSE_ALARMS, Series, Spread, Variation, all_series, cause_among, is_worth_reporting,
+    large_cells,
 };
 use super::student::two_sided_p;
 use crate::breakdown::Breakdown;
@@ -78,7 +79,7 @@ pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
     if count < MIN_GROUPS {
         return Vec::new();
     }
-    let cells = breakdown.cells(&[]);
+    let cells = large_cells(breakdown, &[]);
     let (all, weights) = all_series(breakdown, &cells);
     let usual = Vec::from_iter(all.iter().map(|series| usual_values(series, &weights)));
     // All shares of an odd group give way to one, so a group has no say in what is ordinary for itself.

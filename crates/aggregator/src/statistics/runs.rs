@@ -115,7 +115,7 @@ type Test = ([f64; 2], f64);
 
 /// Every function of the breakdown, whose first `before` groups are the runs before.
 pub fn compare_functions(breakdown: &Breakdown, before: usize, as_shares: bool) -> Vec<FunctionRuns> {
-    let cells = breakdown.cells(&[]);
+    let cells = breakdown.cells(&[], 0.0);
     let mut tests = Vec::new();
     for name in (0..cells.by_function.len()).filter(|&name| !cells.by_function[name].is_empty()) {
         let compare = |weight_of: fn(&Cell) -> u64| {

@@ -29,7 +29,12 @@ pub(super) struct Series {
     pub count: f64,
 }
 
-/// The series of all functions that are large enough somewhere, and how much each group's values count.
+/// The cells of the functions that are large enough somewhere, without the stacks that hold an excluded name.
+pub(super) fn large_cells(breakdown: &Breakdown, excluded: &[usize]) -> Cells {
+    breakdown.cells(excluded, MIN_DIFFERENCE)
+}
+
+/// The series of all functions that have cells, and how much each group's values count.
 pub(super) fn all_series(breakdown: &Breakdown, cells: &Cells) -> (Vec<Series>, Vec<f64>) {
     let samples_in = |(group, &weight): (&crate::Group, &u64)| {
         group.samples.map_or(UNCOUNTED_SAMPLES, |all| all as f64) * weight as f64 / group.weight.max(1) as f64
@@ -37,13 +42,7 @@ pub(super) fn all_series(breakdown: &Breakdown, cells: &Cells) -> (Vec<Series>, 
     let samples = Vec::from_iter(breakdown.groups.iter().zip(&cells.weights).map(samples_in));
     let usual = median(samples.iter().copied()).max(1.0);
     let mut all = Vec::new();
-    for name in 0..cells.by_function.len() {
-        let is_large = |cell: &crate::breakdown::Cell| {
-            cell.total as f64 >= MIN_DIFFERENCE * cells.weights[cell.group as usize].max(1) as f64
-        };
-        if !cells.by_function[name].iter().any(is_large) {
-            continue;
-        }
+    for name in (0..cells.by_function.len()).filter(|&name| !cells.by_function[name].is_empty()) {
         let shares = cells.shares_of(name, |cell| cell.total);
         // A share near the whole varies as the rest does.
         let is_most = mean(&shares) > 0.5;

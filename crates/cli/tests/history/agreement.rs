@@ -69,9 +69,14 @@ fn random_queries_on_random_fleets() {
                 assert_eq!(found, expected, "seed {seed}: {command} {query}");
             }
         }
-        for (question, key) in
-            [("report --group host --focus c", "groups"), ("trend --step 6h --function a", "steps")]
-        {
+        // Steps of a day or more are read from the sums.
+        let questions = [
+            ("report --group host --focus c", "groups"),
+            ("trend --step 6h --function a", "steps"),
+            ("trend --step 1d --function a --focus c", "steps"),
+            ("trend --step 36h --function b --event alloc --where version=1", "steps"),
+        ];
+        for (question, key) in questions {
             let answer =
                 |input: &str| folder.stackmill(&format!("{question} --json {input}")).ok().json()[key].take();
             assert_eq!(answer("history"), answer(&format!("in {LABELS}")), "seed {seed}: {question}");

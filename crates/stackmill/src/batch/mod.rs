@@ -175,6 +175,7 @@ fn read(
     let units = plan.binary_cache.unit_counts();
     (log.stats.dwarf.units, log.stats.dwarf.units_indexed) = (units.units, units.indexed);
     let mut merged = Merged {
+        groups: sums.take_groups(&events),
         profiles: sums.into_profiles(&events, &outcomes),
         log,
         label_keys: outcomes.iter().flat_map(Outcome::label_keys).collect(),
@@ -210,12 +211,11 @@ fn sum_traces<'b>(
     let entries = reader.entries;
     let of_trace = each::branches_of_trace(reader.plan, branches)?;
     let mut outcomes = Vec::from_iter(entries.iter().map(Outcome::unread));
-    // `--each` needs the profile of every trace.
-    let state = reader.state.filter(|_| each.is_none()).zip(stored_sums::options_digest(
-        reader.plan,
-        branches,
-        &of_trace,
-    ));
+    // `--each` and a grouping need the profile of every trace.
+    let state = reader
+        .state
+        .filter(|_| each.is_none() && branches.grouping.is_none())
+        .zip(stored_sums::options_digest(reader.plan, branches, &of_trace));
     let restored = state.as_ref().and_then(|(_, options)| stored_sums.restore(reader, options, sums));
     drop(stored_sums);
     for (index, outcome) in restored.unwrap_or_default() {

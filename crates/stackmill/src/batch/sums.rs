@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
-use stackmill_aggregator::{Profile, ProfileSum};
+use stackmill_aggregator::{BreakdownSum, Profile, ProfileSum};
 use stackmill_model::{Event, ProfileHeader, SumKey};
 use stackmill_sys::threads::lock;
 
@@ -28,6 +28,8 @@ struct Sum {
     finished: Profile,
     /// What has come since.
     open: Option<ProfileSum>,
+    /// Has the stacks instead, if the branches have a grouping.
+    groups: BreakdownSum,
 }
 
 impl Sum {
@@ -54,9 +56,13 @@ impl<'a> Sums<'a> {
         else {
             return;
         };
+        let tree = self.branches.grouping.as_ref().map(|grouping| grouping.tree_of(profile));
         let mut sums = lock(&self.by_branch[branch]);
         let sum = sums.entry(key).or_default();
-        match self.branches.granularity(branch) {
+        if let Some(tree) = &tree {
+            sum.groups.add(0, tree);
+        }
+        match self.branches.granularity(branch).filter(|_| tree.is_none()) {
             Some(granularity) => sum.open.get_or_insert_with(|| ProfileSum::new(granularity)).add(profile),
             None => sum.finished.header.merge(&profile.header),
         }
@@ -80,6 +86,12 @@ impl<'a> Sums<'a> {
             }
         }
         all
+    }
+
+    pub fn take_groups(&self, events: &MergedEvents<'_>) -> BreakdownSum {
+        let mut sums = lock(&self.by_branch[0]);
+        let sum = events.chosen[0].as_ref().and_then(|chosen| sums.get_mut(&chosen.key));
+        sum.map(|sum| std::mem::take(&mut sum.groups)).unwrap_or_default()
     }
 
     /// By branch.

@@ -157,7 +157,8 @@ impl StorePart {
 fn detail_of(requirements: &Requirements, plan: &Plan) -> Detail {
     let criteria = &requirements.criteria;
     let mut labels = LabelSelection::of(&criteria.keys());
-    let mut has_times = requirements.uses_times() || criteria.time.is_some() || criteria.time_abs.is_some();
+    let mut has_times =
+        requirements.uses_exact_times() || criteria.time.is_some() || criteria.time_abs.is_some();
     labels.has_all_others = requirements.inventory;
     for branch in &requirements.branches {
         labels.add(&branch.criteria.keys());

@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackmill_aggregator::{Breakdown, matching};
+use stackmill_aggregator::{Grouping, matching};
 use stackmill_model::text::Grouped;
 use stackmill_model::{DateRange, Diagnostic, LabelKey};
 use stackmill_reader::is_stream;
@@ -86,10 +86,10 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &TrendQuery) -> Result<(Trend, Summar
     let key = LabelKey::Step(length.ok_or_else(|| Error::usage("--step has to be longer than 0"))?);
     let mut branches = Branches::for_groups(plan, std::slice::from_ref(&key))?;
     branches.uses_dates = true;
+    branches.grouping = Some(Grouping { key, naming: plan.naming_across_runs() });
     let mut merged = input.read(plan, &branches, &mut |_| Ok(()))?;
 
-    let mut breakdown =
-        Breakdown::of(&std::mem::take(&mut merged.profiles), &key, &plan.naming_across_runs());
+    let mut breakdown = merged.groups.finish(&merged.profiles[0].header);
     if breakdown.groups.iter().any(|group| group.value.is_none()) {
         return Err(Error::usage("the samples have no dates, and a pipe has no time of its own"));
     }

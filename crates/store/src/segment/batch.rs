@@ -1,9 +1,10 @@
 //! A segment as a batch of samples.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use stackmill_model::{
     Batch, Counts, Event, Label, LabelKey, LabelSelection, LabelSet, LabelValue, Place, Sample, Site, SiteId,
     SiteTable, Stack, Visitor,
@@ -19,12 +20,20 @@ use crate::parquet_file::DAMAGED;
 pub struct Detail {
     /// No sample outside these dates passes its filters.
     pub dates: Range<i64>,
-    /// Whether it uses the dates of the samples that pass.
+    /// Whether it uses the dates of the samples that pass, other than through a label for their steps.
     pub has_times: bool,
     /// The labels that it filters or counts by.
     pub labels: LabelSelection,
     /// Whether it tells apart the lines or the addresses within a function.
     pub has_addresses: bool,
+}
+
+impl Detail {
+    fn tells_apart(&self, first: i64, last: i64) -> bool {
+        let step_of = |date: i64, length: &NonZeroU64| i128::from(date).div_euclid(length.get().into());
+        let differs = |key: &LabelKey| matches!(key, LabelKey::Step(length) if step_of(first, length) != step_of(last, length));
+        self.has_times && first != last || self.labels.keys.iter().any(differs)
+    }
 }
 
 pub(super) struct SegmentBatch {
@@ -41,7 +50,7 @@ impl Batch for SegmentBatch {
         let (summary, detail) = (&self.content.summary, &self.detail);
         let is_inside =
             detail.dates.contains(&summary.first_date) && detail.dates.contains(&summary.last_date);
-        let has_times = detail.has_times && summary.first_date != summary.last_date;
+        let has_times = detail.tells_apart(summary.first_date, summary.last_date);
         let result = match self.shared_labels() {
             Some(labels) if is_inside && !has_times && summary.has_sums => self.read_sums(&labels, visitor),
             shared => self.read_rows(shared.as_ref(), visitor),
@@ -137,12 +146,15 @@ impl SegmentBatch {
 struct Sites<'a> {
     batch: &'a SegmentBatch,
     frames: Option<Frames>,
+    /// By the numbers of their names, since most locations share those with another.
+    known: HashMap<Vec<u32>, SiteId>,
+    numbers: Vec<u32>,
     key: Vec<u8>,
 }
 
 impl<'a> Sites<'a> {
     fn new(batch: &'a SegmentBatch) -> Self {
-        Self { batch, frames: None, key: Vec::new() }
+        Self { batch, frames: None, known: HashMap::default(), numbers: Vec::new(), key: Vec::new() }
     }
 
     #[cold]
@@ -151,13 +163,22 @@ impl<'a> Sites<'a> {
             self.frames = Frames::read(&self.batch.content.frames).ok();
         }
         let frames = self.frames.as_ref()?;
-        self.key.clear();
+        let describe = || Some(Site::Named(Arc::new(frames.location(id)?)));
         // A site for each function makes a trie a fraction as large as one for each address.
-        if self.batch.detail.has_addresses || frames.encode_names(id, &mut self.key).is_none() {
+        if !self.batch.detail.has_addresses {
+            self.numbers.clear();
+            frames.number_names(id, &mut self.numbers)?;
+            if let Some(&site) = self.known.get(&self.numbers) {
+                return Some(site);
+            }
             self.key.clear();
-            self.key.extend_from_slice(&id.to_le_bytes());
+            if frames.encode_names(id, &mut self.key).is_some() {
+                let site = table.intern_in_trace(&self.key, describe)?;
+                self.known.insert(self.numbers.clone(), site);
+                return Some(site);
+            }
         }
-        table.intern_in_trace(&self.key, || Some(Site::Named(Arc::new(frames.location(id)?))))
+        table.intern_in_trace(&id.to_le_bytes(), describe)
     }
 }
 

@@ -56,7 +56,7 @@ pub(super) struct Frames {
     numbers: [Column<i64>; 4],
     texts: [Column<Bytes>; 6],
     inlined: Column<bool>,
-    rows: HashMap<i64, Range<usize>>,
+    rows: HashMap<i64, Range<u32>>,
 }
 
 impl Frames {
@@ -75,15 +75,20 @@ impl Frames {
         Column::load_all(&mut frames.numbers, count)?;
         Column::load_all(&mut frames.texts, count)?;
         frames.inlined.load(count)?;
-        for row in 0..count {
-            let id = *frames.numbers[0].value(row).ok_or(DAMAGED)?;
+        frames.rows.reserve(count);
+        for row in 0..count as u32 {
+            let id = *frames.numbers[0].value(row as usize).ok_or(DAMAGED)?;
             frames.rows.entry(id).or_insert(row..row).end = row + 1;
         }
         Ok(frames)
     }
 
+    fn rows_of(&self, id: i64) -> Option<Range<usize>> {
+        self.rows.get(&id).map(|rows| rows.start as usize..rows.end as usize)
+    }
+
     pub fn location(&self, id: i64) -> Option<Location> {
-        let mut rows = self.rows.get(&id)?.clone();
+        let mut rows = self.rows_of(id)?;
         let mut location = self.frame(rows.next()?)?.into_location();
         for row in rows {
             location.frames.push(self.frame(row)?.frame);
@@ -95,7 +100,7 @@ impl Frames {
     /// that has only its address to go by.
     pub fn encode_names(&self, id: i64, out: &mut Vec<u8>) -> Option<()> {
         let [function, linkage_name, _, module, build_id, origin] = &self.texts;
-        for row in self.rows.get(&id)?.clone() {
+        for row in self.rows_of(id)? {
             let name = function.text(row)?;
             if name.starts_with(b"[") || name.starts_with(b"0x") {
                 return None;
@@ -105,6 +110,17 @@ impl Frames {
                 out.extend_from_slice(&(text.len() as u32).to_le_bytes());
                 out.extend_from_slice(text);
             }
+            out.push((self.inlined.value(row) == Some(&true)).into());
+        }
+        Some(())
+    }
+
+    /// Appends numbers that, within this file, are equal only where [`Self::encode_names`] gives the same. No text is read.
+    pub fn number_names(&self, id: i64, out: &mut Vec<u32>) -> Option<()> {
+        let [function, linkage_name, _, module, build_id, origin] = &self.texts;
+        for row in self.rows_of(id)? {
+            let columns = [function, linkage_name, module, build_id, origin];
+            out.extend(columns.map(|column| column.cells(row).first().copied().unwrap_or(u32::MAX)));
             out.push((self.inlined.value(row) == Some(&true)).into());
         }
         Some(())
