@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import random
 import re
 import shutil
@@ -186,6 +187,15 @@ def batch_state() -> Seeds:
         yield whole.replace(b'"candidate"}]', kind + b"}]")
 
 
+def store() -> Seeds:
+    """In the order of the target's files, each for each of its commands."""
+    tables = [f"stores/version-1/{table}/**/*.parquet" for table in ("samples", "stacks", "frames", "traces")]
+    names = [f"samples/date=2026-12-14/{number:032x}.parquet" for number in (1, 2)]
+    journal = json.dumps({"added": names[:1], "removed": names[1:]}).encode()
+    for number, data in enumerate([*files(*tables, "stores/version-1/*.json"), journal]):
+        yield from behind([bytes([number, command]) for command in range(5)], [data])
+
+
 def main() -> None:
     logs, elves = files("logs/recorded/*", "logs/written/*"), binaries()
     seeds = {
@@ -217,6 +227,7 @@ def main() -> None:
         "viewer": questions(),
         "checkpoint": iter(files("checkpoints/*.json")),
         "batch_state": batch_state(),
+        "store": store(),
     }
     for target, inputs in seeds.items():
         folder = Path(sys.argv[1], target)

@@ -1,5 +1,7 @@
 //! One Parquet file of a store. Its footer has checksums, since a changed id or weight would otherwise pass for sound.
 
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
+
 use std::io;
 use std::sync::Arc;
 
@@ -28,6 +30,8 @@ const ZSTD_LEVEL: i32 = 6;
 const DICTIONARY_BYTES: usize = 16 << 20;
 /// A column is filled and written this many rows at a time.
 const ROWS_AT_ONCE: usize = 8192;
+/// No input of a fuzzer would get past the checksums.
+const IS_CHECKED: bool = !cfg!(fuzzing);
 pub(crate) const DAMAGED: &str = "the file is damaged or cut off, and its rows are left out";
 
 #[derive(Serialize, Deserialize)]
@@ -145,7 +149,7 @@ impl<T: DeserializeOwned> ParquetFile<T> {
         let groups = metadata.row_groups().iter().map(|group| GroupLayout::of(group, size));
         let groups = groups.collect::<Option<Vec<_>>>().ok_or(DAMAGED)?;
         let header = value_of(HEADER_KEY).ok_or(DAMAGED)?;
-        if value_of(CHECKSUM_KEY) != Some(&footer_checksum(header, &groups)) {
+        if IS_CHECKED && value_of(CHECKSUM_KEY) != Some(&footer_checksum(header, &groups)) {
             return Err(DAMAGED.to_owned());
         }
         Ok(Self { header: serde_json::from_str(header).map_err(|_| DAMAGED)?, groups, bytes })
@@ -162,7 +166,7 @@ impl<T: DeserializeOwned> ParquetFile<T> {
     /// Reads and checks the whole file.
     pub fn row_groups(&self) -> Result<Vec<RowGroup>, &'static str> {
         let body = self.bytes.get(..self.header.bytes).ok_or(DAMAGED)?;
-        if crc32fast::hash(body) != self.header.checksum {
+        if IS_CHECKED && crc32fast::hash(body) != self.header.checksum {
             return Err(DAMAGED);
         }
         let bytes = Arc::new(self.bytes.clone());

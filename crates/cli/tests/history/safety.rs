@@ -149,7 +149,9 @@ fn a_damaged_file_costs_only_its_own_rows() {
             assert!(matches!(outcome.code, Some(0 | 3)) && outcome.stacks() == expected, "{outcome:?}");
         }
         fs::write(path, &bytes[..bytes.len() / 2]).unwrap();
-        folder.stackmill("report history").exits(3).says(name);
+        for command in ["report", "info", "trend", "outliers --group comm"] {
+            folder.stackmill(&format!("{command} history")).exits(3).says(name);
+        }
         folder.stackmill("report history --since 2026-12-15T00:00:00Z").ok();
         folder.stackmill("compact history").exits(3).says(name);
         fs::remove_file(path).unwrap();
@@ -157,4 +159,27 @@ fn a_damaged_file_costs_only_its_own_rows() {
         assert_eq!(folder.stackmill("fold history").exits(3).stacks(), stacks(&[("app;main;tuesday", 2)]));
         fs::write(path, bytes).unwrap();
     }
+}
+
+#[test]
+fn a_damaged_journal_or_version_costs_no_rows_that_are_in_place() {
+    let folder = fleet(2);
+    folder.stackmill("batch in/0.jsonl --store history").ok();
+    folder.write("history/stackmill-store.json", "{\"stackmill_st");
+    assert_eq!(whole_traces(&folder), 1);
+
+    let name = format!("{:032x}.journal", 1);
+    let outside = r#"{"added":[],"removed":["samples/../../in/0.jsonl"]}"#;
+    for journal in ["", r#"{"added":["samples/da"#, outside] {
+        folder.write(&format!("history/_work/{name}"), journal);
+        assert_eq!(
+            folder.stackmill("fold history").exits(3).says(&name).stacks(),
+            stacks(&[("app;main;t0", 3)])
+        );
+        folder.stackmill("compact history").exits(3).says(&name);
+        assert!(folder.path("in/0.jsonl").exists());
+    }
+    fs::remove_file(folder.path(format!("history/_work/{name}"))).unwrap();
+    folder.stackmill("batch in --store history").ok();
+    assert_eq!(whole_traces(&folder), 2);
 }
