@@ -3,7 +3,9 @@
 Each file is a fresh draw from one long recording of Go's compiler, so files share their hot stacks and differ in the rest.
 """
 
+import functools
 import gzip
+import itertools
 import json
 import multiprocessing
 import os
@@ -15,8 +17,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
-from timing import against, heading, race, row, run_once
+from timing import Cost, against, heading, race, row, run_once
 
 HOSTS, DAYS, FILES_PER_DAY = 10, 7, 48
 # This many samples give a file of about 28 KB.
@@ -26,18 +29,17 @@ START = 1_797_206_400
 LABELS = "--path-labels '{host}/*'"
 RECORDING = "go-compile.data"
 
+Key = TypeVar("Key")
 Frame = tuple[str, str, int]
-Location = tuple[int, tuple[Frame, ...]]
-Stack = tuple[Location, ...]
-STACKS: list[Stack] = []
+# Functions, locations and stacks are numbers, and what no file changes is encoded once, since there are 33,600 files.
+FUNCTIONS: list[tuple[bytes, bytes]] = []
+LOCATIONS: list[tuple[bytes, list[tuple[int, bytes]]]] = []
+STACKS: list[tuple[int, ...]] = []
 
 
+@functools.cache
 def varint(number: int) -> bytes:
-    out = bytearray()
-    while number >= 128:
-        out.append(number & 127 | 128)
-        number >>= 7
-    return bytes(out) + bytes([number])
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def message(*fields: tuple[int, int | bytes]) -> bytes:
@@ -47,29 +49,45 @@ def message(*fields: tuple[int, int | bytes]) -> bytes:
     return b"".join(parts)
 
 
-def packed(numbers: Iterable[int]) -> bytes:
-    return b"".join(map(varint, numbers))
+def numbered(keys: Iterable[Key], first: int) -> dict[Key, bytes]:
+    """Each key's number as a varint, in the order in which they first come."""
+    return dict(zip(dict.fromkeys(keys), map(varint, itertools.count(first))))
 
 
-def profile(stacks: Counter[Stack], seconds: int) -> bytes:
+def repeated(tag: int, values: list[bytes]) -> bytes:
+    key = varint(tag << 3 | 2)
+    return b"".join([key + varint(len(value)) + value for value in values])
+
+
+@functools.cache
+def sample_values(count: int) -> bytes:
+    return message((2, varint(count) + varint(count * PERIOD_NS)))
+
+
+def profile(stacks: Counter[tuple[int, ...]], seconds: int) -> bytes:
     """A CPU profile as Go's runtime writes it."""
-    strings = {text: index for index, text in enumerate(["", "samples", "count", "cpu", "nanoseconds", "/srv/app"])}
-    locations: dict[Location, int] = {}
-    functions: dict[tuple[str, str], int] = {}
-    fields: list[tuple[int, int | bytes]] = [(1, message((1, 1), (2, 2))), (1, message((1, 3), (2, 4)))]
+    locations = numbered(itertools.chain(*stacks), 1)
+    functions = numbered([function for location in locations for function, _ in LOCATIONS[location][1]], 1)
+    first_strings = [message((6, text)) for text in (b"", b"samples", b"count", b"cpu", b"nanoseconds", b"/srv/app")]
+    strings = numbered(itertools.chain(first_strings, *map(FUNCTIONS.__getitem__, functions)), 0)
+    samples, of_locations, of_functions = [], [], []
     for stack, count in stacks.items():
-        ids = [locations.setdefault(location, len(locations) + 1) for location in stack]
-        fields.append((2, message((1, packed(ids)), (2, packed([count, count * PERIOD_NS])))))
-    fields.append((3, message((1, 1), (2, 0x400000), (3, 0x4000000), (5, 5), (7, 1))))
-    for (address, frames), number in locations.items():
-        lines = [(4, message((1, functions.setdefault(frame[:2], len(functions) + 1)), (2, frame[2]))) for frame in frames]
-        fields.append((4, message((1, number), (2, 1), (3, address), *lines)))
-    for (name, file), number in functions.items():
-        name_id, file_id = (strings.setdefault(text, len(strings)) for text in (name, file))
-        fields.append((5, message((1, number), (2, name_id), (3, name_id), (4, file_id))))
-    fields += [(6, text.encode()) for text in strings]
-    fields += [(9, seconds * 10**9), (10, 10**10), (11, message((1, 3), (2, 4))), (12, PERIOD_NS)]
-    return gzip.compress(message(*fields), compresslevel=1)
+        ids = b"".join(map(locations.__getitem__, stack))
+        samples.append(b"\x0a" + varint(len(ids)) + ids + sample_values(count))
+    for location, number in locations.items():
+        encoded, lines = LOCATIONS[location]
+        for function, line in lines:
+            function_id = functions[function]
+            encoded += b"\x22%c\x08%b%b" % (1 + len(function_id) + len(line), function_id, line)
+        of_locations.append(b"\x08" + number + encoded)
+    for function, number in functions.items():
+        name, file = FUNCTIONS[function]
+        of_functions.append(b"\x08%b\x10%b\x18%b\x20%b" % (number, strings[name], strings[name], strings[file]))
+    parts = [message((1, message((1, 1), (2, 2))), (1, message((1, 3), (2, 4)))), repeated(2, samples)]
+    parts += [message((3, message((1, 1), (2, 0x400000), (3, 0x4000000), (5, 5), (7, 1))))]
+    parts += [repeated(4, of_locations), repeated(5, of_functions), *strings]
+    parts += [message((9, seconds * 10**9), (10, 10**10), (11, message((1, 3), (2, 4))), (12, PERIOD_NS))]
+    return gzip.compress(b"".join(parts), compresslevel=1)
 
 
 def read_stacks() -> None:
@@ -77,17 +95,21 @@ def read_stacks() -> None:
         build = "GOCACHE=$PWD/scratch/go-cache go build -a net/http"
         run_once(f"perf record -q -N -e cpu-clock:u -F 5000 -g -o {RECORDING} -- sh -c '{build}'")
     command = ["stackmill", "fold", RECORDING, "--comm", "compile", "--lines", "--format", "jsonl", "-q"]
-    known: dict[Location, Location] = {}
+    locations: dict[tuple[int, tuple[Frame, ...]], int] = {}
     with subprocess.Popen(command, stdout=subprocess.PIPE) as folding:
         for line in folding.stdout or ():
             stack, frames = [], []
             for frame in json.loads(line)["frames"]:
                 frames.append((frame["function"], frame.get("file", ""), frame.get("line", 0)))
                 if not frame["inlined"]:
-                    location = (int(frame["address"], 16), tuple(frames))
-                    stack.append(known.setdefault(location, location))
+                    stack.append(locations.setdefault((int(frame["address"], 16), tuple(frames)), len(locations)))
                     frames = []
             STACKS.append(tuple(stack))
+    functions: dict[tuple[str, str], int] = {}
+    for address, chain in locations:
+        lines = [(functions.setdefault(frame[:2], len(functions)), message((2, frame[2]))) for frame in chain]
+        LOCATIONS.append((message((2, 1), (3, address)), lines))
+    FUNCTIONS.extend((message((6, name.encode())), message((6, file.encode()))) for name, file in functions)
 
 
 def write_day(job: tuple[str, int, int]) -> None:
@@ -113,23 +135,33 @@ def megabytes(folder: str) -> float:
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()) / 1e6
 
 
-def duckdb(store: str) -> str:
+def duckdb(store: str) -> Cost:
     """The manual's query for the hottest functions. It prints its own time, so that Python's start does not count."""
     manual = Path(__file__).absolute().parents[1].joinpath("docs/history.md").read_text()
     blocks = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
     sql = (blocks[0] + blocks[2]).replace("history/", f"{store}/")
     timed = f"import duckdb, time; start = time.time(); duckdb.sql({sql!r}).fetchall(); print(time.time() - start)"
     runs = [subprocess.run([sys.executable, "-c", timed], capture_output=True, check=True).stdout for _ in range(5)]
-    return f"{sorted(map(float, runs))[2]:.2f} s"
+    return Cost(sorted(map(float, runs))[2], megabytes=0)
+
+
+def make_store(files: str, store: str, is_kept: bool) -> str:
+    """Returns what adding the files has cost."""
+    if is_kept and Path(store).exists():
+        return "not timed, since an earlier run's store was kept"
+    for folder in (store, f"{store}.tmp"):
+        shutil.rmtree(folder, ignore_errors=True)
+    cost = run_once(f"stackmill batch {files} {LABELS} --store {store}.tmp")
+    os.rename(f"{store}.tmp", store)
+    return str(cost)
 
 
 def history() -> None:
-    """The variable DAYS, such as `7`, chooses the fleets' lengths."""
+    """The variable DAYS, such as `7`, chooses the fleets' lengths. The store of more than a week is made only once."""
     for days in map(int, os.environ.get("DAYS", f"{DAYS} {10 * DAYS}").split()):
         files, store = f"fleet-{days}", f"scratch/store-{days}"
         make_fleet(files, days)
-        shutil.rmtree(store, ignore_errors=True)
-        adding = run_once(f"stackmill batch {files} {LABELS} --store {store}")
+        adding = make_store(files, store, is_kept=days > DAYS)
         narrow = "--where host=h3 --since 2026-12-14T11:58:00Z --until 2026-12-14T12:03:00Z"
         commands = {
             "`report` on the store": f"stackmill report {store}",
@@ -141,13 +173,13 @@ def history() -> None:
             "Adding the same files again": f"stackmill batch {files} {LABELS} --store {store}",
         }
         costs = race(list(commands.values()))
-        # pprof holds all files in memory at once, so it is timed on a week, and scaled.
-        week = f"$(ls {files}/*/* | head -n {HOSTS * DAYS * FILES_PER_DAY})"
-        peer = run_once(f"go tool pprof -top -symbolize=none {week}")
-        peer = type(peer)(peer.seconds * max(days / DAYS, 1), peer.megabytes)
+        peers = [f"DuckDB {against(costs[0], duckdb(store))}"]
+        # pprof holds all files in memory at once, and so gets no more than a week.
+        if days <= DAYS:
+            pprof = run_once(f"go tool pprof -top -symbolize=none {files}/*/*")
+            peers = [f"pprof {against(costs[0], pprof)}; {peers[0]}", f"pprof {against(costs[1], pprof)}"]
         count, size = HOSTS * days * FILES_PER_DAY, megabytes(store)
         heading(f"{count:,} files, {megabytes(files):.0f} MB", "stackmill", "Peer")
         row("Adding them to a store", adding, f"{size:.1f} MB, {size / megabytes(files):.0%} of the files")
-        peers = [f"pprof {against(costs[0], peer)}; DuckDB {duckdb(store)}", f"pprof {against(costs[1], peer)}"]
         for index, (work, cost) in enumerate(zip(commands, costs)):
             row(work, cost, peers[index] if index < len(peers) else "")
