@@ -21,7 +21,7 @@ pub use compaction::{Compaction, Effort};
 pub use file_name::FileName;
 pub use folder::{Lock, Store};
 pub use sample_table::SampleTable;
-pub use segment::{Detail, Segment, Summary};
+pub use segment::{Detail, Segment, SegmentBatch, Summary};
 pub use snapshot::Snapshot;
 pub use traces::TraceRecord;
 

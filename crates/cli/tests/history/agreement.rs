@@ -2,7 +2,7 @@
 
 use stackmill_testkit::{Folder, Random};
 
-use crate::fleet::{ALLOC, CPU, CPU_CLOCK, HOUR, Sample, trace};
+use crate::fleet::{ALLOC, CPU, CPU_CLOCK, HOUR, Sample, sample, stacks, trace};
 
 const LABELS: &str = "--path-labels {host}/*";
 
@@ -103,4 +103,25 @@ fn fractions_and_bytes_that_are_no_text_stay() {
     let folder = Folder::empty().with("a.folded", b"main;caf\xe9 1.25\nmain;tea 2\n");
     folder.stackmill("batch a.folded --store history").ok();
     assert_eq!(folder.stackmill("fold history").ok().stdout, folder.read("a.folded"));
+}
+
+#[test]
+fn sums_of_many_dates_add_up_on_any_number_of_threads() {
+    let of_day = |day: i64| {
+        [
+            sample(day * 24 * HOUR, "main;daily", 1 << day),
+            sample(day * 24 * HOUR, &format!("main;d{}", day / 2), 3),
+        ]
+    };
+    let folder = Folder::empty().with("a.jsonl", trace(&Vec::from_iter((0..6).flat_map(of_day))));
+    folder.stackmill("batch a.jsonl --store history").ok();
+    let expected =
+        stacks(&[("app;main;daily", 63), ("app;main;d0", 6), ("app;main;d1", 6), ("app;main;d2", 6)]);
+    for jobs in [1, 2, 8] {
+        assert_eq!(
+            folder.stackmill(&format!("fold history --jobs {jobs}")).ok().stacks(),
+            expected,
+            "{jobs} jobs"
+        );
+    }
 }

@@ -2,7 +2,7 @@
 //! is chosen in a store as it would be in its traces.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use stackmill_decoder::{DecodeError, Decoder, Findings, STORE, Step, TraceHeader
 use stackmill_engine::{OpenTrace, Requirements};
 use stackmill_filter::{Criteria, format_date};
 use stackmill_model::{Clock, DateRange, Diagnostic, Event, LabelKey, LabelSelection, SumKey};
-use stackmill_store::{DAY, Detail, Segment, Snapshot, Store, Summary};
+use stackmill_store::{DAY, Detail, Segment, SegmentBatch, Snapshot, Store, Summary};
 
 use crate::error::Error;
 use crate::plan::Plan;
@@ -144,7 +144,9 @@ impl StorePart {
         };
         let decoder = StoreDecoder {
             snapshot: self.snapshot,
-            segments: segments.into_iter(),
+            batch_len: 1,
+            later_batch_len: segments.len().saturating_sub(1).div_ceil(plan.jobs),
+            segments: segments.into(),
             detail: Arc::new(detail_of(requirements, plan)),
             header,
             findings,
@@ -180,7 +182,10 @@ fn detail_of(requirements: &Requirements, plan: &Plan) -> Detail {
 
 struct StoreDecoder {
     snapshot: Arc<Snapshot>,
-    segments: std::vec::IntoIter<Segment>,
+    segments: VecDeque<Segment>,
+    /// The most segments in the next batch. The first has one, since the prescan reads it while all workers wait.
+    batch_len: usize,
+    later_batch_len: usize,
     detail: Arc<Detail>,
     header: TraceHeader,
     findings: Findings,
@@ -190,19 +195,24 @@ struct StoreDecoder {
 
 impl Decoder for StoreDecoder {
     fn step(&mut self) -> Result<Step, DecodeError> {
-        for segment in self.segments.by_ref() {
+        let mut batch = SegmentBatch::new(&self.detail);
+        while batch.segment_count() < self.batch_len
+            && let Some(segment) = self.segments.pop_front()
+        {
+            if !batch.takes(&segment) {
+                self.segments.push_front(segment);
+                break;
+            }
             for warning in segment.summary.warnings() {
                 let is_new = self.warnings.iter().all(|known| known.group_key() != warning.group_key());
                 if is_new && self.warnings.len() < MAX_WARNINGS {
                     self.warnings.push(warning);
                 }
             }
-            match segment.batch(&self.snapshot, &self.detail) {
-                Ok(batch) => return Ok(Step::Batch(batch)),
-                Err(damage) => self.findings.diagnostics.push(damage),
-            }
+            self.findings.diagnostics.extend(batch.add(&segment, &self.snapshot).err());
         }
-        Ok(Step::End)
+        self.batch_len = self.later_batch_len;
+        Ok(if batch.segment_count() == 0 { Step::End } else { Step::Batch(Box::new(batch)) })
     }
 
     fn header(&self) -> TraceHeader {

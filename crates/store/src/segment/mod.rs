@@ -10,10 +10,9 @@ use std::io;
 use std::sync::Arc;
 
 use stackmill_columns::RowGroup;
-use stackmill_model::{Batch, Diagnostic};
+use stackmill_model::Diagnostic;
 
-pub use self::batch::Detail;
-use self::batch::SegmentBatch;
+pub use self::batch::{Detail, SegmentBatch};
 use self::frames::Frames;
 pub use self::summary::Summary;
 use crate::DAY;
@@ -73,10 +72,6 @@ impl Segment {
 
     pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<(), Diagnostic> {
         self.content(snapshot).map(drop)
-    }
-
-    pub fn batch(&self, snapshot: &Snapshot, detail: &Arc<Detail>) -> Result<Box<dyn Batch>, Diagnostic> {
-        Ok(Box::new(SegmentBatch { content: self.content(snapshot)?, detail: detail.clone() }))
     }
 
     /// Adds its rows to a table of the same events; or none of them, if it is damaged.

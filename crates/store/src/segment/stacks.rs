@@ -141,35 +141,38 @@ pub(super) fn read<T: Copy>(
     Ok(stacks)
 }
 
-/// Goes through the sums of one row group. The locations are read only once some are asked for.
-pub(super) struct SumReader<'a, T> {
-    group: &'a RowGroup,
-    sums: [Column<i64>; 3],
-    lists: Option<LocationLists<T>>,
-    /// The rows of the group that are loaded.
-    loaded: Range<usize>,
-    /// Where the rows end that `lists` has loaded.
-    lists_end: usize,
+/// Calls `visit` with the row, the stack's id, the event's index and the counts of each sum. No location is read.
+pub(super) fn for_each_sum(
+    group: &RowGroup,
+    mut visit: impl FnMut(usize, i64, usize, Counts) -> Option<()>,
+) -> Result<(), String> {
+    let mut columns = Column::<i64>::open_all(group, ["id", "event_indexes", "weights", "samples"])?;
+    for first in (0..group.layout.rows).step_by(ROWS_AT_ONCE) {
+        let rows = ROWS_AT_ONCE.min(group.layout.rows - first);
+        Column::load_all(&mut columns, rows)?;
+        let [ids, events, weights, samples] = &columns;
+        for row in 0..rows {
+            let id = *ids.value(row).ok_or(DAMAGED)?;
+            for ((event, weight), samples) in events.list(row).zip(weights.list(row)).zip(samples.list(row)) {
+                let number = |value: Option<&i64>| value.map(|value| value.cast_unsigned()).ok_or(DAMAGED);
+                let counts = Counts { weight: number(weight)?, samples: number(samples)? };
+                visit(first + row, id, number(event)? as usize, counts).ok_or(DAMAGED)?;
+            }
+        }
+    }
+    Ok(())
 }
 
-impl<'a, T: Copy> SumReader<'a, T> {
-    pub fn new(group: &'a RowGroup) -> Result<Self, String> {
-        let sums = Column::open_all(group, ["event_indexes", "weights", "samples"])?;
-        Ok(Self { group, sums, lists: None, loaded: 0..0, lists_end: 0 })
-    }
+/// Reads the stacks of some rows of one row group, in rising order. Nothing is read before the first.
+pub(super) struct StackReader<'a, T> {
+    group: &'a RowGroup,
+    lists: Option<LocationLists<T>>,
+    loaded: Range<usize>,
+}
 
-    /// Loads the next rows, and returns how many.
-    pub fn advance(&mut self) -> Result<usize, &'static str> {
-        self.loaded = self.loaded.end..self.group.layout.rows.min(self.loaded.end + ROWS_AT_ONCE);
-        Column::load_all(&mut self.sums, self.loaded.len())?;
-        Ok(self.loaded.len())
-    }
-
-    /// One of a row's sums, with the index of its event.
-    #[inline]
-    pub fn sum(&self, row: usize, index: usize) -> Option<(usize, Counts)> {
-        let value = |column: usize| self.sums[column].element(row, index).map(|value| value.cast_unsigned());
-        Some((value(0)? as usize, Counts { weight: value(1)?, samples: value(2)? }))
+impl<'a, T: Copy> StackReader<'a, T> {
+    pub fn new(group: &'a RowGroup) -> Self {
+        Self { group, lists: None, loaded: 0..0 }
     }
 
     #[inline]
@@ -183,12 +186,11 @@ impl<'a, T: Copy> SumReader<'a, T> {
             self.lists = LocationLists::open(self.group).ok();
         }
         let lists = self.lists.as_mut()?;
-        while self.lists_end < self.loaded.end {
-            let rows = ROWS_AT_ONCE.min(self.loaded.end - self.lists_end);
-            lists.load(rows).ok()?;
-            self.lists_end += rows;
+        while self.loaded.end <= row && self.loaded.end < self.group.layout.rows {
+            self.loaded = self.loaded.end..self.group.layout.rows.min(self.loaded.end + ROWS_AT_ONCE);
+            lists.load(self.loaded.len()).ok()?;
         }
         out.clear();
-        lists.append(row, out, convert)
+        lists.append(row.checked_sub(self.loaded.start)?, out, convert)
     }
 }
