@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import random
 import re
 import shutil
@@ -192,6 +193,15 @@ def cache_entries() -> Iterator[bytes]:
     yield struct.pack("<QQIQI", 24, 0x1000, 0, 0x1100, 8) + b"T _text\nt probe\t[ext4]\n"
 
 
+def store() -> Seeds:
+    """In the order of the target's files, each for each of its commands."""
+    tables = [f"stores/version-1/{table}/**/*.parquet" for table in ("samples", "stacks", "frames", "traces")]
+    names = [f"samples/date=2026-12-14/{number:032x}.parquet" for number in (1, 2)]
+    journal = json.dumps({"added": names[:1], "removed": names[1:]}).encode()
+    for number, data in enumerate([*files(*tables, "stores/version-1/*.json"), journal]):
+        yield from behind([bytes([number, command]) for command in range(5)], [data])
+
+
 def main() -> None:
     logs, elves = files("logs/recorded/*", "logs/written/*"), binaries()
     seeds = {
@@ -224,6 +234,7 @@ def main() -> None:
         "checkpoint": iter(files("checkpoints/*.json")),
         "batch_state": batch_state(),
         "cache": cache_entries(),
+        "store": store(),
     }
     for target, inputs in seeds.items():
         folder = Path(sys.argv[1], target)

@@ -105,7 +105,9 @@ impl Pipeline {
         open: impl FnOnce() -> Result<D, Failure<E>> + Send + 'static,
         deliver: &mut dyn FnMut(Delivery<'_>) -> Result<(), E>,
     ) -> Result<TraceResult, Failure<E>> {
-        let in_flight = BATCHES_PER_WORKER * self.jobs + SPARE_BATCHES;
+        // A piece takes many times the memory of its batch.
+        let in_flight =
+            if self.requirements.pieces { self.jobs } else { BATCHES_PER_WORKER * self.jobs + SPARE_BATCHES };
         let (task_sender, tasks) = bounded(in_flight);
         // The receipts let the collector take results in order. Since they are bounded, a slow output stops the reader.
         let (receipt_sender, receipts) = bounded(in_flight);
