@@ -40,7 +40,7 @@ fn warnings_are_stored_by_fold_and_by_batch_and_damage_comes_back_as_one() {
 #[test]
 fn a_cut_leaves_the_whole_row_groups() {
     // A row group ends at 2^22 frames, which 4,096 of these rows have.
-    let line = |row: u32| format!("{}f{} 1\n", "a;".repeat(1022), row % 3);
+    let line = |row: u32| format!("{}f{} 1\n", "a;".repeat(1023), row % 3);
     let folder = Folder::empty().with("log", String::from_iter((0..4500).map(line)));
     folder.stackmill("fold log -o out.parquet").ok();
     let bytes = folder.read("out.parquet");

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use stackmill_aggregator::{Grouping, matching};
 use stackmill_model::text::Grouped;
-use stackmill_model::{DateRange, Diagnostic, LabelKey};
+use stackmill_model::{DateRange, Diagnostic, LabelKey, Unit};
 use stackmill_reader::is_stream;
 
 use self::answer::Trend;
@@ -117,7 +117,13 @@ fn default_step(plan: &Arc<Plan>, input: &QueryInput) -> Result<Duration, Error>
     let mut branches = Branches::for_groups(plan, &[])?;
     branches.uses_dates = true;
     let merged = input.read(plan, &branches, &mut |_| Ok(()))?;
+    // A line of folded text stands for as many samples as its weight says.
+    let (profile, mut samples) = (&merged.profiles[0], merged.log.stats.samples.kept);
+    let value_type = profile.value_type();
+    if value_type.unit == Unit::Samples && value_type.decimals == 0 {
+        samples = samples.max(profile.total_weight().unwrap_or(u64::MAX));
+    }
     // A step with few samples shows only noise.
-    let count = (merged.log.stats.samples.kept / 100).clamp(10, DEFAULT_STEPS);
-    Ok(merged.profiles[0].header.dates.map_or(OF_PIPE, |dates| round_step(dates, count)))
+    let count = (samples / 100).clamp(10, DEFAULT_STEPS);
+    Ok(profile.header.dates.map_or(OF_PIPE, |dates| round_step(dates, count)))
 }
