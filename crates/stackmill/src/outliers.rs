@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use stackmill_aggregator::Breakdown;
+use stackmill_aggregator::{Breakdown, Grouping};
 use stackmill_model::text::{counted, printable};
 use stackmill_model::{FrameName, LabelKey};
 use stackmill_sink::table::{columns, fit, function_column};
@@ -53,8 +53,9 @@ pub(crate) fn run(plan: &Arc<Plan>, group: &str) -> Result<(Outliers, Summary), 
     let outputs = Outputs::for_stats(&plan.config)?;
     let mut branches = Branches::for_groups(plan, std::slice::from_ref(&key))?;
     branches.ask_for_key(&key);
-    let mut merged = QueryInput::new(plan, &plan.config.traces)?.read(plan, &branches, &mut |_| Ok(()))?;
-    let breakdown = Breakdown::of(&std::mem::take(&mut merged.profiles), &key, &plan.naming_across_runs());
+    branches.grouping = Some(Grouping { key: key.clone(), naming: plan.naming_across_runs() });
+    let merged = QueryInput::new(plan, &plan.config.traces)?.read(plan, &branches, &mut |_| Ok(()))?;
+    let breakdown = merged.groups.finish(&merged.profiles[0].header);
     Ok((Outliers::of(breakdown, &key), outputs.finish(&plan.config, merged.log)?))
 }
 
