@@ -142,7 +142,8 @@ def duckdb(store: str) -> Cost:
     sql = (blocks[0] + blocks[2]).replace("history/", f"{store}/")
     timed = f"import duckdb, time; start = time.time(); duckdb.sql({sql!r}).fetchall(); print(time.time() - start)"
     runs = [subprocess.run([sys.executable, "-c", timed], capture_output=True, check=True).stdout for _ in range(5)]
-    return Cost(sorted(map(float, runs))[2], megabytes=0)
+    # A progress bar comes first if it takes long.
+    return Cost(sorted(float(run.split()[-1]) for run in runs)[2], megabytes=0)
 
 
 def make_store(files: str, store: str, is_kept: bool) -> str:
