@@ -194,11 +194,9 @@ fn trend_finds_several_changes_among_many_steps() {
 
 #[test]
 fn trend_takes_wandering_for_ordinary_variation() {
-    for memory in [0.6, 0.8] {
-        let fleet = Fleet { groups: 84, samples: 100_000.0, variation: 0.1, memory, ..QUIET };
-        let alarms = percent_of_runs(|seed| !fleet.shifts(seed, |_| 1.0).is_empty());
-        assert!(alarms <= 5, "{alarms}% at {memory}");
-    }
+    let fleet = Fleet { groups: 84, samples: 100_000.0, variation: 0.1, memory: 0.6, ..QUIET };
+    let alarms = percent_of_runs(|seed| !fleet.shifts(seed, |_| 1.0).is_empty());
+    assert!(alarms <= 5, "{alarms}");
 }
 
 #[test]

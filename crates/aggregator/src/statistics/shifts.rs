@@ -5,8 +5,7 @@ use std::ops::Range;
 use super::change_point::{Change, Fit};
 use super::pieces::{Noise, PIECE_PENALTY, wandering, without_jumps};
 use super::series::{
-    Evidence, FALSE_ALARMS, Series, Spread, Variation, all_series, cause_among, is_worth_reporting,
-    large_cells,
+    Evidence, FALSE_ALARMS, Series, Variation, all_series, cause_among, is_worth_reporting, large_cells,
 };
 use super::student::two_sided_p;
 use super::{autocorrelation, mean, median};
@@ -14,8 +13,6 @@ use crate::breakdown::{Breakdown, Cells};
 
 const MAX_WANDERING: f64 = 0.9;
 const WANDERING_SIGN: f64 = 0.25;
-/// A step has a level, a size and a place.
-const FITTED_VALUES: f64 = 3.0;
 const MAX_FUNCTIONS: usize = 10;
 /// A pattern that repeats each day is taken off once each time of day has been seen this often.
 const MIN_DAYS: usize = 3;
@@ -96,16 +93,6 @@ fn usual_wandering(all: &[Series]) -> f64 {
     (if of_all > WANDERING_SIGN { of_all.max(of_large) } else { of_all }).clamp(0.0, MAX_WANDERING)
 }
 
-/// A fit takes more of the variance of values that wander, and they count as fewer in its estimate (Bartlett).
-fn allowing_for(wandering: f64, spread: Spread, len: usize) -> Spread {
-    let left_by_fit = |inflation: f64| (len as f64 - FITTED_VALUES * inflation).max(1.0);
-    let shortfall = left_by_fit(1.0) / left_by_fit((1.0 + wandering) / (1.0 - wandering));
-    Spread {
-        variance: spread.variance * shortfall.min(2.0),
-        degrees: spread.degrees * (1.0 - wandering.powi(2)) / (1.0 + wandering.powi(2)),
-    }
-}
-
 fn significant(
     breakdown: &Breakdown,
     cells: &Cells,
@@ -129,7 +116,7 @@ fn significant(
     let mut found = Vec::new();
     let tested = all.iter().filter(|series| marks[series.name]).count();
     for (series, fit) in all.iter().zip(fits).filter(|(series, _)| marks[series.name]) {
-        let spread = allowing_for(wandering, variation.moderate(series, fit.spread), weights.len());
+        let spread = variation.moderate(series, fit.spread);
         let own = autocorrelation(&fit.residuals, &weights);
         let is_own_evident = own > usual_autocorrelation + 2.0 / (weights.len() as f64).sqrt();
         let score = fit.score(spread.variance, if is_own_evident { own } else { usual_autocorrelation });
