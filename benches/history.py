@@ -173,7 +173,8 @@ def history() -> None:
             "`outliers`": f"stackmill outliers {store} --group host",
             "Adding the same files again": f"stackmill batch {files} {LABELS} --store {store}",
         }
-        costs = race(list(commands.values()))
+        # Each is repeated on its own, as DuckDB is, since a run right after a large one is slower.
+        costs = [race([command])[0] for command in commands.values()]
         peers = [f"DuckDB {against(costs[0], duckdb(store))}"]
         # pprof holds all files in memory at once, and so gets no more than a week.
         if days <= DAYS:

@@ -103,7 +103,17 @@ impl Elf {
 
     /// The cache and the key for something that is derived from this file, if it can be kept.
     pub(crate) fn cache_key(&self, kind: &str) -> Option<(&Arc<Cache>, Key)> {
-        Some((self.cache.as_ref()?, Key::new(kind, self.build_id.as_ref()?).with(self.stamp.as_ref()?)))
+        let cache = self.cache.as_ref()?;
+        let id = self.build_id.clone().or_else(|| self.go_build_id())?;
+        Some((cache, Key::new(kind, &id).with(self.stamp.as_ref()?)))
+    }
+
+    /// Go's linker wrote only an ID of its own until 1.24.
+    fn go_build_id(&self) -> Option<Box<[u8]>> {
+        const NOTE_HEADER: usize = 16;
+        let is_small = |note: &&Section| note.stored.is_some_and(|stored| stored.uncompressed_size < 1024);
+        let note = self.unpack(self.section(".note.go.buildid").filter(is_small)?)?;
+        note.get(NOTE_HEADER..).filter(|id| !id.is_empty()).map(Box::from)
     }
 
     pub fn parse(bytes: Bytes, path: &Path) -> Result<Self, ElfError> {

@@ -43,10 +43,6 @@ impl Cursor {
         &*self.source
     }
 
-    pub fn source_mut(&mut self) -> &mut dyn Source {
-        &mut *self.source
-    }
-
     /// Another cursor, at `offset` of the same input.
     pub fn reopen_at(&self, offset: u64) -> Result<Self, DecodeError> {
         let source = self

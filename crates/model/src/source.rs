@@ -20,9 +20,6 @@ pub trait Source: Send {
     /// chunk starts with it, so no record ever straddles two chunks.
     fn refill(&mut self, unread: &[u8]) -> io::Result<Fill>;
 
-    /// Says that the caller looks only at the ends of chunks, so that those who read them may as well bring them in.
-    fn page_on_demand(&mut self) {}
-
     /// The length of the input, if it can be read in any order.
     fn size(&self) -> Option<u64> {
         None

@@ -8,7 +8,7 @@ use std::io;
 
 use bytes::Bytes;
 use stackmill_model::{Fill, Source};
-use stackmill_sys::{Paging, map};
+use stackmill_sys::map;
 
 use crate::Progress;
 
@@ -20,20 +20,12 @@ pub(crate) struct MappedFile {
     /// The end of the last window.
     position: u64,
     window: usize,
-    paging: Paging,
     progress: Progress,
 }
 
 impl MappedFile {
     pub(crate) fn new(file: File, window: usize, progress: Progress) -> io::Result<Self> {
-        Ok(Self {
-            size: file.metadata()?.len(),
-            file,
-            position: 0,
-            window,
-            paging: Paging::Upfront,
-            progress,
-        })
+        Ok(Self { size: file.metadata()?.len(), file, position: 0, window, progress })
     }
 
     /// Moves past the hole that a sparse file starts with, but not past its last byte. Returns how far.
@@ -59,14 +51,10 @@ impl Source for MappedFile {
         }
         let start = self.position - unread.len() as u64;
         let end = self.size.min(self.position + self.window.max(unread.len()) as u64);
-        let window = map(&self.file, start, (end - start) as usize, self.paging)?;
+        let window = map(&self.file, start, (end - start) as usize)?;
         self.progress.advance(end - self.position);
         self.position = end;
         Ok(Fill::More(window))
-    }
-
-    fn page_on_demand(&mut self) {
-        self.paging = Paging::OnDemand;
     }
 
     fn size(&self) -> Option<u64> {
@@ -84,6 +72,6 @@ impl Source for MappedFile {
 
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         let len = len.min(self.size.saturating_sub(offset));
-        map(&self.file, offset, len.try_into().map_err(io::Error::other)?, Paging::OnDemand)
+        map(&self.file, offset, len.try_into().map_err(io::Error::other)?)
     }
 }

@@ -51,7 +51,7 @@ impl Input {
         if metadata.is_file()
             && metadata.len() > 0
             && file.stream_position()? == 0
-            && stackmill_sys::map(&file, 0, 1, stackmill_sys::Paging::OnDemand).is_ok()
+            && stackmill_sys::map(&file, 0, 1).is_ok()
         {
             let mut mapped = MappedFile::new(file, window, progress.clone())?;
             return match mapped.skip_hole() {

@@ -107,10 +107,6 @@ impl Source for Rewound {
         }
     }
 
-    fn page_on_demand(&mut self) {
-        self.rest.page_on_demand();
-    }
-
     fn size(&self) -> Option<u64> {
         self.rest.size()
     }

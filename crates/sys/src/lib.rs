@@ -22,7 +22,7 @@ pub mod threads;
 pub use file_id::{FileId, inode_generation};
 pub use held_files::{HeldFile, HeldFiles};
 pub use lease::lacks_writer;
-pub use mapping::{Paging, map, map_or_read};
+pub use mapping::{map, map_or_read};
 pub use maps::{MapsLine, maps_of};
 pub use newlines::Newlines;
 pub use prefetch::{prefetch, prefetch_value};

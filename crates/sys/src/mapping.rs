@@ -23,25 +23,15 @@ impl AsRef<[u8]> for Guarded {
     }
 }
 
-/// When the pages of a mapping are brought in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Paging {
-    /// At their first use: for binaries, of which little is read, and for text that other threads read.
-    OnDemand,
-    /// In one call: for a window of a trace, which is read through.
-    Upfront,
-}
-
 /// Maps `len` bytes from `offset`. They stay mapped while any clone or slice of them lives.
-pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<Bytes> {
+///
+/// Pages come in at their first use. The kernel maps many for each fault, and asking for all at once takes longer.
+pub fn map(file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
     if len == 0 {
         return Ok(Bytes::new());
     }
     let mut options = MmapOptions::new();
     options.offset(offset).len(len);
-    if paging == Paging::Upfront {
-        options.populate();
-    }
     // SAFETY: another process can change or truncate the file. Truncation is absorbed by the guard.
     // A change shows as other bytes, and these are only ever read by bounds-checked parsers that
     // trust no content.
@@ -52,7 +42,7 @@ pub fn map(file: &File, offset: u64, len: usize, paging: Paging) -> io::Result<B
 /// Like [`map`], but reads the bytes where the file system cannot map them, as FUSE with `direct_io` cannot.
 /// That moves the file's position.
 pub fn map_or_read(mut file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
-    match map(file, offset, len, Paging::OnDemand) {
+    match map(file, offset, len) {
         Err(cause) if cause.raw_os_error() == Some(libc::ENODEV) => {}
         mapped => return mapped,
     }
@@ -75,7 +65,7 @@ mod tests {
     fn a_file_that_cannot_be_mapped_is_read() {
         let path = "/sys/devices/system/cpu/possible";
         let file = File::open(path).unwrap();
-        assert!(map(&file, 0, 4096, Paging::OnDemand).is_err());
+        assert!(map(&file, 0, 4096).is_err());
         assert_eq!(map_or_read(&file, 1, 4095).unwrap(), std::fs::read(path).unwrap()[1..]);
     }
 
@@ -83,7 +73,7 @@ mod tests {
     fn a_truncated_file_reads_as_zeros() {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&vec![7; 1 << 20]).unwrap();
-        let bytes = map(&file, 100, (1 << 20) - 100, Paging::Upfront).unwrap();
+        let bytes = map(&file, 100, (1 << 20) - 100).unwrap();
         file.set_len(1 << 16).unwrap();
         assert_eq!(bytes.iter().map(|&byte| usize::from(byte)).sum::<usize>(), 7 * ((1 << 16) - 100));
     }

@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, mem, thread};
 
-use stackmill_sys::{Paging, map};
+use stackmill_sys::map;
 
 /// A multiple of every page size.
 const LEN: usize = 1 << 16;
@@ -39,7 +39,7 @@ fn new_file() -> File {
 
 fn read_truncated_file() {
     let file = new_file();
-    let bytes = map(&file, 0, LEN, Paging::OnDemand).unwrap();
+    let bytes = map(&file, 0, LEN).unwrap();
     file.set_len(0).unwrap();
     assert_eq!(black_box(bytes[100]), 0);
 }

@@ -1,7 +1,7 @@
 //! `trend`, `outliers`, and `diff` between two parts of a store.
 
 use serde_json::json;
-use stackmill_testkit::{Folder, Random};
+use stackmill_testkit::{Folder, Random, testdata};
 
 const LABELS: &str = "--path-labels {host}/{version}/{date}/*";
 
@@ -109,4 +109,14 @@ fn a_history_tells_what_changed_when_and_where() {
     }
     folder.stackmill("diff history").exits(2).says("--before-where");
     folder.stackmill("diff history --before-where version=0").exits(1).says("nothing to compare before");
+}
+
+#[test]
+fn the_default_step_counts_the_samples_that_folded_lines_stand_for() {
+    // The shop's new release, which escapes more, runs from the tenth day on.
+    let folder = Folder::empty();
+    let adding = folder.stackmill("batch --path-labels {host}/{date}.folded --store history");
+    adding.arg(testdata("shop/fleet.tar.gz")).ok();
+    let change = &folder.stackmill("trend history --json").ok().json()["changes"][0];
+    assert_eq!((&change["name"], &change["start"]), (&json!("escape_html"), &json!("2026-12-10T00:00:00Z")));
 }

@@ -73,3 +73,20 @@ fn damaged_dwarf_is_told_of_in_every_run() {
         assert!(outcome.says(".debug_info cannot be read").text().contains("main"));
     }
 }
+
+#[test]
+fn a_go_program_needs_only_the_id_that_go_gives_it() {
+    let project = Project::recording("GOCACHE=$PWD/cache GOTOOLCHAIN=local go build -o program inlining.go");
+    project.write("last", "");
+    settle(&project.path("last"));
+    let without = project.run("fold --no-cache").ok().text();
+    assert!(without.contains(";main.main;"), "{without}");
+    for _ in 0..2 {
+        assert_eq!(project.run("fold").ok().text(), without);
+    }
+    let has_go_frames = |entry: &std::path::PathBuf| {
+        entry.to_string_lossy().contains("-frames-")
+            && fs::read(entry).unwrap().windows(9).any(|bytes| bytes == b"main.main")
+    };
+    assert!(cache_entries().iter().any(has_go_frames));
+}

@@ -245,7 +245,6 @@ impl ChunkDecoder {
             return Next::Chunk(0);
         }
         if let Some(len) = self.unsearched_chunk() {
-            self.cursor.source_mut().page_on_demand();
             return Next::Chunk(len);
         }
         let mut reach = CHUNK_BYTES;

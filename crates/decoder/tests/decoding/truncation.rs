@@ -5,7 +5,6 @@ use std::io;
 use bytes::Bytes;
 use stackmill_decoder::{Format, Step, Trace};
 use stackmill_model::{Fill, Place, Sample, SiteTable, Source, Stack, Visitor};
-use stackmill_sys::Paging;
 use stackmill_testkit::Folder;
 
 /// Brings all its bytes at once.
@@ -49,7 +48,7 @@ fn the_batches_keep_what_is_left_and_tell_of_the_cut() {
         let text = record.repeat(10_000);
         folder.write("log", &text);
         let file = std::fs::File::options().read(true).write(true).open(folder.path("log")).unwrap();
-        let bytes = stackmill_sys::map(&file, 0, text.len(), Paging::Upfront).unwrap();
+        let bytes = stackmill_sys::map(&file, 0, text.len()).unwrap();
         let format = Format::of(&bytes).unwrap();
         let source = Box::new(Whole(Some(bytes)));
         let trace =
