@@ -105,6 +105,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
         compare(trees.each_ref(), is_absolute, [diff.before.runs, diff.after.runs])
     };
     let caption = caption(title, &log);
+    #[cfg_attr(not(feature = "viewer"), expect(unused_mut))]
     let mut of_sources = Vec::<Diagnostic>::new();
     outputs.write_comparison(&caption, comparison, |writer, out| match writer {
         #[cfg(feature = "viewer")]
