@@ -29,6 +29,8 @@ SPARK_HOME = Path(pyspark.__file__).parent
 os.environ["XDG_CACHE_HOME"] = os.devnull
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
 EVENT = "cpu-clock:u"
+# 9 MiB of comments, in long lines, which an unoptimised build reads quickly.
+PADDING = (b"#" * 1023 + b"\n") * (9 << 10)
 
 # Does its work and then fails, the first time for each command.
 FLAKY = """#!/bin/sh
@@ -52,8 +54,8 @@ def write_traces(folder: Path) -> None:
         "bin/renamed": (DEMO / "demo").read_bytes(),
         "_odd/.x, [a]* %20é": script((EVENT, "odd", 1000)),
         "cut.data": (DEMO / "perf.data").read_bytes()[:50],
-        "large-both": script(("page-faults", "fault", 1), (EVENT, "second", 7)) + b"\n" * (9 << 20),
-        "large-other": script(("page-faults", "fault", 1)) + b"\n" * (9 << 20),
+        "large-both": script(("page-faults", "fault", 1), (EVENT, "second", 7)) + PADDING,
+        "large-other": script(("page-faults", "fault", 1)) + PADDING,
         "large-no-trace": bytes(9 << 20),
     }
     for name, content in files.items():
