@@ -125,3 +125,16 @@ fn sums_of_many_dates_add_up_on_any_number_of_threads() {
         );
     }
 }
+
+#[test]
+fn an_inlined_frame_of_a_log_lies_in_the_module_of_its_host() {
+    let record = |module: &str| {
+        format!("p 1 1.000001: 1 cycles:\n\t10 inner (inlined)\n\t10 outer ({module})\n\t20 main (/app)\n\n")
+    };
+    let folder = Folder::empty().with("in/log", record("/lib/one.so") + &record("/lib/two.so"));
+    folder.stackmill("batch in --store history").ok();
+    for command in ["fold in/log", "batch in", "fold history"] {
+        let folded = folder.stackmill(&format!("{command} --modules --by none")).ok().text();
+        assert_eq!(folded, "app;one.so 1\napp;two.so 1\n", "{command}");
+    }
+}

@@ -4,6 +4,7 @@
 mod aliases;
 mod call_chain;
 mod events;
+mod inlined;
 mod rows;
 mod sites;
 mod tree;

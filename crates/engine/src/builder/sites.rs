@@ -6,6 +6,7 @@ use stackmill_model::{SiteId, SiteTable};
 use stackmill_symbolizer::{ModuleRegistry, StackWalker};
 
 use super::aliases::Aliases;
+use super::inlined::InlinedModules;
 use super::rows::RowNames;
 use crate::requirements::Requirements;
 
@@ -14,6 +15,7 @@ pub(super) struct SiteState {
     /// Stands in a tree for a stack without frames.
     pub unknown: Option<SiteId>,
     pub walker: StackWalker,
+    pub inlined: InlinedModules,
     pub aliases: Aliases,
     pub row_names: RowNames,
 }
@@ -23,6 +25,7 @@ impl SiteState {
         Self {
             table: SiteTable::default(),
             unknown: None,
+            inlined: InlinedModules::default(),
             walker: StackWalker::new(registry.clone(), requirements.row_addresses),
             aliases: Aliases::new(registry.clone()),
             row_names: RowNames::new(registry.clone(), requirements),

@@ -56,6 +56,7 @@ impl Visitor for Builder<'_> {
         let (requirements, sites, epoch) = (self.requirements, &mut self.sites, &mut self.epoch);
         let (frames, addresses, unwound, chain) = match stack {
             Stack::Sites(frames) => {
+                let frames = sites.inlined.complete(frames, &mut sites.table);
                 // Among a recorder's own stacks, a named one only stands in for time without a sample.
                 let is_chain = filters.resolved.stack_recording.is_none();
                 (frames, &[][..], None, is_chain.then(|| CallChain::of_named(frames, &sites.table)))
