@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let url = VIEWER.url();
     let (host, token) = url.trim_start_matches("http://").split_once("/?").unwrap();
     // As a browser would, or the HTTP library would be all that is tested.
-    let query = String::from_iter(data.iter().map(|&byte| match byte.is_ascii_graphic() {
+    let query = String::from_iter(data.iter().map(|&byte| match byte.is_ascii_graphic() && byte != b'#' {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02x}"),
     }));
