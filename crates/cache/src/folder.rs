@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use stackmill_sys::limits::{effective_user, free_bytes, max_file_bytes};
+use rustix::process::{Resource, geteuid, getrlimit};
 use tempfile::NamedTempFile;
 
 const ENTRY_ENDING: &str = ".entry";
@@ -75,7 +75,7 @@ impl Folder {
     pub fn prepare(&self) -> io::Result<()> {
         // Under `sudo`, the home can be another user's, who would be locked out of a folder that root made.
         let nearest = self.path.ancestors().find_map(|path| path.metadata().ok());
-        let may_create = nearest.is_some_and(|folder| [effective_user(), 0].contains(&folder.uid()));
+        let may_create = nearest.is_some_and(|folder| [geteuid().as_raw(), 0].contains(&folder.uid()));
         if may_create && self.home.as_ref().is_none_or(|home| home.is_dir()) {
             create_private_folder(&self.path)?;
         }
@@ -85,11 +85,14 @@ impl Folder {
     /// Returns the file's size.
     pub fn write(&self, name: &str, parts: &[Bytes]) -> io::Result<u64> {
         let len: u64 = parts.iter().map(|part| part.len() as u64).sum();
-        if len > max_file_bytes().min(self.limits.bytes / 2) {
+        // Writing past `ulimit -f` would raise a signal.
+        let max_file_bytes = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        if len > max_file_bytes.min(self.limits.bytes / 2) {
             return Err(ErrorKind::FileTooLarge.into());
         }
         let mut file = NamedTempFile::with_suffix_in(STAGED_ENDING, &self.path)?;
-        if free_bytes(file.as_file())? < len + SPARE_BYTES {
+        let disk = rustix::fs::fstatvfs(file.as_file())?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < len + SPARE_BYTES {
             return Err(ErrorKind::StorageFull.into());
         }
         parts.iter().try_for_each(|part| file.write_all(part))?;
@@ -124,7 +127,7 @@ impl Folder {
 
 /// Whether only this user can have written it.
 fn is_own(file: &Metadata) -> bool {
-    file.uid() == effective_user() && file.mode() & 0o022 == 0
+    file.uid() == geteuid().as_raw() && file.mode() & 0o022 == 0
 }
 
 /// A cache shows which programs its owner runs, and may hold private code and the kernel's addresses.

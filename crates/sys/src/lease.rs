@@ -1,8 +1,6 @@
 //! Whether anyone writes to a file. The kernel grants a read lease only if nobody does.
 
-use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 /// From `asm-generic/fcntl.h`.
@@ -11,10 +9,7 @@ const F_SETSIG: libc::c_int = 10;
 /// Whether it is certain that no process of this machine has a regular file open for writing. That is unknown for
 /// another user's file, and on some file systems.
 pub fn lacks_writer(path: &Path) -> bool {
-    if !path.is_file() {
-        return false;
-    }
-    let Ok(file) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) else { return false };
+    let Ok(file) = crate::open_regular(path) else { return false };
     // SAFETY: the descriptor is open, and these commands take only an integer.
     let succeeds =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) == 0 };

@@ -8,7 +8,6 @@ mod file_id;
 mod guard;
 mod held_files;
 mod lease;
-pub mod limits;
 mod mapping;
 mod maps;
 mod newlines;
