@@ -86,8 +86,7 @@ impl NamedTrie {
     /// A copy in which each inlined frame shares its host's location, as in pprof. A log gives the two apart.
     /// `None` if there is nothing to join.
     pub(crate) fn with_inlined_joined(&self) -> Option<Self> {
-        let lacks_host = |location: &Arc<Location>| location.frames.last().is_some_and(|frame| frame.inlined);
-        if !self.used_locations().any(lacks_host) {
+        if !self.used_locations().any(|location| location.lacks_host()) {
             return None;
         }
         let mut locations = self.locations.to_vec();
@@ -108,7 +107,7 @@ impl NamedTrie {
             &self.trie,
             |root| Some(root.clone()),
             |sites, _, stack| {
-                for run in sites.chunk_by(|_, &callee| lacks_host(self.location(callee))) {
+                for run in sites.chunk_by(|_, &callee| self.location(callee).lacks_host()) {
                     stack.push(if let [only] = run { *only } else { join(run) });
                 }
                 true

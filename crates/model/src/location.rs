@@ -96,6 +96,12 @@ impl Location {
         Self::default().into_unnamed(false)
     }
 
+    /// Whether it is an inlined frame that a log gave apart from the function that holds it.
+    #[inline]
+    pub fn lacks_host(&self) -> bool {
+        self.frames.last().is_some_and(|frame| frame.inlined)
+    }
+
     pub fn drop_lines(&mut self) {
         for frame in &mut self.frames {
             frame.file = None;

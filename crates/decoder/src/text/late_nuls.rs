@@ -11,9 +11,9 @@ use crate::Step;
 /// `splitter` has to be as it was before the chunk.
 pub fn decode(chunk: Bytes, splitter: impl Splitter + 'static, visitor: &mut dyn Visitor) {
     let mut decoder = bare_decoder(Box::new(OneChunk(Some(chunk))), splitter);
-    let mut pieces = Pieces { visitor, lines_before: 0 };
-    while let Ok(Step::Batch(piece)) = decoder.step() {
-        piece.decode(&mut pieces);
+    let mut offset = LineOffset { visitor, lines_before: 0 };
+    while let Ok(Step::Batch(batch)) = decoder.step() {
+        batch.decode(&mut offset);
     }
 }
 
@@ -26,12 +26,12 @@ impl Source for OneChunk {
 }
 
 /// Numbers the lines of several batches as those of one.
-struct Pieces<'a> {
+struct LineOffset<'a> {
     visitor: &'a mut dyn Visitor,
     lines_before: u64,
 }
 
-impl Visitor for Pieces<'_> {
+impl Visitor for LineOffset<'_> {
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
         self.visitor.admit(sample)
     }

@@ -38,7 +38,7 @@ impl InlinedModules {
 
 fn lacks_module(site: &Site) -> bool {
     let Site::Named(location) = site else { return false };
-    location.module.is_none() && location.frames.last().is_some_and(|frame| frame.inlined)
+    location.module.is_none() && location.lacks_host()
 }
 
 fn in_host(site: SiteId, host: SiteId, sites: &mut SiteTable) -> SiteId {

@@ -54,8 +54,9 @@ impl PprofTables {
     /// Adds the labels and the locations of all stacks to the tables.
     fn add_stacks(&mut self, profile: &LocationTree) -> SampleIds {
         let LocationTree { tree, keys, .. } = profile;
-        let is_inlined = |location: &Location| location.frames.last().is_some_and(|frame| frame.inlined);
-        let lacks_host = Vec::from_iter(keys.iter().map(|key| key.location().is_some_and(is_inlined)));
+
+        let lacks_host =
+            Vec::from_iter(keys.iter().map(|key| key.location().is_some_and(Location::lacks_host)));
         let has_runs = lacks_host.contains(&true);
         let mut ids = SampleIds { lacks_host, locations: vec![0; tree.nodes.len()], labels: Vec::new() };
         let mut path = Vec::new();
