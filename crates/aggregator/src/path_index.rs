@@ -3,7 +3,8 @@
 //! A thread's consecutive samples differ only near the leaf, so only the frames that changed are
 //! looked at. A table hashed by parent and site would make each look-up wait for the one before, and
 //! a large trie is in no cache. So nodes are hashed by their whole path, and a known stack costs one
-//! probe, which a walk up the parents then checks. Stacks wait in a queue, so that their misses overlap.
+//! probe, which a walk up the parents then checks. Stacks wait in a queue, and go through each stage
+//! together, so that their misses overlap.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -15,9 +16,9 @@ use stackmill_sys::{Tag, TagIndex, prefetch_value};
 use crate::nodes::{NONE, Nodes};
 
 const THREAD_SLOTS: usize = 64;
-const QUEUE_LEN: usize = 24;
-/// How often the queue is passed over for what it will need. Each pass gets one miss further.
-const PREFETCH_ROUNDS: usize = 3;
+const QUEUE_LEN: usize = 32;
+/// How many slots are prefetched for a new stack, from its leaf up.
+const PREFETCHED_SLOTS: usize = 8;
 
 /// The last stack of some thread.
 #[derive(Clone, Debug, Default)]
@@ -30,12 +31,6 @@ struct LastStack {
     nodes: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct PathStep {
-    site: u32,
-    tag: Tag,
-}
-
 /// A stack that goes on from the first `shared` frames of its thread's last one.
 #[derive(Clone, Debug)]
 struct QueuedStack {
@@ -43,11 +38,17 @@ struct QueuedStack {
     root: u32,
     shared: usize,
     steps: Range<usize>,
+    /// The steps before this index seem to have nodes.
+    known_end: usize,
     counts: Counts,
-    /// The steps from this index on have been prefetched.
-    prefetched_from: usize,
-    /// The node that is likely at the step `prefetched_from`.
-    likely_node: u32,
+}
+
+/// A walk from a node towards the root, along the steps of one stack.
+#[derive(Clone, Copy, Debug)]
+struct Ascent {
+    node: u32,
+    step: u32,
+    first_step: u32,
 }
 
 #[derive(Debug)]
@@ -57,7 +58,13 @@ pub(crate) struct PathIndex {
     multiplier: u64,
     last_stacks: Vec<LastStack>,
     queue: Vec<QueuedStack>,
-    steps: Vec<PathStep>,
+    /// By step, which is a changed frame of a queued stack: its site, the tag of its path, and its likely node.
+    sites: Vec<u32>,
+    tags: Vec<Tag>,
+    found: Vec<u32>,
+    ascents: Vec<Ascent>,
+    /// The indexes of the queued stacks whose leaves have no node.
+    new_stacks: Vec<usize>,
     /// The node of each stack that the last flush has counted.
     counted: Vec<u32>,
     /// For each site, the one that stands for it in new nodes.
@@ -72,7 +79,11 @@ impl Default for PathIndex {
             multiplier,
             last_stacks: vec![LastStack::default(); THREAD_SLOTS],
             queue: Vec::new(),
-            steps: Vec::new(),
+            sites: Vec::new(),
+            tags: Vec::new(),
+            found: Vec::new(),
+            ascents: Vec::new(),
+            new_stacks: Vec::new(),
             counted: Vec::new(),
             aliases: Vec::new(),
         }
@@ -97,110 +108,129 @@ impl PathIndex {
     #[inline]
     pub fn add(&mut self, root: u32, thread: u64, stack: &[SiteId], counts: Counts) {
         let thread = thread as usize % THREAD_SLOTS;
-        let start = self.steps.len();
+        let start = self.sites.len();
         let path = &mut self.last_stacks[thread];
         let shared = if path.root == Some(root) { common_prefix(&path.sites, stack) } else { 0 };
         path.root = Some(root);
         path.sites.clear();
         path.sites.extend_from_slice(stack);
-        self.steps.extend(stack[shared..].iter().map(|&SiteId(site)| PathStep { site, tag: Tag::default() }));
+        self.sites.extend(stack[shared..].iter().map(|site| site.0));
         if let Some(alias) = stack.last().and_then(|leaf| self.aliases.get(leaf.0 as usize)) {
             prefetch_value(alias);
         }
-        let end = self.steps.len();
-        self.queue.push(QueuedStack {
-            thread,
-            root,
-            shared,
-            steps: start..end,
-            counts,
-            prefetched_from: end,
-            likely_node: NONE,
-        });
+        let steps = start..self.sites.len();
+        self.queue.push(QueuedStack { thread, root, shared, steps, known_end: start, counts });
+    }
+
+    /// Counts the queued stacks, and returns their nodes.
+    pub fn flush(&mut self, nodes: &mut Nodes) -> &[u32] {
+        self.index.reserve(nodes.len() + self.sites.len());
+        self.hash();
+        self.find_deepest_nodes(nodes);
+        self.ascend(nodes);
+        self.descend(nodes);
+        self.queue.clear();
+        self.sites.clear();
+        &self.counted
     }
 
     fn hash(&mut self) {
+        for site in &mut self.sites {
+            *site = self.aliases.get(*site as usize).copied().unwrap_or(*site);
+        }
+        self.tags.resize(self.sites.len(), Tag::default());
         for QueuedStack { thread, root, shared, steps, .. } in &self.queue {
             let hashes = &mut self.last_stacks[*thread].hashes;
             hashes.truncate(*shared);
             let mut hash = hashes.last().copied().unwrap_or(u64::from(*root) << 32);
-            hashes.extend(self.steps[steps.clone()].iter_mut().map(|step| {
-                step.site = self.aliases.get(step.site as usize).copied().unwrap_or(step.site);
-                let product = u128::from(hash ^ u64::from(step.site) ^ 0x9e37_79b9_7f4a_7c15)
-                    * u128::from(self.multiplier);
+            let steps = self.sites[steps.clone()].iter().zip(&mut self.tags[steps.clone()]);
+            hashes.extend(steps.map(|(&site, tag)| {
+                let product =
+                    u128::from(hash ^ u64::from(site) ^ 0x9e37_79b9_7f4a_7c15) * u128::from(self.multiplier);
                 hash = (product >> 64) as u64 ^ product as u64;
-                step.tag = Tag::of(hash);
+                *tag = Tag::of(hash);
                 hash
             }));
             self.index.prefetch(Tag::of(hash));
         }
     }
 
-    /// Moves each stack one frame towards its root, along the way that `flush` will take.
-    fn prefetch(&mut self, nodes: &Nodes) {
-        for QueuedStack { steps, prefetched_from: end, likely_node: node, .. } in &mut self.queue {
-            let Some((step, above)) = self.steps[steps.start..*end].split_last() else { continue };
-            *end -= 1;
-            if *node != NONE {
-                *node = nodes[*node].parent;
-            } else if let Some(likely) = self.index.find(step.tag, |_| true) {
-                *node = likely;
-            } else {
-                for step in above.iter().rev().take(3) {
-                    self.index.prefetch(step.tag);
+    /// Starts an ascent at the deepest step of each stack whose tag is known.
+    fn find_deepest_nodes(&mut self, nodes: &Nodes) {
+        let mut start_at = |stack: &mut QueuedStack, step: usize| {
+            let Some(node) = self.index.find(self.tags[step], |_| true) else { return false };
+            prefetch_value(&nodes[node]);
+            stack.known_end = step + 1;
+            self.ascents.push(Ascent { node, step: step as u32, first_step: stack.steps.start as u32 });
+            true
+        };
+        for (number, stack) in self.queue.iter_mut().enumerate() {
+            let Some(leaf) = stack.steps.clone().next_back() else { continue };
+            if !start_at(stack, leaf) {
+                self.new_stacks.push(number);
+                for &tag in self.tags[stack.steps.start..leaf].iter().rev().take(PREFETCHED_SLOTS) {
+                    self.index.prefetch(tag);
                 }
             }
-            prefetch_value(&nodes[*node]);
+        }
+        for number in self.new_stacks.drain(..) {
+            let stack = &mut self.queue[number];
+            for step in stack.steps.clone().rev().skip(1) {
+                if start_at(stack, step) {
+                    break;
+                }
+            }
         }
     }
 
-    /// Counts the queued stacks, and returns their nodes.
-    pub fn flush(&mut self, nodes: &mut Nodes) -> &[u32] {
-        self.index.reserve(nodes.len() + self.steps.len());
-        self.hash();
-        if self.queue.len() > 1 {
-            for _ in 0..PREFETCH_ROUNDS {
-                self.prefetch(nodes);
+    /// Fills in the steps' nodes, with `NONE` for one of another site. Each round takes all ascents one step
+    /// further, and has no branch that waits for a node.
+    fn ascend(&mut self, nodes: &Nodes) {
+        self.found.resize(self.sites.len(), NONE);
+        while !self.ascents.is_empty() {
+            let mut unfinished = 0;
+            for index in 0..self.ascents.len() {
+                let Ascent { node, step, first_step } = self.ascents[index];
+                let raw = &nodes[node];
+                let is_same = raw.site == self.sites[step as usize];
+                self.found[step as usize] = std::hint::select_unpredictable(is_same, node, NONE);
+                self.ascents[unfinished] =
+                    Ascent { node: raw.parent, step: step.wrapping_sub(1), first_step };
+                unfinished += usize::from(step > first_step);
             }
+            self.ascents.truncate(unfinished);
         }
+    }
+
+    /// Takes each stack down to its leaf. What was found by tags alone only saves steps, once it has proved right.
+    fn descend(&mut self, nodes: &mut Nodes) {
         self.counted.clear();
-        for QueuedStack { thread, root, shared, steps, counts, .. } in self.queue.drain(..) {
+        for &QueuedStack { thread, root, shared, ref steps, known_end, counts } in &self.queue {
             let path = &mut self.last_stacks[thread].nodes;
-            let steps = &self.steps[steps];
-            let base = path[..shared].last().copied().unwrap_or(root);
-            path.resize(shared + steps.len(), NONE);
-            let found = &mut path[shared..];
-            let is_known = |&len: &usize| {
-                let leads_to_base = |end| ascend(nodes, end, &steps[..len], &mut found[..len]) == Some(base);
-                self.index.find(steps[len - 1].tag, leads_to_base).is_some()
-            };
-            let known = (1..steps.len() + 1).rev().find(is_known).unwrap_or(0);
-            let mut node = found[..known].last().copied().unwrap_or(base);
-            for (step, found) in steps[known..].iter().zip(&mut found[known..]) {
-                node = nodes.add_child(node, step.site);
-                self.index.insert(step.tag, node);
-                *found = node;
+            path.truncate(shared);
+            let base = path.last().copied().unwrap_or(root);
+            let found = &self.found[steps.start..known_end];
+            if found.first().is_some_and(|&first| nodes[first].parent == base) && !found.contains(&NONE) {
+                path.extend_from_slice(found);
+            }
+            let mut node = path.last().copied().unwrap_or(root);
+            let rest = steps.start + (path.len() - shared)..steps.end;
+            let mut may_have_children = true;
+            for (&site, &tag) in self.sites[rest.clone()].iter().zip(&self.tags[rest]) {
+                let is_child = |child: u32| nodes[child].parent == node && nodes[child].site == site;
+                let known = if may_have_children { self.index.find(tag, is_child) } else { None };
+                may_have_children = known.is_some();
+                node = known.unwrap_or_else(|| {
+                    let child = nodes.add_child(node, site);
+                    self.index.insert(tag, child);
+                    child
+                });
+                path.push(node);
             }
             nodes.count(node, counts);
             self.counted.push(node);
         }
-        self.steps.clear();
-        &self.counted
     }
-}
-
-/// The node from which `steps` lead down to `node`, if there is one. The nodes on the way go to `found`.
-#[inline]
-fn ascend(nodes: &Nodes, mut node: u32, steps: &[PathStep], found: &mut [u32]) -> Option<u32> {
-    for (step, found) in steps.iter().zip(found).rev() {
-        *found = node;
-        let raw = &nodes[node];
-        if raw.site != step.site {
-            return None;
-        }
-        node = raw.parent;
-    }
-    Some(node)
 }
 
 #[inline]
