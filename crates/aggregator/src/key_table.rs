@@ -1,21 +1,33 @@
 //! Numbers the keys of a tree's nodes in the order in which they come, and ranks them afterwards.
 
-use std::collections::hash_map::Entry;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use stackmill_model::FrameName;
 
+/// All tables hash alike, so that one can take another's keys without reading them.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+struct KnownKey<K, V> {
+    hash: u64,
+    number: u32,
+    key: K,
+    value: V,
+}
+
 pub(crate) struct KeyTable<K, V> {
-    known: HashMap<K, (u32, V)>,
+    known: HashTable<KnownKey<K, V>>,
     /// The runs of all roots and sites, end to end.
     runs: Vec<u32>,
 }
 
 impl<K, V> Default for KeyTable<K, V> {
     fn default() -> Self {
-        Self { known: HashMap::default(), runs: Vec::new() }
+        Self { known: HashTable::new(), runs: Vec::new() }
     }
 }
 
@@ -42,19 +54,22 @@ impl KeyValue for FrameName {
 impl<K: Hash + Ord, V: KeyValue> KeyTable<K, V> {
     /// Adds a key to the current run, and returns its number.
     pub fn push(&mut self, key: K, value: V) -> u32 {
-        let number = self.number_of(key, value);
+        let number = self.number_of(HASHER.hash_one(&key), key, value);
         self.runs.push(number);
         number
     }
 
-    fn number_of(&mut self, key: K, value: V) -> u32 {
-        let next = self.known.len() as u32;
-        match self.known.entry(key) {
-            Entry::Vacant(new) => new.insert((next, value)).0,
+    fn number_of(&mut self, hash: u64, key: K, value: V) -> u32 {
+        let number = self.known.len() as u32;
+        match self.known.entry(hash, |known| known.hash == hash && known.key == key, |known| known.hash) {
+            Entry::Vacant(new) => {
+                new.insert(KnownKey { hash, number, key, value });
+                number
+            }
             Entry::Occupied(known) => {
-                let (number, known) = known.into_mut();
-                known.merge(value);
-                *number
+                let known = known.into_mut();
+                known.value.merge(value);
+                known.number
             }
         }
     }
@@ -62,8 +77,8 @@ impl<K: Hash + Ord, V: KeyValue> KeyTable<K, V> {
     /// Adds another table's keys and runs, and returns where its runs start.
     pub fn append(&mut self, other: Self) -> u32 {
         let mut numbers = vec![0; other.known.len()];
-        for (key, (number, value)) in other.known {
-            numbers[number as usize] = self.number_of(key, value);
+        for KnownKey { hash, number, key, value } in other.known {
+            numbers[number as usize] = self.number_of(hash, key, value);
         }
         let start = self.runs.len() as u32;
         self.runs.extend(other.runs.iter().map(|&number| numbers[number as usize]));
@@ -83,14 +98,14 @@ impl<K: Hash + Ord, V: KeyValue> KeyTable<K, V> {
     /// Returns all runs as indexes into the sorted keys, and the sorted keys with their values.
     pub fn rank(mut self) -> (Vec<u32>, Vec<(K, V)>) {
         let mut sorted = Vec::from_iter(self.known);
-        sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        sorted.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         let mut ranks = vec![0; sorted.len()];
-        for (rank, (_, (number, _))) in (0..).zip(&sorted) {
-            ranks[*number as usize] = rank;
+        for (rank, known) in (0..).zip(&sorted) {
+            ranks[known.number as usize] = rank;
         }
         for number in &mut self.runs {
             *number = ranks[*number as usize];
         }
-        (self.runs, sorted.into_iter().map(|(key, (_, value))| (key, value)).collect())
+        (self.runs, sorted.into_iter().map(|known| (known.key, known.value)).collect())
     }
 }

@@ -83,12 +83,13 @@ impl NamedTrie {
         Self { trie: trie.freeze(), locations: self.locations.clone() }
     }
 
-    /// A copy in which each inlined frame shares its host's location, as in pprof. A log gives the two apart.
-    /// `None` if there is nothing to join.
-    pub(crate) fn with_inlined_joined(&self) -> Option<Self> {
-        if !self.used_locations().any(|location| location.lacks_host()) {
-            return None;
-        }
+    /// Whether an inlined frame has a location of its own, as in a log.
+    pub(crate) fn has_inlined_apart(&self) -> bool {
+        self.used_locations().any(|location| location.lacks_host())
+    }
+
+    /// A copy in which each inlined frame shares its host's location, as in pprof.
+    pub(crate) fn with_inlined_joined(&self) -> Self {
         let mut locations = self.locations.to_vec();
         let mut joined = HashMap::<Vec<SiteId>, SiteId>::default();
         let mut join = |run: &[SiteId]| {
@@ -113,6 +114,6 @@ impl NamedTrie {
                 true
             },
         );
-        Some(Self { trie: trie.freeze(), locations: locations.into() })
+        Self { trie: trie.freeze(), locations: locations.into() }
     }
 }

@@ -103,10 +103,10 @@ impl Profile {
 
     /// Puts each inlined frame of a log into its host's location, as a profile that was stored has them.
     pub fn join_inlined(&mut self) {
-        for part in &mut self.parts {
-            if let Some(joined) = part.with_inlined_joined() {
-                *part = Arc::new(joined);
-            }
+        // Most profiles have nothing to join, and are not worth a thread.
+        if self.parts.iter().any(|part| part.has_inlined_apart()) {
+            let parts = std::mem::take(&mut self.parts);
+            self.parts = threads::map(self.jobs, parts, |part| Arc::new(part.with_inlined_joined()));
         }
     }
 
@@ -136,6 +136,13 @@ impl Profile {
             names,
             value_type: self.value_type(),
         }
+    }
+
+    /// The tree that pprof stores, in which each inlined frame shares its host's location.
+    pub fn joined_location_tree(&self) -> LocationTree {
+        let mut joined = self.clone();
+        joined.join_inlined();
+        joined.location_tree()
     }
 
     pub fn location_tree(&self) -> LocationTree {

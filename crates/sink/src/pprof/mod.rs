@@ -5,16 +5,15 @@
 mod columns;
 mod samples;
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use prost::Message;
 use stackmill_model::pprof::{self, SYNTHETIC_SIZE, SYNTHETIC_START};
 use stackmill_model::text::base_name;
 use stackmill_model::{
     Interner, LabelKey, LabelSet, LabelValue, Location, LocationTree, ModuleName, NodeKey, Origin, Text,
-    WalkStep,
 };
 
 use self::columns::ValueColumns;
@@ -27,19 +26,16 @@ struct PprofTables {
     /// A module and its start, where it has a real one.
     mappings: Interner<(Arc<ModuleName>, Option<u64>)>,
     locations: Vec<pprof::Location>,
-    /// By key, the id of a location that stands alone; 0 if it has none yet.
-    single: Vec<u32>,
-    /// A log gives inlined frames apart from their host, but pprof wants them in one location.
-    joined: HashMap<Vec<u32>, u32>,
     /// By [`Origin`], the ids of the locations for which a reader would guess another.
     origins: [Vec<String>; 3],
 }
 
+/// Each inlined frame of `profile` has to be in the location of its host.
 pub(crate) fn write(profile: &LocationTree, out: &mut dyn Write) -> io::Result<()> {
     let too_large = |_| io::Error::other("pprof cannot hold a weight of 2^63 or more");
     i64::try_from(profile.tree.total()).map_err(too_large)?;
     let columns = ValueColumns::of(profile);
-    let mut tables = PprofTables { single: vec![0; profile.keys.len()], ..PprofTables::default() };
+    let mut tables = PprofTables::default();
     tables.string(b"");
     let ids = tables.add_stacks(profile);
     out.write_all(&tables.header(profile, &columns)?.encode_to_vec())?;
@@ -54,57 +50,27 @@ impl PprofTables {
     /// Adds the labels and the locations of all stacks to the tables.
     fn add_stacks(&mut self, profile: &LocationTree) -> SampleIds {
         let LocationTree { tree, keys, .. } = profile;
-
-        let lacks_host =
-            Vec::from_iter(keys.iter().map(|key| key.location().is_some_and(Location::lacks_host)));
-        let has_runs = lacks_host.contains(&true);
-        let mut ids = SampleIds { lacks_host, locations: vec![0; tree.nodes.len()], labels: Vec::new() };
-        let mut path = Vec::new();
-        for step in tree.walk() {
-            let WalkStep::Enter(index) = step else {
-                path.pop();
-                continue;
+        let mut ids = SampleIds { locations: vec![0; keys.len()], labels: Vec::new() };
+        for root in tree.children(0) {
+            let labels = match &keys[tree.nodes[root].key_id as usize] {
+                NodeKey::Root { labels, .. } => self.store_labels(labels),
+                NodeKey::Location(_) => Vec::new(),
             };
-            let node = &tree.nodes[index];
-            if path.is_empty()
-                && let NodeKey::Root { labels, .. } = &keys[node.key_id as usize]
-            {
-                let sample = pprof::Sample { labels: self.store_labels(labels), ..pprof::Sample::default() };
-                ids.labels.push(sample.encode_to_vec());
-            }
-            path.push(node.key_id);
-            let has_host = |key: u32| !ids.lacks_host[key as usize];
-            let ends_location = !has_runs
-                || !node.own.is_empty()
-                || tree.children(index).any(|child| has_host(tree.nodes[child].key_id));
-            if let [_, stack @ ..] = &path[..]
-                && !stack.is_empty()
-                && ends_location
-            {
-                let host = stack.iter().rposition(|&key| has_host(key)).unwrap_or(0);
-                ids.locations[index] = self.id_of(&stack[host..], keys);
+            ids.labels.push(pprof::Sample { labels, ..pprof::Sample::default() }.encode_to_vec());
+        }
+        // The locations that most stacks pass through get the shortest ids.
+        let mut nodes_below = vec![0u64; keys.len()];
+        for node in &tree.nodes[1..] {
+            nodes_below[node.key_id as usize] += u64::from(node.size);
+        }
+        let mut used = Vec::from_iter((0..keys.len()).filter(|&key| nodes_below[key] > 0));
+        used.sort_by_key(|&key| Reverse(nodes_below[key].ilog2()));
+        for key in used {
+            if let Some(location) = keys[key].location() {
+                ids.locations[key] = self.add_location(location);
             }
         }
         ids
-    }
-
-    /// `run` is the keys of a location and of those inlined into it, outermost first.
-    #[inline]
-    fn id_of(&mut self, run: &[u32], keys: &[NodeKey]) -> u32 {
-        let known = match *run {
-            [only] => self.single[only as usize],
-            _ => self.joined.get(run).copied().unwrap_or(0),
-        };
-        if known != 0 {
-            return known;
-        }
-        let id =
-            self.add_location(&Vec::from_iter(run.iter().filter_map(|&key| keys[key as usize].location())));
-        match *run {
-            [only] => self.single[only as usize] = id,
-            _ => _ = self.joined.insert(run.to_vec(), id),
-        }
-        id
     }
 
     fn store_labels(&mut self, labels: &LabelSet) -> Vec<pprof::Label> {
@@ -124,29 +90,25 @@ impl PprofTables {
         labels.iter().map(store).collect()
     }
 
-    /// `run` is a location, and those inlined into it, outermost first.
-    fn add_location(&mut self, run: &[&Location]) -> u32 {
-        let mut stored =
-            pprof::Location { id: self.locations.len() as u64 + 1, ..pprof::Location::default() };
-        if let Some(&Location { ref module, offset, address, origin, .. }) = run.first().copied() {
-            if origin != Origin::of(module.as_ref().map_or(b"", |module| &module.path), address) {
-                self.origins[origin as usize].push(stored.id.to_string());
-            }
-            stored.address = address.unwrap_or(0);
-            if let Some(module) = module {
-                let start = match (address, offset) {
-                    (Some(address), Some(offset)) => Some(address.wrapping_sub(offset)),
-                    (_, None) => Some(0),
-                    (None, Some(_)) => None,
-                };
-                let number = u64::from(self.mappings.intern((module.clone(), start)));
-                stored.mapping = number + 1;
-                stored.address = address
-                    .or(offset.map(|offset| synthetic_start(number).wrapping_add(offset)))
-                    .unwrap_or(0);
-            }
+    fn add_location(&mut self, location: &Location) -> u32 {
+        let Location { ref module, offset, address, origin, .. } = *location;
+        let id = self.locations.len() as u64 + 1;
+        let mut stored = pprof::Location { id, address: address.unwrap_or(0), ..pprof::Location::default() };
+        if origin != Origin::of(module.as_ref().map_or(b"", |module| &module.path), address) {
+            self.origins[origin as usize].push(id.to_string());
         }
-        for frame in run.iter().rev().flat_map(|location| &location.frames) {
+        if let Some(module) = module {
+            let start = match (address, offset) {
+                (Some(address), Some(offset)) => Some(address.wrapping_sub(offset)),
+                (_, None) => Some(0),
+                (None, Some(_)) => None,
+            };
+            let number = u64::from(self.mappings.intern((module.clone(), start)));
+            stored.mapping = number + 1;
+            stored.address =
+                address.or(offset.map(|offset| synthetic_start(number).wrapping_add(offset))).unwrap_or(0);
+        }
+        for frame in &location.frames {
             let [name, system_name, file] =
                 [Some(&frame.function), frame.linkage_name.as_ref(), frame.file.as_ref()]
                     .map(|text| text.map_or(0, |text| self.strings.intern(text.clone()).into()));

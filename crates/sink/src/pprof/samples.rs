@@ -2,25 +2,62 @@
 
 use std::io::{self, Write};
 
-use prost::Message;
-use prost::encoding::{WireType, encode_key, encode_varint};
-use stackmill_model::{LocationTree, NodeKey, WalkStep, pprof};
+use prost::encoding::{WireType, encode_varint, encoded_len_varint};
+use stackmill_model::{LocationTree, NodeKey};
 
 use super::columns::ValueColumns;
 
 const WRITE_BYTES: usize = 256 << 10;
-/// The numbers of the fields `Profile::samples` and `Sample::locations`.
-const SAMPLES_FIELD: u32 = 2;
-const LOCATIONS_FIELD: u32 = 1;
+/// The numbers of the fields `Profile::samples`, `Sample::locations` and `Sample::values`.
+const SAMPLES_FIELD: u8 = 2;
+const LOCATIONS_FIELD: u8 = 1;
+const VALUES_FIELD: u8 = 2;
 
 /// What a tree's samples refer to in the profile's tables.
 pub(super) struct SampleIds {
-    /// By key, whether it is an inlined frame that a log gave apart from its host. It shares its caller's location.
-    pub lacks_host: Vec<bool>,
-    /// By node, the id of the location that ends with it; 0 at a root, and where no stack has such a location.
+    /// By key, the id of its location; 0 for a root.
     pub locations: Vec<u32>,
     /// The encoded labels of each root, in the tree's order.
     pub labels: Vec<Vec<u8>>,
+}
+
+/// A varint at the end of a word, which is quicker to copy than its own bytes.
+#[derive(Clone, Copy)]
+struct EncodedId {
+    word: [u8; 8],
+    len: u8,
+}
+
+impl EncodedId {
+    fn of(id: u32) -> Self {
+        let mut word = [0; 8];
+        let len = encoded_len_varint(id.into());
+        encode_varint(id.into(), &mut &mut word[8 - len..]);
+        Self { word, len: len as u8 }
+    }
+}
+
+/// The ids of a stack's locations. A sample lists its leaf first, so they grow from the end of a buffer.
+#[derive(Default)]
+struct EncodedStack {
+    buffer: Vec<u8>,
+    len: usize,
+}
+
+impl EncodedStack {
+    #[inline]
+    fn push(&mut self, id: EncodedId) {
+        if self.buffer.len() - self.len < id.word.len() {
+            self.buffer.splice(..0, std::iter::repeat_n(0, self.buffer.len() + id.word.len()));
+        }
+        let start = self.buffer.len() - self.len;
+        self.buffer[start - id.word.len()..start].copy_from_slice(&id.word);
+        self.len += usize::from(id.len);
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.buffer.len() - self.len..]
+    }
 }
 
 pub(super) fn write(
@@ -29,65 +66,64 @@ pub(super) fn write(
     columns: &ValueColumns,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut roots, mut event, mut labels) = (ids.labels.iter(), 0, &[][..]);
-    // A sample lists its leaf first, so the path is kept with its bytes reversed.
-    let mut path = Vec::new();
-    // Each open node, with the length of the path before its own location.
-    let mut open: Vec<(usize, usize)> = Vec::new();
-    let (mut values, mut sample, mut samples) = (pprof::Sample::default(), Vec::new(), Vec::new());
-    for step in profile.tree.walk() {
-        let WalkStep::Enter(index) = step else {
-            open.pop();
-            continue;
-        };
-        let node = &profile.tree.nodes[index];
-        let (caller, before_caller) = open.last().copied().unwrap_or_default();
-        path.truncate(before_caller);
-        if open.is_empty()
-            && let NodeKey::Root { event: own, .. } = profile.keys[node.key_id as usize]
-        {
-            event = own;
-            labels = roots.next().map_or(&[], Vec::as_slice);
-        } else if !ids.lacks_host[node.key_id as usize] {
-            push_reversed(ids.locations[caller], &mut path);
-        }
-        open.push((index, path.len()));
-        if node.own.is_empty() {
-            continue;
-        }
-        push_reversed(ids.locations[index], &mut path);
-        sample.clear();
-        if !path.is_empty() {
-            start_field(LOCATIONS_FIELD, path.len(), &mut sample);
-            let start = sample.len();
-            sample.extend_from_slice(&path);
-            sample[start..].reverse();
-        }
-        // Protobuf messages that follow each other read as one.
-        columns.fill(event, node.own, &mut values.values);
-        values.encode(&mut sample)?;
-        sample.extend_from_slice(labels);
-        start_field(SAMPLES_FIELD, sample.len(), &mut samples);
-        samples.extend_from_slice(&sample);
-        if samples.len() >= WRITE_BYTES {
-            out.write_all(&samples)?;
-            samples.clear();
+    let LocationTree { tree, keys, .. } = profile;
+    let encoded_ids = Vec::from_iter(ids.locations.iter().copied().map(EncodedId::of));
+    let mut stack = EncodedStack::default();
+    let (mut values, mut samples) = (Vec::new(), Vec::new());
+    for (root, labels) in tree.children(0).zip(&ids.labels) {
+        let NodeKey::Root { event, .. } = keys[tree.nodes[root].key_id as usize] else { continue };
+        // For each open node, the index after its subtree and the length of its stack.
+        let mut open: Vec<(usize, usize)> = Vec::new();
+        for index in root..tree.end(root) {
+            while open.pop_if(|(end, _)| *end == index).is_some() {}
+            let node = &tree.nodes[index];
+            stack.len = open.last().map_or(0, |&(_, len)| len);
+            if index != root {
+                stack.push(encoded_ids[node.key_id as usize]);
+            }
+            if node.size > 1 {
+                open.push((tree.end(index), stack.len));
+            }
+            if node.own.is_empty() {
+                continue;
+            }
+            columns.fill(event, node.own, &mut values);
+            push_sample(stack.bytes(), &values, labels, &mut samples);
+            if samples.len() >= WRITE_BYTES {
+                out.write_all(&samples)?;
+                samples.clear();
+            }
         }
     }
     out.write_all(&samples)
 }
 
 #[inline]
-fn push_reversed(id: u32, path: &mut Vec<u8>) {
-    if id != 0 {
-        let start = path.len();
-        encode_varint(id.into(), path);
-        path[start..].reverse();
+fn push_sample(locations: &[u8], values: &[i64], labels: &[u8], out: &mut Vec<u8>) {
+    let values_len = values.iter().map(|&value| encoded_len_varint(value as u64)).sum();
+    let field_len = |len: usize| 1 + encoded_len_varint(len as u64) + len;
+    start_field(SAMPLES_FIELD, field_len(locations.len()) + field_len(values_len) + labels.len(), out);
+    start_field(LOCATIONS_FIELD, locations.len(), out);
+    out.extend_from_slice(locations);
+    start_field(VALUES_FIELD, values_len, out);
+    for &value in values {
+        push_varint(value as u64, out);
     }
+    out.extend_from_slice(labels);
 }
 
 #[inline]
-fn start_field(field: u32, len: usize, out: &mut Vec<u8>) {
-    encode_key(field, WireType::LengthDelimited, out);
-    encode_varint(len as u64, out);
+fn start_field(field: u8, len: usize, out: &mut Vec<u8>) {
+    out.push(field << 3 | WireType::LengthDelimited as u8);
+    push_varint(len as u64, out);
+}
+
+/// prost's encoder copies each byte as a slice, and is not inlined.
+#[inline]
+fn push_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }

@@ -286,7 +286,7 @@ pub(super) fn save_profile(path: &Path, profile: &Profile) -> Result<(), Error> 
 
 pub(super) fn write_profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     match PPROF.writer {
-        Writer::Addresses(write) => write(&profile.location_tree(), out),
+        Writer::Addresses(write) => write(&profile.joined_location_tree(), out),
         _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }

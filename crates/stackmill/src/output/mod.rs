@@ -149,6 +149,9 @@ impl Outputs {
                 let naming = Naming { foldable: is_folded, ..naming };
                 self.write(path, |out| write(&profile.pruned_tree(&naming, max_parts), caption, out))
             }
+            Writer::Addresses(write) if output.target.format.inlines_by_position => {
+                self.write(path, |out| write(&profile.joined_location_tree(), out))
+            }
             Writer::Addresses(write) => self.write(path, |out| write(&profile.location_tree(), out)),
             #[cfg(feature = "viewer")]
             Writer::Page => self.write_page(path, config, branch, profile, caption),

@@ -45,7 +45,7 @@ struct RawSample {
 
 /// `roots` are the labels that the user has asked to tell apart.
 pub(super) fn encode(profile: &Profile, labels: &LabelSet, roots: &[LabelKey]) -> io::Result<Vec<u8>> {
-    let mut tree = profile.location_tree();
+    let mut tree = profile.joined_location_tree();
     for key in &mut tree.keys {
         let NodeKey::Root { labels: own, .. } = key else { continue };
         // Pyroscope makes a series of each set of a sample's labels, and ids would make them without end.
