@@ -229,10 +229,10 @@ impl ProfileTables {
                 inlined: depth + 1 < stored.lines.len(),
             });
         }
-        let stand_ins =
-            || [false, true].map(|with_address| location.clone().into_unnamed(with_address).frames);
-        let is_unnamed = location.frames.is_empty() || self.is_ours && stand_ins().contains(&location.frames);
-        Some(if is_unnamed { location.into_unnamed(false) } else { location })
+        if location.frames.is_empty() {
+            return Some(location.into_unnamed(false));
+        }
+        Some(if self.is_ours { location.recognising_stand_in() } else { location })
     }
 }
 
@@ -243,4 +243,30 @@ fn starting_with<'a>(comments: &'a [String], prefix: &'a str) -> impl Iterator<I
 
 fn inherited(json: &str) -> Option<Diagnostic> {
     serde_json::from_str(json).ok().map(pprof::StoredDiagnostic::inherited)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_is_still_unnamed_in_a_profile_of_ours() {
+        let cases = [("[app]", true), ("[app+0x1a20]", true), ("[other+0x1a20]", false), ("main", false)];
+        for (function, is_unnamed) in cases {
+            let strings = ["", "cpu", "stackmill profile version 2", "/bin/app", function];
+            let lines = vec![pprof::Line { function: 1, line: 0 }];
+            let profile = pprof::Profile {
+                strings: strings.map(Bytes::from).into(),
+                sample_types: vec![pprof::SampleType { name: 1, unit: 0 }],
+                comments: vec![2],
+                mappings: vec![pprof::Mapping { id: 1, path: 3, ..Default::default() }],
+                functions: vec![pprof::Function { id: 1, name: 4, ..Default::default() }],
+                locations: vec![pprof::Location { id: 1, mapping: 1, address: 0, lines }],
+                ..Default::default()
+            };
+            let location = &ProfileTables::new(profile, Bytes::new()).unwrap().locations[&1];
+            assert_eq!(location.frames, [Frame::named(function.as_bytes())]);
+            assert_eq!(location.is_unnamed, is_unnamed, "{function}");
+        }
+    }
 }
