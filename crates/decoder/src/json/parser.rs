@@ -12,6 +12,7 @@ use super::budget::{Budget, TOO_LARGE};
 use super::number::Number;
 use crate::cursor::{Availability, Cursor};
 use crate::depth::MAX_FRAMES;
+use crate::text::escapes::{MAX_ESCAPE, push_escape};
 
 const MAX_TEXT: usize = 16 << 20;
 const TEXT_TOO_LONG: &str = "a name in it is longer than the limit of 16 MiB";
@@ -317,31 +318,19 @@ impl Parser {
     }
 
     fn escape(&mut self) -> Parsed {
-        let byte = match self.ahead(2)?[1] {
-            b'u' => return self.unicode_escape(),
-            b'n' => b'\n',
-            b't' => b'\t',
-            b'r' => b'\r',
-            b'b' => 8,
-            b'f' => 12,
-            other => other,
-        };
-        self.at += 2;
-        self.unescaped.push(byte);
-        Ok(())
-    }
-
-    fn unicode_escape(&mut self) -> Parsed {
-        let first = code_unit(self.ahead(6)?).ok_or(Fault::Malformed)?;
-        self.at += 6;
-        let mut second = None;
-        if (0xd800..0xdc00).contains(&first) && self.ahead(2)? == b"\\u" {
-            second = code_unit(self.ahead(6)?).filter(|unit| (0xdc00..0xe000).contains(unit));
-            self.at += if second.is_some() { 6 } else { 0 };
+        let letter = self.ahead(2)?[1];
+        if letter == b'u' {
+            self.ahead(6)?;
+            // The input may end before the other half of a surrogate pair would.
+            let _ = self.ahead(MAX_ESCAPE);
         }
-        for character in char::decode_utf16([first].into_iter().chain(second)) {
-            let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
-            self.unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        match push_escape(&self.chunk[self.at..], &mut self.unescaped) {
+            Some(len) => self.at += len,
+            None if letter == b'u' => return Err(Fault::Malformed),
+            None => {
+                self.unescaped.push(letter);
+                self.at += 2;
+            }
         }
         Ok(())
     }
@@ -416,11 +405,6 @@ fn plain_len(text: &[u8]) -> Option<usize> {
     const SHORT: usize = 16;
     let near = text.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\' | 0));
     near.or_else(|| Some(SHORT + memchr::memchr3(b'"', b'\\', 0, text.get(SHORT..)?)?))
-}
-
-/// The value of `\uXXXX`.
-fn code_unit(escape: &[u8]) -> Option<u16> {
-    u16::from_str_radix(str::from_utf8(&escape[2..]).ok()?, 16).ok()
 }
 
 #[cfg(test)]

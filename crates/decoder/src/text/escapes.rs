@@ -1,14 +1,17 @@
 //! The escapes by which a record of many lines is stored in one.
 
-use super::syntax::hex;
+/// The length of a surrogate pair.
+pub const MAX_ESCAPE: usize = 12;
 
 fn code_unit(text: &[u8]) -> Option<u16> {
-    Some(hex(text.strip_prefix(b"\\u")?.get(..4)?)? as u16)
+    let digits = text.strip_prefix(b"\\u")?.get(..4)?;
+    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }
 
-/// Appends what the escape at the start of `text` stands for, and returns its length.
+/// Appends what the escape at the start of `text` stands for, and returns its length. `None` if JSON has no such
+/// escape.
 #[inline]
-fn push_escape(text: &[u8], out: &mut Vec<u8>) -> usize {
+pub fn push_escape(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     let byte = match text.get(1) {
         Some(b'n') => b'\n',
         Some(b't') => b'\t',
@@ -17,19 +20,16 @@ fn push_escape(text: &[u8], out: &mut Vec<u8>) -> usize {
         Some(b'f') => 12,
         Some(&byte @ (b'"' | b'\\' | b'/')) => byte,
         _ => {
-            let Some(first) = code_unit(text) else {
-                out.push(b'\\');
-                return 1;
-            };
+            let first = code_unit(text)?;
             let units = std::iter::once(first).chain(code_unit(&text[6..]));
             let decoded = char::decode_utf16(units).next().and_then(Result::ok);
             let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
             out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-            return 6 * character.len_utf16();
+            return Some(6 * character.len_utf16());
         }
     };
     out.push(byte);
-    2
+    Some(2)
 }
 
 /// Appends the string of JSON or logfmt whose opening quote came before `text`. Returns what follows its closing
@@ -41,7 +41,11 @@ pub fn unquote<'a>(mut text: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
         text = &text[at..];
         // Escapes come in runs, and one ends most lines.
         while text.first() == Some(&b'\\') {
-            text = &text[push_escape(text, out)..];
+            let len = push_escape(text, out).unwrap_or_else(|| {
+                out.push(b'\\');
+                1
+            });
+            text = &text[len..];
         }
         if let Some(rest) = text.strip_prefix(b"\"") {
             return Some(rest);

@@ -8,7 +8,7 @@ pub mod chain_cache;
 pub mod chunks;
 pub mod dtrace;
 mod envelope;
-mod escapes;
+pub mod escapes;
 pub mod eu_stack;
 pub mod folded;
 pub mod frame;
