@@ -14,6 +14,7 @@ use std::sync::Arc;
 use stackmill_model::Source;
 
 use crate::Decoder;
+use crate::text::csv::CsvParser;
 use crate::text::{chunks, lines};
 
 /// Whose output to imitate.
@@ -65,8 +66,10 @@ impl Collapse {
             Dialect::Perf => chunks::bare_decoder(source, perf::Perf::new(self)),
             Dialect::Dtrace => lines::literal_decoder(source, dtrace::DTrace::new(self.include_offset)),
             Dialect::Sample => lines::literal_decoder(source, trees::MacSample::new(self.no_modules)),
-            Dialect::Vtune => lines::literal_decoder(source, trees::VTune::new(self.no_modules)),
-            Dialect::Vsprof => lines::literal_decoder(source, trees::VsProf::default()),
+            Dialect::Vtune => {
+                lines::literal_decoder(source, CsvParser::new(trees::VTune::new(self.no_modules)))
+            }
+            Dialect::Vsprof => lines::literal_decoder(source, CsvParser::new(trees::VsProf::default())),
             Dialect::Xctrace => lines::literal_decoder(source, trees::XcTrace::default()),
             Dialect::Ghcprof => lines::literal_decoder(source, trees::GhcProf::new(self.ghc_column)),
             Dialect::Recursive => lines::literal_decoder(source, recursive::Recursive::default()),

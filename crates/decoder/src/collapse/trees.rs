@@ -7,10 +7,10 @@ use bstr::ByteSlice;
 use super::GhcColumn;
 use super::tidy::{count_folded, repair_rust};
 use crate::text::builder::SampleBuilder;
+use crate::text::csv::CsvTree;
 use crate::text::lines::Parser;
+use crate::text::tree_path::MISSING_CALLER;
 use crate::text::{ghcprof, macos_sample, vsprof, vtune, xctrace};
-
-const TOO_DEEP: &str = "the row lies deeper than its caller allows";
 const MALFORMED: &str = "the row lacks some of its columns";
 
 /// Stacks in which a repeat takes the place of the earlier one.
@@ -113,7 +113,6 @@ impl Parser for MacSample {
 #[derive(Default)]
 pub struct VTune {
     no_modules: bool,
-    rows: vtune::Rows,
     path: Vec<String>,
     stacks: LastWinsCounts,
 }
@@ -122,11 +121,15 @@ impl VTune {
     pub fn new(no_modules: bool) -> Self {
         Self { no_modules, ..Self::default() }
     }
+}
 
-    fn add(&mut self, row: &vtune::VTuneRow, builder: &mut SampleBuilder) {
+impl CsvTree for VTune {
+    type Row = vtune::VTuneRow;
+
+    fn add(&mut self, row: Self::Row, builder: &mut SampleBuilder) {
         self.path.truncate(row.depth);
         let Some(nanoseconds) = row.nanoseconds.filter(|_| row.depth == self.path.len()) else {
-            builder.reject(if row.nanoseconds.is_none() { MALFORMED } else { TOO_DEEP });
+            builder.reject(if row.nanoseconds.is_none() { MALFORMED } else { MISSING_CALLER });
             return;
         };
         self.path.push(with_module(&row.module.to_str_lossy(), &row.name.to_str_lossy(), self.no_modules));
@@ -135,30 +138,18 @@ impl VTune {
             milliseconds => self.stacks.set(self.path.join(";"), milliseconds, builder),
         }
     }
-}
 
-impl Parser for VTune {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        self.rows.read(line).for_each(|row| self.add(&row, builder));
-        self.rows.has_begun()
-    }
-
-    fn interrupt(&mut self, _: &mut SampleBuilder) {
-        self.rows.finish();
+    fn interrupt(&mut self) {
         self.path.clear();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
-        if let Some(row) = self.rows.finish() {
-            self.add(&row, builder);
-        }
         self.stacks.flush(builder);
     }
 }
 
 #[derive(Default)]
 pub struct VsProf {
-    rows: vsprof::Rows,
     path: Vec<(String, u64)>,
     stacks: LastWinsCounts,
 }
@@ -169,16 +160,20 @@ impl VsProf {
             self.stacks.set(joined(&self.path), calls, builder);
         }
     }
+}
 
-    fn add(&mut self, row: &vsprof::VsProfRow, builder: &mut SampleBuilder) {
+impl CsvTree for VsProf {
+    type Row = vsprof::VsProfRow;
+
+    fn add(&mut self, row: Self::Row, builder: &mut SampleBuilder) {
         let Some(calls) = row.count.filter(|_| row.level <= self.path.len() + 1) else {
-            builder.reject(if row.count.is_none() { MALFORMED } else { TOO_DEEP });
+            builder.reject(if row.count.is_none() { MALFORMED } else { MISSING_CALLER });
             return;
         };
         let climbs = row.level < self.path.len();
         let mut popped = 0;
         while self.path.len() >= row.level.max(1) {
-            let own = self.path[self.path.len() - 1].1;
+            let (_, own) = self.path[self.path.len() - 1];
             if own != popped {
                 self.emit_top(builder);
             }
@@ -192,23 +187,12 @@ impl VsProf {
             self.path.push((row.name.to_str_lossy().into_owned(), calls));
         }
     }
-}
 
-impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        self.rows.read(line).for_each(|row| self.add(&row, builder));
-        self.rows.has_begun()
-    }
-
-    fn interrupt(&mut self, _: &mut SampleBuilder) {
-        self.rows.finish();
+    fn interrupt(&mut self) {
         self.path.clear();
     }
 
     fn end(&mut self, builder: &mut SampleBuilder) {
-        if let Some(row) = self.rows.finish() {
-            self.add(&row, builder);
-        }
         self.emit_top(builder);
         builder.remark(
             "rows left out because they are still open at the end of the file",
@@ -282,7 +266,7 @@ impl Parser for GhcProf {
                     }
                 }
             }
-            Some(row) => builder.reject(if row.is_ok() { TOO_DEEP } else { MALFORMED }),
+            Some(row) => builder.reject(if row.is_ok() { MISSING_CALLER } else { MALFORMED }),
             None => {}
         }
         true

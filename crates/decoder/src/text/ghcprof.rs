@@ -10,7 +10,7 @@ use stackmill_model::{Event, EventKind, Unit};
 use super::builder::{SampleBuilder, SampleContext};
 use super::lines::Parser;
 use super::syntax::{LOST_INDENTATION, decimal, group, indent};
-use super::table::TreePath;
+use super::tree_path::TreePath;
 use super::{line_format, pattern};
 use crate::date::local_date;
 use crate::{Dialect, Format};

@@ -6,11 +6,11 @@ use stackmill_model::text::Decimal;
 use stackmill_model::{Event, EventKind, Unit};
 
 use super::builder::{SampleBuilder, SampleContext};
+use super::csv::{Columns, CsvParser, CsvRow, CsvTree};
 use super::frame::FrameText;
 use super::line_format;
-use super::lines::Parser;
 use super::syntax::{grouped_number, number};
-use super::table::{Columns, CsvRow, CsvRows, TreePath};
+use super::tree_path::TreePath;
 use crate::{Dialect, Format};
 
 /// In any other order than Visual Studio's, it takes three known columns to tell the table from a log in CSV.
@@ -19,7 +19,7 @@ pub const FORMAT: Format = Format {
     ..line_format!(
         "vsprof",
         r#"(?i)^"?Level"? ?[,;\t] ?"?Function Name|^((.*[,;\t])? ?"?(Level|Function Name|Number of Calls|Exclusive Samples)"? ?([,;\t]|$)){3}"#,
-        VsProf
+        CsvParser<VsProf>
     )
 };
 
@@ -32,8 +32,6 @@ pub struct VsProfRow {
     pub count: Option<u64>,
     pub counts_samples: bool,
 }
-
-pub type Rows = CsvRows<VsProfRow>;
 
 impl CsvRow for VsProfRow {
     const KEY_COLUMN: &str = "Level";
@@ -59,7 +57,6 @@ impl CsvRow for VsProfRow {
 }
 
 struct VsProf {
-    rows: Rows,
     path: TreePath,
     process: SampleContext,
     samples: Arc<Event>,
@@ -69,7 +66,6 @@ struct VsProf {
 impl Default for VsProf {
     fn default() -> Self {
         Self {
-            rows: Rows::default(),
             path: TreePath::default(),
             process: SampleContext::default(),
             samples: Arc::new(Event::new("samples", Unit::Samples).of_kind(EventKind::Cpu)),
@@ -78,7 +74,9 @@ impl Default for VsProf {
     }
 }
 
-impl VsProf {
+impl CsvTree for VsProf {
+    type Row = VsProfRow;
+
     fn add(&mut self, row: VsProfRow, builder: &mut SampleBuilder) {
         let Some(units) = row.count else {
             self.path.reject(
@@ -98,22 +96,8 @@ impl VsProf {
             builder.add(event, &self.process, Decimal { units, decimals: 0 }, stack.to_vec());
         }
     }
-}
 
-impl Parser for VsProf {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        self.rows.read(line).for_each(|row| self.add(row, builder));
-        self.rows.has_begun()
-    }
-
-    fn interrupt(&mut self, _: &mut SampleBuilder) {
-        self.rows.finish();
+    fn interrupt(&mut self) {
         self.path.clear();
-    }
-
-    fn end(&mut self, builder: &mut SampleBuilder) {
-        if let Some(row) = self.rows.finish() {
-            self.add(row, builder);
-        }
     }
 }

@@ -7,11 +7,11 @@ use stackmill_model::text::Decimal;
 use stackmill_model::{Event, Unit};
 
 use super::builder::{SampleBuilder, SampleContext};
+use super::csv::{Columns, CsvParser, CsvRow, CsvTree};
 use super::frame::FrameText;
 use super::line_format;
-use super::lines::Parser;
 use super::syntax::{LOST_INDENTATION, decimal, indent, nanoseconds};
-use super::table::{Columns, CsvRow, CsvRows, TreePath};
+use super::tree_path::TreePath;
 use crate::{Dialect, Format};
 
 pub const FORMAT: Format = Format {
@@ -19,7 +19,7 @@ pub const FORMAT: Format = Format {
     ..line_format!(
         "vtune",
         r#"(?i)^"?Function Stack"? ?[,;\t]|[,;\t] ?"?Function Stack"? ?[,;\t].*:Self|:Self.*[,;\t] ?"?Function Stack"? ?([,;\t]|$)"#,
-        VTune
+        CsvParser<VTune>
     )
 };
 
@@ -30,8 +30,6 @@ pub struct VTuneRow {
     /// `None` if it is not a number.
     pub nanoseconds: Option<u64>,
 }
-
-pub type Rows = CsvRows<VTuneRow>;
 
 impl CsvRow for VTuneRow {
     const KEY_COLUMN: &str = "Function Stack";
@@ -59,7 +57,6 @@ impl CsvRow for VTuneRow {
 }
 
 struct VTune {
-    rows: Rows,
     path: TreePath,
     time: Arc<Event>,
     /// Whether a row stands for the whole profile, so that all others have to lie under it.
@@ -69,12 +66,14 @@ struct VTune {
 impl Default for VTune {
     fn default() -> Self {
         let time = Event { is_sampled: false, ..Event::new("cpu-time", Unit::Nanoseconds) };
-        Self { rows: Rows::default(), path: TreePath::default(), time: Arc::new(time), has_total: false }
+        Self { path: TreePath::default(), time: Arc::new(time), has_total: false }
     }
 }
 
-impl VTune {
-    fn add(&mut self, row: &VTuneRow, builder: &mut SampleBuilder) {
+impl CsvTree for VTune {
+    type Row = VTuneRow;
+
+    fn add(&mut self, row: VTuneRow, builder: &mut SampleBuilder) {
         let Some(units) = row.nanoseconds else {
             self.path.reject(row.depth, "the row has no self time in seconds, or lacks columns", builder);
             return;
@@ -96,22 +95,8 @@ impl VTune {
             );
         }
     }
-}
 
-impl Parser for VTune {
-    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
-        self.rows.read(line).for_each(|row| self.add(&row, builder));
-        self.rows.has_begun()
-    }
-
-    fn interrupt(&mut self, _: &mut SampleBuilder) {
-        self.rows.finish();
+    fn interrupt(&mut self) {
         self.path.clear();
-    }
-
-    fn end(&mut self, builder: &mut SampleBuilder) {
-        if let Some(row) = self.rows.finish() {
-            self.add(&row, builder);
-        }
     }
 }

@@ -1,10 +1,9 @@
-//! What the formats share that print a call tree as a table, one node a row.
-
-use std::marker::PhantomData;
+//! Call trees that a tool exports as CSV, one node a row.
 
 use bstr::ByteSlice;
 
-use super::builder::{FrameRef, SampleBuilder};
+use super::builder::SampleBuilder;
+use super::lines::Parser;
 
 /// A cell that is still open after this many lines has lost its closing quote.
 const MAX_LINES_OF_ROW: usize = 100;
@@ -86,53 +85,80 @@ pub trait CsvRow: Sized {
     fn has_weight(&self) -> bool;
 }
 
-/// Reads the header, and then rows.
-pub struct CsvRows<R> {
+/// Turns the rows of a table into stacks.
+pub trait CsvTree {
+    type Row: CsvRow;
+
+    fn add(&mut self, row: Self::Row, builder: &mut SampleBuilder);
+
+    /// Forgets the callers of the last row, since text is missing after it.
+    fn interrupt(&mut self);
+
+    /// Follows the last row.
+    fn end(&mut self, _builder: &mut SampleBuilder) {}
+}
+
+/// Reads the header, and then hands each row to a tree.
+#[derive(Default)]
+pub struct CsvParser<T> {
+    tree: T,
     columns: Option<Columns>,
     /// The lines so far of a row that has a line break in a cell.
     open_lines: Vec<Vec<u8>>,
-    row: PhantomData<R>,
 }
 
-impl<R> Default for CsvRows<R> {
-    fn default() -> Self {
-        Self { columns: None, open_lines: Vec::new(), row: PhantomData }
-    }
-}
-
-impl<R: CsvRow> CsvRows<R> {
-    pub fn has_begun(&self) -> bool {
+impl<T: CsvTree> Parser for CsvParser<T> {
+    fn line(&mut self, line: &[u8], builder: &mut SampleBuilder) -> bool {
+        let has_lost_quote = self.open_lines.len() == MAX_LINES_OF_ROW
+            || !self.open_lines.is_empty() && self.stands_alone(line);
+        if has_lost_quote {
+            self.abandon_open_row(builder);
+        }
+        if let Some(row) = self.append(line) {
+            self.tree.add(row, builder);
+        }
         self.columns.is_some()
     }
 
-    /// The rows that a line ends: its own, and before that one whose closing quote never came.
-    pub fn read(&mut self, line: &[u8]) -> impl Iterator<Item = R> + use<R> {
-        let has_lost_quote = self.open_lines.len() == MAX_LINES_OF_ROW
-            || !self.open_lines.is_empty() && self.stands_alone(line);
-        let unclosed = if has_lost_quote { self.finish() } else { None };
-        [unclosed, self.append(line)].into_iter().flatten()
+    fn interrupt(&mut self, _: &mut SampleBuilder) {
+        self.open_lines.clear();
+        self.tree.interrupt();
     }
 
-    /// Gives up on the row that is open, and returns it without a weight.
-    pub fn finish(&mut self) -> Option<R> {
-        let (lines, columns) = (std::mem::take(&mut self.open_lines), self.columns.as_ref()?);
-        Some(R::parse(&split_row(lines.first()?, columns.separator).0, false, columns))
+    fn end(&mut self, builder: &mut SampleBuilder) {
+        self.abandon_open_row(builder);
+        self.tree.end(builder);
+    }
+}
+
+impl<T: CsvTree> CsvParser<T> {
+    pub fn new(tree: T) -> Self {
+        Self { tree, columns: None, open_lines: Vec::new() }
+    }
+
+    /// Hands on the row whose closing quote never came, without a weight.
+    fn abandon_open_row(&mut self, builder: &mut SampleBuilder) {
+        if let (Some(first), Some(columns)) = (self.open_lines.first(), &self.columns) {
+            let (cells, _) = split_row(first, columns.separator);
+            self.tree.add(T::Row::parse(&cells, false, columns), builder);
+        }
+        self.open_lines.clear();
     }
 
     /// Whether a line is a good row by itself, and so not the rest of a cell.
     fn stands_alone(&self, line: &[u8]) -> bool {
         let Some(columns) = &self.columns else { return false };
-        let cells = split_row(line, columns.separator).0;
+        let (cells, _) = split_row(line, columns.separator);
         line.find_iter("\"").count().is_multiple_of(2)
-            && R::parse(&cells, columns.are_all_in(&cells), columns).has_weight()
+            && T::Row::parse(&cells, columns.are_all_in(&cells), columns).has_weight()
     }
 
-    fn append(&mut self, line: &[u8]) -> Option<R> {
+    fn append(&mut self, line: &[u8]) -> Option<T::Row> {
         let mut lines = std::mem::take(&mut self.open_lines);
         lines.push(line.to_vec());
         // A frame's name has no room for a line break.
         let text = lines.join(&b' ');
-        let header = Columns::of(&text, R::KEY_COLUMN);
+        let header = Columns::of(&text, T::Row::KEY_COLUMN);
         let is_header = header.is_some();
         self.columns = header.or(self.columns.take());
         let columns = self.columns.as_ref()?;
@@ -143,39 +169,6 @@ impl<R: CsvRow> CsvRows<R> {
         if is_open || is_header || cells.iter().all(|cell| cell.trim_ascii().is_empty()) {
             return None;
         }
-        Some(R::parse(&cells, columns.are_all_in(&cells), columns))
-    }
-}
-
-/// The frames from the root to the current row.
-#[derive(Debug, Default)]
-pub struct TreePath(Vec<FrameRef>);
-
-impl TreePath {
-    /// Moves to a row, and returns its stack. A row whose parent is missing is rejected.
-    pub fn enter(
-        &mut self,
-        depth: usize,
-        frame: FrameRef,
-        builder: &mut SampleBuilder,
-    ) -> Option<&[FrameRef]> {
-        if depth > self.0.len() {
-            builder.reject("the row lies deeper than its caller allows");
-            return None;
-        }
-        self.0.truncate(depth);
-        self.0.push(frame);
-        Some(&self.0)
-    }
-
-    /// Forgets the callers, so that rows are rejected until the next root.
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    /// Rejects a row. Those under it then have no parent, and are rejected too.
-    pub fn reject(&mut self, depth: usize, cause: &'static str, builder: &mut SampleBuilder) {
-        self.0.truncate(depth);
-        builder.reject(cause);
+        Some(T::Row::parse(&cells, columns.are_all_in(&cells), columns))
     }
 }
