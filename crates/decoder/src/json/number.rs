@@ -1,8 +1,6 @@
 //! JSON's numbers, kept in decimal. A double cannot hold a date in nanoseconds, nor a weight of 0.01.
 
-use stackmill_model::text::Decimal;
-
-pub const MAX_DECIMALS: u8 = 9;
+use stackmill_model::text::{Decimal, MAX_DECIMALS};
 
 /// The number `digits * 10^exponent`. Digits that do not fit are dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use foldhash::HashMap;
+use stackmill_model::text::MAX_DECIMALS;
 use stackmill_model::{
     BuildId, Clock, Diagnostic, Event, EventKind, Frame, Location, ModuleName, Origin, Text, Unit, pprof,
 };
@@ -82,7 +83,7 @@ impl ProfileTables {
             locations: HashMap::default(),
             columns: Vec::new(),
             count: None,
-            decimals: decimals.filter(|&decimals| decimals <= 9).unwrap_or(0),
+            decimals: decimals.filter(|&decimals| decimals <= MAX_DECIMALS).unwrap_or(0),
             is_ours,
             has_labelled_events: version == Some("1"),
             has_one_event_per_sample: false,

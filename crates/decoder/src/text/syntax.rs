@@ -1,12 +1,9 @@
 //! The helpers that the grammars of logs have in common.
 
 use bstr::ByteSlice;
-use stackmill_model::text::Decimal;
+use stackmill_model::text::{Decimal, MAX_DECIMALS};
 
 pub const LOST_INDENTATION: &str = "the line has lost its indentation";
-
-/// Weights keep this many decimal places.
-const MAX_DECIMALS: usize = 9;
 
 /// The lines of a text, without their ends, each with its offset.
 #[derive(Clone)]
@@ -100,11 +97,11 @@ pub fn decimal(text: &[u8]) -> Option<Decimal> {
     let fraction = &fraction[..if is_digits(fraction) { fraction.len().min(18) } else { fraction.len() }];
     let digits: u128 =
         Some([whole, fraction].concat()).filter(|digits| is_digits(digits))?.to_str().ok()?.parse().ok()?;
-    let shift = MAX_DECIMALS as i32 + i32::from(exponent) - fraction.len() as i32;
+    let shift = i32::from(MAX_DECIMALS) + i32::from(exponent) - fraction.len() as i32;
     let scale = 10u128.checked_pow(shift.unsigned_abs())?;
     let mut units =
         if shift < 0 { digits.checked_add(scale / 2)? / scale } else { digits.checked_mul(scale)? };
-    let mut decimals = MAX_DECIMALS as u8;
+    let mut decimals = MAX_DECIMALS;
     while decimals > 0 && units % 10 == 0 {
         units /= 10;
         decimals -= 1;
@@ -114,7 +111,7 @@ pub fn decimal(text: &[u8]) -> Option<Decimal> {
 
 /// Seconds as nanoseconds.
 pub fn nanoseconds(seconds: Decimal) -> Option<u64> {
-    seconds.units.checked_mul(10u64.pow(MAX_DECIMALS as u32 - u32::from(seconds.decimals)))
+    seconds.units.checked_mul(10u64.pow(u32::from(MAX_DECIMALS - seconds.decimals)))
 }
 
 /// The text before a final `+0x1f` or `+31`.

@@ -1,12 +1,12 @@
 //! From a profile's threads to series of samples.
 
+use stackmill_model::text::MAX_DECIMALS;
 use stackmill_model::{Event, EventKind, Owner, Unit};
 
 use super::frames::{Context, KnownLibrary, category_labels};
 use super::table::Table;
 use super::{Meta, Process, Tables, Thread};
 use crate::date::recorded_clock;
-use crate::json::number::MAX_DECIMALS;
 use crate::json::series::{Column, Series};
 use crate::json::stack_table::{EMPTY, MISSING, StackTable, text_labels};
 
