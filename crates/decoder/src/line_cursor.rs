@@ -63,7 +63,3 @@ impl LineCursor {
         Diagnostic::damage_at(Place::Line(self.number), cause)
     }
 }
-
-pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
-}

@@ -12,9 +12,10 @@ pub struct BuildId(pub Box<[u8]>);
 
 impl BuildId {
     pub fn from_hex(digits: &[u8]) -> Option<Self> {
-        let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-        let is_whole = !digits.is_empty() && digits.len().is_multiple_of(2);
-        digits.chunks(2).map(byte).collect::<Option<_>>().filter(|_| is_whole).map(Self)
+        let (pairs @ [_, ..], []) = digits.as_chunks() else { return None };
+        let digit = |byte: u8| char::from(byte).to_digit(16);
+        let byte = |&[high, low]: &[u8; 2]| Some((digit(high)? << 4 | digit(low)?) as u8);
+        pairs.iter().map(byte).collect::<Option<_>>().map(Self)
     }
 }
 

@@ -21,9 +21,9 @@ use self::heap::{Heap, Shape, Share};
 use self::snapshots::{Snapshots, merged};
 use self::tables::Tables;
 use crate::cursor::Cursor;
-use crate::line_cursor::{LineCursor, words};
+use crate::line_cursor::LineCursor;
 use crate::text::pattern;
-use crate::text::syntax::hex;
+use crate::text::syntax::{hex, words};
 use crate::{DecodeError, Decoder, Findings, Format, Step, Trace, TraceHeader};
 
 const SHARES_PER_BATCH: usize = 1 << 15;

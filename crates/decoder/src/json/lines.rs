@@ -15,6 +15,7 @@ use super::recognise::{document_start, first_value_has};
 use crate::Format;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 use crate::text::chunks::{self, Splitter};
+use crate::text::syntax::prefixed_hex;
 
 const MAX_LABELS: usize = 1 << 16;
 const TOO_MANY_LABELS: &str = "the sample has more labels than the limit of 65,536";
@@ -234,13 +235,12 @@ impl LineReader {
 /// An inlined frame is a location of its own, as in a log.
 fn location(json: Bytes) -> Option<Location> {
     let (mut stored, mut function) = (StoredFrame::default(), None);
-    let hexadecimal = |text: &[u8]| u64::from_str_radix(text.strip_prefix(b"0x")?.to_str().ok()?, 16).ok();
     let outcome = Parser::of_bytes(json).object(|parser, key| {
         match key {
             b"function" => function = parser.shared_text()?,
             b"module" => stored.module = parser.shared_text()?,
-            b"address" => stored.address = parser.text()?.and_then(hexadecimal),
-            b"offset" => stored.offset = parser.text()?.and_then(hexadecimal),
+            b"address" => stored.address = parser.text()?.and_then(prefixed_hex),
+            b"offset" => stored.offset = parser.text()?.and_then(prefixed_hex),
             b"origin" => stored.origin = parser.shared_text()?,
             b"file" => stored.frame.file = parser.shared_text()?,
             b"line" => stored.frame.line = parser.integer()?.unwrap_or(0),

@@ -12,6 +12,7 @@ use super::recognise::has_any;
 use super::series::{Column, SERIES_BYTES, Series};
 use super::stack_table::{EMPTY, MISSING, NO_LABELS, StackTable, stack_at, text_labels};
 use crate::Format;
+use crate::text::syntax::{thread_id, words};
 
 pub const FORMAT: Format = document::format::<Speedscope>("speedscope", |head| {
     let paths = [
@@ -268,16 +269,8 @@ fn decimals_of<'a>(series: &Series, values: impl Iterator<Item = &'a Number>) ->
 
 /// Reads `Process 7 Thread 0x7F3A "worker"`, of which the process and the name can be absent.
 fn py_spy_thread(title: &Text) -> Owner {
-    let (ids, name) = title.split_once_str("\"").map_or((&title[..], &b""[..]), |(ids, rest)| (ids, rest));
-    let id_after = |word: &str| {
-        let id = ids
-            .fields_with(|letter| letter == ' ')
-            .skip_while(|own| *own != word.as_bytes())
-            .nth(1)?
-            .to_str()
-            .ok()?;
-        id.strip_prefix("0x").map_or(id.parse().ok(), |digits| i64::from_str_radix(digits, 16).ok())
-    };
+    let (ids, name) = title.split_once_str("\"").unwrap_or((title, b""));
+    let id_after = |word: &str| thread_id(words(ids).skip_while(|own| *own != word.as_bytes()).nth(1)?);
     let comm = name.strip_suffix(b"\"").filter(|name| !name.is_empty()).map(Text::from);
     Owner { pid: id_after("Process"), tid: id_after("Thread"), cpu: None, comm }
 }

@@ -11,9 +11,9 @@ use super::scaling::{Objects, divide};
 use super::title::{MAX_BANNER_LINES, Title};
 use crate::cursor::Cursor;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
-use crate::line_cursor::{LineCursor, words};
+use crate::line_cursor::LineCursor;
 use crate::text::pattern;
-use crate::text::syntax::{group, hex, number};
+use crate::text::syntax::{group, hex, number, prefixed_hex, words};
 use crate::{DecodeError, Decoder, Trace};
 
 const JAVA_HEAP_RATE: u64 = 512 << 10;
@@ -248,8 +248,7 @@ impl Body {
             self.close();
         } else if let Some(open) = &mut self.open {
             let words = words(line.strip_prefix(b"PC:").unwrap_or(line));
-            let addresses =
-                words.map_while(|word| hex(word.strip_suffix(b":").unwrap_or(word).strip_prefix(b"0x")?));
+            let addresses = words.map_while(|word| prefixed_hex(word.strip_suffix(b":").unwrap_or(word)));
             open.addresses.extend(addresses.take(MAX_FRAMES - open.addresses.len()));
         }
     }

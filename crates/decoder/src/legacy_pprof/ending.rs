@@ -61,8 +61,7 @@ impl<'a> Entry<'a> {
         }
         let brief =
             pattern!(r"^(\S+)(?: +\(@([[:xdigit:]]+)\))?(?: +((?:[[:xdigit:]]{2})+)$)?").captures(rest)?;
-        let digits = group(&brief, 3).chunks(2).filter_map(|pair| Some(hex(pair)? as u8));
-        let build_id = brief.get(3).map(|_| BuildId(digits.collect()));
+        let build_id = BuildId::from_hex(group(&brief, 3));
         Some(Self {
             start,
             end,

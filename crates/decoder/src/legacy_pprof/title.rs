@@ -3,9 +3,8 @@
 use bstr::ByteSlice;
 
 use super::ending::starts_memory_map;
-use crate::line_cursor::words;
 use crate::text::pattern;
-use crate::text::syntax::{group, number};
+use crate::text::syntax::{group, number, words};
 
 /// How many lines, such as a shell's prompt or the headers of HTTP, may come before the title.
 pub(super) const MAX_BANNER_LINES: usize = 24;

@@ -191,9 +191,7 @@ impl ProfileTables {
     }
 
     fn module(&self, mapping: &pprof::Mapping) -> Option<Arc<ModuleName>> {
-        let digits =
-            |id: &Text| id.chunks(2).map(|pair| u8::from_str_radix(pair.to_str().ok()?, 16).ok()).collect();
-        let build_id = self.shared_text(mapping.build_id).and_then(digits).map(BuildId);
+        let build_id = self.text(mapping.build_id).and_then(BuildId::from_hex);
         Some(Arc::new(ModuleName { path: self.shared_text(mapping.path)?.clone(), build_id }))
     }
 

@@ -1,6 +1,6 @@
 //! A capture's header and frames. Bytes after a text's NUL, and padding, can be leftovers of earlier frames.
 
-use stackmill_model::{Diagnostic, Place, Word};
+use stackmill_model::{BuildId, Diagnostic, Place, Word};
 
 use crate::cursor::{Availability, Cursor};
 use crate::date::date_with_offset;
@@ -98,7 +98,7 @@ pub struct MapFrame<'a> {
     pub offset: u64,
     pub inode: u64,
     pub path: &'a [u8],
-    pub build_id: Option<Box<[u8]>>,
+    pub build_id: Option<BuildId>,
 }
 
 /// Stacks are innermost first.
@@ -215,9 +215,7 @@ fn items<const SIZE: usize>(mut fields: Fields<'_>) -> Option<&[[u8; SIZE]]> {
 }
 
 /// Leftover bytes can look like the start of a build ID, so it has to be long, hexadecimal and ended.
-fn build_id(after_path: &[u8]) -> Option<Box<[u8]>> {
+fn build_id(after_path: &[u8]) -> Option<BuildId> {
     let rest = after_path.strip_prefix(b"\0@")?;
-    let digits = &rest[..memchr::memchr(0, rest).filter(|&len| len >= 16 && len % 2 == 0)?];
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    digits.as_chunks().0.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
+    BuildId::from_hex(&rest[..memchr::memchr(0, rest).filter(|&len| len >= 16)?])
 }

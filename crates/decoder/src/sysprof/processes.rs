@@ -53,7 +53,7 @@ impl Processes {
             offset,
             inode,
             path: map.path.into(),
-            build_id: map.build_id.clone().map(BuildId),
+            build_id: map.build_id.clone(),
         };
         self.0.entry(pid).or_default().maps.insert((start, time), mapped);
     }

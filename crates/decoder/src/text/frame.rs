@@ -6,7 +6,7 @@ use stackmill_model::text::UNKNOWN;
 use stackmill_model::{Frame, Location, ModuleName, Origin, SiteId, SiteTable};
 
 use super::search::LineSearch;
-use super::syntax::{hex, number};
+use super::syntax::{number, prefixed_hex};
 
 const INLINED: u8 = 1;
 const KERNEL: u8 = 2;
@@ -98,7 +98,7 @@ impl<'a> FrameText<'a> {
             return Location::named(self.function);
         }
         let module = Some(self.module).filter(|&module| !module.is_empty() && module != UNKNOWN);
-        let bare_address = Some(self.function).filter(|name| name.starts_with(b"0x")).and_then(hex);
+        let bare_address = prefixed_hex(self.function);
         let address = self.address.or(bare_address);
         let file = (!self.file.is_empty()).then(|| self.file.into());
         let location = Location {

@@ -7,7 +7,7 @@ use super::builder::{FrameRef, SampleBuilder, SampleContext};
 use super::frame::FrameText;
 use super::lines::Parser;
 use super::records::RecordParser;
-use super::syntax::{first_word, group, hex, indent, number};
+use super::syntax::{first_word, group, indent, number, prefixed_hex};
 use super::{line_format, pattern};
 use crate::Format;
 
@@ -173,7 +173,7 @@ impl Gdb {
         let mut open = std::mem::take(&mut self.open);
         if !open.is_empty() {
             let (word, rest) = first_word(&open);
-            match hex(word).filter(|_| word.starts_with(b"0x")).zip(rest.strip_prefix(b"in ")) {
+            match prefixed_hex(word).zip(rest.strip_prefix(b"in ")) {
                 Some((address, text)) => self.frame(Some(address), text, builder),
                 None => self.frame(None, &open, builder),
             }

@@ -9,7 +9,7 @@ use stackmill_model::{Event, EventKind, Unit};
 
 use super::builder::{SampleBuilder, SampleContext};
 use super::lines::Parser;
-use super::syntax::{LOST_INDENTATION, decimal, group, indent};
+use super::syntax::{LOST_INDENTATION, decimal, group, indent, words};
 use super::tree_path::TreePath;
 use super::{line_format, pattern};
 use crate::date::local_date;
@@ -51,7 +51,7 @@ impl Rows {
         self.has_rows = true;
         let module_start = line.char_indices().nth(module_column).map_or(line.len(), |(start, ..)| start);
         let (centre, rest) = line.split_at(module_start);
-        let words: Vec<_> = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+        let words = Vec::from_iter(words(rest));
         let row = || {
             let (texts, numbers) = words.split_at(words.len().checked_sub(numbers)?);
             texts.last().filter(|text| decimal(text).is_none())?;

@@ -83,6 +83,17 @@ pub fn hex(text: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0, append).filter(|_| (1..=16).contains(&digits.len()))
 }
 
+/// Hexadecimal digits after `0x`.
+#[inline]
+pub fn prefixed_hex(text: &[u8]) -> Option<u64> {
+    if text.starts_with(b"0x") { hex(text) } else { None }
+}
+
+/// A thread's id, in decimal, or in hexadecimal after `0x`.
+pub fn thread_id(text: &[u8]) -> Option<i64> {
+    prefixed_hex(text).or_else(|| number(text)).map(u64::cast_signed)
+}
+
 /// `12`, `1.5` or `1.2e+06`, rounded to nine places.
 #[inline]
 pub fn decimal(text: &[u8]) -> Option<Decimal> {
@@ -116,7 +127,7 @@ pub fn nanoseconds(seconds: Decimal) -> Option<u64> {
 
 /// The text before a final `+0x1f` or `+31`.
 pub fn without_offset(symbol: &[u8]) -> &[u8] {
-    let is_offset = |text: &[u8]| is_digits(text) || text.starts_with(b"0x") && hex(text).is_some();
+    let is_offset = |text: &[u8]| is_digits(text) || prefixed_hex(text).is_some();
     memchr::memrchr(b'+', symbol)
         .map(|plus| (&symbol[..plus], &symbol[plus + 1..]))
         .filter(|(name, offset)| !name.is_empty() && is_offset(offset))
@@ -140,6 +151,10 @@ pub fn name_and_group(text: &[u8]) -> (&[u8], Option<&[u8]>) {
         Some((name @ ([] | [.., b' ']), inner)) => (name.trim_ascii_end(), Some(inner)),
         _ => (text, None),
     }
+}
+
+pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
 /// The first word and what follows the spaces after it.

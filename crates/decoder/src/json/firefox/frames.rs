@@ -11,6 +11,7 @@ use stackmill_model::{
 use super::table::{Cells, Table};
 use super::{Library, Meta, Tables};
 use crate::json::stack_table::{Link, MISSING, NO_LABELS, StackTable, text_labels};
+use crate::text::syntax::prefixed_hex;
 
 /// From version 71 for frames, and 75 for functions, a bit says whether a column holds a value.
 mod flag {
@@ -166,7 +167,7 @@ impl Context<'_> {
         let origin = self.origin(row, module.as_ref());
         let location =
             Location { offset: offset.filter(|_| module.is_some()), module, origin, ..Location::default() };
-        if let Some(address) = hexadecimal(name) {
+        if let Some(address) = prefixed_hex(name) {
             return Some(match (library.and_then(|library| library.module.clone()), location.offset) {
                 // The address of a caller already lies inside its call.
                 (Some(module), Some(offset)) => Site::Code(CodeSite {
@@ -215,7 +216,7 @@ impl Context<'_> {
 
     /// Reads an address, `name (in library) + 12`, `name (url:line:column)` or a label.
     fn gecko_location(&self, text: &Text) -> Location {
-        if let Some(address) = hexadecimal(text) {
+        if let Some(address) = prefixed_hex(text) {
             // Gecko lists libraries in the order of their addresses.
             let before = self.libraries.partition_point(|library| library.start <= address);
             let library = self.libraries[..before]
@@ -237,10 +238,6 @@ impl Context<'_> {
             ..Location::default()
         }
     }
-}
-
-fn hexadecimal(text: &[u8]) -> Option<u64> {
-    u64::from_str_radix(text.strip_prefix(b"0x").filter(|digits| digits.len() <= 16)?.to_str().ok()?, 16).ok()
 }
 
 /// Reads `name (url:line:column)[source]`, of which the last two parts can be absent.

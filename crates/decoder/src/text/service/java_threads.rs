@@ -9,7 +9,7 @@ use super::reader::{Languages, Reader};
 use super::record::{Ending, LoggedStack};
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
-use crate::text::syntax::{first_word, hex, is_digits, number};
+use crate::text::syntax::{first_word, hex, is_digits, number, thread_id};
 
 pub const READER: Reader =
     Reader { read, first_bytes: b"\"#", last_bytes: b"", language: Languages::JavaThreads };
@@ -44,10 +44,8 @@ fn heading(text: &[u8]) -> Option<LoggedStack<'_>> {
     if details.starts_with(b"id=") && state_in(details).is_empty() {
         return None;
     }
-    let id = details.around_first("nid=").map(|(_, rest)| first_word(rest).0);
-    let tid = id.and_then(|id| if id.starts_with(b"0x") { hex(id) } else { number(id) });
     Some(LoggedStack {
-        tid: tid.map(u64::cast_signed),
+        tid: details.around_first("nid=").and_then(|(_, rest)| thread_id(first_word(rest).0)),
         state: state_in(details.around_first("\"").map_or(details, |(own, _)| own)),
         has_dump_time: true,
         ..LoggedStack::thread(Some(&text[..quote]))

@@ -5,7 +5,7 @@ use super::reader::{Languages, Reader};
 use super::record::LoggedStack;
 use crate::text::frame::FrameText;
 use crate::text::search::LineSearch;
-use crate::text::syntax::{hex, name_and_group, number};
+use crate::text::syntax::{name_and_group, number, thread_id};
 
 pub const READER: Reader = Reader { read, first_bytes: b"T", last_bytes: b"", language: Languages::All };
 
@@ -13,9 +13,8 @@ pub const READER: Reader = Reader { read, first_bytes: b"T", last_bytes: b"", la
 fn heading(line: Line<'_>) -> Option<LoggedStack<'_>> {
     let (id, rest) = line.text.strip_prefix(b"Thread ").filter(|_| line.indent == 0)?.around_first(" (")?;
     let (state, name) = rest.around_first(")")?;
-    let tid = if id.starts_with(b"0x") { hex(id) } else { number(id) }?;
     let name = name.strip_prefix(b": \"").and_then(|name| name.strip_suffix(b"\""));
-    let thread = LoggedStack { state, tid: Some(tid.cast_signed()), ..LoggedStack::thread(name) };
+    let thread = LoggedStack { state, tid: Some(thread_id(id)?), ..LoggedStack::thread(name) };
     matches!(state, b"idle" | b"active" | b"active+gil" | b"idle+gil").then_some(thread)
 }
 
