@@ -1,4 +1,4 @@
-//! The dates that traces write out as text.
+//! The dates that traces give.
 
 use bstr::ByteSlice;
 use jiff::Timestamp;
@@ -20,4 +20,9 @@ pub(crate) fn date_with_offset(text: &[u8]) -> Option<i64> {
 /// A date that names no zone is taken to be in the local one, as those on the command line are.
 pub(crate) fn local_date(date: DateTime) -> Option<i64> {
     TimeZone::system().to_timestamp(date).ok()?.as_nanosecond().try_into().ok()
+}
+
+/// Whether a time in nanoseconds is a date between 2001 and 2096. No machine has been up for that long.
+pub(crate) fn is_date(time: i64) -> bool {
+    (1_000_000_000_000_000_000..4_000_000_000_000_000_000).contains(&time)
 }

@@ -56,6 +56,8 @@ pub const STORE: Format = Format {
 /// In the order in which they are tried. The text formats come after them.
 static FORMATS: &[&[Format]] = &[
     &[STORE, perf::FORMAT, mono::FORMAT, sysprof::FORMAT, jfr::FORMAT, pprof::FORMAT],
+    #[cfg(feature = "parquet")]
+    &[crate::parquet::FORMAT],
     json::FORMATS,
     &[heaptrack::FORMAT],
     legacy_pprof::FORMATS,

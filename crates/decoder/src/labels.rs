@@ -1,6 +1,6 @@
 //! The labels that decoders give.
 
-use stackmill_model::{LabelKey, LabelSet, LabelValue};
+use stackmill_model::{Label, LabelKey, LabelSet, LabelValue, StackEnd};
 
 /// A thread's own state in a dump.
 pub(crate) const STATE: &[u8] = b"state";
@@ -19,4 +19,10 @@ pub(crate) fn of_host(name: &[u8]) -> LabelSet {
         return LabelSet::default();
     }
     LabelSet::from_iter([(LabelKey::named(HOST), LabelValue::Text(name.into()))])
+}
+
+/// The label `stack`, for the formats that show whether their recorder cut a stack.
+pub(crate) fn stack_label(is_truncated: bool) -> Label<'static> {
+    let end = if is_truncated { StackEnd::Truncated } else { StackEnd::Complete };
+    Label { key: b"stack", value: LabelValue::Text(end.name().as_bytes()) }
 }

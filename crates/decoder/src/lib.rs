@@ -25,7 +25,6 @@ mod mono;
 mod parquet;
 mod perf;
 mod pprof;
-mod stack_label;
 mod sysprof;
 mod text;
 
@@ -41,7 +40,7 @@ pub use collapse::{Collapse, Dialect, GhcColumn, Inliner};
 pub use format::{Format, STORE, WINDOW};
 pub use perf::{LiveRecording, LiveSetup};
 pub use pprof::FORMAT as PPROF;
-pub use text::lines::with_plain_spaces;
+pub use text::plain::with_plain_spaces;
 pub use text::service::FORMAT as SERVICE_LOG;
 
 /// What a decoder reads.

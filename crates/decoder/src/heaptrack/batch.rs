@@ -10,7 +10,7 @@ use stackmill_model::{
 use super::heap::Share;
 use super::tables::Stacks;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
-use crate::stack_label::stack_label;
+use crate::labels::stack_label;
 
 /// heaptrack unwinds 64 frames, of which two are its own.
 const RECORDED_FRAMES: u32 = 62;

@@ -14,8 +14,7 @@ use super::names::{FrameName, Thread, class_name, state_name};
 use super::pools::{Pools, Value};
 use super::settings::Writer;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
-use crate::labels;
-use crate::stack_label::stack_label;
+use crate::labels::{self, stack_label};
 
 /// The type that was allocated, or waited on.
 const CLASS: &[u8] = b"class";

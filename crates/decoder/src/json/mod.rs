@@ -16,13 +16,12 @@ mod series;
 mod speedscope;
 mod stack_table;
 mod stackprof;
+mod times;
 mod trace_event;
 mod v8;
 
 /// In the order in which they are tried.
 pub const FORMATS: &[crate::Format] = &[
-    #[cfg(feature = "parquet")]
-    crate::parquet::FORMAT,
     lines::FORMAT,
     trace_event::FORMAT,
     v8::HEAP_FORMAT,

@@ -11,7 +11,7 @@ use stackmill_model::{
 
 use super::budget::Budget;
 use super::series::Series;
-use crate::stack_label::stack_label;
+use crate::labels::stack_label;
 
 /// The stack without frames.
 pub const EMPTY: u32 = 0;

@@ -9,8 +9,8 @@ use stackmill_model::{
 };
 
 use crate::damage::DamageList;
+use crate::labels::stack_label;
 use crate::line_cursor::LineCursor;
-use crate::stack_label::stack_label;
 use crate::{DecodeError, Decoder, Findings, Step, TraceHeader};
 
 const MAX_BYTES: usize = 384 << 20;

@@ -21,6 +21,7 @@ pub mod lines;
 pub mod macos_sample;
 pub mod massif;
 pub mod perf_script;
+pub mod plain;
 pub mod recognition;
 mod records;
 mod search;

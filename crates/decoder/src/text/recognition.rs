@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::lines::with_plain_spaces;
+use super::plain::with_plain_spaces;
 use super::service::{self, Evidence};
 use super::stamp::starts_record;
 use super::syntax::Lines;

@@ -11,7 +11,7 @@ use super::parser::{Parsed, Parser};
 use super::recognise::has_any;
 use super::series::{Column, Series};
 use super::stack_table::{EMPTY, FRAME_BYTES, MISSING, StackTable};
-use super::v8::read_deltas;
+use super::times::{accumulate, read_microseconds};
 use crate::cursor::Cursor;
 use crate::{DecodeError, Decoder, Format, Trace};
 
@@ -83,8 +83,8 @@ impl Document for Stackprof {
                 b"raw_lines" => {
                     parser.numbers(&mut self.raw_lines, |line| line.and_then(Number::integer).unwrap_or(0))?
                 }
-                b"raw_sample_timestamps" => read_deltas(parser, &mut self.timestamps)?,
-                b"raw_timestamp_deltas" => read_deltas(parser, &mut self.deltas)?,
+                b"raw_sample_timestamps" => read_microseconds(parser, &mut self.timestamps)?,
+                b"raw_timestamp_deltas" => read_microseconds(parser, &mut self.deltas)?,
                 _ => parser.skip()?,
             }
             Ok(())
@@ -213,11 +213,7 @@ impl Stackprof {
         if self.timestamps.len() as u64 == total {
             return std::mem::take(&mut self.timestamps);
         }
-        let (mut times, mut now) = (std::mem::take(&mut self.deltas), 0i64);
-        for time in &mut times {
-            now = now.saturating_add(*time);
-            *time = now;
-        }
+        let times = accumulate(std::mem::take(&mut self.deltas), 0);
         if times.len() as u64 == total { times } else { Vec::new() }
     }
 }

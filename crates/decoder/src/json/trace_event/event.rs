@@ -5,7 +5,8 @@ use stackmill_model::Text;
 use crate::json::number::Number;
 use crate::json::parser::{Parsed, Parser};
 use crate::json::stack_table::StackTable;
-use crate::json::v8::{CpuProfile, read_deltas};
+use crate::json::times::read_microseconds;
+use crate::json::v8::CpuProfile;
 
 /// The id of a process, a thread, a profile or a frame. Digits in quotes are a number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -141,7 +142,7 @@ impl Args {
     fn read_data_member(&mut self, parser: &mut Parser, key: &[u8], table: &mut StackTable) -> Parsed {
         match key {
             b"cpuProfile" => self.profile.insert(Box::default()).read_object(parser, table)?,
-            b"timeDeltas" => read_deltas(parser, &mut self.deltas)?,
+            b"timeDeltas" => read_microseconds(parser, &mut self.deltas)?,
             b"startTime" => self.start = parser.number()?,
             _ => parser.skip()?,
         }

@@ -20,7 +20,7 @@ use super::series::{SERIES_BYTES, Series};
 use super::stack_table::{FRAME_BYTES, StackTable, text_labels};
 use super::v8::CpuProfile;
 use crate::Format;
-use crate::date::{date_with_offset, recorded_clock};
+use crate::date::{date_with_offset, is_date, recorded_clock};
 
 pub const FORMAT: Format = document::format::<TraceEvents>("trace-event", recognises);
 
@@ -40,11 +40,6 @@ fn recognises(head: &[u8]) -> bool {
 }
 
 const OVERLAPPING: &str = "profiles that sampled a thread while another did, so that its time counts twice unless `--where profile=ID` picks one";
-
-/// Whether a time in nanoseconds is a date between 2001 and 2096. No machine has been up for that long.
-pub fn is_date(time: i64) -> bool {
-    (1_000_000_000_000_000_000..4_000_000_000_000_000_000).contains(&time)
-}
 
 /// A process and a thread, as the trace calls them.
 type ThreadKey = (Id, Id);

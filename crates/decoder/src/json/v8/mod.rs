@@ -5,7 +5,7 @@ mod tree;
 
 use stackmill_model::{Event, EventKind, LabelSet, Owner, Unit};
 
-pub use self::samples::{CpuProfile, read_deltas};
+pub use self::samples::CpuProfile;
 use self::tree::NodeTree;
 use super::document::{self, Document};
 use super::parser::{Parsed, Parser};

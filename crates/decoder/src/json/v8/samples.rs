@@ -3,12 +3,12 @@
 use stackmill_model::{Event, EventKind, LabelSet, Owner, Unit};
 
 use super::tree::{NodeTree, Role};
-use crate::date::recorded_clock;
+use crate::date::{is_date, recorded_clock};
 use crate::json::number::Number;
 use crate::json::parser::{Parsed, Parser};
 use crate::json::series::{Column, Series};
 use crate::json::stack_table::{EMPTY, MISSING, StackTable};
-use crate::json::trace_event::is_date;
+use crate::json::times::{accumulate, read_microseconds};
 
 /// The sampler keeps 255 frames and loses the outer ones. A few of the 255 are stubs that it does not list.
 const CPU_FRAMES: u32 = 250;
@@ -29,11 +29,6 @@ pub struct CpuProfile {
     is_nested: bool,
 }
 
-/// Reads microseconds as nanoseconds.
-pub fn read_deltas(parser: &mut Parser, deltas: &mut Vec<i64>) -> Parsed {
-    parser.numbers(deltas, |number| number.and_then(|number| number.scaled(3)).unwrap_or(0))
-}
-
 impl CpuProfile {
     pub fn read_object(&mut self, parser: &mut Parser, table: &mut StackTable) -> Parsed {
         parser.object(|parser, key| self.read_member(parser, key, table))
@@ -49,8 +44,8 @@ impl CpuProfile {
             b"samples" => {
                 parser.numbers(&mut self.samples, |id| id.and_then(Number::integer).unwrap_or(MISSING))?
             }
-            b"timeDeltas" => read_deltas(parser, &mut self.deltas)?,
-            b"timestamps" => read_deltas(parser, &mut self.timestamps)?,
+            b"timeDeltas" => read_microseconds(parser, &mut self.deltas)?,
+            b"timestamps" => read_microseconds(parser, &mut self.timestamps)?,
             b"startTime" => self.start = parser.number()?,
             b"endTime" => self.end = parser.number()?,
             _ => parser.skip()?,
@@ -133,12 +128,7 @@ impl CpuProfile {
     fn times(&mut self, table: &mut StackTable) -> Vec<i64> {
         let mut times = std::mem::take(&mut self.timestamps);
         if times.is_empty() {
-            times = std::mem::take(&mut self.deltas);
-            let mut now = self.nanoseconds(self.start).unwrap_or(0);
-            for time in &mut times {
-                now = now.saturating_add(*time);
-                *time = now;
-            }
+            times = accumulate(std::mem::take(&mut self.deltas), self.nanoseconds(self.start).unwrap_or(0));
         }
         times.truncate(self.samples.len());
         let Some(&last) = times.last().filter(|_| times.len() < self.samples.len()) else { return times };

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 
 pub use self::streams::Unwrapper;
 use self::wrapping::Wrapping;
-use super::lines::plain;
 use super::pattern;
+use super::plain::plain;
 use super::syntax::Lines;
 
 /// Envelopes nest no deeper.

@@ -11,7 +11,7 @@ use super::wrapping::{Wrapping, Writer};
 use super::{Envelopes, Unwrapped};
 use crate::TraceHeader;
 use crate::text::chunks::{CHUNK_BYTES, EarlySplit, MAX_RECORD, NewSplitter, Splitter, after_last_line};
-use crate::text::lines::{is_plain, plain};
+use crate::text::plain::{is_plain, plain};
 use crate::text::stamp::Stamp;
 use crate::text::syntax::Lines;
 

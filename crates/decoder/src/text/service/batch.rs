@@ -15,7 +15,7 @@ use super::unread::{find_frame, quoted};
 use crate::labels;
 use crate::text::chunks::{after_first_line, reject_if_truncated};
 use crate::text::frame::site_of_key;
-use crate::text::lines::plain;
+use crate::text::plain::plain;
 
 pub struct Events {
     pub errors: Arc<Event>,

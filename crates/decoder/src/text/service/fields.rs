@@ -9,8 +9,8 @@ use super::java::fill_in;
 use super::reader::{Languages, stacks_in_field};
 use super::record::{LoggedStack, StackKind};
 use crate::text::json_value::Value;
-use crate::text::lines::plain;
 use crate::text::pattern;
+use crate::text::plain::plain;
 use crate::text::search::LineSearch;
 
 /// Where an error's object has its cause, or the members of a group.

@@ -38,7 +38,7 @@ use self::log::Start;
 use self::reader::{Languages, read_log};
 use self::record::StackKind;
 use super::chunks::{self, EarlySplit, Splitter, after_last_line};
-use super::lines::plain;
+use super::plain::plain;
 use crate::date::recorded_clock;
 use crate::{DecodeError, Decoder, Format, Trace, TraceHeader};
 

@@ -7,7 +7,7 @@ use super::reader::{Languages, read_log};
 use super::record::Ending;
 use super::unread::find_frame;
 use crate::text::chunks::{EarlySplit, after_last_line};
-use crate::text::lines::plain;
+use crate::text::plain::plain;
 
 /// How much of a chunk's end is read at first.
 const FIRST_REACH: usize = 16 << 10;
