@@ -33,13 +33,13 @@ struct Globs {
 }
 
 impl Globs {
-    fn new(patterns: &[&str]) -> Result<Option<Self>, globset::Error> {
+    fn new(patterns: &[&str]) -> Result<Option<Arc<Self>>, globset::Error> {
         if patterns.is_empty() {
             return Ok(None);
         }
         let globs = patterns.iter().map(|pattern| GlobBuilder::new(pattern).backslash_escape(true).build());
         let set = GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?)?;
-        Ok(Some(Self { set, matches_absent: patterns.contains(&"") }))
+        Ok(Some(Arc::new(Self { set, matches_absent: patterns.contains(&"") })))
     }
 
     fn matches(&self, value: Option<&[u8]>) -> bool {
@@ -51,20 +51,15 @@ impl Globs {
 #[derive(Clone, Debug)]
 pub struct LabelFilter {
     pub key: LabelKey,
-    wanted: Arc<Option<Globs>>,
-    unwanted: Arc<Option<Globs>>,
+    wanted: Option<Arc<Globs>>,
+    unwanted: Option<Arc<Globs>>,
     /// The last text that was matched, and whether it passed.
     last: Option<(Vec<u8>, bool)>,
 }
 
 impl LabelFilter {
     fn new(key: LabelKey, wanted: &[&str], unwanted: &[&str]) -> Result<Self, LabelSyntaxError> {
-        Ok(Self {
-            key,
-            wanted: Arc::new(Globs::new(wanted)?),
-            unwanted: Arc::new(Globs::new(unwanted)?),
-            last: None,
-        })
+        Ok(Self { key, wanted: Globs::new(wanted)?, unwanted: Globs::new(unwanted)?, last: None })
     }
 
     /// The filter of `--comm`, or `None` without any glob.
@@ -91,8 +86,8 @@ impl LabelFilter {
     }
 
     pub fn passes(&self, value: Option<&[u8]>) -> bool {
-        Option::as_ref(&self.wanted).is_none_or(|globs| globs.matches(value))
-            && !Option::as_ref(&self.unwanted).is_some_and(|globs| globs.matches(value))
+        self.wanted.as_ref().is_none_or(|globs| globs.matches(value))
+            && !self.unwanted.as_ref().is_some_and(|globs| globs.matches(value))
     }
 
     /// Like [`Self::passes`], and quick for a value that repeats.

@@ -33,12 +33,11 @@ impl<T> StoredEvent<T> {
 
 impl StoredEvent<String> {
     pub fn of(event: &Event) -> Self {
-        let unit = event.foreign_unit.as_deref().unwrap_or(event.unit.name());
         Self {
             name: event.is_named.then(|| event.name.clone()),
             family: (event.family != Event::new(&event.name, event.unit).family)
                 .then(|| event.family.clone()),
-            unit: (event.is_named || event.unit != Unit::Samples).then(|| unit.to_owned()),
+            unit: (event.is_named || event.unit != Unit::Samples).then(|| event.unit_name().to_owned()),
             kind: event.kind.map(|kind| kind.name().to_owned()),
             is_summed: !event.is_sampled,
         }
@@ -52,11 +51,11 @@ impl<T: AsRef<[u8]>> StoredEvent<T> {
         let mut event = name.map_or_else(Event::unnamed, |name| Event::new(name, Unit::Events));
         match unit.as_deref().map(|word| (word, Unit::named(word))) {
             Some((_, Some(unit))) => event.unit = unit,
-            Some((word, None)) => (event.unit, event.foreign_unit) = (Unit::Events, Some(word.to_owned())),
-            // perf's clocks can only have been nanoseconds.
-            None if matches!(&*event.plain_name(), "cpu-clock" | "task-clock") => {
-                event.unit = Unit::Nanoseconds
+            Some((word, None)) => {
+                event.unit = Unit::Events;
+                event.foreign_unit = Some(word.to_owned());
             }
+            None if event.is_perf_clock() => event.unit = Unit::Nanoseconds,
             None => {}
         }
         event.family = family.map_or(event.family, Into::into);

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::mem;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use stackmill_model::{Fill, Source};
 
 const CHUNK: usize = 1 << 20;
@@ -141,8 +141,6 @@ impl Read for SourceReader {
                 Fill::End => return Ok(0),
             }
         }
-        let part = self.chunk.split_to(buffer.len().min(self.chunk.len()));
-        buffer[..part.len()].copy_from_slice(&part);
-        Ok(part.len())
+        (&mut self.chunk).reader().read(buffer)
     }
 }

@@ -1,21 +1,18 @@
 //! What has to hold of the files that `testdata/profilers/record.sh` writes, whether they are stored or fresh.
 
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
 
-use flate2::read::GzDecoder;
-use serde_json::{Value, json};
-
+use crate::packing::gunzip;
 use crate::{Folder, Stacks, files_under, testdata};
 
 /// The stored files, as `record.sh` left them.
 pub fn recorded() -> Folder {
     let folder = Folder::empty();
     for path in files_under(&testdata("profilers/recorded")) {
-        let (name, packed) = (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
-        let mut bytes = Vec::new();
-        GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let bytes = gunzip(&fs::read(&path).unwrap());
         folder.write(if name.ends_with(".pb.gz") { name } else { name.trim_end_matches(".gz") }, bytes);
     }
     folder
@@ -23,7 +20,7 @@ pub fn recorded() -> Folder {
 
 /// The weight of each stack of `heap.c`, from `main` on and with repeated frames once. Others are left out.
 #[track_caller]
-pub fn stacks_from_main(folder: &Folder, words: &str) -> Vec<(String, u64)> {
+fn stacks_from_main(folder: &Folder, words: &str) -> Vec<(String, u64)> {
     let mut sums = Stacks::new();
     for (stack, weight) in folder.stackmill(&format!("fold {words}")).ok().stacks() {
         let mut frames =
@@ -160,9 +157,10 @@ fn snapshots(folder: &Folder, words: &str) -> BTreeMap<u64, (u64, u64)> {
     for sample in
         folder.stackmill(&format!("fold {words} --event snapshots --format jsonl")).ok().json_lines()
     {
-        let snapshot =
+        let (time, bytes) =
             snapshots.entry(sample["labels"]["snapshot"].as_str().unwrap().parse().unwrap()).or_default();
-        *snapshot = (sample["time_ns"].as_u64().unwrap(), snapshot.1 + sample["weight"].as_u64().unwrap());
+        *time = sample["time_ns"].as_u64().unwrap();
+        *bytes += sample["weight"].as_u64().unwrap();
     }
     snapshots
 }

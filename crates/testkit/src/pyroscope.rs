@@ -1,9 +1,9 @@
 //! Reads what was pushed to a stand-in for Pyroscope. The fields' numbers are those of its `push.proto`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use crate::http::Request;
+use crate::packing::gunzip;
 
 #[derive(Debug)]
 pub struct Push {
@@ -35,8 +35,7 @@ pub fn fields(mut message: &[u8], number: u64) -> Vec<&[u8]> {
 
 impl Push {
     pub fn of(request: &Request) -> Self {
-        let mut body = Vec::new();
-        flate2::read::GzDecoder::new(&request.body[..]).read_to_end(&mut body).unwrap();
+        let body = gunzip(&request.body);
         let text = |message, number| String::from_utf8(fields(message, number).concat()).unwrap();
         let [series] = fields(&body, 1)[..] else { panic!("not one series") };
         let [sample] = fields(series, 2)[..] else { panic!("not one profile") };

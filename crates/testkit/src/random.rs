@@ -20,9 +20,14 @@ impl Random {
         (self.state >> 33) % limit
     }
 
+    /// A draw between 0 and 1, and never either.
+    fn uniform(&mut self) -> f64 {
+        (self.below(1 << 30) as f64 + 0.5) / f64::from(1 << 30)
+    }
+
     /// A draw from the standard normal distribution.
     pub fn normal(&mut self) -> f64 {
-        let [radius, angle] = [(); 2].map(|()| (self.below(1 << 30) as f64 + 0.5) / f64::from(1 << 30));
+        let (radius, angle) = (self.uniform(), self.uniform());
         (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * angle).cos()
     }
 
@@ -33,7 +38,7 @@ impl Random {
         }
         let (mut count, mut elapsed) = (0, 0.0);
         loop {
-            elapsed -= ((self.below(1 << 30) as f64 + 0.5) / f64::from(1 << 30)).ln();
+            elapsed -= self.uniform().ln();
             if elapsed > mean {
                 return count;
             }

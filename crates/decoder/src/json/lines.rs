@@ -62,9 +62,7 @@ struct Record {
     tid: Option<i64>,
     cpu: Option<u32>,
     comm: Option<Range<usize>>,
-    /// The event's name, family, unit and kind.
-    event: [Option<Range<usize>>; 4],
-    is_summed: bool,
+    event: StoredEvent<Range<usize>>,
     is_interval: bool,
     weight: Option<Decimal>,
     count: Option<u64>,
@@ -94,11 +92,11 @@ impl Record {
             b"tid" => self.tid = parser.integer()?,
             b"cpu" => self.cpu = parser.integer()?,
             b"comm" => self.comm = self.read_text(parser)?,
-            b"event" => self.event[0] = self.read_text(parser)?,
-            b"family" => self.event[1] = self.read_text(parser)?,
-            b"unit" => self.event[2] = self.read_text(parser)?,
-            b"kind" => self.event[3] = self.read_text(parser)?,
-            b"summed" => self.is_summed = parser.boolean()? == Some(true),
+            b"event" => self.event.name = self.read_text(parser)?,
+            b"family" => self.event.family = self.read_text(parser)?,
+            b"unit" => self.event.unit = self.read_text(parser)?,
+            b"kind" => self.event.kind = self.read_text(parser)?,
+            b"summed" => self.event.is_summed = parser.boolean()? == Some(true),
             b"interval" => self.is_interval = parser.boolean()? == Some(true),
             b"weight" => self.weight = parser.number()?.and_then(Number::to_weight),
             b"samples" => self.count = parser.integer()?,
@@ -135,13 +133,8 @@ impl Record {
         Ok(parser.scalar()?.map(|text| self.keep(text)))
     }
 
-    fn text(&self, place: &Option<Range<usize>>) -> Option<&[u8]> {
-        place.clone().map(|place| &self.texts[place])
-    }
-
-    fn stored_event(&self) -> StoredEvent<&[u8]> {
-        let [name, family, unit, kind] = self.event.each_ref().map(|place| self.text(place));
-        StoredEvent { name, family, unit, kind, is_summed: self.is_summed }
+    fn text(&self, place: &Range<usize>) -> &[u8] {
+        &self.texts[place.clone()]
     }
 }
 
@@ -195,14 +188,14 @@ impl LineReader {
         let weight = record.weight.filter(|_| record.has_frames);
         let weight = weight.ok_or("the line lacks frames, or a weight of 0 or more")?;
 
-        let stored = record.stored_event();
+        let stored = record.event.map(|place| record.text(place));
         if stored != self.event_key.map(Vec::as_slice) {
             (self.event_key, self.event) = (stored.map(|text| text.to_vec()), None);
         }
         let event = self.event.get_or_insert_with(|| Arc::new(stored.to_event()));
         let label = |[key, value]: &[Range<usize>; 2]| Label {
-            key: &record.texts[key.clone()],
-            value: LabelValue::Text(&record.texts[value.clone()]),
+            key: record.text(key),
+            value: LabelValue::Text(record.text(value)),
         };
         let labels = Vec::from_iter(record.labels.iter().map(label));
         let mut sample = Sample {
@@ -212,7 +205,7 @@ impl LineReader {
             pid: record.pid,
             tid: record.tid,
             cpu: record.cpu,
-            comm: record.text(&record.comm),
+            comm: record.comm.as_ref().map(|place| record.text(place)),
             labels: &labels,
             decimals: weight.decimals,
             count: record.count.unwrap_or(1),

@@ -131,11 +131,10 @@ impl SampleRun {
     }
 }
 
-/// Version 1 stored the weights of several events as plain events. perf's clocks can only have been nanoseconds.
+/// Version 1 stored the weights of several events as plain events.
 fn labelled_event(name: &[u8], column: &Event) -> Arc<Event> {
     let mut event = Event::new(name.to_str_lossy(), column.unit);
-    let is_clock = matches!(&*event.plain_name(), "cpu-clock" | "task-clock");
-    if is_clock && event.unit == Unit::Events {
+    if event.is_perf_clock() && event.unit == Unit::Events {
         event.unit = Unit::Nanoseconds;
     }
     Arc::new(event)

@@ -9,7 +9,7 @@ use stackmill_model::{
 };
 
 use super::frame::{FrameText, site_of_key};
-use super::service::unread;
+use super::service::unread::{UnreadFrames, find_frame};
 use crate::date::recorded_clock;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
 
@@ -74,8 +74,7 @@ struct ParsedBatch {
     frames: usize,
     lines: u64,
     skipped: u64,
-    /// How many skipped lines look like frames, and the number and the text of the first.
-    unread: Option<(u64, u64, Vec<u8>)>,
+    unread: Option<UnreadFrames>,
     remarks: BTreeMap<&'static str, u64>,
 }
 
@@ -236,8 +235,11 @@ impl SampleBuilder {
 
     pub(super) fn skip_line(&mut self, line: &[u8]) {
         self.batch.skipped += 1;
-        if unread::find_frame(line).is_some() {
-            self.batch.unread.get_or_insert_with(|| (0, self.batch.lines, unread::quoted(line))).0 += 1;
+        if find_frame(line).is_some() {
+            self.batch
+                .unread
+                .get_or_insert_with(|| UnreadFrames::starting_at(self.batch.lines, line))
+                .lines += 1;
         }
     }
 
@@ -275,8 +277,8 @@ impl Batch for ParsedBatch {
         for (what, &count) in &self.remarks {
             visitor.remark(what, count);
         }
-        if let Some((count, line, text)) = &self.unread {
-            visitor.note_unread_frames(*count, Place::Line(*line), text);
+        if let Some(unread) = &self.unread {
+            unread.report(visitor);
         }
         visitor.count_lines(self.lines, self.skipped);
     }

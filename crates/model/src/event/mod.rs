@@ -146,7 +146,17 @@ impl Event {
         PerfName::of(&self.family).plain
     }
 
-    /// Whether both are one event, which may have been sampled in different ways.
+    /// The input's own word for the unit, or else ours.
+    pub fn unit_name(&self) -> &str {
+        self.foreign_unit.as_deref().unwrap_or(self.unit.name())
+    }
+
+    /// Whether the event is one of perf's clocks, whose periods can only be nanoseconds.
+    pub fn is_perf_clock(&self) -> bool {
+        matches!(&*self.plain_name(), "cpu-clock" | "task-clock")
+    }
+
+    /// Whether two events are the same one, which may have been sampled in different ways.
     pub fn is_like(&self, other: &Self) -> bool {
         PerfName::of(&self.family) == PerfName::of(&other.family) && self.adds_up_with(other)
     }
@@ -173,9 +183,8 @@ impl Event {
 
     /// The family with its unit or kind, which tells the event from others of that name.
     pub fn full_name(&self) -> String {
-        let unit = self.foreign_unit.as_deref().unwrap_or(self.unit.name());
         match (self.is_named, self.kind) {
-            (true, _) => format!("{} in {unit}", self.family),
+            (true, _) => format!("{} in {}", self.family, self.unit_name()),
             (false, Some(kind)) => format!("counts of {}", kind.name()),
             (false, None) => "plain counts".to_owned(),
         }

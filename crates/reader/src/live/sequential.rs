@@ -54,7 +54,7 @@ impl Sequential {
             return;
         }
         let started = Instant::now();
-        while self.end.is_none() && self.buffer_offset + (self.buffer.len() as u64) < end {
+        while self.end.is_none() && self.received() < end {
             let unwanted = offset.saturating_sub(SPAN + self.buffer_offset).min(self.buffer.len() as u64);
             self.buffer.drain(..unwanted as usize);
             self.buffer_offset += unwanted;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use stackmill_sys::threads;
 
 use crate::decompress::Layer;
@@ -45,12 +45,6 @@ fn send_chunks(mut reader: impl Read, sender: &SyncSender<Message>) -> io::Resul
     }
 }
 
-fn take_from(chunk: &mut Bytes, buffer: &mut [u8]) -> usize {
-    let part = chunk.split_to(buffer.len().min(chunk.len()));
-    buffer[..part.len()].copy_from_slice(&part);
-    part.len()
-}
-
 /// A pipe or a FIFO, whose opening may block too.
 pub(super) struct PipeReader {
     messages: Receiver<Message>,
@@ -76,7 +70,7 @@ impl Read for PipeReader {
                 Err(RecvTimeoutError::Disconnected) => return Ok(0),
             }
         }
-        Ok(take_from(&mut self.chunk, buffer))
+        (&mut self.chunk).reader().read(buffer)
     }
 }
 
@@ -103,7 +97,7 @@ impl Read for RequestingReader {
             self.requests.send(Message::NeedsInput).map_err(|_| ErrorKind::BrokenPipe)?;
             self.chunk = self.inputs.recv().map_err(|_| ErrorKind::BrokenPipe)?;
         }
-        Ok(take_from(&mut self.chunk, buffer))
+        (&mut self.chunk).reader().read(buffer)
     }
 }
 
@@ -134,6 +128,6 @@ impl Read for Unpacker {
                 Err(_) => return Ok(0),
             }
         }
-        Ok(take_from(&mut self.chunk, buffer))
+        (&mut self.chunk).reader().read(buffer)
     }
 }

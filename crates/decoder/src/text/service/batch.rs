@@ -11,7 +11,7 @@ use super::dates::{LineDate, last_date};
 use super::log::Start;
 use super::reader::{Found, Languages, read_log};
 use super::record::{LoggedStack, StackKind};
-use super::unread::{find_frame, quoted};
+use super::unread::{UnreadFrames, find_frame};
 use crate::labels;
 use crate::text::chunks::{after_first_line, reject_if_truncated};
 use crate::text::frame::site_of_key;
@@ -40,8 +40,7 @@ struct ChunkReading<'a> {
     done: usize,
     lines: u64,
     skipped: u64,
-    /// How many lines look like frames and were not read, and the number and the text of the first.
-    unread: Option<(u64, u64, &'a [u8])>,
+    unread: Option<UnreadFrames>,
     /// The last date in the text up to `dated`.
     date: LineDate,
     dated: usize,
@@ -60,8 +59,11 @@ impl ChunkReading<'_> {
         let mut at = 0;
         while let Some(start) = find_frame(&gap[at..]).map(|start| at + start) {
             at = after_first_line(&gap[start..]).map_or(gap.len(), |len| start + len);
-            let first = || (0, self.lines + count_newlines(&gap[..start]) + 1, gap[start..at].trim_ascii());
-            self.unread.get_or_insert_with(first).0 += 1;
+            let first = || {
+                let line = self.lines + count_newlines(&gap[..start]) + 1;
+                UnreadFrames::starting_at(line, gap[start..at].trim_ascii())
+            };
+            self.unread.get_or_insert_with(first).lines += 1;
         }
         let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', gap).map(|newline| newline + 1));
         for line in starts.filter(|&start| start < gap.len()).map(|start| &gap[start..]) {
@@ -168,8 +170,8 @@ impl Batch for LogChunk {
         read_log(&text, self.start, self.languages, &mut |found| reading.add_record(&found));
         reading.skip_to(text.len());
         let ChunkReading { visitor, lines, skipped, unread, .. } = reading;
-        if let Some((count, line, first)) = unread.filter(|_| self.languages.reads_all()) {
-            visitor.note_unread_frames(count, Place::Line(line), &quoted(first));
+        if let Some(unread) = unread.filter(|_| self.languages.reads_all()) {
+            unread.report(visitor);
         }
         reject_if_truncated(&self.text, lines, visitor);
         visitor.count_lines(lines, skipped);

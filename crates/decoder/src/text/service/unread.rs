@@ -1,6 +1,7 @@
 //! Lines that look like frames, in any language and behind any prefix.
 
 use bstr::ByteSlice;
+use stackmill_model::{Place, Visitor};
 
 use crate::text::chunks::after_last_line;
 use crate::text::pattern;
@@ -8,9 +9,25 @@ use crate::text::pattern;
 /// How much of an unread line a warning quotes.
 const QUOTED_BYTES: usize = 120;
 
-pub fn quoted(line: &[u8]) -> Vec<u8> {
-    let end = line.char_indices().map(|(start, ..)| start).find(|&start| start >= QUOTED_BYTES);
-    line[..end.unwrap_or(line.len())].trim_ascii().replace("\t", " ")
+/// The lines of a batch that look like frames, and belong to no stack that was read.
+#[derive(Clone, Debug)]
+pub struct UnreadFrames {
+    pub lines: u64,
+    first_line: u64,
+    first_text: Vec<u8>,
+}
+
+impl UnreadFrames {
+    /// The first line has yet to be counted in `lines`.
+    pub fn starting_at(first_line: u64, text: &[u8]) -> Self {
+        let end = text.char_indices().map(|(start, ..)| start).find(|&start| start >= QUOTED_BYTES);
+        let first_text = text[..end.unwrap_or(text.len())].trim_ascii().replace("\t", " ");
+        Self { lines: 0, first_line, first_text }
+    }
+
+    pub fn report(&self, visitor: &mut dyn Visitor) {
+        visitor.note_unread_frames(self.lines, Place::Line(self.first_line), &self.first_text);
+    }
 }
 
 /// The start of the first such line in `text`.
