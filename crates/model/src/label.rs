@@ -166,7 +166,8 @@ impl LabelSet {
 
     /// Each key with the value that counts.
     pub fn first_values(&self) -> impl Iterator<Item = (&LabelKey, LabelValue<&[u8]>)> {
-        self.0.chunk_by(|a, b| a.0 == b.0).map(|same| (&same[0].0, same[0].1.borrowed()))
+        let firsts = self.0.chunk_by(|(a, _), (b, _)| a == b).map(|same| &same[0]);
+        firsts.map(|(key, value)| (key, value.borrowed()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -185,7 +186,7 @@ impl LabelSet {
 impl FromIterator<(LabelKey, LabelValue<Text>)> for LabelSet {
     fn from_iter<I: IntoIterator<Item = (LabelKey, LabelValue<Text>)>>(labels: I) -> Self {
         let mut labels = Vec::from_iter(labels);
-        labels.sort_by(|a, b| a.0.cmp(&b.0));
+        labels.sort_by(|(a, _), (b, _)| a.cmp(b));
         Self(labels.into())
     }
 }

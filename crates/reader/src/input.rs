@@ -66,14 +66,15 @@ impl Input {
     }
 
     pub fn from_reader(reader: impl Read + Send + 'static, progress: &Progress) -> io::Result<Self> {
-        Self::new(Box::new(Stream::new(Counted(reader, progress.clone()))), progress)
+        Self::new(Box::new(Stream::new(Counted { reader, progress: progress.clone() })), progress)
     }
 
     fn new(mut source: Box<dyn Source>, progress: &Progress) -> io::Result<Self> {
         for _ in 0..=MAX_LAYERS {
             let input = Self::peek(source)?;
             let Some(layer) = Layer::of(&input.head) else { return input.past_hole() };
-            source = Box::new(Stream::new(Expanded(layer.remove(input.into_reader())?, progress.clone())));
+            let reader = layer.remove(input.into_reader())?;
+            source = Box::new(Stream::new(Expanded { reader, progress: progress.clone() }));
         }
         Err(too_many_layers())
     }

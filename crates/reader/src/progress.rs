@@ -70,20 +70,26 @@ fn take(left: &AtomicU64, wanted: u64) -> u64 {
 }
 
 /// Bytes as they lie in a file or come through a pipe.
-pub(crate) struct Counted<R>(pub R, pub Progress);
+pub(crate) struct Counted<R> {
+    pub reader: R,
+    pub progress: Progress,
+}
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| self.1.advance(read as u64))
+        self.reader.read(buffer).inspect(|&read| self.progress.advance(read as u64))
     }
 }
 
 /// Bytes that come out of a layer or an archive.
-pub(crate) struct Expanded<R>(pub R, pub Progress);
+pub(crate) struct Expanded<R> {
+    pub reader: R,
+    pub progress: Progress,
+}
 
 impl<R: Read> Read for Expanded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer)?;
-        self.1.expand(read as u64).map(|()| read)
+        let read = self.reader.read(buffer)?;
+        self.progress.expand(read as u64).map(|()| read)
     }
 }

@@ -29,7 +29,7 @@ struct StackCache {
 impl CallTreeBatch {
     fn emit(&self, stored: TreeSample, count: u64, cache: &mut StackCache, visitor: &mut dyn Visitor) {
         let leaf = &self.nodes[stored.node as usize];
-        let Owner { pid, tid, cpu, ref comm } = self.owners[leaf.root as usize].0;
+        let (Owner { pid, tid, cpu, ref comm }, _) = self.owners[leaf.root as usize];
         let plain = Sample::new(&self.events[usize::from(stored.event)], stored.weight);
         let mut sample = Sample {
             time: Some(stored.time),
@@ -75,7 +75,7 @@ impl Batch for CallTreeBatch {
         for (event, sums) in (0..).zip(&self.sums) {
             for (node, sum) in (0..).zip(sums) {
                 // The sums are clipped already, and only need a time that the filter agrees with.
-                let since = self.owners[self.nodes[node as usize].root as usize].1;
+                let (_, since) = self.owners[self.nodes[node as usize].root as usize];
                 if sum.weight | sum.inside != 0 {
                     let time = since.min(window.end - 1).max(window.start);
                     self.emit(

@@ -40,7 +40,8 @@ impl History {
     #[inline]
     fn catch_up_with(&mut self, peak: u64) {
         if self.peak != peak {
-            (self.peak, self.kept_blocks) = (peak, self.live_blocks);
+            self.peak = peak;
+            self.kept_blocks = self.live_blocks;
             self.freed.clear();
         }
     }
@@ -98,7 +99,8 @@ impl Heap {
         self.run_capacity += add_block(&mut history.live, milliseconds);
         self.in_use += u128::from(shape.size);
         if self.in_use > self.peak {
-            (self.peak, self.peaks) = (self.in_use, self.peaks + 1);
+            self.peak = self.in_use;
+            self.peaks += 1;
         }
         Some(*shape)
     }
@@ -148,9 +150,10 @@ impl Heap {
     /// The blocks that were in use at the peak, by the times of their allocation.
     pub fn at_peak(&self) -> impl Iterator<Item = Share> {
         self.histories.iter().flat_map(|history| {
-            let (kept_blocks, freed) = match history.peak == self.peaks {
-                true => (history.kept_blocks, &history.freed[..]),
-                false => (history.live_blocks, &[][..]),
+            let (kept_blocks, freed) = if history.peak == self.peaks {
+                (history.kept_blocks, &history.freed[..])
+            } else {
+                (history.live_blocks, &[][..])
             };
             let kept = history.live.iter().scan(kept_blocks, |left, &run| {
                 let blocks = run.blocks.min(*left);

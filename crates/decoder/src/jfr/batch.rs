@@ -214,7 +214,8 @@ impl Batch for SpanBatch {
                 continue;
             };
             if cache.sites.len() >= MAX_CACHED_SITES {
-                (stacks, cache) = (Known::new(), StackCache::default());
+                stacks = Known::new();
+                cache = StackCache::default();
             }
             let stack = stacks
                 .get(fields[Role::Stack as usize], |stack| StackEntry::of(stack, definitions.is_partial));

@@ -210,9 +210,10 @@ impl OpenChunk {
 
     /// How many more bytes may be held.
     fn room(&self, input: &Input) -> u64 {
-        match input.is_seekable {
-            true => MAX_POOL_BYTES.saturating_sub(self.pool_bytes),
-            false => MAX_STREAMED_BYTES.saturating_sub(self.next - self.start),
+        if input.is_seekable {
+            MAX_POOL_BYTES.saturating_sub(self.pool_bytes)
+        } else {
+            MAX_STREAMED_BYTES.saturating_sub(self.next - self.start)
         }
     }
 
@@ -266,8 +267,9 @@ impl OpenChunk {
 }
 
 fn too_large(input: &Input) -> &'static str {
-    match input.is_seekable {
-        true => "the chunk's constant pools are larger than the limit of 2 GiB",
-        false => "the chunk is larger than the limit of 256 MiB for a stream; unpack the recording to a file",
+    if input.is_seekable {
+        "the chunk's constant pools are larger than the limit of 2 GiB"
+    } else {
+        "the chunk is larger than the limit of 256 MiB for a stream; unpack the recording to a file"
     }
 }

@@ -122,7 +122,8 @@ impl Settings {
 
     pub fn begin_chunk(&mut self) {
         self.earlier_periods.clear();
-        (self.is_period_stated, self.has_borrowed_period) = (false, false);
+        self.is_period_stated = false;
+        self.has_borrowed_period = false;
     }
 
     /// Each of the JDK's chunks states its period, unless its recording leaves the settings out.

@@ -49,7 +49,8 @@ impl LastStack {
                 break;
             }
             let StackNode { parent, frame, .. } = tables.nodes[stack as usize];
-            (*known, *site) = (stack, table.intern(&frame.to_le_bytes(), &tables.sites[frame as usize]));
+            *known = stack;
+            *site = table.intern(&frame.to_le_bytes(), &tables.sites[frame as usize]);
             stack = parent;
         }
     }

@@ -46,7 +46,9 @@ pub fn open_at<D: Document>(mut cursor: Cursor) -> Result<Box<dyn Decoder>, Deco
     cursor.skip(banner.len() as u64);
     let mut parser = Parser::new(cursor);
     let mut table = StackTable::new(parser.budget.clone());
-    table.diagnostics.extend((lines > 0).then_some(Diagnostic::SkippedLines { lines }));
+    if lines > 0 {
+        table.diagnostics.push(Diagnostic::SkippedLines { lines });
+    }
     let mut document = D::default();
     let outcome = match parser.peek() {
         Ok(b'{' | b'[') => document.read(&mut parser, &mut table),
@@ -118,7 +120,9 @@ impl DocumentDecoder {
         // Equal events are one allocation, which is how the workers recognise them.
         let mut events = Interner::<Arc<Event>>::default();
         let default_event = table.default_event.map(Arc::new).filter(|_| !series.is_empty());
-        default_event.iter().for_each(|event| _ = events.intern(event.clone()));
+        if let Some(event) = &default_event {
+            events.intern(event.clone());
+        }
         for one in &mut series {
             one.sort();
             let number = events.intern(one.header.event.clone());
@@ -130,9 +134,13 @@ impl DocumentDecoder {
         let last = series.iter().filter_map(|one| one.times.last().copied()).max();
         let origin = first.unwrap_or(0).min(0);
         let time_zero = first.map_or(0, |first| first.abs_diff(origin));
-        let on_trace_clock = |clock: Clock| match table.dates_first_sample {
-            true => Clock { time: time_zero, ..clock },
-            false => Clock { time: clock.time.saturating_add(origin.unsigned_abs()), ..clock },
+        let on_trace_clock = |clock: Clock| {
+            let time = if table.dates_first_sample {
+                time_zero
+            } else {
+                clock.time.saturating_add(origin.unsigned_abs())
+            };
+            Clock { time, ..clock }
         };
         let header = TraceHeader {
             time_zero: Some(time_zero),

@@ -190,7 +190,8 @@ impl LineReader {
 
         let stored = record.event.map(|place| record.text(place));
         if stored != self.event_key.map(Vec::as_slice) {
-            (self.event_key, self.event) = (stored.map(|text| text.to_vec()), None);
+            self.event_key = stored.map(|text| text.to_vec());
+            self.event = None;
         }
         let event = self.event.get_or_insert_with(|| Arc::new(stored.to_event()));
         let label = |[key, value]: &[Range<usize>; 2]| Label {

@@ -73,7 +73,8 @@ impl Number {
     pub fn decimals(self) -> u8 {
         let (mut digits, mut places) = (self.digits, -self.exponent);
         while places > 0 && digits % 10 == 0 {
-            (digits, places) = (digits / 10, places - 1);
+            digits /= 10;
+            places -= 1;
         }
         places.clamp(0, MAX_DECIMALS.into()) as u8
     }

@@ -64,7 +64,8 @@ impl Parser {
 
     /// Starts over on other bytes, with the same buffers.
     pub fn restart(&mut self, chunk: Bytes) {
-        (self.chunk, self.at) = (chunk, 0);
+        self.chunk = chunk;
+        self.at = 0;
     }
 
     pub fn offset(&self) -> u64 {
@@ -83,7 +84,9 @@ impl Parser {
         cursor.skip(self.at as u64);
         let availability = cursor.need(self.chunk.len() - self.at + 1);
         let (chunk, at) = cursor.place();
-        (self.chunk, self.at, self.chunk_offset) = (chunk.bytes.slice(at..), 0, cursor.offset());
+        self.chunk = chunk.bytes.slice(at..);
+        self.at = 0;
+        self.chunk_offset = cursor.offset();
         if availability == Availability::Ready { Ok(()) } else { Err(Fault::Cut) }
     }
 
@@ -342,8 +345,14 @@ impl Parser {
             match self.peek()? {
                 b'"' => self.skip_string()?,
                 b'{' | b'[' if depth == MAX_NESTING => return Err(Fault::Limit(TOO_NESTED)),
-                b'{' | b'[' => (self.at, depth) = (self.at + 1, depth + 1),
-                b'}' | b']' if depth > 0 => (self.at, depth) = (self.at + 1, depth - 1),
+                b'{' | b'[' => {
+                    self.at += 1;
+                    depth += 1;
+                }
+                b'}' | b']' if depth > 0 => {
+                    self.at += 1;
+                    depth -= 1;
+                }
                 b',' | b':' if depth > 0 => self.at += 1,
                 _ => _ = self.word()?,
             }

@@ -90,10 +90,12 @@ impl Series {
             return moved;
         }
         moved.times = extract(&mut self.times, &self.stacks, &is_moved);
-        [moved.weights, moved.counts] = [&mut self.weights, &mut self.counts].map(|column| match column {
+        let split = |column: &mut Column| match column {
             Column::Same(value) => Column::Same(*value),
             Column::Each(values) => Column::Each(extract(values, &self.stacks, &is_moved)),
-        });
+        };
+        moved.weights = split(&mut self.weights);
+        moved.counts = split(&mut self.counts);
         moved.stacks = self.stacks.extract_if(.., |stack| is_moved(*stack)).collect();
         moved
     }
@@ -109,7 +111,8 @@ impl Series {
             if let Some(earlier) = place.as_deref().and_then(|place| (*place as usize).checked_sub(1))
                 && let Some(sum) = weights[earlier].checked_add(weight)
             {
-                (weights[earlier], counts[earlier]) = (sum, counts[earlier].saturating_add(count));
+                weights[earlier] = sum;
+                counts[earlier] = counts[earlier].saturating_add(count);
                 continue;
             }
             stacks.push(stack);
@@ -125,8 +128,10 @@ impl Series {
                 *place = 0;
             }
         }
-        (self.stacks, self.times) = (stacks, times);
-        (self.weights, self.counts) = (Column::Each(weights), Column::Each(counts));
+        self.stacks = stacks;
+        self.times = times;
+        self.weights = Column::Each(weights);
+        self.counts = Column::Each(counts);
     }
 
     /// Gives each sample the time until the next one, and the last one `last`.

@@ -176,7 +176,9 @@ impl Profile {
                     }
                     last.push((frame, table.stack(stack, frame, NO_LABELS)));
                 }
-                (stack, depth) = (last[depth].1, depth + 1);
+                let (_, callee) = last[depth];
+                stack = callee;
+                depth += 1;
                 Ok(())
             })?;
             parser.budget.push(&mut self.stacks, stack);
@@ -208,7 +210,8 @@ impl Profile {
             unweighted.len() as u64,
         );
         let mut counted = Series::new(Event { rank: 1, ..Event::unnamed() }, series.header.owner.clone());
-        (counted.stacks, counted.header.offset) = (unweighted, self.offset);
+        counted.stacks = unweighted;
+        counted.header.offset = self.offset;
 
         series.header.decimals = decimals_of(&series, self.weights.iter().flatten());
         let mut weights = Vec::new();
@@ -252,7 +255,8 @@ impl Profile {
         series.header.decimals = decimals;
         let mut series = intervals.into_series(series);
         if series.header.event.unit != Unit::Nanoseconds {
-            (series.times, series.header.is_interval) = (Vec::new(), false);
+            series.times = Vec::new();
+            series.header.is_interval = false;
         }
         table.add_series(series);
     }

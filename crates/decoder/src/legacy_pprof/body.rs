@@ -424,8 +424,8 @@ impl Body {
         }
         let scale = period as f64 * self.units_per_second.map_or(1.0, |units| 1e9 / units as f64);
         for record in &mut self.profile.records {
-            (record.weight, record.count) =
-                ((record.weight as f64 * scale) as u64, record.count.saturating_mul(period));
+            record.weight = (record.weight as f64 * scale) as u64;
+            record.count = record.count.saturating_mul(period);
         }
         let unit = if self.units_per_second.is_some() { Unit::Nanoseconds } else { Unit::Events };
         self.profile.declare("lock", unit, Some(EventKind::Lock));

@@ -52,7 +52,8 @@ impl CounterTable {
     pub fn table(&self) -> Cell {
         Cell::rows(self.declared.iter().filter_map(
             |(index, CounterDeclaration { section, name, unit, .. })| {
-                let value = match self.values.get(index)?.1 {
+                let (_, value) = self.values.get(index)?;
+                let value = match *value {
                     CounterValue::Delta(sum, counter::I32) => Cell::Signed((sum as i32).into()),
                     CounterValue::Delta(sum, counter::U32) => Cell::Count((sum as u32).into()),
                     CounterValue::Delta(sum, counter::U64) => Cell::Count(sum),

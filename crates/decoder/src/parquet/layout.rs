@@ -124,14 +124,15 @@ fn group_by_pages(
         if column.physical_type() != Type::BOOLEAN {
             offset += page_at(offset).filter(|page| page.is_dictionary)?.len;
         }
-        let parent = column.path().parts().split_last()?.1;
+        let (_, parent) = column.path().parts().split_last()?;
         let (expected, mut values) = (counts.get(parent).copied(), 0u64);
         while expected.is_none_or(|expected| values < expected) {
             let page = page_at(offset)?;
             if page.is_dictionary {
                 break;
             }
-            (offset, values) = (offset + page.len, values.checked_add(page.values)?);
+            offset += page.len;
+            values = values.checked_add(page.values)?;
         }
         if *counts.entry(parent).or_insert(values) != values {
             return None;

@@ -76,7 +76,8 @@ struct Gdb {
 fn without_prompts(mut line: &[u8]) -> (&[u8], bool) {
     let mut has_prompt = false;
     while let Some(rest) = line.strip_prefix(b"(gdb)") {
-        (line, has_prompt) = (rest.trim_ascii_start(), true);
+        line = rest.trim_ascii_start();
+        has_prompt = true;
     }
     if line.starts_with(b"--")
         && let Some(pager) = pattern!(r"^--+Type <.*?--+[cq]?").find(line)

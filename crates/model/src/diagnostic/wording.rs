@@ -10,6 +10,7 @@ const MAX_LISTED: usize = 12;
 /// perf copies up to 65528 bytes of a stack, and a little less than that is no worse.
 const LARGEST_COPY: u32 = 60_000;
 const RECORD_SWITCHES: &str = "record with `perf record -g -e context-switches -c 1 --switch-events`";
+const PRESERVE_FRAME_POINTER: &str = "-XX:+PreserveFramePointer";
 const JVM_FRAME_POINTERS: &str = "a JVM needs `-XX:+PreserveFramePointer`";
 const SAMPLE_KERNEL: &str = "record without `:u`, as root or after `sysctl kernel.perf_event_paranoid=1`";
 const GET_DEBUG_INFO: &str =
@@ -175,9 +176,12 @@ impl fmt::Display for Diagnostic {
                     JitRuntime::Node => ("Node", "--perf-basic-prof --interpreted-frames-native-stack"),
                     JitRuntime::Dotnet => (".NET", "DOTNET_PerfMapEnabled=1"),
                 };
-                let lacks = [(*lacks_names, "names", for_names), (*lacks_frame_pointers, "callers", "-XX:+PreserveFramePointer")];
-                let (what, flags): (Vec<_>, Vec<_>) = lacks.iter().filter(|lack| lack.0).map(|lack| (lack.1, lack.2)).unzip();
-                write!(f, "the code that {subject} compiles has no {}; start it with `{}`", what.join(" and no "), flags.join(" "))?;
+                let (what, flags) = match (lacks_names, lacks_frame_pointers) {
+                    (true, true) => ("names and no callers", format!("{for_names} {PRESERVE_FRAME_POINTER}")),
+                    (true, false) => ("names", for_names.to_owned()),
+                    (false, _) => ("callers", PRESERVE_FRAME_POINTER.to_owned()),
+                };
+                write!(f, "the code that {subject} compiles has no {what}; start it with `{flags}`")?;
                 if *runtime == JitRuntime::Jvm && *lacks_names {
                     f.write_str(", or run `jcmd PID Compiler.perfmap` before the recording ends")?;
                 }

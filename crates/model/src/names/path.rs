@@ -97,7 +97,8 @@ fn segments_at(name: &str, nesting: usize) -> Vec<String> {
         } else if first == ' ' && !current.starts_with("operator ") && current != "operator" {
             // What came before was a return type, or words such as `non-virtual thunk to`.
             if current != "decltype" || !rest.starts_with(" (") {
-                (segments, current) = (Vec::new(), String::new());
+                segments = Vec::new();
+                current = String::new();
             }
             rest = &rest[1..];
         } else {

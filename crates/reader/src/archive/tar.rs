@@ -18,9 +18,9 @@ use crate::{Input, Progress};
 const END_MARK: u64 = 2 * BLOCK;
 /// GNU tar, bsdtar and Python pad an archive to records of this size, and `pax` to half of it.
 const DEFAULT_RECORD: u64 = 20 * BLOCK;
-/// The largest power of two that is accepted as the size of a record.
-/// Besides the default and powers of two: that of pax, and that of `tar -b 126`.
+/// The sizes of a record besides the default and powers of two: that of pax, and that of `tar -b 126`.
 const USUAL_RECORDS: [u64; 2] = [10 * BLOCK, 126 * BLOCK];
+/// The largest power of two that is accepted as the size of a record.
 const MAX_RECORD: u64 = 1 << 20;
 /// What may lie between two members. The library keeps long names and attributes in memory.
 const MAX_HEADERS: u64 = 64 << 20;
@@ -122,13 +122,15 @@ fn visit_member(
     // The archive's own bytes are counted already, but the holes of a sparse member are not.
     let Some(sparse) = sparse else {
         let counter = if kind.is_gnu_sparse() { progress.clone() } else { Progress::default() };
-        return Ok(visit(Member { content: Content::File(&mut Expanded(stored, counter)), ..member }));
+        let mut content = Expanded { reader: stored, progress: counter };
+        return Ok(visit(Member { content: Content::File(&mut content), ..member }));
     };
     let member = Member { name: sparse.name.as_deref().map_or(member.name, name_of), ..member };
     Ok(match sparse.open(&mut stored, size) {
         Ok(content) => {
             let size = content.size;
-            visit(Member { size, content: Content::File(&mut Expanded(content, progress.clone())), ..member })
+            let mut content = Expanded { reader: content, progress: progress.clone() };
+            visit(Member { size, content: Content::File(&mut content), ..member })
         }
         Err(cause) => visit(Member { content: Content::Unreadable(cause.to_string()), ..member }),
     })

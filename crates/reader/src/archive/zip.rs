@@ -93,12 +93,8 @@ fn visit_zip_member<R: Read>(
     } else if member.is_symlink() {
         visit(Member { name, size, modified, content: Content::Special })
     } else {
-        visit(Member {
-            name,
-            size,
-            modified,
-            content: Content::File(&mut Expanded(member, progress.clone())),
-        })
+        let mut content = Expanded { reader: member, progress: progress.clone() };
+        visit(Member { name, size, modified, content: Content::File(&mut content) })
     };
     progress.advance(stored);
     Ok(flow)

@@ -17,9 +17,10 @@ impl Buffer {
     }
 
     fn number(self, value: u64, len: usize) -> Self {
-        match self.is_big_endian {
-            true => self.raw(&value.to_be_bytes()[8 - len..]),
-            false => self.raw(&value.to_le_bytes()[..len]),
+        if self.is_big_endian {
+            self.raw(&value.to_be_bytes()[8 - len..])
+        } else {
+            self.raw(&value.to_le_bytes()[..len])
         }
     }
 

@@ -1,6 +1,6 @@
 //! Writes perf.data with known content. `with_perf` checks that perf reads the same from it.
 //!
-//! It shares no code or constants with the decoder, so that a mistake there does not cancel out.
+//! The writer shares no code or constants with the decoder, so that a mistake there does not cancel out.
 
 mod buffer;
 mod container;
@@ -94,12 +94,14 @@ impl Writer {
     }
 
     pub fn fork(&mut self, time: u64, parent: Thread, child: Thread) -> &mut Self {
-        let body = self.buffer().thread((child.0, parent.0)).thread((child.1, parent.1)).u64(time);
+        let ((parent_pid, parent_tid), (pid, tid)) = (parent, child);
+        let body = self.buffer().thread((pid, parent_pid)).thread((tid, parent_tid)).u64(time);
         self.stamped(7, 0, time, parent, body)
     }
 
     pub fn exit(&mut self, time: u64, thread: Thread) -> &mut Self {
-        let body = self.buffer().thread((thread.0, 1)).thread((thread.1, 1)).u64(time);
+        let (pid, tid) = thread;
+        let body = self.buffer().thread((pid, 1)).thread((tid, 1)).u64(time);
         self.stamped(4, 0, time, thread, body)
     }
 

@@ -119,10 +119,12 @@ impl Context<'_> {
                 return MISSING;
             };
             let frame = *frames[index].get_or_insert_with(|| {
-                let site = match self.tables.frames.is_by_row {
-                    _ if table.budget.is_exceeded() => None,
-                    true => self.gecko_site(index, &mut parsed),
-                    false => self.processed_site(index),
+                let site = if table.budget.is_exceeded() {
+                    None
+                } else if self.tables.frames.is_by_row {
+                    self.gecko_site(index, &mut parsed)
+                } else {
+                    self.processed_site(index)
                 };
                 site.map_or(MISSING, |site| table.add_site(site))
             });

@@ -169,7 +169,9 @@ impl ThreadReader<'_> {
             series.stacks.push(
                 stacks.index(row).map_or(EMPTY, |stack| self.stacks.get(stack).copied().unwrap_or(MISSING)),
             );
-            series.times.extend(is_timed.then_some(now.saturating_add(self.shift)));
+            if is_timed {
+                series.times.push(now.saturating_add(self.shift));
+            }
             weights.push(weight);
             counts.push(count);
         }

@@ -111,7 +111,9 @@ impl Table {
             row.clear();
             parser.array(|parser| {
                 let value = cell(parser.number()?);
-                row.extend((row.len() < MAX_WIDTH).then_some(value));
+                if row.len() < MAX_WIDTH {
+                    row.push(value);
+                }
                 Ok(())
             })?;
             for (position, column) in self.columns.iter_mut().enumerate() {

@@ -207,11 +207,14 @@ impl Converter<'_> {
         self.json.push(b'{');
         for _ in 0..self.len()? {
             let is_number = matches!(self.peek(1)?[0], b'i' | b'l');
-            self.json.extend(is_number.then_some(b'"'));
+            if is_number {
+                self.json.push(b'"');
+            }
             let (start, strings) = (self.json.len(), self.strings.len());
             self.value(depth + 1)?;
-            self.json.extend(is_number.then_some(b'"'));
-            if !is_number && self.json.get(start) != Some(&b'"') {
+            if is_number {
+                self.json.push(b'"');
+            } else if self.json.get(start) != Some(&b'"') {
                 self.strings.truncate(strings);
                 self.json.truncate(start);
                 self.json.extend_from_slice(b"\"\"");

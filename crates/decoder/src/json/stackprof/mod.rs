@@ -115,8 +115,8 @@ impl Document for Stackprof {
         let mut series = Series::new(event, Owner::default());
         series.times = self.take_times(total);
         if series.times.is_empty() {
-            let counts: Vec<u64>;
-            (series.stacks, counts) = runs.into_iter().unzip();
+            let (stacks, counts): (_, Vec<u64>) = runs.into_iter().unzip();
+            series.stacks = stacks;
             series.weights = Column::Each(counts.iter().map(|count| count.saturating_mul(weight)).collect());
             series.counts = Column::Each(counts);
         } else {

@@ -113,9 +113,18 @@ impl TraceEvent {
             text.clear();
         }
         args.deltas.clear();
-        (args.line, args.is_total, args.profile, args.start) = (0, false, None, None);
-        (self.phase, self.pid, self.tid, self.id) = Default::default();
-        (self.written_time, self.duration, self.thread_duration, self.stack_frame) = Default::default();
+        args.line = 0;
+        args.is_total = false;
+        args.profile = None;
+        args.start = None;
+        self.phase = 0;
+        self.pid = Id::Unstated;
+        self.tid = Id::Unstated;
+        self.id = Id::Unstated;
+        self.written_time = None;
+        self.duration = None;
+        self.thread_duration = None;
+        self.stack_frame = None;
     }
 
     /// A span without a duration lasted at least as long as its thread ran.

@@ -99,9 +99,10 @@ impl Document for TraceEvents {
     fn finish(mut self, table: &mut StackTable) -> Result<(), String> {
         self.add_profiles(table);
         let has_spans = self.threads.iter().any(|thread| !thread.spans.is_empty());
-        let sampled_event = match has_spans {
-            true => Event::new("cpu", Unit::Nanoseconds).of_kind(EventKind::Cpu),
-            false => Event::new("wall", Unit::Nanoseconds).of_kind(EventKind::Wall),
+        let sampled_event = if has_spans {
+            Event::new("cpu", Unit::Nanoseconds).of_kind(EventKind::Cpu)
+        } else {
+            Event::new("wall", Unit::Nanoseconds).of_kind(EventKind::Wall)
         };
         std::mem::take(&mut self.sampled).add_to(table, |thread| self.series(thread, sampled_event.clone()));
 
@@ -122,7 +123,8 @@ impl Document for TraceEvents {
         }
         let first = table.series.iter().filter_map(|series| series.times.first().copied()).min();
         if first.is_some_and(is_date) {
-            (table.clock, table.dates_first_sample) = (Some(recorded_clock(0, 0)), false);
+            table.clock = Some(recorded_clock(0, 0));
+            table.dates_first_sample = false;
         }
         Ok(())
     }
@@ -134,8 +136,8 @@ fn read_metadata(parser: &mut Parser, key: &[u8], table: &mut StackTable) -> Par
         return parser.skip();
     }
     if let Some(unix_ns) = parser.text()?.and_then(date_with_offset) {
-        (table.clock, table.dates_first_sample) =
-            (Some(Clock { time: 0, unix_ns, is_estimated: true }), true);
+        table.clock = Some(Clock { time: 0, unix_ns, is_estimated: true });
+        table.dates_first_sample = true;
     }
     Ok(())
 }
@@ -258,7 +260,8 @@ impl TraceEvents {
         let chunked = self.chunked.entry((event.pid.clone(), event.id.clone())).or_default();
         if event.name == b"Profile" {
             profile.start = event.args.start.or(event.written_time);
-            (chunked.thread, chunked.head) = (Some(thread), profile);
+            chunked.thread = Some(thread);
+            chunked.head = profile;
         } else {
             // A trace whose buffer has overflowed lacks the `Profile` event.
             chunked.thread.get_or_insert(thread);
@@ -286,8 +289,9 @@ impl TraceEvents {
             covered.extend(profile.add_to(table, self.owner(thread), labels).map(|times| (thread, times)));
         }
         covered.sort_unstable();
-        let overlaps =
-            covered.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[1].1[0] < pair[0].1[1]);
+        let overlaps = covered
+            .array_windows()
+            .filter(|[(thread, (_, last)), (next_thread, (first, _))]| thread == next_thread && first < last);
         table.remark(OVERLAPPING, overlaps.count() as u64);
         if table.series.is_empty() {
             table.default_event = None;

@@ -65,7 +65,7 @@ impl CpuProfile {
 
     /// Adds a series for the time in which the thread ran, and one for that in which it was idle. Returns the
     /// first and the last time.
-    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) -> Option<[i64; 2]> {
+    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) -> Option<(i64, i64)> {
         let indexes = self.tree.indexes();
         let stacks = self.tree.stacks(table, &indexes, CPU_FRAMES);
         let mut idle_stacks = Vec::from_iter(
@@ -86,9 +86,10 @@ impl CpuProfile {
         if self.samples.is_empty() {
             // The counts of hits disagree with the samples, and so only stand in for them.
             let hit = stacks.iter().zip(&self.tree.nodes).filter(|(_, node)| node.weight > 0);
-            let hits: Vec<u64>;
-            (series.stacks, hits) = hit.map(|(&stack, node)| (stack, node.weight)).unzip();
-            (series.weights, series.counts) = (Column::Each(hits.clone()), Column::Each(hits));
+            let (hit_stacks, hits): (_, Vec<u64>) = hit.map(|(&stack, node)| (stack, node.weight)).unzip();
+            series.stacks = hit_stacks;
+            series.weights = Column::Each(hits.clone());
+            series.counts = Column::Each(hits);
         } else {
             let mut undefined = 0;
             for sample in &mut self.samples {
@@ -101,8 +102,8 @@ impl CpuProfile {
         }
 
         series.sort();
-        let covered = series.times.first().zip(series.times.last()).map(|(&first, &last)| [first, last]);
-        if let Some([first, last]) = covered {
+        let covered = series.times.first().copied().zip(series.times.last().copied());
+        if let Some((first, last)) = covered {
             // The end may be on another clock, so the last sample gets no more than the others do.
             let mean_gap = last.abs_diff(first).checked_div(series.times.len() as u64 - 1);
             let until_end =

@@ -101,7 +101,10 @@ impl NodeTree {
             table.budget.push(&mut self.open, OpenNode::default());
         }
         let open = &mut self.open[self.depth];
-        (open.index, open.is_among_children, open.has_name, open.line) = (self.nodes.len(), false, false, 0);
+        open.index = self.nodes.len();
+        open.is_among_children = false;
+        open.has_name = false;
+        open.line = 0;
         open.name.clear();
         open.url.clear();
         self.depth += 1;
@@ -119,7 +122,10 @@ impl NodeTree {
             b"id" => node.id = parser.integer()?,
             b"parent" => node.parent = parser.integer()?.map_or(node.parent, Parent::Id),
             b"hitCount" => node.weight = parser.integer()?.unwrap_or(0),
-            b"selfSize" => (node.weight, self.has_sizes) = (parser.integer()?.unwrap_or(0), true),
+            b"selfSize" => {
+                node.weight = parser.integer()?.unwrap_or(0);
+                self.has_sizes = true;
+            }
             b"children" => open.is_among_children = parser.enter(b'[')?,
             b"callFrame" => parser.object(|parser, key| open.read_frame_member(parser, key))?,
             key => open.read_frame_member(parser, key)?,

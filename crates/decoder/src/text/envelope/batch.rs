@@ -112,9 +112,10 @@ impl PieceVisitor<'_> {
 impl Visitor for PieceVisitor<'_> {
     fn admit(&mut self, sample: &mut Sample<'_>) -> bool {
         self.unix_ns = self.stamp.map_or(sample.unix_ns, |stamp| stamp.or_better(sample.unix_ns));
-        let is_admitted;
-        (is_admitted, sample.time, sample.weight) =
+        let (is_admitted, time, weight) =
             self.complete(sample, |visitor, mut whole| (visitor.admit(&mut whole), whole.time, whole.weight));
+        sample.time = time;
+        sample.weight = weight;
         is_admitted
     }
 

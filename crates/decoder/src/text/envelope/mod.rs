@@ -155,7 +155,10 @@ impl Envelopes {
         let (has_layers, mut is_wrapped) = (!self.layers.is_empty(), false);
         for (layer, buffer) in &mut self.layers {
             match (layer.open)(message, &mut self.wrapping, buffer) {
-                Opened::Message(inner) => (message, is_wrapped) = (inner, true),
+                Opened::Message(inner) => {
+                    message = inner;
+                    is_wrapped = true;
+                }
                 Opened::Malformed if !is_wrapped => return Unwrapped::Malformed,
                 Opened::Bare | Opened::Malformed => {}
             }

@@ -53,8 +53,10 @@ pub struct Unwrapper {
     batch: UnwrappedBatch,
     batch_offset: u64,
     header: TraceHeader,
-    /// Why the streams that have ended gave no result. `Some(None)` once one has.
-    failure: Option<Option<String>>,
+    /// Whether a stream has ended with a result.
+    has_result: bool,
+    /// Why the last stream to end gave no result.
+    failure: Option<String>,
 }
 
 impl Stream {
@@ -67,7 +69,9 @@ impl Stream {
             self.text.push(b'\n');
         }
         if let Some((_, added)) = self.text[start..].split_last() {
-            self.lines.extend(starts_line.then_some(source));
+            if starts_line {
+                self.lines.push(source);
+            }
             if wrapping.is_some_and(|wrapping| wrapping.is_unescaped) {
                 self.lines.extend(memchr::memchr_iter(b'\n', added).map(|_| source));
             }
@@ -119,7 +123,9 @@ impl Stream {
 
     fn interrupt(&mut self, batch: &mut UnwrappedBatch) {
         self.take_early(EarlySplit::Gap, batch);
-        (self.text, self.lines, self.searched) = (Vec::new(), Vec::new(), 0);
+        self.text = Vec::new();
+        self.lines = Vec::new();
+        self.searched = 0;
         self.splitter.interrupt();
     }
 
@@ -149,6 +155,7 @@ impl Unwrapper {
             batch: UnwrappedBatch::default(),
             batch_offset: 0,
             header: TraceHeader::default(),
+            has_result: false,
             failure: None,
         }
     }
@@ -201,9 +208,8 @@ impl Unwrapper {
         for mut stream in self.streams.extract_if(.., |stream| stream.last_offset < offset) {
             stream.end(&mut self.batch);
             self.numbers.remove(&stream.key);
-            if self.failure != Some(None) {
-                self.failure = Some(stream.splitter.failure());
-            }
+            self.failure = stream.splitter.failure();
+            self.has_result |= self.failure.is_none();
             keep_header(&mut self.header, &*stream.splitter);
         }
         if self.streams.len() < count {
@@ -297,6 +303,6 @@ impl Splitter for Unwrapper {
     }
 
     fn failure(&self) -> Option<String> {
-        self.failure.clone().flatten()
+        if self.has_result { None } else { self.failure.clone() }
     }
 }

@@ -47,7 +47,10 @@ impl Wrapping {
     pub fn clear(&mut self) {
         self.key.clear();
         self.is_unescaped = false;
-        (self.stamp, self.is_partial, self.margin, self.is_doubtful) = (None, false, 0, false);
+        self.stamp = None;
+        self.is_partial = false;
+        self.margin = 0;
+        self.is_doubtful = false;
     }
 
     #[inline]

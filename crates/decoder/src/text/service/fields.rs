@@ -172,7 +172,8 @@ fn find_in_object<'a>(
     for (name, value) in fields.iter().filter(|(name, _)| !name.starts_with("suppressed")) {
         let found = find(name.as_bytes(), value, languages, false);
         if CAUSE_KEYS.contains(&&**name) && cause.rank == 0 {
-            (cause, cause_object) = (found, Some(value));
+            cause = found;
+            cause_object = Some(value);
         } else if found.rank > own.rank {
             is_direct = !matches!(value, Value::Object(_));
             own = found;

@@ -58,7 +58,9 @@ fn goroutine_frames<'a>(log: &mut Log<'a>) -> Vec<FrameText<'a>> {
             log.take(line);
             log.take_if(position);
         } else if text.starts_with(b"...") && text.ends_with(b"elided...") {
-            frames.extend(is_own.then_some(FrameText::literal(b"[frames elided]")));
+            if is_own {
+                frames.push(FrameText::literal(b"[frames elided]"));
+            }
             log.take(line);
         } else if text.starts_with(b"goroutine running on other thread") {
             log.take(line);
@@ -257,7 +259,8 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         if log.starts_with(function) {
             log.reject(function, LOST_START);
         }
-        (log.record.start, log.at) = (function.start, function.start);
+        log.record.start = function.start;
+        log.at = function.start;
         read_bare_stack(log);
     } else {
         return false;

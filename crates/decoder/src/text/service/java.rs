@@ -33,7 +33,8 @@ pub fn call(text: &[u8]) -> Option<FrameText<'_>> {
     };
     let mut position = source;
     if let Some(slash) = memchr::memrchr(b'/', source) {
-        (module, position) = (&source[..slash], &source[slash + 1..]);
+        module = &source[..slash];
+        position = &source[slash + 1..];
     }
     let frame = FrameText { module, ..FrameText::named(function) };
     if position.last().is_some_and(u8::is_ascii_digit) && position.contains(&b':') {

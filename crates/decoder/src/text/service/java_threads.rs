@@ -184,13 +184,13 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         return read_json_thread(log, first);
     }
     // The report of a deadlock repeats the stacks of its threads.
-    first.text.ends_with(b"\":") && {
-        while log
-            .take_if(|line| {
-                (line.indent > 0 && (java::frame(line).is_some() || is_remark(line.text))).then_some(())
-            })
-            .is_some()
-        {}
-        log.at > first.end
+    if !first.text.ends_with(b"\":") {
+        return false;
     }
+    let is_of_stack =
+        |line: &Line<'_>| line.indent > 0 && (java::frame(*line).is_some() || is_remark(line.text));
+    while let Some(line) = log.peek().filter(is_of_stack) {
+        log.take(line);
+    }
+    log.at > first.end
 }

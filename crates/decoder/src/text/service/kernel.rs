@@ -76,7 +76,8 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     let mut error = LoggedStack::default();
     for (words, name) in TITLES {
         if let Some(line) = above.iter().find(|line| line.text.has(words)) {
-            (log.record.start, error.exception) = (line.start, name.as_bytes());
+            log.record.start = line.start;
+            error.exception = name.as_bytes();
             break;
         }
     }

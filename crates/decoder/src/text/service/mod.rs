@@ -78,16 +78,14 @@ pub struct Evidence {
 impl Evidence {
     pub fn add(&mut self, text: &[u8]) {
         let text = plain(text);
-        read_log(&text, Start::Boundary, Languages::All, &mut |found| match found
-            .record
-            .stacks
-            .first()
-            .map(|stack| stack.kind)
-        {
-            Some(StackKind::Thread) => self.threads = self.threads.or(Some(found.language)),
-            Some(_) => self.errors = self.errors.or(Some(found.language)),
-            None if found.record.fault.is_some() => self.unread_frames += 2,
-            None => {}
+        read_log(&text, Start::Boundary, Languages::All, &mut |found| {
+            let kind = found.record.stacks.first().map(|stack| stack.kind);
+            match kind {
+                Some(StackKind::Thread) => self.threads = self.threads.or(Some(found.language)),
+                Some(_) => self.errors = self.errors.or(Some(found.language)),
+                None if found.record.fault.is_some() => self.unread_frames += 2,
+                None => {}
+            }
         });
         self.unread_frames += unread::frames_in(&text).take(2).count();
     }

@@ -155,7 +155,7 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
     while !has_properties && let Some(line) = log.peek() {
         let heading = line.text.strip_prefix(b"caused by: ").or(line.text.strip_prefix(b"Caused by: "));
         let is_async = matches!(line.text, b"From previous event:" | b"-----");
-        // This adds where an error was passed to an event's listeners.
+        // Node adds where an error was passed to an event's listeners.
         let is_emitter = line.text.starts_with(b"Emitted 'error' event");
         if heading.is_none() && !is_async && !is_emitter {
             break;
@@ -167,9 +167,9 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
             break;
         };
         log.at = next.start;
-        let cause;
-        (cause, has_properties) =
+        let (cause, cause_has_properties) =
             frames(log, heading.and_then(leading_type).unwrap_or_default(), next.indent);
+        has_properties = cause_has_properties;
         if is_async {
             error.frames.extend(cause.frames);
         } else if !is_emitter {

@@ -79,7 +79,8 @@ impl<'a> LoggedStack<'a> {
             self.cause = cause.root_cause();
         }
         if !cause.frames.is_empty() {
-            (self.frames, self.is_truncated) = (cause.frames, cause.is_truncated);
+            self.frames = cause.frames;
+            self.is_truncated = cause.is_truncated;
         }
     }
 

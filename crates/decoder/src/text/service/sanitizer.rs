@@ -34,7 +34,8 @@ fn numbered(line: Line<'_>) -> Option<(u64, FrameText<'_>)> {
         && let Some(module) =
             place.around_last("+0x").map(|(module, _)| module).or(place.strip_prefix(b"<").map(|_| &[][..]))
     {
-        (frame.module, text) = (module, rest);
+        frame.module = module;
+        text = rest;
     }
     let is_position = |(_, last): &(&[u8], &[u8])| {
         *last == b"<null>" || last.find_byteset(b"./").is_some() && last.find_byteset(b"()>").is_none()
@@ -158,7 +159,8 @@ fn read<'a>(log: &mut Log<'a>, first: Line<'a>) -> bool {
         return false;
     };
     let leak = log.above(first).next().filter(|&line| leaked_bytes(line).is_some());
-    (log.record.start, log.at) = (line.start, first.start);
+    log.record.start = line.start;
+    log.at = first.start;
     let frames = frames(log, leak.is_some());
     log.add(LoggedStack { pid, ..LoggedStack::error(exception, frames) });
     if let Some(leak) = leak {
