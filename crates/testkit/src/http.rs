@@ -67,7 +67,7 @@ impl Reply {
 
 type Log = Mutex<Vec<Request>>;
 
-/// It serves until the test's process ends.
+/// A server that runs until the test's process ends.
 pub struct Server {
     pub address: SocketAddr,
     log: Arc<Log>,

@@ -30,7 +30,7 @@ pub fn phases(ticks: Range<u64>) -> String {
     log
 }
 
-/// It ends when it is dropped.
+/// A running `view`, which ends when it is dropped.
 pub struct Served {
     pub process: Child,
     pub url: String,

@@ -78,7 +78,7 @@ impl Tables {
     }
 
     /// The numbers are an address, a module, and then a function, a file and a line for each frame, innermost first.
-    /// They can stop after the module or the function.
+    /// The list can stop after the module or the function.
     pub fn add_instruction(&mut self, numbers: &[u64]) -> Option<()> {
         let [address, module, ref frames @ ..] = *numbers else { return None };
         let string = |number| Some(self.strings.get(self.strings.checked(number)?).cloned());

@@ -16,7 +16,7 @@ const MAX_NESTING: u8 = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Storage {
     Integer,
-    /// This many raw bytes.
+    /// A fixed number of raw bytes.
     Raw(u8),
     Text,
     /// A key into the pool of the type with this index.

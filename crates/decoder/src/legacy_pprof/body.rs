@@ -325,7 +325,7 @@ impl Body {
             _ => None,
         };
         let stack = match (&self.title, self.profile.records.last()) {
-            // Its text says that it has the stack of the thread before.
+            // A thread without addresses has the stack of the thread before.
             (Title::Threads { .. }, Some(previous)) if addresses.is_empty() => previous.stack,
             (Title::Threads { .. }, _) => {
                 // The first address is where the thread was stopped, and can be there twice.

@@ -24,7 +24,7 @@ pub struct SampleGroup {
 }
 
 impl Batch for SampleGroup {
-    /// What it takes once it is decoded matters more than its few compressed bytes.
+    /// What a row group takes once it is decoded matters more than its few compressed bytes.
     fn byte_size(&self) -> usize {
         self.group.bytes.len().max(self.group.layout.rows)
     }
@@ -193,7 +193,7 @@ impl StackColumns {
         self.inlined.load(rows)
     }
 
-    /// Later rows need these, whether or not this one passes the filters.
+    /// Later rows need the locations that a row defines, whether or not it passes the filters.
     fn define_locations(&mut self, row: usize) {
         let mut first = 0;
         let ids = Vec::from_iter(self.numbers[0].list(row).map(|id| id.copied()));

@@ -55,7 +55,7 @@ impl SymbolSources {
         let described = |name: &[u8], location| {
             Site::Named(Arc::new(Location { frames: vec![Frame::named(name)], ..location }))
         };
-        // These are serial numbers, not addresses.
+        // The keys of a JIT map are serial numbers, not addresses.
         if let Some(name) = self.jit.get(&address) {
             return (described(name, Location { origin: Origin::Jit, ..Location::default() }), true);
         }

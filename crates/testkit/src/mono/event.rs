@@ -12,7 +12,7 @@ pub enum Event {
     Enter(i64),
     Leave(i64),
     Unwind(i64),
-    /// Its code is 100 bytes long.
+    /// A method whose code is 100 bytes long.
     Jit(i64),
     Helper(Option<&'static str>),
     /// The class, and its vtable where the version has those.

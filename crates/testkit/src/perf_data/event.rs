@@ -50,7 +50,7 @@ pub const INSTRUCTIONS: Event = Event { name: "instructions", config: 1, ..CYCLE
 pub const CONTEXT_SWITCHES: Event = Event { name: "context-switches", kind: 1, config: 3, ..CYCLES };
 pub const DUMMY: Event = Event { name: "dummy:u", kind: 1, config: 9, ..CYCLES };
 pub const OFFCPU_TIME: Event = Event { name: "offcpu-time", kind: 1, config: 10, ..CYCLES };
-/// Its name is in the tracing data.
+/// A tracepoint, whose name is in the tracing data.
 pub const SCHED_SWITCH: Event = Event { name: "", kind: 2, config: 316, ..CYCLES }.with(RAW);
 
 /// The id that marks the records of the event with this index.

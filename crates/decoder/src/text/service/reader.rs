@@ -15,7 +15,7 @@ pub struct Reader {
     /// Reads the record that a line is the first sure sign of, and returns whether there is one. It may look at the
     /// lines above for the record's start.
     pub read: for<'a> fn(&mut Log<'a>, Line<'a>) -> bool,
-    /// Such a line starts with one of these bytes, or ends with one of those. Other lines are not offered.
+    /// A line is offered only if it starts with one of `first_bytes`, or ends with one of `last_bytes`.
     pub first_bytes: &'static [u8],
     pub last_bytes: &'static [u8],
     pub language: Languages,
