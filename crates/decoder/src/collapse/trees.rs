@@ -11,6 +11,7 @@ use crate::text::csv::CsvTree;
 use crate::text::lines::Parser;
 use crate::text::tree_path::MISSING_CALLER;
 use crate::text::{ghcprof, macos_sample, vsprof, vtune, xctrace};
+
 const MALFORMED: &str = "the row lacks some of its columns";
 
 /// Stacks in which a repeat takes the place of the earlier one.
