@@ -1,8 +1,6 @@
 //! JSON's numbers, kept in decimal. A double cannot hold a date in nanoseconds, nor a weight of 0.01.
 
-use stackmill_model::text::Decimal;
-
-pub const MAX_DECIMALS: u8 = 9;
+use stackmill_model::text::{Decimal, MAX_DECIMALS};
 
 /// The number `digits * 10^exponent`. Digits that do not fit are dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +73,8 @@ impl Number {
     pub fn decimals(self) -> u8 {
         let (mut digits, mut places) = (self.digits, -self.exponent);
         while places > 0 && digits % 10 == 0 {
-            (digits, places) = (digits / 10, places - 1);
+            digits /= 10;
+            places -= 1;
         }
         places.clamp(0, MAX_DECIMALS.into()) as u8
     }

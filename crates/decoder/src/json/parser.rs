@@ -12,6 +12,7 @@ use super::budget::{Budget, TOO_LARGE};
 use super::number::Number;
 use crate::cursor::{Availability, Cursor};
 use crate::depth::MAX_FRAMES;
+use crate::text::escapes::{MAX_ESCAPE, push_escape};
 
 const MAX_TEXT: usize = 16 << 20;
 const TEXT_TOO_LONG: &str = "a name in it is longer than the limit of 16 MiB";
@@ -63,7 +64,8 @@ impl Parser {
 
     /// Starts over on other bytes, with the same buffers.
     pub fn restart(&mut self, chunk: Bytes) {
-        (self.chunk, self.at) = (chunk, 0);
+        self.chunk = chunk;
+        self.at = 0;
     }
 
     pub fn offset(&self) -> u64 {
@@ -82,7 +84,9 @@ impl Parser {
         cursor.skip(self.at as u64);
         let availability = cursor.need(self.chunk.len() - self.at + 1);
         let (chunk, at) = cursor.place();
-        (self.chunk, self.at, self.chunk_offset) = (chunk.bytes.slice(at..), 0, cursor.offset());
+        self.chunk = chunk.bytes.slice(at..);
+        self.at = 0;
+        self.chunk_offset = cursor.offset();
         if availability == Availability::Ready { Ok(()) } else { Err(Fault::Cut) }
     }
 
@@ -317,31 +321,19 @@ impl Parser {
     }
 
     fn escape(&mut self) -> Parsed {
-        let byte = match self.ahead(2)?[1] {
-            b'u' => return self.unicode_escape(),
-            b'n' => b'\n',
-            b't' => b'\t',
-            b'r' => b'\r',
-            b'b' => 8,
-            b'f' => 12,
-            other => other,
-        };
-        self.at += 2;
-        self.unescaped.push(byte);
-        Ok(())
-    }
-
-    fn unicode_escape(&mut self) -> Parsed {
-        let first = code_unit(self.ahead(6)?).ok_or(Fault::Malformed)?;
-        self.at += 6;
-        let mut second = None;
-        if (0xd800..0xdc00).contains(&first) && self.ahead(2)? == b"\\u" {
-            second = code_unit(self.ahead(6)?).filter(|unit| (0xdc00..0xe000).contains(unit));
-            self.at += if second.is_some() { 6 } else { 0 };
+        let letter = self.ahead(2)?[1];
+        if letter == b'u' {
+            self.ahead(6)?;
+            // The input may end before the other half of a surrogate pair would.
+            let _ = self.ahead(MAX_ESCAPE);
         }
-        for character in char::decode_utf16([first].into_iter().chain(second)) {
-            let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
-            self.unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        match push_escape(&self.chunk[self.at..], &mut self.unescaped) {
+            Some(len) => self.at += len,
+            None if letter == b'u' => return Err(Fault::Malformed),
+            None => {
+                self.unescaped.push(letter);
+                self.at += 2;
+            }
         }
         Ok(())
     }
@@ -353,8 +345,14 @@ impl Parser {
             match self.peek()? {
                 b'"' => self.skip_string()?,
                 b'{' | b'[' if depth == MAX_NESTING => return Err(Fault::Limit(TOO_NESTED)),
-                b'{' | b'[' => (self.at, depth) = (self.at + 1, depth + 1),
-                b'}' | b']' if depth > 0 => (self.at, depth) = (self.at + 1, depth - 1),
+                b'{' | b'[' => {
+                    self.at += 1;
+                    depth += 1;
+                }
+                b'}' | b']' if depth > 0 => {
+                    self.at += 1;
+                    depth -= 1;
+                }
                 b',' | b':' if depth > 0 => self.at += 1,
                 _ => _ = self.word()?,
             }
@@ -416,11 +414,6 @@ fn plain_len(text: &[u8]) -> Option<usize> {
     const SHORT: usize = 16;
     let near = text.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\' | 0));
     near.or_else(|| Some(SHORT + memchr::memchr3(b'"', b'\\', 0, text.get(SHORT..)?)?))
-}
-
-/// The value of `\uXXXX`.
-fn code_unit(escape: &[u8]) -> Option<u16> {
-    u16::from_str_radix(str::from_utf8(&escape[2..]).ok()?, 16).ok()
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use super::recognise::has_any;
 use super::series::{Column, SERIES_BYTES, Series};
 use super::stack_table::{EMPTY, MISSING, NO_LABELS, StackTable, stack_at, text_labels};
 use crate::Format;
+use crate::text::syntax::{thread_id, words};
 
 pub const FORMAT: Format = document::format::<Speedscope>("speedscope", |head| {
     let paths = [
@@ -175,7 +176,9 @@ impl Profile {
                     }
                     last.push((frame, table.stack(stack, frame, NO_LABELS)));
                 }
-                (stack, depth) = (last[depth].1, depth + 1);
+                let (_, callee) = last[depth];
+                stack = callee;
+                depth += 1;
                 Ok(())
             })?;
             parser.budget.push(&mut self.stacks, stack);
@@ -207,7 +210,8 @@ impl Profile {
             unweighted.len() as u64,
         );
         let mut counted = Series::new(Event { rank: 1, ..Event::unnamed() }, series.header.owner.clone());
-        (counted.stacks, counted.header.offset) = (unweighted, self.offset);
+        counted.stacks = unweighted;
+        counted.header.offset = self.offset;
 
         series.header.decimals = decimals_of(&series, self.weights.iter().flatten());
         let mut weights = Vec::new();
@@ -251,7 +255,8 @@ impl Profile {
         series.header.decimals = decimals;
         let mut series = intervals.into_series(series);
         if series.header.event.unit != Unit::Nanoseconds {
-            (series.times, series.header.is_interval) = (Vec::new(), false);
+            series.times = Vec::new();
+            series.header.is_interval = false;
         }
         table.add_series(series);
     }
@@ -268,16 +273,8 @@ fn decimals_of<'a>(series: &Series, values: impl Iterator<Item = &'a Number>) ->
 
 /// Reads `Process 7 Thread 0x7F3A "worker"`, of which the process and the name can be absent.
 fn py_spy_thread(title: &Text) -> Owner {
-    let (ids, name) = title.split_once_str("\"").map_or((&title[..], &b""[..]), |(ids, rest)| (ids, rest));
-    let id_after = |word: &str| {
-        let id = ids
-            .fields_with(|letter| letter == ' ')
-            .skip_while(|own| *own != word.as_bytes())
-            .nth(1)?
-            .to_str()
-            .ok()?;
-        id.strip_prefix("0x").map_or(id.parse().ok(), |digits| i64::from_str_radix(digits, 16).ok())
-    };
+    let (ids, name) = title.split_once_str("\"").unwrap_or((title, b""));
+    let id_after = |word: &str| thread_id(words(ids).skip_while(|own| *own != word.as_bytes()).nth(1)?);
     let comm = name.strip_suffix(b"\"").filter(|name| !name.is_empty()).map(Text::from);
     Owner { pid: id_after("Process"), tid: id_after("Thread"), cpu: None, comm }
 }

@@ -11,9 +11,9 @@ use super::scaling::{Objects, divide};
 use super::title::{MAX_BANNER_LINES, Title};
 use crate::cursor::Cursor;
 use crate::depth::{MAX_FRAMES, TOO_DEEP};
-use crate::line_cursor::{LineCursor, words};
+use crate::line_cursor::LineCursor;
 use crate::text::pattern;
-use crate::text::syntax::{group, hex, number};
+use crate::text::syntax::{group, hex, number, prefixed_hex, words};
 use crate::{DecodeError, Decoder, Trace};
 
 const JAVA_HEAP_RATE: u64 = 512 << 10;
@@ -248,8 +248,7 @@ impl Body {
             self.close();
         } else if let Some(open) = &mut self.open {
             let words = words(line.strip_prefix(b"PC:").unwrap_or(line));
-            let addresses =
-                words.map_while(|word| hex(word.strip_suffix(b":").unwrap_or(word).strip_prefix(b"0x")?));
+            let addresses = words.map_while(|word| prefixed_hex(word.strip_suffix(b":").unwrap_or(word)));
             open.addresses.extend(addresses.take(MAX_FRAMES - open.addresses.len()));
         }
     }
@@ -326,7 +325,7 @@ impl Body {
             _ => None,
         };
         let stack = match (&self.title, self.profile.records.last()) {
-            // Its text says that it has the stack of the thread before.
+            // A thread without addresses has the stack of the thread before.
             (Title::Threads { .. }, Some(previous)) if addresses.is_empty() => previous.stack,
             (Title::Threads { .. }, _) => {
                 // The first address is where the thread was stopped, and can be there twice.
@@ -425,8 +424,8 @@ impl Body {
         }
         let scale = period as f64 * self.units_per_second.map_or(1.0, |units| 1e9 / units as f64);
         for record in &mut self.profile.records {
-            (record.weight, record.count) =
-                ((record.weight as f64 * scale) as u64, record.count.saturating_mul(period));
+            record.weight = (record.weight as f64 * scale) as u64;
+            record.count = record.count.saturating_mul(period);
         }
         let unit = if self.units_per_second.is_some() { Unit::Nanoseconds } else { Unit::Events };
         self.profile.declare("lock", unit, Some(EventKind::Lock));

@@ -1,12 +1,9 @@
 //! The helpers that the grammars of logs have in common.
 
 use bstr::ByteSlice;
-use stackmill_model::text::Decimal;
+use stackmill_model::text::{Decimal, MAX_DECIMALS};
 
 pub const LOST_INDENTATION: &str = "the line has lost its indentation";
-
-/// Weights keep this many decimal places.
-const MAX_DECIMALS: usize = 9;
 
 /// The lines of a text, without their ends, each with its offset.
 #[derive(Clone)]
@@ -86,6 +83,17 @@ pub fn hex(text: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0, append).filter(|_| (1..=16).contains(&digits.len()))
 }
 
+/// Hexadecimal digits after `0x`.
+#[inline]
+pub fn prefixed_hex(text: &[u8]) -> Option<u64> {
+    if text.starts_with(b"0x") { hex(text) } else { None }
+}
+
+/// A thread's id, in decimal, or in hexadecimal after `0x`.
+pub fn thread_id(text: &[u8]) -> Option<i64> {
+    prefixed_hex(text).or_else(|| number(text)).map(u64::cast_signed)
+}
+
 /// `12`, `1.5` or `1.2e+06`, rounded to nine places.
 #[inline]
 pub fn decimal(text: &[u8]) -> Option<Decimal> {
@@ -100,11 +108,11 @@ pub fn decimal(text: &[u8]) -> Option<Decimal> {
     let fraction = &fraction[..if is_digits(fraction) { fraction.len().min(18) } else { fraction.len() }];
     let digits: u128 =
         Some([whole, fraction].concat()).filter(|digits| is_digits(digits))?.to_str().ok()?.parse().ok()?;
-    let shift = MAX_DECIMALS as i32 + i32::from(exponent) - fraction.len() as i32;
+    let shift = i32::from(MAX_DECIMALS) + i32::from(exponent) - fraction.len() as i32;
     let scale = 10u128.checked_pow(shift.unsigned_abs())?;
     let mut units =
         if shift < 0 { digits.checked_add(scale / 2)? / scale } else { digits.checked_mul(scale)? };
-    let mut decimals = MAX_DECIMALS as u8;
+    let mut decimals = MAX_DECIMALS;
     while decimals > 0 && units % 10 == 0 {
         units /= 10;
         decimals -= 1;
@@ -114,12 +122,12 @@ pub fn decimal(text: &[u8]) -> Option<Decimal> {
 
 /// Seconds as nanoseconds.
 pub fn nanoseconds(seconds: Decimal) -> Option<u64> {
-    seconds.units.checked_mul(10u64.pow(MAX_DECIMALS as u32 - u32::from(seconds.decimals)))
+    seconds.units.checked_mul(10u64.pow(u32::from(MAX_DECIMALS - seconds.decimals)))
 }
 
 /// The text before a final `+0x1f` or `+31`.
 pub fn without_offset(symbol: &[u8]) -> &[u8] {
-    let is_offset = |text: &[u8]| is_digits(text) || text.starts_with(b"0x") && hex(text).is_some();
+    let is_offset = |text: &[u8]| is_digits(text) || prefixed_hex(text).is_some();
     memchr::memrchr(b'+', symbol)
         .map(|plus| (&symbol[..plus], &symbol[plus + 1..]))
         .filter(|(name, offset)| !name.is_empty() && is_offset(offset))
@@ -143,6 +151,10 @@ pub fn name_and_group(text: &[u8]) -> (&[u8], Option<&[u8]>) {
         Some((name @ ([] | [.., b' ']), inner)) => (name.trim_ascii_end(), Some(inner)),
         _ => (text, None),
     }
+}
+
+pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
 /// The first word and what follows the spaces after it.

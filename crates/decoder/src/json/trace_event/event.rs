@@ -5,7 +5,8 @@ use stackmill_model::Text;
 use crate::json::number::Number;
 use crate::json::parser::{Parsed, Parser};
 use crate::json::stack_table::StackTable;
-use crate::json::v8::{CpuProfile, read_deltas};
+use crate::json::times::read_microseconds;
+use crate::json::v8::CpuProfile;
 
 /// The id of a process, a thread, a profile or a frame. Digits in quotes are a number.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,9 +113,18 @@ impl TraceEvent {
             text.clear();
         }
         args.deltas.clear();
-        (args.line, args.is_total, args.profile, args.start) = (0, false, None, None);
-        (self.phase, self.pid, self.tid, self.id) = Default::default();
-        (self.written_time, self.duration, self.thread_duration, self.stack_frame) = Default::default();
+        args.line = 0;
+        args.is_total = false;
+        args.profile = None;
+        args.start = None;
+        self.phase = 0;
+        self.pid = Id::Unstated;
+        self.tid = Id::Unstated;
+        self.id = Id::Unstated;
+        self.written_time = None;
+        self.duration = None;
+        self.thread_duration = None;
+        self.stack_frame = None;
     }
 
     /// A span without a duration lasted at least as long as its thread ran.
@@ -141,7 +151,7 @@ impl Args {
     fn read_data_member(&mut self, parser: &mut Parser, key: &[u8], table: &mut StackTable) -> Parsed {
         match key {
             b"cpuProfile" => self.profile.insert(Box::default()).read_object(parser, table)?,
-            b"timeDeltas" => read_deltas(parser, &mut self.deltas)?,
+            b"timeDeltas" => read_microseconds(parser, &mut self.deltas)?,
             b"startTime" => self.start = parser.number()?,
             _ => parser.skip()?,
         }

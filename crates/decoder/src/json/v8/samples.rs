@@ -3,12 +3,12 @@
 use stackmill_model::{Event, EventKind, LabelSet, Owner, Unit};
 
 use super::tree::{NodeTree, Role};
-use crate::date::recorded_clock;
+use crate::date::{is_date, recorded_clock};
 use crate::json::number::Number;
 use crate::json::parser::{Parsed, Parser};
 use crate::json::series::{Column, Series};
 use crate::json::stack_table::{EMPTY, MISSING, StackTable};
-use crate::json::trace_event::is_date;
+use crate::json::times::{accumulate, read_microseconds};
 
 /// The sampler keeps 255 frames and loses the outer ones. A few of the 255 are stubs that it does not list.
 const CPU_FRAMES: u32 = 250;
@@ -29,11 +29,6 @@ pub struct CpuProfile {
     is_nested: bool,
 }
 
-/// Reads microseconds as nanoseconds.
-pub fn read_deltas(parser: &mut Parser, deltas: &mut Vec<i64>) -> Parsed {
-    parser.numbers(deltas, |number| number.and_then(|number| number.scaled(3)).unwrap_or(0))
-}
-
 impl CpuProfile {
     pub fn read_object(&mut self, parser: &mut Parser, table: &mut StackTable) -> Parsed {
         parser.object(|parser, key| self.read_member(parser, key, table))
@@ -49,8 +44,8 @@ impl CpuProfile {
             b"samples" => {
                 parser.numbers(&mut self.samples, |id| id.and_then(Number::integer).unwrap_or(MISSING))?
             }
-            b"timeDeltas" => read_deltas(parser, &mut self.deltas)?,
-            b"timestamps" => read_deltas(parser, &mut self.timestamps)?,
+            b"timeDeltas" => read_microseconds(parser, &mut self.deltas)?,
+            b"timestamps" => read_microseconds(parser, &mut self.timestamps)?,
             b"startTime" => self.start = parser.number()?,
             b"endTime" => self.end = parser.number()?,
             _ => parser.skip()?,
@@ -70,7 +65,7 @@ impl CpuProfile {
 
     /// Adds a series for the time in which the thread ran, and one for that in which it was idle. Returns the
     /// first and the last time.
-    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) -> Option<[i64; 2]> {
+    pub fn add_to(mut self, table: &mut StackTable, owner: Owner, labels: LabelSet) -> Option<(i64, i64)> {
         let indexes = self.tree.indexes();
         let stacks = self.tree.stacks(table, &indexes, CPU_FRAMES);
         let mut idle_stacks = Vec::from_iter(
@@ -91,9 +86,10 @@ impl CpuProfile {
         if self.samples.is_empty() {
             // The counts of hits disagree with the samples, and so only stand in for them.
             let hit = stacks.iter().zip(&self.tree.nodes).filter(|(_, node)| node.weight > 0);
-            let hits: Vec<u64>;
-            (series.stacks, hits) = hit.map(|(&stack, node)| (stack, node.weight)).unzip();
-            (series.weights, series.counts) = (Column::Each(hits.clone()), Column::Each(hits));
+            let (hit_stacks, hits): (_, Vec<u64>) = hit.map(|(&stack, node)| (stack, node.weight)).unzip();
+            series.stacks = hit_stacks;
+            series.weights = Column::Each(hits.clone());
+            series.counts = Column::Each(hits);
         } else {
             let mut undefined = 0;
             for sample in &mut self.samples {
@@ -106,8 +102,8 @@ impl CpuProfile {
         }
 
         series.sort();
-        let covered = series.times.first().zip(series.times.last()).map(|(&first, &last)| [first, last]);
-        if let Some([first, last]) = covered {
+        let covered = series.times.first().copied().zip(series.times.last().copied());
+        if let Some((first, last)) = covered {
             // The end may be on another clock, so the last sample gets no more than the others do.
             let mean_gap = last.abs_diff(first).checked_div(series.times.len() as u64 - 1);
             let until_end =
@@ -133,12 +129,7 @@ impl CpuProfile {
     fn times(&mut self, table: &mut StackTable) -> Vec<i64> {
         let mut times = std::mem::take(&mut self.timestamps);
         if times.is_empty() {
-            times = std::mem::take(&mut self.deltas);
-            let mut now = self.nanoseconds(self.start).unwrap_or(0);
-            for time in &mut times {
-                now = now.saturating_add(*time);
-                *time = now;
-            }
+            times = accumulate(std::mem::take(&mut self.deltas), self.nanoseconds(self.start).unwrap_or(0));
         }
         times.truncate(self.samples.len());
         let Some(&last) = times.last().filter(|_| times.len() < self.samples.len()) else { return times };

@@ -9,8 +9,8 @@ use super::java::fill_in;
 use super::reader::{Languages, stacks_in_field};
 use super::record::{LoggedStack, StackKind};
 use crate::text::json_value::Value;
-use crate::text::lines::plain;
 use crate::text::pattern;
+use crate::text::plain::plain;
 use crate::text::search::LineSearch;
 
 /// Where an error's object has its cause, or the members of a group.
@@ -172,7 +172,8 @@ fn find_in_object<'a>(
     for (name, value) in fields.iter().filter(|(name, _)| !name.starts_with("suppressed")) {
         let found = find(name.as_bytes(), value, languages, false);
         if CAUSE_KEYS.contains(&&**name) && cause.rank == 0 {
-            (cause, cause_object) = (found, Some(value));
+            cause = found;
+            cause_object = Some(value);
         } else if found.rank > own.rank {
             is_direct = !matches!(value, Value::Object(_));
             own = found;
