@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use stackmill_model::{Counts, Location, Text, Timeline};
 use stackmill_sys::threads;
 
@@ -24,9 +24,11 @@ impl Profile {
         tracks: &[bool],
     ) -> Self {
         let text_of = |&name: &u32| timeline.stacks.names[name as usize].text.clone();
-        let flagged = timeline.tracks.iter().zip(tracks).filter(|(_, is_flagged)| **is_flagged);
-        let wanted: HashSet<(u32, Vec<Text>)> =
-            flagged.map(|(track, _)| (track.thread, track.values.iter().map(text_of).collect())).collect();
+        let mut threads_by_values = HashMap::<Vec<Text>, HashSet<u32>>::default();
+        for (track, _) in timeline.tracks.iter().zip(tracks).filter(|(_, is_flagged)| **is_flagged) {
+            let values = track.values.iter().map(text_of).collect();
+            threads_by_values.entry(values).or_default().insert(track.thread);
+        }
         let narrow = |part: &Arc<NamedTrie>| {
             let has_function =
                 |location: &Arc<Location>| location.frames.iter().any(|frame| *frame.function == *function);
@@ -36,7 +38,7 @@ impl Profile {
             let mut trie = Trie::with_decimals(part.trie.decimals);
             for (root, root_node) in &part.trie.roots {
                 let values = timeline.label_keys.iter().map(|key| value_of(&root.labels, key));
-                let mut track = (0, Vec::from_iter(values));
+                let Some(wanted_threads) = threads_by_values.get(&Vec::from_iter(values)) else { continue };
                 part.trie.for_each_stack(*root_node, |sites, _, node| {
                     if !sites.iter().any(|site| is_wanted_site[site.0 as usize]) {
                         return;
@@ -44,8 +46,7 @@ impl Profile {
                     let mut counts = Counts::default();
                     let later = &samples[samples.partition_point(|timed| timed.node < node)..];
                     for timed in later.iter().take_while(|timed| timed.node == node) {
-                        track.0 = timed.thread;
-                        if wanted.contains(&track) {
+                        if wanted_threads.contains(&timed.thread) {
                             counts += timed.clipped(times);
                         }
                     }

@@ -22,7 +22,7 @@ pub struct Shaping {
 }
 
 impl Shaping {
-    /// Whether it leaves out a node of the timeline's tree.
+    /// Whether a node of the timeline's tree is left out.
     #[inline]
     pub fn hides(&self, timeline: &Timeline, node: usize) -> bool {
         self.hidden[timeline.stacks.tree.nodes[node].key_id as usize]
@@ -136,19 +136,20 @@ impl<'a> Selection<'a> {
         self.with_names(nodes)
     }
 
-    /// The same with its samples.
+    /// The tree of the selected samples, and those samples.
     pub fn placed_stacks(
         &self,
         times: Option<&Range<u64>>,
         tracks: &[bool],
         shaping: &Shaping,
     ) -> (StackTree, Vec<PlacedSample>) {
-        let (mut nodes, mut samples) = (vec![Node::default()], Vec::new());
+        let mut nodes = vec![Node::default()];
+        let mut samples = Vec::new();
         self.add_nodes(&mut nodes, self.on_tracks(times, tracks), shaping, |placed| samples.push(placed));
         (self.with_names(nodes), samples)
     }
 
-    /// The same with a root for each value of one of the timeline's labels.
+    /// The tree of the selected samples, with a root for each value of one of the timeline's labels.
     pub fn grouped_stacks(
         &self,
         times: Option<&Range<u64>>,

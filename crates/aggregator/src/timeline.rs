@@ -59,8 +59,10 @@ fn join_namesakes(tree: &mut Tree, names: &mut Vec<FrameName>) -> Vec<bool> {
     }
     *names = joined;
     let mut standard_nodes = vec![false; tree.nodes.len()];
-    for (node, is_standard) in tree.nodes.iter_mut().zip(&mut standard_nodes).skip(1) {
-        (node.key_id, *is_standard) = renumbered[node.key_id as usize];
+    for (node, is_standard_node) in tree.nodes.iter_mut().zip(&mut standard_nodes).skip(1) {
+        let (key_id, is_standard) = renumbered[node.key_id as usize];
+        node.key_id = key_id;
+        *is_standard_node = is_standard;
     }
     standard_nodes
 }

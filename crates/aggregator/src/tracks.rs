@@ -47,8 +47,8 @@ impl Tracks {
                 names.len() as u32 - 1
             });
         }
-        let (value_sets, numbers) = Default::default();
-        Self { keys: values.into_keys().collect(), value_sets, numbers, name_indexes }
+        let keys = values.into_keys().collect();
+        Self { keys, value_sets: HashMap::default(), numbers: HashMap::default(), name_indexes }
     }
 
     /// For each node of a trie, the number of its root's set of values.

@@ -52,7 +52,7 @@ impl Transforms {
         self.sets().iter().all(|(set, _)| set.is_empty()) && !self.changes_names() && !flags.contains(&true)
     }
 
-    /// Whether they can leave out whole stacks.
+    /// Whether the transforms can leave out whole stacks.
     pub fn drops_stacks(&self) -> bool {
         !self.focus.is_empty() || !self.ignore.is_empty()
     }
@@ -138,7 +138,7 @@ fn remove_cycles(stack: &mut Vec<FrameEntry>, name_of: impl Fn(&FrameEntry) -> u
 /// What one stage makes of one frame.
 #[derive(Clone, Copy, Debug)]
 struct Verdict {
-    /// The steps that it matches.
+    /// The steps that the frame matches.
     matches: u8,
     /// The number of its name after the stage.
     name: u32,
@@ -271,7 +271,7 @@ impl Transformer {
         Ok(Transformed { sites: &self.result, locations: &self.locations })
     }
 
-    /// Whether it leaves every stack as it is, but for the sites that have no frames.
+    /// Whether every stack is left as it is, but for the sites that have no frames.
     pub fn is_empty(&self) -> bool {
         self.stages.is_empty()
     }

@@ -17,13 +17,21 @@ pub(crate) struct Cells {
     pub weights: Vec<u64>,
 }
 
+#[derive(Clone, Default)]
+struct FunctionState {
+    /// The function's cell in the current group.
+    cell: Option<Cell>,
+    /// How many open nodes have the function.
+    times_open: u32,
+}
+
 /// Sums up the functions of one group after another.
 struct GroupWalk<'a> {
     breakdown: &'a Breakdown,
     /// By node.
     is_excluded: Vec<bool>,
-    /// By name: its cell in this group, and how many open nodes have it.
-    functions: Vec<(Option<Cell>, u32)>,
+    /// By name.
+    functions: Vec<FunctionState>,
     /// The names that have a cell.
     seen: Vec<usize>,
     /// The nodes of the last stack from the top, each with the weight that came before it.
@@ -37,12 +45,14 @@ impl Breakdown {
         let mut walk = GroupWalk {
             breakdown: self,
             is_excluded: self.nodes_under(|name| excluded.contains(&name)),
-            functions: vec![(None, 0); names],
+            functions: vec![FunctionState::default(); names],
             seen: Vec::new(),
             open: Vec::new(),
         };
         // Most functions are small, and a first pass takes less than their cells would.
-        let (mut weights, mut is_large, mut lens) = (Vec::new(), vec![false; names], vec![0; names]);
+        let mut weights = Vec::new();
+        let mut is_large = vec![false; names];
+        let mut lens = vec![0; names];
         for group in &self.groups {
             let weight = walk.sum_up(group);
             for (name, cell) in walk.take_cells() {
@@ -74,10 +84,11 @@ impl GroupWalk<'_> {
                 continue;
             }
             self.close_before(leaf as usize, weight);
-            let (shared, mut node) = (self.open.last().map_or(0, |&(node, _)| node), leaf);
+            let shared = self.open.last().map_or(0, |&(node, _)| node);
+            let mut node = leaf;
             let first_new = self.open.len();
             while node != shared {
-                self.function_at(node).1 += 1;
+                self.function_at(node).times_open += 1;
                 self.open.push((node, weight));
                 node = parents[node as usize];
             }
@@ -94,7 +105,7 @@ impl GroupWalk<'_> {
     fn close_before(&mut self, next: usize, weight: u64) {
         let tree = &self.breakdown.stacks.tree;
         while let Some((node, before)) = self.open.pop_if(|(node, _)| tree.end(*node as usize) <= next) {
-            let times_open = &mut self.function_at(node).1;
+            let times_open = &mut self.function_at(node).times_open;
             *times_open -= 1;
             if *times_open == 0 {
                 self.cell_at(node).total += weight - before;
@@ -108,7 +119,7 @@ impl GroupWalk<'_> {
     }
 
     #[inline]
-    fn function_at(&mut self, node: u32) -> &mut (Option<Cell>, u32) {
+    fn function_at(&mut self, node: u32) -> &mut FunctionState {
         let name = self.name_at(node);
         &mut self.functions[name]
     }
@@ -116,19 +127,24 @@ impl GroupWalk<'_> {
     #[inline]
     fn cell_at(&mut self, node: u32) -> &mut Cell {
         let name = self.name_at(node);
-        self.functions[name].0.get_or_insert_with(|| {
+        self.functions[name].cell.get_or_insert_with(|| {
             self.seen.push(name);
             Cell::default()
         })
     }
 
     fn take_cells(&mut self) -> impl Iterator<Item = (usize, Cell)> {
-        self.seen.drain(..).filter_map(|name| Some((name, self.functions[name].0.take()?)))
+        self.seen.drain(..).filter_map(|name| Some((name, self.functions[name].cell.take()?)))
     }
 }
 
 impl Cells {
-    /// One of a function's weights in each group.
+    /// The names that have cells.
+    pub fn names(&self) -> impl Iterator<Item = usize> {
+        (0..self.by_function.len()).filter(|&name| !self.by_function[name].is_empty())
+    }
+
+    /// A function's self or total weight in each group.
     pub fn weights_of(&self, name: usize, weight_of: impl Fn(&Cell) -> u64) -> Vec<f64> {
         let mut weights = vec![0.0; self.weights.len()];
         for cell in &self.by_function[name] {
@@ -137,7 +153,7 @@ impl Cells {
         weights
     }
 
-    /// The same as parts of each group's weight.
+    /// A function's self or total weight as a part of each group's.
     pub fn shares_of(&self, name: usize, weight_of: impl Fn(&Cell) -> u64) -> Vec<f64> {
         let weights = self.weights_of(name, weight_of).into_iter().zip(&self.weights);
         weights.map(|(weight, &all)| weight / all.max(1) as f64).collect()

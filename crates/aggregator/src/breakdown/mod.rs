@@ -14,7 +14,7 @@ use crate::profile::Profile;
 
 #[derive(Clone, Debug)]
 pub struct Group {
-    /// The index of the profile that it comes from.
+    /// The index of the profile that the group comes from.
     pub profile: usize,
     /// `None` for the samples that lack the label.
     pub value: Option<Text>,
@@ -45,8 +45,8 @@ pub struct Breakdown {
 impl Breakdown {
     /// A group for each profile and each value of its label `key`. The sum of all their weights has to fit.
     pub fn of(profiles: &[Profile], key: &LabelKey, naming: &Naming) -> Self {
-        let (grouping, mut sum) =
-            (Grouping { key: key.clone(), naming: naming.clone() }, BreakdownSum::default());
+        let grouping = Grouping { key: key.clone(), naming: naming.clone() };
+        let mut sum = BreakdownSum::default();
         let mut header = ProfileHeader::default();
         for (index, profile) in profiles.iter().enumerate() {
             header.merge(&profile.header);

@@ -50,7 +50,7 @@ impl Grouping {
 struct OpenGroup {
     samples: u64,
     stacks: Vec<GroupStack>,
-    /// So many at the start are sorted and distinct.
+    /// How many of the first stacks are sorted and distinct.
     merged: usize,
 }
 
@@ -68,7 +68,7 @@ impl OpenGroup {
     }
 }
 
-/// It grows with the distinct stacks, and by 12 bytes for each that a group has.
+/// The sum grows with the distinct stacks, and by 12 bytes for each that a group has.
 #[derive(Default)]
 pub struct BreakdownSum {
     names: KeyTable<Text, FrameName>,
@@ -144,10 +144,12 @@ impl BreakdownSum {
     /// `header` has the events of all its profiles.
     pub fn finish(mut self, header: &ProfileHeader) -> Breakdown {
         let mut links =
-            Vec::from_iter(self.nodes.into_iter().map(|((parent, name), node)| (parent, name, node)));
-        let run = self.names.run(|table| links.iter().for_each(|&(_, name, _)| table.push_number(name)));
+            Vec::from_iter(self.nodes.into_iter().map(|((parent, name), node)| Link { parent, name, node }));
+        let run = self.names.run(|table| links.iter().for_each(|link| table.push_number(link.name)));
         let (ranks, names) = self.names.rank();
-        links.iter_mut().zip(&ranks[run.start as usize..]).for_each(|((_, name, _), &rank)| *name = rank);
+        for (link, &rank) in links.iter_mut().zip(&ranks[run.start as usize..]) {
+            link.name = rank;
+        }
         links.sort_unstable();
         let (mut nodes, parents, places) = lay_out(&links);
 
@@ -182,23 +184,33 @@ impl BreakdownSum {
     }
 }
 
-/// `links` are the sorted parents, names and numbers of all nodes but the root. Returns the nodes in depth-first order
-/// and without weights, their parents, and the place of each number.
-fn lay_out(links: &[(u32, u32, u32)]) -> (Vec<Node>, Vec<u32>, Vec<u32>) {
+/// A node of a sum, under its parent.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Link {
+    parent: u32,
+    name: u32,
+    node: u32,
+}
+
+/// `links` are those of all nodes but the root, sorted. Returns the nodes in depth-first order and without weights, their
+/// parents, and the place of each number.
+fn lay_out(links: &[Link]) -> (Vec<Node>, Vec<u32>, Vec<u32>) {
     let len = links.len() + 1;
     let mut sizes = vec![1; len];
-    for &(parent, _, node) in links.iter().rev() {
+    for &Link { parent, node, .. } in links.iter().rev() {
         sizes[parent as usize] += sizes[node as usize];
     }
     let mut nodes = vec![Node { size: len as u32, ..Node::default() }; len];
-    let (mut parents, mut places) = (vec![0; len], vec![0; len]);
-    for siblings in links.chunk_by(|a, b| a.0 == b.0) {
-        let parent = places[siblings[0].0 as usize];
+    let mut parents = vec![0; len];
+    let mut places = vec![0; len];
+    for siblings in links.chunk_by(|a, b| a.parent == b.parent) {
+        let parent = places[siblings[0].parent as usize];
         let mut place = parent + 1;
-        for &(_, key_id, node) in siblings {
+        for &Link { name: key_id, node, .. } in siblings {
             let size = sizes[node as usize];
             nodes[place as usize] = Node { key_id, size, ..Node::default() };
-            (parents[place as usize], places[node as usize]) = (parent, place);
+            parents[place as usize] = parent;
+            places[node as usize] = place;
             place += size;
         }
     }

@@ -44,7 +44,8 @@ pub fn changes(profiles: [&StackTree; 2], is_absolute: bool) -> (Vec<FunctionDel
     for (side, profile) in profiles.into_iter().enumerate() {
         for (name, function) in profile.names.iter().zip(functions(profile)) {
             if !function.total.is_empty() {
-                by_name.entry(&name.text).or_insert((name, Default::default())).1[side] = function;
+                let (_, sides) = by_name.entry(&name.text).or_insert((name, Default::default()));
+                sides[side] = function;
             }
         }
     }

@@ -30,7 +30,7 @@ pub(super) struct Fit {
     pub changes: Vec<Change>,
     /// How many values show the smaller side of the change.
     support: usize,
-    /// How much of the sum of squares it explains.
+    /// How much of the sum of squares the fit explains.
     gain: f64,
     /// What is left of each value.
     pub residuals: Vec<f64>,
@@ -39,11 +39,38 @@ pub(super) struct Fit {
     pub trials: f64,
 }
 
-/// A straight line's fit to the values, given the weighted sums over a shape `x`: of `x`, `x²` and `x` times the value.
-/// The values have their mean taken off. Returns the gain and the slope.
-fn regress([x, xx, xy]: [f64; 3], all: f64) -> (f64, f64) {
-    let squares = xx - x * x / all;
-    if squares > 1e-9 { (xy * xy / squares, xy / squares) } else { (0.0, 0.0) }
+#[derive(Clone, Copy, PartialEq)]
+enum ShapeKind {
+    Step,
+    Ramp,
+    /// A step that is later undone.
+    Pulse,
+}
+
+/// A straight line's fit of the values to a shape that is 0 outside `changed`.
+struct Regression {
+    changed: Range<usize>,
+    /// How much of the sum of squares the line explains.
+    gain: f64,
+    slope: f64,
+}
+
+impl Regression {
+    /// Takes the weighted sums over the shape `x`: of `x`, `x²` and `x` times the value. The values have their mean
+    /// taken off.
+    fn of(changed: Range<usize>, [x, xx, xy]: [f64; 3], all: f64) -> Self {
+        let squares = xx - x * x / all;
+        let (gain, slope) = if squares > 1e-9 { (xy * xy / squares, xy / squares) } else { (0.0, 0.0) };
+        Self { changed, gain, slope }
+    }
+
+    fn best(all: impl Iterator<Item = Self>, len: usize) -> Self {
+        all.max_by(|a, b| a.gain.total_cmp(&b.gain)).unwrap_or(Self {
+            changed: 1..len,
+            gain: 0.0,
+            slope: 0.0,
+        })
+    }
 }
 
 /// The values that show the level at the end of a slope.
@@ -61,7 +88,8 @@ fn changes_of(pieces: &[Piece], len: usize, deviation: f64) -> Vec<Change> {
     let mut changes: Vec<(Change, f64, f64)> = Vec::new();
     for (index, piece) in pieces.iter().enumerate() {
         let changed = piece.range.start..len;
-        let (mut before, mut is_joined) = (head(piece), false);
+        let mut before = head(piece);
+        let mut is_joined = false;
         if let Some(earlier) = pieces[..index].last() {
             let (from, to) = (earlier.last(), piece.first);
             let is_between_levels = earlier.slope == 0.0 && piece.slope == 0.0;
@@ -74,14 +102,20 @@ fn changes_of(pieces: &[Piece], len: usize, deviation: f64) -> Vec<Change> {
             } else if let Some((change, ..)) = undone {
                 change.changed.end = piece.range.start;
             } else {
-                let (changed, before, after) = (changed.clone(), tail(earlier), head(piece));
-                changes.push((Change { changed, is_ramp: false, before, after }, from, to));
+                let step = Change {
+                    changed: changed.clone(),
+                    is_ramp: false,
+                    before: tail(earlier),
+                    after: head(piece),
+                };
+                changes.push((step, from, to));
             }
         }
         // A curve takes several slopes.
         let goes_on = is_joined && pieces[index - 1].slope * piece.slope > 0.0;
         if let Some((change, _, to)) = changes.last_mut().filter(|_| goes_on) {
-            (change.after, *to) = (tail(piece), piece.last());
+            change.after = tail(piece);
+            *to = piece.last();
         } else if piece.slope != 0.0 {
             let ramp = Change { changed, is_ramp: true, before, after: tail(piece) };
             changes.push((ramp, piece.first, piece.last()));
@@ -103,35 +137,38 @@ impl Fit {
         }
         let level = |range: Range<usize>| {
             let [weight, sum] = [0, 1].map(|which| after[range.start][which] - after[range.end][which]);
-            (regress([weight, weight, sum], all), range)
+            Regression::of(range, [weight, weight, sum], all)
         };
-        let best = |fits: &mut dyn Iterator<Item = ((f64, f64), Range<usize>)>| {
-            fits.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).unwrap_or(((0.0, 0.0), 1..len))
-        };
-        let step = best(&mut (1..len).map(|start| level(start..len)));
+        let step = Regression::best((1..len).map(|start| level(start..len)), len);
 
         let mut sums = [0.0; 3];
-        let ramp = best(&mut (1..len).rev().map(|start| {
+        let ramps = (1..len).rev().map(|start| {
             let [weight, sum] = after[start];
             sums = [sums[0] + weight, sums[1] + 2.0 * sums[0] + weight, sums[2] + sum];
-            (regress(sums, all), start..len)
-        }));
+            Regression::of(start..len, sums, all)
+        });
+        let ramp = Regression::best(ramps, len);
         let stride = len.div_ceil(MAX_PULSE_EDGES);
         let pulses_from =
             |start| (start + MIN_PULSE..len.saturating_sub(1)).step_by(stride).map(move |end| start..end);
-        let pulse = best(&mut (2..len).step_by(stride).flat_map(pulses_from).map(level));
+        let pulse = Regression::best((2..len).step_by(stride).flat_map(pulses_from).map(level), len);
 
         let total: f64 =
             values.iter().zip(weights).map(|(value, weight)| weight * (value - centre).powi(2)).sum();
         let variance = |gain: f64| (total - gain).max(0.0) / len.saturating_sub(2).max(1) as f64;
-        let (mut chosen, mut is_ramp, mut trials) = (step, false, len as f64);
-        if len >= 8 && ramp.0.0 > chosen.0.0 + RAMP_PENALTY * variance(ramp.0.0) {
-            (chosen, is_ramp) = (ramp, true);
+        let mut chosen = step;
+        let mut kind = ShapeKind::Step;
+        if len >= 8 && ramp.gain > chosen.gain + RAMP_PENALTY * variance(ramp.gain) {
+            chosen = ramp;
+            kind = ShapeKind::Ramp;
         }
-        if len >= 10 && pulse.0.0 > chosen.0.0 + PULSE_PENALTY * variance(pulse.0.0) {
-            (chosen, is_ramp, trials) = (pulse, false, (len * len) as f64 / 2.0);
+        if len >= 10 && pulse.gain > chosen.gain + PULSE_PENALTY * variance(pulse.gain) {
+            chosen = pulse;
+            kind = ShapeKind::Pulse;
         }
-        let ((gain, slope), changed) = chosen;
+        let Regression { changed, gain, slope } = chosen;
+        let is_ramp = kind == ShapeKind::Ramp;
+        let trials = if kind == ShapeKind::Pulse { (len * len) as f64 / 2.0 } else { len as f64 };
         let shape = |index: usize| match changed.contains(&index) {
             true if is_ramp => (index + 1 - changed.start) as f64,
             is_changed => f64::from(u8::from(is_changed)),

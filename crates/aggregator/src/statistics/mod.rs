@@ -12,6 +12,9 @@ pub use self::outliers::{Outlier, outliers};
 pub use self::runs::{FunctionRuns, Interval, compare_functions};
 pub use self::shifts::{Shift, shifts};
 
+/// The standard deviation of normal noise, as a multiple of its median absolute deviation.
+const DEVIATION_PER_MAD: f64 = 1.4826;
+
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len().max(1) as f64
 }

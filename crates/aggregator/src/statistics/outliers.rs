@@ -1,11 +1,11 @@
 //! Finds the groups that are unlike the others, and the function that makes each so.
 
-use super::median;
 use super::series::{
     Evidence, FALSE_ALARMS, Series, Spread, Variation, all_series, cause_among, is_worth_reporting,
     large_cells,
 };
 use super::student::two_sided_p;
+use super::{DEVIATION_PER_MAD, median};
 use crate::breakdown::Breakdown;
 
 /// Of two groups, neither is the usual one.
@@ -33,7 +33,7 @@ struct Sums {
 }
 
 impl Sums {
-    /// With a `sign` of -1, it takes the value out.
+    /// A `sign` of -1 takes the value out.
     fn with(self, value: f64, weight: f64, sign: f64) -> Self {
         Self {
             count: self.count + sign,
@@ -52,25 +52,36 @@ impl Sums {
     }
 }
 
-/// Returns the sums, and which values are in them.
-fn usual_values(series: &Series, weights: &[f64]) -> (Sums, Vec<bool>) {
-    let centre = median(series.values.iter().copied());
-    let distances =
-        series.values.iter().zip(weights).map(|(value, weight)| (value - centre).abs() * weight.sqrt());
-    // The median of a few distances can be near 0 by chance.
-    let allowance = 1.0 + 8.0 / weights.len() as f64;
-    let limit = USUAL_DEVIATIONS * allowance * 1.4826 * median(distances.clone()).max(1e-6);
-    let is_usual = Vec::from_iter(distances.map(|distance| distance <= limit));
-    let usual = (0..weights.len()).filter(|&index| is_usual[index]);
-    (
-        usual.fold(Sums::default(), |sums, index| sums.with(series.values[index], weights[index], 1.0)),
-        is_usual,
-    )
+/// The values of one series that lie near its median.
+struct UsualValues<'a> {
+    series: &'a Series,
+    weights: &'a [f64],
+    /// By group.
+    is_usual: Vec<bool>,
+    sums: Sums,
 }
 
-/// The sums of the usual values, without that of one group.
-fn others_than(group: usize, series: &Series, sums: Sums, is_usual: &[bool], weights: &[f64]) -> Sums {
-    if is_usual[group] { sums.with(series.values[group], weights[group], -1.0) } else { sums }
+impl<'a> UsualValues<'a> {
+    fn of(series: &'a Series, weights: &'a [f64]) -> Self {
+        let centre = median(series.values.iter().copied());
+        let distances =
+            series.values.iter().zip(weights).map(|(value, weight)| (value - centre).abs() * weight.sqrt());
+        // The median of a few distances can be near 0 by chance.
+        let allowance = 1.0 + 8.0 / weights.len() as f64;
+        let limit = USUAL_DEVIATIONS * allowance * DEVIATION_PER_MAD * median(distances.clone()).max(1e-6);
+        let is_usual = Vec::from_iter(distances.map(|distance| distance <= limit));
+        let usual = (0..weights.len()).filter(|&group| is_usual[group]);
+        let sums =
+            usual.fold(Sums::default(), |sums, group| sums.with(series.values[group], weights[group], 1.0));
+        Self { series, weights, is_usual, sums }
+    }
+
+    fn sums_without(&self, group: usize) -> Sums {
+        if !self.is_usual[group] {
+            return self.sums;
+        }
+        self.sums.with(self.series.values[group], self.weights[group], -1.0)
+    }
 }
 
 /// The most unusual comes first.
@@ -81,23 +92,20 @@ pub fn outliers(breakdown: &Breakdown) -> Vec<Outlier> {
     }
     let cells = large_cells(breakdown, &[]);
     let (all, weights) = all_series(breakdown, &cells);
-    let usual = Vec::from_iter(all.iter().map(|series| usual_values(series, &weights)));
+    let usual = Vec::from_iter(all.iter().map(|series| UsualValues::of(series, &weights)));
     // All shares of an odd group give way to one, so a group has no say in what is ordinary for itself.
-    let variation_without = |group: usize| {
-        let spread = |(series, (sums, is_usual)): (&Series, &(Sums, Vec<bool>))| {
-            others_than(group, series, *sums, is_usual, &weights).spread()
-        };
-        Variation::of(all.iter().zip(all.iter().zip(&usual).map(spread)))
-    };
+    let variation_without =
+        |group| Variation::of(usual.iter().map(|usual| (usual.series, usual.sums_without(group).spread())));
     let variations = Vec::from_iter((0..count).map(variation_without));
-    let (mut by_group, mut is_odd) = (vec![Vec::new(); count], vec![false; count]);
-    for (series, (sums, is_usual)) in all.iter().zip(&usual) {
+    let mut by_group = vec![Vec::new(); count];
+    let mut is_odd = vec![false; count];
+    for (series, usual) in all.iter().zip(&usual) {
         let usual_share = median(series.shares.iter().copied());
         let own_shares = cells.shares_of(series.name, |cell| cell.own);
         let own_usual = median(own_shares.iter().copied());
         for group in (0..count).filter(|&group| is_worth_reporting(usual_share, series.shares[group])) {
             let (value, weight) = (series.values[group], weights[group]);
-            let others = others_than(group, series, *sums, is_usual, &weights);
+            let others = usual.sums_without(group);
             let spread = variations[group].moderate(series, others.spread());
             let error = (spread.variance * (1.0 / weight + 1.0 / others.weight)).sqrt();
             let score = (value - others.values / others.weight).abs() / error;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{autocorrelation, mean, median};
+use super::{DEVIATION_PER_MAD, autocorrelation, mean, median};
 
 /// Another piece has to fit better by this many variances.
 pub(super) const PIECE_PENALTY: f64 = 25.0;
@@ -51,7 +51,7 @@ impl Piece {
 pub(super) struct Division {
     pub pieces: Vec<Piece>,
     pub residuals: Vec<f64>,
-    /// The weighted sum of their squares.
+    /// The weighted sum of the squared residuals.
     pub squares: f64,
     pub degrees: f64,
     /// What a piece had to gain.
@@ -87,30 +87,37 @@ impl Sums {
         (Piece { first: y + slope * (range.start as f64 - x), slope, range }, cost)
     }
 
+    fn cost(&self, range: Range<usize>, penalty: f64) -> f64 {
+        let (_, cost) = self.piece(range, penalty);
+        cost
+    }
+
     /// The cheapest division at some of the `edges`, which run from 0 to the length.
     fn divide(&self, edges: &[usize], penalty: f64) -> Vec<Piece> {
         // For each edge, the least cost of all before it, and the edge at which the last of those pieces starts.
-        let mut best = vec![(0.0, 0)];
+        let mut least_costs = vec![f64::INFINITY; edges.len()];
+        let mut last_starts = vec![0; edges.len()];
+        least_costs[0] = 0.0;
         for end in 1..edges.len() {
-            let mut least = (f64::INFINITY, 0);
             for start in 0..end {
-                let cost = best[start].0 + self.piece(edges[start]..edges[end], penalty).1;
-                if cost < least.0 {
-                    least = (cost, start);
+                let cost = least_costs[start] + self.cost(edges[start]..edges[end], penalty);
+                if cost < least_costs[end] {
+                    least_costs[end] = cost;
+                    last_starts[end] = start;
                 }
             }
-            best.push(least);
         }
-        let (mut edge, mut cuts) = (edges.len() - 1, vec![self.0.len() - 1]);
+        let mut edge = edges.len() - 1;
+        let mut cuts = vec![self.0.len() - 1];
         while edge > 0 {
-            edge = best[edge].1;
+            edge = last_starts[edge];
             cuts.push(edges[edge]);
         }
         cuts.reverse();
         // The best place can lie between two edges.
         for index in 1..cuts.len() - 1 {
             let (start, end) = (cuts[index - 1], cuts[index + 1]);
-            let cost = |cut| self.piece(start..cut, penalty).1 + self.piece(cut..end, penalty).1;
+            let cost = |cut| self.cost(start..cut, penalty) + self.cost(cut..end, penalty);
             let places = (start + 1..end).map(|cut| (cost(cut), cut));
             cuts[index] = places.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(cuts[index], |(_, cut)| cut);
         }
@@ -128,7 +135,7 @@ fn jumps(values: &[f64], weights: &[f64]) -> Vec<f64> {
 
 /// The standard deviation of a value's noise, which a few changes cannot raise.
 fn deviation(jumps: &[f64], least_variance: f64) -> f64 {
-    (1.4826 * median(jumps.iter().copied())).max(least_variance.sqrt())
+    (DEVIATION_PER_MAD * median(jumps.iter().copied())).max(least_variance.sqrt())
 }
 
 /// How much a value's noise is like that of the one before it, judged by how much further values lie apart at two steps
@@ -149,7 +156,8 @@ pub(super) fn wandering(values: &[f64]) -> f64 {
 pub(super) fn without_jumps(values: &[f64], weights: &[f64], least_variance: f64) -> Vec<f64> {
     let jumps = jumps(values, weights);
     let limit = PLAIN_JUMP * deviation(&jumps, least_variance);
-    let (mut rest, mut offset) = (values.to_vec(), 0.0);
+    let mut rest = values.to_vec();
+    let mut offset = 0.0;
     for index in 1..values.len() {
         if jumps[index - 1] > limit {
             offset += values[index] - values[index - 1];

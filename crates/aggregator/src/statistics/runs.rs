@@ -95,7 +95,8 @@ impl Breakdown {
     /// Compares the first `before` groups with the others, each group being a run with one of the `weights`.
     /// With `as_shares`, they count as parts of their runs.
     pub fn compare_runs(&self, weights: &[f64], before: usize, as_shares: bool) -> Interval {
-        let (mut values, mut noise) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut noise = Vec::new();
         for (group, &weight) in self.groups.iter().zip(weights) {
             let all = group.weight.max(1) as f64;
             let unit = if as_shares { all } else { 10f64.powi(self.stacks.value_type.decimals.into()) };
@@ -111,16 +112,19 @@ impl Breakdown {
 }
 
 /// The means before and after, and the p-value of their difference.
-type Test = ([f64; 2], f64);
+struct Test {
+    means: [f64; 2],
+    p_value: f64,
+}
 
 /// Every function of the breakdown, whose first `before` groups are the runs before.
 pub fn compare_functions(breakdown: &Breakdown, before: usize, as_shares: bool) -> Vec<FunctionRuns> {
     let cells = breakdown.cells(&[], 0.0);
     let mut tests = Vec::new();
-    for name in (0..cells.by_function.len()).filter(|&name| !cells.by_function[name].is_empty()) {
+    for name in cells.names() {
         let compare = |weight_of: fn(&Cell) -> u64| {
             let interval = breakdown.compare_runs(&cells.weights_of(name, weight_of), before, as_shares);
-            (interval.means, interval.p_value())
+            Test { means: interval.means, p_value: interval.p_value() }
         };
         tests.push((name, compare(|cell| cell.own), compare(|cell| cell.total)));
     }
@@ -130,18 +134,19 @@ pub fn compare_functions(breakdown: &Breakdown, before: usize, as_shares: bool) 
         before,
         as_shares,
     );
-    let is_tested = |(means, _): &Test| means[0].max(means[1]) >= 0.002 * whole.means[0];
+    let is_tested = |Test { means, .. }: &Test| means[0].max(means[1]) >= 0.002 * whole.means[0];
     let all = tests.iter().flat_map(|(_, own, total)| [own, total]);
-    let mut p_values = Vec::from_iter(all.filter(|test| is_tested(test)).map(|(_, p)| *p));
+    let mut p_values = Vec::from_iter(all.filter(|test| is_tested(test)).map(|test| test.p_value));
     p_values.sort_by(f64::total_cmp);
     let count = p_values.len() as f64;
     let passing =
         p_values.iter().enumerate().rfind(|&(rank, &p)| p <= FALSE_DISCOVERIES * (rank + 1) as f64 / count);
-    let is_significant = |test: &Test| is_tested(test) && passing.is_some_and(|(_, &limit)| test.1 <= limit);
+    let is_significant =
+        |test: &Test| is_tested(test) && passing.is_some_and(|(_, &limit)| test.p_value <= limit);
     let function = |(name, own, total): (usize, Test, Test)| FunctionRuns {
         name,
-        own: own.0,
-        total: total.0,
+        own: own.means,
+        total: total.means,
         is_own_significant: is_significant(&own),
         is_total_significant: is_significant(&total),
     };

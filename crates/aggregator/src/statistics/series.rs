@@ -4,14 +4,14 @@
 //! from chance, is a part of the share itself, and is learnt from the data: from the function's own values, and from those
 //! of all other functions as far as those agree (Smyth's moderated t).
 
-use super::{mean, median};
+use super::{DEVIATION_PER_MAD, mean, median};
 use crate::breakdown::{Breakdown, Cells};
 
 /// The scale is a square root up to about `1 / SCALE²` samples, and a logarithm beyond.
 const SCALE: f64 = 0.1;
 /// No profile is taken to be steadier than this part of a share.
 const MIN_VARIATION: f64 = 0.01;
-/// It is taken to be this where the samples are too few to show it.
+/// The variation that is assumed where the samples are too few to show it.
 const UNKNOWN_VARIATION: f64 = 0.2;
 /// Weights without a count of samples behind them have no sampling noise.
 const UNCOUNTED_SAMPLES: f64 = 1e5;
@@ -42,7 +42,7 @@ pub(super) fn all_series(breakdown: &Breakdown, cells: &Cells) -> (Vec<Series>, 
     let samples = Vec::from_iter(breakdown.groups.iter().zip(&cells.weights).map(samples_in));
     let usual = median(samples.iter().copied()).max(1.0);
     let mut all = Vec::new();
-    for name in (0..cells.by_function.len()).filter(|&name| !cells.by_function[name].is_empty()) {
+    for name in cells.names() {
         let shares = cells.shares_of(name, |cell| cell.total);
         // A share near the whole varies as the rest does.
         let is_most = mean(&shares) > 0.5;
@@ -50,7 +50,8 @@ pub(super) fn all_series(breakdown: &Breakdown, cells: &Cells) -> (Vec<Series>, 
         let scaled = |&share: &f64| {
             (SCALE * (count_of(share) + 0.375).sqrt()).asinh() * if is_most { -2.0 } else { 2.0 } / SCALE
         };
-        let (values, count) = (shares.iter().map(scaled).collect(), count_of(median(shares.iter().copied())));
+        let values = shares.iter().map(scaled).collect();
+        let count = count_of(median(shares.iter().copied()));
         all.push(Series { name, shares, values, count });
     }
     (all, samples.iter().map(|samples| (samples / usual).clamp(1e-9, 1.0)).collect())
@@ -106,7 +107,7 @@ impl Variation {
             (spread.variance.max(1e-12) / series.variance(relative)).ln()
         };
         let centre = median(usable.iter().map(log_ratio));
-        let deviation = 1.4826 * median(usable.iter().map(|own| (log_ratio(own) - centre).abs()));
+        let deviation = DEVIATION_PER_MAD * median(usable.iter().map(|own| (log_ratio(own) - centre).abs()));
         let excess = deviation.powi(2) - (2.0 / degrees + 1.0 / degrees.powi(2));
         let most = (usable.len() as f64 * degrees / 8.0).clamp(3.0, 30.0);
         Self { relative, degrees: (2.0 / excess.max(1e-9)).clamp(3.0, most) }

@@ -23,13 +23,20 @@ const PATTERN_SIGN: f64 = 0.3;
 #[derive(Clone, Debug)]
 pub struct Shift {
     pub name: usize,
-    /// From the group at which it starts, to the one at which it is undone or else to the end.
+    /// From the group at which the change starts, to the one at which it is undone or else to the end.
     pub changed: Range<usize>,
-    /// Whether it came about gradually.
+    /// Whether the change came about gradually.
     pub is_ramp: bool,
     /// Shares from 0 to 1: the usual one, and the new one.
     pub before: f64,
     pub after: f64,
+}
+
+/// A function whose share changed significantly.
+struct Candidate {
+    name: usize,
+    fit: Fit,
+    evidence: Evidence,
 }
 
 /// The breakdown's groups are steps in the order of time. `times_of_day` has the number of each within its day.
@@ -39,15 +46,18 @@ pub fn shifts(breakdown: &Breakdown, times_of_day: &[usize], marks: &[bool]) -> 
         return Vec::new();
     }
     let whole = large_cells(breakdown, &[]);
-    let (mut shifts, mut excluded) = (Vec::new(), Vec::new());
+    let mut shifts = Vec::new();
+    let mut excluded = Vec::new();
     let mut candidates = significant(breakdown, &whole, times_of_day, marks);
-    let first_names = Vec::from_iter(candidates.iter().map(|(name, ..)| *name));
-    while let Some(cause) = cause_among(&Vec::from_iter(candidates.iter().map(|(.., evidence)| *evidence))) {
-        let (name, fit, _) = &candidates[cause];
+    let first_names = Vec::from_iter(candidates.iter().map(|candidate| candidate.name));
+    while let Some(cause) =
+        cause_among(&Vec::from_iter(candidates.iter().map(|candidate| candidate.evidence)))
+    {
+        let Candidate { name, fit, .. } = &candidates[cause];
         let shares = whole.shares_of(*name, |cell| cell.total);
         for change in &fit.changes {
-            let ([before, after], Change { changed, is_ramp, .. }) =
-                (levels(&shares, change, &whole), change.clone());
+            let [before, after] = levels(&shares, change, &whole);
+            let Change { changed, is_ramp, .. } = change.clone();
             shifts.push(Shift { name: *name, changed, is_ramp, before, after });
         }
         excluded.push(*name);
@@ -56,7 +66,7 @@ pub fn shifts(breakdown: &Breakdown, times_of_day: &[usize], marks: &[bool]) -> 
         }
         // What remains without this function's stacks shows which other changes only followed from it.
         candidates = significant(breakdown, &large_cells(breakdown, &excluded), times_of_day, marks);
-        candidates.retain(|(name, ..)| first_names.contains(name));
+        candidates.retain(|candidate| first_names.contains(&candidate.name));
     }
     shifts.retain(|shift| is_worth_reporting(shift.before, shift.after));
     shifts.sort_by(|a, b| (b.after - b.before).abs().total_cmp(&(a.after - a.before).abs()));
@@ -98,7 +108,7 @@ fn significant(
     cells: &Cells,
     times_of_day: &[usize],
     marks: &[bool],
-) -> Vec<(usize, Fit, Evidence)> {
+) -> Vec<Candidate> {
     let (all, weights) = all_series(breakdown, cells);
     let wandering = usual_wandering(&all);
     let fit_of = |series: &Series| {
@@ -129,7 +139,7 @@ fn significant(
                 levels(&cells.shares_of(series.name, |cell| cell.own), change, cells);
             let evidence =
                 Evidence { score, difference: after - before, own_difference: own_after - own_before };
-            found.push((series.name, fit, evidence));
+            found.push(Candidate { name: series.name, fit, evidence });
         }
     }
     found
@@ -167,9 +177,13 @@ fn without_daily_pattern(
 ) -> Fit {
     for _ in 0..3 {
         let mut by_slot = vec![Vec::new(); slots];
-        times_of_day.iter().zip(&fit.residuals).for_each(|(&slot, &residual)| by_slot[slot].push(residual));
+        for (&slot, &residual) in times_of_day.iter().zip(&fit.residuals) {
+            by_slot[slot].push(residual);
+        }
         let pattern = Vec::from_iter(by_slot.iter().map(|residuals| mean(residuals)));
-        values.iter_mut().zip(times_of_day).for_each(|(value, &slot)| *value -= pattern[slot]);
+        for (value, &slot) in values.iter_mut().zip(times_of_day) {
+            *value -= pattern[slot];
+        }
         fit = Fit::single(&values, weights);
         fit = fit.in_pieces(&values, weights, noise).unwrap_or(fit);
     }
