@@ -1,11 +1,12 @@
 // The command line that gives what the page shows.
 
-import { seconds, spanIn } from "./format.js";
+import { seconds } from "./format.js";
+import { spanIn } from "./state.js";
 
 /** @import { Command, Option, Overview, Span } from "./types" */
 
 const TRANSFORMS = ["focus", "ignore", "hide", "root-at", "collapse-recursion", "collapse-cycles", "hide-std", "short-names", "rename", "modules", "reverse"];
-/** These change only how frames are written, so they belong to the last command of a pipe. */
+/** The options that change only how frames are written, and so belong to the last command of a pipe. */
 const SPELLING = ["lines", "annotate"];
 
 /** @param {string} word */

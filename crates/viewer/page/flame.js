@@ -1,10 +1,12 @@
 // The flame graph, with callers above their callees.
 
+import { blend, hideTooltip, isDark, resetCanvas, showTooltip } from "./canvas.js";
 import { causeOf, isCutMark } from "./causes.js";
-import { blend, byId, enable, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
+import { byId, enable, make } from "./dom.js";
 import { changeOf, describeChange } from "./figures.js";
-import { amount, barLabel, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
-import { setState } from "./state.js";
+import { amount, percent, shareOf } from "./format.js";
+import { barLabel, shortened, shortName } from "./names.js";
+import { setState, spanIn } from "./state.js";
 
 /** @import { FlameBar, Name, View } from "./types" */
 

@@ -1,6 +1,6 @@
-// Numbers and times as people read them, and ranges as the page's address holds them.
+// Numbers and times as people read them.
 
-/** @import { Name, Overview, Span } from "./types" */
+/** @import { Overview, Span } from "./types" */
 
 /** From ten minutes on, dates say more than seconds. */
 const DATED_AXIS = 600e9;
@@ -131,76 +131,4 @@ export function axisMarks([from, to], least, overview) {
   const zero = hasDates ? (Math.floor(overview.about.date_of_zero ?? 0) % (every / 1e6)) * 1e6 : 0;
   const first = Math.ceil((from + zero) / every) * every - zero;
   return Array.from({ length: Math.ceil((to - first) / every) }, (_, index) => first + index * every);
-}
-
-/**
- * @param {URLSearchParams} state
- * @param {string} key
- * @returns {Span | null}
- */
-export function spanIn(state, key) {
-  const found = /^(\d{1,19})\.\.(\d{1,19})$/.exec(state.get(key) ?? "");
-  return found && [Number(found[1]), Number(found[2])];
-}
-
-/** @param {Name} name */
-export function shortName(name) {
-  return name.short ?? name.text;
-}
-
-/**
- * A name's letters as people count them, so that none is cut in half.
- * @param {string} name
- */
-function lettersOf(name) {
-  return /^[ -~]*$/.test(name) ? [...name] : Array.from(new Intl.Segmenter().segment(name), ({ segment }) => segment);
-}
-
-/** How many columns of a monospace font a letter takes. @param {string} letter */
-function columnsOf(letter) {
-  return /[\u2e80-\ud7a3\uff00-\uff60\u{1f000}-\u{3ffff}]|\p{Emoji_Presentation}/u.test(letter) ? 2 : 1;
-}
-
-/**
- * As many letters from the start as fit.
- * @param {string[]} letters
- * @param {number} room
- */
-function fitting(letters, room) {
-  let used = 0;
-  return letters.slice(0, room).filter((letter) => (used += columnsOf(letter)) <= room);
-}
-
-/**
- * Keeps both ends of a long name, which tell the most.
- * @param {string} name
- * @param {number} room
- * @param {number} headPart how much of the room the start gets
- */
-export function shortened(name, room, headPart = 0.4) {
-  const letters = lettersOf(name.length > 8 * room ? name.slice(0, 4 * room) + name.slice(-4 * room) : name);
-  if (fitting(letters, room).length === letters.length) return name;
-  const head = Math.floor((room - 1) * headPart);
-  return `${fitting(letters, head).join("")}…${fitting(letters.reverse(), room - 1 - head).reverse().join("")}`;
-}
-
-/**
- * Splits a name before its last part, such as `::run` or `.Run`, which is what tells it from its neighbours.
- * @param {string} name
- */
-export function splitName(name) {
-  const [last] = /(::|[.:/])[^.:/<>()]{1,24}(::\{\{?closure[^:]*)?$/.exec(name) ?? [""];
-  return [name.slice(0, name.length - last.length), last];
-}
-
-/**
- * A name for a bar of this many letters.
- * @param {string} name
- * @param {number} room
- */
-export function barLabel(name, room) {
-  const fitted = shortened(name, room);
-  if (fitted === name || room >= 24) return fitted;
-  const last = splitName(name.slice(-200))[1].replace(/^[.:/]+/, "");
-  return last && last.length < room ? shortened(name, room, 0) : shortened(last || name, room, 1);
 }

@@ -1,7 +1,8 @@
 // The top of the page: the trace, its state, its warnings, and the size and the command of the selection.
 
+import { isDark } from "./canvas.js";
 import { commandFor } from "./command.js";
-import { byId, copyOnClick, isDark, make, setOptions } from "./dom.js";
+import { byId, copyOnClick, make, setOptions } from "./dom.js";
 import { amount, grouped } from "./format.js";
 import { setState } from "./state.js";
 

@@ -1,8 +1,9 @@
 // The heat map: time runs up each column, and then on to the next.
 
-import { blend, byId, resetCanvas, hideTooltip, isDark, make, showTooltip } from "./dom.js";
-import { amount, axisLabel, duration, momentOf, percent, shareOf, spanIn } from "./format.js";
-import { setState } from "./state.js";
+import { blend, hideTooltip, indexBelow, isDark, resetCanvas, showTooltip } from "./canvas.js";
+import { byId, make } from "./dom.js";
+import { amount, axisLabel, duration, momentOf, percent, shareOf } from "./format.js";
+import { setState, spanIn } from "./state.js";
 
 /** @import { Heat, View, Span } from "./types" */
 
@@ -82,8 +83,7 @@ export class HeatMap {
   timeAt({ offsetX, offsetY }) {
     const heat = /** @type {Heat} */ (this.view?.answer.heat);
     const { columns, across, up, x, y } = this.geometry(heat);
-    const within = (/** @type {number} */ index, /** @type {number} */ count) => Math.min(Math.max(Math.floor(index), 0), count - 1);
-    return heat.from + heat.cell * (within((offsetX - x(0)) / across, columns) * heat.rows + within((y(0) - offsetY) / up, heat.rows));
+    return heat.from + heat.cell * (indexBelow((offsetX - x(0)) / across, columns) * heat.rows + indexBelow((y(0) - offsetY) / up, heat.rows));
   }
 
   /**

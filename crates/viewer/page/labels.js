@@ -1,7 +1,8 @@
 // The panel beside the heat map. It lists the threads, or the values of a label, by which samples are picked and grouped.
 
 import { byId, enable, make, replaceKeepingFocus, setOptions } from "./dom.js";
-import { amount, grouped, percent, shareOf, shortened } from "./format.js";
+import { amount, grouped, percent, shareOf } from "./format.js";
+import { shortened } from "./names.js";
 import { currentState, setState } from "./state.js";
 import { MAX_PICK_ROWS, pickRow, threadRows } from "./threads.js";
 
@@ -47,7 +48,7 @@ export class PickList {
   }
 
   /**
-   * They are asked for once, and not while the input grows.
+   * Outliers are asked for once, and not while the input grows.
    * @param {View} view
    * @param {string} key
    */

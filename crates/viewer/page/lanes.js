@@ -1,8 +1,10 @@
 // A timeline for all threads together, and one for each of the busiest.
 
-import { byId, hideTooltip, isDark, make, resetCanvas, showTooltip } from "./dom.js";
-import { amount, axisLabel, axisMarks, duration, momentOf, percent, shareOf, shortened, shortName, spanIn } from "./format.js";
-import { setState } from "./state.js";
+import { hideTooltip, indexBelow, isDark, resetCanvas, showTooltip } from "./canvas.js";
+import { byId, make } from "./dom.js";
+import { amount, axisLabel, axisMarks, duration, momentOf, percent, shareOf } from "./format.js";
+import { shortened, shortName } from "./names.js";
+import { setState, spanIn } from "./state.js";
 
 /** @import { Lanes, Span, Step, View } from "./types" */
 
@@ -11,14 +13,6 @@ const LANE_MARGIN = { left: 112, right: 10, top: 4, bottom: 20 };
 /** @param {Step} step */
 function weightOfStep([running, preempted, blocked]) {
   return running + preempted + blocked;
-}
-
-/**
- * @param {number} position
- * @param {number} count
- */
-function indexBelow(position, count) {
-  return Math.min(Math.max(Math.floor(position), 0), count - 1);
 }
 
 export class LaneChart {

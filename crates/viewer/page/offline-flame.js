@@ -81,7 +81,9 @@ export function layOutChart(data, { nameIds, parents, totals: [total], placed },
   const bars = [[null, 0, 0, 1, 0, total / scale, 0, 0]];
   /** @type {{ name: number, start: number, own: number, from: number, to: number }[]} */
   const open = [];
-  let [position, lastThread, frames] = [0, -1, 0];
+  let position = 0;
+  let lastThread = -1;
+  let frames = 0;
   const closeFrom = (/** @type {number} */ depth) => open.splice(depth).forEach(({ name, start, own, from, to }, index) => {
     const width = (position - start) / total;
     if (width >= narrowest) bars.push([name, depth + index + 1, start / total, width, own / scale, (position - start) / scale, 0, 0, [from, to]]);

@@ -1,12 +1,12 @@
 // Answers a selection from the page's own data, as `src/choice.rs` and `src/answer.rs` do on the server.
 
-import { spanIn } from "./format.js";
 import { layOut, layOutChart } from "./offline-flame.js";
 import { significantChanges } from "./offline-noise.js";
 import { forEachSample, narrowed, stacksIn, weightIn } from "./offline-stacks.js";
 import { listOf, totalsBy } from "./offline-tables.js";
 import { heatOver, lanesOver } from "./offline-when.js";
 import { patternTest, textTest } from "./search.js";
+import { spanIn, threadTest } from "./state.js";
 
 /** @import { Answer, Choice, Data, Span, Stacks } from "./types" */
 
@@ -32,8 +32,7 @@ function matchingNames({ names }, key, patterns) {
  * @param {URLSearchParams} state
  */
 function passingTracks({ overview: { threads, tracks, labels } }, state) {
-  const wanted = /** @type {const} */ (["pid", "tid", "comm"]).filter((key) => state.has(key)).map((key) => ({ key, values: new Set(state.getAll(key)) }));
-  const passing = threads.map((thread) => wanted.every(({ key, values }) => thread[key] !== null && values.has(thread[key])));
+  const passing = threads.map(threadTest(state));
   const conditions = labels.map((key) => new Set(state.getAll("where").filter((condition) => condition.startsWith(`${key}=`))));
   return tracks.map(({ thread, values }) => passing[thread] && conditions.every((own, label) => own.size === 0 || own.has(`${labels[label]}=${values[label]}`)));
 }
@@ -49,7 +48,8 @@ function choiceOf(data, state) {
   let inFocus = new Uint8Array(nameIds.length).fill(1);
   if (state.has("focus")) inFocus = narrowed(data, inFocus, holding(matchingNames(data, "focus", state.getAll("focus"))));
   for (const pattern of state.getAll("within")) inFocus = narrowed(data, inFocus, holding(matchingNames(data, "within", [pattern])));
-  const [hidden, hidesStandard] = [matchingNames(data, "hide", state.getAll("hide")), state.has("hide-std")];
+  const hidden = matchingNames(data, "hide", state.getAll("hide"));
+  const hidesStandard = state.has("hide-std");
   const hides = (/** @type {number} */ node) => hidden[nameIds[node]] || (hidesStandard && standardNodes[node] === 1);
   const text = state.get("find");
   const search = text !== null ? names.map(textTest(text)) : state.has("search") ? matchingNames(data, "search", state.getAll("search")) : null;

@@ -1,7 +1,8 @@
 // The source and the instructions of the chosen function, which take the flame graph's place.
 
 import { byId, make } from "./dom.js";
-import { percent, shareOf, shortName } from "./format.js";
+import { percent, shareOf } from "./format.js";
+import { shortName } from "./names.js";
 import { currentState, setState } from "./state.js";
 
 /** @import { Backend, Instruction, Source, SourceLine, View } from "./types" */
@@ -85,8 +86,10 @@ export class SourcePanel {
     Object.assign(byId("show-source"), { hidden: !hasSource, ariaPressed: String(isOpen) });
     byId("source-panel").hidden = !isOpen;
     byId("flame-panel").hidden = isOpen;
-    if (!isOpen) this.asked = this.drawn = "";
-    if (!isOpen) return;
+    if (!isOpen) {
+      this.asked = this.drawn = "";
+      return;
+    }
 
     const query = new URLSearchParams([...state].filter(([key]) => WEIGHING.includes(key)));
     const asked = `${query}`;

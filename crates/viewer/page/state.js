@@ -1,9 +1,28 @@
 // The address after `#` is the page's whole state, and also its query to the server.
 
-/** @import { SetState } from "./types" */
+/** @import { SetState, Span, Thread } from "./types" */
 
 export function currentState() {
   return new URLSearchParams(location.hash.slice(1));
+}
+
+/**
+ * @param {URLSearchParams} state
+ * @param {string} key
+ * @returns {Span | null}
+ */
+export function spanIn(state, key) {
+  const found = /^(\d{1,19})\.\.(\d{1,19})$/.exec(state.get(key) ?? "");
+  return found && [Number(found[1]), Number(found[2])];
+}
+
+/**
+ * Whether a thread passes the filters, as it would `--pid`, `--tid` and `--comm`.
+ * @param {URLSearchParams} state
+ */
+export function threadTest(state) {
+  const filters = /** @type {const} */ (["pid", "tid", "comm"]).filter((key) => state.has(key)).map((key) => ({ key, values: new Set(state.getAll(key)) }));
+  return (/** @type {Thread} */ thread) => filters.every(({ key, values }) => thread[key] !== null && values.has(thread[key]));
 }
 
 /** @type {SetState} */

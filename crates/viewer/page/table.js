@@ -3,7 +3,8 @@
 import { causeOf } from "./causes.js";
 import { byId, make, replaceKeepingFocus } from "./dom.js";
 import { changeOf, describeChange } from "./figures.js";
-import { amount, grouped, percent, shareOf, shortened, shortName, splitName } from "./format.js";
+import { amount, grouped, percent, shareOf } from "./format.js";
+import { shortened, shortName, splitName } from "./names.js";
 import { setState } from "./state.js";
 
 /** @import { List, Row, View } from "./types" */
@@ -56,7 +57,7 @@ function tableOf(view, heading, { count, rows }, early) {
   const body = make("tbody", {}, ...rows.slice(0, early).map(line));
   const table = make("table", {}, make("thead", {}, make("tr", {}, ...head)), body);
   const late = rows.slice(early);
-  // Their room is kept, so that the scroll bar stays still.
+  // The late rows' room is kept, so that the scroll bar stays still.
   table.style.marginBottom = `${late.length * ROW_HEIGHT}px`;
   setTimeout(() => {
     if (table.isConnected) body.append(...late.map(line));

@@ -2,7 +2,7 @@
 
 import { make } from "./dom.js";
 import { amount, grouped, percent, shareOf } from "./format.js";
-import { setState } from "./state.js";
+import { setState, threadTest } from "./state.js";
 
 /** @import { View, Thread } from "./types" */
 /** @typedef {Thread & { index: number, weight: number, isPicked: boolean }} Listed */
@@ -53,9 +53,9 @@ function pickThreads(all, isPicked) {
  */
 export function threadRows(view, words) {
   const { overview, answer, state } = view;
-  const filters = /** @type {const} */ (["pid", "tid", "comm"]).filter((key) => state.has(key)).map((key) => ({ key, values: new Set(state.getAll(key)) }));
-  const isPicked = (/** @type {Thread} */ thread) => filters.length > 0 && filters.every(({ key, values }) => values.has(thread[key] ?? "\0"));
-  const all = overview.threads.map((thread, index) => ({ ...thread, index, weight: answer.threads[index] ?? 0, isPicked: isPicked(thread) }));
+  const isFiltered = ["pid", "tid", "comm"].some((key) => state.has(key));
+  const passes = threadTest(state);
+  const all = overview.threads.map((thread, index) => ({ ...thread, index, weight: answer.threads[index] ?? 0, isPicked: isFiltered && passes(thread) }));
   const whole = weightOf(all);
 
   const row = (/** @type {Listed[]} */ threads, /** @type {string} */ name, /** @type {string} */ ids, className = "") => {

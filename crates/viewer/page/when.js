@@ -1,10 +1,10 @@
 // The panel that tells when: the heat map or the threads' timelines, and the range that is selected in them.
 
 import { byId, enable } from "./dom.js";
-import { duration, rangeOf, spanIn } from "./format.js";
+import { duration, rangeOf } from "./format.js";
 import { HeatMap } from "./heat.js";
 import { LaneChart } from "./lanes.js";
-import { currentState, setState, toggleComparison } from "./state.js";
+import { currentState, setState, spanIn, toggleComparison } from "./state.js";
 
 /** @import { Overview, Span, View } from "./types" */
 

@@ -9,9 +9,11 @@ use stackmill_model::{Diagnostic, Timeline};
 use crate::overview::About;
 
 /// The page's modules, each after those that it imports.
-const MODULES: [&str; 28] = [
+const MODULES: [&str; 30] = [
     include_str!("../page/dom.js"),
+    include_str!("../page/canvas.js"),
     include_str!("../page/format.js"),
+    include_str!("../page/names.js"),
     include_str!("../page/state.js"),
     include_str!("../page/search.js"),
     include_str!("../page/figures.js"),
