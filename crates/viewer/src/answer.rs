@@ -61,7 +61,7 @@ struct Answer<'a> {
     timeline: &'a Timeline,
     choice: &'a Choice<'a>,
     sides: &'a [StackTree],
-    /// The names that it has referred to so far.
+    /// The names that the answer has referred to so far.
     used: BTreeSet<usize>,
 }
 

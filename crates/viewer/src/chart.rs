@@ -27,28 +27,31 @@ pub(crate) fn lay_out_chart(timeline: &Timeline, choice: &Choice<'_>, narrowest:
     let thread_of = |timed: &TimedSample| timeline.tracks[timed.thread as usize].thread;
     samples.retain(|placed| placed.weight > 0);
     samples.sort_by_key(|placed| (thread_of(&placed.timed), placed.timed.time, placed.node));
-    let (parents, total) = (parents(&stacks), stacks.tree.total());
+    let parents = parents(&stacks);
+    let total = stacks.tree.total();
     let root = FlameBar { width: 1.0, totals: [total, 0], ..FlameBar::default() };
     let mut bars = vec![root];
     let mut close_from = |open: &mut Vec<OpenBar>, depth: usize, position: u64| {
         for (index, OpenBar { name, start, own, times }) in open.drain(depth..).enumerate() {
             let [left, width] = [start, position - start].map(|weight| weight as f64 / total as f64);
             if width >= narrowest {
-                let (totals, owns, times) = ([position - start, 0], [own, 0], Some([times.start, times.end]));
                 bars.push(FlameBar {
                     name: Some(name),
                     depth: depth + index + 1,
                     start: left,
                     width,
-                    totals,
-                    owns,
-                    times,
+                    totals: [position - start, 0],
+                    owns: [own, 0],
+                    times: Some([times.start, times.end]),
                 });
             }
         }
     };
 
-    let (mut open, mut position, mut last_thread, mut frames) = (Vec::<OpenBar>::new(), 0, None, 0);
+    let mut open = Vec::<OpenBar>::new();
+    let mut position = 0;
+    let mut last_thread = None;
+    let mut frames = 0;
     for placed in &samples {
         let nodes = std::iter::successors(Some(placed.node), |&node| Some(parents[node as usize]));
         let mut path = Vec::from_iter(
@@ -59,7 +62,9 @@ pub(crate) fn lay_out_chart(timeline: &Timeline, choice: &Choice<'_>, narrowest:
         if frames > MAX_FRAMES {
             break;
         }
-        let is_same_thread = last_thread.replace(thread_of(&placed.timed)) == Some(thread_of(&placed.timed));
+        let thread = Some(thread_of(&placed.timed));
+        let is_same_thread = thread == last_thread;
+        last_thread = thread;
         let shared =
             open.iter().zip(&path).take_while(|(bar, name)| is_same_thread && bar.name == **name).count();
         close_from(&mut open, shared, position);
@@ -70,7 +75,9 @@ pub(crate) fn lay_out_chart(timeline: &Timeline, choice: &Choice<'_>, narrowest:
             own: 0,
             times: times.clone(),
         }));
-        open.iter_mut().for_each(|bar| bar.times.end = bar.times.end.max(times.end));
+        for bar in &mut open {
+            bar.times.end = bar.times.end.max(times.end);
+        }
         if let Some(leaf) = open.last_mut() {
             leaf.own += placed.weight;
         }

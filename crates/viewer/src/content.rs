@@ -1,11 +1,12 @@
 //! What the server shows, and how it is handed over.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 use stackmill_aggregator::Profile;
 use stackmill_model::{LabelKey, Timeline};
+use stackmill_sys::threads::lock;
 
 use crate::answer::Memos;
 use crate::names::PageNames;
@@ -67,7 +68,7 @@ impl SharedState {
     fn replace(&self, timeline: Timeline, about: About, details: Box<dyn Details>, is_preview: bool) {
         let content =
             Content { names: PageNames::of(&timeline), timeline, about, details, memos: Memos::default() };
-        let mut snapshot = self.lock();
+        let mut snapshot = lock(&self.snapshot);
         *snapshot = Snapshot {
             version: snapshot.version + 1,
             content: Some(Arc::new(content)),
@@ -78,7 +79,7 @@ impl SharedState {
     }
 
     pub fn fail(&self, cause: String) {
-        self.lock().failure = Some(cause);
+        lock(&self.snapshot).failure = Some(cause);
     }
 
     /// Waits a moment for a snapshot that is newer than `version`.
@@ -86,14 +87,10 @@ impl SharedState {
         let is_withheld = |snapshot: &Snapshot| snapshot.is_preview && !takes_preview;
         let (snapshot, _) = self
             .changed
-            .wait_timeout_while(self.lock(), LONG_POLL_TIMEOUT, |snapshot| {
+            .wait_timeout_while(lock(&self.snapshot), LONG_POLL_TIMEOUT, |snapshot| {
                 snapshot.version <= version || is_withheld(snapshot)
             })
             .unwrap_or_else(PoisonError::into_inner);
         if is_withheld(&snapshot) { Snapshot::default() } else { snapshot.clone() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Snapshot> {
-        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

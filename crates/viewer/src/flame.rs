@@ -16,7 +16,7 @@ pub(crate) struct FlameBar {
     /// `totals` and `owns` have a weight for each side.
     pub totals: [u64; 2],
     pub owns: [u64; 2],
-    /// In a flame chart, when it began and ended.
+    /// In a flame chart, when the bar began and ended.
     pub times: Option<[u64; 2]>,
 }
 
@@ -29,7 +29,7 @@ struct NodeRef {
     weight: u64,
 }
 
-/// One side as an inverted graph reads it. It is far smaller than the tree, which that would visit out of order.
+/// One side as an inverted graph reads it. The whole tree is far larger, and would be visited out of order.
 struct InvertedTree {
     /// Where stacks end.
     leaves: Vec<NodeRef>,
@@ -41,7 +41,8 @@ impl InvertedTree {
     fn of(side: u8, StackTree { tree, names, .. }: &StackTree) -> Self {
         // The roots of `--by` are nobody's callers.
         let is_frame = Vec::from_iter(names.iter().map(|name| name.origin.is_some()));
-        let (mut leaves, mut callers) = (Vec::new(), vec![(0, 0); tree.nodes.len()]);
+        let mut leaves = Vec::new();
+        let mut callers = vec![(0, 0); tree.nodes.len()];
         // The frames above a node, each with the end of its subtree.
         let mut open = Vec::new();
         for (index, node) in tree.nodes.iter().enumerate().skip(1) {
@@ -109,11 +110,12 @@ impl<'a> FlameGraph<'a> {
                 times: None,
             });
 
-            let mut groups = next_row.chunk_by(|a, b| a.name == b.name);
-            let is_next_step = path.get(depth).filter(|_| layout.zoomed == depth);
-            if let Some(group) = is_next_step.and_then(|is_it| {
-                groups.clone().find(|group| is_it(group[0].name) && self.share(group) > 0.0)
-            }) {
+            let groups = next_row.chunk_by(|a, b| a.name == b.name);
+            if layout.zoomed == depth
+                && let Some(is_wanted) = path.get(depth)
+                && let Some(group) =
+                    groups.clone().find(|group| is_wanted(group[0].name) && self.share(group) > 0.0)
+            {
                 layout.zoomed = depth + 1;
                 scale = self.share(group);
                 pending.push((group.to_vec(), depth + 1, 0.0, 1.0));
@@ -121,7 +123,7 @@ impl<'a> FlameGraph<'a> {
             }
             let first = pending.len();
             let mut left = start;
-            for group in &mut groups {
+            for group in groups {
                 let width = self.share(group) / scale;
                 if width >= narrowest {
                     pending.push((group.to_vec(), depth + 1, left, width));

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use stackmill_aggregator::{HeatGrid, Selection};
-use stackmill_model::{LabelKey, Origin, Timeline, Track};
+use stackmill_model::{LabelKey, Origin, StackTree, Timeline, Track};
 
 const MAX_STEPS: u64 = 300;
 const MAX_THREADS: usize = 10;
@@ -60,9 +60,9 @@ impl Lanes {
         selection.for_each_step(grid.from, step, count, tracks, |timed, index, weight| {
             let function = own_functions[timed.node as usize];
             // Samples come in the order of their stacks, so many are like the one before.
-            match by_step[index].last_mut().filter(|last| (last.0, last.1) == (timed.thread, function)) {
-                Some((_, _, sum)) => *sum += weight,
-                None => by_step[index].push((timed.thread, function, weight)),
+            match by_step[index].last_mut() {
+                Some((track, own, sum)) if *track == timed.thread && *own == function => *sum += weight,
+                _ => by_step[index].push((timed.thread, function, weight)),
             }
         });
         let mut sums = vec![vec![0u64; timeline.stacks.names.len()]; lanes.len()];
@@ -104,9 +104,9 @@ fn steps_of(grid: HeatGrid, resolution: u64) -> (u64, usize) {
 /// For each node, the innermost function of its stack that has a name, and is not of the kernel or a standard library;
 /// or else the node's own. Those tell phases apart far better than leaves do.
 fn own_functions(timeline: &Timeline) -> Vec<u32> {
-    let (tree, names) = (&timeline.stacks.tree, timeline.stacks.names.iter());
+    let StackTree { tree, names, .. } = &timeline.stacks;
     let can_be_own = Vec::from_iter(
-        names.map(|name| matches!(name.origin, Some(Origin::User | Origin::Jit)) && !name.is_unnamed),
+        names.iter().map(|name| matches!(name.origin, Some(Origin::User | Origin::Jit)) && !name.is_unnamed),
     );
     let mut functions = vec![0; tree.nodes.len()];
     // The own functions above a node, each with the end of its subtree.

@@ -1,7 +1,7 @@
 //! A timeline as the offline page holds it, thinned if need be. `page/unpack.js` reads it.
 //!
-//! It is gzip of a line of JSON, a line of JSON for each name, and then columns of LEB128 numbers: four for the nodes, and four for
-//! their samples.
+//! The data is gzip of a line of JSON, a line of JSON for each name, and then columns of LEB128 numbers: four for the nodes, and
+//! four for their samples.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};

@@ -89,7 +89,8 @@ impl<'a> PageQuery<'a> {
             )
         };
         let patterns = RegexSet::new(patterns).map_err(to_message)?;
-        let (started, mut flags) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut flags = Vec::new();
         for (name, source) in timeline.stacks.names.iter().zip(&timeline.source_info) {
             if self.request.is_cancelled() || started.elapsed() > MAX_MATCHING_TIME {
                 return Err(format!("{key}: the pattern takes too long"));
