@@ -1,7 +1,7 @@
 //! The callgrind format, for KCachegrind and `callgrind_annotate`.
 //!
-//! It holds calls, not stacks. A call's count is the number of samples that pass through it, and a
-//! sample counts once for each call however often it recurses.
+//! The format holds calls, not stacks. A call's count is the number of samples that pass through it,
+//! and a sample counts once for each call however often it recurses.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -106,8 +106,8 @@ impl CallGraph {
         let mut graph = Self::default();
         let nodes = &profile.tree.nodes;
         let mut positions: Vec<Option<Vec<CodePosition>>> = vec![None; profile.keys.len()];
-        // Each open node's length of the path, and the samples seen before it.
         let mut path = Vec::<CodePosition>::new();
+        // Each open node's length of the path, and the samples seen before it.
         let mut open = Vec::new();
         let mut samples = 0u64;
         for step in profile.tree.walk() {

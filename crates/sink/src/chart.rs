@@ -3,9 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use quick_xml::escape::escape;
-use stackmill_model::text::printable;
-
+use crate::svg::escaped;
 use crate::table::fit_name;
 
 const WIDTH: f64 = 960.0;
@@ -44,12 +42,8 @@ pub struct Panel {
     pub remark: String,
     /// In percent, for each step.
     pub shares: Vec<f64>,
-    /// The dates at which it changed.
+    /// The dates at which the share changed.
     pub changes: Vec<i64>,
-}
-
-fn text(words: &str) -> String {
-    escape(printable(words.as_bytes())).into_owned()
 }
 
 /// The next number above that is 1, 2, 4, 6 or 8 times a power of ten, and so has a round half.
@@ -66,7 +60,8 @@ impl Chart {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let headings = self.panels.iter().filter(|panel| panel.heading.is_some()).count();
         let height = HEADER + PANEL * self.panels.len() as f64 + HEADING * headings as f64;
-        let (title, subtitle) = (text(&self.title), text(&self.subtitle));
+        let title = escaped(&self.title);
+        let subtitle = escaped(&self.subtitle);
         writeln!(
             out,
             r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -79,7 +74,12 @@ impl Chart {
         let mut top = HEADER;
         for panel in &self.panels {
             if let Some(heading) = panel.heading {
-                writeln!(out, r#"<text class="title" x="12" y="{}">{}</text>"#, top + 26.0, text(heading))?;
+                writeln!(
+                    out,
+                    r#"<text class="title" x="12" y="{}">{}</text>"#,
+                    top + 26.0,
+                    escaped(heading)
+                )?;
                 top += HEADING;
             }
             writeln!(out, r#"<g transform="translate(0 {})">"#, top + 32.0)?;
@@ -91,14 +91,15 @@ impl Chart {
     }
 
     fn x_of(&self, date: i64) -> f64 {
-        let (first, last) =
-            (self.steps.first().map_or(0, |step| step.start), self.steps.last().map_or(1, |step| step.end));
+        let first = self.steps.first().map_or(0, |step| step.start);
+        let last = self.steps.last().map_or(1, |step| step.end);
         LEFT + (WIDTH - LEFT - RIGHT) * date.abs_diff(first) as f64 / last.abs_diff(first).max(1) as f64
     }
 
     fn write_panel(&self, panel: &Panel, out: &mut dyn Write) -> io::Result<()> {
-        let (name, whole, remark) =
-            (text(&fit_name(&panel.name, 64)), text(&panel.whole_name), text(&panel.remark));
+        let name = escaped(&fit_name(&panel.name, 64));
+        let whole = escaped(&panel.whole_name);
+        let remark = escaped(&panel.remark);
         let end = WIDTH - RIGHT;
         writeln!(out, r#"<text class="name" x="{LEFT}" y="-12"><title>{whole}</title>{name}</text>"#)?;
         writeln!(out, r#"<text x="{end}" y="-12" text-anchor="end">{remark}</text>"#)?;
@@ -111,7 +112,7 @@ impl Chart {
         for (date, label) in &self.ticks {
             let x = self.x_of(*date);
             writeln!(out, r#"<line class="grid" x1="{x:.1}" x2="{x:.1}" y1="0" y2="{}"/>"#, PLOT + 4.0)?;
-            writeln!(out, r#"<text x="{x:.1}" y="{}">{}</text>"#, PLOT + 17.0, text(label))?;
+            writeln!(out, r#"<text x="{x:.1}" y="{}">{}</text>"#, PLOT + 17.0, escaped(label))?;
         }
         // Steps without samples stay empty.
         let mut path = String::new();

@@ -111,7 +111,7 @@ fn thread(
     let mut samples: Vec<_> = thread_samples.samples.iter().collect();
     samples.sort_by_key(|sample| sample.time);
     let mut tables = ThreadTables::default();
-    let (weight_type, per_unit) = match thread_samples.unit {
+    let (weight_type, per_unit) = match key.unit {
         Unit::Nanoseconds => ("tracing-ms", NS_PER_MS),
         Unit::Bytes => ("bytes", 1.0),
         Unit::Samples | Unit::Events => ("samples", 1.0),

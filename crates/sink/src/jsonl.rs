@@ -25,7 +25,8 @@ impl RowWriter for JsonLines {
             location.frames.iter().map(|frame| around_address(&location, frame)).collect()
         };
         let encoded = (0..block.locations.len()).map(frames_of).collect::<io::Result<Vec<Vec<_>>>>()?;
-        let (mut last_event, mut event_fields) = (None, Vec::new());
+        let mut last_event = None;
+        let mut event_fields = Vec::new();
         let mut line = Vec::new();
         for row in &block.rows {
             line.clear();
@@ -46,7 +47,8 @@ impl RowWriter for JsonLines {
                 text_field(&mut line, "comm", comm)?;
             }
             if !last_event.is_some_and(|last| Arc::ptr_eq(last, &row.event)) {
-                (last_event, event_fields) = (Some(&row.event), encode_event(&self.families.event_of(row))?);
+                last_event = Some(&row.event);
+                event_fields = encode_event(&self.families.event_of(row))?;
             }
             line.extend_from_slice(&event_fields);
             if !row.labels.is_empty() {
@@ -78,8 +80,8 @@ impl RowWriter for JsonLines {
 }
 
 fn encode_event(event: &Event) -> io::Result<Vec<u8>> {
-    let (StoredEvent { name, family, unit, kind, is_summed }, mut fields) =
-        (StoredEvent::of(event), Vec::new());
+    let StoredEvent { name, family, unit, kind, is_summed } = StoredEvent::of(event);
+    let mut fields = Vec::new();
     for (key, text) in [("event", name), ("family", family), ("unit", unit), ("kind", kind)] {
         if let Some(text) = text {
             text_field(&mut fields, key, text.as_bytes())?;
@@ -93,7 +95,8 @@ fn encode_event(event: &Event) -> io::Result<Vec<u8>> {
 
 /// A frame's text before and after its address, which alone can differ from sample to sample.
 fn around_address(location: &Location, frame: &Frame) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    let (mut before, mut after) = (vec![b'{'], Vec::new());
+    let mut before = vec![b'{'];
+    let mut after = Vec::new();
     text_field(&mut before, "function", &frame.function)?;
     if let Some(module) = &location.module {
         text_field(&mut before, "module", &module.path)?;

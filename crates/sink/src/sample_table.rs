@@ -21,7 +21,7 @@ pub(crate) struct ThreadKey {
     comm: Option<Text>,
     event: String,
     /// Events of one name in different units never add up.
-    unit: Unit,
+    pub unit: Unit,
 }
 
 pub(crate) struct ThreadSample {
@@ -34,7 +34,6 @@ pub(crate) struct ThreadSample {
 pub(crate) struct ThreadSamples {
     /// The last name that the thread had.
     pub comm: Option<Text>,
-    pub unit: Unit,
     event: Option<Arc<Event>>,
     pub samples: Vec<ThreadSample>,
 }
@@ -89,7 +88,6 @@ impl RowWriter for SampleTableWriter {
             };
             let thread_samples = threads.entry(key).or_default();
             thread_samples.comm.clone_from(&row.comm);
-            thread_samples.unit = row.event.unit;
             thread_samples.event.get_or_insert_with(|| families.event_of(row));
             thread_samples.samples.push(ThreadSample { time: row.time, stack, weight: row.weight });
         }
@@ -112,8 +110,8 @@ impl SampleTable {
     /// The thread's name, and its event if there are several.
     pub fn title(&self, key: &ThreadKey, thread_samples: &ThreadSamples) -> String {
         let name = thread_samples.comm.as_deref().map_or("all".into(), lossy);
-        let is_mixed = || self.threads.keys().take(64).any(|other| other.event != key.event);
-        if is_mixed() { format!("{name} ({})", key.event) } else { name.into_owned() }
+        let is_mixed = self.threads.keys().take(64).any(|other| other.event != key.event);
+        if is_mixed { format!("{name} ({})", key.event) } else { name.into_owned() }
     }
 }
 

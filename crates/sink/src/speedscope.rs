@@ -1,9 +1,10 @@
 //! speedscope's format: a profile for each thread, its samples in order and laid end to end.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde_json::json;
-use stackmill_model::{Interner, Unit};
+use stackmill_model::{Interner, Location, Unit};
 
 use crate::sample_table::{SampleTable, SampleTableWriter, ThreadKey, ThreadSamples, function_key, lossy};
 use crate::writer::RowWriter;
@@ -14,7 +15,7 @@ pub(crate) fn writer() -> Box<dyn RowWriter> {
 
 fn write(table: &SampleTable, out: &mut dyn Write) -> io::Result<()> {
     let mut functions = Interner::default();
-    let frames_of = |location: &std::sync::Arc<stackmill_model::Location>| {
+    let frames_of = |location: &Arc<Location>| {
         location.frames.iter().map(|frame| functions.intern(function_key(frame))).collect()
     };
     let frames: Vec<Vec<u32>> = table.locations.values.iter().map(frames_of).collect();
@@ -53,7 +54,7 @@ fn write_profile(
     leaf_first: impl Fn(u32) -> Vec<u32>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let unit = match thread_samples.unit {
+    let unit = match key.unit {
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",
         Unit::Samples | Unit::Events => "none",

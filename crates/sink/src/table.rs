@@ -94,7 +94,7 @@ pub fn fit(name: &str, columns: usize) -> String {
 }
 
 /// The first characters that together fit into `columns`.
-fn take_columns(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
+pub(crate) fn take_columns(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
     let mut taken = Vec::new();
     let mut width = 0;
     for character in characters {

@@ -12,7 +12,7 @@ pub enum Writer {
         write: fn(&StackTree, &Caption, &mut dyn Write) -> io::Result<()>,
         compare: fn(&Comparison, &Caption, &mut dyn Write) -> io::Result<()>,
         is_folded: bool,
-        /// Whether it is a picture, which shows where stacks lack their callers.
+        /// Whether the output is a picture, which shows where stacks lack their callers.
         marks_cuts: bool,
         /// Set if the format shows no node that is lighter than `total / max_parts`.
         max_parts: Option<u64>,

@@ -10,11 +10,12 @@ use quick_xml::escape::escape;
 use stackmill_model::names::display_names;
 use stackmill_model::text::{Decimal, Grouped, percent, printable};
 use stackmill_model::{StackTree, Unit, ValueType};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use self::colour::Colour;
 pub(crate) use self::layout::MAX_PARTS;
 use self::layout::{BarLayout, SvgBar};
+use crate::table::take_columns;
 use crate::writer::Caption;
 
 const ROW: usize = 17;
@@ -73,19 +74,13 @@ fn amount(value_type: &ValueType, weight: u64) -> String {
 
 /// A path such as `a::b::c` keeps its end, since its neighbours start alike. Other names keep their start.
 fn shorten(name: String, room: usize) -> String {
-    let fitting = |letters: &mut dyn Iterator<Item = char>| {
-        let mut used = 0;
-        Vec::from_iter(letters.take_while(|letter| {
-            used += letter.width().unwrap_or(0);
-            used < room
-        }))
-    };
+    let beside_ellipsis = room.saturating_sub(1);
     if name.width() <= room {
         name
     } else if name.contains("::") && !name.contains('(') {
-        ['…'].into_iter().chain(fitting(&mut name.chars().rev()).into_iter().rev()).collect()
+        ['…'].into_iter().chain(take_columns(name.chars().rev(), beside_ellipsis).into_iter().rev()).collect()
     } else {
-        fitting(&mut name.chars()).into_iter().chain(['…']).collect()
+        take_columns(name.chars(), beside_ellipsis).into_iter().chain(['…']).collect()
     }
 }
 
@@ -107,8 +102,9 @@ fn limited(name: &[u8]) -> String {
     printable(&name[..name.len().min(MAX_NAME)]) + if name.len() > MAX_NAME { "…" } else { "" }
 }
 
-fn text(bytes: &[u8]) -> String {
-    escape(printable(bytes)).into_owned()
+/// Any text as the content of an element or an attribute.
+pub(crate) fn escaped(text: &str) -> String {
+    escape(printable(text.as_bytes())).into_owned()
 }
 
 fn draw(
@@ -129,8 +125,8 @@ fn draw(
         .chain(&omitted)
         .map(String::as_str)
         .collect();
-    let title = text(caption.title.as_bytes());
-    let subtitle = text(subtitle.join(" · ").as_bytes());
+    let title = escaped(&caption.title);
+    let subtitle = escaped(&subtitle.join(" · "));
     write!(
         out,
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -150,7 +146,7 @@ fn draw(
     out.write_all(b"</svg>\n")?;
     for (index, line) in warnings.iter().enumerate() {
         let y = bottom + ROW * (index + 1);
-        writeln!(out, r#"<text class="warning" x="0.5%" y="{y}">{}</text>"#, text(line.as_bytes()))?;
+        writeln!(out, r#"<text class="warning" x="0.5%" y="{y}">{}</text>"#, escaped(line))?;
     }
     write!(
         out,
@@ -202,7 +198,7 @@ fn draw_bar(
         let [before, after] = shares_of(bar.node);
         attributes += &format!(r#" data-shares="{before:.4} {after:.4}""#);
     }
-    let details = text((style.details)(bar.node).as_bytes());
+    let details = escaped(&(style.details)(bar.node));
     write!(
         out,
         r#"<g{attributes}><title>{} ({details})</title><rect x="{x}%" y="{y}" width="{shown_width}%" height="{}" fill="{}"/>"#,
