@@ -31,7 +31,7 @@ type Version = (u64, u64, i64);
 pub(crate) struct Binaries {
     held: Arc<HeldFiles>,
     identities: HashMap<Version, FileIdentity>,
-    /// By the key under which they are held.
+    /// By the key under which each file is held.
     interpreters: HashMap<Box<[u8]>, Option<Arc<PythonBinary>>>,
 }
 
@@ -86,7 +86,7 @@ impl Binaries {
             let path = if is_ours { recorded.to_owned() } else { path };
             let can_change = !PACKAGE_FOLDERS.iter().any(|folder| recorded.starts_with(folder));
             let copy =
-                (can_change && metadata.len() <= MAX_COPIED_BYTES).then(|| copy_of(&file).ok()).flatten();
+                if can_change && metadata.len() <= MAX_COPIED_BYTES { copy_of(&file).ok() } else { None };
             let copied_bytes = if copy.is_some() { metadata.len() } else { 0 };
             self.held.add(HeldFile { key: key.clone(), file: copy.unwrap_or(file), path, copied_bytes });
         }
@@ -108,7 +108,7 @@ impl Binaries {
                 None => FileIdentity::Inode(Inode {
                     major: 0,
                     minor: 0,
-                    number: version.1,
+                    number: metadata.ino(),
                     generation: changed as u64,
                 }),
             })
@@ -132,7 +132,9 @@ fn candidates(mapped: &Mapped) -> Vec<PathBuf> {
         let in_root = [format!("/proc/{pid}/root").as_bytes(), path].concat();
         paths.extend([&in_root, path].map(|path| PathBuf::from(OsStr::from_bytes(path))));
     }
-    paths.extend(is_program.then_some(program));
+    if is_program {
+        paths.push(program);
+    }
     paths.push(format!("/proc/{pid}/map_files/{start:x}-{:x}", start + len).into());
     paths
 }

@@ -82,14 +82,16 @@ impl Events {
             opened.push(event);
         }
         // The mappings come first, so that no sample precedes them.
-        for event in opened.iter().rev().filter(|_| !starts_at_exec) {
-            event.set_enabled(true)?;
+        if !starts_at_exec {
+            for event in opened.iter().rev() {
+                event.set_enabled(true)?;
+            }
         }
         Ok(opened)
     }
 }
 
-/// Their owners watch this process, since an event whose thread has ended cannot be waited for.
+/// The rings' owners watch this process, since an event whose thread has ended cannot be waited for.
 fn map_rings(settings: &Settings, cpus: &[usize], sample_bytes: usize) -> io::Result<Vec<OwnedRing>> {
     let mut rings = Vec::new();
     for role in ROLES.into_iter().filter(|&role| settings.needs(role)) {

@@ -37,11 +37,12 @@ pub(crate) fn online_cpus() -> io::Result<Vec<usize>> {
 /// The machine, and its name.
 pub(crate) fn describe(has_kernel: bool) -> (Host, Vec<u8>) {
     let names = rustix::system::uname();
+    let text_address = if has_kernel { text_address() } else { None };
     let host = Host {
         machine: Some(std::env::consts::ARCH.to_owned()),
         release: Some(names.release().to_string_lossy().into_owned()),
         kernel_build_id: kernel_build_id(),
-        kernel_anchor: has_kernel.then(text_address).flatten().map(|address| (b"_stext"[..].into(), address)),
+        kernel_anchor: text_address.map(|address| (b"_stext"[..].into(), address)),
         ..Host::default()
     };
     (host, names.nodename().to_bytes().to_vec())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stackmill_model::{Captured, KernelRecord};
 
-use crate::records::{self, Record};
+use crate::records::Record;
 
 /// The kernel takes up to this many nanoseconds of the thread's time to copy its stack and to wake the reader.
 const MAX_RUNNING: u64 = 150_000;
@@ -60,10 +60,12 @@ impl LateReads {
 
 /// `records` begin with the sample.
 fn running_time(read: &LateRead, records: &[KernelRecord]) -> u64 {
-    let (mut total, mut running_since) = (0, Some(records[0].time));
+    let mut total = 0;
+    let mut running_since = Some(records[0].time);
     for own in records.iter().take_while(|own| own.time < read.ended_at) {
         let record = Record(&own.bytes);
-        if matches!(record.kind(), records::SWITCH | records::SWITCH_CPU_WIDE) && record.ids().1 == read.tid {
+        let (_, tid) = record.ids();
+        if record.is_switch() && tid == read.tid {
             total += running_since.map_or(0, |since| own.time - since);
             running_since = (!record.is_switch_out()).then_some(own.time);
         }
@@ -74,6 +76,7 @@ fn running_time(read: &LateRead, records: &[KernelRecord]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::records;
 
     #[test]
     fn the_rest_counts_if_the_thread_stood_still_or_if_it_is_what_was_read_then() {

@@ -32,15 +32,16 @@ pub(crate) fn id_in_own_namespace(tid: i32) -> i32 {
     status_field(tid, "NSpid:").unwrap_or(tid)
 }
 
-/// A thread's name, and the letter of its state.
+/// A thread's name, and the letter of its state; `None` once the thread has ended.
 pub(crate) fn name_and_state(pid: i32, tid: i32) -> Option<(Vec<u8>, u8)> {
     let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
     let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
-    Some((name.to_vec(), *rest.first()?))
+    let state = rest.first().filter(|state| !b"ZX".contains(state))?;
+    Some((name.to_vec(), *state))
 }
 
 pub(crate) fn is_alive(pid: i32) -> bool {
-    let runs = |tid| name_and_state(pid, tid).is_some_and(|(_, state)| !b"ZX".contains(&state));
+    let runs = |tid| name_and_state(pid, tid).is_some();
     runs(pid) || threads(pid).is_ok_and(|threads| threads.into_iter().any(runs))
 }
 
@@ -48,7 +49,8 @@ pub(crate) fn is_alive(pid: i32) -> bool {
 pub(crate) fn waiting_at(pid: i32, tid: i32) -> io::Result<Option<(u64, u64)>> {
     let text = fs::read(format!("/proc/{pid}/task/{tid}/syscall"))?;
     let mut words = text.rsplit_str(" ").map(hexadecimal);
-    let (program_counter, stack_pointer) = (words.next().flatten(), words.next().flatten());
+    let program_counter = words.next().flatten();
+    let stack_pointer = words.next().flatten();
     Ok(stack_pointer.zip(program_counter))
 }
 

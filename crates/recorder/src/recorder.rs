@@ -72,7 +72,8 @@ impl Recorder {
         let shared = Arc::new(Shared::new(end));
         shared.be_prompt_for(PROMPT_AT_START);
 
-        let (mut by_cpu, mut other_rings) = (BTreeMap::<usize, Vec<OwnedRing>>::new(), Vec::new());
+        let mut by_cpu = BTreeMap::<usize, Vec<OwnedRing>>::new();
+        let mut other_rings = Vec::new();
         for ring in rings {
             match ring.role {
                 Role::CpuSamples | Role::SwitchSamples => by_cpu.entry(ring.cpu).or_default().push(ring),

@@ -10,8 +10,8 @@ pub(crate) const EXIT: u32 = 4;
 pub(crate) const FORK: u32 = 7;
 pub(crate) const SAMPLE: u32 = 9;
 pub(crate) const MMAP2: u32 = 10;
-pub(crate) const SWITCH: u32 = 14;
-pub(crate) const SWITCH_CPU_WIDE: u32 = 15;
+const SWITCH: u32 = 14;
+const SWITCH_CPU_WIDE: u32 = 15;
 
 const USER: u16 = 2;
 const COMM_EXEC: u16 = 0x2000;
@@ -75,13 +75,17 @@ impl Record<'_> {
         self.word(self.trailer() + 8)
     }
 
-    /// The process and the thread that caused it.
+    /// The process and the thread that caused the record.
     pub fn ids(self) -> (i32, i32) {
         (self.id(self.trailer()), self.id(self.trailer() + 4))
     }
 
     pub fn is_exec(self) -> bool {
         self.kind() == COMM && self.has(COMM_EXEC)
+    }
+
+    pub fn is_switch(self) -> bool {
+        matches!(self.kind(), SWITCH | SWITCH_CPU_WIDE)
     }
 
     pub fn is_switch_out(self) -> bool {
@@ -137,7 +141,8 @@ pub(crate) fn comm(ids: (i32, i32), name: &[u8], time: u64) -> KernelRecord {
 }
 
 pub(crate) fn mapping(mapped: &Mapped, time: u64) -> KernelRecord {
-    let (ids, mut flags) = ((mapped.pid, mapped.pid), USER);
+    let ids = (mapped.pid, mapped.pid);
+    let mut flags = USER;
     let mut body = bytes_of(&[ids_word(ids), mapped.start, mapped.len, mapped.offset]);
     match &mapped.identity {
         Some(FileIdentity::Build(BuildId(id))) => {
@@ -167,7 +172,8 @@ pub(crate) fn wait_sample(
     time: u64,
 ) -> KernelRecord {
     let mut registers = [0; REGISTER_MASK.count_ones() as usize];
-    (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) = (stack_pointer, program_counter);
+    registers[STACK_POINTER] = stack_pointer;
+    registers[PROGRAM_COUNTER] = program_counter;
     let (period, chain_len, stack_len) = (1, 0, 0);
     let head = [
         Role::SwitchSamples as u64,

@@ -1,7 +1,7 @@
 //! Empties one CPU's rings of samples.
 //!
-//! Its thread is pinned to that CPU. To run, it has to take the CPU from the thread that was sampled, which therefore
-//! stands still while its memory is read.
+//! A sampler's thread is pinned to that CPU. To run, it has to take the CPU from the thread that was sampled, which
+//! therefore stands still while its memory is read.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -75,7 +75,8 @@ impl Sampler {
 
     /// Returns how many records there were.
     pub fn drain(&mut self, shared: &Shared) -> usize {
-        let (mut samples, mut count) = (Vec::new(), 0);
+        let mut samples = Vec::new();
+        let mut count = 0;
         for OwnedRing { ring, role, .. } in &mut self.rings {
             count += ring.drain(|record| match Record(&record.copy(0..8)).kind() {
                 records::SAMPLE => samples.extend(Sample::of(record, *role)),

@@ -30,8 +30,14 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(end: PipeReader) -> Self {
-        let (queue, interpreters, prompt_until, python_samples, python_misses) = Default::default();
-        Self { queue, interpreters, prompt_until, python_samples, python_misses, end }
+        Self {
+            queue: Mutex::default(),
+            interpreters: RwLock::default(),
+            prompt_until: AtomicU64::new(0),
+            python_samples: AtomicU64::new(0),
+            python_misses: AtomicU64::new(0),
+            end,
+        }
     }
 
     pub fn interpreter_of(&self, pid: i32) -> Option<Arc<Runtime>> {

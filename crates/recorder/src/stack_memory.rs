@@ -55,7 +55,7 @@ impl StackMemory {
             return false;
         };
         let rest = read(tid, stack_pointer + copy.len() as u64, depth - copy.len() as u64);
-        // This comes second, so that it also covers the time that the reading took.
+        // The check comes second, so that it also covers the time that the reading took.
         if is_unchanged(
             tid,
             stack_pointer + INNERMOST_BYTES as u64,
@@ -81,7 +81,7 @@ fn mapping_at(tid: i32, address: u64) -> Option<KnownMapping> {
     let index = maps.iter().position(|line| line.addresses.contains(&address))?;
     let (line, below) = (&maps[index], index.checked_sub(1).map(|below| &maps[below]));
     if line.path == b"[stack]" {
-        // It grows without a new mapping.
+        // The main thread's stack grows without a new mapping.
         return Some((below.map_or(0, |below| below.addresses.end)..line.addresses.end, true));
     }
     let has_guard = below.is_some_and(|below| {

@@ -115,13 +115,13 @@ impl Attachment {
             let mut has_added = false;
             for tid in threads {
                 let since = now();
-                match needs_events.then(|| self.events.open(Watched::Thread(tid), false)) {
-                    Some(Ok(opened)) => self.by_process.entry(pid).or_default().extend(opened),
-                    Some(Err(cause)) => match Refusal::of_process(pid, &cause) {
-                        Refusal::NoProcess(_) => continue,
-                        refusal => return Err(refusal),
-                    },
-                    None => {}
+                if needs_events {
+                    let opened = self.events.open(Watched::Thread(tid), false);
+                    match opened.map_err(|cause| Refusal::of_process(pid, &cause)) {
+                        Ok(opened) => self.by_process.entry(pid).or_default().extend(opened),
+                        Err(Refusal::NoProcess(_)) => continue,
+                        Err(refusal) => return Err(refusal),
+                    }
                 }
                 watcher.introduce_thread((pid, tid), since, shared);
                 has_added |= watcher.knows_thread(pid, tid);
@@ -147,7 +147,7 @@ impl Attachment {
         lock(watcher).drain(shared);
         for pid in pids {
             if !lock(watcher).knows_process(pid) {
-                // One that has gone again, or is another user's, is left out.
+                // A process that has gone again, or is another user's, is left out.
                 let _ = self.add_process(pid, watcher, shared);
             }
         }
@@ -213,9 +213,10 @@ fn find_cgroup(path: &Path) -> Result<PathBuf, Refusal> {
     })
 }
 
-/// With those of the cgroups below it, and without this process.
+/// The processes of a cgroup and of those below it, without this one.
 fn processes_in(folder: &Path) -> Vec<i32> {
-    let (mut pids, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    let mut pids = Vec::new();
+    let mut folders = vec![folder.to_owned()];
     while let Some(folder) = folders.pop() {
         let list = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
         pids.extend(list.lines().filter_map(|line| line.parse::<i32>().ok()));

@@ -16,7 +16,7 @@ use crate::{procfs, records};
 struct LastSwitch {
     pid: i32,
     time: u64,
-    /// Whether it began a wait whose stack has yet to be read.
+    /// Whether the switch began a wait whose stack has yet to be read.
     is_unread: bool,
 }
 
@@ -48,9 +48,9 @@ impl Waits {
             let registers = procfs::waiting_at(last.pid, tid);
             // A thread is still on its CPU for a moment after its switch record.
             last.is_unread = matches!(registers, Ok(None));
-            let Ok(Some(registers)) = registers else { continue };
+            let Ok(Some(registers @ (stack_pointer, _))) = registers else { continue };
             let captured = Captured {
-                stack: self.stacks.read_whole(tid, registers.0),
+                stack: self.stacks.read_whole(tid, stack_pointer),
                 lacks_registers: true,
                 interpreted: self.python.calls((last.pid, tid), shared, || true),
                 ..Captured::default()

@@ -38,8 +38,15 @@ pub(crate) struct Watcher {
 
 impl Watcher {
     pub fn new(settings: Settings, rings: Vec<OwnedRing>, held: Arc<HeldFiles>) -> Self {
-        let (waits, processes, runtimes, diagnostics) = Default::default();
-        Self { settings, rings, binaries: Binaries::new(held), waits, processes, runtimes, diagnostics }
+        Self {
+            settings,
+            rings,
+            binaries: Binaries::new(held),
+            waits: Waits::default(),
+            processes: HashMap::default(),
+            runtimes: BTreeMap::new(),
+            diagnostics: Vec::new(),
+        }
     }
 
     pub fn knows_process(&self, pid: i32) -> bool {
@@ -52,9 +59,7 @@ impl Watcher {
 
     /// Tells of a thread that was there before its events.
     pub fn introduce_thread(&mut self, ids @ (pid, tid): (i32, i32), since: u64, shared: &Shared) {
-        let Some((name, state)) =
-            procfs::name_and_state(pid, tid).filter(|(_, state)| !b"ZX".contains(state))
-        else {
+        let Some((name, state)) = procfs::name_and_state(pid, tid) else {
             return;
         };
         self.processes.entry(pid).or_default().insert(tid);
@@ -88,10 +93,9 @@ impl Watcher {
         if !samples.is_empty() {
             self.drain_rings(shared);
             let mut queue = lock(&shared.queue);
-            samples
-                .into_iter()
-                .filter_map(|sample| self.waits.check(sample))
-                .for_each(|own| queue.push_sample(own));
+            for sample in samples.into_iter().filter_map(|sample| self.waits.check(sample)) {
+                queue.push_sample(sample);
+            }
         }
     }
 
@@ -109,7 +113,7 @@ impl Watcher {
         self.drain_mappings(shared);
         let mut queue = lock(&shared.queue);
         for record in all.iter().map(|bytes| Record(bytes)) {
-            if !matches!(record.kind(), records::SWITCH | records::SWITCH_CPU_WIDE) {
+            if !record.is_switch() {
                 queue.push(records::lost(0, record.time()));
                 continue;
             }

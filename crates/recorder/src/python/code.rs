@@ -67,7 +67,8 @@ impl Code {
 
 /// Only the first byte of an entry of `co_linetable` has its high bit set. It holds a form and a number of instructions.
 fn lines_of(table: &[u8], mut line: u32) -> Vec<(u64, u32)> {
-    let (mut lines, mut end) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut end = 0;
     for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
         let change = match entry[0] >> 3 & 15 {
             form @ 10..=12 => i32::from(form) - 10,

@@ -48,8 +48,10 @@ impl Memory {
 
     fn data(&self, object: u64, offset: u64, len: u64) -> Option<Vec<u8>> {
         let mut bytes = vec![0; len as usize];
-        (len == 0 || read_memory(self.tid, object.checked_add(offset)?, &mut bytes).ok()? == bytes.len())
-            .then_some(bytes)
+        if len > 0 && read_memory(self.tid, object.checked_add(offset)?, &mut bytes).ok()? != bytes.len() {
+            return None;
+        }
+        Some(bytes)
     }
 
     pub fn bytes(&mut self, object: u64) -> Option<Vec<u8>> {
@@ -61,7 +63,9 @@ impl Memory {
     pub fn string(&mut self, object: u64, layout: &Layout) -> Option<String> {
         let len = self.word(object, OBJECT_LENGTH).filter(|&len| len <= MAX_STRING_CHARACTERS)?;
         let state = self.byte(object, STRING_STATE)?;
-        let (width, is_compact, is_ascii) = (state >> 2 & 7, state & 0x20 != 0, state & 0x40 != 0);
+        let width = state >> 2 & 7;
+        let is_compact = state & 0x20 != 0;
+        let is_ascii = state & 0x40 != 0;
         if !is_compact || ![1, 2, 4].contains(&width) {
             return None;
         }

@@ -22,7 +22,7 @@ use crate::shared::Shared;
 const MAX_LIST: usize = 100_000;
 /// A reader forgets its code objects and its threads when it has this many.
 const MAX_KNOWN: usize = 8192;
-/// With more than this many, it looks for processes that have ended.
+/// With more runtimes than this, a reader looks for processes that have ended.
 const MAX_RUNTIMES: usize = 8;
 /// The lowest `owner` of a frame that the interpreter keeps on the native stack.
 const OWNED_BY_NATIVE_STACK: u8 = 3;
@@ -97,7 +97,8 @@ impl Runtime {
     /// The address of a thread's state; 0 if it is not one of Python's.
     fn find_thread(&self, native_id: u64, memory: &mut Memory) -> Option<u64> {
         let layout = &self.layout;
-        let (mut interpreter, mut thread) = (memory.word(self.address, layout.runtime_interpreters)?, 0);
+        let mut interpreter = memory.word(self.address, layout.runtime_interpreters)?;
+        let mut thread = 0;
         for _ in 0..MAX_LIST {
             if thread != 0 {
                 if memory.word(thread, layout.thread_native_id)? == native_id {
@@ -154,7 +155,8 @@ impl PythonReader {
     }
 
     fn read(&mut self, runtime: &Runtime, tid: i32) -> Option<Vec<InterpreterCall>> {
-        let (layout, memory) = (&runtime.layout, &mut Memory::new(tid));
+        let layout = &runtime.layout;
+        let memory = &mut Memory::new(tid);
         let new = || (crate::procfs::id_in_own_namespace(tid) as u64, 0);
         let (native_id, thread) = self.threads.entry((runtime.number, tid)).or_insert_with(new);
         if *thread == 0 || memory.word(*thread, layout.thread_native_id) != Some(*native_id) {
@@ -168,7 +170,8 @@ impl PythonReader {
             Some(offset) => memory.word(cframe, offset)?,
             None => cframe,
         };
-        let (mut calls, mut functions) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut functions = Vec::new();
         for _ in 0..MAX_LIST {
             if frame == 0 {
                 return functions.is_empty().then_some(calls);
@@ -204,7 +207,8 @@ impl PythonReader {
         let layout = &runtime.layout;
         let address = memory.word(frame, layout.frame_code)? & !TAG_BITS;
         let instruction = memory.word(frame, layout.frame_instruction)?;
-        let (key, signature) = ((runtime.number, address), code::signature(address, layout, memory)?);
+        let key = (runtime.number, address);
+        let signature = code::signature(address, layout, memory)?;
         if self.codes.get(&key).is_none_or(|known| known.signature != signature) {
             self.codes.insert(key, Code::read(signature, layout, memory)?);
         }
