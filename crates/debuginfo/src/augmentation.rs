@@ -1,7 +1,7 @@
 //! AArch64's augmentations `B` and `G`, which gimli refuses.
 //!
-//! They say that return addresses are signed with the B key, and that the stack is tagged. They have no data and
-//! change no rule, so a copy of the section without them unwinds the same.
+//! The two letters say that return addresses are signed with the B key, and that the stack is tagged. They have no data
+//! and change no rule, so a copy of the section without them unwinds the same.
 
 use gimli::{Endianity, RunTimeEndian};
 

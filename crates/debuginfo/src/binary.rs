@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use crate::attempt::{Attempt, Refusal, SearchPlace};
 use crate::cfi::{self, Cfi, RuleContext, RuleRange};
 use crate::dwarf::{DwarfIndex, Supplement, UnitCounts};
-use crate::elf::{Elf, ElfMachine, LinkAddr};
+use crate::elf::{Elf, LinkAddr};
 use crate::finder::Finder;
 use crate::frame_cache::FrameCache;
 use crate::frame_table::{Found, FrameTable, Lookup};
@@ -267,22 +267,7 @@ impl Binary {
         attempts
     }
 
-    /// Whether the code at an address returns from a signal handler. A handler "returns" to the
-    /// first byte of that code, although no call lies before it.
-    pub fn is_signal_return(&self, address: LinkAddr) -> bool {
-        match (self.elf.machine, self.elf.bytes_at(address)) {
-            // mov $15, %rax or %eax; syscall
-            (
-                ElfMachine::X86_64,
-                [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..],
-            ) => true,
-            // mov x8, #139; svc #0
-            (ElfMachine::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4, ..]) => true,
-            _ => false,
-        }
-    }
-
-    /// Whether this gives the same names as `other`, a copy of the same build found for another trace.
+    /// Whether this binary gives the same names as `other`, a copy of the same build found for another trace.
     pub fn serves_as(&self, other: &Self) -> bool {
         let is_same_copy = self.elf.bytes.len() == other.elf.bytes.len();
         let finds_the_same =

@@ -180,8 +180,7 @@ pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
     if address.0.checked_sub(elf.entry).is_some_and(|within| within < ENTRY_CODE) && is_loader_entry(elf) {
         return Some(UnwindRule::Outermost);
     }
-    let section =
-        elf.sections.iter().find(|section| section.is_code && section.addresses.contains(&address.0))?;
+    let (section, _) = elf.code_at(address)?;
     let within = address.0 - section.addresses.start;
     let code = elf.bytes_at(address);
     let pushed_words = match elf.machine {
@@ -195,7 +194,7 @@ pub(crate) fn known_code(elf: &Elf, address: LinkAddr) -> Option<UnwindRule> {
             return Some(leaf.simplified());
         }
         ElfMachine::X86_64 if plt::is_plt(section) => plt::x86_64_pushed_words(elf, section, address),
-        // These are `[endbr64] sub $8,%rsp; …; add $8,%rsp; ret`.
+        // Both sections are `[endbr64] sub $8,%rsp; …; add $8,%rsp; ret`.
         ElfMachine::X86_64 if matches!(&*section.name, b".init" | b".fini") => {
             (within > 0 && !matches!(code, [0x48, 0x83, 0xec, 0x08, ..] | [0xc3, ..])).into()
         }

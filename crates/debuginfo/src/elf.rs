@@ -189,9 +189,8 @@ impl Elf {
         let stored = section.stored?;
         let is_costly =
             stored.format != CompressionFormat::None && stored.uncompressed_size >= MIN_CACHED_BYTES;
-        let Some((cache, key)) = is_costly.then(|| self.cache_key("section")).flatten() else {
-            return self.unpack(section);
-        };
+        let cache_key = if is_costly { self.cache_key("section") } else { None };
+        let Some((cache, key)) = cache_key else { return self.unpack(section) };
         let key = key.with(section.index.to_le_bytes());
         cache.get(&key).or_else(|| {
             let data = self.unpack(section)?;

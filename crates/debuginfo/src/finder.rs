@@ -100,10 +100,13 @@ impl FileSearch {
     }
 
     fn download(&mut self, finder: &Finder, id: &[u8], artifact: Artifact) -> Option<Elf> {
-        let fetched = finder.debuginfod.as_ref()?.fetch(id, artifact);
-        fetched
-            .map_err(|refusal| self.attempts.push(Attempt { place: SearchPlace::Debuginfod, refusal }))
-            .ok()
+        match finder.debuginfod.as_ref()?.fetch(id, artifact) {
+            Ok(elf) => Some(elf),
+            Err(refusal) => {
+                self.attempts.push(Attempt { place: SearchPlace::Debuginfod, refusal });
+                None
+            }
+        }
     }
 }
 
@@ -116,16 +119,14 @@ impl Finder {
             candidates.push((wanted.path.to_owned(), Route::Recorded));
         }
         candidates.extend(wanted.aliases.iter().map(|path| (path.clone(), Route::Recorded)));
+        for folder in &self.folders {
+            if let Some(name) = wanted.path.file_name() {
+                candidates.push((folder.join(name), Route::Folder));
+            }
+            candidates.push((under(folder, wanted.path), Route::Folder));
+        }
         let by_id = wanted.build_id.into_iter().flat_map(|id| self.by_build_id(id, &["", "/elf", "/vdso"]));
-        let by_name = self.folders.iter().flat_map(|folder| {
-            wanted
-                .path
-                .file_name()
-                .map(|name| folder.join(name))
-                .into_iter()
-                .chain([under(folder, wanted.path)])
-        });
-        candidates.extend(by_name.chain(by_id).map(|path| (path, Route::Folder)));
+        candidates.extend(by_id.map(|path| (path, Route::Folder)));
 
         let mut search = FileSearch::default();
         let found = candidates.iter().find_map(|(path, route)| {

@@ -63,7 +63,7 @@ impl FrameCache {
         let Some((name_source, units)) = describe() else { return };
         let (cache, key) = (self.cache.clone(), self.key.clone());
         self.cache.put(self.key.clone(), move || {
-            // It is read anew, since another run may have added to it.
+            // The table is read anew, since another run may have added to it.
             if let Some(stored) = cache.get(&key).and_then(FrameTable::parse) {
                 added.add_table(&stored);
             }

@@ -24,7 +24,7 @@ pub struct FrameLayout {
     pub start: u64,
     /// How far its prologue moves the stack pointer below the frame pointer.
     pub size: u64,
-    /// False if it aligns the stack, or allocates on it at run time.
+    /// False if the function aligns the stack, or allocates on it at run time.
     pub is_fixed: bool,
 }
 
@@ -48,6 +48,21 @@ impl Binary {
     pub fn frame_layout(&self, address: LinkAddr) -> Option<FrameLayout> {
         let function = self.function_range(address).filter(|_| self.elf.machine == ElfMachine::X86_64)?;
         disassembly::frame_layout(self.code(&function)?, function.start)
+    }
+
+    /// Whether the code at an address returns from a signal handler. A handler "returns" to the
+    /// first byte of that code, although no call lies before it.
+    pub fn is_signal_return(&self, address: LinkAddr) -> bool {
+        match (self.elf.machine, self.elf.bytes_at(address)) {
+            // mov $15, %rax or %eax; syscall
+            (
+                ElfMachine::X86_64,
+                [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..],
+            ) => true,
+            // mov x8, #139; svc #0
+            (ElfMachine::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4, ..]) => true,
+            _ => false,
+        }
     }
 
     /// The target of the x86-64 call that ends at an address; `None` if no call does.

@@ -45,7 +45,7 @@ pub struct Symbol<'a> {
     pub end: u64,
     /// False for a mere label.
     pub is_function: bool,
-    /// Whether it is an ifunc, whose code only chooses the implementation when the program is loaded.
+    /// Whether the symbol is an ifunc, whose code only chooses the implementation when the program is loaded.
     pub is_indirect: bool,
 }
 

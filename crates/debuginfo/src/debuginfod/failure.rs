@@ -110,7 +110,7 @@ fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a dyn Error {
 
 fn direct_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     match error.downcast_ref::<io::Error>() {
-        // Its `source` skips the error that it wraps.
+        // The `source` of an `io::Error` skips the error that it wraps.
         Some(wrapper) => Some(wrapper.get_ref()?),
         None => error.source(),
     }

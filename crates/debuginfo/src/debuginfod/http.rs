@@ -1,7 +1,6 @@
 //! One download. Redirects and credentials are handled as by libcurl, which elfutils uses.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Mutex, OnceLock};
 use std::thread;
@@ -34,7 +33,7 @@ pub(super) struct HttpClient {
     progress: DownloadProgress,
     /// Started by the first request. reqwest's blocking client cannot apply both limits on time.
     runtime: OnceLock<io::Result<Runtime>>,
-    /// One for each proxy, and one for none. Each keeps its connections open.
+    /// A client for each proxy, and one for none. Each keeps its connections open.
     clients: Mutex<HashMap<Option<Url>, Client>>,
 }
 
@@ -63,12 +62,10 @@ impl HttpClient {
         let Ok(path) = url.to_file_path() else {
             return Err(Failure::Unreachable("a file's URL starts with file:///".to_owned()));
         };
-        // Opening a FIFO would wait for ever.
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file()).ok_or(Failure::NotFound)?;
-        if metadata.len() > self.options.max_size {
+        let mut file = stackmill_sys::open_regular(&path).map_err(|_| Failure::NotFound)?;
+        if file.metadata().map_err(|_| Failure::NotFound)?.len() > self.options.max_size {
             return Err(Failure::TooLarge);
         }
-        let mut file = File::open(path).map_err(|_| Failure::NotFound)?;
         io::copy(&mut file, body).map_err(Failure::Unwritable)?;
         Ok(())
     }
@@ -91,7 +88,8 @@ impl HttpClient {
     /// reqwest's own redirects would keep the first URL's proxy.
     async fn download(&self, first: &Url, body: &mut impl Write) -> Result<(), Failure> {
         let mut response = self.request(first, self.options.headers.clone()).await?;
-        let (mut url, mut redirects) = (first.clone(), 0);
+        let mut url = first.clone();
+        let mut redirects = 0;
         while let Some(target) = redirect_target(&url, &response)? {
             redirects += 1;
             if redirects > MAX_REDIRECTS {
@@ -104,7 +102,7 @@ impl HttpClient {
                     headers.remove(name);
                 }
             } else if url.username().is_empty() && url.password().is_none() {
-                // These fail only on a URL without a host.
+                // The setters fail only on a URL without a host.
                 let _ = url.set_username(first.username());
                 let _ = url.set_password(first.password());
             }
@@ -151,7 +149,8 @@ impl HttpClient {
             return Err(Failure::TooLarge);
         }
         let mut received = 0;
-        let (mut period_start, mut due) = (Instant::now(), MIN_BYTES_PER_TIMEOUT);
+        let mut period_start = Instant::now();
+        let mut due = MIN_BYTES_PER_TIMEOUT;
         loop {
             let time_left = self.options.timeout.saturating_sub(period_start.elapsed());
             let chunk = timeout(time_left, response.chunk()).await.map_err(|_| Failure::Stalled)?;
@@ -163,7 +162,8 @@ impl HttpClient {
             body.write_all(&bytes).map_err(Failure::Unwritable)?;
             (self.progress)(Some((received, expected)));
             if received >= due {
-                (period_start, due) = (Instant::now(), received + MIN_BYTES_PER_TIMEOUT);
+                period_start = Instant::now();
+                due = received + MIN_BYTES_PER_TIMEOUT;
             }
         }
     }

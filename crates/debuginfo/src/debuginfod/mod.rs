@@ -115,7 +115,8 @@ impl Debuginfod {
     }
 
     fn complain(&self, complaint: impl ToString) {
-        let (complaint, mut complaints) = (complaint.to_string(), lock(&self.complaints));
+        let complaint = complaint.to_string();
+        let mut complaints = lock(&self.complaints);
         if !complaints.all.contains(&complaint) {
             complaints.all.push(complaint);
         }
@@ -130,8 +131,11 @@ impl Debuginfod {
 
     /// Returns where the file lies in the cache.
     pub(crate) fn fetch_source(&self, id: &[u8], path: &[u8]) -> Option<PathBuf> {
+        if !path.starts_with(b"/") {
+            return None;
+        }
         let is_file = |file: &File, path: &Path| (file.metadata().ok()?.len() > 0).then(|| path.to_owned());
-        path.starts_with(b"/").then(|| self.fetch_checked(id, Artifact::Source(path), &is_file).ok())?
+        self.fetch_checked(id, Artifact::Source(path), &is_file).ok()
     }
 
     fn fetch_checked<T>(
@@ -146,8 +150,8 @@ impl Debuginfod {
                 self.complain(complaint);
             }
         });
-        let (shared, unverified) =
-            (self.cache.entry(id, artifact), self.cache.unverified_entry(id, artifact));
+        let shared = self.cache.entry(id, artifact);
+        let unverified = self.cache.unverified_entry(id, artifact);
         if let Some(found) = shared.open(check).or_else(|| unverified.open(check)) {
             return Ok(found);
         }

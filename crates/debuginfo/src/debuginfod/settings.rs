@@ -27,7 +27,7 @@ pub(super) struct Settings {
 /// A server's URL, which is displayed without its user name and password.
 pub(super) struct ServerUrl {
     text: String,
-    /// Whether it is listed after `ima:enforcing`.
+    /// Whether the server is listed after `ima:enforcing`.
     pub requires_signatures: bool,
 }
 
@@ -74,7 +74,8 @@ impl fmt::Display for ServerUrl {
 }
 
 fn parse_urls(list: &str) -> Vec<ServerUrl> {
-    let (mut servers, mut requires_signatures) = (Vec::<ServerUrl>::new(), false);
+    let mut servers = Vec::<ServerUrl>::new();
+    let mut requires_signatures = false;
     for word in list.split_whitespace() {
         let text = word.trim_end_matches('/');
         if let Some(policy) = word.strip_prefix("ima:") {

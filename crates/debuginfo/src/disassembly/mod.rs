@@ -3,7 +3,7 @@
 mod aarch64;
 mod x86_64;
 
-pub(crate) use self::x86_64::frame_layout;
+pub(crate) use self::x86_64::{frame_layout, x86_instruction_at};
 use crate::elf::ElfMachine;
 use crate::instruction::Instruction;
 

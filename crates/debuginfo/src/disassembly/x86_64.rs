@@ -1,5 +1,7 @@
 //! x86-64, in the AT&T syntax that objdump and perf print.
 
+use std::ops::Range;
+
 use iced_x86::{Code, Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind, Register};
 
 use crate::instruction::{FrameLayout, Instruction};
@@ -21,6 +23,14 @@ pub(super) fn instructions(code: &[u8], start: u64) -> Vec<Instruction> {
     Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter().map(describe).collect()
 }
 
+/// The addresses of the instruction that holds `target`, in code of `bits` bits whose first instruction lies at `start`.
+pub(crate) fn x86_instruction_at(bits: u32, code: &[u8], start: u64, target: u64) -> Option<Range<u64>> {
+    let decoder = Decoder::try_with_ip(bits, code, start, DecoderOptions::NONE).ok()?;
+    let mut valid = decoder.into_iter().take_while(|instruction| !instruction.is_invalid());
+    let found = valid.find(|instruction| instruction.next_ip() > target)?;
+    Some(found.ip()..found.next_ip())
+}
+
 /// `None` unless the function sets up a frame pointer.
 pub(crate) fn frame_layout(code: &[u8], start: u64) -> Option<FrameLayout> {
     let mut decoded = Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter();
@@ -28,7 +38,8 @@ pub(crate) fn frame_layout(code: &[u8], start: u64) -> Option<FrameLayout> {
         instruction.mnemonic() == Mnemonic::Mov
             && (instruction.op0_register(), instruction.op1_register()) == (Register::RBP, Register::RSP)
     })?;
-    let (mut layout, mut is_prologue) = (FrameLayout { start, size: 0, is_fixed: true }, true);
+    let mut layout = FrameLayout { start, size: 0, is_fixed: true };
+    let mut is_prologue = true;
     for instruction in decoded {
         let moves_stack_pointer = instruction.op0_register() == Register::RSP;
         let grown = match instruction.code() {

@@ -4,11 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use stackmill_model::names::demangle;
 
 use super::names::MAX_HOPS;
 use super::unit::UnitRef;
 use crate::query::{Pattern, SourceFunction, SourceLine};
-use stackmill_model::names::demangle;
 
 /// Identifies an entry in any unit and file: the unit's id, and the offset there.
 pub(super) type EntryKey = (usize, usize);

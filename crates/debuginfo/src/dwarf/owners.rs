@@ -8,6 +8,8 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
+use stackmill_model::text::base_name;
+
 use super::lines::{LineRow, LineTable};
 use super::origin::SourcePaths;
 use super::walk::UnitWalk;
@@ -28,8 +30,7 @@ pub(super) struct RowOwners<'w, 's, 'a> {
 
 /// Whether two paths name one file, which units spell in different ways.
 pub(super) fn is_same_file(a: &[u8], b: &[u8]) -> bool {
-    let name = |path: &[u8]| path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    a == b || a[name(a)..] == b[name(b)..] && normal_path(a) == normal_path(b)
+    a == b || base_name(a) == base_name(b) && normal_path(a) == normal_path(b)
 }
 
 impl<'w, 's, 'a> RowOwners<'w, 's, 'a> {

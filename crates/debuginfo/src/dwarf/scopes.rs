@@ -3,9 +3,10 @@
 
 use std::iter;
 
+use stackmill_model::names::{NameForm, demangle_as};
+
 use super::scan::{Die, DieKind, DieScanner, SkipPlans};
 use super::unit::UnitRef;
-use stackmill_model::names::{NameForm, demangle_as};
 
 const MAX_SCOPES: usize = 64;
 

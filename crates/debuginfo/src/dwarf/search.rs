@@ -42,7 +42,7 @@ impl DwarfIndex {
 
 impl DwarfSearch<'_, '_> {
     pub fn units(&self) -> usize {
-        self.dwarf.0.with_dependent(|_, index| index.units.list.len())
+        self.dwarf.unit_count() as usize
     }
 
     /// The matches in the unit at a position, in the order of its entries.

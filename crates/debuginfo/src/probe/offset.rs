@@ -1,8 +1,11 @@
 //! `FUNC+OFFSET`, which has to start an instruction: a probe inside one would corrupt the program.
 
+use std::ops::Range;
+
 use object::{Architecture, Object};
 
 use super::Candidates;
+use crate::disassembly::x86_instruction_at;
 use crate::elf::{Elf, LinkAddr};
 use crate::query::GoalDetail;
 
@@ -17,7 +20,7 @@ impl Candidates {
         }
         self.copies.retain_mut(|copy| {
             let entry = copy.address.0;
-let target = entry.saturating_add(offset);
+            let target = entry.saturating_add(offset);
             let ranges = if let GoalDetail::Ranges(ranges) = &copy.extra { &ranges[..] } else { &[] };
             let subject = if copy.is_inlined() { "the instance" } else { "the function" };
             let Some(range) = ranges.iter().find(|range| range.contains(&target)) else {
@@ -27,9 +30,9 @@ let target = entry.saturating_add(offset);
                 return false;
             };
             match instruction_at(elf, architecture, range.start.max(entry), target) {
-                Some((start, next)) if start != target => {
+                Some(Range { start, end }) if start != target => {
                     let before = start.saturating_sub(entry);
-let after = next - entry;
+                    let after = end - entry;
                     refusals.push(format!(
                         "offset {offset} is inside an instruction of {subject} at {entry:#x}; the nearest start at +{before} and +{after}"
                     ));
@@ -54,11 +57,11 @@ let after = next - entry;
     }
 }
 
-/// The starts of the instruction that holds `target` and of the next, going by the instruction at
-/// `known`. `None` if the code is missing or cannot be decoded.
-fn instruction_at(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<(u64, u64)> {
+/// The addresses of the instruction that holds `target`, going by the instruction at `known`. `None` if the code is
+/// missing or cannot be decoded.
+fn instruction_at(elf: &Elf, architecture: Architecture, known: u64, target: u64) -> Option<Range<u64>> {
     if architecture == Architecture::Aarch64 {
-        return Some((target & !3, (target & !3).saturating_add(4)));
+        return Some(target & !3..(target & !3).saturating_add(4));
     }
     let bits = x86_bitness(architecture)?;
     let offset = elf.offset_of(LinkAddr(known)).filter(|_| elf.has_code());
@@ -71,27 +74,6 @@ fn x86_bitness(architecture: Architecture) -> Option<u32> {
         Architecture::X86_64 | Architecture::X86_64_X32 => Some(64),
         Architecture::I386 => Some(32),
         _ => None,
-    }
-}
-
-#[cfg(not(feature = "disassembler"))]
-fn x86_instruction_at(_bits: u32, _code: &[u8], _known: u64, _target: u64) -> Option<(u64, u64)> {
-    None
-}
-
-#[cfg(feature = "disassembler")]
-fn x86_instruction_at(bits: u32, code: &[u8], known: u64, target: u64) -> Option<(u64, u64)> {
-    use iced_x86::{Decoder, DecoderOptions};
-
-    let mut decoder = Decoder::try_with_ip(bits, code, known, DecoderOptions::NONE).ok()?;
-    loop {
-        let instruction = decoder.decode();
-        if instruction.is_invalid() {
-            return None;
-        }
-        if instruction.next_ip() > target {
-            return Some((instruction.ip(), instruction.next_ip()));
-        }
     }
 }
 

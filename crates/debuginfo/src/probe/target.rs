@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use stackmill_model::text::base_name;
 use stackmill_model::uncompressed_module_path;
 
 use super::spec::MAX_NAME;
@@ -50,7 +51,7 @@ impl<'b> ProbeTarget<'b> {
     /// The default group of the events, as perf names it.
     pub fn group(&self) -> String {
         let TargetKind::Program { path } = &self.kind else { return "probe".to_owned() };
-        let name = path.rsplit_str("/").next().unwrap_or_default().iter().take_while(|&&byte| is_word(byte));
+        let name = base_name(path).iter().take_while(|&&byte| is_word(byte));
         b"probe_".iter().chain(name).take(MAX_NAME).map(|&byte| char::from(byte)).collect()
     }
 

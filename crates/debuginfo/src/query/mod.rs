@@ -119,7 +119,7 @@ impl FunctionCopy {
         self.host.is_some()
     }
 
-    /// Whether it is a function's split-off part, which is no entry of that function.
+    /// Whether the copy is a function's split-off part, which is no entry of that function.
     pub fn is_split_part(&self) -> bool {
         self.symbol.as_deref().is_some_and(spelling::is_split_part)
     }

@@ -1,10 +1,11 @@
 //! `GLOB[@FILE[:LINE]]`: which functions a question is about.
 
 use bstr::ByteSlice;
+use stackmill_model::names::{self, NameForm};
+use stackmill_model::text::base_name;
 
 use super::glob::Glob;
 use super::spelling::{component_starts, is_word, last_component, simplified, stem};
-use stackmill_model::names::{self, NameForm};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -123,7 +124,7 @@ impl FilePattern {
 
     /// Whether a path with this end can match, which spares putting most paths together.
     pub fn may_end_with(&self, end: &[u8]) -> bool {
-        !self.0.is_literal() || end.rsplit_str("/").next() == self.0.text.rsplit_str("/").next()
+        !self.0.is_literal() || base_name(end) == base_name(&self.0.text)
     }
 
     /// Whether the pattern is the whole path, or its last components.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use stackmill_model::names::{NameForm, demangle, demangle_as};
 
 use super::spelling::{is_cold, last_component, split_suffix};
 use super::{FunctionCopy, FunctionQuery, GoalDetail, Pattern, SourceFunction};
 use crate::elf::LinkAddr;
 use crate::symbols::Symbol;
-use stackmill_model::names::{NameForm, demangle, demangle_as};
 
 impl<'b> FunctionQuery<'b> {
     /// The symbols of code, or Go's own table where they were stripped.
