@@ -67,21 +67,20 @@ impl Change {
         self.journal.removed.append(&mut other.journal.removed);
     }
 
-    /// For a caller that commits the change together with something of its own: the journal's path and content. Until
-    /// the journal gets that name, it may lie in the same folder under any other that has its extension in it.
-    pub fn hand_over(&mut self) -> io::Result<(PathBuf, Vec<u8>)> {
+    /// For a caller that commits the change together with something of its own: the journal's name and content. Until
+    /// the journal gets that name in the work folder, it may lie there under any other that has its extension in it.
+    pub fn hand_over(&mut self) -> io::Result<(String, Vec<u8>)> {
         sync_folder(&self.store.work_folder())?;
         self.is_handed_over = true;
-        let path = self.store.work_folder().join(format!("{:032x}{JOURNAL_ENDING}", new_id()?));
-        Ok((path, serde_json::to_vec(&self.journal)?))
+        Ok((format!("{:032x}{JOURNAL_ENDING}", new_id()?), serde_json::to_vec(&self.journal)?))
     }
 
     pub fn commit(mut self) -> io::Result<()> {
         if self.is_empty() {
             return Ok(());
         }
-        let (path, journal) = self.hand_over()?;
-        if let Err(cause) = self.store.write_whole(&path, &journal) {
+        let (name, journal) = self.hand_over()?;
+        if let Err(cause) = self.store.write_whole(&self.store.work_folder().join(name), &journal) {
             self.is_handed_over = false;
             return Err(cause);
         }

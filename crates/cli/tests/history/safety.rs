@@ -1,6 +1,8 @@
 //! Kills, full disks, damage, and many processes at once.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::thread;
 use std::time::Duration;
 
@@ -79,6 +81,14 @@ fn a_killed_tail_stores_each_sample_once() {
         folder.stackmill("fold history").ok().stacks(),
         folder.stackmill("fold app.txt").ok().stacks()
     );
+}
+
+#[test]
+fn a_tail_fills_a_store_whose_path_is_not_utf8() {
+    let folder = Folder::empty().with("app.folded", "main;work 3\n");
+    let store = OsStr::from_bytes(b"caf\xe9");
+    folder.stackmill("tail app.folded --idle-exit 1s --checkpoint state --store").arg(store).ok();
+    assert_eq!(folder.stackmill("fold").arg(store).ok().stacks(), stacks(&[("main;work", 3)]));
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl WindowStore {
 
     pub fn add_warnings(&mut self, _: &[Diagnostic]) {}
 
-    pub fn stage(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>, Error> {
+    pub fn stage(&mut self) -> Result<Option<(String, Vec<u8>)>, Error> {
         match *self {}
     }
 

@@ -85,8 +85,8 @@ impl WindowStore {
         Ok(())
     }
 
-    /// Writes the rows so far. Returns the path and the content of the journal, which the caller has to commit.
-    pub fn stage(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>, Error> {
+    /// Writes the rows so far. Returns the name and the content of the journal, which the caller has to commit.
+    pub fn stage(&mut self) -> Result<Option<(String, Vec<u8>)>, Error> {
         self.write().map_err(|cause| self.error(cause))?;
         let journal = self.change.as_mut().filter(|change| !change.is_empty()).map(Change::hand_over);
         journal.transpose().map_err(|cause| self.error(cause))

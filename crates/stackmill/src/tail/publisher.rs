@@ -138,23 +138,32 @@ impl Publisher {
         let is_known = self.state.recent_names.contains(&name) || self.is_late(start) && !has_labels;
         remember(&mut self.state.recent_names, name);
         let part = is_known.then_some(self.state.parts.saturating_add(1));
-        self.add_as(staging_path, path, part, is_known || self.is_late(start));
+        let is_late = is_known || self.is_late(start);
+        self.staged.push(StagedFile {
+            hidden: hidden_path(staging_path),
+            folder: self.folder.clone(),
+            path,
+            part,
+            is_late,
+        });
     }
 
     /// Writes a file whose name is unique, and which is to lie in `folder`.
-    pub fn stage(&mut self, folder: &Path, path: SplitPath, content: &[u8]) -> Result<(), Error> {
-        let staging_path = self.staging_path(folder, &path)?;
+    pub fn stage(&mut self, folder: &Path, name: SplitPath, content: &[u8]) -> Result<(), Error> {
+        let staging_path = self.staging_path(folder, &name)?;
         let mut outputs = Outputs::staged();
         outputs.shown_path = Some(folder.to_owned());
         outputs.write(&staging_path, |out| out.write_all(content))?;
         outputs.leave_staged();
-        self.add_as(&staging_path, path, None, true);
+        let hidden = hidden_path(&staging_path);
+        self.staged.push(StagedFile {
+            hidden,
+            folder: absolute(folder),
+            path: name,
+            part: None,
+            is_late: true,
+        });
         Ok(())
-    }
-
-    fn add_as(&mut self, staging_path: &Path, path: SplitPath, part: Option<u64>, is_late: bool) {
-        let hidden = absolute(&Destination::staged_path(staging_path));
-        self.staged.push(StagedFile { hidden, folder: self.folder.clone(), path, part, is_late });
     }
 
     /// Saves the checkpoint, if there is one, and then gives the files their names.
@@ -215,6 +224,10 @@ impl Drop for Publisher {
             let _ = fs::remove_file(&file.hidden);
         }
     }
+}
+
+fn hidden_path(staging_path: &Path) -> PathBuf {
+    absolute(&Destination::staged_path(staging_path))
 }
 
 /// Returns false if there is nothing at `from`.

@@ -193,9 +193,8 @@ impl<'a> WindowWriter<'a> {
         if snapshot.files.is_none() {
             return store.commit();
         }
-        let Some((path, journal)) = store.stage()? else { return Ok(()) };
-        let path = SplitPath { before: path.to_string_lossy().into_owned(), after: String::new() };
-        self.publisher.stage(&store.work_folder(), path, &journal)
+        let Some((name, journal)) = store.stage()? else { return Ok(()) };
+        self.publisher.stage(&store.work_folder(), SplitPath { before: name, after: String::new() }, &journal)
     }
 
     pub fn finish(mut self) -> Vec<Diagnostic> {

@@ -87,7 +87,7 @@ impl Pusher {
     ) -> Result<(), Error> {
         let request =
             request::encode(profile, labels, roots).map_err(|cause| Error::output(&self.folder, cause))?;
-        publisher.stage(&self.folder, Spool::new_path(&self.folder), &request)?;
+        publisher.stage(&self.folder, Spool::new_name(), &request)?;
         self.has_new_requests = true;
         Ok(())
     }

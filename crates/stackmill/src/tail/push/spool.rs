@@ -60,12 +60,9 @@ impl Spool {
     }
 
     /// A name for the next request.
-    pub fn new_path(folder: &Path) -> SplitPath {
+    pub fn new_name() -> SplitPath {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        SplitPath {
-            before: folder.join(format!("{now:020}")).to_string_lossy().into_owned(),
-            after: ENDING.to_owned(),
-        }
+        SplitPath { before: format!("{now:020}"), after: ENDING.to_owned() }
     }
 
     /// Takes in the files that have come, and returns how many have had to go for them.
