@@ -76,6 +76,7 @@ mod input;
 #[doc(hidden)]
 pub mod internal;
 mod merge;
+mod missing_names;
 mod outliers;
 mod output;
 mod pipeline;

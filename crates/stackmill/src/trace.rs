@@ -13,6 +13,7 @@ use stackmill_symbolizer::ModuleRegistry;
 use crate::branches::Branches;
 use crate::error::Error;
 use crate::input::last_time::last_time;
+use crate::missing_names;
 use crate::plan::Plan;
 
 /// Reading less than this takes no longer than starting the threads.
@@ -58,7 +59,9 @@ impl TraceJob<'_> {
             }
             deliver(delivery)
         });
-        result.map_err(|failure| error_of(self.name, failure))
+        let mut result = result.map_err(|failure| error_of(self.name, failure))?;
+        missing_names::drop_repeats(&mut result.diagnostics);
+        Ok(result)
     }
 }
 

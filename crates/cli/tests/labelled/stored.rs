@@ -61,6 +61,18 @@ fn warnings_travel_into_pictures_and_back_out_of_pprof() {
 }
 
 #[test]
+fn a_stored_profile_warns_of_missing_names_once() {
+    let folder = Folder::empty()
+        .with("a", "app 7 1.000000: 1 cycles:\n\t20 [unknown] (/lib/libz.so)\n\t30 main (/app)\n\n");
+    for stored in ["a.pb.gz", "a.parquet"] {
+        folder.stackmill(&format!("fold a -o {stored}")).ok().says("no names for /lib/libz.so");
+        let again =
+            folder.stackmill(&format!("fold {stored}")).ok().says("when this profile was made: no names");
+        assert_eq!(again.stderr.matches("no names for /lib/libz.so").count(), 1, "{}", again.stderr);
+    }
+}
+
+#[test]
 fn a_state_serves_other_roots_but_not_other_labels() {
     let folder = fleet();
     let batch = |options: &str| {

@@ -2,15 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use stackmill_model::{Diagnostic, Interpreter, JitRuntime, Remedy};
+use stackmill_model::{Diagnostic, Interpreter, JitRuntime};
 
-pub(super) fn is_about_jit_names(diagnostic: &Diagnostic) -> bool {
-    matches!(
-        diagnostic,
-        Diagnostic::ModuleNotFound { remedy: Remedy::WriteJitMap { .. }, .. }
-            | Diagnostic::UnnamedJitCode { .. }
-    )
-}
+use crate::missing_names::is_about_jit_names;
 
 /// `runtimes` tells of each whether it has kept frame pointers.
 pub(super) fn reword(diagnostics: &mut Vec<Diagnostic>, runtimes: &BTreeMap<JitRuntime, bool>) {

@@ -23,6 +23,7 @@ use crate::branches::Branches;
 use crate::config::{Branch, Config, Names, Shape};
 use crate::error::Error;
 use crate::merge::{Merged, merge};
+use crate::missing_names::{is_about_jit_names, is_jit_module};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::plan::Plan;
@@ -165,9 +166,14 @@ fn add_folding(log: &mut RunLog, folded: RunLog) {
     let lost = log.stats.samples.lost;
     (log.stats.samples, log.stats.frames) = (folded.stats.samples, folded.stats.frames);
     log.stats.samples.lost = lost;
-    let lacks_jit_names = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { module, frames, samples } if module.starts_with("perf-") && frames.part > samples / 10);
+    let lacks_jit_names = |diagnostic: &Diagnostic| match diagnostic {
+        Diagnostic::ModuleUnnamedInTrace { module, frames, samples } => {
+            is_jit_module(module) && frames.part > samples / 10
+        }
+        _ => false,
+    };
     if !folded.diagnostics.iter().any(lacks_jit_names) {
-        log.diagnostics.retain(|diagnostic| !advice::is_about_jit_names(diagnostic));
+        log.diagnostics.retain(|diagnostic| !is_about_jit_names(diagnostic));
     }
     let is_new = |diagnostic: &Diagnostic| {
         !matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { .. } | Diagnostic::MoreModules { .. })
