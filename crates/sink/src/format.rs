@@ -35,7 +35,7 @@ pub const PPROF: Format = Format {
 };
 
 /// The verdict of a comparison. It is no format for a profile, and so is not among the others.
-pub const MARKDOWN: Format = Format::new("markdown", &[".md"], Writer::Answer);
+pub const MARKDOWN: Format = Format::new("md", &[".md"], Writer::Answer);
 
 /// All output formats. The first is the default.
 pub static FORMATS: &[Format] = &[

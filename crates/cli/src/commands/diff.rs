@@ -10,7 +10,7 @@ use crate::options::{FILES, OUTPUT, Options, PAGES, PROFILING};
 
 const OUTPUT_HELP: &str = "Also write a differential flame graph (.svg), a page to explore (.html), two-column folded text (.folded) or a summary for a pull request (.md). May be repeated";
 const FORMAT_HELP: &str =
-    "Write this format, folded, svg or html, whatever the extension; without -o, in place of the table";
+    "Write this format, folded, svg, html or md, whatever the extension; without -o, in place of the table";
 
 #[derive(Args)]
 #[command(mut_arg("output", |option| option.help(OUTPUT_HELP)), mut_arg("format", |option| option.help(FORMAT_HELP)))]

@@ -69,7 +69,7 @@ fn with_possible_values(command: Command) -> Command {
     let offer = |arg: Arg| {
         let list = match arg.get_long() {
             Some("input-format") => &inputs,
-            Some("format") if is_diff => "folded, svg",
+            Some("format") if is_diff => "folded, svg, html, md",
             Some("format" | "each-format") => &outputs,
             Some("by") => "comm, pid, tid, cpu, event, file, none",
             Some("weight") => "event, samples",

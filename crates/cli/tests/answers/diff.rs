@@ -87,5 +87,5 @@ fn paths_that_vanished_or_appeared_are_shown() {
     for tooltip in ["gone (vanished; total 30.00% → 0.00%", "new (total 0.00% → 40.00%"] {
         assert!(folder.text("diff.svg").contains(tooltip), "{tooltip}");
     }
-    folder.stackmill("diff before after -o diff.parquet").exits(2).says("only as folded or svg");
+    folder.stackmill("diff before after -o diff.parquet").exits(2).says("only as folded, svg, html or md");
 }

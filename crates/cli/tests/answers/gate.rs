@@ -42,7 +42,9 @@ fn only_a_slowdown_beyond_the_allowance_fails() {
 fn the_verdict_comes_first_and_one_function_explains_it_across_tiers() {
     let folder = runs();
     let text = folder.stackmill("diff --before base/* --after slow/* -o pr.md").ok().text();
-    for text in [text, folder.text("pr.md")] {
+    let printed = folder.stackmill("diff --before base/* --after slow/* --format md").ok().text();
+    assert!(printed.starts_with("### Slower"), "{printed}");
+    for text in [text, folder.text("pr.md"), printed] {
         assert!(text.lines().next().unwrap().to_lowercase().contains("slower"), "{text}");
         assert!(text.contains("scan a.js") && !text.contains("‹"), "{text}");
     }

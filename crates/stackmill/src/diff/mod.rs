@@ -181,7 +181,11 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
     check_distinct(inputs, config.output.iter().chain(&config.stats))?;
     let mut outputs = Outputs::for_stats(config)?;
     for path in &config.output {
-        if config.format.is_none() && MARKDOWN.has_ending_of(path) {
+        let is_markdown = match &config.format {
+            Some(name) => name.eq_ignore_ascii_case(MARKDOWN.name),
+            None => MARKDOWN.has_ending_of(path),
+        };
+        if is_markdown {
             outputs.add(0, Target::of_format(path.clone(), &MARKDOWN))?;
             continue;
         }
@@ -189,7 +193,7 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
         if !matches!(target.format.writer, Writer::Names { .. } | Writer::Page) {
             let name = target.format.name;
             return Err(Error::usage(format_args!(
-                "a difference cannot be written as {name}, only as folded or svg, or to FILE.html or FILE.md"
+                "a difference cannot be written as {name}, only as folded, svg, html or md"
             )));
         }
         outputs.diagnostics.extend(target.on_extension());
