@@ -63,7 +63,8 @@ impl Destination {
     /// Like [`Self::create`], but under a hidden name that follows from `path`, so that another run can find
     /// the file.
     pub fn create_staged(path: &Path) -> io::Result<Self> {
-        Self::discard_staged(path);
+        // The usual error is that there is no such file.
+        let _ = std::fs::remove_file(Self::staged_path(path));
         Self::open(path, true)
     }
 
@@ -75,17 +76,7 @@ impl Destination {
 
     /// Gives a staged file its name, unless it has it already.
     pub fn publish_staged(path: &Path) -> io::Result<()> {
-        let target = target_of(path);
-        match std::fs::rename(target.with_file_name(staged_name(&target)), &target) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            other => other,
-        }
-    }
-
-    pub fn discard_staged(path: &Path) {
-        let target = target_of(path);
-        // The usual error is that there is no such file.
-        let _ = std::fs::remove_file(target.with_file_name(staged_name(&target)));
+        stackmill_sys::rename_if_present(&Self::staged_path(path), &target_of(path))
     }
 
     /// Removes the staged files in `folder` whose final names `should_discard` accepts.

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use stackmill_model::{Diagnostic, folder_of};
+use stackmill_sys::{rename_if_present, sync_folder};
 
 use crate::file_name::{FileName, new_id};
-use crate::folder::{Lock, Store, names_in, sync_folder};
+use crate::folder::{Lock, Store, names_in};
 
 const JOURNAL_ENDING: &str = ".journal";
 
@@ -158,12 +159,5 @@ impl Store {
             fs::remove_file(work.join(name))?;
         }
         Ok(())
-    }
-}
-
-fn rename_if_present(from: &Path, to: &Path) -> io::Result<()> {
-    match fs::rename(from, to) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound && !from.exists() => Ok(()),
-        other => other,
     }
 }

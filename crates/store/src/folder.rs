@@ -1,10 +1,11 @@
 //! A store's folder, and the locks by which processes share it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use stackmill_sys::{open_regular, sync_folder, try_lock};
 use tempfile::TempPath;
 
 use crate::VERSION;
@@ -110,18 +111,13 @@ impl Store {
     /// Finds a file wherever it is on its way from being staged to being removed. The caller holds the lease.
     pub(crate) fn open_file(&self, name: FileName) -> io::Result<File> {
         let work = self.work_folder();
-        let mut result = Err(ErrorKind::NotFound.into());
-        for path in [work.join(name.staged()), self.path_of(name), work.join(name.removed())] {
-            // Opening a FIFO would wait for ever.
-            result = match path.metadata() {
-                Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
-                other => other.and_then(|_| File::open(path)),
-            };
-            if !result.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
-                break;
+        for path in [work.join(name.staged()), self.path_of(name)] {
+            match open_regular(&path) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+                other => return other,
             }
         }
-        result
+        open_regular(&work.join(name.removed()))
     }
 
     /// Writes a file that appears whole or not at all. The caller holds the lease.
@@ -160,16 +156,8 @@ impl Store {
     /// `None` if another holds it.
     pub(crate) fn try_to_take(&self, lock: Lock) -> io::Result<Option<File>> {
         let file = self.open_lock(lock)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause),
-        }
+        Ok(try_lock(&file)?.then_some(file))
     }
-}
-
-pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
 }
 
 /// The names in a folder, as far as they are text. A folder that is absent has none.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod file_id;
+mod file_lock;
 mod guard;
 mod held_files;
 mod lease;
@@ -15,10 +16,12 @@ pub mod perf_event;
 mod prefetch;
 pub mod process;
 mod regular_file;
+mod rename;
 mod tag_index;
 pub mod threads;
 
 pub use file_id::{FileId, inode_generation};
+pub use file_lock::{try_lock, try_lock_folder};
 pub use held_files::{HeldFile, HeldFiles};
 pub use lease::lacks_writer;
 pub use mapping::{map, map_or_read};
@@ -26,4 +29,5 @@ pub use maps::{MapsLine, maps_of};
 pub use newlines::Newlines;
 pub use prefetch::{prefetch, prefetch_value};
 pub use regular_file::open_regular;
+pub use rename::{rename_if_present, sync_folder};
 pub use tag_index::{Tag, TagIndex};

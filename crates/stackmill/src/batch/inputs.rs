@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use stackmill_model::folder_of;
 use stackmill_reader::{is_stream, read_text};
+use stackmill_sys::FileId;
 use walkdir::WalkDir;
 
 use super::scratch::Scratch;
@@ -69,7 +70,7 @@ pub(super) fn list(
     let own =
         written().chain(&options.each).chain(&options.state).chain(&options.files_from).chain(&config.store);
     let own: HashSet<_> =
-        own.filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino())).collect();
+        own.filter_map(|path| path.metadata().ok()).map(|found| FileId::of(&found)).collect();
     let mut listing = Listing { plan, own, files: Vec::new() };
     for root in &given {
         plan.progress.set_stage("listing");
@@ -85,8 +86,8 @@ pub(super) fn list(
 
 struct Listing<'a> {
     plan: &'a Plan,
-    /// The devices and inodes of the run's own files and folders.
-    own: HashSet<(u64, u64)>,
+    /// The run's own files and folders.
+    own: HashSet<FileId>,
     files: Vec<InputFile>,
 }
 
@@ -142,7 +143,7 @@ impl Listing<'_> {
             let is_folder =
                 entry.file_type().is_dir() || is_root && metadata.as_ref().is_ok_and(Metadata::is_dir);
             let is_own = entry.file_name().as_bytes().starts_with(b".stackmill-")
-                || metadata.as_ref().is_ok_and(|found| self.own.contains(&(found.dev(), found.ino())));
+                || metadata.as_ref().is_ok_and(|found| self.own.contains(&FileId::of(found)));
             if is_own && is_root && is_folder {
                 return Err(Error::usage(format_args!(
                     "{} is an input, and cannot take outputs too",

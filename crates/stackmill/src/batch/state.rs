@@ -12,7 +12,7 @@
 //! Each file appears whole, and gzip's checksum guards it. One that cannot be read only means that
 //! its work is done again.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +27,7 @@ use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, LabelKey, folder_of};
 use stackmill_reader::Input;
 use stackmill_sink::{Destination, PPROF, Writer};
+use stackmill_sys::try_lock_folder;
 
 use super::digest::digest;
 use super::entry::{Entry, Item, Kind};
@@ -160,14 +161,9 @@ impl TraceFiles {
 impl State {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let (unwritable, marker) = (|cause| Error::output(folder, cause), folder.join("state.json"));
-        fs::create_dir_all(folder).map_err(unwritable)?;
-        let lock = File::open(folder).map_err(unwritable)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                Error::input(folder, "another run is using this state; try again when it has ended")
-            }
-            TryLockError::Error(cause) => unwritable(cause),
-        })?;
+        let Some(lock) = try_lock_folder(folder).map_err(unwritable)? else {
+            return Err(Error::input(folder, "another run is using this state; try again when it has ended"));
+        };
         let is_visible = |entry: &fs::DirEntry| {
             !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != "lost+found"
         };

@@ -1,11 +1,11 @@
 //! Where the outputs are to go, which is checked before anything is read.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stackmill_model::Diagnostic;
 use stackmill_reader::is_stream;
 use stackmill_sink::{Destination, FORMATS, Format};
+use stackmill_sys::FileId;
 
 use super::window_name::{START, WindowName};
 use crate::config::syntax;
@@ -84,7 +84,7 @@ pub(crate) fn check_distinct<'a>(
     outputs: impl Iterator<Item = &'a PathBuf>,
 ) -> Result<(), Error> {
     let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| FileId::of(&file));
     let inputs: Vec<_> = traces
         .iter()
         .filter_map(|trace| identity(if trace.as_os_str() == "-" { Path::new("/dev/stdin") } else { trace }))

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stackmill_model::{Diagnostic, folder_of};
 use stackmill_sink::Destination;
+use stackmill_sys::{FileId, sync_folder};
 use tempfile::TempPath;
 
-use super::checkpoint::{Checkpoint, absolute, stored_path, sync_folder};
+use super::checkpoint::{Checkpoint, absolute, stored_path};
 use super::files::FileState;
 use crate::error::Error;
 use crate::output::Outputs;
@@ -183,9 +184,9 @@ impl Publisher {
             }
         }
         if self.checkpoint.is_some() {
-            BTreeSet::from_iter(staged.iter().map(|file| folder_of(&file.hidden)))
-                .into_iter()
-                .for_each(sync_folder);
+            for folder in BTreeSet::from_iter(staged.iter().map(|file| folder_of(&file.hidden))) {
+                let _ = sync_folder(folder);
+            }
         }
         Ok(())
     }
@@ -236,7 +237,8 @@ fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<bool> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         // Some file systems do it with a link, and a run was killed before it had removed the old name.
         Ok(file)
-            if file.nlink() > 1 && to.symlink_metadata().is_ok_and(|other| other.ino() == file.ino()) =>
+            if file.nlink() > 1
+                && to.symlink_metadata().is_ok_and(|other| FileId::of(&other) == FileId::of(&file)) =>
         {
             return fs::remove_file(from).map(|()| true);
         }

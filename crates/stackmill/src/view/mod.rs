@@ -6,13 +6,13 @@ mod finished;
 mod live;
 mod status;
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use stackmill_engine::Delivery;
 use stackmill_model::text::percent;
+use stackmill_sys::FileId;
 use stackmill_viewer::{Activity, Server, SharedState};
 
 use self::status::LiveStatus;
@@ -129,7 +129,7 @@ impl Viewer {
         };
         let stamp = || {
             let file = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-            Some((file.dev(), file.ino(), file.len()))
+            Some((FileId::of(&file), file.len()))
         };
         let Some(ended) = stamp() else { return false };
         while !self.plan.progress.is_stop_requested() {

@@ -1,13 +1,13 @@
 //! A file that one run has to itself, and replaces as a whole. Each version is locked before it gets the name, so the
 //! lock needs no file of its own and ends with the process.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use stackmill_model::folder_of;
 use stackmill_sink::Destination;
-use stackmill_sys::FileId;
+use stackmill_sys::{FileId, sync_folder, try_lock};
 
 pub(super) struct LockedFile {
     path: PathBuf,
@@ -20,10 +20,7 @@ fn in_use() -> io::Error {
 }
 
 fn lock(file: &File) -> io::Result<()> {
-    file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => in_use(),
-        TryLockError::Error(error) => error,
-    })
+    if try_lock(file)? { Ok(()) } else { Err(in_use()) }
 }
 
 fn is_at(file: &File, path: &Path) -> io::Result<bool> {
@@ -79,12 +76,7 @@ impl LockedFile {
             return Err(error);
         }
         self.held = Some(file);
-        sync_folder(folder);
+        let _ = sync_folder(folder);
         Ok(())
     }
-}
-
-/// Makes the names in a folder survive a loss of power. Not every file system can.
-pub(in crate::tail) fn sync_folder(folder: &Path) {
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use stackmill_sink::Destination;
 
 use self::locked_file::LockedFile;
-pub(super) use self::locked_file::sync_folder;
+
 pub(super) use self::options::absolute;
 use self::options::{difference, stored_options};
 use super::files::{FileState, Version1Position};

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
+use stackmill_sys::try_lock_folder;
 
 use crate::config::Config;
 use crate::error::Error;
@@ -40,23 +41,11 @@ impl Spool {
                 .ok_or_else(|| Error::usage("--push needs --spool or --checkpoint here"))?,
         };
         for folder in &folders {
-            if let Some(spool) = Self::lock(folder).map_err(|cause| Error::output(folder, cause))? {
-                return Ok(spool);
+            if let Some(lock) = try_lock_folder(folder).map_err(|cause| Error::output(folder, cause))? {
+                return Ok(Self { folder: folder.clone(), _lock: lock, files: BTreeMap::new(), bytes: 0 });
             }
         }
         Err(Error::output(&folders[0], io::Error::other("another run is using this spool")))
-    }
-
-    fn lock(folder: &Path) -> io::Result<Option<Self>> {
-        fs::create_dir_all(folder)?;
-        let lock = File::open(folder)?;
-        match lock.try_lock() {
-            Ok(()) => {
-                Ok(Some(Self { folder: folder.to_owned(), _lock: lock, files: BTreeMap::new(), bytes: 0 }))
-            }
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
     }
 
     /// A name for the next request.
