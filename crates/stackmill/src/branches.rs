@@ -139,12 +139,24 @@ impl Branches {
         Ok(branches)
     }
 
-    /// Without any other place for them, the pipeline's own profiles go to standard output.
-    pub fn own_outputs(config: &Config, has_sink: bool) -> Vec<PathBuf> {
-        if config.output.is_empty() && !has_sink && config.branches.is_empty() && config.store.is_none() {
-            return vec![PathBuf::from("-")];
+    /// The branches of a run that writes outputs, and perhaps has a sink.
+    pub fn for_run(plan: &Plan, has_sink: bool) -> Result<Self, Error> {
+        let has_each = plan.config.batch.as_ref().is_some_and(|batch| batch.each.is_some());
+        let is_pushed = plan.config.push_url().is_some();
+        let own_outputs = own_outputs(&plan.config, has_sink || is_pushed);
+        let mut branches = Self::for_outputs(plan, &own_outputs, has_sink || has_each || is_pushed)?;
+        if let Some(own) = branches.own.filter(|_| is_pushed) {
+            // Each event is pushed by itself, so any number of them may be chosen.
+            let roots = branches.plans[own].naming.roots.clone();
+            branches.require_tree(own, &roots).has_all_others = true;
+            branches.requirements.addresses = true;
+            branches.is_calendar = true;
+            branches.uses_dates = true;
         }
-        config.output.clone()
+        if let Some(own) = branches.own.filter(|_| has_sink) {
+            branches.require_rooted_tree(own)?;
+        }
+        Ok(branches)
     }
 
     fn empty(plan: &Plan) -> Result<Self, Error> {
@@ -402,4 +414,12 @@ impl Branches {
 fn has_one_family(words: &[String]) -> bool {
     let families: BTreeSet<_> = words.iter().map(|word| Event::new(word, Unit::default()).family).collect();
     families.len() <= 1
+}
+
+/// Without any other place for them, the pipeline's own profiles go to standard output.
+fn own_outputs(config: &Config, has_sink: bool) -> Vec<PathBuf> {
+    if config.output.is_empty() && !has_sink && config.branches.is_empty() && config.store.is_none() {
+        return vec![PathBuf::from("-")];
+    }
+    config.output.clone()
 }

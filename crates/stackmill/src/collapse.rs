@@ -12,10 +12,10 @@ use stackmill_model::{CodeSite, FileOffset, Frame, Module, ModuleKind, Site};
 use stackmill_symbolizer::{ModuleRegistry, Options, Symbolizer};
 use stackmill_sys::threads::lock;
 
+use crate::commands::Pipeline;
 use crate::config::{By, Config};
 use crate::error::Error;
 pub use crate::input::open::Imitation;
-use crate::pipeline::Pipeline;
 use crate::plan::Plan;
 
 /// A pipeline whose `fold` writes what the other tool would.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use stackmill_engine::Delivery;
 use stackmill_sys::threads;
 
+use crate::branches::Branches;
+use crate::custom_sink::{Sink, deliver_own};
 use crate::error::Error;
 use crate::input::globs;
 use crate::merge::merge;
@@ -12,11 +14,10 @@ use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::output::paths::check_distinct;
 use crate::plan::Plan;
-use crate::sink::{Sink, branches_with, deliver_own};
 use crate::summary::Summary;
 
 pub(crate) fn run(plan: &Arc<Plan>, sink: Option<Box<dyn Sink>>) -> Result<Summary, Error> {
-    let branches = branches_with(plan, sink.is_some())?;
+    let branches = Branches::for_run(plan, sink.is_some())?;
     let traces = globs::expand(&plan.config.traces);
     check_distinct(&traces, branches.targets().map(|target| &target.path).chain(&plan.config.stats))?;
     let mut outputs = Outputs::open(&plan.config, &branches)?;

@@ -10,11 +10,11 @@ use stackmill_model::{Diagnostic, folder_of};
 pub use stackmill_sink::TerminalWriter;
 
 pub use crate::collapse::{Dialect, Flags, GhcColumn, Imitation, inliner, pipeline as collapse};
+use crate::commands::run_command;
 pub use crate::config::option::{Declaration, OptionOf, Section};
 pub use crate::config::pipeline_options;
 pub use crate::config::value::{Arity, ValueKind, parse_duration, parse_word};
 use crate::output::Outputs;
-use crate::pipeline::run_command;
 #[cfg(feature = "viewer")]
 pub use crate::view::Viewer;
 use crate::{Error, ErrorKind, Notice, Pipeline, Progress, Summary};

@@ -15,7 +15,7 @@ pub(crate) const MAX_ROWS: usize = 1 << 19;
 pub(crate) const MAX_CELLS: usize = 1 << 23;
 const MAX_FRAMES: usize = 1 << 19;
 /// An interval is cut into this many seconds at most. The last takes the rest.
-const MAX_PIECES: usize = 1 << 17;
+const MAX_SECONDS: usize = 1 << 17;
 const MIN_ROWS_TO_MERGE: usize = 1 << 16;
 const MAX_WARNINGS: usize = 8;
 
@@ -113,9 +113,9 @@ impl SampleTable {
 
     fn add_row(&mut self, row: &Row, mut date: i64, series: u32, stack: u32) {
         let mut rest = Counts { weight: row.weight.units, samples: row.count };
-        for piece in 1.. {
+        for second in 1.. {
             let room = RESOLUTION - date % RESOLUTION;
-            let is_cut = row.is_interval && piece < MAX_PIECES;
+            let is_cut = row.is_interval && second < MAX_SECONDS;
             let counts =
                 Counts { weight: if is_cut { rest.weight.min(room as u64) } else { rest.weight }, ..rest };
             self.rows.push(StoredRow { unix_ns: date - date % RESOLUTION, series, stack, trace: 0, counts });

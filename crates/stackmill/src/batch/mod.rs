@@ -40,6 +40,7 @@ use self::state::State;
 use self::stored_sums::StoredSums;
 use self::sums::{MergedEvents, Sums};
 use crate::branches::Branches;
+use crate::custom_sink::{Sink, deliver_own};
 use crate::error::{Error, ErrorKind};
 use crate::input::globs;
 use crate::merge::Merged;
@@ -47,7 +48,6 @@ use crate::output::Outputs;
 use crate::output::caption::caption;
 use crate::output::paths::check_writable;
 use crate::plan::Plan;
-use crate::sink::{Sink, branches_with, deliver_own};
 use crate::store::TraceStore;
 use crate::summary::Summary;
 
@@ -61,7 +61,7 @@ pub(crate) fn branches(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
     {
         return Err(Error::usage("a batch needs an input"));
     }
-    let mut branches = branches_with(plan, has_sink)?;
+    let mut branches = Branches::for_run(plan, has_sink)?;
     branches.uses_dates = each::branches_of_trace(plan, &branches)?.uses_dates;
     Ok(branches)
 }

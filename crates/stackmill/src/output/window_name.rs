@@ -18,7 +18,7 @@ const DEFAULT_DATE: &str = "%Y%m%dT%H%M%S%.fZ";
 const MAX_VALUE_BYTES: usize = 96;
 
 #[derive(Clone, Debug, PartialEq)]
-enum Piece {
+enum Token {
     Text(String),
     Start,
     /// A format of `strftime`.
@@ -30,7 +30,7 @@ enum Piece {
 
 #[derive(Clone, Debug)]
 pub(crate) struct WindowName {
-    pieces: Vec<Piece>,
+    tokens: Vec<Token>,
 }
 
 /// A window's path, on both sides of the place for a mark such as `.part1`.
@@ -50,37 +50,37 @@ impl SplitPath {
 impl WindowName {
     pub fn new(pattern: &Path) -> Result<Self, String> {
         let text = pattern.to_string_lossy();
-        let (mut rest, mut pieces) = (&*text, Vec::new());
+        let (mut rest, mut tokens) = (&*text, Vec::new());
         while let Some((before, after)) = rest.split_once('}') {
             rest = after;
             let Some((literal, word)) = before.rsplit_once('{') else {
-                pieces.push(Piece::Text(format!("{before}}}")));
+                tokens.push(Token::Text(format!("{before}}}")));
                 continue;
             };
-            pieces.push(Piece::Text(literal.to_owned()));
-            pieces.push(match word.split_once(':').unwrap_or((word, DEFAULT_DATE)) {
-                ("start", _) if word == "start" => Piece::Start,
+            tokens.push(Token::Text(literal.to_owned()));
+            tokens.push(match word.split_once(':').unwrap_or((word, DEFAULT_DATE)) {
+                ("start", _) if word == "start" => Token::Start,
                 ("date", format) => {
                     let example = format_date(0, format)
                         .map_err(|cause| format!("`{format}` is no format of a date: {cause}"))?;
                     if example.is_empty() {
                         return Err("the format of the date is empty".to_owned());
                     }
-                    Piece::Date(format.to_owned())
+                    Token::Date(format.to_owned())
                 }
                 _ if word.contains(['/', ':']) => {
                     return Err(format!("`{word}` is not start, date or the key of a label"));
                 }
-                _ => Piece::Label(syntax::key(word)?),
+                _ => Token::Label(syntax::key(word)?),
             });
         }
         // The mark comes after `{start}`, or else before the extension.
         let name_start = rest.rfind('/').map_or(0, |slash| slash + 1);
         let dot = rest[name_start..].find('.').map_or(rest.len(), |dot| name_start + dot);
-        pieces.extend([Piece::Text(rest[..dot].to_owned()), Piece::Text(rest[dot..].to_owned())]);
-        let after_start = pieces.iter().rposition(|piece| *piece == Piece::Start).map(|index| index + 1);
-        pieces.insert(after_start.unwrap_or(pieces.len() - 1), Piece::Mark);
-        Ok(Self { pieces })
+        tokens.extend([Token::Text(rest[..dot].to_owned()), Token::Text(rest[dot..].to_owned())]);
+        let after_start = tokens.iter().rposition(|token| *token == Token::Start).map(|index| index + 1);
+        tokens.insert(after_start.unwrap_or(tokens.len() - 1), Token::Mark);
+        Ok(Self { tokens })
     }
 
     /// Whether it differs from window to window.
@@ -89,23 +89,23 @@ impl WindowName {
     }
 
     pub fn has_start(&self) -> bool {
-        self.pieces.contains(&Piece::Start)
+        self.tokens.contains(&Token::Start)
     }
 
     pub fn has_date(&self) -> bool {
-        self.pieces.iter().any(|piece| matches!(piece, Piece::Date(_)))
+        self.tokens.iter().any(|token| matches!(token, Token::Date(_)))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &LabelKey> {
-        self.pieces.iter().filter_map(|piece| if let Piece::Label(key) = piece { Some(key) } else { None })
+        self.tokens.iter().filter_map(|token| if let Token::Label(key) = token { Some(key) } else { None })
     }
 
     /// The folder under which all windows lie.
     pub fn folder(&self) -> PathBuf {
         let texts = self
-            .pieces
+            .tokens
             .iter()
-            .map_while(|piece| if let Piece::Text(text) = piece { Some(&**text) } else { None });
+            .map_while(|token| if let Token::Text(text) = token { Some(&**text) } else { None });
         let start = String::from_iter(texts);
         start.rfind('/').map_or(".", |slash| &start[..=slash]).into()
     }
@@ -113,19 +113,19 @@ impl WindowName {
     /// If the name has a date, the window's start has to be one.
     pub fn path_of(&self, window: &WindowKey) -> SplitPath {
         let mut path = SplitPath::default();
-        for piece in &self.pieces {
-            match piece {
-                Piece::Text(text) => path.after.push_str(text),
-                Piece::Start => _ = write!(path.after, "{:020}", window.start_on_clock),
-                Piece::Date(format) => {
+        for token in &self.tokens {
+            match token {
+                Token::Text(text) => path.after.push_str(text),
+                Token::Start => _ = write!(path.after, "{:020}", window.start_on_clock),
+                Token::Date(format) => {
                     path.after.push_str(&format_date(window.start, format).unwrap_or_default())
                 }
-                Piece::Label(key) => {
+                Token::Label(key) => {
                     let value =
                         window.labels.get(key).map(|value| value.text()).filter(|text| !text.is_empty());
                     path.after.push_str(&as_file_name(value.as_deref().unwrap_or(&key.placeholder())));
                 }
-                Piece::Mark => path.before = std::mem::take(&mut path.after),
+                Token::Mark => path.before = std::mem::take(&mut path.after),
             }
         }
         path
@@ -134,17 +134,17 @@ impl WindowName {
     /// A regular expression for all paths that it can give.
     pub fn to_regex(&self) -> String {
         let mut regex = "^".to_owned();
-        for piece in &self.pieces {
-            match piece {
-                Piece::Text(text) => regex.push_str(&regex::escape(text)),
-                Piece::Start => regex.push_str("[0-9]{20}"),
-                Piece::Date(format) => {
+        for token in &self.tokens {
+            match token {
+                Token::Text(text) => regex.push_str(&regex::escape(text)),
+                Token::Start => regex.push_str("[0-9]{20}"),
+                Token::Date(format) => {
                     let example = format_date(0, format).unwrap_or_default();
                     let words = example.split(|letter: char| !letter.is_ascii_alphanumeric()).count();
                     _ = write!(regex, "[0-9A-Za-z]+([^0-9A-Za-z]+[0-9A-Za-z]*){{0,{words}}}");
                 }
-                Piece::Label(_) => regex.push_str("[^/]+"),
-                Piece::Mark => regex.push_str(r"(\.[^/]+)?"),
+                Token::Label(_) => regex.push_str("[^/]+"),
+                Token::Mark => regex.push_str(r"(\.[^/]+)?"),
             }
         }
         regex + "$"

@@ -15,11 +15,11 @@ use stackmill_sys::threads::lock;
 use self::input::RecordedInput;
 use crate::branches::Branches;
 use crate::config::{Config, Record};
+use crate::custom_sink::Sink;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Plan;
 use crate::report::answer::Report;
 use crate::run_log::RunLog;
-use crate::sink::{Sink, branches_with};
 use crate::summary::Summary;
 use crate::tail;
 use crate::trace::Deliver;
@@ -56,7 +56,7 @@ pub(crate) fn run(
 }
 
 pub(crate) fn check(plan: &Plan, has_sink: bool) -> Result<(), Error> {
-    branches_with(&*plan.for_pass(split(&plan.config, has_sink)?.1)?, has_sink).map(drop)
+    Branches::for_run(&*plan.for_pass(split(&plan.config, has_sink)?.1)?, has_sink).map(drop)
 }
 
 /// What to record, and what to make of it. The latter has the target's name in place of a trace.

@@ -21,6 +21,7 @@ use super::{Watch, advice};
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::config::{Branch, Config, Names, Shape};
+use crate::custom_sink::{Sink, deliver_own};
 use crate::error::Error;
 use crate::merge::{Merged, merge};
 use crate::missing_names::{is_about_jit_names, is_jit_module};
@@ -30,7 +31,6 @@ use crate::plan::Plan;
 use crate::report::answer::{Report, hottest};
 use crate::report::waits_to_callers;
 use crate::run_log::RunLog;
-use crate::sink::{Sink, deliver_own};
 use crate::summary::Summary;
 use crate::trace::MIN_SAMPLES;
 

@@ -38,6 +38,7 @@ use self::trace::Setting;
 use self::windows::{WindowTarget, WindowWriter};
 use crate::branches::Branches;
 use crate::config::Config;
+use crate::custom_sink::Sink;
 use crate::error::{Error, ErrorKind};
 use crate::input::folders_beside;
 use crate::merge::on_other_events;
@@ -45,7 +46,6 @@ use crate::output::window_name::WindowName;
 use crate::output::{Outputs, on_targets};
 use crate::plan::Plan;
 use crate::run_log::RunLog;
-use crate::sink::{Sink, branches_with};
 use crate::store::WindowStore;
 use crate::summary::Summary;
 use crate::trace::{Deliver, check_readable, error_of, on_absent_roots};
@@ -92,7 +92,7 @@ pub(crate) fn write_windows(
 ) -> Result<Summary, Error> {
     let config = &plan.config;
     let options = config.follow.clone().unwrap_or_default();
-    let mut branches = branches_with(plan, sink.is_some())?;
+    let mut branches = Branches::for_run(plan, sink.is_some())?;
     if let Some(index) = branches.store {
         branches.requirements.branches[index].rows = true;
     }

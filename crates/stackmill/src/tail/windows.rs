@@ -15,6 +15,7 @@ use super::publisher::Publisher;
 use super::push::Pusher;
 use crate::branches::Branches;
 use crate::config::syntax::unix_ns;
+use crate::custom_sink::{Sink, WindowId, deliver};
 use crate::error::{Error, ErrorKind};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
@@ -22,7 +23,6 @@ use crate::output::paths::Target;
 use crate::output::window_name::{SplitPath, WindowName, as_file_name};
 use crate::plan::Plan;
 use crate::run_log::RunLog;
-use crate::sink::{Sink, WindowId, deliver};
 use crate::store::WindowStore;
 
 const MAX_DIAGNOSTICS: usize = 8;
@@ -58,10 +58,19 @@ impl WindowTarget {
 }
 
 /// The partitions of one window that go into one file or push, added up.
-struct Merged {
+struct WindowSum {
     key: WindowKey,
     profile: Profile,
     log: RunLog,
+}
+
+/// Tells the files of a run apart, and sorts them by window.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct FileKey {
+    start: u64,
+    /// An index into [`WindowWriter::targets`].
+    target: usize,
+    path: SplitPath,
 }
 
 /// A file that is being written, and the path under which it is staged.
@@ -78,8 +87,8 @@ pub(super) struct WindowWriter<'a> {
     pusher: Option<Pusher>,
     store: Option<WindowStore>,
     publisher: Publisher,
-    /// The files that have had rows: by the window's start, the output's index and the path.
-    open: BTreeMap<(u64, usize, SplitPath), OpenFile>,
+    /// The files that have had rows.
+    open: BTreeMap<FileKey, OpenFile>,
     late_samples: u64,
     /// The keys in the outputs' names that no window has had a value for. `None` before the first window.
     absent_keys: Option<Vec<LabelKey>>,
@@ -124,10 +133,11 @@ impl<'a> WindowWriter<'a> {
                 continue;
             }
             // The rows of all windows share one stream, so that no line is split by another.
-            let key = (if target.name.is_some() { window.start } else { 0 }, index, target.path_of(window));
+            let start = if target.name.is_some() { window.start } else { 0 };
+            let key = FileKey { start, target: index, path: target.path_of(window) };
             let mut file = match self.open.remove(&key) {
                 Some(file) => file,
-                None => self.open_file(index, &key.2)?,
+                None => self.open_file(&key)?,
             };
             file.outputs.write_rows(branch, block)?;
             self.open.insert(key, file);
@@ -166,9 +176,10 @@ impl<'a> WindowWriter<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let later = self.open.split_off(&(last_start.saturating_add(1), 0, SplitPath::default()));
-        for ((start, index, path), file) in std::mem::replace(&mut self.open, later) {
-            match self.finish_file(file, index, path, start, &Profile::default(), &Caption::default()) {
+        let later =
+            self.open.split_off(&FileKey { start: last_start.saturating_add(1), ..FileKey::default() });
+        for (key, file) in std::mem::replace(&mut self.open, later) {
+            match self.finish_file(file, key, &Profile::default(), &Caption::default()) {
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => result = Err(error),
                 other => other?,
             }
@@ -297,7 +308,7 @@ impl<'a> WindowWriter<'a> {
             let sums =
                 self.merge(branch, windows.into_iter(), self.branches.plans[branch].has_one_sum, gaps)?;
             let mut first_event = None;
-            for Merged { key, profile, log } in sums {
+            for WindowSum { key, profile, log } in sums {
                 let mut path = path.clone();
                 let event = key.event.as_ref().map(|event| event.full_name()).unwrap_or_default();
                 match first_event.clone() {
@@ -315,8 +326,9 @@ impl<'a> WindowWriter<'a> {
                     }
                     _ => format!("from {} s", Decimal { units: key.start, decimals: 9 }),
                 });
-                let file = self.open_file(index, &path)?;
-                self.finish_file(file, index, path, key.start, &profile, &caption)?;
+                let file_key = FileKey { start: key.start, target: index, path };
+                let file = self.open_file(&file_key)?;
+                self.finish_file(file, file_key, &profile, &caption)?;
             }
         }
         Ok(())
@@ -329,8 +341,8 @@ impl<'a> WindowWriter<'a> {
         partitions: impl Iterator<Item = &'w Window>,
         has_one_sum: bool,
         gaps: &[Diagnostic],
-    ) -> Result<Vec<Merged>, Error> {
-        let mut sums: Vec<Merged> = Vec::new();
+    ) -> Result<Vec<WindowSum>, Error> {
+        let mut sums: Vec<WindowSum> = Vec::new();
         for window in partitions.filter(|window| !window.profiles[branch].is_empty()) {
             let weighed = |key: &WindowKey| {
                 key.event.as_ref().map(|event| self.branches.weighed(branch, event).sum_key())
@@ -338,7 +350,7 @@ impl<'a> WindowWriter<'a> {
             let index = sums.iter().position(|sum| !has_one_sum || weighed(&sum.key) == weighed(&window.key));
             let index = index.unwrap_or_else(|| {
                 let log = RunLog { diagnostics: gaps.to_vec(), ..RunLog::default() };
-                sums.push(Merged { key: window.key.clone(), profile: Profile::default(), log });
+                sums.push(WindowSum { key: window.key.clone(), profile: Profile::default(), log });
                 sums.len() - 1
             });
             let sum = &mut sums[index];
@@ -359,13 +371,13 @@ impl<'a> WindowWriter<'a> {
         Ok(sums)
     }
 
-    fn open_file(&mut self, index: usize, path: &SplitPath) -> Result<OpenFile, Error> {
-        let WindowTarget { branch, target, name } = &self.targets[index];
+    fn open_file(&mut self, key: &FileKey) -> Result<OpenFile, Error> {
+        let WindowTarget { branch, target, name } = &self.targets[key.target];
         let staging_path =
-            name.as_ref().map(|name| self.publisher.staging_path(&name.folder(), path)).transpose()?;
+            name.as_ref().map(|name| self.publisher.staging_path(&name.folder(), &key.path)).transpose()?;
         let mut outputs = Outputs::staged();
         if staging_path.is_some() {
-            outputs.shown_path = Some(path.with_part(None));
+            outputs.shown_path = Some(key.path.with_part(None));
         }
         outputs.add(
             *branch,
@@ -377,9 +389,7 @@ impl<'a> WindowWriter<'a> {
     fn finish_file(
         &mut self,
         mut file: OpenFile,
-        index: usize,
-        path: SplitPath,
-        start: u64,
+        key: FileKey,
         profile: &Profile,
         caption: &Caption,
     ) -> Result<(), Error> {
@@ -388,8 +398,8 @@ impl<'a> WindowWriter<'a> {
             self.note(diagnostic);
         }
         file.outputs.leave_staged();
-        if let Some((staging_path, name)) = file.staging_path.zip(self.targets[index].name.as_ref()) {
-            self.publisher.add(&staging_path, path, start, name.keys().next().is_some());
+        if let Some((staging_path, name)) = file.staging_path.zip(self.targets[key.target].name.as_ref()) {
+            self.publisher.add(&staging_path, key.path, key.start, name.keys().next().is_some());
         }
         Ok(())
     }

@@ -11,10 +11,10 @@ use stackmill_sys::threads::lock;
 use stackmill_viewer::{Details, SharedState};
 
 use super::finished;
+use crate::commands::run_command;
 use crate::error::Error;
 use crate::outliers::Outliers;
 use crate::output::sources::source_of;
-use crate::pipeline::run_command;
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 

@@ -17,9 +17,9 @@ use stackmill_viewer::{Activity, Server, SharedState};
 
 use self::status::LiveStatus;
 use crate::branches::Branches;
+use crate::commands::{Pipeline, run_command};
 use crate::error::{Error, ErrorKind};
 use crate::output::Outputs;
-use crate::pipeline::{Pipeline, run_command};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 use crate::report::answer::Report;

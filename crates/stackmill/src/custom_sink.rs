@@ -7,7 +7,7 @@ use stackmill_aggregator::Naming;
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::error::{Error, ErrorKind};
-use crate::plan::Plan;
+
 use crate::report::answer::{Report, hottest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,26 +67,6 @@ impl Profile<'_> {
     pub fn report(&self, top: usize) -> Report {
         hottest(&self.profile.named_tree(&self.naming.without_roots()), top)
     }
-}
-
-/// The branches of a run that writes outputs, and perhaps has a sink.
-pub(crate) fn branches_with(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
-    let has_each = plan.config.batch.as_ref().is_some_and(|batch| batch.each.is_some());
-    let is_pushed = plan.config.push_url().is_some();
-    let own_outputs = Branches::own_outputs(&plan.config, has_sink || is_pushed);
-    let mut branches = Branches::for_outputs(plan, &own_outputs, has_sink || has_each || is_pushed)?;
-    if let Some(own) = branches.own.filter(|_| is_pushed) {
-        // Each event is pushed by itself, so any number of them may be chosen.
-        let roots = branches.plans[own].naming.roots.clone();
-        branches.require_tree(own, &roots).has_all_others = true;
-        branches.requirements.addresses = true;
-        branches.is_calendar = true;
-        branches.uses_dates = true;
-    }
-    if let Some(own) = branches.own.filter(|_| has_sink) {
-        branches.require_rooted_tree(own)?;
-    }
-    Ok(branches)
 }
 
 /// Gives a sink the profile of a whole run. `profiles` are by branch.

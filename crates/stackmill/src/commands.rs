@@ -1,4 +1,4 @@
-//! The ways to run a configuration.
+//! [`Pipeline`], which has a method for each command.
 
 use std::sync::Arc;
 
@@ -7,8 +7,10 @@ use stackmill_sys::threads;
 use crate::annotate::answer::Annotation;
 use crate::annotate::{self, AnnotateQuery};
 use crate::batch::{self, ManifestEntry};
+use crate::branches::Branches;
 use crate::compact::{self, Compaction};
 use crate::config::Config;
+use crate::custom_sink::Sink;
 use crate::diff::answer::{Basis, Diff};
 use crate::diff::query::DiffQuery;
 use crate::error::Error;
@@ -18,7 +20,6 @@ use crate::plan::{self, Plan};
 use crate::progress::Progress;
 use crate::report::answer::Report;
 use crate::report::query::Query;
-use crate::sink::{Sink, branches_with};
 use crate::summary::Summary;
 use crate::trend::answer::Trend;
 use crate::trend::{self, TrendQuery};
@@ -66,7 +67,7 @@ impl Pipeline {
         if self.plan.config.follow.is_none() {
             self.check_uses("fold", &[Part::Output, Part::Branches, Part::Sink])?;
         }
-        branches_with(&self.plan, self.sink.is_some()).map(drop)
+        Branches::for_run(&self.plan, self.sink.is_some()).map(drop)
     }
 
     /// Follows growing traces, which may be folders and patterns, and emits a profile for each window, until a lone
