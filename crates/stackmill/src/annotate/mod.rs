@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use stackmill_aggregator::Profile;
 use stackmill_model::names::short_name;
-use stackmill_model::{Diagnostic, Frame};
+use stackmill_model::{Diagnostic, Frame, LocationTree};
 
 use self::answer::{AnnotatedFunction, Annotation};
 use self::sources::Sources;
+use self::weights::FunctionWeights;
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::error::Error;
@@ -46,14 +47,15 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &AnnotateQuery) -> Result<(Annotation
     let mut branches = Branches::for_groups(plan, &[])?;
     branches.requirements.addresses = true;
     let mut merged = QueryInput::new(plan, &plan.config.traces)?.read(plan, &branches, &mut |_| Ok(()))?;
+    let stacks = stacks_of(&merged.profiles[0]);
     // A whole name also holds the names in its template arguments, so short ones are tried first.
     let by_short_name =
         |frame: &Frame| pattern.is_match(&short_name(&frame.function, frame.linkage_name.as_deref()));
-    let (mut annotation, mut diagnostics) = annotate(plan, &merged.profiles[0], &by_short_name, query);
-    if annotation.functions.is_empty() {
-        (annotation, diagnostics) =
-            annotate(plan, &merged.profiles[0], &|frame| pattern.is_match(&frame.function), query);
+    let mut weighed = weights::of_functions(&stacks, &by_short_name);
+    if weighed.is_empty() {
+        weighed = weights::of_functions(&stacks, &|frame| pattern.is_match(&frame.function));
     }
+    let (annotation, diagnostics) = describe(plan, &stacks, weighed, query);
     merged.log.diagnostics.extend(diagnostics);
     if annotation.functions.is_empty() {
         merged.log.diagnostics.insert(0, Diagnostic::NoMatch);
@@ -69,11 +71,23 @@ pub(crate) fn annotate(
     matches: &dyn Fn(&Frame) -> bool,
     query: &AnnotateQuery,
 ) -> (Annotation, Vec<Diagnostic>) {
+    let stacks = stacks_of(profile);
+    describe(plan, &stacks, weights::of_functions(&stacks, matches), query)
+}
+
+fn stacks_of(profile: &Profile) -> LocationTree {
     let mut profile = profile.clone();
     profile.join_inlined();
-    let stacks = profile.location_tree();
+    profile.location_tree()
+}
+
+fn describe(
+    plan: &Plan,
+    stacks: &LocationTree,
+    mut weighed: Vec<FunctionWeights>,
+    query: &AnnotateQuery,
+) -> (Annotation, Vec<Diagnostic>) {
     let amount = |weight| Amount::of(stacks.value_type.decimal(weight));
-    let mut weighed = weights::of_functions(&stacks, matches);
     let omitted = weighed.len().saturating_sub(row_limit(query.top));
     weighed.truncate(row_limit(query.top));
 
@@ -85,9 +99,15 @@ pub(crate) fn annotate(
         let mut instructions = Vec::new();
         if query.asm || lines.iter().all(|line| line.text.is_none()) {
             instructions = instructions::of(function, &registry, &amount);
-            let module = function.name.module_name().filter(|_| query.asm && instructions.is_empty());
-            let diagnostic = module.map(|module| Diagnostic::NoCode { module: lossy(module) });
-            without_code.extend(diagnostic.filter(|new| !without_code.contains(new)));
+        }
+        if query.asm
+            && instructions.is_empty()
+            && let Some(module) = function.name.module_name()
+        {
+            let diagnostic = Diagnostic::NoCode { module: lossy(module) };
+            if !without_code.contains(&diagnostic) {
+                without_code.push(diagnostic);
+            }
         }
         functions.push(AnnotatedFunction {
             name: lossy(&function.name.text),

@@ -81,8 +81,10 @@ pub(super) fn run(
     let (table, has_python) = table_of(&merged.profiles[own], &folding);
     if has_python {
         // The interpreter's own names are of no interest to a Python program.
-        let is_about_interpreter = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleStripped { module, .. } if is_interpreter(module.as_bytes()));
-        log.diagnostics.retain(|diagnostic| !is_about_interpreter(diagnostic));
+        log.diagnostics.retain(|diagnostic| match diagnostic {
+            Diagnostic::ModuleStripped { module, .. } => !is_interpreter(module.as_bytes()),
+            _ => true,
+        });
     }
     if let samples @ 1..MIN_SAMPLES = log.stats.samples.read
         && !config.shape.wall
@@ -118,7 +120,7 @@ fn unfiltered(config: &Config, is_watched: bool) -> Config {
         output: vec!["recorded.parquet".into()],
         shape: Shape { wall: config.shape.wall, ..Shape::default() },
         names: Names { lines: true, ..config.names.clone() },
-        branches: Vec::from_iter(is_watched.then_some(watched)),
+        branches: if is_watched { vec![watched] } else { Vec::new() },
         label: config.label.clone(),
         record: config.record.clone(),
         jobs: config.jobs,
@@ -164,8 +166,9 @@ fn record(
 /// JIT code has got its names after all.
 fn add_folding(log: &mut RunLog, folded: RunLog) {
     let lost = log.stats.samples.lost;
-    (log.stats.samples, log.stats.frames) = (folded.stats.samples, folded.stats.frames);
+    log.stats.samples = folded.stats.samples;
     log.stats.samples.lost = lost;
+    log.stats.frames = folded.stats.frames;
     let lacks_jit_names = |diagnostic: &Diagnostic| match diagnostic {
         Diagnostic::ModuleUnnamedInTrace { module, frames, samples } => {
             is_jit_module(module) && frames.part > samples / 10
@@ -189,12 +192,14 @@ fn table_of(profile: &Profile, plan: &Plan) -> (Report, bool) {
             .as_ref()
             .is_some_and(|module| module.path.ends_with(b".py") || module.path.starts_with(b"<"))
     };
-    let has_python = profile.named_tree(&naming).names.iter().any(is_python);
-    let mut listed = if plan.config.shape.wall { waits_to_callers(profile) } else { profile.clone() };
-    if has_python {
-        listed.transform(&[Transforms { leaves_to_callers: true, ..Transforms::default() }]);
+    let mut stacks = profile.named_tree(&naming);
+    let has_python = stacks.names.iter().any(is_python);
+    if has_python || plan.config.shape.wall {
+        let mut listed = if plan.config.shape.wall { waits_to_callers(profile) } else { profile.clone() };
+        listed.transform(&[Transforms { leaves_to_callers: has_python, ..Transforms::default() }]);
+        stacks = listed.named_tree(&naming);
     }
-    let mut table = hottest(&listed.named_tree(&naming), HOTTEST_FUNCTIONS);
+    let mut table = hottest(&stacks, HOTTEST_FUNCTIONS);
     table.functions.retain(|entry| entry.own > Amount::default());
     if plan.config.shape.wall {
         table.show_states(profile);
