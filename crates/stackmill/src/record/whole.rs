@@ -36,7 +36,6 @@ use crate::trace::MIN_SAMPLES;
 
 const SECOND: NonZeroU64 = NonZeroU64::new(1_000_000_000).unwrap();
 /// Rows come in small blocks, each with its own copy of its names, so a whole row group of them would be large.
-const SECONDS_PER_FLUSH: u64 = 3;
 const ROWS_PER_FLUSH: usize = 4096;
 const HOTTEST_FUNCTIONS: usize = 20;
 
@@ -141,17 +140,17 @@ fn record(
     };
     let temporary_error = |cause| Error::output(&std::env::temp_dir(), cause);
     let mut writer = new_writer();
-    let (mut seconds, mut has_rows) = (0u64, false);
+    let mut held_rows = 0;
     let windowing = Windowing { length: SECOND, partition: LabelSelection::default(), keeps_clocks: false };
     let (log, recorder) = super::read(plan, options, &branches, windowing, &mut |delivery| match delivery {
         Delivery::Rows { block, .. } => {
-            has_rows = true;
+            held_rows += block.rows.len();
             writer.rows(block, rows).map_err(temporary_error)
         }
         Delivery::Windows { windows, .. } => {
-            seconds += 1;
-            if seconds % SECONDS_PER_FLUSH == 0 && std::mem::take(&mut has_rows) {
+            if held_rows >= ROWS_PER_FLUSH {
                 writer.flush(rows).map_err(temporary_error)?;
+                held_rows = 0;
             }
             watch.as_mut().map_or(Ok(()), |watch| watch(windows, branches.plans.len() - 1))
         }
