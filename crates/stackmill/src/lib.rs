@@ -70,6 +70,7 @@ mod commands;
 mod compact;
 mod config;
 mod custom_sink;
+mod date;
 mod diff;
 mod error;
 mod fold;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{env, thread};
 
+use regex::bytes::RegexSet;
 use stackmill_aggregator::{Matching, Naming, Transforms};
 use stackmill_decoder::{Format, PerfOptions};
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
@@ -215,8 +216,12 @@ pub(crate) fn criteria(filters: &Filters, shape: &Shape, now: SystemTime) -> Res
 }
 
 /// Compiles the patterns of one option.
-pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<regex::bytes::RegexSet, Error> {
+pub(crate) fn patterns(option: &str, patterns: &[String]) -> Result<RegexSet, Error> {
     syntax::patterns(patterns).map_err(|cause| Error::usage(format_args!("{option} {cause}")))
+}
+
+pub(crate) fn optional_pattern(option: &str, pattern: &Option<String>) -> Result<Option<RegexSet>, Error> {
+    pattern.as_ref().map(|_| patterns(option, pattern.as_slice())).transpose()
 }
 
 pub(crate) fn transforms(shape: &Shape) -> Result<Transforms, Error> {

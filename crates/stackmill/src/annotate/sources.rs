@@ -14,6 +14,7 @@ use stackmill_symbolizer::ModuleRegistry;
 
 use super::lossy;
 use crate::config::{Config, syntax};
+use crate::date::unix_ns;
 
 const MAX_SOURCE_BYTES: u64 = 32 << 20;
 
@@ -68,7 +69,7 @@ impl<'a> Sources<'a> {
             .as_ref()
             .and_then(|binary| binary.source_checksum(binary.elf.address_of(location.offset?)?, recorded));
         let built = binary.as_ref().and_then(|binary| binary.elf.path.metadata().ok()?.modified().ok());
-        let date = built.map(syntax::unix_ns).into_iter().chain(self.recorded_until).min();
+        let date = built.map(unix_ns).into_iter().chain(self.recorded_until).min();
         let compiled = Compiled { checksum, date };
         let mut changed = None;
         for path in self.candidates(Path::new(OsStr::from_bytes(recorded))) {
@@ -133,7 +134,7 @@ fn read(path: PathBuf, compiled: &Compiled) -> Option<Source> {
         file.metadata().ok().filter(|metadata| (1..=MAX_SOURCE_BYTES).contains(&metadata.len()))?;
     let mut bytes = Vec::new();
     file.take(metadata.len()).read_to_end(&mut bytes).ok()?;
-    let modified = syntax::unix_ns(metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
+    let modified = unix_ns(metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
     let has_changed = match compiled.checksum {
         Some(checksum) => Md5::digest(&bytes) != checksum,
         None => compiled.date.is_some_and(|date| modified > date),

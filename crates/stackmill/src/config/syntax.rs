@@ -7,6 +7,8 @@ use regex::bytes::{Regex, RegexSet};
 use stackmill_filter::{LabelFilter, parse_date_or_age, parse_key};
 use stackmill_model::{LabelKey, LabelValue, Text};
 
+use crate::date::unix_ns;
+
 /// Words that already mean something where the keys of labels are written.
 const RESERVED_KEYS: [&str; 4] = ["event", "date", "start", "none"];
 
@@ -83,14 +85,6 @@ pub(crate) fn listening_address(text: &str) -> Result<String, String> {
 /// A date, or an age that counts back from `now`.
 pub(crate) fn date(text: &str, now: SystemTime) -> Result<i64, String> {
     parse_date_or_age(text, unix_ns(now)).map_err(|cause| cause.to_string())
-}
-
-pub(crate) fn unix_ns(time: SystemTime) -> i64 {
-    let nanoseconds = |elapsed: std::time::Duration| i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX);
-    match time.duration_since(SystemTime::UNIX_EPOCH) {
-        Ok(after) => nanoseconds(after),
-        Err(before) => -nanoseconds(before.duration()),
-    }
 }
 
 pub(crate) fn input_format(name: &str) -> Result<&'static stackmill_decoder::Format, String> {

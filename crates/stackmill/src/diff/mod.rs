@@ -27,7 +27,7 @@ use crate::error::{Error, ErrorKind, input_name};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::output::paths::{Target, check_distinct};
-use crate::plan::{Plan, patterns};
+use crate::plan::{Plan, optional_pattern};
 use crate::run_log::RunLog;
 use crate::summary::Summary;
 
@@ -38,8 +38,7 @@ const LOST_NAMES: f64 = 15.0;
 
 pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary), Error> {
     let (config, is_absolute) = (&plan.config, query.basis == Basis::Absolute);
-    let function =
-        query.function.as_ref().map(|_| patterns("--function", query.function.as_slice())).transpose()?;
+    let function = optional_pattern("--function", &query.function)?;
     let paths = paths_of(plan, query)?;
     let has_runs = !query.before.runs.is_empty() || query.fail_slower.is_some() || function.is_some();
     let mut outputs = open_outputs(plan, &paths.concat())?;

@@ -8,6 +8,7 @@ use stackmill_model::{Diagnostic, LabelKey, LabelValue, Text, TraceLabels};
 
 use crate::config::path_pattern::{PathMatch, PathPattern};
 use crate::config::{Config, syntax};
+use crate::date::unix_ns;
 use crate::error::{Error, input_name};
 
 #[derive(Debug)]
@@ -55,7 +56,7 @@ impl Labelling {
             on_request: [file].into_iter().collect(),
             ..TraceLabels::default()
         };
-        (labels, DateHints { in_path: date, modified: modified.map(syntax::unix_ns) })
+        (labels, DateHints { in_path: date, modified: modified.map(unix_ns) })
     }
 
     pub fn on_unmatched(&self, traces: impl IntoIterator<Item = impl AsRef<Path>>) -> Option<Diagnostic> {

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use serde_json::Value;
 use stackmill_aggregator::Profile;
 use stackmill_model::text::printable;
@@ -15,6 +14,7 @@ use super::window_name::WindowName;
 use crate::config::option::{OptionOf, Section};
 use crate::config::value::ValueKind;
 use crate::config::{Branch, Config, branch_options, pipeline_options};
+use crate::date::rfc_3339;
 
 const SHOWN_SECTIONS: [Section; 5] =
     [Section::Input, Section::Files, Section::Filters, Section::Shaping, Section::NameSources];
@@ -105,8 +105,7 @@ pub(crate) fn narrow_to_window(
     } else if let Some(dates) = profile.header.dates {
         command.options.retain(|(name, _)| name != "since" && name != "until");
         for (name, date) in [("since", dates.start), ("until", dates.end)] {
-            let text = Timestamp::from_nanosecond(date.into()).unwrap_or_default().to_string();
-            command.options.push((name.to_owned(), Some(text)));
+            command.options.push((name.to_owned(), Some(rfc_3339(date))));
         }
     }
     for name in outputs.iter().filter_map(|target| WindowName::new(&target.path).ok()) {

@@ -19,17 +19,14 @@ use crate::branches::Branches;
 use crate::config::syntax;
 use crate::error::Error;
 use crate::output::Outputs;
-use crate::plan::{Plan, patterns};
+use crate::plan::{Plan, optional_pattern};
 use crate::query_input::QueryInput;
 use crate::store::is_store;
 use crate::summary::Summary;
 
 pub(crate) fn run(plan: &Arc<Plan>, query: &Query) -> Result<(Report, Summary), Error> {
-    let compile = |option, pattern: &Option<String>| {
-        pattern.as_ref().map(|_| patterns(option, pattern.as_slice())).transpose()
-    };
-    let (of_callers, of_callees) =
-        (compile("--callers", &query.callers)?, compile("--callees", &query.callees)?);
+    let of_callers = optional_pattern("--callers", &query.callers)?;
+    let of_callees = optional_pattern("--callees", &query.callees)?;
     let group_key =
         query.group.as_deref().map(syntax::key).transpose().map_err(Error::in_option("--group"))?;
     let outputs = Outputs::for_stats(&plan.config)?;

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use stackmill_model::{Cell, TableRow};
 
+use super::answer::row_limit;
 use super::cells::{is_blank, title, truncate_rows, write};
 
 use crate::error::Error;
@@ -44,7 +45,7 @@ impl TraceTables {
                 *report = report.clone().sorted_by("self_ns");
             }
         }
-        Ok(Self { reports, top: top.filter(|&top| top > 0).unwrap_or(usize::MAX), are_named })
+        Ok(Self { reports, top: row_limit(top), are_named })
     }
 
     /// Whether the table of functions would add nothing that was asked for.

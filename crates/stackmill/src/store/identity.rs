@@ -11,7 +11,7 @@ use stackmill_decoder::Format;
 use stackmill_reader::Input;
 use stackmill_store::TraceRecord;
 
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::plan::Plan;
 
 /// A log is known by this much of its start.

@@ -18,7 +18,7 @@ pub(crate) use self::part::StorePart;
 pub(crate) use self::traces::{TraceRows, TraceStore};
 pub(crate) use self::windows::WindowStore;
 use crate::compact::Compaction;
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::error::Error;
 use crate::plan::Plan;
 

@@ -14,7 +14,7 @@ use stackmill_sys::threads::lock;
 
 use super::compact_after_writing;
 use super::identity::Identity;
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::error::Error;
 use crate::plan::Plan;
 

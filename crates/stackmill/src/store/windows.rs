@@ -12,7 +12,7 @@ use stackmill_reader::is_stream;
 use stackmill_store::{Change, Effort, SampleTable, Store};
 
 use super::compact_after_writing;
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::error::Error;
 use crate::plan::Plan;
 

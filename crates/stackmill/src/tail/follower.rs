@@ -11,11 +11,12 @@ use stackmill_engine::{LiveInput, LiveStep};
 use stackmill_model::{Diagnostic, Event};
 use stackmill_reader::is_stream;
 
-use super::files::{FileSet, FileState, Stop, Version1Position, folder_of_input, is_pattern};
+use super::files::{FileSet, FileState, Stop, Version1Position, folder_of_input};
 use super::schedule::{Actions, Schedule};
 use super::trace::{Outcome, Setting};
 use crate::config::Follow;
 use crate::error::Error;
+use crate::input::globs::is_pattern;
 
 /// How often an idle input is looked at. Polling works on every file system.
 const POLL: Duration = Duration::from_millis(25);

@@ -29,7 +29,7 @@ use stackmill_engine::{Attachment, Delivery, LiveInput, Pipeline, Requirements, 
 use stackmill_model::{Diagnostic, LabelSelection};
 
 use self::checkpoint::{Checkpoint, Resumed, absolute};
-use self::files::{folder_of_input, is_pattern};
+use self::files::folder_of_input;
 pub(crate) use self::follower::Snapshot;
 use self::follower::{Follower, Start};
 use self::publisher::{Publisher, discard_unfinished_of_version1};
@@ -41,6 +41,7 @@ use crate::config::Config;
 use crate::custom_sink::Sink;
 use crate::error::{Error, ErrorKind};
 use crate::input::folders_beside;
+use crate::input::globs::is_pattern;
 use crate::merge::on_other_events;
 use crate::output::window_name::WindowName;
 use crate::output::{Outputs, on_targets};

@@ -9,6 +9,7 @@ use stackmill_aggregator::{Breakdown, Group, functions, shifts};
 use stackmill_model::FrameName;
 
 use crate::amount::Amount;
+use crate::date::rfc_3339;
 
 const DAY: i64 = 86_400_000_000_000;
 /// So many functions are drawn at least, if fewer have changed.
@@ -78,10 +79,6 @@ pub(crate) struct Row {
     pub share: f64,
     /// The index of the step at which it changed.
     pub change: Option<usize>,
-}
-
-fn rfc_3339(unix_ns: i64) -> String {
-    jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default().to_string()
 }
 
 fn start_of(group: &Group) -> i64 {

@@ -18,7 +18,7 @@ use crate::error::Error;
 use crate::output::Outputs;
 use crate::output::caption::title_of;
 use crate::output::paths::{check_distinct, check_writable};
-use crate::plan::{Plan, patterns};
+use crate::plan::{Plan, optional_pattern};
 use crate::query_input::QueryInput;
 use crate::summary::Summary;
 
@@ -70,8 +70,7 @@ pub(crate) fn round_step(dates: DateRange, count: u64) -> Duration {
 
 pub(crate) fn run(plan: &Arc<Plan>, query: &TrendQuery) -> Result<(Trend, Summary), Error> {
     let config = &plan.config;
-    let function =
-        query.function.as_ref().map(|_| patterns("--function", query.function.as_slice())).transpose()?;
+    let function = optional_pattern("--function", &query.function)?;
     check_distinct(&config.traces, config.output.iter().chain(&config.stats))?;
     for path in &config.output {
         if path.as_os_str() != "-" && path.extension().is_none_or(|own| !own.eq_ignore_ascii_case("svg")) {

@@ -12,7 +12,7 @@ use stackmill_reader::{FileHandle, Fingerprint, LiveContent, RotatedName};
 use super::content::CheckedContent;
 use super::listing::Entry;
 use super::stat::Stat;
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::tail::checkpoint::stored_path;
 use crate::tail::trace::TraceReader;
 use crate::tail::trace::position::{Ending, Position};

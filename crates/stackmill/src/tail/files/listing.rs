@@ -7,13 +7,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use globset::GlobMatcher;
+
 use regex::bytes::RegexSet;
 use stackmill_model::folder_of;
 use stackmill_reader::RotatedName;
 
 use super::stat::Stat;
-use crate::config::file_globs::compile;
+use crate::input::globs::{Pattern, is_pattern};
 use crate::plan::Plan;
 
 /// A folder that has changed this recently can change again without its time showing it.
@@ -65,15 +65,6 @@ impl Entry {
     }
 }
 
-struct Pattern {
-    /// The folder before its first wildcard, as it was written.
-    root: PathBuf,
-    matcher: GlobMatcher,
-    /// `None` if it has `**`.
-    depth: Option<usize>,
-    wants_hidden: bool,
-}
-
 pub(super) struct Listing {
     paths: Vec<PathBuf>,
     patterns: Vec<Pattern>,
@@ -90,35 +81,12 @@ pub(super) struct Listing {
     pub new_failures: Vec<(PathBuf, String)>,
 }
 
-pub(crate) fn is_pattern(path: &Path) -> bool {
-    path.to_str().is_some_and(|text| has_wildcard(text) && compile(text).is_ok())
-        && path.symlink_metadata().is_err()
-}
-
 /// The folder in which an input's files lie, or under which they do.
 pub(crate) fn folder_of_input(path: &Path) -> PathBuf {
     match Pattern::of(path).filter(|_| is_pattern(path)) {
         Some(pattern) => Path::new(".").join(pattern.root),
         None if path.is_dir() => path.to_owned(),
         None => folder_of(path).to_owned(),
-    }
-}
-
-fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{'])
-}
-
-impl Pattern {
-    fn of(path: &Path) -> Option<Self> {
-        let root: PathBuf =
-            path.components().take_while(|part| !has_wildcard(&part.as_os_str().to_string_lossy())).collect();
-        let rest = path.strip_prefix(&root).ok()?;
-        Some(Self {
-            matcher: compile(rest.to_str()?).ok()?.compile_matcher(),
-            depth: (!rest.to_str()?.contains("**")).then(|| rest.components().count()),
-            wants_hidden: rest.components().any(|part| part.as_os_str().as_encoded_bytes().starts_with(b".")),
-            root,
-        })
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) use self::content::CheckedContent;
 pub(super) use self::file::FileState;
 use self::file::{FollowedFile, Location, Presence, Role};
 use self::listing::Listing;
-pub(super) use self::listing::{folder_of_input, is_pattern};
+pub(super) use self::listing::folder_of_input;
 pub(super) use self::reading::Stop;
 use self::reports::Reports;
 use self::scan::Sighting;

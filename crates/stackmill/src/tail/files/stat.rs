@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::syntax::unix_ns;
+use crate::date::{system_time, unix_ns};
 
 /// Equal for all names of one file. Inodes are reused, but not with the same time of birth. The device counts only
 /// where there is no such time, since its number can change at a reboot.
@@ -47,8 +47,4 @@ impl Stat {
     pub fn age(&self) -> Duration {
         self.modified().elapsed().unwrap_or_default()
     }
-}
-
-fn system_time(unix_ns: i64) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_nanos(unix_ns.max(0) as u64)
 }

@@ -12,7 +12,7 @@ use stackmill_model::{Clock, Event, LabelKey, LabelValue, TraceLabels};
 
 use super::position::Position;
 use super::{ReadError, Setting};
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::input::last_time::last_time;
 use crate::tail::turn::{MAX_EVENTS, OwnBatch, Survey};
 

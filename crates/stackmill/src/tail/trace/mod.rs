@@ -21,7 +21,7 @@ use self::position::{Ending, Mark, PartialTurn, Position};
 use super::files::CheckedContent;
 use super::sniff::{sniff, sniff_again};
 use super::turn::{Survey, Turn};
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::error::input_name;
 use crate::input::open::Unrecognised;
 use crate::plan::Plan;
