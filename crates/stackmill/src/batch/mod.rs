@@ -12,10 +12,12 @@ mod entry;
 mod inputs;
 mod manifest;
 mod name_sources;
+mod options_digest;
 mod outcome;
 mod reading;
 mod scratch;
 mod state;
+mod state_file;
 mod stored_sums;
 mod sums;
 mod trace;
@@ -216,7 +218,7 @@ fn sum_traces<'b>(
     let state = reader
         .state
         .filter(|_| each.is_none() && branches.grouping.is_none())
-        .zip(stored_sums::options_digest(reader.plan, branches, &of_trace));
+        .zip(options_digest::for_sums(reader.plan, branches, &of_trace));
     let restored = state.as_ref().and_then(|(_, options)| stored_sums.restore(reader, options, sums));
     drop(stored_sums);
     for (index, outcome) in restored.unwrap_or_default() {

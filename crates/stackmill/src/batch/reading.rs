@@ -16,8 +16,9 @@ use super::each::Each;
 use super::entry::{Entry, Kind};
 use super::inputs::InputFile;
 use super::name_sources::NameSources;
+use super::options_digest;
 use super::outcome::{FileStatus, Outcome, StoredUnder};
-use super::state::{self, State};
+use super::state::State;
 use super::sums::{MergedEvents, Sums};
 use super::walk::{Found, MemberGuard, Visitor, walk};
 use crate::branches::Branches;
@@ -116,7 +117,7 @@ impl Reader<'_> {
             branches,
             requirements: Arc::default(),
             purpose,
-            options_digest: state::options_digest(plan, branches),
+            options_digest: options_digest::for_traces(plan, branches),
             workers: Semaphore::new(plan.jobs),
             min_workers: if is_in_order { plan.jobs } else { (plan.jobs / traces.len().max(1)).max(1) },
             outcomes: Mutex::default(),

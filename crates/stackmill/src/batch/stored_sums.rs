@@ -5,7 +5,7 @@
 //!
 //! The file is a line of JSON, followed by the sums as pprof profiles.
 
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,17 +17,15 @@ use stackmill_model::Interner;
 use stackmill_reader::Input;
 use stackmill_sys::threads;
 
-use super::digest::digest;
 use super::entry::{Entry, Item};
 use super::inputs::{InputFile, Stamp};
 use super::name_sources::NameSources;
 use super::outcome::{FileStatus, Outcome, StoredUnder, counters};
 use super::reading::Reader;
-use super::state;
+use super::state_file;
 use super::sums::Sums;
-use crate::branches::Branches;
+
 use crate::error::Error;
-use crate::plan::Plan;
 
 /// A file of another version is not read.
 const VERSION: u32 = 1;
@@ -37,7 +35,7 @@ pub(super) const MIN_TRACES: usize = 32;
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
     version: u32,
-    /// See [`options_digest`].
+    /// See [`for_sums`](super::options_digest::for_sums).
     options: String,
     /// Each with its name and what it holds.
     inputs: Vec<(String, Stamp, Vec<Item>)>,
@@ -78,32 +76,9 @@ pub(super) struct StoredSums {
     profiles: Vec<u8>,
 }
 
-/// The digest of all that the sums depend on besides the traces. `None` for a run that stored sums cannot serve.
-pub(super) fn options_digest(plan: &Plan, branches: &Branches, of_trace: &Branches) -> Option<String> {
-    let requirements = &branches.requirements;
-    let mut options = vec![json!([
-        state::options_digest(plan, of_trace),
-        requirements.addresses,
-        requirements.label_keys,
-        branches.uses_dates,
-        plan.naming.lines,
-    ])];
-    for (branch, branch_plan) in requirements.branches.iter().zip(&branches.plans) {
-        // pprof has no times, and tells inlined frames by a position that transforms change.
-        if branch.timeline || branch.rows || branch.transforms.iter().any(|stage| !stage.is_empty()) {
-            return None;
-        }
-        let labels = branch.tree.clone().unwrap_or_default();
-        let keys = Vec::from_iter(labels.keys.iter().map(ToString::to_string));
-        options.push(json!([branch.tree.is_some(), keys, labels.has_all_others, branch_plan.has_one_sum]));
-    }
-    Some(digest(json!(options).to_string().as_bytes()))
-}
-
 impl StoredSums {
     pub fn load(path: &Path) -> Option<Self> {
-        let mut bytes = Vec::new();
-        Input::open(path, &Default::default()).ok()?.into_reader().read_to_end(&mut bytes).ok()?;
+        let mut bytes = state_file::load_bytes(path)?;
         let profiles = bytes.split_off(1 + bytes.find_byte(b'\n')?);
         let index = serde_json::from_slice(&bytes).ok().filter(|index: &Index| index.version == VERSION)?;
         let input_indexes = index.inputs.iter().map(|(name, ..)| name.clone()).zip(0..).collect();
@@ -112,12 +87,14 @@ impl StoredSums {
 
     fn index_of(&self, file: &InputFile) -> Option<usize> {
         let &index = self.input_indexes.get(file.name.to_str()?)?;
-        (self.index.inputs[index].1 == file.stamp && file.refusal.is_none()).then_some(index)
+        let (_, stamp, _) = &self.index.inputs[index];
+        (*stamp == file.stamp && file.refusal.is_none()).then_some(index)
     }
 
     /// What a file holds, if it has not changed.
     pub fn items_of(&self, file: &InputFile) -> Option<&[Item]> {
-        self.index_of(file).map(|index| &self.index.inputs[index].2[..])
+        let (.., items) = &self.index.inputs[self.index_of(file)?];
+        Some(items)
     }
 
     /// Whether the last run had just these files.
@@ -142,7 +119,8 @@ impl StoredSums {
             }
         }
         let restore_trace = |trace: &Trace| {
-            let index = entries.get(&(trace.0, &trace.1[..])).copied();
+            let Trace(input, position, ..) = trace;
+            let index = entries.get(&(*input, &position[..])).copied();
             let outcome = self.outcome_of(trace)?;
             let stored = outcome.stored_under.as_ref()?;
             let is_skipped = outcome.status == FileStatus::Skipped;
@@ -162,7 +140,7 @@ impl StoredSums {
             let bytes = rest.split_off(..sum.bytes)?;
             let input = Input::from_reader(Cursor::new(bytes.to_vec()), &Default::default()).ok()?;
             let requirements = &sums.branches.requirements;
-            let profile = state::read_profile(
+            let profile = state_file::read_profile(
                 reader.plan,
                 input,
                 bytes.len() as u64,
@@ -170,7 +148,8 @@ impl StoredSums {
                 sum.branch,
                 reader.plan.jobs,
             )?;
-            profiles.push((sum.branch, &traces.get(sum.trace)?.1, profile));
+            let (_, outcome) = traces.get(sum.trace)?;
+            profiles.push((sum.branch, outcome, profile));
         }
         for (branch, outcome, profile) in profiles {
             sums.restore(branch, outcome, profile);
@@ -247,12 +226,12 @@ pub(super) fn save(
     for (branch, trace, profile) in sums.so_far(&stored_outcomes) {
         let start = profiles.len();
         // Sums past the limit of pprof are simply not kept.
-        if profile.total_weight().is_err() || state::write_profile(&profile, &mut profiles).is_err() {
+        if profile.total_weight().is_err() || state_file::write_profile(&profile, &mut profiles).is_err() {
             return Ok(());
         }
         index.sums.push(Sum { branch, trace, bytes: profiles.len() - start });
     }
-    state::save_with(path, |out| {
+    state_file::save_with(path, |out| {
         let mut line = serde_json::to_vec(&index)?;
         line.push(b'\n');
         out.write_all(&line)?;

@@ -15,7 +15,8 @@ use super::entry::Entry;
 use super::name_sources::NameSources;
 use super::outcome::{FileStatus, Outcome, StoredUnder};
 use super::reading::{Purpose, Reader, Round};
-use super::state::{self, StoredTrace, TraceFiles};
+use super::state::{StoredTrace, TraceFiles};
+use super::state_file;
 use super::walk::MemberGuard;
 use crate::branches::Branches;
 use crate::config::Config;
@@ -72,7 +73,7 @@ impl Round<'_> {
             return Ok(Some(Outcome::already_stored()));
         }
         let Some(files) = self.stored_files(entry) else { return Ok(None) };
-        let Some(StoredTrace { mut outcome, sought, found }) = state::load(&files.outcome()) else {
+        let Some(StoredTrace { mut outcome, sought, found }) = state_file::load(&files.outcome()) else {
             return Ok(None);
         };
         outcome.is_reused = true;
@@ -95,7 +96,7 @@ impl Round<'_> {
         }
         let _permit = self.workers.acquire(1);
         let load =
-            |branch| state::load_profile(self.reader.plan, &files.profile(branch), requirements, branch);
+            |branch| state_file::load_profile(self.reader.plan, &files.profile(branch), requirements, branch);
         let Some(profiles) = (0..requirements.branches.len()).map(load).collect() else { return Ok(None) };
         self.deliver(index, outcome, profiles, self.open_each(index)?).map(Some)
     }
@@ -242,12 +243,12 @@ impl Round<'_> {
         // After a kill, an older outcome must not vouch for the new profiles.
         let _ = std::fs::remove_file(files.outcome());
         for (branch, profile) in profiles.iter().enumerate() {
-            state::save_profile(&files.profile(branch), profile)?;
+            state_file::save_profile(&files.profile(branch), profile)?;
         }
         let sought = NameSources::of(result, self.reader.companions);
         let found = self.reader.surroundings(entry, &sought);
         outcome.stored_under = self.reader.stored_under(&sought, &found);
-        state::save(&files.outcome(), &StoredTrace { outcome: outcome.clone(), sought, found })
+        state_file::save(&files.outcome(), &StoredTrace { outcome: outcome.clone(), sought, found })
     }
 
     fn deliver(
@@ -297,7 +298,7 @@ fn skip(cause: &str, stored: Option<TraceFiles>) -> Result<Outcome, Error> {
     let mut trace =
         StoredTrace { outcome: Outcome::refused(FileStatus::Skipped, cause), ..StoredTrace::default() };
     if let Some(files) = stored {
-        state::save(&files.outcome(), &trace)?;
+        state_file::save(&files.outcome(), &trace)?;
         trace.outcome.stored_under = Some(StoredUnder::default());
     }
     Ok(trace.outcome)
