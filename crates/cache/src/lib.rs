@@ -92,7 +92,8 @@ impl Cache {
             untrimmed_bytes += threads::catch(|| self.write(job).unwrap_or(0)).unwrap_or(0);
             // Trimming lists the whole folder, so it waits for the last entry unless much has been added.
             let is_last = lock(&self.queue).jobs.is_empty();
-            if untrimmed_bytes > if is_last { 0 } else { self.folder.limits.bytes / 16 } {
+            let allowed_bytes = if is_last { 0 } else { self.folder.limits.bytes / 16 };
+            if untrimmed_bytes > allowed_bytes {
                 self.folder.trim();
                 untrimmed_bytes = 0;
             }

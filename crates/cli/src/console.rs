@@ -72,15 +72,15 @@ impl Console {
     pub fn finish(self, result: Result<Summary, Error>) -> Exit {
         let summary = match result {
             Ok(summary) => summary,
-            Err(error) if error.kind() == ErrorKind::ClosedPipe => return Exit::Success,
-            Err(error) if error.kind() == ErrorKind::Usage => return fail(Exit::Usage, error),
-            Err(error) if error.kind() == ErrorKind::CommandNotFound => {
-                return fail(Exit::Command(127), error);
+            Err(error) => {
+                return match error.kind() {
+                    ErrorKind::ClosedPipe => Exit::Success,
+                    ErrorKind::Usage => fail(Exit::Usage, error),
+                    ErrorKind::CommandNotFound => fail(Exit::Command(127), error),
+                    ErrorKind::CommandNotRunnable => fail(Exit::Command(126), error),
+                    _ => fail(Exit::NoResult, error),
+                };
             }
-            Err(error) if error.kind() == ErrorKind::CommandNotRunnable => {
-                return fail(Exit::Command(126), error);
-            }
-            Err(error) => return fail(Exit::NoResult, error),
         };
         if !self.is_quiet && !self.hides_summary {
             print_line(format_args!("{summary}"));
@@ -103,9 +103,7 @@ impl Console {
     /// Prints a summary's warnings now, and takes them out of it.
     pub fn warn_first(self, summary: &mut Summary) {
         for warning in summary.notices.extract_if(.., |notice| notice.severity == Severity::Warning) {
-            if !self.is_quiet {
-                print_labelled("warning", YELLOW, &warning.message);
-            }
+            self.print_notice(&warning);
         }
     }
 

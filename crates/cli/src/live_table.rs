@@ -20,7 +20,7 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
     let progress = pipeline.progress();
     let (reports, received) = sync_channel(1);
     let sink = move |profile: &Profile<'_>| {
-        let rows = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
+        let (_, rows) = size();
         if !profile.is_late() {
             // The screen skips a window rather than hold up the reading.
             let _ = reports.try_send(profile.report(rows.saturating_sub(HEADER_LINES).max(1)));
@@ -39,7 +39,8 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
                 let mut has_ended = false;
                 match received.recv_timeout(REDRAW) {
                     Ok(report) => {
-                        let width = usize::from(size().0).saturating_sub(1);
+                        let (columns, _) = size();
+                        let width = columns.saturating_sub(1);
                         table = format!("{report:width$}");
                         shown_at = Instant::now();
                     }
@@ -69,8 +70,9 @@ pub fn tail(pipeline: Pipeline) -> Result<Summary, Error> {
     })
 }
 
-fn size() -> (u16, u16) {
-    terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0))
+/// The terminal's columns and rows.
+fn size() -> (usize, usize) {
+    terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()))
 }
 
 /// Cuts the text to the terminal's present size, since a line that wraps would scroll the top away.
@@ -78,10 +80,8 @@ fn draw(screen: &str) {
     let (width, height) = size();
     // Home, each line over the old one, and clear the rest: nothing flickers.
     let mut text = "\x1b[H".to_owned();
-    for line in screen.lines().take(usize::from(height).saturating_sub(1)) {
-        text.extend(
-            line.chars().filter(|letter| !letter.is_control()).take(usize::from(width).saturating_sub(1)),
-        );
+    for line in screen.lines().take(height.saturating_sub(1)) {
+        text.extend(line.chars().filter(|letter| !letter.is_control()).take(width.saturating_sub(1)));
         text.push_str("\x1b[K\n");
     }
     text.push_str("\x1b[J");

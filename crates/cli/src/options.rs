@@ -120,7 +120,8 @@ impl<const SET: u32> FromArgMatches for Options<SET> {
         for (option, _) in Self::declared() {
             let field = option.declaration.field;
             let values: Vec<OsString> = match option.declaration.arity {
-                Arity::Flag => matches.get_flag(field).then(OsString::new).into_iter().collect(),
+                Arity::Flag if matches.get_flag(field) => vec![OsString::new()],
+                Arity::Flag => Vec::new(),
                 _ => matches.get_many(field).into_iter().flatten().cloned().collect(),
             };
             for text in &values {

@@ -43,7 +43,7 @@ impl BranchPlan {
 }
 
 /// The two lists of branches have the same indexes.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Branches {
     pub plans: Vec<BranchPlan>,
     pub requirements: Requirements,
@@ -165,18 +165,7 @@ impl Branches {
             row_lines: plan.naming.lines,
             ..Requirements::default()
         };
-        let (plans, asked_keys, asked_roots) = Default::default();
-        let mut branches = Self {
-            plans,
-            requirements,
-            own: None,
-            store: None,
-            asked_keys,
-            asked_roots,
-            uses_dates: false,
-            grouping: None,
-            is_calendar: false,
-        };
+        let mut branches = Self { requirements, ..Self::default() };
         branches.note_asked(&plan.criteria, roots(&plan.config.shape)?.as_deref());
         Ok(branches)
     }
@@ -291,7 +280,10 @@ impl Branches {
         self.uses_dates |= format.has_dates;
         match format.writer {
             Writer::Names { marks_cuts, .. } => {
-                self.require_rooted_tree(index)?.add(marks_cuts.then_some(LabelKey::Stack).as_slice());
+                let labels = self.require_rooted_tree(index)?;
+                if marks_cuts {
+                    labels.add(&[LabelKey::Stack]);
+                }
             }
             Writer::Addresses(_) => {
                 let labels = self.require_rooted_tree(index)?;
@@ -318,7 +310,8 @@ impl Branches {
 
     /// What a stored profile has to hold to serve any output.
     pub fn require_all_of(requirements: &mut Requirements) {
-        (requirements.addresses, requirements.label_keys) = (true, true);
+        requirements.addresses = true;
+        requirements.label_keys = true;
         for branch in &mut requirements.branches {
             let labels = branch.tree.get_or_insert_default();
             labels.add(&THREAD_KEYS);

@@ -21,7 +21,9 @@ use crate::plan::Plan;
 /// A pipeline whose `fold` writes what the other tool would.
 pub fn pipeline(path: PathBuf, jobs: Option<NonZeroUsize>, imitation: Imitation) -> Result<Pipeline, Error> {
     let mut config = Config::new([path]);
-    (config.shape.by, config.names.no_demangle, config.jobs) = (vec![By::None], true, jobs);
+    config.shape.by = vec![By::None];
+    config.names.no_demangle = true;
+    config.jobs = jobs;
     Ok(Pipeline { sink: None, plan: Arc::new(Plan { collapse: Some(imitation), ..Plan::new(config)? }) })
 }
 

@@ -36,19 +36,13 @@ fn read(bytes: &[u8]) -> Result<Config, Fault> {
         str::from_utf8(bytes).map_err(|cause| (cause.valid_up_to(), "the text is not UTF-8".to_owned()))?;
     let document = DeTable::parse(text).map_err(|cause| syntax_fault(text, &cause))?.into_inner();
     let mut config = Config::default();
-    let mut section_of_command = None;
+
     if let Some(command) = document.get("command") {
         match command.get_ref().as_str() {
             Some("fold") => {}
-            Some("tail") => {
-                (section_of_command, config.follow) = (Some(Section::Tail), Some(Default::default()))
-            }
-            Some("batch") => {
-                (section_of_command, config.batch) = (Some(Section::Batch), Some(Default::default()))
-            }
-            Some("record") => {
-                (section_of_command, config.record) = (Some(Section::Record), Some(Default::default()))
-            }
+            Some("tail") => config.follow = Some(Default::default()),
+            Some("batch") => config.batch = Some(Default::default()),
+            Some("record") => config.record = Some(Default::default()),
             _ => return Err(at(command, "the command has to be one of `fold`, `tail`, `batch`, `record`")),
         }
     }
@@ -75,21 +69,25 @@ fn read(bytes: &[u8]) -> Result<Config, Fault> {
             }
             name => {
                 let option = find(&options, name, &OWN_KEYS).map_err(|cause| at(key, cause))?;
-                for (section, command) in
-                    [(Section::Tail, "tail"), (Section::Batch, "batch"), (Section::Record, "record")]
-                {
-                    // A recording has windows too.
-                    let is_taken = section_of_command == Some(section)
-                        || section == Section::Tail && config.record.is_some();
-                    if option.declaration.section == section && !is_taken {
-                        return Err(at(key, format!("this key needs `command = \"{command}\"`")));
-                    }
+                if let Some(command) = missing_command(option.declaration.section, &config) {
+                    return Err(at(key, format!("this key needs `command = \"{command}\"`")));
                 }
                 set(option, &mut config, value)?;
             }
         }
     }
     Ok(config)
+}
+
+/// The command that a section's keys need, unless the file has it.
+fn missing_command(section: Section, config: &Config) -> Option<&'static str> {
+    match section {
+        // A recording has windows too.
+        Section::Tail if config.follow.is_none() && config.record.is_none() => Some("tail"),
+        Section::Batch if config.batch.is_none() => Some("batch"),
+        Section::Record if config.record.is_none() => Some("record"),
+        _ => None,
+    }
 }
 
 fn read_branch(table: &Spanned<DeValue<'_>>) -> Result<Branch, Fault> {

@@ -181,16 +181,20 @@ impl Progress {
 
     pub(crate) fn set_stage(&self, stage: &'static str) {
         let mut state = self.state();
-        (state.stage, state.files) = (stage, None);
+        state.stage = stage;
+        state.files = None;
     }
 
     pub(crate) fn set_files(&self, stage: &'static str, files: usize) {
         let mut state = self.state();
-        (state.stage, state.files) = (stage, Some((0, files as u64)));
+        state.stage = stage;
+        state.files = Some((0, files as u64));
     }
 
     pub(crate) fn add_file(&self) {
-        self.state().files.iter_mut().for_each(|(done, _)| *done += 1);
+        if let Some((done, _)) = &mut self.state().files {
+            *done += 1;
+        }
     }
 
     /// For another reading of some of the inputs.

@@ -26,9 +26,15 @@ impl Snapshot {
     pub fn new(store: &Store, days: impl RangeBounds<i64>) -> io::Result<Self> {
         let lease = store.share(Lock::Lease)?;
         let _names = store.share(Lock::Names)?;
-        let (files, all_days, mut diagnostics) = Default::default();
+        let mut diagnostics = Vec::new();
         let journals = store.journals(&mut diagnostics)?;
-        let mut snapshot = Self { store: store.clone(), files, all_days, diagnostics, _lease: lease };
+        let mut snapshot = Self {
+            store: store.clone(),
+            files: BTreeSet::new(),
+            all_days: BTreeSet::new(),
+            diagnostics,
+            _lease: lease,
+        };
         snapshot.list(Table::Traces.folder());
         for table in Table::OF_SEGMENT.map(Table::folder) {
             for folder in names_in(&store.root().join(table))? {

@@ -39,7 +39,8 @@ impl Annotate {
     pub fn run(self) -> Exit {
         let (config, console) = self.options.with_traces(self.traces);
         let mut query = AnnotateQuery::default();
-        (query.function, query.asm) = (self.function, self.asm);
+        query.function = self.function;
+        query.asm = self.asm;
         query.top = self.top.or((!self.json).then_some(DEFAULT_FUNCTIONS));
         let result = super::execute(config, console, false, |pipeline| pipeline.annotate(&query));
         console.print_and_finish(result, |annotation, out| super::print(annotation, self.json, out))

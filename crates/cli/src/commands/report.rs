@@ -57,9 +57,12 @@ impl Report {
         let (config, console) = self.options.with_traces(self.traces);
         let mut query = Query::default();
         query.top = self.top.or((!self.json && !self.tree).then_some(DEFAULT_ROWS));
-        (query.sort, query.tree, query.callers, query.callees) =
-            (self.sort, self.tree, self.callers, self.callees);
-        (query.reports, query.group) = (self.reports, self.group);
+        query.sort = self.sort;
+        query.tree = self.tree;
+        query.callers = self.callers;
+        query.callees = self.callees;
+        query.reports = self.reports;
+        query.group = self.group;
         let result = super::execute(config, console, false, |pipeline| pipeline.report(&query));
         console.print_and_finish(result, |report, out| super::print(report, self.json, out))
     }

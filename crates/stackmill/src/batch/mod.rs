@@ -175,7 +175,8 @@ fn read(
     )?;
 
     let units = plan.binary_cache.unit_counts();
-    (log.stats.dwarf.units, log.stats.dwarf.units_indexed) = (units.units, units.indexed);
+    log.stats.dwarf.units = units.units;
+    log.stats.dwarf.units_indexed = units.indexed;
     let mut merged = Merged {
         groups: sums.take_groups(&events),
         profiles: sums.into_profiles(&events, &outcomes),
@@ -191,7 +192,8 @@ fn read(
     if branches.requirements.branches.iter().any(|branch| branch.rows) {
         let mut of_rows = events.restricted(branches.clone());
         for branch in &mut of_rows.requirements.branches {
-            (branch.tree, branch.timeline) = (None, false);
+            branch.tree = None;
+            branch.timeline = false;
         }
         let traces = Vec::from_iter((0..entries.len()).filter(|&index| manifest[index].samples > 0));
         let shared = Mutex::new(std::mem::take(outputs));

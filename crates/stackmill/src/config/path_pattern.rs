@@ -48,8 +48,14 @@ impl PathPattern {
                     captures.push(capture);
                 }
                 '}' => return Err(format!("`{pattern}` has a `}}` without its `{{`")),
-                '*' if rest.starts_with("**/") => (regex, len) = (regex + "(?:.*/)?", 3),
-                '*' if rest.starts_with("**") => (regex, len) = (regex + ".*", 2),
+                '*' if rest.starts_with("**/") => {
+                    regex += "(?:.*/)?";
+                    len = 3;
+                }
+                '*' if rest.starts_with("**") => {
+                    regex += ".*";
+                    len = 2;
+                }
                 '*' => regex += "[^/]*",
                 '?' => regex += "(?u:[^/])",
                 _ => regex += &format!("(?u:{})", regex::escape(&rest[..len])),

@@ -88,7 +88,8 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
     drop(trees);
     // Names matter to the verdict only if it is about some of them.
     if caveats.iter().any(|caveat| function.is_some() || !matches!(caveat, Diagnostic::LostNames { .. })) {
-        (diff.verdict, diff.total.runs_needed) = (Verdict::Unsure, None);
+        diff.verdict = Verdict::Unsure;
+        diff.total.runs_needed = None;
     }
 
     // A log without threads has no roots, and would share no stack with a trace that has them.
@@ -168,7 +169,8 @@ fn answer(
         let [before, after] =
             trees.each_ref().map(|tree| [tree.value_type.decimal(tree.tree.total()).to_f64()]);
         (verdict, total) = judge(&stackmill_aggregator::Interval::of([&before, &after], [0.0; 2]), 0.0);
-        (runs, found_causes) = ([1, 1], Vec::new());
+        runs = [1, 1];
+        found_causes = Vec::new();
         functions = FunctionChange::of_profiles(trees.each_ref(), query.basis, runs);
     }
     let [before, after] = [0, 1].map(|side| Whole::of(&trees[side], runs[side]));

@@ -37,7 +37,8 @@ impl Diff {
         let mut diagnostics = Vec::new();
         if plan.config.sources.embed_sources {
             let (sources, found) = hottest_sources(plan, &after.sum, &timeline);
-            (about.sources, diagnostics) = (Some(sources), found);
+            about.sources = Some(sources);
+            diagnostics = found;
         }
         Ok((diagnostics, stackmill_viewer::write_offline(timeline, about, out)?))
     }
@@ -45,7 +46,9 @@ impl Diff {
     fn compared(&self, has_one_unit: bool) -> Compared {
         let has_runs = self.layout.has_runs;
         let mut lines = Vec::from_iter(self.layout.caveat.iter().map(|caveat| format!("Caution: {caveat}.")));
-        lines.extend(if has_runs { self.explanation() } else { Vec::new() });
+        if has_runs {
+            lines.extend(self.explanation());
+        }
         let mut causes = Vec::new();
         // Without runs, the page's own table has all that these would.
         for Table { headings, rows, .. } in self.tables().into_iter().filter(|_| has_runs) {

@@ -214,9 +214,9 @@ pub(super) fn call_tree(stacks: &StackTree, top: Option<usize>) -> Vec<Entry> {
     let (mut entries, mut pending) = (Vec::new(), vec![(0, None)]);
     while let Some((node, depth)) = pending.pop() {
         let found = &tree.nodes[node];
-        entries.extend(
-            depth.map(|_| entry(stacks, found.key_id as usize, (found.own.weight, found.total), depth)),
-        );
+        if depth.is_some() {
+            entries.push(entry(stacks, found.key_id as usize, (found.own.weight, found.total), depth));
+        }
         let first = pending.len();
         pending.extend(
             tree.children(node)

@@ -152,10 +152,13 @@ impl TraceStore {
         known.refresh(&self.store)?;
         let (mut records, mut is_new) = (Vec::new(), Vec::new());
         for ReadTrace { record, identity, change: own } in pending.traces {
-            is_new.push(!known.has(&identity) && known.ids.insert(record.id));
-            if is_new.last() == Some(&true) {
+            let is_added = !known.has(&identity) && known.ids.insert(record.id);
+            is_new.push(is_added);
+            if is_added {
                 records.push(record);
-                own.into_iter().for_each(|own| change.append(own));
+                if let Some(own) = own {
+                    change.append(own);
+                }
                 lock(&self.outcome).grown_traces += u64::from(identity.known_samples > 0);
             } else {
                 lock(&self.outcome).repeated_traces += 1;

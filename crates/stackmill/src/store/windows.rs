@@ -39,8 +39,15 @@ impl WindowStore {
         if !has_checkpoint && config.record.is_none() && config.traces.iter().any(|path| !is_stream(path)) {
             plan.progress.announce(&Diagnostic::StoreWithoutCheckpoint);
         }
-        let (tables, warnings, days) = Default::default();
-        Ok(Self { plan: plan.clone(), store, tables, warnings, change, days, is_compaction_due: true })
+        Ok(Self {
+            plan: plan.clone(),
+            store,
+            tables: HashMap::default(),
+            warnings: Vec::new(),
+            change,
+            days: BTreeSet::new(),
+            is_compaction_due: true,
+        })
     }
 
     pub fn work_folder(&self) -> PathBuf {

@@ -96,10 +96,16 @@ impl Publisher {
         staged: &[StagedFile],
         folders: &[PathBuf],
     ) -> Result<Self, Error> {
-        let (closing, diagnostics) = Default::default();
         let folder = absolute(Path::new("."));
-        let mut publisher =
-            Self { checkpoint, state, folder, hidden_names: 0, staged: Vec::new(), closing, diagnostics };
+        let mut publisher = Self {
+            checkpoint,
+            state,
+            folder,
+            hidden_names: 0,
+            staged: Vec::new(),
+            closing: BTreeSet::new(),
+            diagnostics: Vec::new(),
+        };
         for file in staged {
             publisher.publish(file)?;
         }

@@ -107,7 +107,7 @@ impl<'a> WindowWriter<'a> {
         publisher: Publisher,
     ) -> Self {
         pusher.iter_mut().for_each(Pusher::send_new);
-        let (open, diagnostics) = Default::default();
+
         Self {
             plan,
             branches,
@@ -116,10 +116,10 @@ impl<'a> WindowWriter<'a> {
             pusher,
             store,
             publisher,
-            open,
+            open: BTreeMap::new(),
             late_samples: 0,
             absent_keys: None,
-            diagnostics,
+            diagnostics: Vec::new(),
         }
     }
 

@@ -66,7 +66,8 @@ impl Details for ProfileDetails {
 
 fn read_event(first: &Plan, event: String, events: Vec<String>, page: &SharedState) -> Result<(), Error> {
     let mut config = first.config.clone();
-    (config.filters.event, config.follow) = (vec![event], None);
+    config.filters.event = vec![event];
+    config.follow = None;
     let plan = first.for_pass(config)?;
     let branches = super::branches_of(&plan)?;
     let input = QueryInput::new(&plan, &plan.config.traces)?;

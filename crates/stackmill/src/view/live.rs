@@ -75,7 +75,8 @@ pub(super) fn follow(
         let (now, samples) = (Instant::now(), Some(plan.progress.samples_read()));
         if now >= due && (has_news || shown_samples != samples) {
             recent.show(page, recent.about_so_far(retention))?;
-            (has_news, shown_samples) = (false, samples);
+            has_news = false;
+            shown_samples = samples;
             due = Instant::now() + MIN_PAUSE.max(now.elapsed() * PAUSE_FACTOR);
         }
         Ok(())

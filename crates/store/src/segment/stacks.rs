@@ -29,14 +29,14 @@ pub(super) fn encode(table: &SampleTable, order: &[u32]) -> io::Result<Vec<u8>> 
     let mut sums =
         Vec::from_iter(table.rows.iter().map(|row| ((row.stack, events[row.series as usize]), row.counts)));
     sums.sort_unstable_by_key(|&(key, _)| key);
-    sums.dedup_by(|later, earlier| {
-        if later.0 == earlier.0 {
-            earlier.1 += later.1;
+    sums.dedup_by(|(later_key, counts), (key, sum)| {
+        if later_key == key {
+            *sum += *counts;
         }
-        later.0 == earlier.0
+        later_key == key
     });
     // Every stack has a row.
-    let by_stack = Vec::from_iter(sums.chunk_by(|a, b| a.0.0 == b.0.0));
+    let by_stack = Vec::from_iter(sums.chunk_by(|((stack, _), _), ((next, _), _)| stack == next));
 
     let stacks = &table.stacks;
     let mut writer = ParquetWriter::new(SCHEMA)?;

@@ -118,7 +118,7 @@ impl FileSet {
             is_first_scan: states.is_none(),
             has_seen_recorder: false,
             is_unsettled: true,
-            has_new_identities: states.is_none(),
+            has_new_identities: false,
             has_new_positions: false,
             gone: 0,
             last_growth: now,
@@ -127,7 +127,7 @@ impl FileSet {
             unmatched: None,
             declared: Arc::default(),
         };
-        let is_first_run = states.is_none();
+
         for state in states.into_iter().flatten() {
             let mut file = FollowedFile::new(state, now);
             if file.reader.time_base().time_zero.is_some() {
@@ -141,7 +141,7 @@ impl FileSet {
             set.next_id += 1;
             set.insert(set.next_id - 1, file);
         }
-        set.has_new_identities = is_first_run;
+        set.has_new_identities = set.is_first_scan;
         set
     }
 

@@ -219,7 +219,8 @@ impl FileSet {
             if let Some(file) = self.files.get(&id).filter(|file| file.reader.position.format.is_some())
                 && setting.plan.labelling.of_path(&file.name).is_none()
             {
-                self.unmatched.get_or_insert_with(|| (0, input_name(&file.name))).0 += 1;
+                let (files, _) = self.unmatched.get_or_insert_with(|| (0, input_name(&file.name)));
+                *files += 1;
             }
             return Ok(if has_advanced { Outcome::Advanced } else { Outcome::Nothing });
         }

@@ -24,8 +24,14 @@ pub(crate) struct Reports {
 
 impl Reports {
     pub fn new(progress: Progress) -> Self {
-        let (listed, untold) = Default::default();
-        Self { progress, listed, unlisted_damage: 0, untold, lost: 0, is_sound_at_start: false }
+        Self {
+            progress,
+            listed: Vec::new(),
+            unlisted_damage: 0,
+            untold: Vec::new(),
+            lost: 0,
+            is_sound_at_start: false,
+        }
     }
 
     /// `bytes` is how much is known to be missing.

@@ -197,19 +197,23 @@ impl Shared {
         while let Some((path, is_last_chance)) = self.next_request() {
             let result = attempt(endpoint, &path);
             let mut state = lock(&self.state);
+            let remove = |state: &mut State| {
+                state
+                    .spool
+                    .remove(&path)
+                    .err()
+                    .map(|error| format!("cannot remove {}: {error}", path.display()))
+            };
             let failure = match result {
-                Attempt::Failed(cause) => Some(cause),
-                Attempt::Taken | Attempt::Refused(_) => {
-                    match result {
-                        Attempt::Refused(cause) => self.note_dropped(&mut state, 1, cause),
-                        _ => self.progress.update_following(|counts| counts.pushes += 1),
-                    }
-                    state
-                        .spool
-                        .remove(&path)
-                        .err()
-                        .map(|error| format!("cannot remove {}: {error}", path.display()))
+                Attempt::Taken => {
+                    self.progress.update_following(|counts| counts.pushes += 1);
+                    remove(&mut state)
                 }
+                Attempt::Refused(cause) => {
+                    self.note_dropped(&mut state, 1, cause);
+                    remove(&mut state)
+                }
+                Attempt::Failed(cause) => Some(cause),
             };
             let Some(cause) = failure else {
                 state.failure = None;
