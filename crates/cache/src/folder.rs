@@ -32,7 +32,7 @@ impl Limits {
 #[derive(Debug)]
 pub(crate) struct Folder {
     path: PathBuf,
-    /// The home that the folder lies in. It is never made: accounts without one name a path such as `/nonexistent`.
+    /// The home that the folder lies in, which is never made: accounts without one name a path such as `/nonexistent`.
     home: Option<PathBuf>,
     pub limits: Limits,
 }

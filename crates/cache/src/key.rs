@@ -55,7 +55,7 @@ impl Key {
 pub struct FileStamp(Vec<u8>);
 
 impl FileStamp {
-    /// It has to be taken before the file is read. `None` if the file has only just changed.
+    /// A stamp has to be taken before the file is read. `None` if the file has only just changed.
     pub fn of(file: &File) -> Option<Self> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs().try_into().ok()?;
         Self::at(&file.metadata().ok()?, now)

@@ -23,7 +23,7 @@ const THREAD_KEYS: [LabelKey; 3] = [LabelKey::Comm, LabelKey::Pid, LabelKey::Tid
 
 #[derive(Clone)]
 pub(crate) struct BranchPlan {
-    /// Its own options, which come after the pipeline's.
+    /// The branch's own options, which come after the pipeline's.
     pub options: Branch,
     pub naming: Naming,
     pub targets: Vec<Target>,

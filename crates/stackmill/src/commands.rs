@@ -183,7 +183,7 @@ impl Pipeline {
     }
 }
 
-/// It gets a thread of its own: names are demangled by recursion, for which the caller's may have too little room.
+/// A command gets a thread of its own: names are demangled by recursion, for which the caller's may have too little room.
 pub(crate) fn run_command<T: Send>(
     plan: &Plan,
     command: impl FnOnce() -> Result<T, Error> + Send,

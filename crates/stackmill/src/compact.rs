@@ -19,11 +19,11 @@ use crate::summary::Summary;
 pub struct Compaction {
     /// The number of the store's files before.
     pub files_before: u64,
-    /// Their size.
+    /// The size of the files before.
     pub bytes_before: u64,
     /// The number of its files now.
     pub files: u64,
-    /// Their size.
+    /// The size of the files now.
     pub bytes: u64,
     /// The number of dates that were too old to be kept.
     pub dropped_dates: u64,

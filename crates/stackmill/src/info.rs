@@ -56,7 +56,7 @@ pub struct EventInfo {
     pub name: String,
     /// The number of its samples.
     pub samples: u64,
-    /// Their summed weight.
+    /// The summed weight of its samples.
     pub weight: Amount,
     /// `nanoseconds`, `bytes`, `samples` or `events`.
     pub unit: String,
@@ -94,7 +94,7 @@ pub struct ModuleInfo {
     pub tried: Vec<String>,
     /// The number of samples that have a frame in it.
     pub samples: u64,
-    /// Their share of all samples, from 0 to 1.
+    /// The share of all samples that have a frame in it, from 0 to 1.
     pub share: f64,
 }
 

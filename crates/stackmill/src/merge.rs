@@ -33,7 +33,7 @@ pub(crate) struct Merged {
     pub groups: BreakdownSum,
     pub log: RunLog,
     pub label_keys: BTreeSet<LabelKey>,
-    /// Those that have samples, whether or not they were chosen. One can come several times.
+    /// The events that have samples, whether or not they were chosen. One can come several times.
     pub events: Vec<Arc<Event>>,
     /// If not, it is unknown whether the samples have the label `stack`.
     pub has_read_stacks: bool,

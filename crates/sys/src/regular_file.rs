@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// It never blocks. Anything but a regular file is an error of the kind `InvalidInput`.
+/// Opens a file without ever blocking. Anything but a regular file is an error of the kind `InvalidInput`.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let check = |file: Metadata| match file.is_file() {
         true => Ok(()),

@@ -23,7 +23,7 @@ const MAX_UNUSED_AGE: Setting = ("max_unused_age_s", 7 * 24 * 60 * 60);
 const MISS_AGE: Setting = ("cache_miss_s", 600);
 
 /// For files that lack a check of their signature, since elfutils trusts whatever it finds in its own places.
-/// Its cleaning does reach this folder.
+/// The cleaning of elfutils does reach this folder.
 const UNVERIFIED: &str = "unverified";
 
 /// How the names of cached files begin, ours and elfutils', finished or not.

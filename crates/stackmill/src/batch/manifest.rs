@@ -165,7 +165,7 @@ fn line_of(entry: &Entry<'_>, outcome: &Outcome, events: &MergedEvents<'_>) -> (
 fn on_events(branch: usize, outcomes: &[Outcome], events: &MergedEvents<'_>) -> Option<Diagnostic> {
     let merged = events.event_of(branch)?;
     let is_worth_telling = |outcome: &&Outcome| {
-        // It is no surprise that a trace lacks the event which a branch names, if another branch has taken it.
+        // A trace that another branch has taken may well lack the event which this one names.
         let is_for_others = outcome.selected_by(branch).is_empty() && !events.leaves_out(outcome);
         !outcome.all_events.is_empty() && !outcome.is_filtered_out(branch) && !is_for_others
     };
@@ -186,7 +186,7 @@ fn common_warnings<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<Diagn
     let mut indexes = HashMap::default();
     let mut topics: Vec<(u64, &Diagnostic)> = Vec::new();
     for warning in outcomes.flat_map(|outcome| &outcome.diagnostics) {
-        // Those about stacks are given for the whole.
+        // The warnings about stacks are given for the whole.
         if matches!(warning, Diagnostic::TruncatedStacks { .. } | Diagnostic::BrokenStacks { .. }) {
             continue;
         }

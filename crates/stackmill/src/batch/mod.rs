@@ -159,7 +159,7 @@ fn read(
     let (manifest, mut log) = manifest::summarize(plan, &entries, &outcomes, &events, each.as_ref());
     log.diagnostics.extend(of_store?.into_iter().flatten());
     if let Some(failure) = manifest::lack_of_result(plan, &manifest, &outcomes) {
-        // It explains the failure, but like any output it replaces nothing then.
+        // The manifest explains the failure, but like any output it replaces nothing then.
         if let Some(path) = options.manifest.as_deref().filter(|path| !path.is_file()) {
             outputs.write(path, |out| manifest::write(&manifest, out))?;
             outputs.publish()?;

@@ -37,7 +37,7 @@ impl NameSources {
                 .chain(symbol_status.source.iter().chain(&symbol_status.missing_parts).map(String::as_str))
             {
                 sought.file_names.insert(file_name(path.as_bytes()));
-                // These two are new in every run.
+                // The scratch folder and the paths under /proc are new in every run.
                 if !Path::new(path).starts_with(companions.root()) && !path.starts_with("/proc/") {
                     sought.paths.insert(path.to_owned());
                 }

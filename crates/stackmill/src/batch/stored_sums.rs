@@ -198,7 +198,7 @@ pub(super) fn save(
             if outcome.selected.is_empty() {
                 continue;
             }
-            // It is in the sums, and a later run could not tell that.
+            // The trace is in the sums, and a later run could not tell that.
             return Ok(());
         };
         let mut result = SharedResult {

@@ -119,7 +119,7 @@ impl<'a> Sums<'a> {
 /// The traces that have one key. The greatest wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Votes {
-    /// Those of which the filters have left something.
+    /// The traces of which the filters have left something.
     with_stacks: u64,
     all: u64,
     first: Reverse<usize>,

@@ -84,7 +84,7 @@ options! {
         pub shape: Shape,
         /// The files to write.
         pub output: Vec<PathBuf> => Output,
-        /// Their format. By default each file's extension decides.
+        /// The format of the files. By default each file's extension decides.
         pub format: Option<String> => Output.check(check_output_format),
     }
 }

@@ -14,7 +14,7 @@ const RESERVED_KEYS: [&str; 4] = ["event", "date", "start", "none"];
 
 pub(crate) fn patterns(patterns: &[String]) -> Result<RegexSet, String> {
     RegexSet::new(patterns).map_err(|cause| {
-        // Its last line has the cause, and the others draw where it lies.
+        // The error's last line has the cause, and the others draw where it lies.
         let cause = cause.to_string();
         let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("`{}` is not a regular expression: {cause}", patterns.join("`, `"))

@@ -107,7 +107,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &TrendQuery) -> Result<(Trend, Summar
     Ok((trend, outputs.finish(config, merged.log)?))
 }
 
-/// It takes a first reading to learn the dates, which a pipe does not allow.
+/// The dates are known only after a first reading, which a pipe does not allow.
 fn default_step(plan: &Arc<Plan>, input: &QueryInput) -> Result<Duration, Error> {
     const OF_PIPE: Duration = Duration::from_secs(1);
     if plan.config.traces.iter().any(|path| is_stream(path)) {

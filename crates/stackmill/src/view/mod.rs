@@ -29,7 +29,7 @@ use crate::summary::Summary;
 /// How often a trace that has ended is looked at.
 const REPLACEMENT_POLL: Duration = Duration::from_millis(100);
 
-/// It serves until it is dropped.
+/// Serves the page until it is dropped.
 pub struct Viewer {
     plan: Arc<Plan>,
     branches: Branches,

@@ -116,7 +116,7 @@ pub(super) fn for_each_run(
                 let value = |column: usize| numbers[column].value(row).copied().ok_or(DAMAGED);
                 let own = [value(0)?, value(1)?, value(2)?];
                 let cells = labels.each_ref().map(|column| column.cells(row));
-                // These are too short for a call of `memcmp`, which is slowest on empty ones.
+                // The lists of cells are too short for a call of `memcmp`, which is slowest on empty ones.
                 let has_same_labels = cells.iter().zip(&key.labels).all(|(own, last)| own.iter().eq(last));
                 if series.is_none() || own != key.numbers || !has_same_labels {
                     if let Some(series) = &series {

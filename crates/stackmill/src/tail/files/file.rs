@@ -63,7 +63,7 @@ pub(crate) enum Role {
     Read,
     /// A copy of a file that is read. The reading moves there if the original goes.
     Copy,
-    /// It had been rotated before the first run, and the inputs do not match it.
+    /// The file had been rotated before the first run, and the inputs do not match it.
     Old,
 }
 
@@ -78,7 +78,7 @@ pub(super) enum Presence {
         was_unobserved: bool,
         scans: u32,
     },
-    /// It is kept only until its last samples are in closed windows.
+    /// The file is kept only until its last samples are in closed windows.
     Gone {
         /// Whether its end is missing.
         has_gap: bool,
