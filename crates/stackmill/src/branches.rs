@@ -23,7 +23,7 @@ const THREAD_KEYS: [LabelKey; 3] = [LabelKey::Comm, LabelKey::Pid, LabelKey::Tid
 
 #[derive(Clone)]
 pub(crate) struct BranchPlan {
-    /// Its own options, which come after the pipeline's.
+    /// The branch's own options, which come after the pipeline's.
     pub options: Branch,
     pub naming: Naming,
     pub targets: Vec<Target>,
@@ -43,7 +43,7 @@ impl BranchPlan {
 }
 
 /// The two lists of branches have the same indexes.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Branches {
     pub plans: Vec<BranchPlan>,
     pub requirements: Requirements,
@@ -139,12 +139,24 @@ impl Branches {
         Ok(branches)
     }
 
-    /// Without any other place for them, the pipeline's own profiles go to standard output.
-    pub fn own_outputs(config: &Config, has_sink: bool) -> Vec<PathBuf> {
-        if config.output.is_empty() && !has_sink && config.branches.is_empty() && config.store.is_none() {
-            return vec![PathBuf::from("-")];
+    /// The branches of a run that writes outputs, and perhaps has a sink.
+    pub fn for_run(plan: &Plan, has_sink: bool) -> Result<Self, Error> {
+        let has_each = plan.config.batch.as_ref().is_some_and(|batch| batch.each.is_some());
+        let is_pushed = plan.config.push_url().is_some();
+        let own_outputs = own_outputs(&plan.config, has_sink || is_pushed);
+        let mut branches = Self::for_outputs(plan, &own_outputs, has_sink || has_each || is_pushed)?;
+        if let Some(own) = branches.own.filter(|_| is_pushed) {
+            // Each event is pushed by itself, so any number of them may be chosen.
+            let roots = branches.plans[own].naming.roots.clone();
+            branches.require_tree(own, &roots).has_all_others = true;
+            branches.requirements.addresses = true;
+            branches.is_calendar = true;
+            branches.uses_dates = true;
         }
-        config.output.clone()
+        if let Some(own) = branches.own.filter(|_| has_sink) {
+            branches.require_rooted_tree(own)?;
+        }
+        Ok(branches)
     }
 
     fn empty(plan: &Plan) -> Result<Self, Error> {
@@ -153,18 +165,7 @@ impl Branches {
             row_lines: plan.naming.lines,
             ..Requirements::default()
         };
-        let (plans, asked_keys, asked_roots) = Default::default();
-        let mut branches = Self {
-            plans,
-            requirements,
-            own: None,
-            store: None,
-            asked_keys,
-            asked_roots,
-            uses_dates: false,
-            grouping: None,
-            is_calendar: false,
-        };
+        let mut branches = Self { requirements, ..Self::default() };
         branches.note_asked(&plan.criteria, roots(&plan.config.shape)?.as_deref());
         Ok(branches)
     }
@@ -279,7 +280,10 @@ impl Branches {
         self.uses_dates |= format.has_dates;
         match format.writer {
             Writer::Names { marks_cuts, .. } => {
-                self.require_rooted_tree(index)?.add(marks_cuts.then_some(LabelKey::Stack).as_slice());
+                let labels = self.require_rooted_tree(index)?;
+                if marks_cuts {
+                    labels.add(&[LabelKey::Stack]);
+                }
             }
             Writer::Addresses(_) => {
                 let labels = self.require_rooted_tree(index)?;
@@ -306,7 +310,8 @@ impl Branches {
 
     /// What a stored profile has to hold to serve any output.
     pub fn require_all_of(requirements: &mut Requirements) {
-        (requirements.addresses, requirements.label_keys) = (true, true);
+        requirements.addresses = true;
+        requirements.label_keys = true;
         for branch in &mut requirements.branches {
             let labels = branch.tree.get_or_insert_default();
             labels.add(&THREAD_KEYS);
@@ -402,4 +407,12 @@ impl Branches {
 fn has_one_family(words: &[String]) -> bool {
     let families: BTreeSet<_> = words.iter().map(|word| Event::new(word, Unit::default()).family).collect();
     families.len() <= 1
+}
+
+/// Without any other place for them, the pipeline's own profiles go to standard output.
+fn own_outputs(config: &Config, has_sink: bool) -> Vec<PathBuf> {
+    if config.output.is_empty() && !has_sink && config.branches.is_empty() && config.store.is_none() {
+        return vec![PathBuf::from("-")];
+    }
+    config.output.clone()
 }

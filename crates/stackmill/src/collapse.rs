@@ -12,16 +12,18 @@ use stackmill_model::{CodeSite, FileOffset, Frame, Module, ModuleKind, Site};
 use stackmill_symbolizer::{ModuleRegistry, Options, Symbolizer};
 use stackmill_sys::threads::lock;
 
+use crate::commands::Pipeline;
 use crate::config::{By, Config};
 use crate::error::Error;
 pub use crate::input::open::Imitation;
-use crate::pipeline::Pipeline;
 use crate::plan::Plan;
 
 /// A pipeline whose `fold` writes what the other tool would.
 pub fn pipeline(path: PathBuf, jobs: Option<NonZeroUsize>, imitation: Imitation) -> Result<Pipeline, Error> {
     let mut config = Config::new([path]);
-    (config.shape.by, config.names.no_demangle, config.jobs) = (vec![By::None], true, jobs);
+    config.shape.by = vec![By::None];
+    config.names.no_demangle = true;
+    config.jobs = jobs;
     Ok(Pipeline { sink: None, plan: Arc::new(Plan { collapse: Some(imitation), ..Plan::new(config)? }) })
 }
 

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use stackmill_model::{Diagnostic, folder_of};
+use stackmill_sys::{rename_if_present, sync_folder};
 
 use crate::file_name::{FileName, new_id};
-use crate::folder::{Lock, Store, names_in, sync_folder};
+use crate::folder::{Lock, Store, names_in};
 
 const JOURNAL_ENDING: &str = ".journal";
 
@@ -67,21 +68,20 @@ impl Change {
         self.journal.removed.append(&mut other.journal.removed);
     }
 
-    /// For a caller that commits the change together with something of its own: the journal's path and content. Until
-    /// the journal gets that name, it may lie in the same folder under any other that has its extension in it.
-    pub fn hand_over(&mut self) -> io::Result<(PathBuf, Vec<u8>)> {
+    /// For a caller that commits the change together with something of its own: the journal's name and content. Until
+    /// the journal gets that name in the work folder, it may lie there under any other that has its extension in it.
+    pub fn hand_over(&mut self) -> io::Result<(String, Vec<u8>)> {
         sync_folder(&self.store.work_folder())?;
         self.is_handed_over = true;
-        let path = self.store.work_folder().join(format!("{:032x}{JOURNAL_ENDING}", new_id()?));
-        Ok((path, serde_json::to_vec(&self.journal)?))
+        Ok((format!("{:032x}{JOURNAL_ENDING}", new_id()?), serde_json::to_vec(&self.journal)?))
     }
 
     pub fn commit(mut self) -> io::Result<()> {
         if self.is_empty() {
             return Ok(());
         }
-        let (path, journal) = self.hand_over()?;
-        if let Err(cause) = self.store.write_whole(&path, &journal) {
+        let (name, journal) = self.hand_over()?;
+        if let Err(cause) = self.store.write_whole(&self.store.work_folder().join(name), &journal) {
             self.is_handed_over = false;
             return Err(cause);
         }
@@ -159,12 +159,5 @@ impl Store {
             fs::remove_file(work.join(name))?;
         }
         Ok(())
-    }
-}
-
-fn rename_if_present(from: &Path, to: &Path) -> io::Result<()> {
-    match fs::rename(from, to) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound && !from.exists() => Ok(()),
-        other => other,
     }
 }

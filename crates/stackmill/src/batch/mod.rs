@@ -12,10 +12,12 @@ mod entry;
 mod inputs;
 mod manifest;
 mod name_sources;
+mod options_digest;
 mod outcome;
 mod reading;
 mod scratch;
 mod state;
+mod state_file;
 mod stored_sums;
 mod sums;
 mod trace;
@@ -40,6 +42,7 @@ use self::state::State;
 use self::stored_sums::StoredSums;
 use self::sums::{MergedEvents, Sums};
 use crate::branches::Branches;
+use crate::custom_sink::{Sink, deliver_own};
 use crate::error::{Error, ErrorKind};
 use crate::input::globs;
 use crate::merge::Merged;
@@ -47,7 +50,6 @@ use crate::output::Outputs;
 use crate::output::caption::caption;
 use crate::output::paths::check_writable;
 use crate::plan::Plan;
-use crate::sink::{Sink, branches_with, deliver_own};
 use crate::store::TraceStore;
 use crate::summary::Summary;
 
@@ -61,7 +63,7 @@ pub(crate) fn branches(plan: &Plan, has_sink: bool) -> Result<Branches, Error> {
     {
         return Err(Error::usage("a batch needs an input"));
     }
-    let mut branches = branches_with(plan, has_sink)?;
+    let mut branches = Branches::for_run(plan, has_sink)?;
     branches.uses_dates = each::branches_of_trace(plan, &branches)?.uses_dates;
     Ok(branches)
 }
@@ -157,7 +159,7 @@ fn read(
     let (manifest, mut log) = manifest::summarize(plan, &entries, &outcomes, &events, each.as_ref());
     log.diagnostics.extend(of_store?.into_iter().flatten());
     if let Some(failure) = manifest::lack_of_result(plan, &manifest, &outcomes) {
-        // It explains the failure, but like any output it replaces nothing then.
+        // The manifest explains the failure, but like any output it replaces nothing then.
         if let Some(path) = options.manifest.as_deref().filter(|path| !path.is_file()) {
             outputs.write(path, |out| manifest::write(&manifest, out))?;
             outputs.publish()?;
@@ -173,7 +175,8 @@ fn read(
     )?;
 
     let units = plan.binary_cache.unit_counts();
-    (log.stats.dwarf.units, log.stats.dwarf.units_indexed) = (units.units, units.indexed);
+    log.stats.dwarf.units = units.units;
+    log.stats.dwarf.units_indexed = units.indexed;
     let mut merged = Merged {
         groups: sums.take_groups(&events),
         profiles: sums.into_profiles(&events, &outcomes),
@@ -189,7 +192,8 @@ fn read(
     if branches.requirements.branches.iter().any(|branch| branch.rows) {
         let mut of_rows = events.restricted(branches.clone());
         for branch in &mut of_rows.requirements.branches {
-            (branch.tree, branch.timeline) = (None, false);
+            branch.tree = None;
+            branch.timeline = false;
         }
         let traces = Vec::from_iter((0..entries.len()).filter(|&index| manifest[index].samples > 0));
         let shared = Mutex::new(std::mem::take(outputs));
@@ -216,7 +220,7 @@ fn sum_traces<'b>(
     let state = reader
         .state
         .filter(|_| each.is_none() && branches.grouping.is_none())
-        .zip(stored_sums::options_digest(reader.plan, branches, &of_trace));
+        .zip(options_digest::for_sums(reader.plan, branches, &of_trace));
     let restored = state.as_ref().and_then(|(_, options)| stored_sums.restore(reader, options, sums));
     drop(stored_sums);
     for (index, outcome) in restored.unwrap_or_default() {

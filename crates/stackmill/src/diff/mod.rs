@@ -27,7 +27,7 @@ use crate::error::{Error, ErrorKind, input_name};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::output::paths::{Target, check_distinct};
-use crate::plan::{Plan, patterns};
+use crate::plan::{Plan, optional_pattern};
 use crate::run_log::RunLog;
 use crate::summary::Summary;
 
@@ -38,8 +38,7 @@ const LOST_NAMES: f64 = 15.0;
 
 pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary), Error> {
     let (config, is_absolute) = (&plan.config, query.basis == Basis::Absolute);
-    let function =
-        query.function.as_ref().map(|_| patterns("--function", query.function.as_slice())).transpose()?;
+    let function = optional_pattern("--function", &query.function)?;
     let paths = paths_of(plan, query)?;
     let has_runs = !query.before.runs.is_empty() || query.fail_slower.is_some() || function.is_some();
     let mut outputs = open_outputs(plan, &paths.concat())?;
@@ -89,7 +88,8 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &DiffQuery) -> Result<(Diff, Summary)
     drop(trees);
     // Names matter to the verdict only if it is about some of them.
     if caveats.iter().any(|caveat| function.is_some() || !matches!(caveat, Diagnostic::LostNames { .. })) {
-        (diff.verdict, diff.total.runs_needed) = (Verdict::Unsure, None);
+        diff.verdict = Verdict::Unsure;
+        diff.total.runs_needed = None;
     }
 
     // A log without threads has no roots, and would share no stack with a trace that has them.
@@ -169,7 +169,8 @@ fn answer(
         let [before, after] =
             trees.each_ref().map(|tree| [tree.value_type.decimal(tree.tree.total()).to_f64()]);
         (verdict, total) = judge(&stackmill_aggregator::Interval::of([&before, &after], [0.0; 2]), 0.0);
-        (runs, found_causes) = ([1, 1], Vec::new());
+        runs = [1, 1];
+        found_causes = Vec::new();
         functions = FunctionChange::of_profiles(trees.each_ref(), query.basis, runs);
     }
     let [before, after] = [0, 1].map(|side| Whole::of(&trees[side], runs[side]));
@@ -181,7 +182,11 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
     check_distinct(inputs, config.output.iter().chain(&config.stats))?;
     let mut outputs = Outputs::for_stats(config)?;
     for path in &config.output {
-        if config.format.is_none() && MARKDOWN.has_ending_of(path) {
+        let is_markdown = match &config.format {
+            Some(name) => name.eq_ignore_ascii_case(MARKDOWN.name),
+            None => MARKDOWN.has_ending_of(path),
+        };
+        if is_markdown {
             outputs.add(0, Target::of_format(path.clone(), &MARKDOWN))?;
             continue;
         }
@@ -189,7 +194,7 @@ fn open_outputs(plan: &Plan, inputs: &[PathBuf]) -> Result<Outputs, Error> {
         if !matches!(target.format.writer, Writer::Names { .. } | Writer::Page) {
             let name = target.format.name;
             return Err(Error::usage(format_args!(
-                "a difference cannot be written as {name}, only as folded or svg, or to FILE.html or FILE.md"
+                "a difference cannot be written as {name}, only as folded, svg, html or md"
             )));
         }
         outputs.diagnostics.extend(target.on_extension());

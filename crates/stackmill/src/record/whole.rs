@@ -21,21 +21,21 @@ use super::{Watch, advice};
 use crate::amount::Amount;
 use crate::branches::Branches;
 use crate::config::{Branch, Config, Names, Shape};
+use crate::custom_sink::{Sink, deliver_own};
 use crate::error::Error;
 use crate::merge::{Merged, merge};
+use crate::missing_names::{is_about_jit_names, is_jit_module};
 use crate::output::Outputs;
 use crate::output::caption::{caption, title_of};
 use crate::plan::Plan;
 use crate::report::answer::{Report, hottest};
 use crate::report::waits_to_callers;
 use crate::run_log::RunLog;
-use crate::sink::{Sink, deliver_own};
 use crate::summary::Summary;
 use crate::trace::MIN_SAMPLES;
 
 const SECOND: NonZeroU64 = NonZeroU64::new(1_000_000_000).unwrap();
 /// Rows come in small blocks, each with its own copy of its names, so a whole row group of them would be large.
-const SECONDS_PER_FLUSH: u64 = 3;
 const ROWS_PER_FLUSH: usize = 4096;
 const HOTTEST_FUNCTIONS: usize = 20;
 
@@ -80,8 +80,10 @@ pub(super) fn run(
     let (table, has_python) = table_of(&merged.profiles[own], &folding);
     if has_python {
         // The interpreter's own names are of no interest to a Python program.
-        let is_about_interpreter = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleStripped { module, .. } if is_interpreter(module.as_bytes()));
-        log.diagnostics.retain(|diagnostic| !is_about_interpreter(diagnostic));
+        log.diagnostics.retain(|diagnostic| match diagnostic {
+            Diagnostic::ModuleStripped { module, .. } => !is_interpreter(module.as_bytes()),
+            _ => true,
+        });
     }
     if let samples @ 1..MIN_SAMPLES = log.stats.samples.read
         && !config.shape.wall
@@ -117,7 +119,7 @@ fn unfiltered(config: &Config, is_watched: bool) -> Config {
         output: vec!["recorded.parquet".into()],
         shape: Shape { wall: config.shape.wall, ..Shape::default() },
         names: Names { lines: true, ..config.names.clone() },
-        branches: Vec::from_iter(is_watched.then_some(watched)),
+        branches: if is_watched { vec![watched] } else { Vec::new() },
         label: config.label.clone(),
         record: config.record.clone(),
         jobs: config.jobs,
@@ -138,17 +140,17 @@ fn record(
     };
     let temporary_error = |cause| Error::output(&std::env::temp_dir(), cause);
     let mut writer = new_writer();
-    let (mut seconds, mut has_rows) = (0u64, false);
+    let mut held_rows = 0;
     let windowing = Windowing { length: SECOND, partition: LabelSelection::default(), keeps_clocks: false };
     let (log, recorder) = super::read(plan, options, &branches, windowing, &mut |delivery| match delivery {
         Delivery::Rows { block, .. } => {
-            has_rows = true;
+            held_rows += block.rows.len();
             writer.rows(block, rows).map_err(temporary_error)
         }
         Delivery::Windows { windows, .. } => {
-            seconds += 1;
-            if seconds % SECONDS_PER_FLUSH == 0 && std::mem::take(&mut has_rows) {
+            if held_rows >= ROWS_PER_FLUSH {
                 writer.flush(rows).map_err(temporary_error)?;
+                held_rows = 0;
             }
             watch.as_mut().map_or(Ok(()), |watch| watch(windows, branches.plans.len() - 1))
         }
@@ -163,11 +165,17 @@ fn record(
 /// JIT code has got its names after all.
 fn add_folding(log: &mut RunLog, folded: RunLog) {
     let lost = log.stats.samples.lost;
-    (log.stats.samples, log.stats.frames) = (folded.stats.samples, folded.stats.frames);
+    log.stats.samples = folded.stats.samples;
     log.stats.samples.lost = lost;
-    let lacks_jit_names = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { module, frames, samples } if module.starts_with("perf-") && frames.part > samples / 10);
+    log.stats.frames = folded.stats.frames;
+    let lacks_jit_names = |diagnostic: &Diagnostic| match diagnostic {
+        Diagnostic::ModuleUnnamedInTrace { module, frames, samples } => {
+            is_jit_module(module) && frames.part > samples / 10
+        }
+        _ => false,
+    };
     if !folded.diagnostics.iter().any(lacks_jit_names) {
-        log.diagnostics.retain(|diagnostic| !advice::is_about_jit_names(diagnostic));
+        log.diagnostics.retain(|diagnostic| !is_about_jit_names(diagnostic));
     }
     let is_new = |diagnostic: &Diagnostic| {
         !matches!(diagnostic, Diagnostic::ModuleUnnamedInTrace { .. } | Diagnostic::MoreModules { .. })
@@ -183,12 +191,14 @@ fn table_of(profile: &Profile, plan: &Plan) -> (Report, bool) {
             .as_ref()
             .is_some_and(|module| module.path.ends_with(b".py") || module.path.starts_with(b"<"))
     };
-    let has_python = profile.named_tree(&naming).names.iter().any(is_python);
-    let mut listed = if plan.config.shape.wall { waits_to_callers(profile) } else { profile.clone() };
-    if has_python {
-        listed.transform(&[Transforms { leaves_to_callers: true, ..Transforms::default() }]);
+    let mut stacks = profile.named_tree(&naming);
+    let has_python = stacks.names.iter().any(is_python);
+    if has_python || plan.config.shape.wall {
+        let mut listed = if plan.config.shape.wall { waits_to_callers(profile) } else { profile.clone() };
+        listed.transform(&[Transforms { leaves_to_callers: has_python, ..Transforms::default() }]);
+        stacks = listed.named_tree(&naming);
     }
-    let mut table = hottest(&listed.named_tree(&naming), HOTTEST_FUNCTIONS);
+    let mut table = hottest(&stacks, HOTTEST_FUNCTIONS);
     table.functions.retain(|entry| entry.own > Amount::default());
     if plan.config.shape.wall {
         table.show_states(profile);

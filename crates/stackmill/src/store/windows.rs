@@ -12,7 +12,7 @@ use stackmill_reader::is_stream;
 use stackmill_store::{Change, Effort, SampleTable, Store};
 
 use super::compact_after_writing;
-use crate::config::syntax::unix_ns;
+use crate::date::unix_ns;
 use crate::error::Error;
 use crate::plan::Plan;
 
@@ -39,8 +39,15 @@ impl WindowStore {
         if !has_checkpoint && config.record.is_none() && config.traces.iter().any(|path| !is_stream(path)) {
             plan.progress.announce(&Diagnostic::StoreWithoutCheckpoint);
         }
-        let (tables, warnings, days) = Default::default();
-        Ok(Self { plan: plan.clone(), store, tables, warnings, change, days, is_compaction_due: true })
+        Ok(Self {
+            plan: plan.clone(),
+            store,
+            tables: HashMap::default(),
+            warnings: Vec::new(),
+            change,
+            days: BTreeSet::new(),
+            is_compaction_due: true,
+        })
     }
 
     pub fn work_folder(&self) -> PathBuf {
@@ -85,8 +92,8 @@ impl WindowStore {
         Ok(())
     }
 
-    /// Writes the rows so far. Returns the path and the content of the journal, which the caller has to commit.
-    pub fn stage(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>, Error> {
+    /// Writes the rows so far. Returns the name and the content of the journal, which the caller has to commit.
+    pub fn stage(&mut self) -> Result<Option<(String, Vec<u8>)>, Error> {
         self.write().map_err(|cause| self.error(cause))?;
         let journal = self.change.as_mut().filter(|change| !change.is_empty()).map(Change::hand_over);
         journal.transpose().map_err(|cause| self.error(cause))

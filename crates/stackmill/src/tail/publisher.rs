@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stackmill_model::{Diagnostic, folder_of};
 use stackmill_sink::Destination;
+use stackmill_sys::{FileId, sync_folder};
 use tempfile::TempPath;
 
-use super::checkpoint::{Checkpoint, absolute, stored_path, sync_folder};
+use super::checkpoint::{Checkpoint, absolute, stored_path};
 use super::files::FileState;
 use crate::error::Error;
 use crate::output::Outputs;
@@ -95,10 +96,16 @@ impl Publisher {
         staged: &[StagedFile],
         folders: &[PathBuf],
     ) -> Result<Self, Error> {
-        let (closing, diagnostics) = Default::default();
         let folder = absolute(Path::new("."));
-        let mut publisher =
-            Self { checkpoint, state, folder, hidden_names: 0, staged: Vec::new(), closing, diagnostics };
+        let mut publisher = Self {
+            checkpoint,
+            state,
+            folder,
+            hidden_names: 0,
+            staged: Vec::new(),
+            closing: BTreeSet::new(),
+            diagnostics: Vec::new(),
+        };
         for file in staged {
             publisher.publish(file)?;
         }
@@ -138,23 +145,32 @@ impl Publisher {
         let is_known = self.state.recent_names.contains(&name) || self.is_late(start) && !has_labels;
         remember(&mut self.state.recent_names, name);
         let part = is_known.then_some(self.state.parts.saturating_add(1));
-        self.add_as(staging_path, path, part, is_known || self.is_late(start));
+        let is_late = is_known || self.is_late(start);
+        self.staged.push(StagedFile {
+            hidden: hidden_path(staging_path),
+            folder: self.folder.clone(),
+            path,
+            part,
+            is_late,
+        });
     }
 
     /// Writes a file whose name is unique, and which is to lie in `folder`.
-    pub fn stage(&mut self, folder: &Path, path: SplitPath, content: &[u8]) -> Result<(), Error> {
-        let staging_path = self.staging_path(folder, &path)?;
+    pub fn stage(&mut self, folder: &Path, name: SplitPath, content: &[u8]) -> Result<(), Error> {
+        let staging_path = self.staging_path(folder, &name)?;
         let mut outputs = Outputs::staged();
         outputs.shown_path = Some(folder.to_owned());
         outputs.write(&staging_path, |out| out.write_all(content))?;
         outputs.leave_staged();
-        self.add_as(&staging_path, path, None, true);
+        let hidden = hidden_path(&staging_path);
+        self.staged.push(StagedFile {
+            hidden,
+            folder: absolute(folder),
+            path: name,
+            part: None,
+            is_late: true,
+        });
         Ok(())
-    }
-
-    fn add_as(&mut self, staging_path: &Path, path: SplitPath, part: Option<u64>, is_late: bool) {
-        let hidden = absolute(&Destination::staged_path(staging_path));
-        self.staged.push(StagedFile { hidden, folder: self.folder.clone(), path, part, is_late });
     }
 
     /// Saves the checkpoint, if there is one, and then gives the files their names.
@@ -174,9 +190,9 @@ impl Publisher {
             }
         }
         if self.checkpoint.is_some() {
-            BTreeSet::from_iter(staged.iter().map(|file| folder_of(&file.hidden)))
-                .into_iter()
-                .for_each(sync_folder);
+            for folder in BTreeSet::from_iter(staged.iter().map(|file| folder_of(&file.hidden))) {
+                let _ = sync_folder(folder);
+            }
         }
         Ok(())
     }
@@ -217,13 +233,18 @@ impl Drop for Publisher {
     }
 }
 
+fn hidden_path(staging_path: &Path) -> PathBuf {
+    absolute(&Destination::staged_path(staging_path))
+}
+
 /// Returns false if there is nothing at `from`.
 fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<bool> {
     match from.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         // Some file systems do it with a link, and a run was killed before it had removed the old name.
         Ok(file)
-            if file.nlink() > 1 && to.symlink_metadata().is_ok_and(|other| other.ino() == file.ino()) =>
+            if file.nlink() > 1
+                && to.symlink_metadata().is_ok_and(|other| FileId::of(&other) == FileId::of(&file)) =>
         {
             return fs::remove_file(from).map(|()| true);
         }

@@ -6,20 +6,20 @@ mod finished;
 mod live;
 mod status;
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use stackmill_engine::Delivery;
 use stackmill_model::text::percent;
+use stackmill_sys::FileId;
 use stackmill_viewer::{Activity, Server, SharedState};
 
 use self::status::LiveStatus;
 use crate::branches::Branches;
+use crate::commands::{Pipeline, run_command};
 use crate::error::{Error, ErrorKind};
 use crate::output::Outputs;
-use crate::pipeline::{Pipeline, run_command};
 use crate::plan::Plan;
 use crate::query_input::QueryInput;
 use crate::report::answer::Report;
@@ -29,7 +29,7 @@ use crate::summary::Summary;
 /// How often a trace that has ended is looked at.
 const REPLACEMENT_POLL: Duration = Duration::from_millis(100);
 
-/// It serves until it is dropped.
+/// Serves the page until it is dropped.
 pub struct Viewer {
     plan: Arc<Plan>,
     branches: Branches,
@@ -129,7 +129,7 @@ impl Viewer {
         };
         let stamp = || {
             let file = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-            Some((file.dev(), file.ino(), file.len()))
+            Some((FileId::of(&file), file.len()))
         };
         let Some(ended) = stamp() else { return false };
         while !self.plan.progress.is_stop_requested() {
