@@ -1,4 +1,4 @@
-"""What the cache on disk costs when it is empty, and what it buys when it is full."""
+"""Compares with the first release: without the cache on disk, with an empty one and with a full one."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from timing import against, heading, race, row, run_once
 
 CACHES = Path("scratch/caches")
 KERNEL_ADDRESSES = 20_000
+COLUMNS = ("First release", "`--no-cache`", "Empty cache", "Warm cache", "Its size")
 
 
 def compare(work: str, words: str, inputs: list[str]) -> None:
@@ -21,10 +22,10 @@ def compare(work: str, words: str, inputs: list[str]) -> None:
     commands = [f"{os.environ['FIRST_RELEASE']} {words}", f"stackmill {words} --no-cache"]
     commands += [f"XDG_CACHE_HOME={folder}/$$ stackmill {words}", warm]
     release, *ours = race(commands, inputs)
-    size = sum(entry.stat().st_size for entry in (folder / "warm/stackmill").iterdir())
+    size = sum(entry.stat().st_size for entry in folder.glob("warm/stackmill/*"))
     cells = (f"{cost}, **{release.seconds / cost.seconds:.1f}×**" for cost in ours)
     row(work, release, *cells, f"{size / 1e6:.0f} MB")
-    shutil.rmtree(CACHES)
+    shutil.rmtree(CACHES, ignore_errors=True)
 
 
 def write_kernel_addresses() -> None:
@@ -48,10 +49,16 @@ def new_addresses(binary: str) -> None:
     shutil.rmtree(CACHES)
 
 
-def caching() -> None:
-    heading("Work", "First release", "`--no-cache`", "Empty cache", "Warm cache", "Its size")
-    for trace in ("rust-dwarf.data", "python-dwarf.data"):
+def first_release() -> None:
+    heading("Work", *COLUMNS)
+    for trace in ("go-fp.data", "go-fp.txt", "rust-dwarf.data", "python-dwarf.data"):
         compare(f"`fold` on {trace}", f"fold {trace} -o /dev/null", [trace])
+    for name, output in (("pprof", "go.pb.gz"), ("Parquet", "go.parquet")):
+        compare(f"go-fp.data to {name}", f"fold go-fp.data -o scratch/{output}", ["go-fp.data"])
+
+
+def caching() -> None:
+    heading("Work", *COLUMNS)
     write_kernel_addresses()
     compressed = "kernel/vmlinux-compressed"
     if not Path(compressed).exists():

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from batches import batch
-from caching import caching
+from caching import caching, first_release
 from cores import cores
 from cpuprofile import cpuprofile, read_back
 from following import tail
@@ -37,23 +37,6 @@ def samply() -> None:
         peer = f"samply import --save-only --unstable-presymbolicate -o scratch/samply.json {trace}"
         ours, theirs = race([fold(trace), peer], [trace])
         row(sized(trace), ours, against(ours, theirs))
-
-
-def first_release() -> None:
-    heading("Work", "stackmill", "With `--no-cache`", "The first release")
-    cases = {
-        "`fold` on go-fp": ("go-fp.data", "/dev/null"),
-        "`fold` on its text": ("go-fp.txt", "/dev/null"),
-        "go-fp to pprof": ("go-fp.data", "scratch/go.pb.gz"),
-        "go-fp to Parquet": ("go-fp.data", "scratch/go.parquet"),
-    }
-    for case, (trace, output) in cases.items():
-        work = f"fold {trace} -o {output}"
-        cached = f"XDG_CACHE_HOME={Path('scratch/cache').absolute()} stackmill {work}"
-        run_once(cached)
-        commands = [cached, f"stackmill {work} --no-cache", f"{os.environ['FIRST_RELEASE']} {work}"]
-        warm, cold, first = race(commands, [trace])
-        row(case, warm, cold, f"{first}, **{first.seconds / warm.seconds:.1f}×** and {first.seconds / cold.seconds:.1f}×")
 
 
 def scaling() -> None:

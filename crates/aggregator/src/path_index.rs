@@ -10,8 +10,8 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
-use stackmill_model::{Counts, SiteId};
-use stackmill_sys::{Tag, TagIndex, prefetch_value};
+use stackmill_model::{Counts, SiteId, Tag, TagIndex};
+use stackmill_sys::prefetch_value;
 
 use crate::nodes::{NONE, Nodes};
 

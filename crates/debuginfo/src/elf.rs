@@ -345,5 +345,5 @@ impl Section {
 
 /// A build ID as paths and messages spell it.
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    stackmill_model::BuildId(bytes.into()).to_string()
 }

@@ -182,10 +182,7 @@ impl<'a> Collector<'a> {
         let Some(whole) = self.open_windows.get_mut(&WindowKey::default()) else { return Ok(()) };
         for (branch, part) in whole.parts.drain(..) {
             let mut profile = Profile::new(ProfileHeader::default(), vec![part], self.jobs);
-            let dropped = profile.transform(&self.requirements.branches[branch].transforms);
-            if branch == 0 {
-                whole.stats.samples.drop_kept(dropped);
-            }
+            transform(&mut profile, self.requirements, branch, &mut whole.stats);
             deliver(Delivery::Piece { branch, profile: &profile })?;
         }
         Ok(())
@@ -229,22 +226,18 @@ impl<'a> Collector<'a> {
             by_branch[branch].push(part);
         }
         let mut profiles = Vec::new();
-        for (index, (branch, parts)) in self.requirements.branches.iter().zip(by_branch).enumerate() {
-            let mut profile = Profile::new(self.header(index, &key, origin.as_ref()), parts, self.jobs);
-            let dropped = profile.transform(&branch.transforms);
-            if index == 0 {
-                stats.samples.drop_kept(dropped);
-            }
+        for (branch, parts) in by_branch.into_iter().enumerate() {
+            let mut profile = Profile::new(self.header(branch, &key, origin.as_ref()), parts, self.jobs);
+            transform(&mut profile, self.requirements, branch, &mut stats);
             profiles.push(profile);
         }
-        // How chains end is judged only of the whole trace.
-        let (chains, deepest_stack, recording) =
-            (ChainCounts::default(), usize::MAX, origin.and_then(|origin| origin.filters.stack_recording));
+        let recording = origin.and_then(|origin| origin.filters.stack_recording);
         let diagnostics = advise(&Evidence {
             stats,
             usage: &usage,
-            chains,
-            deepest_stack,
+            // How chains end is judged only of the whole trace.
+            chains: ChainCounts::default(),
+            deepest_stack: usize::MAX,
             recording,
             is_from_perf: recording.is_some(),
         });
@@ -329,7 +322,8 @@ impl<'a> Collector<'a> {
         let Tally { mut stats, events, remarks, skipped_lines, deepest_stack, chains, has_stacks, .. } =
             self.tally;
         let units = self.registry.unit_counts();
-        (stats.dwarf.units, stats.dwarf.units_indexed) = (units.units, units.indexed);
+        stats.dwarf.units = units.units;
+        stats.dwarf.units_indexed = units.indexed;
         stats.samples.lost = end.findings.lost;
         stats.samples.read = stats.samples.read.saturating_add(end.findings.passed_over);
         stats.samples.filtered = stats.samples.filtered.saturating_add(end.findings.passed_over);
@@ -370,6 +364,14 @@ impl<'a> Collector<'a> {
             inventory: self.inventory,
             tables: end.findings.tables,
         }
+    }
+}
+
+/// Applies a branch's transforms. The statistics are those of the first branch.
+fn transform(profile: &mut Profile, requirements: &Requirements, branch: usize, stats: &mut Stats) {
+    let dropped = profile.transform(&requirements.branches[branch].transforms);
+    if branch == 0 {
+        stats.samples.drop_kept(dropped);
     }
 }
 

@@ -29,6 +29,7 @@ mod stack;
 mod stats;
 pub mod stored;
 mod tables;
+mod tag_index;
 pub mod text;
 mod timeline;
 mod tree;
@@ -60,6 +61,7 @@ pub use stack::{
 };
 pub use stats::{CacheCounts, DwarfCounts, FileCounts, FrameCounts, SampleCounts, StackCounts, Stats};
 pub use tables::{Cell, TableRow};
+pub use tag_index::{Tag, TagIndex};
 pub use text::Text;
 pub use timeline::{NO_TIME, SourceInfo, Thread, TimedSample, Timeline, Track, overlap};
 pub use tree::{Counts, Node, Tree, WalkStep};

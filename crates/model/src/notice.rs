@@ -25,11 +25,15 @@ pub struct Notice {
     pub severity: Severity,
     /// One line, safe to print on a terminal.
     pub message: String,
+    /// The file name of the module that the message is about.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub module: Option<String>,
 }
 
 impl Notice {
     pub(crate) fn new(severity: Severity, message: &str) -> Self {
-        Self { severity, message: crate::text::printable(message.as_bytes()) }
+        Self { severity, message: crate::text::printable(message.as_bytes()), module: None }
     }
 
     #[doc(hidden)]

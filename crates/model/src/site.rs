@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use stackmill_sys::{Tag, TagIndex, prefetch_value};
+use stackmill_sys::prefetch_value;
 
-use crate::{FileOffset, Location, Module, ProcessAddr};
+use crate::{FileOffset, Location, Module, ProcessAddr, Tag, TagIndex};
 
 /// An index into one worker's [`SiteTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,6 @@ use std::io::{self, BufRead, BufReader};
 use rustix::time::{ClockId, clock_gettime};
 use stackmill_model::{BuildId, Clock, Host};
 
-const NT_GNU_BUILD_ID: u32 = 3;
 /// The kernel's first symbol is among the first lines, after those of the CPUs' own data.
 const MAX_LINES_BEFORE_ANCHOR: usize = 4096;
 
@@ -41,7 +40,7 @@ pub(crate) fn describe(has_kernel: bool) -> (Host, Vec<u8>) {
     let host = Host {
         machine: Some(std::env::consts::ARCH.to_owned()),
         release: Some(names.release().to_string_lossy().into_owned()),
-        kernel_build_id: kernel_build_id(),
+        kernel_build_id: stackmill_sys::kernel_build_id().map(|id| BuildId(id.into())),
         kernel_anchor: text_address.map(|address| (b"_stext"[..].into(), address)),
         ..Host::default()
     };
@@ -52,18 +51,4 @@ fn text_address() -> Option<u64> {
     let lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
     let line = lines.take(MAX_LINES_BEFORE_ANCHOR).find(|line| line.ends_with(" _stext"))?;
     u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
-}
-
-fn kernel_build_id() -> Option<BuildId> {
-    let notes = fs::read("/sys/kernel/notes").ok()?;
-    let mut rest = &notes[..];
-    while let Some((header, body)) = rest.split_first_chunk::<12>() {
-        let [name_len, len, kind] = [0, 1, 2].map(|index| u32::from_ne_bytes(header.as_chunks().0[index]));
-        let (name, after) = body.split_at_checked((name_len as usize).next_multiple_of(4))?;
-        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            return Some(BuildId(after.get(..len as usize)?.into()));
-        }
-        rest = after.get((len as usize).next_multiple_of(4)..)?;
-    }
-    None
 }

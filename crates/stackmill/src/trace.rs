@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use stackmill_decoder::DecodeError;
-use stackmill_engine::{Delivery, Failure, OpenTrace, Pipeline, Requirements, TraceResult};
+use stackmill_engine::{Delivery, Engine, Failure, OpenTrace, Requirements, TraceResult};
 use stackmill_model::{Diagnostic, EventKind};
 use stackmill_symbolizer::ModuleRegistry;
 
@@ -51,9 +51,9 @@ impl TraceJob<'_> {
             Ok(OpenTrace { labels, dates, last_time: LazyCell::new(last_time), ..open()? })
         };
         let is_small = self.size.is_some_and(|size| size < SMALL_TRACE_BYTES);
-        let pipeline =
-            Pipeline { requirements: self.requirements, registry: self.registry, jobs: self.jobs, is_small };
-        let result = pipeline.run(open, &mut |delivery| {
+        let engine =
+            Engine { requirements: self.requirements, registry: self.registry, jobs: self.jobs, is_small };
+        let result = engine.run(open, &mut |delivery| {
             if let Delivery::Batch { samples } = delivery {
                 plan.progress.add_samples(samples);
             }

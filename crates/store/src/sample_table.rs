@@ -130,7 +130,7 @@ impl SampleTable {
     /// Keeps one warning of each kind, as a profile stores it.
     pub fn add_warnings<'a>(&mut self, diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
         for warning in diagnostics.into_iter().filter_map(Diagnostic::stored) {
-            let is_new = self.warnings.iter().all(|known| known.group_key() != warning.group_key());
+            let is_new = warning.is_new_among(&self.warnings);
             if is_new && self.warnings.len() < MAX_WARNINGS {
                 self.warnings.push(warning);
             }

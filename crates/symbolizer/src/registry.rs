@@ -174,9 +174,8 @@ impl ModuleRegistry {
 
     /// The paths under which files of a build are sought. `id` is hexadecimal.
     pub fn places_of_build(&self, id: &str) -> Vec<PathBuf> {
-        let pairs = id.as_bytes().chunks(2).map(str::from_utf8);
-        let id = Vec::from_iter(pairs.filter_map(|pair| u8::from_str_radix(pair.ok()?, 16).ok()));
-        self.finder.by_build_id(&id, &["", ".debug", "/debug", "/elf", "/vdso", "/kallsyms"])
+        let Some(id) = stackmill_model::BuildId::from_hex(id.as_bytes()) else { return Vec::new() };
+        self.finder.by_build_id(&id.0, &["", ".debug", "/debug", "/elf", "/vdso", "/kallsyms"])
     }
 
     /// Opens and unpacks what naming the module will need, so that it can overlap with reading.

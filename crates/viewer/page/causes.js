@@ -26,8 +26,8 @@ export function isCutMark(name) {
 export function causeOf(name, { about: { notices } }) {
   if (isCutMark(name)) return CUT_CAUSES.get(name.text);
   if (name.kind !== "unnamed" || STAND_IN_CAUSES.has(name.text)) return STAND_IN_CAUSES.get(name.text);
-  const subject = name.module?.split("/").pop() || name.text;
-  const notice = notices.find(({ message }) => message.includes(subject));
+  const file = name.module?.split("/").pop();
+  const notice = notices.find(({ module }) => module === file);
   if (notice) return notice.message;
   return name.module
     ? "No symbol covers this code. Install the module's debug information, or point --debug-dir at it; --split-unnamed tells its functions apart."

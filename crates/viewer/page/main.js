@@ -77,9 +77,10 @@ async function fetchView(overview) {
   try {
     return { overview, state, answer: await backend.selection(query), searchError: "" };
   } catch (error) {
-    if (!(error instanceof Error && error.message.startsWith("search: "))) throw error;
+    if (!(error instanceof Error && (query.has("find") || query.has("search")))) throw error;
+    // An error with another cause is thrown again.
     for (const key of ["find", "search"]) query.delete(key);
-    return { overview, state, answer: await backend.selection(query), searchError: error.message.slice("search: ".length) };
+    return { overview, state, answer: await backend.selection(query), searchError: error.message };
   }
 }
 

@@ -51,7 +51,8 @@ export interface Overview {
     title: string;
     /** The lines of the closing summary. */
     accounts: string[];
-    notices: Notice[];
+    /** `module` is the file name of the module that a notice is about. */
+    notices: (Notice & { module: string | null })[];
     command: Command;
     retention: number | null;
     /** Those that can be switched between; the first is the default. */

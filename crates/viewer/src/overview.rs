@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use stackmill_model::text::printable;
 use stackmill_model::{Notice, Timeline};
@@ -13,6 +13,7 @@ pub struct About {
     /// The lines of the closing summary.
     #[serde(rename = "accounts")]
     pub summary_lines: Vec<String>,
+    #[serde(serialize_with = "with_modules")]
     pub notices: Vec<Notice>,
     pub command: Command,
     /// While a trace is followed, how many seconds of it are kept.
@@ -25,6 +26,12 @@ pub struct About {
     pub compared: Option<Compared>,
     /// In a file, the sources that it holds, by the function's whole name.
     pub sources: Option<BTreeMap<String, Value>>,
+}
+
+/// The page shows a module's notice beside its unnamed frames.
+fn with_modules<S: Serializer>(notices: &[Notice], serializer: S) -> Result<S::Ok, S::Error> {
+    let describe = |notice: &Notice| json!({ "severity": notice.severity, "message": notice.message, "module": notice.module });
+    serializer.collect_seq(notices.iter().map(describe))
 }
 
 /// What `diff` has found.

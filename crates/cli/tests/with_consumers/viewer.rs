@@ -110,7 +110,7 @@ fn one_search_has_one_answer_in_the_page_the_file_and_the_graph() {
         let seen = node_with(&folder, "search.mjs", &[&served.url, browser]);
         let shares = [40, 20, 15, 10, 15, 0, 75, 0, -1];
         assert_eq!(seen["shares"], json!([shares, shares, shares]), "{browser}");
-        let unharmed = json!(["10 samples", "unclosed character class", 2]);
+        let unharmed = json!(["10 samples", "search: unclosed character class", 2]);
         assert_eq!(seen["afterBadPattern"], json!([unharmed, unharmed]), "{browser}");
         for command in seen["commands"].as_array().unwrap() {
             assert_eq!(shell(&folder, command), "shop;main;Cart<int>::add(int) 15\n");

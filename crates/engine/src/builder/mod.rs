@@ -165,8 +165,8 @@ impl<'a> Builder<'a> {
         let rule_counts = self.sites.walker.cache_counts();
         tally.stats.unwind_rules.hits = rule_counts.hits - self.reported_rule_counts.hits;
         tally.stats.unwind_rules.misses = rule_counts.misses - self.reported_rule_counts.misses;
-        (self.reported_rule_counts.hits, self.reported_rule_counts.misses) =
-            (rule_counts.hits, rule_counts.misses);
+        self.reported_rule_counts.hits = rule_counts.hits;
+        self.reported_rule_counts.misses = rule_counts.misses;
 
         let windows = open.windows.finish();
         let mut used = Vec::new();

@@ -8,7 +8,7 @@ use std::mem::discriminant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::base_name;
+use crate::text::{base_name, printable};
 use crate::{Notice, Place, Severity};
 
 /// A part of some whole, which is worded as a percentage.
@@ -543,18 +543,30 @@ impl Diagnostic {
         let cause = self.cause();
         let subject = match cause {
             Self::ModuleNotFound { remedy: Remedy::WriteJitMap { .. }, .. } => None,
+            Self::Counted { what: subject, .. }
+            | Self::AbsentRoot { key: subject }
+            | Self::Worded { message: subject } => Some(subject),
+            _ => self.module(),
+        };
+        (discriminant(cause), subject)
+    }
+
+    /// Whether none of `known` is in this diagnostic's group.
+    pub fn is_new_among(&self, known: &[Self]) -> bool {
+        known.iter().all(|known| known.group_key() != self.group_key())
+    }
+
+    /// The path of the module whose names the diagnostic is about.
+    fn module(&self) -> Option<&String> {
+        match self.cause() {
             Self::ModuleNotFound { module, .. }
             | Self::ModuleStripped { module, .. }
             | Self::ModuleUnnamedInTrace { module, .. }
             | Self::MissingDebugFiles { module, .. }
             | Self::DamagedDebugInfo { module }
             | Self::RefusedFile { module, .. } => Some(module),
-            Self::Counted { what: subject, .. }
-            | Self::AbsentRoot { key: subject }
-            | Self::Worded { message: subject } => Some(subject),
             _ => None,
-        };
-        (discriminant(cause), subject)
+        }
     }
 
     /// The form that goes into a profile, or `None` if it tells nothing about the samples there.
@@ -605,7 +617,8 @@ impl Diagnostic {
     }
 
     pub fn notice(&self) -> Notice {
-        Notice::new(self.severity(), &self.to_string())
+        let module = self.module().map(|path| printable(base_name(path.as_bytes())));
+        Notice { module, ..Notice::new(self.severity(), &self.to_string()) }
     }
 }
 

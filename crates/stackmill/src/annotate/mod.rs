@@ -47,7 +47,7 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &AnnotateQuery) -> Result<(Annotation
     let mut branches = Branches::for_groups(plan, &[])?;
     branches.requirements.addresses = true;
     let mut merged = QueryInput::new(plan, &plan.config.traces)?.read(plan, &branches, &mut |_| Ok(()))?;
-    let stacks = stacks_of(&merged.profiles[0]);
+    let stacks = merged.profiles[0].joined_location_tree();
     // A whole name also holds the names in its template arguments, so short ones are tried first.
     let by_short_name =
         |frame: &Frame| pattern.is_match(&short_name(&frame.function, frame.linkage_name.as_deref()));
@@ -71,14 +71,8 @@ pub(crate) fn annotate(
     matches: &dyn Fn(&Frame) -> bool,
     query: &AnnotateQuery,
 ) -> (Annotation, Vec<Diagnostic>) {
-    let stacks = stacks_of(profile);
+    let stacks = profile.joined_location_tree();
     describe(plan, &stacks, weights::of_functions(&stacks, matches), query)
-}
-
-fn stacks_of(profile: &Profile) -> LocationTree {
-    let mut profile = profile.clone();
-    profile.join_inlined();
-    profile.location_tree()
 }
 
 fn describe(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stackmill_aggregator::Profile;
-use stackmill_engine::{BranchRequirements, Pipeline, Requirements};
+use stackmill_engine::{BranchRequirements, Engine, Requirements};
 use stackmill_filter::{Criteria, EventChoice, WantedEvents};
 use stackmill_model::{Diagnostic, folder_of};
 use stackmill_reader::Input;
@@ -76,14 +76,14 @@ pub(super) fn read_profile(
         addresses: needed.addresses,
         ..Requirements::default()
     };
-    let pipeline = Pipeline {
+    let engine = Engine {
         requirements: Arc::new(requirements),
         registry: plan.registry([], None, needed.addresses),
         jobs,
         is_small: size < LARGE_PROFILE_BYTES,
     };
     let open = move || open::decode(Path::new(""), input, (&stackmill_decoder::PPROF, 0), Default::default());
-    let mut result = pipeline.run(open, &mut |_| Ok(())).ok()?;
+    let mut result = engine.run(open, &mut |_| Ok(())).ok()?;
     result.profiles.pop().filter(|_| !result.diagnostics.iter().any(Diagnostic::is_damage))
 }
 

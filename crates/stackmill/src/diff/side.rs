@@ -84,8 +84,7 @@ impl SideInput {
             };
             for diagnostic in std::mem::take(&mut merged.log.diagnostics).into_iter().map(attribute) {
                 // Runs of one program have the same warnings.
-                let is_known = |known: &Diagnostic| known.group_key() == diagnostic.group_key();
-                if diagnostic.is_damage() || !side.log.diagnostics.iter().any(is_known) {
+                if diagnostic.is_damage() || diagnostic.is_new_among(&side.log.diagnostics) {
                     merged.log.diagnostics.push(diagnostic);
                 }
             }

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use stackmill_engine::{LiveInput, Pipeline, Requirements, Window, Windowing};
+use stackmill_engine::{Engine, LiveInput, Requirements, Window, Windowing};
 use stackmill_recorder::{Options, Recorder, Refusal, Target};
 use stackmill_sys::threads::lock;
 
@@ -127,14 +127,13 @@ fn read(
     let recorder = Arc::new(Mutex::new(recorder));
     let requirements = Arc::new(Requirements { windows: Some(windowing), ..branches.requirements.clone() });
     let registry = plan.registry([], None, requirements.addresses);
-    let pipeline =
-        Pipeline { requirements: requirements.clone(), registry, jobs: plan.jobs, is_small: false };
+    let engine = Engine { requirements: requirements.clone(), registry, jobs: plan.jobs, is_small: false };
     let (own_plan, own_recorder, is_calendar) = (plan.clone(), recorder.clone(), branches.is_calendar);
     let open = move || -> Result<Box<dyn LiveInput>, Error> {
         let input = RecordedInput::new(own_plan, requirements, own_recorder, is_calendar);
         Ok(Box::new(input.map_err(|cause| Error::new(ErrorKind::Internal, cause))?))
     };
-    let log = tail::run_live(plan, branches, &pipeline, open, deliver);
+    let log = tail::run_live(plan, branches, &engine, open, deliver);
     lock(&recorder).stop();
     let mut log = log?;
     log.diagnostics.extend(lock(&recorder).diagnostics());

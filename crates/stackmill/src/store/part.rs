@@ -204,7 +204,7 @@ impl Decoder for StoreDecoder {
                 break;
             }
             for warning in segment.summary.warnings() {
-                let is_new = self.warnings.iter().all(|known| known.group_key() != warning.group_key());
+                let is_new = warning.is_new_among(&self.warnings);
                 if is_new && self.warnings.len() < MAX_WARNINGS {
                     self.warnings.push(warning);
                 }

@@ -73,7 +73,7 @@ impl WindowStore {
     /// Warnings go with the next rows that are written.
     pub fn add_warnings(&mut self, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
-            if self.warnings.iter().all(|known| known.group_key() != diagnostic.group_key()) {
+            if diagnostic.is_new_among(&self.warnings) {
                 self.warnings.push(diagnostic.clone());
             }
         }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use regex::bytes::RegexSet;
-use stackmill_engine::{Attachment, Delivery, LiveInput, Pipeline, Requirements, TraceResult, Windowing};
+use stackmill_engine::{Attachment, Delivery, Engine, LiveInput, Requirements, TraceResult, Windowing};
 use stackmill_model::{Diagnostic, LabelSelection};
 
 use self::checkpoint::{Checkpoint, Resumed, absolute};
@@ -182,21 +182,21 @@ fn follow_with(
     let inputs =
         config.traces.iter().map(|path| if is_pattern(path) { folder_of_input(path) } else { path.clone() });
     let registry = plan.registry(folders_beside(inputs), None, requirements.addresses);
-    let pipeline = Pipeline { requirements, registry, jobs: plan.jobs, is_small: is_on_one_thread };
+    let engine = Engine { requirements, registry, jobs: plan.jobs, is_small: is_on_one_thread };
 
     let open = move || Ok(wrap(Follower::new(setting, refresh, own_files, start, Instant::now())?));
-    run_live(plan, branches, &pipeline, open, deliver)
+    run_live(plan, branches, &engine, open, deliver)
 }
 
 /// Takes a live input through the engine.
 pub(crate) fn run_live(
     plan: &Plan,
     branches: &Branches,
-    pipeline: &Pipeline,
+    engine: &Engine,
     open: impl FnOnce() -> Result<Box<dyn LiveInput>, Error> + Send + 'static,
     deliver: Deliver<'_>,
 ) -> Result<RunLog, Error> {
-    let result = pipeline.run_live(open, &mut |delivery| {
+    let result = engine.run_live(open, &mut |delivery| {
         match &delivery {
             Delivery::Batch { samples } => plan.progress.add_samples(*samples),
             Delivery::Windows { totals, .. } => {

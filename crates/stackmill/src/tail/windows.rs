@@ -223,7 +223,7 @@ impl<'a> WindowWriter<'a> {
     }
 
     fn note(&mut self, diagnostic: Diagnostic) {
-        let is_new = self.diagnostics.iter().all(|known| known.group_key() != diagnostic.group_key());
+        let is_new = diagnostic.is_new_among(&self.diagnostics);
         if is_new || diagnostic.is_damage() {
             self.plan.progress.announce(&diagnostic);
         }
@@ -357,9 +357,7 @@ impl<'a> WindowWriter<'a> {
             sum.profile.append(window.profiles[branch].clone());
             sum.log.stats += window.stats;
             for diagnostic in &window.diagnostics {
-                if diagnostic.is_damage()
-                    || sum.log.diagnostics.iter().all(|known| known.group_key() != diagnostic.group_key())
-                {
+                if diagnostic.is_damage() || diagnostic.is_new_among(&sum.log.diagnostics) {
                     sum.log.diagnostics.push(diagnostic.clone());
                 }
             }

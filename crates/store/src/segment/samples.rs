@@ -36,7 +36,7 @@ struct SeriesValues {
 impl SeriesValues {
     fn of(series: &Series, table: &SampleTable) -> Self {
         let (event, stored) = (&series.event, |text: &[u8]| ByteArray::from(encode_text(text)));
-        let unit = event.foreign_unit.as_deref().unwrap_or(event.unit.name());
+        let unit = event.unit_name();
         let index = table.events.iter().position(|own| own == event).unwrap_or(0);
         Self {
             texts: [Some(&*event.name), Some(unit), event.kind.map(|kind| kind.name())]

@@ -253,9 +253,9 @@ pub(crate) fn running_release() -> Option<String> {
 
 /// Whether this machine runs the recorded kernel; `None` if the trace does not say which that was.
 pub(crate) fn is_running(host: &Host) -> Option<bool> {
-    match (&host.kernel_build_id, fs::read("/sys/kernel/notes")) {
+    match (&host.kernel_build_id, stackmill_sys::kernel_build_id()) {
         // No more than 16 bytes, since a shorter ID may have been padded to 20.
-        (Some(id), Ok(notes)) => Some(notes.contains_str([b"GNU\0", &id.0[..id.0.len().min(16)]].concat())),
+        (Some(id), Some(own)) => Some(own.starts_with(&id.0[..id.0.len().min(16)])),
         _ => Some(Some(host.release.as_ref()?) == running_release().as_ref()),
     }
 }

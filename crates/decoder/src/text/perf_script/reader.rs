@@ -72,8 +72,7 @@ fn event_of(header: &Header<'_>) -> Event {
         name => Event::new(name.to_str_lossy(), Unit::Samples),
     };
     if header.period.is_some() {
-        let is_clock = matches!(event.plain_name().as_str(), "cpu-clock" | "task-clock");
-        event.unit = if is_clock { Unit::Nanoseconds } else { Unit::Events };
+        event.unit = if event.is_perf_clock() { Unit::Nanoseconds } else { Unit::Events };
     }
     event
 }

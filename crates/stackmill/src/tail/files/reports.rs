@@ -53,7 +53,7 @@ impl Reports {
 
     /// Leaves it out if one of its kind is listed.
     pub fn add_first_of_kind(&mut self, diagnostic: Diagnostic) {
-        if self.listed.iter().all(|known| known.group_key() != diagnostic.group_key()) {
+        if diagnostic.is_new_among(&self.listed) {
             self.add(diagnostic);
         }
     }

@@ -22,7 +22,7 @@ const BATCHES_PER_WORKER: usize = 2;
 const SPARE_BATCHES: usize = 2;
 const MODULES_AHEAD: usize = 256;
 
-pub struct Pipeline {
+pub struct Engine {
     pub requirements: Arc<Requirements>,
     pub registry: Arc<ModuleRegistry>,
     pub jobs: usize,
@@ -47,7 +47,7 @@ impl<'a> SharedBuilder<'a> {
 /// A job, and where its result goes.
 type Task = (Job, Sender<JobResult>);
 
-impl Pipeline {
+impl Engine {
     /// `open` runs on the thread that will run the decoder, and `deliver` on this one.
     pub fn run<E: Send + 'static>(
         &self,

@@ -69,7 +69,7 @@ impl TagIndex {
     /// Starts the fetch of the first slot that a look-up would meet.
     #[inline]
     pub fn prefetch(&self, tag: Tag) {
-        crate::prefetch_value(&self.slots[self.home(tag)]);
+        stackmill_sys::prefetch_value(&self.slots[self.home(tag)]);
     }
 
     /// The first value with this tag that `is_wanted`.
