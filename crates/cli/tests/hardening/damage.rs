@@ -35,6 +35,14 @@ fn damaged(whole: &[u8], flips: usize) -> Vec<u8> {
     bytes
 }
 
+/// The command has to succeed, or to say why not.
+fn check_ends_well(words: &str, folder: &Folder, damaged_file: &Path, flips: usize) {
+    let outcome = capped(words, folder.root()).run();
+    let context = format!("`{words}` on {} with {flips} flips: {}", damaged_file.display(), outcome.stderr);
+    assert!(matches!(outcome.code, Some(0..=3)) && !outcome.stderr.contains("Usage:"), "{context}");
+    assert!(outcome.code == Some(0) || !outcome.stderr.is_empty(), "{context}");
+}
+
 /// Runs the commands on each damaged copy of the files that `commands` has any for.
 fn try_damaged(commands: impl Fn(&Path, &[u8]) -> Vec<String>) {
     let mut runs = 0;
@@ -57,10 +65,7 @@ fn try_damaged(commands: impl Fn(&Path, &[u8]) -> Vec<String>) {
                 fs::copy(testdata(trace), folder.path(link)).unwrap();
             }
             fs::copy(testdata("checkpoints/version-1.log"), folder.path("trace")).unwrap();
-            let outcome = capped(&words.replace("FILE", name), folder.root()).run();
-            let context = format!("`{words}` on {} with {flips} flips: {}", path.display(), outcome.stderr);
-            assert!(matches!(outcome.code, Some(0..=3)) && !outcome.stderr.contains("Usage:"), "{context}");
-            assert!(outcome.code == Some(0) || !outcome.stderr.is_empty(), "{context}");
+            check_ends_well(&words.replace("FILE", name), &folder, &path, flips);
             runs += 1;
         }
     }
@@ -96,4 +101,26 @@ fn as_a_binary() {
 fn as_a_checkpoint() {
     let command = "tail -j2 trace --window 100ms --checkpoint FILE --idle-exit 50ms -o {start}.folded";
     try_damaged(|path, _| only_if(path.extension().is_some_and(|own| own == "json"), &[command]));
+}
+
+/// Each file of a store is damaged in turn, while the others stay whole.
+#[test]
+fn as_a_part_of_a_store() {
+    let store = testdata("stores/version-1");
+    let commands = ["report history", "trend history", "outliers history", "compact history"];
+    let files = files_under(&store);
+    assert!(files.len() >= 5);
+    for path in &files {
+        for flips in FLIPS {
+            let folder = Folder::empty();
+            for file in &files {
+                let whole = fs::read(file).unwrap();
+                let name = format!("history/{}", file.strip_prefix(&store).unwrap().display());
+                folder.write(&name, if file == path { damaged(&whole, flips) } else { whole });
+            }
+            for words in commands {
+                check_ends_well(words, &folder, path, flips);
+            }
+        }
+    }
 }
