@@ -65,6 +65,30 @@ impl Binary {
         }
     }
 
+    /// The function of a stored frame, which does not say whether its address is a return address. That matters only
+    /// at the edge of a function. `None` also where a function that ends with a call touches the next.
+    pub fn function_of_stored_frame(&self, address: LinkAddr) -> Option<Range<u64>> {
+        let at = self.function_range(address);
+        let before = self.function_range(LinkAddr(address.0.wrapping_sub(1)));
+        if before == at || before.is_none() || !self.may_follow_call(address) {
+            return at;
+        }
+        before.filter(|_| at.is_none())
+    }
+
+    fn may_follow_call(&self, address: LinkAddr) -> bool {
+        match self.elf.machine {
+            ElfMachine::X86_64 if self.elf.has_code() => self.call_before(address).is_some(),
+            ElfMachine::Aarch64 => {
+                let word = self.code(&(address.0.wrapping_sub(4)..address.0)).and_then(<[u8]>::first_chunk);
+                // `bl`, or `blr` with or without authentication.
+                let is_call = |word: u32| word >> 26 == 0b10_0101 || word & 0xfeff_f000 == 0xd63f_0000;
+                word.is_none_or(|&word| is_call(u32::from_le_bytes(word)))
+            }
+            _ => true,
+        }
+    }
+
     /// The target of the x86-64 call that ends at an address; `None` if no call does.
     pub fn call_before(&self, address: LinkAddr) -> Option<CallTarget> {
         let before: [u8; 7] = *self.code(&(address.0.checked_sub(7)?..address.0))?.first_chunk()?;

@@ -65,8 +65,7 @@ impl Symbolizer {
             }
             let start = || {
                 let binary = self.registry.binary_named(given.module.as_ref()?)?;
-                // The offset may be that of a return address, and a function seldom has a sample at its first byte.
-                Some(binary.function_range(binary.elf.address_of(given.offset?.checked_sub(1)?)?)?.start)
+                Some(binary.function_of_stored_frame(binary.elf.address_of(given.offset?)?)?.start)
             };
             if let Some(start) = options.split_unnamed.then(start).flatten() {
                 return Arc::new(Location::clone(given).into_unnamed_function(start));

@@ -97,15 +97,48 @@ fn joined_stacks_are_those_of_a_larger_copy() {
     );
 }
 
+/// Strips a program. The result gives a function's stand-in, with the address that nm had for it.
+fn strip(folder: &Folder, program: &'static str) -> impl Fn(&str) -> String + Copy + use<> {
+    let symbols = String::from_utf8(output_of(Command::new("nm").arg(folder.path(program)))).unwrap();
+    let symbols: &str = symbols.leak();
+    output_of(Command::new("strip").arg(folder.path(program)));
+    move |function| {
+        let line = symbols.lines().find(|line| line.ends_with(&format!(" {function}"))).unwrap();
+        format!("[{program}+0x{}]", line[..16].trim_start_matches('0'))
+    }
+}
+
+#[test]
+fn a_stored_frame_at_the_edge_of_an_unnamed_function_stays_in_its_own() {
+    // `touch` faults at its first instruction, right after `never`. The call in `leave` is its last.
+    let source = "#include <stdlib.h>
+        #include <sys/mman.h>
+        int never(int x) { return x * 7; }
+        void touch(char *page) { *page = 1; }
+        __attribute__((noreturn)) void fill(void) {
+            char *pages = mmap(0, 100 << 12, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int page = 0; page < 100; page++) touch(pages + (page << 12));
+            exit(0);
+        }
+        void leave(void) { fill(); }
+        __attribute__((aligned(256))) int main(void) { leave(); }";
+    let folder = Folder::empty().with("edges.c", source);
+    let flags = ["-O1", "-fno-inline", "-fcf-protection=none", "-o", "edges", "edges.c"];
+    output_of(Command::new("cc").args(flags).current_dir(folder.root()));
+    let name = strip(&folder, "edges");
+    folder.perf_record("-e page-faults -c 1 -m 2048 --call-graph dwarf,1024 ./edges");
+    folder.stackmill("fold -o stored.pb.gz -o stored.parquet -o stored.jsonl").ok();
+    for trace in ["perf.data", "stored.pb.gz", "stored.parquet", "stored.jsonl"] {
+        let stacks = folder.stackmill(&format!("fold {trace} --split-unnamed")).ok().stacks();
+        let frames = ["leave", "fill", "touch"].map(name).join(";");
+        assert_eq!(weight_under(&stacks, &frames), 100.0, "{trace}: {stacks:#?}");
+    }
+}
+
 #[test]
 fn an_unnamed_function_is_called_by_the_address_that_nm_had_for_it() {
     let folder = states(&[]);
-    let symbols = String::from_utf8(output_of(Command::new("nm").arg(folder.path("states")))).unwrap();
-    let name = |function: &str| {
-        let line = symbols.lines().find(|line| line.ends_with(&format!(" {function}"))).unwrap();
-        format!("[states+0x{}]", line[..16].trim_start_matches('0'))
-    };
-    output_of(Command::new("strip").arg(folder.path("states")));
+    let name = strip(&folder, "states");
     folder.perf_record("-e cpu-clock --call-graph dwarf ./states 3");
     folder.stackmill("fold -o stored.pb.gz").ok().says("--split-unnamed");
     for trace in ["perf.data", "stored.pb.gz"] {
