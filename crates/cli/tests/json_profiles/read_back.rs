@@ -100,6 +100,13 @@ fn the_files_of_every_version_open() {
 }
 
 #[test]
+fn a_line_needs_only_its_weight_and_its_functions() {
+    let line = r#"{"weight":4,"frames":[{"function":"App\\Cart\Items"},{"function":"main"}]}"#;
+    let folder = Folder::empty().with("trace", format!("{line}\n"));
+    assert_eq!(folder.stackmill("fold trace").ok().text(), "main;App\\Cart\\Items 4\n");
+}
+
+#[test]
 fn the_event_and_the_kinds_of_code_come_back() {
     let folder = Folder::demo();
     for ending in &ENDINGS[1..] {

@@ -23,7 +23,7 @@ const TOO_MANY_LABELS: &str = "the sample has more labels than the limit of 65,5
 pub const FORMAT: Format =
     Format::new("jsonl", recognises, |trace| Ok(chunks::bare_decoder(trace.source, JsonLines)));
 
-/// A first sample without frames has nothing to tell it from a line of a log but that all its keys are ours.
+/// A first sample that is not written in full has nothing to tell it from a line of a log but that all its keys are ours.
 fn recognises(head: &[u8]) -> bool {
     let has = |path| first_value_has(head, &[path]).is_some();
     let is_plain_sample = || {
@@ -31,7 +31,7 @@ fn recognises(head: &[u8]) -> bool {
         let mut record = Record::default();
         record.read(&mut Parser::of_bytes(Bytes::copy_from_slice(line.unwrap_or_default()))).is_ok()
             && record.has_frames
-            && record.frames.is_empty()
+            && (record.frames.is_empty() || has("frames/*/function"))
             && !record.has_foreign_key
     };
     has("weight") && (has("frames/*/inlined") && has("frames/*/function") || is_plain_sample())

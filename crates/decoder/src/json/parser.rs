@@ -331,7 +331,8 @@ impl Parser {
             Some(len) => self.at += len,
             None if letter == b'u' => return Err(Fault::Malformed),
             None => {
-                self.unescaped.push(letter);
+                // An unknown escape stays as it is, as in a Windows path that nobody escaped.
+                self.unescaped.extend([b'\\', letter]);
                 self.at += 2;
             }
         }

@@ -9,6 +9,7 @@ use stackmill_sink::table::{columns, fit, format_weight};
 
 use super::answer::{AnnotatedFunction, AnnotatedLine, Annotation};
 use crate::amount::Amount;
+use crate::report::tables::total_line;
 
 /// The columns of the two shares.
 const FIGURES: usize = 17;
@@ -119,11 +120,7 @@ fn text_of<'a>(lines: &'a [AnnotatedLine], file: &str, number: u32) -> Option<&'
 
 impl fmt::Display for Annotation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{}",
-            fit(&format!("Total: {} {} of {}", self.total, self.unit, self.event), columns(f))
-        )?;
+        writeln!(f, "{}", fit(&total_line(self.total, &self.unit, &self.event), columns(f)))?;
         let names = display_names(self.functions.iter().map(|function| &function.frame));
         for (function, name) in self.functions.iter().zip(names) {
             let module = function.module.as_ref().map(|module| format!(" in {module}")).unwrap_or_default();

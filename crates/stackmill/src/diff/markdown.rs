@@ -25,9 +25,9 @@ fn escaped(text: &str) -> String {
     escaped
 }
 
-/// A name as code in a table's cell. There only a bar and a backtick have any meaning.
+/// A name as code in a table's cell. There only a backtick, a bar and a backslash before a bar have any meaning.
 fn code(name: &str) -> String {
-    format!("`{}`", fit_name(name, MAX_NAME).replace('`', "'").replace('\\', "/").replace('|', "\\|"))
+    format!("`{}`", fit_name(name, MAX_NAME).replace('`', "'").replace("\\|", "/|").replace('|', "\\|"))
 }
 
 impl Diff {

@@ -4,7 +4,7 @@ pub(crate) mod answer;
 mod cells;
 pub(crate) mod query;
 mod suggestion;
-mod tables;
+pub(crate) mod tables;
 mod trace_tables;
 
 use std::sync::Arc;

@@ -14,6 +14,14 @@ const BAR: usize = 8;
 /// The tree's indentation stops at this depth; the depth itself is printed too.
 const MAX_INDENT: usize = 16;
 
+/// The line above a table, such as `Total: 250 nanoseconds of cpu-clock`.
+pub(crate) fn total_line(total: impl std::fmt::Display, unit: &str, event: &str) -> String {
+    if event == unit || event.is_empty() {
+        return format!("Total: {total} {unit}");
+    }
+    format!("Total: {total} {unit} of {event}")
+}
+
 impl Report {
     fn write_table(
         &self,
@@ -85,13 +93,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let event = if self.event == self.unit || self.event.is_empty() {
-            String::new()
-        } else {
-            format!(" of {}", self.event)
-        };
-        let total = fit(&format!("Total: {} {}{event}", self.total, self.unit), columns(f));
-        writeln!(f, "{total}")?;
+        writeln!(f, "{}", fit(&total_line(self.total, &self.unit, &self.event), columns(f)))?;
         if !self.layout.states.is_empty() {
             let describe = |state: &Group| {
                 format!("{} {}", format_weight(state.total.as_f64(), &self.unit), state.value)
