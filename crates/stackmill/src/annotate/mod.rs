@@ -9,7 +9,6 @@ mod weights;
 
 use std::sync::Arc;
 
-use stackmill_aggregator::Profile;
 use stackmill_model::names::short_name;
 use stackmill_model::{Diagnostic, Frame, LocationTree};
 
@@ -65,9 +64,10 @@ pub(crate) fn run(plan: &Arc<Plan>, query: &AnnotateQuery) -> Result<(Annotation
 }
 
 /// `profile` has to tell addresses apart. `matches` takes the place of the query's pattern.
+#[cfg(feature = "viewer")]
 pub(crate) fn annotate(
     plan: &Plan,
-    profile: &Profile,
+    profile: &stackmill_aggregator::Profile,
     matches: &dyn Fn(&Frame) -> bool,
     query: &AnnotateQuery,
 ) -> (Annotation, Vec<Diagnostic>) {
