@@ -71,7 +71,7 @@ fn started(bench: &Bench) -> (Child, BufReader<std::process::ChildStdout>) {
 fn a_signal_ends_the_command_and_the_profile_is_written() {
     let bench = Bench::new("-O2");
     let (mut child, _output) = started(&bench);
-    let _input = child.stdin.take();
+    // Waiting closes the input, so where the test's caller ignores SIGINT, the test fails and does not hang.
     kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
     assert!(bench.stacks("").keys().any(|stack| stack.ends_with(";work")));
