@@ -60,7 +60,6 @@ impl Input {
             };
         }
         // A larger pipe means fewer wake-ups. It fails harmlessly on anything else.
-        #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
         Self::from_reader(file, progress)
     }

@@ -1,6 +1,7 @@
 //! What tells one file from another, whatever their names.
 
 use std::fs::{File, Metadata};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
 /// Equal for all names of one file, while that file exists.
@@ -17,16 +18,9 @@ impl FileId {
 }
 
 /// The number that tells a file from earlier ones with its inode, as mapping records quote it.
-#[cfg(target_os = "linux")]
 pub fn inode_generation(file: &File) -> Option<u32> {
-    use std::os::fd::AsRawFd;
     let mut generation = [0u32; 2];
     // SAFETY: the request writes an `int` or a `long` through the pointer, and there is room for both.
     let status = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, generation.as_mut_ptr()) };
     (status == 0).then_some(generation[0])
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn inode_generation(_file: &File) -> Option<u32> {
-    None
 }

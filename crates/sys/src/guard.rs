@@ -2,8 +2,11 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::{io, mem, ptr};
+
+use crate::mapping::page_size;
+use crate::threads::lock;
 
 /// Linux's default limit on the mappings of a process.
 const SLOTS: usize = 65_536;
@@ -15,6 +18,7 @@ static STARTS: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static ENDS: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 static FREE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+/// The handler that was there before, and the page size, which the handler may not ask for.
 static PREVIOUS: OnceLock<(libc::sigaction, usize)> = OnceLock::new();
 
 /// While this lives, a bus error inside its range turns the rest of the range into zeros.
@@ -22,8 +26,8 @@ pub(crate) struct Guard(usize);
 
 impl Guard {
     pub(crate) fn new(range: &[u8]) -> io::Result<Self> {
-        PREVIOUS.get_or_init(install);
-        let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
+        PREVIOUS.get_or_init(|| (install(), page_size()));
+        let mut free = lock(&FREE);
         let slot = match free.pop() {
             Some(slot) => slot,
             None if USED.load(Ordering::SeqCst) < SLOTS => USED.fetch_add(1, Ordering::SeqCst),
@@ -39,21 +43,21 @@ impl Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         ENDS[self.0].store(0, Ordering::SeqCst);
-        FREE.lock().unwrap_or_else(PoisonError::into_inner).push(self.0);
+        lock(&FREE).push(self.0);
     }
 }
 
-/// Returns the handler that was there before, and the page size.
-fn install() -> (libc::sigaction, usize) {
+/// Returns the handler that was there before.
+fn install() -> libc::sigaction {
     // SAFETY: all-zero bytes are a valid `sigaction`, both pointers are to live values, and the
-    // handler has the signature that SA_SIGINFO asks for. Both calls may be made in a signal handler.
+    // handler has the signature that SA_SIGINFO asks for. The call may be made in a signal handler.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         let mut previous: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_bus_error as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         libc::sigaction(libc::SIGBUS, &action, &mut previous);
-        (previous, libc::sysconf(libc::_SC_PAGESIZE) as usize)
+        previous
     }
 }
 

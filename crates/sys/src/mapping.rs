@@ -23,6 +23,11 @@ impl AsRef<[u8]> for Guarded {
     }
 }
 
+pub(crate) fn page_size() -> usize {
+    // SAFETY: The call only returns a constant of the system.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// Maps `len` bytes from `offset`. They stay mapped while any clone or slice of them lives.
 ///
 /// Pages come in at their first use. The kernel maps many for each fault, and asking for all at once takes longer.
@@ -33,8 +38,8 @@ pub fn map(file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
     let mut options = MmapOptions::new();
     options.offset(offset).len(len);
     // SAFETY: another process can change or truncate the file. Truncation is absorbed by the guard.
-    // A change shows as other bytes, and these are only ever read by bounds-checked parsers that
-    // trust no content.
+    // A change in place shows as other bytes to parsers that check every bound. One risk remains, as in
+    // any program that maps files: text may change between its check as UTF-8 and its use.
     let map = unsafe { options.map(file)? };
     Ok(Bytes::from_owner(Guarded { _guard: Guard::new(&map)?, map }))
 }
@@ -61,7 +66,6 @@ mod tests {
 
     /// Like FUSE with `direct_io`, sysfs refuses a mapping with `ENODEV`.
     #[test]
-    #[cfg(target_os = "linux")]
     fn a_file_that_cannot_be_mapped_is_read() {
         let path = "/sys/devices/system/cpu/possible";
         let file = File::open(path).unwrap();

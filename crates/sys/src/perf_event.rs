@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::mapping::page_size;
+
 /// The size of `perf_event_attr` since Linux 4.1.
 pub const ATTR_BYTES: usize = 112;
 const FLAG_PID_CGROUP: libc::c_ulong = 1 << 2;
@@ -46,6 +48,23 @@ impl PerfEvent {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as libc::c_int) }))
     }
 
+    /// Opens an event with a ring of `bytes`, a power of two and at least a page. A ring comes only with a new event,
+    /// so that no second [`Ring`] can move its tail.
+    pub fn with_ring(
+        attr: [u8; ATTR_BYTES],
+        watched: Watched<'_>,
+        cpu: usize,
+        bytes: usize,
+    ) -> io::Result<(Self, Ring)> {
+        let page = page_size();
+        if !bytes.is_power_of_two() || bytes < page {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let event = Self::open(attr, watched, cpu)?;
+        let map = MmapOptions::new().len(page + bytes).map_raw(&event.0)?;
+        Ok((event, Ring { map, page, bytes }))
+    }
+
     fn control(&self, request: u32, argument: libc::c_int) -> io::Result<()> {
         // SAFETY: Each of our requests takes a plain integer.
         match unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, argument) } {
@@ -62,13 +81,6 @@ impl PerfEvent {
     /// Has the event write into the ring of another on the same CPU.
     pub fn write_to(&self, owner: &Self) -> io::Result<()> {
         self.control(IOCTL_SET_OUTPUT, owner.0.as_raw_fd())
-    }
-
-    /// `bytes` has to be a power of two, and at least a page.
-    pub fn map_ring(&self, bytes: usize) -> io::Result<Ring> {
-        // SAFETY: The call only returns a constant of the system.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        Ok(Ring { map: MmapOptions::new().len(page + bytes).map_raw(&self.0)?, page, bytes })
     }
 }
 

@@ -9,6 +9,7 @@ use std::{env, thread};
 use clap::Args;
 use stackmill::internal::{Viewer, parse_duration};
 use stackmill::{Follow, Pipeline};
+use stackmill_sys::threads;
 
 use crate::console::Exit;
 use crate::options::{FILES, Options, PROFILING, SOURCES};
@@ -80,12 +81,12 @@ impl View {
 /// Where there is no browser, the printed address is the way in.
 pub fn open(url: String) {
     let browser = env::var_os("BROWSER").filter(|browser| !browser.is_empty()).unwrap_or("xdg-open".into());
-    thread::spawn(move || {
-        Command::new(browser)
+    let _ = threads::spawn("browser", move || {
+        let _ = Command::new(browser)
             .arg(url)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            .status()
+            .status();
     });
 }

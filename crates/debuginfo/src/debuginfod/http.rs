@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::panic::resume_unwind;
 use std::sync::{Mutex, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, COOKIE, HOST, HeaderMap, LOCATION};
 use reqwest::{Client, Response, Url};
 use stackmill_http::{client_with, proxy_for};
-use stackmill_sys::threads::lock;
+use stackmill_sys::threads::{self, ThreadError, lock};
 use tokio::runtime::{self, Runtime};
 use tokio::time::timeout;
 
@@ -78,11 +78,11 @@ impl HttpClient {
         let limited =
             async { timeout(self.options.max_time, download).await.unwrap_or(Err(Failure::TooLong)) };
         // On a thread of its own, since tokio panics if the library's caller is already in a runtime.
-        thread::scope(|scope| {
-            let thread = thread::Builder::new().spawn_scoped(scope, || runtime.block_on(limited));
-            let result = thread.map_err(|error| not_started(&error))?.join();
-            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        match threads::with_large_stack("download", || runtime.block_on(limited)) {
+            Ok(result) => result,
+            Err(ThreadError::Unstarted(error)) => Err(not_started(&error)),
+            Err(ThreadError::Panicked(message)) => resume_unwind(Box::new(message.unwrap_or_default())),
+        }
     }
 
     /// reqwest's own redirects would keep the first URL's proxy.

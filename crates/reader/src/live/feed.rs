@@ -114,7 +114,7 @@ impl Source for FeedSource {
     fn read_at(&self, offset: u64, len: u64) -> io::Result<Bytes> {
         let file = self.file.as_ref().ok_or(ErrorKind::Unsupported)?;
         let len = len.min(file.size()?.saturating_sub(offset)) as usize;
-        stackmill_sys::map(&*file.file()?, offset, len)
+        stackmill_sys::map_or_read(&*file.file()?, offset, len)
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use serde_json::{Value, json};
 use stackmill_aggregator::{Breakdown, Profile};
 use stackmill_model::LabelKey;
-use stackmill_sys::threads::lock;
+use stackmill_sys::threads::{self, lock};
 use stackmill_viewer::{Details, SharedState};
 
 use super::finished;
@@ -55,7 +54,7 @@ impl Details for ProfileDetails {
                     own_page.fail(error.to_string());
                 }
             };
-            if let Err(cause) = thread::Builder::new().spawn(read) {
+            if let Err(cause) = threads::spawn("event", read) {
                 page.fail(cause.to_string());
             }
             page
