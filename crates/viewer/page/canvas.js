@@ -29,6 +29,12 @@ export function isDark() {
   return theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
 }
 
+/** The colours of the current theme. A canvas cannot use the style sheet's, which `light-dark()` leaves unresolved. */
+export function themeColours() {
+  if (isDark()) return { ink: "#ece8e3", faint: "#a49d95", accent: "#86b8f7", track: "#262523", unmarked: "#3a3734", plain: "#6e6861" };
+  return { ink: "#1f1b18", faint: "#6b635c", accent: "#1259b3", track: "#f4f2ef", unmarked: "#dedad4", plain: "#b9b2aa" };
+}
+
 /**
  * A colour on a ramp of colours.
  * @param {number[][]} ramp

@@ -1,6 +1,6 @@
 // The flame graph, with callers above their callees.
 
-import { blend, hideTooltip, isDark, resetCanvas, showTooltip } from "./canvas.js";
+import { blend, hideTooltip, isDark, resetCanvas, showTooltip, themeColours } from "./canvas.js";
 import { causeOf, isCutMark } from "./causes.js";
 import { byId, enable, make } from "./dom.js";
 import { changeOf, describeChange } from "./figures.js";
@@ -183,7 +183,7 @@ export class FlameGraph {
     const dark = isDark();
     const matches = new Set(answer.matches);
     const font = '12px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace';
-    Object.assign(context, { font, textBaseline: "middle", fillStyle: dark ? "#a49d95" : "#6b635c" });
+    Object.assign(context, { font, textBaseline: "middle", fillStyle: themeColours().faint });
     if (answer.total + (answer.before ?? 0) === 0) return context.fillText(this.whyEmpty(view), 12, 20);
     const letter = context.measureText("m").width;
     const room = width - 2 * FLAME_INSET;
@@ -221,7 +221,7 @@ export class FlameGraph {
     }
     if (!this.current) return;
     const { x, y, across } = placeOf(this.current);
-    Object.assign(context, { strokeStyle: dark ? "#fff" : "#1f1b18", lineWidth: 1.5 });
+    Object.assign(context, { strokeStyle: themeColours().ink, lineWidth: 1.5 });
     context.strokeRect(x + 0.5, y + 0.5, Math.max(across - 1.5, 1), BAR_HEIGHT - 2);
   }
 }

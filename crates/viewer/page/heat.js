@@ -1,6 +1,6 @@
 // The heat map: time runs up each column, and then on to the next.
 
-import { blend, hideTooltip, indexBelow, isDark, resetCanvas, showTooltip } from "./canvas.js";
+import { blend, hideTooltip, indexBelow, isDark, resetCanvas, showTooltip, themeColours } from "./canvas.js";
 import { byId, make } from "./dom.js";
 import { amount, axisLabel, duration, momentOf, percent, shareOf } from "./format.js";
 import { setState, spanIn } from "./state.js";
@@ -105,6 +105,7 @@ export class HeatMap {
     const { context } = resetCanvas(this.canvas);
     const { columns, across, x, y } = this.geometry(heat);
     const dark = isDark();
+    const { ink, faint, accent, track, unmarked } = themeColours();
     const time = this.draggedSpan() ?? spanIn(state, "time");
     const versus = spanIn(state, "versus");
     const isIn = (/** @type {Span | null} */ span, /** @type {number} */ start) => span !== null && span[0] < start + heat.cell && start < span[1];
@@ -112,9 +113,9 @@ export class HeatMap {
     const busy = (heat.marked ?? heat.cells).filter((weight) => weight > 0).sort((a, b) => a - b);
     const hottest = busy[Math.floor(busy.length * 0.995)];
     const colourOf = (/** @type {number} */ index) => {
-      if (heat.cells[index] === 0) return dark ? "#262523" : "#f4f2ef";
+      if (heat.cells[index] === 0) return track;
       if (!heat.marked) return blend(dark ? HEAT_DARK : HEAT_LIGHT, heat.cells[index] / hottest);
-      return heat.marked[index] > 0 ? blend(dark ? MARK_DARK : MARK_LIGHT, heat.marked[index] / hottest) : dark ? "#3a3734" : "#dedad4";
+      return heat.marked[index] > 0 ? blend(dark ? MARK_DARK : MARK_LIGHT, heat.marked[index] / hottest) : unmarked;
     };
     heat.cells.forEach((_, index) => {
       const column = Math.floor(index / heat.rows);
@@ -143,12 +144,11 @@ export class HeatMap {
       context.setLineDash(dashes);
       context.stroke();
     };
-    const [ink, accent] = dark ? ["#ece8e3", "#86b8f7"] : ["#1f1b18", "#1259b3"];
     outline(versus, ink, [5, 3]);
     outline(time, accent, []);
     outline(this.cursor === null ? null : [this.cursor, this.cursor + heat.cell], ink, []);
 
-    Object.assign(context, { fillStyle: dark ? "#a49d95" : "#6b635c", font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
+    Object.assign(context, { fillStyle: faint, font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
     [0, heat.rows / 2, heat.rows].forEach((row) => context.fillText(row === 0 ? "+0" : `+${duration(row * heat.cell)}`, x(0) - 6, y(row) + (row === 0 ? -4 : row === heat.rows ? 4 : 0)));
     context.textAlign = "left";
     const label = (/** @type {number} */ column) => axisLabel(heat.from + column * heat.rows * heat.cell, heat.cells.length * heat.cell, overview);

@@ -1,6 +1,6 @@
 // A timeline for all threads together, and one for each of the busiest.
 
-import { hideTooltip, indexBelow, isDark, resetCanvas, showTooltip } from "./canvas.js";
+import { hideTooltip, indexBelow, resetCanvas, showTooltip, themeColours } from "./canvas.js";
 import { byId, make } from "./dom.js";
 import { amount, axisLabel, axisMarks, duration, momentOf, percent, shareOf } from "./format.js";
 import { shortened, shortName } from "./names.js";
@@ -124,7 +124,7 @@ export class LaneChart {
     const { from, step, lanes } = this.timeline;
     const { context } = resetCanvas(this.canvas);
     const { count, across, down, x, y } = this.geometry();
-    const [faint, track, plain, ink, accent] = isDark() ? ["#a49d95", "#262523", "#6e6861", "#ece8e3", "#86b8f7"] : ["#6b635c", "#f4f2ef", "#b9b2aa", "#1f1b18", "#1259b3"];
+    const { faint, track, plain, ink, accent } = themeColours();
     const hasMarks = answer.marked_tracks !== null;
     // One outlier must not flatten the rest, so it is cut off.
     const heaviest = (/** @type {Lanes["lanes"]} */ some) => {
