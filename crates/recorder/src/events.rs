@@ -107,7 +107,8 @@ fn map_rings(settings: &Settings, cpus: &[usize], sample_bytes: usize) -> io::Re
         let watermark = if role == Role::Mappings { 1 } else { bytes / 4 };
         for &cpu in cpus {
             let own_process = Watched::Thread(std::process::id().cast_signed());
-            let (owner, ring) = PerfEvent::with_ring(settings.ring_owner(watermark), own_process, cpu, bytes)?;
+            let (owner, ring) =
+                PerfEvent::with_ring(settings.ring_owner(watermark), own_process, cpu, bytes)?;
             rings.push(OwnedRing { role, cpu, ring, owner: Arc::new(owner) });
         }
     }

@@ -26,5 +26,5 @@ pub use folder::{Folder, files_under, testdata};
 pub use process::{Running, output_of, text_of, wait_until};
 pub use random::Random;
 pub use run::{Outcome, Run, binary, stackmill};
-pub use stacks::{Stacks, add_stacks, parse_stacks};
+pub use stacks::{Stacks, add_stacks, parse_stacks, weight_under};
 pub use tail::{Monitored, Windows, sum_of};

@@ -59,6 +59,16 @@ impl Run {
         Self { piece, ..self }
     }
 
+    /// Has the run killed if it takes 1 GB of memory, or goes on and on. `limits` is shell code that runs first.
+    pub fn confined(mut self, limits: &str) -> Self {
+        let script = format!("ulimit -d 1000000 && {limits} && exec timeout -s KILL 120 \"$0\" \"$@\"");
+        let mut shell = Command::new("/bin/sh");
+        shell.env_clear().env("HOME", home()).env("PATH", "/usr/bin:/bin");
+        shell.args(["-c", &script]).arg(self.command.get_program()).args(self.command.get_args());
+        self.command = shell;
+        self
+    }
+
     pub fn run(mut self) -> Outcome {
         let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap();

@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use serde_json::Value;
 
 use crate::folder::Folder;
+use crate::process::Running;
 
 pub const MARKUP: &str = "</script><img/src=''onerror='window.ran=1'>";
 /// Nanoseconds.
@@ -32,16 +33,16 @@ pub fn phases(ticks: Range<u64>) -> String {
 
 /// A running `view`, which ends when it is dropped.
 pub struct Served {
-    pub process: Child,
+    pub running: Running,
     pub url: String,
 }
 
 impl Served {
     pub fn new(folder: &Folder, words: &str) -> Self {
         let mut run = folder.stackmill(&format!("view --no-open --quiet {words}"));
-        let mut served =
-            Self { process: run.command.stdout(Stdio::piped()).spawn().unwrap(), url: String::new() };
-        BufReader::new(served.process.stdout.as_mut().unwrap()).read_line(&mut served.url).unwrap();
+        let running = Running(run.command.stdout(Stdio::piped()).spawn().unwrap());
+        let mut served = Self { running, url: String::new() };
+        BufReader::new(served.running.0.stdout.as_mut().unwrap()).read_line(&mut served.url).unwrap();
         assert_eq!(served.url.pop(), Some('\n'), "no address was printed");
         served
     }
@@ -78,12 +79,5 @@ impl Served {
             .unwrap();
         assert_eq!(status, 200, "{body}");
         serde_json::from_str(&body).unwrap()
-    }
-}
-
-impl Drop for Served {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
     }
 }

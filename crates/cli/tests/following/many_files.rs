@@ -231,10 +231,7 @@ fn a_numbered_log_has_its_own_labels_only_if_it_is_an_input() {
 fn a_stop_tells_what_is_left_unread() {
     let folder = Folder::empty().with("in/log", log::text(0..10));
     let errors = fs::File::create(folder.path("errors")).unwrap();
-    let program = env!("CARGO_BIN_EXE_stackmill");
-    let mut command = Command::new(program);
-    command.args(["tail", "in", "--window=100ms", "-o", "out/{start}.folded"]).current_dir(folder.root());
-    let tail = Running(command.stderr(errors).spawn().unwrap());
+    let tail = Running(folder.tail("in --window=100ms").command.stderr(errors).spawn().unwrap());
     wait_until(|| folder.path("out/00000000005000000000.folded").exists());
     tail.signal("STOP");
     folder.append("in/log", log::text(10..11).repeat(200_000));

@@ -210,10 +210,8 @@ fn a_log_in_its_old_folder_keeps_its_labels_and_shows_its_gaps() {
 #[test]
 fn a_stall_in_which_rotation_keeps_no_file_is_a_gap() {
     let (folder, tail) = started();
-    // Some file systems do not store when a file was made.
-    if folder.path("log").metadata().unwrap().created().is_err() {
-        return;
-    }
+    let birth = folder.path("log").metadata().unwrap().created();
+    birth.expect("this test needs a TMPDIR whose file system stores when a file was made");
     tail.signal("STOP");
     for samples in [20..30, 30..40] {
         fs::remove_file(folder.path("log")).unwrap();

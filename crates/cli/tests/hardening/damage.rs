@@ -1,11 +1,9 @@
 //! Seeded cuts and flipped bytes in every file of testdata/.
 
 use std::fs;
-use std::io::Read;
 use std::path::Path;
 
-use flate2::read::GzDecoder;
-use stackmill_testkit::packing::gzip;
+use stackmill_testkit::packing::{gunzip, gzip};
 use stackmill_testkit::{Folder, Random, files_under, testdata};
 
 use crate::capped;
@@ -19,9 +17,7 @@ const FLIPS: [usize; 4] = [0, 1, 4, 24];
 fn damaged(whole: &[u8], flips: usize) -> Vec<u8> {
     // Inside gzip, or the checksum would be all that is tested.
     if whole.starts_with(b"\x1f\x8b") && flips > 1 {
-        let mut content = Vec::new();
-        GzDecoder::new(whole).read_to_end(&mut content).unwrap();
-        return gzip(&damaged(&content, flips));
+        return gzip(&damaged(&gunzip(whole), flips));
     }
     let mut bytes = whole.to_vec();
     let mut random = Random::new((whole.len() * 31 + flips) as u64);

@@ -1,7 +1,7 @@
 //! What holds for the files of `testdata/json/record.sh`, whenever they were recorded.
 
 use serde_json::Value;
-use stackmill_testkit::{Folder, Stacks};
+use stackmill_testkit::{Folder, Stacks, weight_under};
 
 pub fn stacks_of(folder: &Folder, words: &str) -> Stacks {
     folder.stackmill(&format!("fold {words}")).ok().stacks()
@@ -12,10 +12,6 @@ pub fn counted(folder: &Folder, name: &str) -> Stacks {
     let entry =
         |line: &str| line.rsplit_once(' ').map(|(stack, count)| (stack.to_owned(), count.parse().unwrap()));
     folder.text(name).lines().filter_map(entry).collect()
-}
-
-pub fn weight_in(stacks: &Stacks, frames: &str) -> u64 {
-    stacks.iter().filter(|(stack, _)| stack.contains(frames)).map(|(_, weight)| weight).sum()
 }
 
 pub fn check_node(folder: &Folder) {
@@ -31,7 +27,7 @@ pub fn check_node(folder: &Folder) {
 
     // The program spins for 150 ms by the clock, and one gap between samples lies at each end of that.
     let time = stacks_of(folder, "node.cpuprofile --event cpu --lines");
-    let heavy = weight_in(&time, "main (known.js:35);heavy (known.js:12)");
+    let heavy = weight_under(&time, "main (known.js:35);heavy (known.js:12)");
     assert!((100_000_000..1_500_000_000).contains(&heavy), "{time:?}");
     let truncated = stacks_of(folder, "node.cpuprofile --where stack=truncated");
     assert!(!truncated.is_empty() && truncated.keys().all(|stack| stack.contains(&"descend;".repeat(200))));
@@ -43,7 +39,7 @@ pub fn check_node(folder: &Folder) {
 
     let heap = stacks_of(folder, "node.heapprofile --event heap");
     assert_eq!(heap, counted(folder, "node.heapprofile.txt"));
-    assert!(weight_in(&heap, "main;hoard") > 1_500_000, "{heap:?}");
+    assert!(weight_under(&heap, "main;hoard") > 1_500_000, "{heap:?}");
 }
 
 /// clang's own total of a kind of span, in nanoseconds.
@@ -64,11 +60,11 @@ pub fn check_clang(folder: &Folder) {
     for span in ["ExecuteCompiler", "Frontend", "Backend", "InstantiateClass"] {
         // clang rounds each span to microseconds, and its totals only once.
         let total: u64 = traces.iter().map(|trace| clang_total(trace, span)).sum();
-        assert!(weight_in(&stacks, span).abs_diff(total) <= 6000, "{span}: {total} in {stacks:?}");
+        assert!(weight_under(&stacks, span).abs_diff(total) <= 6000, "{span}: {total} in {stacks:?}");
     }
-    assert_eq!(weight_in(&stacks, "ExecuteCompiler"), stacks.values().sum::<u64>());
+    assert_eq!(weight_under(&stacks, "ExecuteCompiler"), stacks.values().sum::<u64>());
     for nesting in ["InstantiateClass Sum<3>;InstantiateClass Sum<2>", "second;InstantiateClass Sum<2>"] {
-        assert!(weight_in(&stacks, nesting) > 0, "{nesting}");
+        assert!(weight_under(&stacks, nesting) > 0, "{nesting}");
     }
 
     let samples = folder.stackmill("fold first.json --format jsonl").ok().json_lines();
@@ -86,18 +82,19 @@ pub fn check_python(folder: &Folder) {
     let sampled = stacks_of(folder, "python-speedscope.json --event cpu");
     assert_eq!(sampled.values().sum::<u64>(), samples * 10_000_000);
     assert!(
-        weight_in(&sampled, "helper;") > 0 && weight_in(&sampled, "helper;") >= weight_in(&sampled, "assist")
+        weight_under(&sampled, "helper;") > 0
+            && weight_under(&sampled, "helper;") >= weight_under(&sampled, "assist")
     );
 
     for profile in ["python-speedscope.json", "python-chrometrace.json"] {
         let stacks = stacks_of(folder, &format!("{profile} --by none"));
         let [heavy, light, assist] =
             ["<module>;main;heavy;spin", "<module>;main;light;spin", "run;assist;spin"]
-                .map(|frames| weight_in(&stacks, frames));
+                .map(|frames| weight_under(&stacks, frames));
         assert!(heavy > 200_000_000 && light > 0 && assist > 0, "{stacks:?}");
-        assert_eq!(weight_in(&stacks, "spin"), heavy + light + assist);
+        assert_eq!(weight_under(&stacks, "spin"), heavy + light + assist);
         let lines = stacks_of(folder, &format!("{profile} --lines"));
-        assert!(weight_in(&lines, "main (known.py:26);heavy (known.py:14)") > 0, "{lines:?}");
+        assert!(weight_under(&lines, "main (known.py:26);heavy (known.py:14)") > 0, "{lines:?}");
         let threads = stacks_of(folder, &format!("{profile} --by tid --focus ^spin$"));
         let threads =
             std::collections::BTreeSet::from_iter(threads.keys().map(|stack| stack.split(';').next()));
@@ -107,7 +104,7 @@ pub fn check_python(folder: &Folder) {
 
 pub fn check_ruby(folder: &Folder) {
     let expected = counted(folder, "ruby.txt");
-    assert!(weight_in(&expected, "Object#heavy;Object#spin") > 0);
+    assert!(weight_under(&expected, "Object#heavy;Object#spin") > 0);
     for profile in ["ruby.dump", "ruby.json"] {
         let time = stacks_of(folder, &format!("{profile} --event cpu --where service=shop --where build=7"));
         assert_eq!(time, expected.iter().map(|(stack, count)| (stack.clone(), count * 4_000_000)).collect());

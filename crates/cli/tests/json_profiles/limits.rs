@@ -1,14 +1,9 @@
 //! Input past the limits of docs/limits.md, under a cap of 1 GB.
 
-use std::process::Command;
-
-use stackmill_testkit::{Run, binary, stackmill};
+use stackmill_testkit::{Run, stackmill};
 
 fn capped(input: impl Into<Vec<u8>>) -> Run {
-    let mut run = stackmill("");
-    run.command = Command::new("/bin/sh");
-    run.command.env_clear().args(["-c", "ulimit -d 1000000 && exec \"$0\" fold -j1 -"]).arg(binary());
-    run.input(input)
+    stackmill("fold -j1 -").confined("true").input(input)
 }
 
 /// `start` and then `piece` so many times, as zstd frames.

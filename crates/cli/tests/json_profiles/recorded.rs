@@ -1,6 +1,8 @@
 //! The files that real profilers have written.
 
-use crate::checks::{check_clang, check_node, check_python, check_ruby, counted, stacks_of, weight_in};
+use stackmill_testkit::weight_under;
+
+use crate::checks::{check_clang, check_node, check_python, check_ruby, counted, stacks_of};
 use crate::{PROFILES, recorded};
 
 #[test]
@@ -40,7 +42,9 @@ fn samplys_addresses_are_named_from_the_binary_as_perf_names_them() {
         (in_main(stacks_of(&folder, "samply.json --weight samples")), 2),
         (expected.clone(), expected.len())
     );
-    assert!(weight_in(&stacks_of(&folder, "samply.json --lines"), "heavy (known.c:11);spin (known.c:7)") > 0);
+    assert!(
+        weight_under(&stacks_of(&folder, "samply.json --lines"), "heavy (known.c:11);spin (known.c:7)") > 0
+    );
 
     std::fs::remove_file(folder.path("known")).unwrap();
     let bare = folder.stackmill("fold samply.json").ok().says("no names for /tmp/stackmill-json/known");

@@ -122,6 +122,7 @@ prop_compose! {
     }
 }
 
+/// The sum of several outputs, such as windows, that follow each other.
 fn stacks_of(text: &str) -> Stacks {
     let mut stacks = Stacks::new();
     for (stack, weight) in text.lines().map(|line| line.rsplit_once(' ').unwrap()) {

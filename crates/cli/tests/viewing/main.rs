@@ -4,7 +4,6 @@ mod details;
 mod limits;
 
 use std::io::Write;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use stackmill_testkit::Folder;
@@ -169,12 +168,11 @@ fn it_fails_before_any_address_and_ends_well_on_a_signal() {
     for (words, code) in [("missing", 1), ("notes", 1), ("--retention 1m", 2)] {
         assert_eq!(folder.stackmill(&format!("view --no-open {words}")).exits(code).text(), "");
     }
-    let mut served = Served::new(&folder, "");
+    let served = Served::new(&folder, "");
     let port = served.host().rsplit(':').next().unwrap();
     folder.stackmill(&format!("view --no-open --port {port}")).exits(1).says("cannot listen on port");
     served.selection("");
-    Command::new("sh").arg("-c").arg(format!("kill -TERM {}", served.process.id())).status().unwrap();
-    assert_eq!(served.process.wait().unwrap().code(), Some(0));
+    served.running.stops_on("TERM");
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn watch_live_page(browser: &str) {
     let folder = Folder::demo().with("all", phases(0..1000));
     let served = Served::new(&folder, "--follow --retention 4s log");
     let mut seen =
-        node_with(&folder, "states.mjs", &[&served.url, browser, &served.process.id().to_string()]);
+        node_with(&folder, "states.mjs", &[&served.url, browser, &served.running.0.id().to_string()]);
     let total = seen["total"].take().as_str().unwrap().replace(|letter: char| !letter.is_ascii_digit(), "");
     assert_eq!((ticks_of(&shell(&folder, &seen["command"].take())) * PERIOD).to_string(), total);
     let expected = json!({

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use stackmill_testkit::{Folder, Outcome, output_of, stackmill, testdata};
+use stackmill_testkit::{Folder, Outcome, Running, output_of, stackmill, testdata, wait_until, weight_under};
 
 use crate::script::assert_agreement;
 
@@ -17,15 +17,11 @@ fn compile(program: &str) -> Folder {
     folder
 }
 
-fn weight_under(folded: &Outcome, frames: &str) -> u64 {
-    folded.stacks().iter().filter(|(stack, _)| stack.contains(frames)).map(|(_, weight)| weight).sum()
-}
-
 /// Each of the three threads of `busy` spins for 150 ms.
 #[track_caller]
 fn assert_shows_busy(folded: &Outcome) {
     for frames in [";main;in_main;spin", ";main;in_child;spin", ";in_thread;spin"] {
-        assert!(weight_under(folded, frames) > 50_000_000, "{frames}:\n{}", folded.text());
+        assert!(weight_under(&folded.stacks(), frames) > 50_000_000, "{frames}:\n{}", folded.text());
     }
 }
 
@@ -81,16 +77,13 @@ fn a_killed_recorder_leaves_its_samples() {
         let folder = compile("busy");
         let mut recorder =
             folder.perf(&format!("record -N -e cpu-clock -m 8 {options} -o perf.data ./busy forever"));
-        let mut recorder = recorder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let (trace, deadline) = (folder.path("perf.data"), Instant::now() + Duration::from_secs(30));
+        let recorder = Running(recorder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let trace = folder.path("perf.data");
         let enough = if options.contains("dwarf") { 1 << 20 } else { 40 << 10 };
-        while trace.metadata().map_or(0, |file| file.len()) < enough && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(10));
-        }
-        recorder.kill().unwrap();
-        recorder.wait().unwrap();
+        wait_until(|| trace.metadata().is_ok_and(|file| file.len() >= enough));
+        drop(recorder);
         let folded = stackmill("fold --weight samples").arg(trace).exits(3).says("unfinished");
-        assert!(weight_under(&folded, ";main;in_main;spin") >= 50, "{options}:\n{}", folded.text());
+        assert!(weight_under(&folded.stacks(), ";main;in_main;spin") >= 50, "{options}:\n{}", folded.text());
     }
 }
 
@@ -102,7 +95,7 @@ fn sleeps_show_their_lengths_under_off_cpu() {
         let trace = folder.perf_record(&format!("-e {event} --switch-events --call-graph dwarf ./sleeper"));
         let folded = stackmill("fold --off-cpu").arg(trace).ok();
         for (frames, slept) in [(";main;sleep_thrice;", 300_000_000), (";main;sleep_once;", 100_000_000)] {
-            let shown = weight_under(&folded, frames);
+            let shown = weight_under(&folded.stacks(), frames);
             assert!(shown.abs_diff(slept) <= slept / 10, "{event}: {shown} ns under {frames}");
         }
     }

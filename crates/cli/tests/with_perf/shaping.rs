@@ -20,7 +20,7 @@ fn states(flags: &[&str]) -> Folder {
 }
 
 fn weight_under(stacks: &Stacks, frames: &str) -> f64 {
-    stacks.iter().filter(|(stack, _)| stack.contains(frames)).map(|(_, &weight)| weight as f64).sum()
+    stackmill_testkit::weight_under(stacks, frames) as f64
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! What a log gives does not depend on where reads cut it, on its envelopes, or on a restart.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -116,7 +115,7 @@ fn whole(text: &[u8]) -> Listing {
 
 /// Every text log among the fixtures whose records stand alone.
 fn logs() -> Vec<(String, Vec<u8>)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata");
+    let root = stackmill_testkit::testdata("");
     let services = std::fs::read_dir(root.join("service-logs/recorded")).unwrap();
     let mut names = Vec::from_iter(
         services.map(|file| format!("service-logs/recorded/{}", file.unwrap().file_name().display())),

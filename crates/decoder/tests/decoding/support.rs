@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,8 +10,7 @@ use stackmill_model::{BuildId, Event, Fill, Place, Sample, SiteTable, Source, St
 
 /// A file under `testdata`, unpacked if it is gzipped.
 pub fn fixture(name: &str) -> Vec<u8> {
-    let bytes =
-        std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata").join(name)).unwrap();
+    let bytes = std::fs::read(stackmill_testkit::testdata(name)).unwrap();
     if !bytes.starts_with(b"\x1f\x8b") {
         return bytes;
     }

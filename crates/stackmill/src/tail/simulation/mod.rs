@@ -259,7 +259,8 @@ fn run_once(world: &Arc<Mutex<World>>, config: &Config) -> bool {
     result.is_ok() && !plan.progress.is_stop_requested()
 }
 
-fn simulate(seed: u64, steps: u64, prunes: bool) {
+/// Returns how many gaps were reported.
+fn simulate(seed: u64, steps: u64, prunes: bool) -> u64 {
     let mut start = World::new(seed, 0, prunes);
     (0..SERVICES.len()).for_each(|index| start.write(index));
     let config = config_of(&start, seed);
@@ -299,16 +300,20 @@ fn simulate(seed: u64, steps: u64, prunes: bool) {
         "seed {seed}: {steps} steps, {runs} runs, {samples} samples, {} of them in {gaps} gaps",
         missing.len()
     );
+    gaps
 }
 
 #[test]
 fn the_windows_add_up_to_what_was_written() {
-    (0..8).for_each(|seed| simulate(seed, 400, false));
+    for seed in 0..8 {
+        simulate(seed, 400, false);
+    }
 }
 
 #[test]
 fn what_is_removed_unread_is_reported_as_a_gap() {
-    (8..16).for_each(|seed| simulate(seed, 500, true));
+    let gaps: u64 = (8..16).map(|seed| simulate(seed, 500, true)).sum();
+    assert!(gaps > 0, "no seed has lost an unread file");
 }
 
 #[test]
@@ -320,5 +325,7 @@ fn a_hundred_thousand_steps() {
 #[test]
 #[ignore = "takes minutes"]
 fn many_seeds() {
-    (200..400).for_each(|seed| simulate(seed, 500, seed % 8 < 4));
+    for seed in 200..400 {
+        simulate(seed, 500, seed % 8 < 4);
+    }
 }
