@@ -6,6 +6,7 @@ with the workers. It shows neither memory bandwidth nor contended cache lines, a
 """
 
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -25,22 +26,29 @@ def runnable_threads(pid: int) -> int:
     return states.count(b"R")
 
 
+def peak_kilobytes(pid: int) -> int:
+    """`ru_maxrss` would include this script's own peak, which a child inherits. A process that has ended has none."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) if peak else 0
+
+
 def simulated(trace: str, jobs: int) -> Cost:
     allowed = os.sched_getaffinity(0)
     command = ["taskset", "-c", str(min(allowed)), "stackmill", "fold", trace, "-q", "-j", str(jobs), "-o", "/dev/null"]
     os.sched_setaffinity(0, {max(allowed)})
     process = subprocess.Popen(command, env={**os.environ, "XDG_CACHE_HOME": str(Path("scratch/cache").absolute())})
-    seconds, last, pid = 0.0, time.perf_counter(), 0
+    seconds, last, pid, peak = 0.0, time.perf_counter(), 0, 0
     while pid == 0:
         busy_cores = max(1, min(jobs, runnable_threads(process.pid)))
         now = time.perf_counter()
         seconds += (now - last) / busy_cores
         last = now
-        pid, status, usage = os.wait4(process.pid, os.WNOHANG)
+        peak = max(peak, peak_kilobytes(process.pid))
+        pid, status = os.waitpid(process.pid, os.WNOHANG)
     os.sched_setaffinity(0, allowed)
     if status != 0:
         raise SystemExit(f"`{' '.join(command)}` failed")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(seconds, peak * 1024 / 1e6)
 
 
 def cores() -> None:
