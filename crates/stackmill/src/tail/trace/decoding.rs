@@ -112,7 +112,7 @@ impl Decoding {
         let Some(Replay { mark, .. }) = self.replay else { return Ok(true) };
         let stop = if self.offset < mark.flushed_at { mark.flushed_at.min(mark.bytes) } else { mark.bytes };
         let len = stop.saturating_sub(self.offset).min(self.feed.wanted(REPLAY_BYTES) as u64);
-        if len > 0 && self.give(content, len as usize)? == 0 {
+        if len > 0 && self.give_again(content, len as usize)? == 0 {
             return Ok(false);
         }
         self.drain(setting)?;
@@ -140,6 +140,16 @@ impl Decoding {
             content.confirm(self.offset + read as u64)?;
             self.feed.give(chunk);
             self.offset += read as u64;
+        }
+        Ok(read)
+    }
+
+    /// Like [`Self::give`], for bytes that an earlier decoder has had. If they are gone because the file was truncated,
+    /// that fails, so that the position is kept for the file's copy.
+    pub fn give_again(&mut self, content: &mut CheckedContent, len: usize) -> Result<usize, ReadError> {
+        let read = self.give(content, len)?;
+        if read == 0 && len > 0 {
+            content.confirm(self.offset)?;
         }
         Ok(read)
     }

@@ -308,7 +308,10 @@ impl TraceReader {
             Some(partial) => usize::try_from(partial.end.bytes.saturating_sub(decoding.offset)).unwrap_or(0),
             None => decoding.wanted(request.bytes),
         };
-        let read = decoding.give(content, len)?;
+        let read = match partial {
+            Some(_) => decoding.give_again(content, len)?,
+            None => decoding.give(content, len)?,
+        };
         decoding.drain(setting)?;
         self.has_backlog = partial.is_some() || read == len && len > 0;
         self.has_caught_up |= !self.has_backlog;
