@@ -11,7 +11,7 @@ use stackmill_reader::LiveContent;
 
 use super::FileSet;
 use super::content::CheckedContent;
-use super::file::{FileState, FollowedFile, Presence, Role, open_as};
+use super::file::{FileState, FollowedFile, MIN_DISTINCT_BYTES, Presence, Role, open_as};
 use super::listing::Entry;
 use super::scan::{EmptiedFamilies, Sighting, Unknown, probe, uncompressed};
 use crate::error::input_name;
@@ -132,11 +132,23 @@ impl FileSet {
                     && file.presence == Presence::Listed
                     && file.location.family == *family
                     && !file.location.is_live
+                    && !self.is_doubtful_copy(file)
             };
             if !self.files.iter().any(is_witness) {
                 self.reports.add_gap(name, None);
             }
         }
+    }
+
+    /// Whether it is a copy that has only been begun, and so may be of a later file that starts alike.
+    fn is_doubtful_copy(&self, copy: &FollowedFile) -> bool {
+        let bytes = copy.content.fingerprint.bytes;
+        let is_copied_whole = |file: &FollowedFile| {
+            file.role != Role::Copy
+                && file.size == Some(bytes)
+                && file.location.family == copy.location.family
+        };
+        copy.role == Role::Copy && bytes < MIN_DISTINCT_BYTES && !self.files.values().any(is_copied_whole)
     }
 
     fn probe_unknown(&mut self, new: &Unknown, setting: &Setting) -> Option<CheckedContent> {
@@ -199,6 +211,10 @@ impl FileSet {
                 Some(Ok(Some(mut own))) => own.starts_with(&fingerprint).unwrap_or(false),
                 _ => false,
             };
+            // The original may be known by a few bytes, with which its next content could begin too.
+            let is_text = file.location.is_live && !file.reader.position.is_binary;
+            let is_copy =
+                is_copy && (!is_text || file.content.extend_text_fingerprint(fingerprint.bytes).is_ok());
             // A truncation may not show in the file's length and time. The next scan then finds this copy of it.
             if !is_copy
                 && file.handle().is_open()

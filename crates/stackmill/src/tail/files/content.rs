@@ -92,6 +92,14 @@ impl CheckedContent {
         Ok(())
     }
 
+    /// Takes as much more of a plain text into its fingerprint as a first look would have, but no more than `end`.
+    pub fn extend_text_fingerprint(&mut self, end: u64) -> Result<(), ReadError> {
+        if self.packed.is_some() {
+            return Ok(());
+        }
+        self.extend_fingerprint(end.min(FIRST_TEXT_BYTES as u64))
+    }
+
     /// The file as `fold` would open it.
     pub fn open_whole(&self) -> io::Result<Input> {
         let mut file = self.content.handle().file()?.try_clone()?;

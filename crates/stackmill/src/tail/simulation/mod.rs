@@ -317,6 +317,21 @@ fn what_is_removed_unread_is_reported_as_a_gap() {
 }
 
 #[test]
+fn a_truncation_just_after_a_restart_doubles_nothing() {
+    simulate(301, 500, false);
+}
+
+#[test]
+fn a_copy_of_a_log_that_is_known_by_a_few_bytes_is_read() {
+    simulate(567, 500, false);
+}
+
+#[test]
+fn a_half_compressed_file_hides_no_gap() {
+    simulate(346, 500, true);
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn a_hundred_thousand_steps() {
     simulate(100, 100_000, true);
